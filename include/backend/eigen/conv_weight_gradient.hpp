@@ -1,0 +1,120 @@
+#pragma once
+
+#include "conv_bands.hpp"
+#include "tile.hpp"
+
+namespace tenon::detail::cpu {
+inline namespace TENON_DETAIL_SIMD {
+
+/// A tile is a few (tap, input channel) pairs by a panel of output channels, summed over the pixels of a band. The
+/// bands are cut into slices, each with totals of its own, which are added at the end.
+template <class T>
+class conv_weight_gradient final : public launcher {
+ public:
+  [[gnu::cold]] conv_weight_gradient(const convolution& how, const problem& task)
+      : bands_(how.window.in_three_axes(), how.groups, with_three_spatial_axes(task.in[0]),
+               with_three_spatial_axes(task.in[1]), sizeof(T)),
+        filter_(task.out[0], how),
+        panels_(task.out[0].extents[0] / how.groups),
+        threads_(task.options, task.in[1].size() * (1 + bands_.depth() / products_per_work)),
+        panel_size_(bands_.depth() * panels_.width),
+        slice_size_(how.groups * panels_.count * panel_size_) {
+    const int64_t wanted = task.options.deterministic ? deterministic_parts
+                           : threads_.size() == 1     ? 1
+                                                      : 4 * int64_t{threads_.size()};
+    // A large filter is shared out by panels before slices, or its totals would outweigh the data.
+    panel_blocks_ =
+        pieces(panels_.count, slice_size_ > large_filter ? divide_up(panels_.count, wanted) : panels_.count);
+    slices_ = pieces(bands_.count(), divide_up(bands_.count(), divide_up(wanted, how.groups * panel_blocks_.count)));
+    for (int64_t row = 0; row < bands_.most_rows(); ++row) row_starts_.push_back(row * bands_.row_step());
+    scratch_size_ = bands_.buffer_size() + bands_.most_rows() * bands_.out.extents[4] * panels_.width;
+    workspace_bytes = static_cast<size_t>(scratch_size_ * threads_.size() + slice_size_ * slices_.count) * sizeof(T);
+    note = text({"direct, tiles of ", tile_rows, " x ", panels_.width, ", ", slices_.count, " slices"});
+  }
+
+  void run(const buffers& data) override {
+    T* totals = static_cast<T*>(data.workspace) + scratch_size_ * threads_.size();
+    const int64_t blocks = panel_blocks_.count;
+    threads_.share(slices_.count * bands_.groups * blocks, [&](int64_t item, int member) {
+      const int64_t slice = item / blocks / bands_.groups;
+      const int64_t group = item / blocks % bands_.groups;
+      T* buffer = static_cast<T*>(data.workspace) + member * scratch_size_;
+      for (int64_t number = slices_.first(slice); number < slices_.end(slice); ++number) {
+        const conv_bands::band band = bands_[number];
+        bands_.gather(band, group, data.in[0], buffer);
+        const T* dy = data.input<T>(1) + bands_.output_offset(band) + group * panels_.columns;
+        for (int64_t panel = panel_blocks_.first(item % blocks); panel < panel_blocks_.end(item % blocks); ++panel) {
+          panels_.pack(panel, dy, band.rows * bands_.out.extents[4], bands_.out.strides[4], 1,
+                       buffer + bands_.buffer_size());
+          multiply(buffer, band.rows, number > slices_.first(slice),
+                   totals + slice * slice_size_ + (group * panels_.count + panel) * panel_size_);
+        }
+      }
+    });
+    threads_.share(bands_.groups * panels_.count,
+                   [&](int64_t item, int /*member*/) { unpack_panel(totals, item, data.output<T>()); });
+  }
+
+ private:
+  static constexpr int64_t deterministic_parts = 16;
+  static constexpr int64_t large_filter = 65536;
+
+  void multiply(const T* buffer, int64_t rows, bool adds, T* totals) const {
+    tile<T> job{{},
+                {},
+                0,
+                {row_starts_.data(), static_cast<size_t>(rows)},
+                bands_.out.extents[4],
+                bands_.column_step(),
+                buffer + bands_.buffer_size(),
+                panels_.width,
+                nullptr,
+                adds,
+                false};
+    for (const int64_t tap : bands_.taps) {
+      for (int64_t channel = 0; channel < bands_.channels; ++channel, totals += panels_.width) {
+        job.rows[job.row_count] = buffer + tap + channel;
+        job.out[job.row_count] = totals;
+        if (++job.row_count < tile_rows) continue;
+        panels_.multiply(job);
+        job.row_count = 0;
+      }
+    }
+    if (job.row_count > 0) panels_.multiply(job);
+  }
+
+  /// Adds up the slices of one panel of one group, and writes them in the filter's layout.
+  void unpack_panel(const T* totals, int64_t item, T* dw) const {
+    using V = lanes<T>;
+    const int64_t panel = item % panels_.count;
+    totals += item * panel_size_;
+    for (int64_t tap = 0; tap < bands_.window.cells(); ++tap) {
+      T* to = dw + filter_.offset(bands_.window, item / panels_.count, tap) + panel * panels_.width * filter_.output;
+      for (int64_t channel = 0; channel < bands_.channels; ++channel, totals += panels_.width) {
+        T row[most_tile_vectors * V::width];
+        for (int64_t column = 0; column < panels_.width; column += V::width) {
+          V total(0);
+          for (int64_t slice = 0; slice < slices_.count; ++slice)
+            total = total + V::load(totals + slice * slice_size_ + column);
+          total.store(row + column);
+        }
+        for (int64_t column = 0; column < panels_.columns_in(panel); ++column)
+          to[channel * filter_.input + column * filter_.output] = row[column];
+      }
+    }
+  }
+
+  conv_bands bands_;
+  filter_view filter_;
+  panels<T> panels_;
+  team threads_;
+  int64_t panel_size_;
+  int64_t slice_size_;
+  int64_t scratch_size_ = 0;
+  pieces panel_blocks_;
+  pieces slices_;
+  std::vector<int64_t> row_starts_;
+};
+
+}  // namespace TENON_DETAIL_SIMD
+}  // namespace tenon::detail::cpu

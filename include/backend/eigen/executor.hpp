@@ -1,0 +1,66 @@
+#pragma once
+
+#include "../executor.hpp"
+#include "strided.hpp"
+#include "thread_pool.hpp"
+
+namespace tenon::detail {
+namespace cpu {
+
+class copier final : public launcher {
+ public:
+  [[gnu::cold]] copier(const geometry& from, const geometry& to, int element_size, const program_options& options)
+      : size_(element_size), threads_(options, to.size()), parts_(to.size(), team::least_work) {
+    const geometry* operands[] = {&to, &from};
+    loops_ = loop_nest::build(operands, strides_);
+  }
+
+  void run(const buffers& data) override {
+    threads_.share(parts_.count, [&](int64_t part, int /*member*/) {
+      for (run_cursor at(loops_, parts_.first(part), parts_.end(part)); at.length() > 0; at.advance(at.length())) {
+        copy_run(data.output<std::byte>() + at.offset(strides_[0]) * size_, strides_[0][0],
+                 data.input<std::byte>(0) + at.offset(strides_[1]) * size_, strides_[1][0], at.length(), size_);
+      }
+    });
+  }
+
+ private:
+  int size_;
+  team threads_;
+  pieces parts_;
+  axes loops_;
+  axes strides_[2];
+};
+
+/// Runs each task at once, on the caller's thread and the shared pool. Bad data throws before any effect has run.
+class host_executor final : public executor {
+ public:
+  explicit host_executor(const program_options& options) : options_(options) {}
+
+  launcher_ptr copier(const geometry& from, const geometry& to, int element_size, bool /*guarded*/) override {
+    return std::make_unique<cpu::copier>(from, to, element_size, options_);
+  }
+
+  std::unique_ptr<sequence> compile(std::span<const task> tasks, bool /*repeated*/) override {
+    return std::make_unique<plain_sequence>(tasks);
+  }
+
+  void transfer(void* target, const void* source, size_t bytes, const region& callers) override {
+    callers.settle();
+    copy_bytes(target, callers.where, source, callers.where, bytes);
+  }
+
+ private:
+  program_options options_;
+};
+
+}  // namespace cpu
+
+template <>
+struct executor_for<backend::eigen_t> {
+  static std::unique_ptr<executor> make(const location& /*where*/, const program_options& options) {
+    return std::make_unique<cpu::host_executor>(options);
+  }
+};
+
+}  // namespace tenon::detail

@@ -1,0 +1,155 @@
+#pragma once
+
+// Without this, Eigen drops its SIMD under nvcc.
+#if defined(__CUDACC__) && !defined(EIGEN_NO_CUDA)
+#define EIGEN_NO_CUDA
+#endif
+#include <Eigen/Core>
+
+#include "../../dsl/core/axes.hpp"
+#include "../../dsl/core/math.hpp"
+
+// Whatever depends on the width of a vector is in a namespace named for it, so that files built with different flags
+// can be linked together. A launcher is made by one file's code and then runs only that file's.
+#if defined(EIGEN_VECTORIZE_AVX512)
+#define TENON_DETAIL_SIMD simd_512
+#elif defined(EIGEN_VECTORIZE_AVX)
+#define TENON_DETAIL_SIMD simd_256
+#elif defined(EIGEN_VECTORIZE)
+#define TENON_DETAIL_SIMD simd_128
+#else
+#define TENON_DETAIL_SIMD simd_none
+#endif
+
+// Functors are host and device code, so what they call must claim to be too. A vector never reaches the device.
+#ifdef __CUDACC__
+#define TENON_DETAIL_LANES _Pragma("nv_exec_check_disable") __host__ __device__
+#else
+#define TENON_DETAIL_LANES
+#endif
+
+// GCC 12 warns about its own AVX-512 intrinsics wherever they are inlined.
+#pragma GCC diagnostic push
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#endif
+
+namespace tenon::detail::cpu {
+inline namespace TENON_DETAIL_SIMD {
+
+namespace simd = Eigen::internal;
+
+/// The widest vector of T, with the operators that functors use. A comparison gives a mask, of the same type.
+template <class T>
+struct lanes {
+  using packet = typename simd::packet_traits<T>::type;
+  static constexpr int64_t width = simd::packet_traits<T>::size;
+
+  lanes() = default;
+  TENON_DETAIL_LANES explicit lanes(T number) : bits(simd::pset1<packet>(number)) {}
+  TENON_DETAIL_LANES lanes(packet whole, std::in_place_t /*as_is*/) : bits(whole) {}
+
+  TENON_DETAIL_LANES static lanes load(const T* from) { return of(simd::ploadu<packet>(from)); }
+  void store(T* to) const { simd::pstoreu(to, bits); }
+
+  TENON_DETAIL_LANES lanes operator-() const { return of(simd::pnegate(bits)); }
+  TENON_DETAIL_LANES lanes operator+(lanes other) const { return of(simd::padd(bits, other.bits)); }
+  TENON_DETAIL_LANES lanes operator-(lanes other) const { return of(simd::psub(bits, other.bits)); }
+  TENON_DETAIL_LANES lanes operator*(lanes other) const { return of(simd::pmul(bits, other.bits)); }
+  TENON_DETAIL_LANES lanes operator/(lanes other) const { return of(simd::pdiv(bits, other.bits)); }
+  TENON_DETAIL_LANES lanes operator<(lanes other) const { return of(simd::pcmp_lt(bits, other.bits)); }
+  TENON_DETAIL_LANES lanes operator<=(lanes other) const { return of(simd::pcmp_le(bits, other.bits)); }
+  TENON_DETAIL_LANES lanes operator==(lanes other) const { return of(simd::pcmp_eq(bits, other.bits)); }
+  [[nodiscard]] TENON_DETAIL_LANES lanes select(lanes yes, lanes no) const {
+    return of(simd::pselect(bits, yes.bits, no.bits));
+  }
+
+  /// this * factor + term, in one rounding where the CPU can.
+  [[nodiscard]] lanes times_plus(lanes factor, lanes term) const {
+    return of(simd::pmadd(bits, factor.bits, term.bits));
+  }
+  [[nodiscard]] T sum() const { return simd::predux(bits); }
+
+  // Eigen's functions of double are missing or inexact on some instruction sets, so those go lane by lane.
+
+  [[nodiscard]] TENON_DETAIL_LANES lanes exp() const {
+    if constexpr (std::is_same_v<T, float>) {
+      return (*this < lanes(-88.7F)).select(lanes(0), of(simd::pexp(bits)));  // Eigen clamps, so -inf wouldn't give 0
+    } else {
+      return each(&std::exp);
+    }
+  }
+
+  [[nodiscard]] TENON_DETAIL_LANES lanes log() const {
+    if constexpr (std::is_same_v<T, float>) {
+      // Eigen takes a subnormal number for the smallest normal one.
+      const lanes tiny = *this < lanes(0x1p-126F);
+      return of(simd::plog(tiny.select(*this * lanes(0x1p23F), *this).bits)) - tiny.select(lanes(15.942385F), lanes(0));
+    } else {
+      return each(&std::log);
+    }
+  }
+
+  [[nodiscard]] TENON_DETAIL_LANES lanes tanh() const {
+    if constexpr (std::is_same_v<T, float>) {
+      return of(simd::ptanh(bits));
+    } else {
+      return each(&std::tanh);
+    }
+  }
+
+  /// Eigen's quick square root takes a subnormal number for 0.
+  [[nodiscard]] TENON_DETAIL_LANES lanes sqrt() const { return of(simd::psqrt(bits)); }
+
+  packet bits;
+
+ private:
+  TENON_DETAIL_LANES static lanes of(packet whole) { return {whole, std::in_place}; }
+
+  [[nodiscard]] lanes each(T (*function)(T)) const {
+    T items[width];
+    store(items);
+    for (T& item : items) item = function(item);
+    return load(items);
+  }
+};
+
+/// One number or one vector from memory, so that the same code serves a loop and its tail.
+template <class V, class T>
+V load(const T* from) {
+  if constexpr (Scalar<V>) {
+    return *from;
+  } else {
+    return V::load(from);
+  }
+}
+
+template <class V, class T>
+void store(V items, T* to) {
+  if constexpr (Scalar<V>) {
+    *to = items;
+  } else {
+    items.store(to);
+  }
+}
+
+template <class V>
+inline constexpr int64_t width_of = 1;
+template <class T>
+inline constexpr int64_t width_of<lanes<T>> = lanes<T>::width;
+
+/// Calls `function(zero, position)` over `count` elements: `zero` is a vector while one fits, and then a number.
+template <class T, class Function>
+[[gnu::always_inline]] inline void sweep(int64_t count, Function function) {
+  int64_t position = 0;
+  if constexpr (std::is_floating_point_v<T>) {
+    for (; position + lanes<T>::width <= count; position += lanes<T>::width) function(lanes<T>(0), position);
+  }
+  for (; position < count; ++position) function(T{0}, position);
+}
+
+}  // namespace TENON_DETAIL_SIMD
+}  // namespace tenon::detail::cpu
+
+#pragma GCC diagnostic pop

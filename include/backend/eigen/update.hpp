@@ -1,0 +1,63 @@
+#pragma once
+
+#include "../../dsl/ops/update.hpp"
+#include "lanes.hpp"
+#include "thread_pool.hpp"
+
+namespace tenon::detail {
+namespace cpu {
+inline namespace TENON_DETAIL_SIMD {
+
+template <class Rule>
+class update final : public launcher {
+ public:
+  [[gnu::cold]] update(const op::update<Rule>& op, const problem& task)
+      : op_(op),
+        sizes_(op.inputs.sizes(task.in)),
+        threads_(task.options, 2 * *std::max_element(sizes_.begin(), sizes_.end())) {}
+
+  void run(const buffers& data) override {
+    for (size_t parameter = 0; parameter < sizes_.size(); ++parameter) {
+      const update_inputs::arrays own = op_.inputs.of(data, parameter, sizes_[parameter]);
+      const typename Rule::factors now = op_.rule.at(*data.input<float>(0), own.count != nullptr ? ++*own.count : 0);
+      threads_.share(divide_up(own.size, piece),
+                     [&](int64_t item, int /*member*/) { change(op_, own, now, item * piece); });
+    }
+  }
+
+ private:
+  static constexpr int64_t piece = team::least_work / 2;
+
+  // The arguments are copies, so that the compiler knows that no store changes them.
+  [[gnu::flatten]] static void change(op::update<Rule> op, update_inputs::arrays own, typename Rule::factors now,
+                                      int64_t first) {
+    sweep<float>(lesser(piece, own.size - first), [&]<class V>(V zero, int64_t position) {
+      position += first;
+      V weight = load<V>(own.weights + position);
+      V moments[max_moments] = {op.inputs.moments > 0 ? load<V>(own.moments[0] + position) : zero,
+                                op.inputs.moments > 1 ? load<V>(own.moments[1] + position) : zero};
+      op.rule(now, weight, load<V>(own.gradient + position), moments);
+      store(weight, own.weights + position);
+      if (op.inputs.moments > 0) store(moments[0], own.moments[0] + position);
+      if (op.inputs.moments > 1) store(moments[1], own.moments[1] + position);
+      if (op.inputs.clears) store(zero, own.gradient + position);
+    });
+  }
+
+  op::update<Rule> op_;
+  std::vector<int64_t> sizes_;
+  team threads_;
+};
+
+}  // namespace TENON_DETAIL_SIMD
+}  // namespace cpu
+
+template <class Rule>
+struct kernel<op::update<Rule>, backend::eigen_t> {
+  template <class... Operands>
+  static launcher_ptr prepare(const op::update<Rule>& op, const problem& task) {
+    return launcher_ptr(new cpu::update<Rule>(op, task));
+  }
+};
+
+}  // namespace tenon::detail

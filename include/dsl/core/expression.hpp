@@ -1,0 +1,176 @@
+#pragma once
+
+#include "../plan/recording.hpp"
+#include "../plan/typed_step.hpp"
+#include "pack.hpp"
+#include "value.hpp"
+
+namespace tenon::detail {
+
+/// A tensor or view inside an expression. It shares a tensor's elements, and so keeps them alive.
+template <class T, class Shape, class Backend>
+struct tensor_leaf {
+  using value_type = T;
+  using shape_type = Shape;
+  using context_type = context<Backend, stage::plain>;
+  region contents_;
+};
+
+/// A parameter or state inside an expression, and the moment at which the code named it.
+template <class T, class Shape>
+struct variable_leaf {
+  using value_type = T;
+  using shape_type = Shape;
+  using context_type = context<void, stage::free>;
+  variable_ptr contents_;
+  std::uint64_t time;
+};
+
+template <class... Contexts>
+struct joined {
+  static constexpr size_t leader = [] {
+    const stage stages[] = {Contexts::phase...};
+    size_t best = 0;
+    for (size_t place = 1; place < sizeof...(Contexts); ++place) best = stages[place] > stages[best] ? place : best;
+    return best;
+  }();
+  using type = type_at<leader, Contexts...>;
+
+  /// A program takes tensors from anywhere as constants. Otherwise all operands are on one backend.
+  static constexpr bool agree = ((Contexts::phase == stage::free || (InProgram<type> && !InProgram<Contexts>) ||
+                                  std::is_same_v<typename Contexts::backend_type, typename type::backend_type>)&&...);
+};
+
+/// The context of Op over X...: anything but an element-wise op over tensors needs a graph.
+template <class Op, class... X>
+using context_of_op = std::conditional_t<joined<context_t<X>...>::type::phase == stage::plain && !Elementwise<Op>,
+                                         context<typename joined<context_t<X>...>::type::backend_type, stage::eager>,
+                                         typename joined<context_t<X>...>::type>;
+
+/// Op's shape rule, run by the compiler.
+template <class Op, class... Shapes>
+struct inferred {
+  static constexpr auto both = [] {
+    verdict check;
+    const axes extents = Op::shape(check, static_extents<Shapes>...);
+    return std::pair{extents, check};
+  }();
+  static constexpr axes result = both.first;
+  static constexpr verdict outcome = both.second;
+};
+
+/// An op applied to operands. Inside a program these are all values, so the type has no history.
+template <class Op, class... Operands>
+struct expr {
+  using op_type = Op;
+  using checked = inferred<Op, shape_t<Operands>...>;
+  using value_type = typename Op::template result<element_t<Operands>...>;
+  using shape_type = decltype(shape_of_result<checked>(std::make_index_sequence<checked::result.rank>{}));
+  using context_type = context_of_op<Op, Operands...>;
+
+  /// After a mistake nothing more is instantiated, so that it gives one error.
+  static constexpr bool valid = !checked::outcome.failed() && Op::template accepts<element_t<Operands>...> &&
+                                joined<context_t<Operands>...>::agree;
+
+  /// The only element. It doesn't compile inside a program.
+  [[nodiscard]] value_type item() const { return item_of(*this); }
+
+  template <class Context>
+  [[nodiscard]] edge record() const {
+    if constexpr (valid) {
+      return unpack(operands, [&](const Operands&... x) {
+        const edge inputs[] = {lower<Context>(x)...};
+        return record_step<Context, operand<value_type, shape_type>,
+                           operand<element_t<Operands>, shape_t<Operands>>...>(op, inputs);
+      });
+    } else {
+      return {};
+    }
+  }
+
+  Op op;
+  pack<Operands...> operands;
+  std::shared_ptr<edge> cell;  ///< shared by copies, and filled by the first cut; null before the eager stage
+};
+
+[[gnu::cold]] inline edge lower_tensor(element_kind element, const region& contents) {
+  if (recording::active != nullptr) return make_constant(element, contents);
+  edge source = make_source(element);
+  source.source->tensor = std::make_unique<region>(contents);
+  return source;
+}
+
+[[gnu::cold]] inline edge lower_variable(element_kind element, const variable_ptr& subject, std::uint64_t time) {
+  if (!subject) fail<error>({"a parameter or state was used after it was moved from"});
+  return recording::active != nullptr ? recording::active->read(subject, element, time) : make_source(element, subject);
+}
+
+template <class Context, class X>
+edge lower(const X& x) {
+  using own = context_t<X>;
+  constexpr element_kind element = kind_of<element_t<X>>;
+  if constexpr (Stored<X>) {
+    return lower_tensor(element, access::contents(x));
+  } else if constexpr (requires { x.time; }) {
+    return lower_variable(element, x.contents_, x.time);
+  } else if constexpr (Holds<X, variable_ptr>) {
+    return lower_variable(element, access::contents(x), recording::now());
+  } else if constexpr (Holds<X, edge>) {
+    if constexpr (std::is_same_v<typename own::backend_type, typename Context::backend_type>) {
+      return access::contents(x);
+    } else {
+      return evaluation<X, typename own::backend_type>::as_constant(x);
+    }
+  } else if constexpr (std::is_same_v<own, Context> && own::phase >= stage::eager) {
+    if (!x.cell) return {};
+    if (!*x.cell) *x.cell = x.template record<Context>();
+    return *x.cell;
+  } else {
+    return x.template record<Context>();
+  }
+}
+
+/// X as an expression in `Context` keeps it: cut to a value if that is possible yet, and else as it is.
+template <class Context, class X>
+auto hold(const X& x) {
+  if constexpr (InProgram<Context> || context_t<X>::phase == stage::eager) {
+    return access::make<value_like<Context, X>>(lower<Context>(x));
+  } else if constexpr (Stored<X>) {
+    return tensor_leaf<element_t<X>, shape_t<X>, backend_t<X>>{access::contents(x)};
+  } else if constexpr (Holds<X, variable_ptr> && !requires { x.time; }) {
+    return variable_leaf<element_t<X>, shape_t<X>>{access::contents(x), recording::now()};
+  } else {
+    return x;
+  }
+}
+
+template <class Op, class... T>
+void wrong_element_types() {
+  static_assert(sizeof(Op) == 0,
+                "element types: this op takes float or double operands of one type, and labels of int32, int64 or "
+                "uint8; use cast<T>");
+}
+
+template <class Op>
+void wrong_backends() {
+  static_assert(sizeof(Op) == 0, "backends: the operands of an op must be on one backend; use to(backend, t)");
+}
+
+/// Applies an op: the one place where expressions are built and checked.
+template <class Op, class... X>
+auto apply(Op op, const X&... x) {
+  using where = context_of_op<Op, X...>;
+  using result = expr<Op, decltype(hold<where>(x))...>;
+  constexpr verdict outcome = result::checked::outcome;
+  if constexpr (outcome.failed()) {
+    broken<outcome.left, outcome.right>(rule<outcome.hash>{});
+  } else if constexpr (!Op::template accepts<element_t<X>...>) {
+    wrong_element_types<Op, element_t<X>...>();
+  } else if constexpr (!joined<context_t<X>...>::agree) {
+    wrong_backends<Op>();
+  }
+  return result{
+      std::move(op), {{hold<where>(x)}...}, where::phase >= stage::eager ? std::make_shared<edge>() : nullptr};
+}
+
+}  // namespace tenon::detail

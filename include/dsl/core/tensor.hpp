@@ -1,0 +1,132 @@
+#pragma once
+
+#include "elements.hpp"
+
+namespace tenon {
+namespace detail {
+TENON_DETAIL_RULE(value_count, ==, "tensor: give exactly one value for each element");
+}
+
+/// An array that owns its elements, which are on the heap or the device. It copies as a value.
+template <Element T, class Shape, class Backend = backend::eigen_t, class Layout = row_major>
+class tensor : public detail::elements<T, Shape, Backend> {
+  using base = detail::elements<T, Shape, Backend>;
+  using base::contents_;
+
+ public:
+  using layout_type = Layout;
+
+  /// Zeros. Dynamic axes have extent 0.
+  tensor() : tensor(tenon::extents(smallest())) {}
+
+  /// Zeros.
+  explicit tensor(const tenon::extents& sizes, Backend tag = {})
+      : base(allocate(detail::complete_extents(detail::static_extents<Shape>, sizes), tag)) {
+    const detail::location where = detail::locator<Backend>::find(tag);
+    if (contents_.bytes() > 0) where.space->clear(contents_.data, contents_.bytes(), where);
+  }
+
+  /// All elements, in row-major order whatever the layout.
+  template <detail::Scalar... Numbers>
+  requires(sizeof...(Numbers) > 0) explicit(sizeof...(Numbers) == 1 && Shape::rank > 0) tensor(Numbers... numbers)
+      : base(allocate(smallest(), Backend{})) {
+    static_assert(detail::is_static<Shape>, "tensor: a shape with a dynamic axis takes extents{...}, not values");
+    constexpr std::int64_t count = sizeof...(Numbers);
+    if constexpr (detail::is_static<Shape>) detail::expect<detail::value_count, count, smallest().product()>();
+    const T listed[] = {static_cast<T>(numbers)...};
+    T arranged[count];
+    for (std::int64_t i = 0; i < count; ++i) arranged[detail::offset_of(contents_.layout, i)] = listed[i];
+    detail::copy_bytes(contents_.data, contents_.where, arranged, detail::host, sizeof arranged);
+  }
+
+  /// Evaluates an expression.
+  template <Expression X>
+  tensor(const X& source) : base({}) {
+    *this = source;
+  }
+
+  tensor(const tensor& other) : base(detail::copy_region(other.contents_, other.contents_.where)) {}
+  tensor(tensor&& other) noexcept : base(other.release()) {}
+  ~tensor() = default;
+
+  tensor& operator=(const tensor& other) {
+    if (this == &other) return *this;
+    if (!contents_.owner || contents_.layout != other.contents_.layout) return *this = tensor(other);
+    contents_.settle();
+    other.contents_.settle();
+    detail::copy_bytes(contents_.data, contents_.where, other.contents_.data, other.contents_.where, contents_.bytes());
+    return *this;
+  }
+
+  tensor& operator=(tensor&& other) noexcept {
+    contents_ = other.release();
+    return *this;
+  }
+
+  /// Evaluates an expression, which may read this tensor. The elements stay where they are unless an extent changes.
+  template <Expression X>
+  tensor& operator=(const X& source) {
+    if constexpr (detail::fits_tensor<T, Shape, Backend, X>) {
+      detail::evaluation<X, Backend>::assign(source, contents_, detail::static_extents<Shape>,
+                                             Layout::order(Shape::rank));
+    } else {
+      detail::explain_misfit<T, Shape, Backend, X>();
+    }
+    return *this;
+  }
+
+  [[nodiscard]] T& operator()(std::integral auto... index) { return this->at(index...); }
+  [[nodiscard]] const T& operator()(std::integral auto... index) const { return this->at(index...); }
+
+  /// The elements in memory order.
+  [[nodiscard]] std::span<T> span() { return this->all(); }
+  [[nodiscard]] std::span<const T> span() const { return this->all(); }
+
+  /// A host or device address, according to the backend.
+  [[nodiscard]] T* data() { return this->first(); }
+  [[nodiscard]] const T* data() const { return this->first(); }
+
+ private:
+  friend struct detail::access;
+  tensor(detail::access /*key*/, detail::region contents) : base(std::move(contents)) {}
+
+  static constexpr detail::axes smallest() {
+    detail::axes sizes = detail::static_extents<Shape>;
+    for (int axis = 0; axis < sizes.rank; ++axis) sizes[axis] = detail::greater(sizes[axis], 0);
+    return sizes;
+  }
+
+  static detail::region allocate(const detail::axes& sizes, Backend tag) {
+    return detail::allocate_region(detail::laid_out<Layout>(sizes), sizeof(T), detail::locator<Backend>::find(tag));
+  }
+
+  /// Leaves a tensor with no elements, which can be assigned to.
+  detail::region release() noexcept {
+    detail::region empty{nullptr, {}, sizeof(T), contents_.where, nullptr};
+    empty.layout.extents.rank = empty.layout.strides.rank = Shape::rank > 0 ? Shape::rank : 1;
+    return std::exchange(contents_, std::move(empty));
+  }
+};
+
+template <Expression X>
+requires(!requires { typename X::layout_type; }) tensor(const X&)
+->tensor<detail::element_t<X>, detail::shape_t<X>, detail::backend_t<X>>;
+
+/// A copy on another backend or device. A tensor keeps its layout.
+template <class Backend, Expression X>
+auto to(Backend tag, const X& source) {
+  if constexpr (requires { typename X::layout_type; }) {
+    using result = tensor<detail::element_t<X>, detail::shape_t<X>, Backend, typename X::layout_type>;
+    const detail::location where = detail::locator<Backend>::find(tag);
+    return detail::access::make<result>(detail::copy_region(detail::access::contents(source), where));
+  } else {
+    tensor evaluated = source;
+    if constexpr (std::is_same_v<Backend, backend::eigen_t> && std::is_same_v<detail::backend_t<X>, Backend>) {
+      return evaluated;
+    } else {
+      return to(tag, evaluated);
+    }
+  }
+}
+
+}  // namespace tenon

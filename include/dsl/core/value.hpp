@@ -1,0 +1,80 @@
+#pragma once
+
+#include "../plan/graph.hpp"
+#include "concepts.hpp"
+
+namespace tenon {
+namespace detail {
+
+/// Records X in a context; see expression.hpp.
+template <class Context, class X>
+edge lower(const X& x);
+
+TENON_DETAIL_RULE(value_shape, ==, "value: what is assigned to it must have the same shape, dynamic axes included");
+
+template <class Target, class Source>
+struct same_shape {
+  static constexpr verdict outcome = [] {
+    verdict check;
+    check.numbers<value_shape>(Target::rank, Source::rank);
+    for (int axis = 0; axis < max_rank; ++axis) {
+      check.numbers<value_shape>(static_extents<Target>[axis], static_extents<Source>[axis]);
+    }
+    return check;
+  }();
+};
+
+}  // namespace detail
+
+/// A result that is computed once however often it is used, and whose type tells nothing of how it came about:
+///
+///     value h = stem(x);
+///     for (const auto& block : blocks) h = block(h);
+template <class T, class Shape, class Context>
+class value {
+ public:
+  using value_type = T;
+  using shape_type = Shape;
+  using context_type = Context;
+
+  template <Expression X>
+  value(const X& source) : contents_(detail::lower<Context>(source)) {
+    static_assert(std::is_same_v<detail::element_t<X>, T>,
+                  "value: what is assigned to it must have the same element type");
+    detail::report<detail::same_shape<Shape, detail::shape_t<X>>>();
+  }
+
+  /// The only element. It doesn't compile inside a program.
+  [[nodiscard]] T item() const { return detail::item_of(*this); }
+
+ private:
+  friend struct detail::access;
+  value(detail::access /*key*/, detail::edge link) : contents_(std::move(link)) {}
+
+  detail::edge contents_;
+};
+
+namespace detail {
+
+/// The one factory of value types. It rebuilds them from their parts, because nvcc otherwise remembers the aliases that
+/// named them, and prints a model's whole history in an error.
+template <class T, class Shape, class Context>
+struct value_for;
+template <class T, int64_t... Extents, class Backend, stage Stage>
+struct value_for<T, shape<Extents...>, context<Backend, Stage>> {
+  using type = value<T, shape<Extents...>, context<Backend, Stage>>;
+};
+
+template <class Context, class X>
+using value_like = typename value_for<element_t<X>, shape_t<X>, Context>::type;
+
+/// The context in which X is cut when nothing else says.
+template <class X>
+using own_context = std::conditional_t<InProgram<context_t<X>>, context_t<X>, context<backend_t<X>, stage::eager>>;
+
+}  // namespace detail
+
+template <Expression X>
+value(const X&) -> value<detail::element_t<X>, detail::shape_t<X>, detail::own_context<X>>;
+
+}  // namespace tenon

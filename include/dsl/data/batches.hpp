@@ -1,0 +1,127 @@
+#pragma once
+
+#include <iterator>
+#include <numeric>
+#include <tuple>
+#include <vector>
+
+#include "../core/random.hpp"
+
+namespace tenon {
+
+struct batch_options {
+  std::int64_t size = 1;
+  /// Takes the samples in a new random order on each pass.
+  bool shuffle = false;
+};
+
+namespace detail {
+
+TENON_DETAIL_RULE(sample_axis, >=, "batches: each tensor needs a first axis that counts the samples");
+TENON_DETAIL_RULE(sample_count, ==, "batches: all tensors must have the same number of samples");
+
+template <class T, class Shape>
+struct batch_for {
+  using type = tensor<T, shape<dynamic>>;
+};
+template <class T, int64_t First, int64_t... Rest>
+struct batch_for<T, shape<First, Rest...>> {
+  using type = tensor<T, shape<dynamic, Rest...>>;
+};
+
+/// The samples of `source` that `chosen` lists, as a row-major tensor.
+inline region gather_samples(const region& source, std::span<const int64_t> chosen) {
+  geometry sample = source.layout;
+  sample.extents[0] = 1;
+  axes extents = sample.extents;
+  extents[0] = static_cast<int64_t>(chosen.size());
+  region result = allocate_region(laid_out<row_major>(extents), source.element_size, host);
+  const int64_t run = sample.addresses_like(laid_out<row_major>(sample.extents)) ? sample.size() : 1;
+  auto* next = static_cast<std::byte*>(result.data);
+  for (const int64_t number : chosen) {
+    for (int64_t position = 0; position < sample.size(); position += run, next += run * source.element_size) {
+      const int64_t offset = number * sample.strides[0] + offset_of(sample, position);
+      std::memcpy(next, static_cast<const std::byte*>(source.data) + offset * source.element_size,
+                  static_cast<size_t>(run * source.element_size));
+    }
+  }
+  return result;
+}
+
+}  // namespace detail
+
+/// Cuts host tensors into batches along their first axis. The last batch is short if it must be; no sample is dropped.
+///
+///     for (const auto& [x, y] : batches({.size = 128, .shuffle = true}, images, labels)) step(x, y);
+///
+/// It shares the tensors' elements, and keeps them alive. Each `begin` starts a new pass.
+template <class... Batch>
+class batches {
+ public:
+  template <detail::Stored... Source>
+  explicit batches(const batch_options& options, const Source&... data)
+      : options_(options), sources_{detail::access::contents(data)...} {
+    static_assert((std::is_same_v<detail::backend_t<Source>, backend::eigen_t> && ...),
+                  "batches: the tensors must be on the host");
+    (detail::expect<detail::sample_axis, detail::rank_of<Source>, 1>(), ...);
+    if (options.size < 1) detail::fail<error>({"batches: the size must be at least 1, but got ", options.size});
+    const std::int64_t samples = sources_[0].layout.extents[0];
+    for (const detail::region& source : sources_) {
+      detail::verdict check;
+      if (!check.numbers<detail::sample_count>(samples, source.layout.extents[0])) check.raise("");
+    }
+    order_.resize(static_cast<std::size_t>(samples));
+    std::iota(order_.begin(), order_.end(), std::int64_t{0});
+  }
+
+  class iterator {
+   public:
+    using value_type = std::tuple<Batch...>;
+    using difference_type = std::int64_t;
+
+    iterator(const batches& owner, std::int64_t number) : owner_(&owner), number_(number) {}
+
+    value_type operator*() const { return owner_->batch(number_); }
+    iterator& operator++() {
+      ++number_;
+      return *this;
+    }
+    void operator++(int) { ++number_; }
+    bool operator==(std::default_sentinel_t /*end*/) const { return number_ == owner_->size(); }
+
+   private:
+    const batches* owner_;
+    std::int64_t number_;
+  };
+
+  iterator begin() {
+    if (options_.shuffle) {
+      auto stream = detail::random_stream::split();
+      for (std::size_t rest = order_.size(); rest > 1; --rest) std::swap(order_[rest - 1], order_[stream.below(rest)]);
+    }
+    return {*this, 0};
+  }
+  [[nodiscard]] std::default_sentinel_t end() const { return {}; }
+
+  /// The number of batches in a pass.
+  [[nodiscard]] std::int64_t size() const { return order_.empty() ? 0 : (std::ssize(order_) - 1) / options_.size + 1; }
+
+ private:
+  [[nodiscard]] std::tuple<Batch...> batch(std::int64_t number) const {
+    const std::int64_t first = number * options_.size;
+    const std::span chosen(order_.data() + first,
+                           static_cast<std::size_t>(detail::lesser(options_.size, std::ssize(order_) - first)));
+    const detail::region* source = sources_;
+    return std::tuple<Batch...>{detail::access::make<Batch>(detail::gather_samples(*source++, chosen))...};
+  }
+
+  batch_options options_;
+  detail::region sources_[sizeof...(Batch)];
+  std::vector<std::int64_t> order_;
+};
+
+template <class... Source>
+batches(const batch_options&, const Source&...)
+    -> batches<typename detail::batch_for<detail::element_t<Source>, detail::shape_t<Source>>::type...>;
+
+}  // namespace tenon

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "../ops/matmul.hpp"
+#include "../ops/options.hpp"
+#include "module.hpp"
+
+namespace tenon::nn {
+
+/// x [..., In] -> x times the transpose of `weight`, plus `bias`: [..., Out]. Its one option is `no_bias`.
+template <std::int64_t In, std::int64_t Out, class... Options>
+struct linear {
+  static_assert(sizeof...(Options) <= 1 && (std::is_same_v<Options, no_bias> && ...),
+                "linear: its one option is no_bias");
+
+  TENON_MODULE(linear, (parameter<shape<Out, In>>, weight),
+               (std::conditional_t<sizeof...(Options) == 0, parameter<shape<Out>>, detail::absent>, bias));
+
+  linear() { detail::initialise_layer(weight, bias); }
+
+  template <Expression X>
+  auto operator()(const X& x) const {
+    if constexpr (sizeof...(Options) == 0) {
+      return detail::apply(detail::op::linear{}, x, detail::in_precision_of<X>(weight),
+                           detail::in_precision_of<X>(bias));
+    } else {
+      return detail::apply(detail::op::linear{}, x, detail::in_precision_of<X>(weight));
+    }
+  }
+};
+
+}  // namespace tenon::nn

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <boost/hana/accessors.hpp>
+#include <boost/hana/concept/struct.hpp>
+#include <boost/hana/define_struct.hpp>
+
+#include "parameter.hpp"
+
+/// Declares the members of a module, as `(type, name)` pairs, so that optimisers and files can find its weights.
+#define TENON_MODULE(...) BOOST_HANA_DEFINE_STRUCT(__VA_ARGS__)
+
+namespace tenon {
+namespace detail {
+
+/// A parameter or state of a module, under the name that PyTorch would give it.
+struct named_variable {
+  std::string name;
+  variable_ptr subject;
+  const std::type_info* element;
+};
+
+template <class X>
+concept Reflected = boost::hana::Struct<X>::value;
+
+template <class X>
+concept Sequence = !Expression<X> && !std::is_convertible_v<X, std::string_view> && requires(const X& items) {
+  std::begin(items);
+};
+
+/// What a module may hold besides weights. Any other member might hide some, which would silently not be trained.
+template <class X>
+concept Setting = std::is_arithmetic_v<X> || std::is_enum_v<X> || std::is_empty_v<X> || Stored<X> ||
+    std::is_convertible_v<X, std::string_view>;
+
+[[gnu::cold]] inline void list_variable(std::vector<named_variable>& found, const std::string& path,
+                                        const variable_ptr& subject, const std::type_info& element) {
+  if (!subject) fail<error>({"a parameter or state was used after it was moved from"});
+  found.push_back({path.empty() ? "weight" : path.substr(1), subject, &element});
+}
+
+template <class X>
+void list_variables(std::vector<named_variable>& found, const std::string& path, const X& member) {
+  if constexpr (Holds<X, variable_ptr>) {
+    list_variable(found, path, access::contents(member), typeid(element_t<X>));
+  } else if constexpr (Reflected<X>) {
+    boost::hana::unpack(boost::hana::accessors<X>(), [&](auto... field) {
+      (list_variables(found, text({path, ".", boost::hana::first(field).c_str()}), boost::hana::second(field)(member)),
+       ...);
+    });
+  } else if constexpr (Sequence<X>) {
+    int64_t place = 0;
+    for (const auto& item : member) list_variables(found, text({path, ".", place++}), item);
+  } else {
+    static_assert(Setting<X>,
+                  "module: a member must be a layer, a parameter, a state, a struct with TENON_MODULE, or an array of "
+                  "these; declare anything else outside TENON_MODULE");
+  }
+}
+
+/// The parameters and states of a module, in the order of their declaration.
+template <class Module>
+[[gnu::cold]] std::vector<named_variable> variables_of(const Module& root) {
+  std::vector<named_variable> found;
+  list_variables(found, "", root);
+  return found;
+}
+
+}  // namespace detail
+
+/// Keeps optimisers from changing the parameters of a module, or with `false` lets them again. Gradients still flow
+/// through it. Programs that use it record again at their next call.
+template <class Module>
+void freeze(Module& root, bool frozen = true) {
+  for (const detail::named_variable& entry : detail::variables_of(root)) {
+    if (std::exchange(entry.subject->frozen, frozen) != frozen) ++entry.subject->revision;
+  }
+}
+
+}  // namespace tenon

@@ -1,0 +1,65 @@
+#pragma once
+
+#include "../core/random.hpp"
+#include "../ops/elementwise.hpp"
+#include "../plan/state.hpp"
+
+namespace tenon {
+namespace nn {
+
+/// Weights that an optimiser changes. They are `float`, and start as zeros unless a number or a tensor is given.
+template <class Shape>
+class parameter : public detail::variable_handle<float, Shape, detail::variable::role::parameter> {
+ public:
+  static constexpr bool is_parameter = true;
+
+  parameter() = default;
+
+  template <detail::Fill X>
+  explicit parameter(const X& initial) {
+    this->fill(initial);
+  }
+
+  /// The same as `set`.
+  template <Expression X>
+  parameter& operator=(const X& source) {
+    this->set(source);
+    return *this;
+  }
+};
+
+}  // namespace nn
+
+namespace detail {
+
+/// Stands where a layer has no bias.
+struct absent {};
+
+/// PyTorch's default for convolutions and linear layers: uniform within 1 / sqrt(fan_in) of zero.
+[[gnu::cold]] inline void initialise(variable& weights, int64_t fan_in) {
+  const float bound = fan_in > 0 ? static_cast<float>(1 / std::sqrt(static_cast<double>(fan_in))) : 0;
+  auto stream = random_stream::split();
+  std::vector<float> elements(static_cast<size_t>(weights.layout.size()));
+  for (float& element : elements) element = (2 * stream.unit<float>() - 1) * bound;
+  if (!elements.empty()) weights.write(elements.data());
+}
+
+template <class Weight, class Bias>
+void initialise_layer(Weight& weight, Bias& bias) {
+  constexpr int64_t fan_in = static_extents<shape_t<Weight>>.product(1, rank_of<Weight>);
+  initialise(*access::contents(weight), fan_in);
+  if constexpr (Expression<Bias>) initialise(*access::contents(bias), fan_in);
+}
+
+/// A layer computes in the type of its input, to which its weights are cast. Integers are left for the op to refuse.
+template <class X, class Shape>
+decltype(auto) in_precision_of(const nn::parameter<Shape>& weights) {
+  if constexpr (std::is_floating_point_v<element_t<X>> && !std::is_same_v<element_t<X>, float>) {
+    return cast<element_t<X>>(weights);
+  } else {
+    return (weights);
+  }
+}
+
+}  // namespace detail
+}  // namespace tenon

@@ -1,0 +1,212 @@
+#pragma once
+
+#include "../core/expression.hpp"
+#include "options.hpp"
+
+namespace tenon {
+namespace detail {
+
+TENON_DETAIL_RULE(reduced_once, <=, "reduction: an axis may be listed only once");
+TENON_DETAIL_RULE(argmax_axis_count, <=, "argmax: it takes one axis, or none for all elements");
+TENON_DETAIL_RULE(argmax_not_empty, >=, "argmax: there must be an element to choose from");
+TENON_DETAIL_RULE(argmax_fits, <=, "argmax: the indices must fit in int32");
+
+enum class reducer { sum, mean, argmax };
+
+/// A set of axes, one bit each.
+struct axis_mask {
+  unsigned bits = 0;
+  [[nodiscard]] constexpr bool has(int64_t axis) const { return (bits >> axis & 1U) != 0; }
+};
+
+/// Gives the axes of `to` that are longer than 1 the strides of those of `from`, in order. It skips the axes in
+/// `skip_from`, and gives stride 0 to those in `skip_to`.
+constexpr void carry_strides(const geometry& from, axis_mask skip_from, geometry& to, axis_mask skip_to) {
+  int source = 0;
+  for (int axis = 0; axis < to.rank(); ++axis) {
+    if (skip_to.has(axis)) to.strides[axis] = 0;
+    if (skip_to.has(axis) || to.extents[axis] == 1) continue;
+    while (skip_from.has(source) || from.extents[source] == 1) ++source;
+    to.strides[axis] = from.strides[source++];
+  }
+}
+
+/// Dense data seen as [outer, length, inner], of which the middle axis is reduced.
+struct reduction_extents {
+  int64_t outer = 1;
+  int64_t length = 1;
+  int64_t inner = 1;
+};
+
+/// Splits the axes at the first reduced one in memory.
+constexpr reduction_extents split_at(const geometry& layout, axis_mask reduced) {
+  reduction_extents result;
+  bool reached = false;
+  for (const int64_t axis : layout.order()) {
+    const int64_t extent = layout.extents[static_cast<int>(axis)];
+    reached |= reduced.has(axis) && extent != 1;
+    (reduced.has(axis) ? result.length : reached ? result.inner : result.outer) *= extent;
+  }
+  return result;
+}
+
+/// The dense layout nearest to `layout` in which the reduced axes are neighbours.
+constexpr geometry gather_axes(const geometry& layout, axis_mask reduced) {
+  const axes current = layout.order();
+  axes order;
+  bool gathered = false;
+  for (const int64_t axis : current) {
+    if (!reduced.has(axis) || layout.extents[static_cast<int>(axis)] == 1) {
+      order.push_back(axis);
+    } else if (!std::exchange(gathered, true)) {
+      for (const int64_t other : current) {
+        if (reduced.has(other) && layout.extents[static_cast<int>(other)] != 1) order.push_back(other);
+      }
+    }
+  }
+  return packed(layout.extents, order);
+}
+
+template <class Op>
+concept Reduction = requires {
+  Op::reducer_kind;
+};
+
+/// Any reduction is one over [outer, length, inner], on either backend.
+template <class Op>
+struct reduction_arrangement {
+  static void arrange(std::span<geometry> in, std::span<geometry> out) {
+    const axis_mask reduced = Op::reduced(in[0].extents, out[0].extents);
+    // An index into all elements counts them in row-major order.
+    const bool counts = Op::reducer_kind == reducer::argmax && (reduced.bits & (reduced.bits - 1)) != 0;
+    in[0] = counts ? laid_out<row_major>(in[0].extents) : gather_axes(in[0], reduced);
+    axes kept = in[0].extents;
+    for (int axis = 0; axis < kept.rank; ++axis) kept[axis] = reduced.has(axis) ? 1 : kept[axis];
+    carry_strides(packed(kept, in[0].order()), {}, out[0], {});
+  }
+
+  static reduction_extents extents_of(const problem& task) {
+    return split_at(task.in[0], Op::reduced(task.in[0].extents, task.out[0].extents));
+  }
+};
+
+namespace op {
+
+/// The gradient of a sum: its input 0, repeated along the axes of input 1 that `Forward` reduced.
+template <class Forward>
+struct spread : op_defaults {
+  static constexpr step_traits traits{.name = "spread", .shape_only = 0b10, .is_view = true};
+  static constexpr axes shape(verdict& /*check*/, const axes& /*dy*/, const axes& x) { return x; }
+  static void view(const geometry& in, geometry& out) { carry_strides(in, {}, out, Forward::reduced(out.extents, {})); }
+};
+
+/// Divides input 0 by the number of elements of input 1 that each of its own stands for.
+struct mean_share : op_defaults {
+  static constexpr step_traits traits{.name = "mean_share", .shape_only = 0b10};
+  static constexpr bool ignores_shapes = true;
+  static constexpr axes shape(verdict& /*check*/, const axes& dy, const axes& /*x*/) { return dy; }
+};
+
+/// The gradient of broadcasting: sums input 0 down to the extents of input 1.
+struct sum_to : op_defaults {
+  static constexpr step_traits traits{.name = "sum", .shape_only = 0b10, .is_identity_if_same_extents = true};
+  static constexpr reducer reducer_kind = reducer::sum;
+  static constexpr bool ignores_shapes = true;
+  static constexpr axes shape(verdict& /*check*/, const axes& /*dy*/, const axes& x) { return x; }
+
+  static constexpr axis_mask reduced(const axes& in, const axes& out) {
+    axis_mask mask;
+    for (int axis = 0; axis < in.rank; ++axis) {
+      const int own = axis - (in.rank - out.rank);
+      if (own < 0 || out[own] == 1) mask.bits |= 1U << axis;
+    }
+    return mask;
+  }
+};
+
+/// `Items` are axes, and perhaps keep_dims.
+template <reducer Kind, auto... Items>
+struct reduce : op_defaults {
+  static_assert(((std::is_integral_v<decltype(Items)> || std::is_same_v<decltype(Items), reduction_option>)&&...),
+                "reduction: it takes axes and keep_dims");
+
+  static constexpr step_traits traits{.name = Kind == reducer::sum ? "sum" : Kind == reducer::mean ? "mean" : "argmax"};
+  static constexpr reducer reducer_kind = Kind;
+  template <class T>
+  using result = std::conditional_t<Kind == reducer::argmax, std::int32_t,
+                                    std::conditional_t<std::is_floating_point_v<T>, T, std::int64_t>>;
+  template <class T>
+  static constexpr bool accepts = Kind != reducer::mean || std::is_floating_point_v<T>;
+
+  static constexpr axis_mask reduced(const axes& in, const axes& /*out*/) {
+    verdict unused;
+    return listed(unused, in.rank);
+  }
+
+  static constexpr axes shape(verdict& check, const axes& x) {
+    check.numbers<option_once>(keeps, 1);
+    if (Kind == reducer::argmax) check.numbers<argmax_axis_count>(axis_count, 1);
+    const axis_mask mask = listed(check, x.rank);
+    axes kept;
+    axes gone;
+    for (int axis = 0; axis < x.rank; ++axis) {
+      if (mask.has(axis)) gone.push_back(x[axis]);
+      if (!mask.has(axis) || keeps > 0) kept.push_back(mask.has(axis) ? 1 : x[axis]);
+    }
+    if (Kind == reducer::argmax) {
+      check.sizes<argmax_not_empty>(gone.product(), 1);
+      check.sizes<argmax_fits>(gone.product(), int64_t{1} << 31);
+    }
+    return kept;
+  }
+
+  template <size_t>
+  [[nodiscard]] auto derivative(const auto& dy, const auto& /*y*/, const auto& x) const {
+    if constexpr (Kind == reducer::mean) {
+      return apply(spread<reduce>{}, apply(mean_share{}, dy, x), x);
+    } else {
+      return apply(spread<reduce>{}, dy, x);
+    }
+  }
+
+ private:
+  static constexpr int axis_count = (0 + ... + int{std::is_integral_v<decltype(Items)>});
+  static constexpr int keeps = static_cast<int>(sizeof...(Items)) - axis_count;
+
+  static constexpr axis_mask listed(verdict& check, int rank) {
+    axis_mask mask{axis_count == 0 ? (1U << rank) - 1 : 0};
+    const int64_t numbers[] = {static_cast<int64_t>(Items)..., 0};
+    const bool is_axis[] = {std::is_integral_v<decltype(Items)>..., false};
+    for (size_t place = 0; place <= sizeof...(Items); ++place) {
+      if (!is_axis[place]) continue;
+      const int axis = resolve_axis(check, numbers[place], rank);
+      check.numbers<reduced_once>(mask.has(axis) ? 2 : 1, 1);
+      mask.bits |= 1U << axis;
+    }
+    return mask;
+  }
+};
+
+}  // namespace op
+}  // namespace detail
+
+/// Sums over the axes listed, or over all. Integers give int64.
+template <auto... Axes>
+auto sum(const Expression auto& x) {
+  return detail::apply(detail::op::reduce<detail::reducer::sum, Axes...>{}, x);
+}
+
+/// Averages over the axes listed, or over all.
+template <auto... Axes>
+auto mean(const Expression auto& x) {
+  return detail::apply(detail::op::reduce<detail::reducer::mean, Axes...>{}, x);
+}
+
+/// The int32 index of the largest element along an axis, or among all in row-major order. The first of equals wins, and
+/// NaN beats any number.
+template <auto... Axis>
+auto argmax(const Expression auto& x) {
+  return detail::apply(detail::op::reduce<detail::reducer::argmax, Axis...>{}, x);
+}
+
+}  // namespace tenon

@@ -1,0 +1,77 @@
+#pragma once
+
+#include "../plan/graph.hpp"
+
+namespace tenon::detail {
+
+inline constexpr int max_moments = 2;
+
+/// The inputs of an update: the learning rate, and then for each parameter its weights, its moments, perhaps its count
+/// of steps, and its gradient. All are dense and row-major, and all but the rate and the gradient are written in place.
+struct update_inputs {
+  int moments = 0;
+  bool counts = false;
+  bool clears = false;  ///< the gradient is an accumulator, to be left zero
+
+  /// The memory of one parameter.
+  struct arrays {
+    float* weights;
+    float* moments[max_moments];
+    int64_t* count;
+    float* gradient;
+    int64_t size;
+  };
+
+  [[nodiscard]] size_t first(size_t parameter) const {
+    return 1 + parameter * static_cast<size_t>(moments + (counts ? 3 : 2));
+  }
+
+  [[nodiscard]] std::vector<int64_t> sizes(std::span<const geometry> in) const {
+    std::vector<int64_t> result;
+    while (first(result.size()) < in.size()) result.push_back(in[first(result.size())].size());
+    return result;
+  }
+
+  [[nodiscard]] arrays of(const buffers& data, size_t parameter, int64_t size) const {
+    void* const* next = data.in + first(parameter);
+    arrays result{static_cast<float*>(*next++), {}, nullptr, nullptr, size};
+    for (int moment = 0; moment < moments; ++moment) result.moments[moment] = static_cast<float*>(*next++);
+    if (counts) result.count = static_cast<int64_t*>(*next++);
+    result.gradient = static_cast<float*>(*next);
+    return result;
+  }
+};
+
+namespace op {
+
+/// One step of an optimiser over all its parameters. A Rule is shared by both backends:
+///
+///     factors at(float rate, int64_t count) const;   // once for each parameter
+///     void operator()(const factors&, V& weight, V gradient, V (&moments)[max_moments]) const;
+template <class Rule>
+struct update {
+  Rule rule;
+  update_inputs inputs;
+};
+
+}  // namespace op
+
+/// An update has any number of inputs, so it is no expression.
+template <class Rule, class Backend>
+class update_step final : public step {
+ public:
+  explicit update_step(const op::update<Rule>& op) : step({.name = Rule::name}), op_(op) {}
+
+  void infer(std::span<const geometry> /*in*/, std::span<geometry> /*out*/) const override {}
+  void arrange(std::span<geometry> in, std::span<geometry> out) const override {
+    arranged<row_major>::arrange(in, out);
+  }
+  [[nodiscard]] launcher_ptr prepare(const problem& task) const override {
+    return kernel<op::update<Rule>, Backend>::template prepare<>(op_, task);
+  }
+
+ private:
+  op::update<Rule> op_;
+};
+
+}  // namespace tenon::detail

@@ -1,0 +1,159 @@
+#pragma once
+
+#include <array>
+
+#include "../ops/elementwise.hpp"
+#include "engine.hpp"
+
+namespace tenon::detail {
+
+using executor_maker = std::unique_ptr<executor> (*)(const location&, const program_options&);
+
+/// Plans and runs a graph once, on the device of its tensors, or else at `otherwise`.
+[[gnu::cold]] inline region evaluate_graph(const edge& root, const axes& order, location otherwise,
+                                           executor_maker start) {
+  std::vector<edge> sources;
+  std::vector<region> arguments;
+  for (const node_ptr& member : ancestry({&root, 1}).nodes) {
+    if (member->is_effect()) fail<error>({"a value that follows an update inside a program can't be evaluated there"});
+    if (!member->tensor) continue;
+    sources.push_back({member});
+    arguments.push_back(*member->tensor);
+  }
+  const program_options options{.cuda_graph = false};
+  engine once(start(arguments.empty() ? otherwise : arguments[0].where, options), options);
+  recording nothing(typeid(void));
+  plan& chosen = once.plan_for(once.add(typeid(void), nothing, sources, {&root, 1}), arguments, {&order, 1});
+  const int element_size = root.source->outputs[static_cast<size_t>(root.output)].element.size;
+  region result = allocate_region(chosen.result_layout(0), element_size, once.where());
+  once.run(chosen, arguments, {&result, 1}, true);
+  return result;
+}
+
+inline void check_writable(const geometry& layout) {
+  if (layout.reach() < layout.size()) {
+    fail<shape_error>({"assignment: strides ", layout.strides, " put several elements of the target in one place"});
+  }
+}
+
+/// Whether writing `target` element by element could change what `source` has yet to give.
+inline bool interferes(const region& target, const region& source) {
+  return target.overlaps(source) &&
+         (target.data != source.data || target.element_size != source.element_size ||
+          target.layout.extents != source.layout.extents || !target.layout.addresses_like(source.layout));
+}
+
+template <class X>
+inline constexpr bool is_direct = Stored<X>;
+template <Elementwise Op, class... Leaves>
+inline constexpr bool is_direct<expr<Op, Leaves...>> = expr<Op, Leaves...>::valid && (Stored<Leaves> && ...);
+
+/// Evaluates X outside any program. An element-wise chain over tensors is one loop, with no graph and no allocation.
+template <class X, class Backend>
+struct evaluation {
+  using T = element_t<X>;
+
+  /// The elements of x: its own, if it has them.
+  static region readable(const X& x) {
+    if constexpr (Stored<X>) {
+      return access::contents(x);
+    } else {
+      return fresh(x, row_major::order(rank_of<X>), {});
+    }
+  }
+
+  /// Writes to a view.
+  static void write(const X& x, const region& target) {
+    check_writable(target.layout);
+    if (in_place(x, target)) return;
+    const region result = fresh(x, target.layout.order(), target);
+    check_assignable(target.layout.extents, result.layout.extents);
+    copy(result, target);
+  }
+
+  /// Writes to a tensor, which gets new memory if it has none or its extents change.
+  static void assign(const X& x, region& target, const axes& declared, const axes& order) {
+    if (target.owner && in_place(x, target)) return;
+    region result = fresh(x, order, target);
+    check_assignable(declared, result.layout.extents);
+    if (target.owner && target.layout.extents == result.layout.extents) {
+      copy(result, target);
+    } else {
+      target = std::move(result);
+    }
+  }
+
+  /// For a program on another backend.
+  static edge as_constant(const X& x) {
+    for (const node_ptr& member : ancestry({&access::contents(x), 1}).nodes) {
+      const variable_ptr& home = member->outputs[0].home;
+      if (home && home->kind != variable::role::constant) {
+        fail<error>(
+            {"a program can't use a value that another backend computes from parameters or states; pass the "
+             "tensors in it as arguments"});
+      }
+    }
+    return make_constant(kind_of<T>, readable(x));
+  }
+
+ private:
+  /// Calls `function(op, regions...)`.
+  template <class Function>
+  static auto take_apart(const X& x, Function function) {
+    if constexpr (Stored<X>) {
+      return function(op::identity<T>{}, access::contents(x));
+    } else {
+      return unpack(x.operands, [&](const auto&... leaf) { return function(x.op, leaf.contents_...); });
+    }
+  }
+
+  template <class Op, class... Regions>
+  static axes extents_of(const Op& /*op*/, const Regions&... in) {
+    verdict check;
+    const axes result = Op::shape(check, in.layout.extents...);
+    if (check.failed()) raise_for(check, std::array{in.layout...});
+    return result;
+  }
+
+  template <class Op, class... Regions>
+  static void loop(const Op& op, const region& target, const Regions&... in) {
+    if (((in.where.device != target.where.device) || ...))
+      fail<device_error>({"the operands are on different devices"});
+    (target.settle(), ..., in.settle());
+    if (target.layout.size() > 0) kernel<Op, Backend>::evaluate(op, target, in...);
+  }
+
+  static void copy(const region& source, const region& target) { loop(op::identity<T>{}, target, source); }
+
+  static bool in_place(const X& x, const region& target) {
+    if constexpr (is_direct<X>) {
+      return take_apart(x, [&](const auto& op, const auto&... in) {
+        if (extents_of(op, in...) != target.layout.extents || (interferes(target, in) || ...)) return false;
+        loop(op, target, in...);
+        return true;
+      });
+    } else {
+      return false;
+    }
+  }
+
+  static region fresh(const X& x, const axes& order, const region& target) {
+    if constexpr (is_direct<X>) {
+      return take_apart(x, [&](const auto& op, const region& first, const auto&... rest) {
+        const axes extents = extents_of(op, first, rest...);
+        check_extents(extents);
+        region result = allocate_region(packed(extents, order), sizeof(T), first.where);
+        result.where.stream = first.where.stream;
+        loop(op, result, first, rest...);
+        result.where.stream = nullptr;
+        return result;
+      });
+    } else {
+      const recording::scope outside(nullptr);
+      const location otherwise = target.data != nullptr ? target.where : locator<Backend>::find({});
+      return evaluate_graph(lower<context<Backend, stage::eager>>(x), order, otherwise, &executor_for<Backend>::make);
+    }
+  }
+};
+
+}  // namespace tenon::detail
