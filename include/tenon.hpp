@@ -21,6 +21,8 @@
 #include "dsl/plan/gradient.hpp"
 #include "dsl/plan/state.hpp"
 
+#include "backend/cudnn/descriptor_text.hpp"
+#include "backend/cudnn/version_traits.hpp"
 #include "backend/eigen.hpp"
 #ifdef TENON_CUDNN
 #include "backend/cudnn.hpp"

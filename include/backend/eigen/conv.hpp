@@ -7,7 +7,7 @@ namespace tenon::detail {
 
 template <Convolution Op>
 struct kernel<Op, backend::eigen_t> {
-  static constexpr epilogue absorbs = Op::pass == conv_pass::forward ? epilogue::relu : epilogue::none;
+  static constexpr epilogue_set absorbs{Op::pass == conv_pass::forward ? epilogue::relu : epilogue::add};
 
   /// Images are channels-last. Weights are packed from any layout, and their gradient is row-major.
   static void arrange(std::span<geometry> in, std::span<geometry> out) {

@@ -54,7 +54,7 @@ class direct_conv final : public launcher {
  public:
   [[gnu::cold]] direct_conv(const convolution& how, bool backward, const problem& task)
       : has_bias_(!backward && task.in.size() > 2),
-        relu_(task.finish == epilogue::relu),
+        finish_(task.finish),
         panels_(task.out[0].extents[1] / how.groups),
         threads_(task.options,
                  task.out[0].size() * (1 + task.in[1].size() / task.out[0].extents[1] / products_per_work)) {
@@ -138,8 +138,7 @@ class direct_conv final : public launcher {
                 data.input<T>(1) + part.packed_start + (group * panels_.count + panel) * panels_.width * bands.depth(),
                 panels_.columns_in(panel),
                 has_bias_ ? data.input<T>(2) + channel : nullptr,
-                false,
-                relu_};
+                finish_ == epilogue::add, finish_ == epilogue::relu};
     T* out = data.output<T>() + part.out_start + bands.output_offset(band) + channel;
     const int64_t columns = bands.out.extents[4];
     const int64_t in_step = bands.column_step();
@@ -161,7 +160,7 @@ class direct_conv final : public launcher {
   }
 
   bool has_bias_;
-  bool relu_;
+  epilogue finish_;
   panels<T> panels_;
   team threads_;
   std::vector<phase> phases_;

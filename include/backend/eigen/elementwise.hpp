@@ -68,8 +68,8 @@ class formula_loop {
     template <class U>
     using lanes_of = std::conditional_t<vectorised, lanes<result>, U>;
 
-    template <size_t Index, class U>
-    [[nodiscard]] TENON_DETAIL_LANES lanes_of<U> load() const {
+    TENON_DETAIL_UNCHECKED template <size_t Index, class U>
+ TENON_HOST_DEVICE lanes_of<U> load() const {
       return cpu::load<lanes_of<U>>(static_cast<const U*>(arrays[Index + 1]) + position);
     }
 

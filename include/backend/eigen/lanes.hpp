@@ -23,10 +23,11 @@
 
 // Functors are host and device code, so what they call must claim to be too. A vector never reaches the device.
 #ifdef __CUDACC__
-#define TENON_DETAIL_LANES _Pragma("nv_exec_check_disable") __host__ __device__
+#define TENON_DETAIL_UNCHECKED _Pragma("nv_exec_check_disable")
 #else
-#define TENON_DETAIL_LANES
+#define TENON_DETAIL_UNCHECKED
 #endif
+#define TENON_DETAIL_LANES TENON_DETAIL_UNCHECKED TENON_HOST_DEVICE
 
 // GCC 12 warns about its own AVX-512 intrinsics wherever they are inlined.
 #pragma GCC diagnostic push
@@ -40,11 +41,20 @@ inline namespace TENON_DETAIL_SIMD {
 
 namespace simd = Eigen::internal;
 
+// nvcc's device pass refuses vector types in host and device code, even where no kernel uses it. It emits nothing of this.
+#ifdef __CUDA_ARCH__
+template <class T>
+using packet_of = T;
+#else
+template <class T>
+using packet_of = typename simd::packet_traits<T>::type;
+#endif
+
 /// The widest vector of T, with the operators that functors use. A comparison gives a mask, of the same type.
 template <class T>
 struct lanes {
-  using packet = typename simd::packet_traits<T>::type;
-  static constexpr int64_t width = simd::packet_traits<T>::size;
+  using packet = packet_of<T>;
+  static constexpr int64_t width = simd::unpacket_traits<packet>::size;
 
   lanes() = default;
   TENON_DETAIL_LANES explicit lanes(T number) : bits(simd::pset1<packet>(number)) {}
@@ -61,7 +71,7 @@ struct lanes {
   TENON_DETAIL_LANES lanes operator<(lanes other) const { return of(simd::pcmp_lt(bits, other.bits)); }
   TENON_DETAIL_LANES lanes operator<=(lanes other) const { return of(simd::pcmp_le(bits, other.bits)); }
   TENON_DETAIL_LANES lanes operator==(lanes other) const { return of(simd::pcmp_eq(bits, other.bits)); }
-  [[nodiscard]] TENON_DETAIL_LANES lanes select(lanes yes, lanes no) const {
+  TENON_DETAIL_LANES lanes select(lanes yes, lanes no) const {
     return of(simd::pselect(bits, yes.bits, no.bits));
   }
 
@@ -73,7 +83,7 @@ struct lanes {
 
   // Eigen's functions of double are missing or inexact on some instruction sets, so those go lane by lane.
 
-  [[nodiscard]] TENON_DETAIL_LANES lanes exp() const {
+  TENON_DETAIL_LANES lanes exp() const {
     if constexpr (std::is_same_v<T, float>) {
       return (*this < lanes(-88.7F)).select(lanes(0), of(simd::pexp(bits)));  // Eigen clamps, so -inf wouldn't give 0
     } else {
@@ -81,7 +91,7 @@ struct lanes {
     }
   }
 
-  [[nodiscard]] TENON_DETAIL_LANES lanes log() const {
+  TENON_DETAIL_LANES lanes log() const {
     if constexpr (std::is_same_v<T, float>) {
       // Eigen takes a subnormal number for the smallest normal one.
       const lanes tiny = *this < lanes(0x1p-126F);
@@ -91,7 +101,7 @@ struct lanes {
     }
   }
 
-  [[nodiscard]] TENON_DETAIL_LANES lanes tanh() const {
+  TENON_DETAIL_LANES lanes tanh() const {
     if constexpr (std::is_same_v<T, float>) {
       return of(simd::ptanh(bits));
     } else {
@@ -100,7 +110,7 @@ struct lanes {
   }
 
   /// Eigen's quick square root takes a subnormal number for 0.
-  [[nodiscard]] TENON_DETAIL_LANES lanes sqrt() const { return of(simd::psqrt(bits)); }
+  TENON_DETAIL_LANES lanes sqrt() const { return of(simd::psqrt(bits)); }
 
   packet bits;
 

@@ -15,7 +15,7 @@ class matmul final : public launcher {
   [[gnu::cold]] matmul(const product_layout& layout, bool has_bias, const problem& task)
       : layout_(layout),
         has_bias_(has_bias),
-        relu_(task.finish == epilogue::relu),
+        finish_(task.finish),
         panels_(layout.columns()),
         threads_(task.options, layout.depth() * layout.columns() * (layout.rows() + 2) / products_per_work),
         row_blocks_(divide_up(layout.rows(), tile_rows), block_tiles),
@@ -63,8 +63,7 @@ class matmul final : public launcher {
                 data.input<T>(1) + column * layout_.depth() + depth_blocks_.first(slab) * panels_.width,
                 panels_.columns_in(panel),
                 has_bias_ && slab == 0 ? data.input<T>(2) + column : nullptr,
-                slab > 0,
-                relu_ && slab + 1 >= depth_blocks_.count};
+                slab > 0 || finish_ == epilogue::add, finish_ == epilogue::relu && slab + 1 >= depth_blocks_.count};
     const int64_t end = lesser(row_blocks_.end(row_block) * tile_rows, layout_.rows());
     for (int64_t first = row_blocks_.first(row_block) * tile_rows; first < end; first += tile_rows) {
       job.row_count = static_cast<int>(lesser(tile_rows, end - first));
@@ -78,7 +77,7 @@ class matmul final : public launcher {
 
   product_layout layout_;
   bool has_bias_;
-  bool relu_;
+  epilogue finish_;
   panels<T> panels_;
   team threads_;
   pieces row_blocks_;
@@ -91,7 +90,7 @@ class matmul final : public launcher {
 
 template <Product Op>
 struct kernel<Op, backend::eigen_t> {
-  static constexpr epilogue absorbs = epilogue::relu;
+  static constexpr epilogue_set absorbs{epilogue::relu, epilogue::add};
   static void arrange(std::span<geometry> in, std::span<geometry> out) { product_layout::arrange(in, out); }
 
   template <class A, class B, class... Bias>

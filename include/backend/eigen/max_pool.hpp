@@ -179,7 +179,7 @@ struct kernel<op::max_pool<Settings>, backend::eigen_t> : arranged<channels_last
 
 template <class Settings>
 struct kernel<op::max_pool_gradient<Settings>, backend::eigen_t> : arranged<channels_last> {
-  static constexpr epilogue absorbs = epilogue::relu_gradient;
+  static constexpr epilogue_set absorbs{epilogue::relu_gradient};
 
   template <class Gradient, class Chosen, class X>
   static launcher_ptr prepare(const op::max_pool_gradient<Settings>& /*op*/, const problem& task) {

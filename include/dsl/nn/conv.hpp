@@ -7,15 +7,17 @@ namespace tenon {
 
 /// The extents of a layer's kernel: one number for all spatial axes, or `dims{1, 7}`.
 struct dims {
-  template <std::integral... Integers>
-  requires(sizeof...(Integers) >= 1 &&
-           sizeof...(Integers) <= detail::max_spatial_rank) constexpr dims(Integers... sizes)
-      : count(sizeof...(sizes)), items{static_cast<std::int64_t>(sizes)...} {}
+  static constexpr std::int64_t unset = -2;
 
-  [[nodiscard]] constexpr std::int64_t operator[](int axis) const { return items[count == 1 ? 0 : axis]; }
+  // nvcc hands a template argument to the host compiler as a list of its members, so the constructor takes just those.
+  constexpr dims(std::int64_t a, std::int64_t b = unset, std::int64_t c = unset) : first(a), second(b), third(c) {}
 
-  int count;
-  std::int64_t items[detail::max_spatial_rank];
+  [[nodiscard]] constexpr int count() const { return second == unset ? 1 : third == unset ? 2 : 3; }
+  [[nodiscard]] constexpr std::int64_t operator[](int axis) const { return axis == 0 || count() == 1 ? first : axis == 1 ? second : third; }
+
+  std::int64_t first;
+  std::int64_t second;
+  std::int64_t third;
 };
 
 namespace detail {
@@ -44,7 +46,7 @@ struct conv2d {
       detail::greater(given::template numbers<groups<1>>(detail::axes_of(1))[0], 1);
   static constexpr bool has_bias = !given::template has<no_bias>;
 
-  static_assert(Kernel.count <= 2, "conv2d: the kernel is one number, or dims{height, width}");
+  static_assert(Kernel.count() <= 2, "conv2d: the kernel is one number, or dims{height, width}");
   static_assert(In % group_count == 0, "conv2d: the input channels must divide into the groups");
   static_assert(given::template count<no_bias> <= 1, "options: each may be given only once");
 

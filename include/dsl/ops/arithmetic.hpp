@@ -33,6 +33,7 @@ struct negate : any_type {
 
 struct add : any_type {
   static constexpr const char* name = "add";
+  static constexpr epilogue acts_as = epilogue::add;
   template <class V>
   TENON_HOST_DEVICE auto operator()(V a, V b) const {
     return a + b;

@@ -89,7 +89,7 @@ class engine {
   [[nodiscard, gnu::cold]] std::string describe() const {
     std::string out;
     for (const cached& entry : plans_) out += entry.ready->describe();
-    return out.empty() ? "no plan yet: call or prepare the program first\n" : out;
+    return out.empty() ? "no plan yet: call or prepare the program first\n" : out + device_->remarks();
   }
 
   [[nodiscard]] const location& where() const { return device_->where; }

@@ -69,6 +69,8 @@ class forward_step : public step {
   void arrange(std::span<geometry> in, std::span<geometry> out) const final {
     if constexpr (Op::traits.is_view) {
       Op::view(in[0], out[0]);
+    } else if constexpr (requires { typename kernel<Op, Backend>::arranges_by_type; }) {
+      kernel<Op, Backend>::template arrange<Inputs...>(in, out);
     } else if constexpr (requires { kernel<Op, Backend>::arrange(in, out); }) {
       kernel<Op, Backend>::arrange(in, out);
     } else {

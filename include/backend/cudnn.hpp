@@ -1,0 +1,17 @@
+#pragma once
+
+// Any compiler can hold tensors on the GPU and use the descriptor handles. Kernels need nvcc.
+#include "cudnn/legacy_calls.hpp"
+#include "cudnn/memory.hpp"
+
+#ifdef __CUDACC__
+#include "cudnn/conv.hpp"
+#include "cudnn/cross_entropy.hpp"
+#include "cudnn/elementwise.hpp"
+#include "cudnn/executor.hpp"
+#include "cudnn/matmul.hpp"
+#include "cudnn/max_pool.hpp"
+#include "cudnn/reduce.hpp"
+#include "cudnn/softmax.hpp"
+#include "cudnn/update.hpp"
+#endif

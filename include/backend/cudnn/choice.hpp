@@ -1,0 +1,165 @@
+#pragma once
+
+#include "candidate.hpp"
+#include "device_context.hpp"
+
+namespace tenon::detail::gpu {
+
+/// Where candidates come from. It is asked only if they are needed.
+struct offer {
+  std::function<candidates()> list;
+  bool last_resort = false;  ///< not timed unless the offers before it have nothing
+};
+
+/// Times launchers on scratch memory of a problem's sizes.
+class stopwatch {
+ public:
+  stopwatch(const problem& task, int element_size) : device_(device_context::of(task)), start_(make_event()), stop_(make_event()) {
+    for (const std::span<const geometry> layouts : {task.in, task.out}) {
+      for (const geometry& layout : layouts) {
+        const block& scratch = *blocks_.emplace_back(std::make_unique<block>(static_cast<size_t>(layout.reach() * element_size), device_.where));
+        // Small ordinary numbers in every floating type: zeros draw less power, and run faster than real data.
+        check(cudaMemsetAsync(scratch.data, 0x3b, scratch.bytes, device_.stream()), "cudaMemsetAsync");
+        addresses_.push_back(scratch.data);
+      }
+    }
+    inputs_ = task.in.size();
+  }
+
+  /// The fastest of a few runs, in milliseconds; infinity if there is no memory for the workspace.
+  float time(launcher& subject) {
+    float best = std::numeric_limits<float>::infinity();
+    std::optional<block> workspace;
+    try {
+      workspace.emplace(subject.workspace_bytes, device_.where);
+    } catch (const memory_error&) {
+      return best;
+    }
+    const buffers data{addresses_.data(), addresses_.data() + inputs_, workspace->data};
+    subject.run(data);
+    for (int round = 0; round < rounds; ++round) {
+      // One run goes ahead, so that the GPU is busy while the timed ones are queued.
+      subject.run(data);
+      check(cudaEventRecord(start_.get(), device_.stream()), "cudaEventRecord");
+      for (int run = 0; run < runs; ++run) subject.run(data);
+      check(cudaEventRecord(stop_.get(), device_.stream()), "cudaEventRecord");
+      check(cudaEventSynchronize(stop_.get()), "cudaEventSynchronize");
+      float elapsed = 0;
+      check(cudaEventElapsedTime(&elapsed, start_.get(), stop_.get()), "cudaEventElapsedTime");
+      best = std::min(best, elapsed / runs);
+      if (best > 2 * record_) break;
+    }
+    record_ = std::min(record_, best);
+    return best;
+  }
+
+ private:
+  static constexpr int rounds = 3;
+  static constexpr int runs = 3;
+  using event = owned<cudaEvent_t, &cudaEventDestroy>;
+
+  static event make_event() {
+    cudaEvent_t made = nullptr;
+    check(cudaEventCreate(&made), "cudaEventCreate");
+    return event(made);
+  }
+
+  device_context& device_;
+  event start_;
+  event stop_;
+  std::vector<std::unique_ptr<block>> blocks_;
+  std::vector<void*> addresses_;
+  size_t inputs_ = 0;
+  float record_ = std::numeric_limits<float>::infinity();
+};
+
+/// Picks the launcher of a step: the one that was timed before, or the fastest, or the first that the library suggests.
+class choice {
+ public:
+  /// `subject` says all that the step computes.
+  choice(const problem& task, int element_size, std::string subject, std::vector<offer> offers)
+      : task_(task), device_(device_context::of(task)), element_size_(element_size), subject_(std::move(subject)), offers_(std::move(offers)) {}
+
+  launcher_ptr make() {
+    const program_options& options = task_.options;
+    const std::string key = text({subject_, options.tf32 ? ", tf32" : "", options.deterministic ? ", deterministic" : "", ", workspace limit ", std::to_string(options.workspace_limit)});
+    tuning_file* file = device_.tuning();
+    const std::string known = device_.tuned.contains(key) ? device_.tuned[key] : file != nullptr ? file->find(key) : "";
+    launcher_ptr chosen = known.empty() ? nullptr : first(known);
+    const char* reason = " (timed before)";
+    if (!chosen && !known.empty() && file != nullptr) file->report(text({"has a stale choice, which is not used: ", known, " is not offered for ", subject_}));
+    // Timing picks differently from run to run, so a deterministic program times only if a file will keep the result.
+    if (!chosen && options.autotune && (!options.deterministic || file != nullptr) && (chosen = fastest())) {
+      reason = " (timed)";
+      device_.tuned[key] = chosen->note;
+      if (file != nullptr) file->store(key, chosen->note);
+    } else if (!chosen) {
+      reason = "";
+      chosen = first("");
+    }
+    if (!chosen) refuse();
+    chosen->note = text({subject_, "; ", chosen->note, reason});
+    return chosen;
+  }
+
+ private:
+  /// Of each offer, in the order of the heuristics.
+  static constexpr int most_timed = 24;
+
+  launcher_ptr build(const candidate& option) {
+    launcher_ptr built = option.build();
+    if (!built) return nullptr;
+    least_workspace_ = std::min(least_workspace_, built->workspace_bytes);
+    if (built->workspace_bytes > task_.options.workspace_limit) return nullptr;
+    built->note = option.name;
+    return built;
+  }
+
+  /// The first candidate that can be built, of this name if one is given.
+  launcher_ptr first(const std::string& name) {
+    for (const offer& source : offers_) {
+      for (const candidate& option : source.list()) {
+        if (!name.empty() && option.name != name) continue;
+        if (launcher_ptr built = build(option)) return built;
+      }
+    }
+    return nullptr;
+  }
+
+  launcher_ptr fastest() {
+    stopwatch clock(task_, element_size_);
+    launcher_ptr best;
+    float best_time = std::numeric_limits<float>::infinity();
+    for (const offer& source : offers_) {
+      if (source.last_resort && best) break;
+      int timed = 0;
+      for (const candidate& option : source.list()) {
+        launcher_ptr built = timed < most_timed ? build(option) : nullptr;
+        if (!built) continue;
+        ++timed;
+        const float time = clock.time(*built);
+        if (time >= best_time) continue;
+        best_time = time;
+        best = std::move(built);
+      }
+    }
+    return best;
+  }
+
+  [[noreturn]] void refuse() const {
+    if (least_workspace_ == std::numeric_limits<size_t>::max()) {
+      const std::string message = last_message();
+      fail<device_error>({"no engine or algorithm that the options allow can do ", subject_, message.empty() ? "" : "; cuDNN says: ", message});
+    }
+    fail<device_error>({"workspace_limit is ", task_.options.workspace_limit, " bytes, but at least ", least_workspace_, " are needed for ", subject_});
+  }
+
+  const problem& task_;
+  device_context& device_;
+  int element_size_;
+  std::string subject_;
+  std::vector<offer> offers_;
+  size_t least_workspace_ = std::numeric_limits<size_t>::max();
+};
+
+}  // namespace tenon::detail::gpu

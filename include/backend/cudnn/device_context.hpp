@@ -1,0 +1,80 @@
+#pragma once
+
+#include <optional>
+
+#include "../executor.hpp"
+#include "descriptor_handle.hpp"
+#include "fence.hpp"
+#include "libraries.hpp"
+#include "tuning_file.hpp"
+
+namespace tenon::detail::gpu {
+
+/// What the kernels of one program share. Each part is made when a kernel first asks for it.
+class device_context : public executor {
+ public:
+  device_context(const location& place, program_options settings) : options(std::move(settings)), stream_(place.stream) {
+    const device_scope scope(place.device);
+    where = place;
+    binds_arguments = false;  // a CUDA graph freezes addresses, and cuDNN's choice depends on their alignment
+    queued = fence_ = std::make_shared<stream_fence>();
+  }
+
+  static device_context& of(const problem& task) { return static_cast<device_context&>(task.device); }
+
+  /// Where kernels are launched: the program's stream, or another while a graph is being captured.
+  [[nodiscard]] cudaStream_t stream() const { return stream_; }
+
+  void use_stream(cudaStream_t next) {
+    stream_ = next;
+    if (cudnn_) check(cudnnSetStream(cudnn_->get(), next), "cudnnSetStream");
+  }
+
+  cudnnHandle_t cudnn_handle() {
+    if (!cudnn_) {
+      cudnn_.emplace(where.device);
+      use_stream(stream_);
+    }
+    return cudnn_->get();
+  }
+
+  cublasLtHandle_t cublas_handle() {
+    if (!cublas_) cublas_.emplace(where.device);
+    return cublas_->get();
+  }
+
+  fault_site faults() {
+    if (!fault_flag_) fault_flag_.emplace(sizeof(int), where);
+    return {static_cast<int*>(fault_flag_->data), fence_->record()};
+  }
+
+  /// Null if the user named no file.
+  tuning_file* tuning() {
+    if (!tuning_ && !options.autotune_file.empty()) {
+      cudaDeviceProp properties{};
+      check(cudaGetDeviceProperties(&properties, where.device), "cudaGetDeviceProperties");
+      tuning_.emplace(options.autotune_file, text({&properties.name[0], " with ", properties.multiProcessorCount, " SMs, cuDNN ",
+                                                   to_string(cudnn::library_version()), ", cuBLASLt ", cublasLtGetVersion()}));
+    }
+    return tuning_ ? &*tuning_ : nullptr;
+  }
+
+  [[nodiscard]] std::string remarks() const override { return tuning_ ? tuning_->remarks : ""; }
+
+  const program_options options;
+  handle_cache handles;
+  /// What has been timed, so that equal layers and later plans aren't timed again.
+  std::map<std::string, std::string> tuned;
+
+ protected:
+  std::shared_ptr<stream_fence> fence_;
+  std::optional<block> fault_flag_;
+
+ private:
+  cudaStream_t stream_;
+  std::optional<leased<cudnnHandle_t>> cudnn_;
+  std::optional<leased<cublasLtHandle_t>> cublas_;
+  std::optional<tuning_file> tuning_;
+};
+
+}  // namespace tenon::detail::gpu

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <atomic>
+
+#include "../../dsl/ops/cross_entropy.hpp"
+#include "memory.hpp"
+
+namespace tenon::detail::gpu {
+
+/// The first bad label that no wait has reported yet. It is in host memory that kernels can write.
+struct fault_record {
+  int64_t label;
+  int64_t position;
+  int64_t classes;
+  int filled;
+};
+
+/// Where kernels report bad data.
+struct fault_site {
+  int* in_this_call;  ///< on the device; effects are skipped while it is set
+  fault_record* record;
+};
+
+/// The end of the last call that a program queued. Tensors that the call wrote share it, so it may outlive the program.
+class stream_fence final : public fence {
+ public:
+  stream_fence() {
+    cudaEvent_t event = nullptr;
+    check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "cudaEventCreateWithFlags");
+    event_.reset(event);
+  }
+
+  [[nodiscard]] cudaEvent_t event() const { return event_.get(); }
+
+  fault_record* record() {
+    if (!record_) {
+      void* mapped = nullptr;
+      check(cudaHostAlloc(&mapped, sizeof(fault_record), cudaHostAllocMapped | cudaHostAllocPortable), "cudaHostAlloc");
+      record_.reset(new (mapped) fault_record{});
+    }
+    return record_.get();
+  }
+
+  void wait() override {
+    check(cudaEventSynchronize(event()), "cudaEventSynchronize");
+    if (!record_ || std::atomic_ref(record_->filled).load() == 0) return;
+    const int64_t label = record_->label;
+    const int64_t position = record_->position;
+    const int64_t classes = record_->classes;
+    if (std::atomic_ref(record_->filled).exchange(0) != 0) raise_bad_label(label, position, classes);
+  }
+
+ private:
+  owned<cudaEvent_t, &cudaEventDestroy> event_;
+  owned<fault_record*, &cudaFreeHost> record_;
+};
+
+}  // namespace tenon::detail::gpu

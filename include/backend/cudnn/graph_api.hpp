@@ -1,0 +1,111 @@
+#pragma once
+
+#include "graph_names.hpp"
+#include "status.hpp"
+
+namespace tenon::detail::gpu::graph {
+
+/// One of cuDNN's backend descriptors. Copies share it, and it keeps alive those that it refers to.
+template <class Traits>
+class object {
+ public:
+  /// `subject` names the problem in errors.
+  object(kind what, std::string_view subject) : self_(std::make_shared<owner>(subject)) {
+    check(cudnnBackendCreateDescriptor(late<Traits>(what), &self_->raw), "cudnnBackendCreateDescriptor", subject);
+  }
+
+  [[nodiscard]] void* raw() const { return self_->raw; }
+
+  template <class T>
+  object& set_all(attribute name, type as, std::span<const T> items) {
+    check(cudnnBackendSetAttribute(raw(), late<Traits>(name), late<Traits>(as), std::ssize(items), items.data()), "cudnnBackendSetAttribute", self_->subject);
+    return *this;
+  }
+
+  template <class T>
+  object& set(attribute name, type as, const T& item) {
+    return set_all<T>(name, as, {&item, 1});
+  }
+
+  object& set(attribute name, const axes& numbers) { return set_all<int64_t>(name, type::int64, {numbers.begin(), numbers.end()}); }
+
+  object& set(attribute name, const std::vector<object>& parts) {
+    self_->parts.insert(self_->parts.end(), parts.begin(), parts.end());
+    return set_all<void*>(name, type::descriptor, raw_pointers(parts));
+  }
+
+  object& set(attribute name, const object& part) { return set(name, std::vector{part}); }
+
+  /// Returns false if cuDNN has nothing for this. Any other failure throws.
+  [[nodiscard]] bool try_finalize() {
+    const cudnnStatus_t status = finalize_quietly();
+    if (is_unsupported(status)) return false;
+    check(status, "cudnnBackendFinalize", self_->subject);
+    return true;
+  }
+
+  [[nodiscard]] cudnnStatus_t finalize_quietly() { return cudnnBackendFinalize(late<Traits>(raw())); }
+
+  object& finalize() {
+    check(finalize_quietly(), "cudnnBackendFinalize", self_->subject);
+    return *this;
+  }
+
+  /// At most `most` items of an attribute.
+  template <class T>
+  [[nodiscard]] std::vector<T> get(attribute name, type as, size_t most = 1) const {
+    std::vector<T> items(most);
+    items.resize(read(name, as, most, items.data()));
+    return items;
+  }
+
+  /// cuDNN fills descriptors that the caller has made.
+  [[nodiscard]] std::vector<object> get(attribute name, kind what, size_t most) const {
+    std::vector<object> parts;
+    while (parts.size() < most) parts.emplace_back(what, self_->subject).self_->parts.push_back(*this);
+    const size_t count = read(name, type::descriptor, most, raw_pointers(parts).data());
+    parts.erase(parts.begin() + static_cast<std::ptrdiff_t>(count), parts.end());
+    return parts;
+  }
+
+  [[nodiscard]] size_t count(attribute name) const {
+    int64_t found = 0;
+    check(cudnnBackendGetAttribute(raw(), late<Traits>(name), late<Traits>(type::descriptor), 0, &found, nullptr), "cudnnBackendGetAttribute", self_->subject);
+    return static_cast<size_t>(found);
+  }
+
+  void execute(cudnnHandle_t library, const object& pack) const {
+    check(cudnnBackendExecute(late<Traits>(library), raw(), pack.raw()), "cudnnBackendExecute", self_->subject);
+  }
+
+ private:
+  struct owner {
+    explicit owner(std::string_view about) : subject(about) {}
+    owner(const owner&) = delete;
+    owner& operator=(const owner&) = delete;
+    ~owner() {
+      if (raw != nullptr && !exit_watch::exiting()) cudnnBackendDestroyDescriptor(late<Traits>(raw));
+    }
+
+    void* raw = nullptr;
+    std::string subject;
+    std::vector<object> parts;
+  };
+
+  static std::vector<void*> raw_pointers(const std::vector<object>& parts) {
+    std::vector<void*> pointers;
+    pointers.reserve(parts.size());
+    for (const object& part : parts) pointers.push_back(part.raw());
+    return pointers;
+  }
+
+  size_t read(attribute name, type as, size_t most, void* items) const {
+    int64_t found = 0;
+    check(cudnnBackendGetAttribute(raw(), late<Traits>(name), late<Traits>(as), static_cast<int64_t>(most), &found, items), "cudnnBackendGetAttribute", self_->subject);
+    return std::min(static_cast<size_t>(found), most);
+  }
+
+  std::shared_ptr<owner> self_;
+};
+
+}  // namespace tenon::detail::gpu::graph

@@ -1,0 +1,169 @@
+#pragma once
+
+#include "../../dsl/ops/max_pool.hpp"
+#include "launch.hpp"
+
+// cuDNN's pooling has no dilation or ceil mode, and its backward pass reads x and y again. These kernels keep the number
+// of the chosen cell instead. A thread takes `Count` neighbouring channels of one pixel.
+namespace tenon::detail {
+namespace gpu {
+
+template <int64_t Size, int64_t Stride, int64_t Dilation, int64_t Before>
+struct fixed_slide {
+  static constexpr int size = Size;
+
+  /// The input cell under a tap of a window.
+  __device__ static int64_t cell(int64_t window, int tap) { return window * Stride - Before + tap * Dilation; }
+
+  /// The window that has this tap on an input cell, or -1.
+  __device__ static int64_t window(int64_t cell, int tap, int64_t windows) {
+    const int64_t start = cell + Before - tap * Dilation;
+    return start >= 0 && start % Stride == 0 && start / Stride < windows ? start / Stride : -1;
+  }
+
+  /// Without dilation, only every Stride-th tap can lie on a given cell.
+  static constexpr int tap_step = Dilation == 1 && Stride < Size ? Stride : Dilation == 1 ? Size : 1;
+  __device__ static int first_tap(int64_t cell) { return Dilation == 1 ? static_cast<int>((cell + Before) % Stride) : 0; }
+};
+
+/// Channels-last extents.
+struct pool_extents {
+  int64_t images;
+  int64_t channels;
+  int64_t in[max_spatial_rank];
+  int64_t out[max_spatial_rank];
+};
+
+struct pixel {
+  __device__ pixel(int64_t element, int64_t channels, const int64_t (&extents)[max_spatial_rank]) : image(element) {
+    channel = peel(image, channels);
+    x = peel(image, extents[2]);
+    y = peel(image, extents[1]);
+    z = extents[0] == 1 ? 0 : peel(image, extents[0]);
+  }
+
+  /// The same image and channel, at another place in a tensor of other extents.
+  __device__ int64_t offset(int64_t depth, int64_t row, int64_t column, int64_t channels, const int64_t (&extents)[max_spatial_rank]) const {
+    return (((image * extents[0] + depth) * extents[1] + row) * extents[2] + column) * channels + channel;
+  }
+
+  int64_t image, channel, z, y, x;
+};
+
+template <class T, class Choice, int Count, class Deep, class High, class Wide>
+__global__ void choose_maxima(const T* x, T* y, Choice* chosen, pool_extents size) {
+  constexpr int cells = Deep::size * High::size * Wide::size;
+  const int64_t total = size.images * size.out[0] * size.out[1] * size.out[2] * size.channels;
+  for (int64_t element = grid_position() * Count; element < total; element += grid_size() * Count) {
+    const pixel at(element, size.channels, size.out);
+    bundle<T, Count> best;
+    bundle<Choice, Count> choice;
+    for (int lane = 0; lane < Count; ++lane) best.items[lane] = -static_cast<T>(INFINITY), choice.items[lane] = cells;
+#pragma unroll(cells <= 9 ? cells : 1)
+    for (int cell = 0; cell < cells; ++cell) {
+      const int64_t depth = Deep::cell(at.z, cell / Wide::size / High::size);
+      const int64_t row = High::cell(at.y, cell / Wide::size % High::size);
+      const int64_t column = Wide::cell(at.x, cell % Wide::size);
+      if (depth < 0 || depth >= size.in[0] || row < 0 || row >= size.in[1] || column < 0 || column >= size.in[2]) continue;
+      const auto own = *reinterpret_cast<const bundle<T, Count>*>(x + at.offset(depth, row, column, size.channels, size.in));
+      for (int lane = 0; lane < Count; ++lane) {
+        if (own.items[lane] > best.items[lane] || isnan(own.items[lane]) || choice.items[lane] == cells) {
+          best.items[lane] = own.items[lane];
+          choice.items[lane] = static_cast<Choice>(cell);
+        }
+      }
+    }
+    *reinterpret_cast<bundle<T, Count>*>(y + element) = best;
+    if (chosen != nullptr) *reinterpret_cast<bundle<Choice, Count>*>(chosen + element) = choice;
+  }
+}
+
+/// Each input cell gathers from the windows that chose it, so no atomics are needed. `mask` may be null.
+template <class T, class Choice, int Count, class Deep, class High, class Wide>
+__global__ void gather_maxima(const T* dy, const Choice* chosen, const T* mask, T* dx, pool_extents size) {
+  const int64_t total = size.images * size.in[0] * size.in[1] * size.in[2] * size.channels;
+  for (int64_t element = grid_position() * Count; element < total; element += grid_size() * Count) {
+    const pixel at(element, size.channels, size.in);
+    bundle<T, Count> sum{};
+    for (int i = Deep::first_tap(at.z); i < Deep::size; i += Deep::tap_step) {
+      for (int j = High::first_tap(at.y); j < High::size; j += High::tap_step) {
+        for (int k = Wide::first_tap(at.x); k < Wide::size; k += Wide::tap_step) {
+          const int64_t depth = Deep::window(at.z, i, size.out[0]);
+          const int64_t row = High::window(at.y, j, size.out[1]);
+          const int64_t column = Wide::window(at.x, k, size.out[2]);
+          if (depth < 0 || row < 0 || column < 0) continue;
+          const int64_t place = at.offset(depth, row, column, size.channels, size.out);
+          const auto choice = *reinterpret_cast<const bundle<Choice, Count>*>(chosen + place);
+          const auto share = *reinterpret_cast<const bundle<T, Count>*>(dy + place);
+          const auto gate = *reinterpret_cast<const bundle<T, Count>*>((mask != nullptr ? mask : dy) + place);
+          for (int lane = 0; lane < Count; ++lane) {
+            const bool blocked = mask != nullptr && gate.items[lane] <= 0;
+            if (choice.items[lane] == (i * High::size + j) * Wide::size + k && !blocked) sum.items[lane] += share.items[lane];
+          }
+        }
+      }
+    }
+    *reinterpret_cast<bundle<T, Count>*>(dx + element) = sum;
+  }
+}
+
+template <class T, class Choice, bool Backward, class... Slides>
+class max_pool final : public launcher {
+ public:
+  explicit max_pool(const problem& task) : masked_(task.finish == epilogue::relu_gradient), threads_(task.out[0].size()), device_(device_context::of(task)) {
+    const axes x = with_three_spatial_axes(Backward ? task.out[0] : task.in[0]).extents;
+    const axes y = with_three_spatial_axes(Backward ? task.in[0] : task.out[0]).extents;
+    size_ = {x[0], x[1], {x[2], x[3], x[4]}, {y[2], y[3], y[4]}};
+  }
+
+  void run(const buffers& data) override { size_.channels % 4 == 0 ? run_by<4>(data) : run_by<1>(data); }
+
+ private:
+  template <int Count>
+  void run_by(const buffers& data) {
+    const launch_shape grid{blocks_for(threads_ / Count)};
+    if constexpr (Backward) {
+      launch(gather_maxima<T, Choice, Count, Slides...>, grid, device_.stream(), data.input<T>(0), data.input<Choice>(1),
+             masked_ ? data.input<T>(3) : nullptr, data.output<T>(), size_);
+    } else {
+      launch(choose_maxima<T, Choice, Count, Slides...>, grid, device_.stream(), data.input<T>(0), data.output<T>(), data.output<Choice>(1), size_);
+    }
+  }
+
+  bool masked_;
+  int64_t threads_;
+  pool_extents size_{};
+  device_context& device_;
+};
+
+template <class Settings, int Rank, int Axis>
+struct slide_of {
+  static constexpr slide along = Settings::of(Rank).along[Axis];
+  using type = fixed_slide<along.size, along.stride, along.dilation, along.before>;
+};
+
+template <class Settings, class X, bool Backward, int Rank = rank_of<X>>
+using max_pool_for = max_pool<element_t<X>, typename Settings::template choice<Rank>, Backward, typename slide_of<Settings, Rank, 0>::type,
+                              typename slide_of<Settings, Rank, 1>::type, typename slide_of<Settings, Rank, 2>::type>;
+
+}  // namespace gpu
+
+template <class Settings>
+struct kernel<op::max_pool<Settings>, backend::cudnn_t> : arranged<channels_last> {
+  template <class X>
+  static launcher_ptr prepare(const op::max_pool<Settings>& /*op*/, const problem& task) {
+    return launcher_ptr(new gpu::max_pool_for<Settings, X, false>(task));
+  }
+};
+
+template <class Settings>
+struct kernel<op::max_pool_gradient<Settings>, backend::cudnn_t> : arranged<channels_last> {
+  static constexpr epilogue_set absorbs{epilogue::relu_gradient};
+
+  template <class Gradient, class Chosen, class X>
+  static launcher_ptr prepare(const op::max_pool_gradient<Settings>& /*op*/, const problem& task) {
+    return launcher_ptr(new gpu::max_pool_for<Settings, X, true>(task));
+  }
+};
+
+}  // namespace tenon::detail
