@@ -4,7 +4,16 @@ namespace tenon::cudnn {
 
 // The algorithms of cuDNN's legacy interface, under its own numbers.
 
-enum class forward_algorithm { implicit_gemm, implicit_precomp_gemm, gemm, direct, fft, fft_tiling, winograd, winograd_nonfused };
+enum class forward_algorithm {
+  implicit_gemm,
+  implicit_precomp_gemm,
+  gemm,
+  direct,
+  fft,
+  fft_tiling,
+  winograd,
+  winograd_nonfused
+};
 enum class backward_data_algorithm { algo_0, algo_1, fft, fft_tiling, winograd, winograd_nonfused };
 enum class backward_filter_algorithm { algo_0, algo_1, fft, algo_3, winograd, winograd_nonfused, fft_tiling };
 

@@ -36,7 +36,7 @@ namespace detail {
 struct algorithm_facts {
   const char* name;
   int since = 400;
-  int bad_from = 0;  ///< it gives wrong results, or crashes, from this version
+  int bad_from = 0;   ///< it gives wrong results, or crashes, from this version
   int bad_until = 0;  ///< up to, but not including, this one
   bool deterministic = true;
 };
@@ -44,19 +44,28 @@ struct algorithm_facts {
 inline constexpr int never = 1 << 30;
 
 inline constexpr algorithm_facts forward_facts[] = {
-    {"implicit_gemm"}, {"implicit_precomp_gemm"}, {"gemm"}, {"direct", never}, {"fft"}, {"fft_tiling", 400, 501, 700},
-    {"winograd", 500}, {"winograd_nonfused", 501, 501, 700}};
+    {"implicit_gemm"}, {"implicit_precomp_gemm"},     {"gemm"},          {"direct", never},
+    {"fft"},           {"fft_tiling", 400, 501, 700}, {"winograd", 500}, {"winograd_nonfused", 501, 501, 700}};
 
 inline constexpr algorithm_facts backward_data_facts[] = {
-    {.name = "algo_0", .deterministic = false}, {"algo_1"}, {"fft"}, {"fft_tiling"}, {"winograd", 500}, {"winograd_nonfused", 501, 501, 700}};
+    {.name = "algo_0", .deterministic = false}, {"algo_1"}, {"fft"}, {"fft_tiling"}, {"winograd", 500},
+    {"winograd_nonfused", 501, 501, 700}};
 
-inline constexpr algorithm_facts backward_filter_facts[] = {
-    {.name = "algo_0", .deterministic = false}, {"algo_1"}, {"fft"}, {.name = "algo_3", .deterministic = false},
-    {"winograd", never}, {"winograd_nonfused", 501, 501, 700}, {"fft_tiling", 600, 600, never}};
+inline constexpr algorithm_facts backward_filter_facts[] = {{.name = "algo_0", .deterministic = false},
+                                                            {"algo_1"},
+                                                            {"fft"},
+                                                            {.name = "algo_3", .deterministic = false},
+                                                            {"winograd", never},
+                                                            {"winograd_nonfused", 501, 501, 700},
+                                                            {"fft_tiling", 600, 600, never}};
 
 constexpr std::span<const algorithm_facts> table_of(cudnn::forward_algorithm /*any*/) { return forward_facts; }
-constexpr std::span<const algorithm_facts> table_of(cudnn::backward_data_algorithm /*any*/) { return backward_data_facts; }
-constexpr std::span<const algorithm_facts> table_of(cudnn::backward_filter_algorithm /*any*/) { return backward_filter_facts; }
+constexpr std::span<const algorithm_facts> table_of(cudnn::backward_data_algorithm /*any*/) {
+  return backward_data_facts;
+}
+constexpr std::span<const algorithm_facts> table_of(cudnn::backward_filter_algorithm /*any*/) {
+  return backward_filter_facts;
+}
 
 template <class Algorithm>
 constexpr const algorithm_facts& facts_of(Algorithm algorithm) {
@@ -69,7 +78,8 @@ constexpr cudnn::algorithm_list<Algorithm> sound_algorithms(int version) {
   cudnn::algorithm_list<Algorithm> result;
   int number = 0;
   for (const algorithm_facts& facts : table_of(Algorithm{})) {
-    if (version >= facts.since && (version < facts.bad_from || version >= facts.bad_until)) result.add(static_cast<Algorithm>(number));
+    if (version >= facts.since && (version < facts.bad_from || version >= facts.bad_until))
+      result.add(static_cast<Algorithm>(number));
     ++number;
   }
   return result;

@@ -14,10 +14,12 @@ struct offer {
 /// Times launchers on scratch memory of a problem's sizes.
 class stopwatch {
  public:
-  stopwatch(const problem& task, int element_size) : device_(device_context::of(task)), start_(make_event()), stop_(make_event()) {
-    for (const std::span<const geometry> layouts : {task.in, task.out}) {
+  stopwatch(const problem& task, int element_size)
+      : device_(device_context::of(task)), start_(make_event()), stop_(make_event()) {
+    for (const span<const geometry> layouts : {task.in, task.out}) {
       for (const geometry& layout : layouts) {
-        const block& scratch = *blocks_.emplace_back(std::make_unique<block>(static_cast<size_t>(layout.reach() * element_size), device_.where));
+        const block& scratch = *blocks_.emplace_back(
+            std::make_unique<block>(static_cast<size_t>(layout.reach() * element_size), device_.where));
         // Small ordinary numbers in every floating type: zeros draw less power, and run faster than real data.
         check(cudaMemsetAsync(scratch.data, 0x3b, scratch.bytes, device_.stream()), "cudaMemsetAsync");
         addresses_.push_back(scratch.data);
@@ -78,16 +80,23 @@ class choice {
  public:
   /// `subject` says all that the step computes.
   choice(const problem& task, int element_size, std::string subject, std::vector<offer> offers)
-      : task_(task), device_(device_context::of(task)), element_size_(element_size), subject_(std::move(subject)), offers_(std::move(offers)) {}
+      : task_(task),
+        device_(device_context::of(task)),
+        element_size_(element_size),
+        subject_(std::move(subject)),
+        offers_(std::move(offers)) {}
 
   launcher_ptr make() {
     const program_options& options = task_.options;
-    const std::string key = text({subject_, options.tf32 ? ", tf32" : "", options.deterministic ? ", deterministic" : "", ", workspace limit ", std::to_string(options.workspace_limit)});
+    const std::string key =
+        text({subject_, options.tf32 ? ", tf32" : "", options.deterministic ? ", deterministic" : "",
+              ", workspace limit ", std::to_string(options.workspace_limit)});
     tuning_file* file = device_.tuning();
     const std::string known = device_.tuned.contains(key) ? device_.tuned[key] : file != nullptr ? file->find(key) : "";
-    launcher_ptr chosen = known.empty() ? nullptr : first(known);
+    launcher_ptr chosen = known.empty() ? launcher_ptr() : first(known);
     const char* reason = " (timed before)";
-    if (!chosen && !known.empty() && file != nullptr) file->report(text({"has a stale choice, which is not used: ", known, " is not offered for ", subject_}));
+    if (!chosen && !known.empty() && file != nullptr)
+      file->report(text({"has a stale choice, which is not used: ", known, " is not offered for ", subject_}));
     // Timing picks differently from run to run, so a deterministic program times only if a file will keep the result.
     if (!chosen && options.autotune && (!options.deterministic || file != nullptr) && (chosen = fastest())) {
       reason = " (timed)";
@@ -134,7 +143,7 @@ class choice {
       if (source.last_resort && best) break;
       int timed = 0;
       for (const candidate& option : source.list()) {
-        launcher_ptr built = timed < most_timed ? build(option) : nullptr;
+        launcher_ptr built = timed < most_timed ? build(option) : launcher_ptr();
         if (!built) continue;
         ++timed;
         const float time = clock.time(*built);
@@ -149,9 +158,11 @@ class choice {
   [[noreturn]] void refuse() const {
     if (least_workspace_ == std::numeric_limits<size_t>::max()) {
       const std::string message = last_message();
-      fail<device_error>({"no engine or algorithm that the options allow can do ", subject_, message.empty() ? "" : "; cuDNN says: ", message});
+      fail<device_error>({"no engine or algorithm that the options allow can do ", subject_,
+                          message.empty() ? "" : "; cuDNN says: ", message});
     }
-    fail<device_error>({"workspace_limit is ", task_.options.workspace_limit, " bytes, but at least ", least_workspace_, " are needed for ", subject_});
+    fail<device_error>({"workspace_limit is ", task_.options.workspace_limit, " bytes, but at least ", least_workspace_,
+                        " are needed for ", subject_});
   }
 
   const problem& task_;

@@ -4,7 +4,8 @@
 
 namespace tenon::detail::gpu {
 
-/// All that cuDNN is told about one pass of a convolution. x, w and y are those of the forward pass, or their gradients.
+/// All that cuDNN is told about one pass of a convolution. x, w and y are those of the forward pass, or their
+/// gradients.
 struct conv_problem {
   conv_pass pass{};
   cudnn::tensor_descriptor x{};
@@ -48,14 +49,18 @@ template <class T, class Layout, class Settings>
 constexpr conv_problem describe_conv(conv_pass pass, const axes& x, const axes& w, const axes& y) {
   constexpr cudnn::data_type type = cudnn::data_type_of<T>;
   constexpr cudnn::tensor_format format = cudnn::format_of<Layout>;
-  return {pass, describe_tensor(type, format, x), {type, format, padded_with(w, least_descriptor_rank, 1)},
-          describe_tensor(type, format, y), describe_convolution(cudnn::compute_type_of<T>, Settings::of(w))};
+  return {pass,
+          describe_tensor(type, format, x),
+          {type, format, padded_with(w, least_descriptor_rank, 1)},
+          describe_tensor(type, format, y),
+          describe_convolution(cudnn::compute_type_of<T>, Settings::of(w))};
 }
 
 inline std::string to_string(const conv_problem& task) {
   constexpr const char* passes[] = {"forward", "backward data", "backward filter"};
-  return text({"convolution ", passes[static_cast<int>(task.pass)], task.bias ? " + bias" : "", detail::name_of(task.finish), ", x ",
-               to_string(task.x), ", w ", to_string(task.w), ", y ", to_string(task.y), ", ", to_string(task.conv)});
+  return text({"convolution ", passes[static_cast<int>(task.pass)], task.bias ? " + bias" : "",
+               detail::name_of(task.finish), ", x ", to_string(task.x), ", w ", to_string(task.w), ", y ",
+               to_string(task.y), ", ", to_string(task.conv)});
 }
 
 /// 0 and 1 as cuDNN's alpha and beta.

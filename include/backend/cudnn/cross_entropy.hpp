@@ -21,7 +21,7 @@ template <class T, class Label>
 struct cross_entropy_job {
   const T* logits;
   const Label* labels;
-  T* slope;  ///< or null
+  T* slope;   ///< or null
   T* losses;  ///< one for each sample
   T* mean;
   T* divisor;  ///< or null
@@ -99,7 +99,8 @@ __global__ void __launch_bounds__(most_threads) start_cross_entropy(cross_entrop
     const bool counts = label != job.ignored && label >= 0 && label < classes;
     if (lane == 0) job.losses[sample] = counts ? math::log(total) - (x[label] - peak) : static_cast<T>(NAN);
     for (int64_t index = lane; job.slope != nullptr && index < classes; index += job.lanes) {
-      job.slope[sample * classes + index] = counts ? math::exp(x[index] - peak) / total - static_cast<T>(index == label) : 0;
+      job.slope[sample * classes + index] =
+          counts ? math::exp(x[index] - peak) / total - static_cast<T>(index == label) : 0;
     }
   }
   if (gridDim.x == 1) average_losses(job);
@@ -112,7 +113,8 @@ class cross_entropy final : public launcher {
     job_.samples = task.in[1].size();
     job_.classes = task.in[0].extents[1];
     job_.ignored = ignored;
-    job_.lanes = static_cast<int>(lesser(static_cast<int64_t>(std::bit_floor(static_cast<std::uint64_t>(job_.classes))), warp_threads));
+    job_.lanes = static_cast<int>(
+        lesser(static_cast<int64_t>(std::bit_floor(static_cast<std::uint64_t>(job_.classes))), warp_threads));
     job_.faults = device_.faults();
     workspace_bytes = static_cast<size_t>(job_.samples) * sizeof(T);
   }
@@ -140,7 +142,7 @@ template <>
 struct kernel<op::cross_entropy, backend::cudnn_t> : cross_entropy_arrangement {
   template <class Logits, class Labels>
   static launcher_ptr prepare(const op::cross_entropy& op, const problem& task) {
-    return launcher_ptr(new gpu::cross_entropy<element_t<Logits>, element_t<Labels>>(op.options.ignore_index, task));
+    return new gpu::cross_entropy<element_t<Logits>, element_t<Labels>>(op.options.ignore_index, task);
   }
 };
 

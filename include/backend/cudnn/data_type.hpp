@@ -8,7 +8,20 @@ namespace cudnn {
 
 // Enumerators have cuDNN's numbers, which are the same in every version that has them.
 
-enum class data_type { float32, float64, float16, int8, int32, int8x4, uint8, uint8x4, int8x32, bfloat16, int64, boolean };
+enum class data_type {
+  float32,
+  float64,
+  float16,
+  int8,
+  int32,
+  int8x4,
+  uint8,
+  uint8x4,
+  int8x32,
+  bfloat16,
+  int64,
+  boolean
+};
 
 enum class tensor_format {
   nchw,
@@ -29,7 +42,8 @@ inline constexpr int block_lanes<channels_blocked<Lanes>> = Lanes;
 template <class T, int Lanes>
 constexpr cudnn::data_type find_data_type() {
   using type = cudnn::data_type;
-  static_assert(Lanes == 1 || (std::is_same_v<T, std::int8_t> && (Lanes == 4 || Lanes == 32)) || (std::is_same_v<T, std::uint8_t> && Lanes == 4),
+  static_assert(Lanes == 1 || (std::is_same_v<T, std::int8_t> && (Lanes == 4 || Lanes == 32)) ||
+                    (std::is_same_v<T, std::uint8_t> && Lanes == 4),
                 "descriptor: channels_blocked takes int8 in blocks of 4 or 32, or uint8 in blocks of 4");
   if constexpr (std::is_same_v<T, std::int8_t>) {
     return Lanes == 1 ? type::int8 : Lanes == 4 ? type::int8x4 : type::int8x32;
@@ -60,7 +74,8 @@ constexpr int size_of(cudnn::data_type type) {
 }
 
 constexpr const char* name_of(cudnn::data_type type) {
-  constexpr const char* names[] = {"float32", "float64", "float16", "int8", "int32", "int8x4", "uint8", "uint8x4", "int8x32", "bfloat16", "int64", "boolean"};
+  constexpr const char* names[] = {"float32", "float64", "float16", "int8",     "int32", "int8x4",
+                                   "uint8",   "uint8x4", "int8x32", "bfloat16", "int64", "boolean"};
   return names[static_cast<int>(type)];
 }
 
@@ -78,7 +93,9 @@ inline constexpr data_type data_type_of = detail::find_data_type<T, detail::bloc
 
 /// What sums of products are kept in: 16-bit types accumulate in `float`, and 8-bit ones in 32 bits.
 template <class T>
-inline constexpr data_type compute_type_of = std::is_same_v<T, double> ? data_type::float64 : std::is_integral_v<T> ? data_type::int32 : data_type::float32;
+inline constexpr data_type compute_type_of = std::is_same_v<T, double> ? data_type::float64
+                                             : std::is_integral_v<T>   ? data_type::int32
+                                                                       : data_type::float32;
 
 /// The type of alpha and beta. cuDNN takes them as `void*`, so a wrong one would go unnoticed.
 template <class T>

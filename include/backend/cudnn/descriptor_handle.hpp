@@ -1,6 +1,8 @@
 #pragma once
 
+#include <memory>
 #include <optional>
+#include <vector>
 
 #include "setters.hpp"
 
@@ -30,7 +32,7 @@ class descriptor_handle {
   void set(const Descriptor& descriptor) {
     if (held_ == descriptor) return;
     const detail::verdict check = detail::verdict_on(Traits::number, descriptor);
-    if (check.failed()) check.raise(detail::text({" (for ", to_string(descriptor), ")"}));
+    if (check.failed()) check.raise({" (for ", to_string(descriptor), ")"});
     held_.reset();
     const auto [status, call] = calls::set(raw_.get(), descriptor, options_);
     if (status != CUDNN_STATUS_SUCCESS) detail::gpu::check(status, call, to_string(descriptor));
@@ -76,10 +78,10 @@ namespace detail::gpu {
 class handle_cache {
  public:
   template <class Descriptor>
-  using shared = std::shared_ptr<const cudnn::descriptor_handle<Descriptor>>;
+  using entry_for = std::shared_ptr<const cudnn::descriptor_handle<Descriptor>>;
 
   template <class Descriptor>
-  shared<Descriptor> operator()(const Descriptor& descriptor, const cudnn::handle_options& options = {}) {
+  entry_for<Descriptor> operator()(const Descriptor& descriptor, const cudnn::handle_options& options = {}) {
     using handle = cudnn::descriptor_handle<Descriptor>;
     std::erase_if(entries_, [](const entry& known) { return known.handle.expired(); });
     for (const entry& known : entries_) {

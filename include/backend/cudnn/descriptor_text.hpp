@@ -18,7 +18,8 @@ inline std::string shortest_text(double number) {
 namespace cudnn {
 
 inline std::string to_string(const tensor_descriptor& tensor) {
-  return detail::text({detail::name_of(tensor.type), " ", detail::name_of(tensor.format), " ", tensor.extents, " strides ", tensor.strides});
+  return detail::text({detail::name_of(tensor.type), " ", detail::name_of(tensor.format), " ", tensor.extents,
+                       " strides ", tensor.strides});
 }
 
 inline std::string to_string(const filter_descriptor& filter) {
@@ -26,29 +27,34 @@ inline std::string to_string(const filter_descriptor& filter) {
 }
 
 inline std::string to_string(const convolution_descriptor& conv) {
-  const std::string after = conv.padding_after == conv.padding_before ? "" : detail::text({" and ", conv.padding_after});
-  return detail::text({"padding ", conv.padding_before, after, " stride ", conv.stride, " dilation ", conv.dilation, " groups ",
-                       conv.groups, conv.flip_kernel ? " flipped" : "", " in ", detail::name_of(conv.compute_type)});
+  const std::string after =
+      conv.padding_after == conv.padding_before ? "" : detail::text({" and ", conv.padding_after});
+  return detail::text({"padding ", conv.padding_before, after, " stride ", conv.stride, " dilation ", conv.dilation,
+                       " groups ", conv.groups, conv.flip_kernel ? " flipped" : "", " in ",
+                       detail::name_of(conv.compute_type)});
 }
 
 inline std::string to_string(const pooling_descriptor& pool) {
   constexpr const char* modes[] = {"maximum", "average", "average_excluding_padding", "maximum_deterministic"};
-  return detail::text({modes[static_cast<int>(pool.mode)], " window ", pool.window, " padding ", pool.padding, " stride ", pool.stride});
+  return detail::text({modes[static_cast<int>(pool.mode)], " window ", pool.window, " padding ", pool.padding,
+                       " stride ", pool.stride});
 }
 
 inline std::string to_string(const activation_descriptor& activation) {
   constexpr const char* modes[] = {"sigmoid", "relu", "tanh", "clipped_relu", "elu", "identity"};
-  return detail::text({modes[static_cast<int>(activation.mode)], " coefficient ", detail::shortest_text(activation.coefficient)});
+  return detail::text(
+      {modes[static_cast<int>(activation.mode)], " coefficient ", detail::shortest_text(activation.coefficient)});
 }
 
 inline std::string to_string(const lrn_descriptor& lrn) {
-  return detail::text({"size ", lrn.size, " alpha ", detail::shortest_text(lrn.alpha), " beta ", detail::shortest_text(lrn.beta), " k ", detail::shortest_text(lrn.k)});
+  return detail::text({"size ", lrn.size, " alpha ", detail::shortest_text(lrn.alpha), " beta ",
+                       detail::shortest_text(lrn.beta), " k ", detail::shortest_text(lrn.k)});
 }
 
 inline std::string to_string(const rnn_descriptor& rnn) {
   constexpr const char* cells[] = {"relu", "tanh", "lstm", "gru"};
-  return detail::text({detail::name_of(rnn.type), " ", cells[static_cast<int>(rnn.cell)], " inputs ", rnn.inputs, " hidden ", rnn.hidden,
-                       " layers ", rnn.layers, rnn.bidirectional ? " bidirectional" : ""});
+  return detail::text({detail::name_of(rnn.type), " ", cells[static_cast<int>(rnn.cell)], " inputs ", rnn.inputs,
+                       " hidden ", rnn.hidden, " layers ", rnn.layers, rnn.bidirectional ? " bidirectional" : ""});
 }
 
 }  // namespace cudnn

@@ -13,11 +13,13 @@ namespace tenon::detail::gpu {
 /// What the kernels of one program share. Each part is made when a kernel first asks for it.
 class device_context : public executor {
  public:
-  device_context(const location& place, program_options settings) : options(std::move(settings)), stream_(place.stream) {
+  device_context(const location& place, program_options settings)
+      : options(std::move(settings)), stream_(place.stream) {
     const device_scope scope(place.device);
     where = place;
+    fence_ = new stream_fence;
     binds_arguments = false;  // a CUDA graph freezes addresses, and cuDNN's choice depends on their alignment
-    queued = fence_ = std::make_shared<stream_fence>();
+    queued = fence_.get();
   }
 
   static device_context& of(const problem& task) { return static_cast<device_context&>(task.device); }
@@ -53,8 +55,9 @@ class device_context : public executor {
     if (!tuning_ && !options.autotune_file.empty()) {
       cudaDeviceProp properties{};
       check(cudaGetDeviceProperties(&properties, where.device), "cudaGetDeviceProperties");
-      tuning_.emplace(options.autotune_file, text({&properties.name[0], " with ", properties.multiProcessorCount, " SMs, cuDNN ",
-                                                   to_string(cudnn::library_version()), ", cuBLASLt ", cublasLtGetVersion()}));
+      tuning_.emplace(options.autotune_file,
+                      text({&properties.name[0], " with ", properties.multiProcessorCount, " SMs, cuDNN ",
+                            to_string(cudnn::library_version()), ", cuBLASLt ", cublasLtGetVersion()}));
     }
     return tuning_ ? &*tuning_ : nullptr;
   }
@@ -67,7 +70,7 @@ class device_context : public executor {
   std::map<std::string, std::string> tuned;
 
  protected:
-  std::shared_ptr<stream_fence> fence_;
+  shared<stream_fence> fence_;
   std::optional<block> fault_flag_;
 
  private:

@@ -10,7 +10,7 @@ namespace gpu {
 /// A loop nest as a kernel's argument. Operand 0 is the target.
 template <size_t Count>
 struct strided_operands {
-  explicit strided_operands(std::span<const geometry* const> layouts) : size(layouts[0]->size()) {
+  explicit strided_operands(span<const geometry* const> layouts) : size(layouts[0]->size()) {
     axes steps[Count];
     const axes loops = loop_nest::build(layouts, steps);
     rank = loops.rank;
@@ -44,7 +44,8 @@ struct element_source {
 
 /// Does nothing if `skip` points to a flag that is set.
 template <class Formula, size_t Count>
-__global__ void map_elements(const __grid_constant__ strided_operands<Count> operands, const Formula formula, const int* skip) {
+__global__ void map_elements(const __grid_constant__ strided_operands<Count> operands, const Formula formula,
+                             const int* skip) {
   if (skip != nullptr && *skip != 0) return;
   for (int64_t element = grid_position(); element < operands.size; element += grid_size()) {
     element_source<Count> source{operands.data, {}};
@@ -53,7 +54,8 @@ __global__ void map_elements(const __grid_constant__ strided_operands<Count> ope
     for (int loop = 0; loop < operands.rank; ++loop) {
       const int64_t index = loop + 1 < operands.rank ? peel(rest, operands.extents[loop]) : rest;
 #pragma unroll
-      for (size_t operand = 0; operand < Count; ++operand) source.offsets[operand] += index * operands.strides[loop][operand];
+      for (size_t operand = 0; operand < Count; ++operand)
+        source.offsets[operand] += index * operands.strides[loop][operand];
     }
     static_cast<typename Formula::type*>(operands.data[0])[source.offsets[0]] = formula(source);
   }
@@ -62,7 +64,8 @@ __global__ void map_elements(const __grid_constant__ strided_operands<Count> ope
 template <class Formula, size_t Count>
 class elementwise final : public launcher {
  public:
-  elementwise(const Formula& formula, std::span<const geometry* const> layouts, device_context& device, const int* skip = nullptr)
+  elementwise(const Formula& formula, span<const geometry* const> layouts, device_context& device,
+              const int* skip = nullptr)
       : formula_(formula), operands_(layouts), device_(device), skip_(skip) {}
 
   void run(const buffers& data) override {
@@ -86,7 +89,7 @@ struct kernel<op::elementwise<Formula>, backend::cudnn_t> : elementwise_arrangem
   static launcher_ptr prepare(const op::elementwise<Formula>& op, const problem& task) {
     const geometry* layouts[1 + sizeof...(Operands)] = {task.out.data()};
     for (size_t input = 0; input < sizeof...(Operands); ++input) layouts[input + 1] = &task.in[input];
-    return launcher_ptr(new gpu::elementwise<Formula, 1 + sizeof...(Operands)>(op.body, layouts, gpu::device_context::of(task)));
+    return new gpu::elementwise<Formula, 1 + sizeof...(Operands)>(op.body, layouts, gpu::device_context::of(task));
   }
 
   /// Outside a program: one kernel, on the stream of the first view that names one, and complete on return.
@@ -104,7 +107,8 @@ struct kernel<op::elementwise<Formula>, backend::cudnn_t> : elementwise_arrangem
       if (stream == nullptr) stream = own;
       if (own != nullptr && own != stream) gpu::check(cudaStreamSynchronize(own), "cudaStreamSynchronize");
     }
-    gpu::launch(gpu::map_elements<Formula, count>, {gpu::blocks_for(operands.size)}, stream, operands, op.body, nullptr);
+    gpu::launch(gpu::map_elements<Formula, count>, {gpu::blocks_for(operands.size)}, stream, operands, op.body,
+                nullptr);
     gpu::check(cudaStreamSynchronize(stream), "cudaStreamSynchronize");
   }
 };

@@ -20,16 +20,17 @@ class stream_executor final : public device_context {
     return element_size == 8 ? copier_of<std::uint64_t>(layouts, skip) : copier_of<std::uint8_t>(layouts, skip);
   }
 
-  std::unique_ptr<sequence> compile(std::span<const task> tasks, bool repeated) override {
-    auto steps = std::make_unique<queued_sequence>(*this, tasks);
+  shared<sequence> compile(span<const task> tasks, bool repeated) override {
+    const shared<queued_sequence> steps = new queued_sequence(*this, tasks);
     if (repeated && options.cuda_graph && !tasks.empty()) steps->capture();
-    return steps;
+    return steps.get();
   }
 
   void transfer(void* target, const void* source, size_t bytes, const region& callers) override {
     if (bytes == 0) return;
     if (callers.owner && callers.owner->writer && callers.owner->writer != queued) {
-      check(cudaStreamWaitEvent(where.stream, static_cast<stream_fence&>(*callers.owner->writer).event()), "cudaStreamWaitEvent");
+      check(cudaStreamWaitEvent(where.stream, static_cast<stream_fence&>(*callers.owner->writer).event()),
+            "cudaStreamWaitEvent");
     }
     if (callers.where.stream != nullptr && callers.where.stream != where.stream) {
       const device_scope scope(callers.where.device);
@@ -43,12 +44,13 @@ class stream_executor final : public device_context {
  private:
   class queued_sequence final : public sequence {
    public:
-    queued_sequence(stream_executor& device, std::span<const task> tasks) : device_(device), tasks_(tasks) {}
+    queued_sequence(stream_executor& device, span<const task> tasks) : device_(device), tasks_(tasks) {}
 
     void run() override {
       if (graph_) return check(cudaGraphLaunch(graph_.get(), device_.where.stream), "cudaGraphLaunch");
       if (tasks_.empty()) return;
-      if (device_.fault_flag_) check(cudaMemsetAsync(device_.fault_flag_->data, 0, sizeof(int), device_.stream()), "cudaMemsetAsync");
+      if (device_.fault_flag_)
+        check(cudaMemsetAsync(device_.fault_flag_->data, 0, sizeof(int), device_.stream()), "cudaMemsetAsync");
       for (const task& next : tasks_) next();
     }
 
@@ -78,13 +80,13 @@ class stream_executor final : public device_context {
 
    private:
     stream_executor& device_;
-    std::span<const task> tasks_;
+    span<const task> tasks_;
     owned<cudaGraphExec_t, &cudaGraphExecDestroy> graph_;
   };
 
   template <class Bits>
-  launcher_ptr copier_of(std::span<const geometry* const> layouts, const int* skip) {
-    return launcher_ptr(new elementwise<formula::argument<0, Bits>, 2>({}, layouts, *this, skip));
+  launcher_ptr copier_of(span<const geometry* const> layouts, const int* skip) {
+    return new elementwise<formula::argument<0, Bits>, 2>({}, layouts, *this, skip);
   }
 
   std::optional<device_scope> scope_;
@@ -94,8 +96,8 @@ class stream_executor final : public device_context {
 
 template <>
 struct executor_for<backend::cudnn_t> {
-  static std::unique_ptr<executor> make(const location& where, const program_options& options) {
-    return std::make_unique<gpu::stream_executor>(where, options);
+  static shared<executor> make(const location& where, const program_options& options) {
+    return new gpu::stream_executor(where, options);
   }
 };
 

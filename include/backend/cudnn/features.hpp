@@ -7,8 +7,19 @@ namespace cudnn {
 
 /// What some versions of cuDNN lack.
 enum class feature {
-  rnn, dilation, fused_convolution, int8, elu, deterministic_pooling, tensor_cores, uint8, identity_activation, int8x32,
-  graph_api, bfloat16, wide_integers,
+  rnn,
+  dilation,
+  fused_convolution,
+  int8,
+  elu,
+  deterministic_pooling,
+  tensor_cores,
+  uint8,
+  identity_activation,
+  int8x32,
+  graph_api,
+  bfloat16,
+  wide_integers,
 };
 
 }  // namespace cudnn
@@ -29,32 +40,48 @@ TENON_DETAIL_RULE(needs_int8x32, >=, "cuDNN: int8 in blocks of 32 needs version 
 TENON_DETAIL_RULE(needs_graph_api, >=, "cuDNN: the graph API needs version 8.9 or later");
 TENON_DETAIL_RULE(needs_bfloat16, >=, "cuDNN: bfloat16 needs version 8.1 or later");
 TENON_DETAIL_RULE(needs_wide_integers, >=, "cuDNN: int64 and bool need version 8.9 or later");
-TENON_DETAIL_RULE(needs_native_groups, >=, "cuDNN: groups in a convolution descriptor need version 7 or later; conv loops over them before that");
+TENON_DETAIL_RULE(
+    needs_native_groups, >=,
+    "cuDNN: groups in a convolution descriptor need version 7 or later; conv loops over them before that");
 TENON_DETAIL_RULE(equal_padding, ==, "descriptor: cuDNN's legacy calls take the same padding on both sides");
 
 constexpr bool demand(verdict& check, int version, cudnn::feature wanted) {
   using cudnn::feature;
   switch (wanted) {
-    case feature::rnn: return check.numbers<needs_rnn>(version, 500);
-    case feature::dilation: return check.numbers<needs_dilation>(version, 600);
-    case feature::fused_convolution: return check.numbers<needs_fusion>(version, 600);
-    case feature::int8: return check.numbers<needs_int8>(version, 600);
-    case feature::elu: return check.numbers<needs_elu>(version, 600);
-    case feature::deterministic_pooling: return check.numbers<needs_deterministic_pooling>(version, 600);
-    case feature::tensor_cores: return check.numbers<needs_tensor_cores>(version, 700);
-    case feature::uint8: return check.numbers<needs_uint8>(version, 701);
-    case feature::identity_activation: return check.numbers<needs_identity>(version, 701);
-    case feature::int8x32: return check.numbers<needs_int8x32>(version, 706);
-    case feature::graph_api: return check.numbers<needs_graph_api>(version, 809);
-    case feature::bfloat16: return check.numbers<needs_bfloat16>(version, 801);
-    case feature::wide_integers: return check.numbers<needs_wide_integers>(version, 809);
+    case feature::rnn:
+      return check.numbers<needs_rnn>(version, 500);
+    case feature::dilation:
+      return check.numbers<needs_dilation>(version, 600);
+    case feature::fused_convolution:
+      return check.numbers<needs_fusion>(version, 600);
+    case feature::int8:
+      return check.numbers<needs_int8>(version, 600);
+    case feature::elu:
+      return check.numbers<needs_elu>(version, 600);
+    case feature::deterministic_pooling:
+      return check.numbers<needs_deterministic_pooling>(version, 600);
+    case feature::tensor_cores:
+      return check.numbers<needs_tensor_cores>(version, 700);
+    case feature::uint8:
+      return check.numbers<needs_uint8>(version, 701);
+    case feature::identity_activation:
+      return check.numbers<needs_identity>(version, 701);
+    case feature::int8x32:
+      return check.numbers<needs_int8x32>(version, 706);
+    case feature::graph_api:
+      return check.numbers<needs_graph_api>(version, 809);
+    case feature::bfloat16:
+      return check.numbers<needs_bfloat16>(version, 801);
+    case feature::wide_integers:
+      return check.numbers<needs_wide_integers>(version, 809);
   }
   return false;
 }
 
 constexpr void demand(verdict& check, int version, cudnn::data_type type) {
   using cudnn::data_type, cudnn::feature;
-  if (type == data_type::int8 || type == data_type::int32 || type == data_type::int8x4) demand(check, version, feature::int8);
+  if (type == data_type::int8 || type == data_type::int32 || type == data_type::int8x4)
+    demand(check, version, feature::int8);
   if (type == data_type::uint8 || type == data_type::uint8x4) demand(check, version, feature::uint8);
   if (type == data_type::int8x32) demand(check, version, feature::int8x32);
   if (type == data_type::bfloat16) demand(check, version, feature::bfloat16);
@@ -86,7 +113,8 @@ constexpr void demand(verdict& check, int version, const cudnn::convolution_desc
 
 constexpr void demand(verdict& check, int version, const cudnn::pooling_descriptor& pool) {
   check_legacy_numbers(check, {pool.window, pool.padding, pool.stride});
-  if (pool.mode == cudnn::pooling_mode::maximum_deterministic) demand(check, version, cudnn::feature::deterministic_pooling);
+  if (pool.mode == cudnn::pooling_mode::maximum_deterministic)
+    demand(check, version, cudnn::feature::deterministic_pooling);
 }
 
 constexpr void demand(verdict& check, int version, const cudnn::activation_descriptor& activation) {

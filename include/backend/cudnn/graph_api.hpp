@@ -1,5 +1,9 @@
 #pragma once
 
+#include <memory>
+#include <span>
+#include <vector>
+
 #include "graph_names.hpp"
 #include "status.hpp"
 
@@ -18,7 +22,8 @@ class object {
 
   template <class T>
   object& set_all(attribute name, type as, std::span<const T> items) {
-    check(cudnnBackendSetAttribute(raw(), late<Traits>(name), late<Traits>(as), std::ssize(items), items.data()), "cudnnBackendSetAttribute", self_->subject);
+    check(cudnnBackendSetAttribute(raw(), late<Traits>(name), late<Traits>(as), std::ssize(items), items.data()),
+          "cudnnBackendSetAttribute", self_->subject);
     return *this;
   }
 
@@ -27,7 +32,9 @@ class object {
     return set_all<T>(name, as, {&item, 1});
   }
 
-  object& set(attribute name, const axes& numbers) { return set_all<int64_t>(name, type::int64, {numbers.begin(), numbers.end()}); }
+  object& set(attribute name, const axes& numbers) {
+    return set_all<int64_t>(name, type::int64, {numbers.begin(), numbers.end()});
+  }
 
   object& set(attribute name, const std::vector<object>& parts) {
     self_->parts.insert(self_->parts.end(), parts.begin(), parts.end());
@@ -70,7 +77,8 @@ class object {
 
   [[nodiscard]] size_t count(attribute name) const {
     int64_t found = 0;
-    check(cudnnBackendGetAttribute(raw(), late<Traits>(name), late<Traits>(type::descriptor), 0, &found, nullptr), "cudnnBackendGetAttribute", self_->subject);
+    check(cudnnBackendGetAttribute(raw(), late<Traits>(name), late<Traits>(type::descriptor), 0, &found, nullptr),
+          "cudnnBackendGetAttribute", self_->subject);
     return static_cast<size_t>(found);
   }
 
@@ -101,7 +109,9 @@ class object {
 
   size_t read(attribute name, type as, size_t most, void* items) const {
     int64_t found = 0;
-    check(cudnnBackendGetAttribute(raw(), late<Traits>(name), late<Traits>(as), static_cast<int64_t>(most), &found, items), "cudnnBackendGetAttribute", self_->subject);
+    check(cudnnBackendGetAttribute(raw(), late<Traits>(name), late<Traits>(as), static_cast<int64_t>(most), &found,
+                                   items),
+          "cudnnBackendGetAttribute", self_->subject);
     return std::min(static_cast<size_t>(found), most);
   }
 

@@ -50,13 +50,16 @@ class conv_builder {
         .finalize();
   }
 
-  [[nodiscard]] node between(int64_t id) const { return tensor(id, {task_.conv.compute_type, task_.y.format, task_.y.extents, task_.y.strides}); }
+  [[nodiscard]] node between(int64_t id) const {
+    return tensor(id, {task_.conv.compute_type, task_.y.format, task_.y.extents, task_.y.strides});
+  }
 
   [[nodiscard]] node window() const {
     const cudnn::convolution_descriptor& conv = task_.conv;
     return node(kind::convolution, subject_)
         .set(attribute::conv_compute_type, type::data_type, conv.compute_type)
-        .set(attribute::conv_mode, type::convolution_mode, conv.flip_kernel ? CUDNN_CONVOLUTION : CUDNN_CROSS_CORRELATION)
+        .set(attribute::conv_mode, type::convolution_mode,
+             conv.flip_kernel ? CUDNN_CONVOLUTION : CUDNN_CROSS_CORRELATION)
         .set(attribute::conv_rank, type::int64, int64_t{conv.stride.rank})
         .set(attribute::conv_padding_before, conv.padding_before)
         .set(attribute::conv_padding_after, conv.padding_after)
@@ -72,13 +75,16 @@ class conv_builder {
     };
     using a = attribute;
     constexpr names passes[] = {
-        {kind::forward_operation, a::forward_alpha, a::forward_beta, a::forward_conv, a::forward_w, a::forward_x, a::forward_y},
+        {kind::forward_operation, a::forward_alpha, a::forward_beta, a::forward_conv, a::forward_w, a::forward_x,
+         a::forward_y},
         {kind::backward_data_operation, a::data_alpha, a::data_beta, a::data_conv, a::data_w, a::data_dx, a::data_dy},
-        {kind::backward_filter_operation, a::filter_alpha, a::filter_beta, a::filter_conv, a::filter_dw, a::filter_x, a::filter_dy}};
+        {kind::backward_filter_operation, a::filter_alpha, a::filter_beta, a::filter_conv, a::filter_dw, a::filter_x,
+         a::filter_dy}};
     const names& own = passes[static_cast<int>(task_.pass)];
     node operation(own.operation, subject_);
     const auto scale = [&](attribute name, float factor) {
-      task_.x.type == cudnn::data_type::float64 ? operation.set(name, type::float64, double{factor}) : operation.set(name, type::float32, factor);
+      task_.x.type == cudnn::data_type::float64 ? operation.set(name, type::float64, double{factor})
+                                                : operation.set(name, type::float32, factor);
     };
     scale(own.alpha, 1);
     scale(own.beta, task_.finish == epilogue::add ? 1 : 0);
@@ -88,10 +94,14 @@ class conv_builder {
 
   [[nodiscard]] node pointwise(pointwise_mode mode, const node& x, const node& y) const {
     node function(kind::pointwise, subject_);
-    function.set(attribute::pointwise_mode, type::pointwise_mode, mode).set(attribute::pointwise_precision, type::data_type, task_.conv.compute_type);
-    if (mode == pointwise_mode::relu) function.set(attribute::pointwise_nan, type::nan_propagation, CUDNN_PROPAGATE_NAN);
+    function.set(attribute::pointwise_mode, type::pointwise_mode, mode)
+        .set(attribute::pointwise_precision, type::data_type, task_.conv.compute_type);
+    if (mode == pointwise_mode::relu)
+      function.set(attribute::pointwise_nan, type::nan_propagation, CUDNN_PROPAGATE_NAN);
     node operation(kind::pointwise_operation, subject_);
-    operation.set(attribute::operation_pointwise, function.finalize()).set(attribute::operation_x, x).set(attribute::operation_y, y);
+    operation.set(attribute::operation_pointwise, function.finalize())
+        .set(attribute::operation_x, x)
+        .set(attribute::operation_y, y);
     if (mode == pointwise_mode::add) operation.set(attribute::operation_b, tensor(bias_id, task_.bias_layout()));
     return operation.finalize();
   }
@@ -104,7 +114,8 @@ class conv_builder {
 template <class Traits>
 class conv final : public launcher {
  public:
-  conv(cudnnHandle_t library, const conv_problem& task, object<Traits> plan) : library_(library), task_(task), plan_(std::move(plan)) {
+  conv(cudnnHandle_t library, const conv_problem& task, object<Traits> plan)
+      : library_(library), task_(task), plan_(std::move(plan)) {
     workspace_bytes = static_cast<size_t>(plan_.template get<int64_t>(attribute::plan_workspace, type::int64).at(0));
   }
 
@@ -115,7 +126,8 @@ class conv final : public launcher {
       const axes ids = task_.bias ? axes_of(x_id, w_id, y_id, bias_id) : axes_of(x_id, w_id, y_id);
       pack_ = object<Traits>(kind::variant_pack, to_string(task_))
                   .set(attribute::pack_ids, ids)
-                  .template set_all<void*>(attribute::pack_pointers, type::pointer, {addresses.data(), static_cast<size_t>(ids.rank)})
+                  .template set_all<void*>(attribute::pack_pointers, type::pointer,
+                                           {addresses.data(), static_cast<size_t>(ids.rank)})
                   .set(attribute::pack_workspace, type::pointer, data.workspace)
                   .finalize();
       bound_ = addresses;
@@ -132,11 +144,13 @@ class conv final : public launcher {
 };
 
 /// Whether an engine computes what the options promise.
-inline bool is_faithful(const std::vector<numerical_note>& notes, const conv_problem& task, const program_options& options) {
+inline bool is_faithful(const std::vector<numerical_note>& notes, const conv_problem& task,
+                        const program_options& options) {
   const auto noted = [&](numerical_note note) { return std::find(notes.begin(), notes.end(), note) != notes.end(); };
   const bool rounds = task.x.type == cudnn::data_type::float32 && noted(numerical_note::tensor_core);
-  const bool inexact = noted(numerical_note::down_converts_inputs) || noted(numerical_note::reduced_precision_reduction) ||
-                       noted(numerical_note::fft) || noted(numerical_note::winograd_tile_6) || noted(numerical_note::winograd_tile_13);
+  const bool inexact = noted(numerical_note::down_converts_inputs) ||
+                       noted(numerical_note::reduced_precision_reduction) || noted(numerical_note::fft) ||
+                       noted(numerical_note::winograd_tile_6) || noted(numerical_note::winograd_tile_13);
   return !inexact && (options.tf32 || !rounds) && !(options.deterministic && noted(numerical_note::nondeterministic)) &&
          (task.finish != epilogue::relu || noted(numerical_note::strict_nan));
 }
@@ -146,7 +160,8 @@ std::string name_of(const object<Traits>& config, const object<Traits>& engine) 
   constexpr size_t most_knobs = 64;
   std::vector<std::pair<int, int64_t>> knobs;
   for (const object<Traits>& knob : config.get(attribute::config_knobs, kind::knob_choice, most_knobs)) {
-    knobs.emplace_back(knob.template get<int>(attribute::knob_type, type::knob_type).at(0), knob.template get<int64_t>(attribute::knob_value, type::int64).at(0));
+    knobs.emplace_back(knob.template get<int>(attribute::knob_type, type::knob_type).at(0),
+                       knob.template get<int64_t>(attribute::knob_value, type::int64).at(0));
   }
   std::sort(knobs.begin(), knobs.end());
   std::string name = text({"engine ", engine.template get<int64_t>(attribute::engine_index, type::int64).at(0)});
@@ -156,28 +171,36 @@ std::string name_of(const object<Traits>& config, const object<Traits>& engine) 
 
 /// The engines that cuDNN suggests. Those compiled at run time are left out: each takes up to seconds to plan.
 template <class Traits = cudnn::header_traits>
-candidates conv_candidates(cudnnHandle_t library, const conv_problem& task, const program_options& options, heuristics_mode mode) {
+candidates conv_candidates(cudnnHandle_t library, const conv_problem& task, const program_options& options,
+                           heuristics_mode mode) {
   constexpr size_t most_notes = 32;
   const std::string subject = to_string(task);
   const std::optional<object<Traits>> operations = conv_builder<Traits>(task).build(library);
   if (!operations) return {};
   object<Traits> heuristics(kind::heuristics, subject);
-  if (!heuristics.set(attribute::heuristics_graph, *operations).set(attribute::heuristics_mode, type::heuristics_mode, mode).try_finalize()) return {};
+  if (!heuristics.set(attribute::heuristics_graph, *operations)
+           .set(attribute::heuristics_mode, type::heuristics_mode, mode)
+           .try_finalize())
+    return {};
 
   candidates result;
   const size_t count = heuristics.count(attribute::heuristics_results);
   if (count == 0) return result;
   for (const object<Traits>& config : heuristics.get(attribute::heuristics_results, kind::engine_config, count)) {
     const object<Traits> engine = config.get(attribute::config_engine, kind::engine, 1).at(0);
-    const auto habits = engine.template get<behaviour_note>(attribute::engine_behaviour_notes, type::behaviour_note, most_notes);
+    const auto habits =
+        engine.template get<behaviour_note>(attribute::engine_behaviour_notes, type::behaviour_note, most_notes);
     if (std::find(habits.begin(), habits.end(), behaviour_note::runtime_compilation) != habits.end()) continue;
-    if (!is_faithful(engine.template get<numerical_note>(attribute::engine_numerical_notes, type::numerical_note, most_notes), task, options)) continue;
+    if (!is_faithful(
+            engine.template get<numerical_note>(attribute::engine_numerical_notes, type::numerical_note, most_notes),
+            task, options))
+      continue;
     result.push_back({text({task.has_tail() ? "fused " : "", name_of(config, engine)}), [=]() -> launcher_ptr {
                         object<Traits> plan(kind::plan, subject);
                         plan.set(attribute::plan_handle, type::handle, library).set(attribute::plan_config, config);
                         // An engine may refuse with any status; the next one is then tried.
                         if (plan.finalize_quietly() != CUDNN_STATUS_SUCCESS) return nullptr;
-                        return std::make_unique<conv<Traits>>(library, task, plan);
+                        return new conv<Traits>(library, task, plan);
                       }});
   }
   return result;

@@ -10,7 +10,10 @@ namespace tenon::detail::gpu {
 template <class Traits>
 struct legacy_operands {
   legacy_operands(cudnnHandle_t handle, const conv_problem& whole, bool tf32, handle_cache& cache)
-      : library(handle), task(whole), subject(to_string(whole)), rounds(Traits::has_native_groups ? 1 : whole.conv.groups) {
+      : library(handle),
+        task(whole),
+        subject(to_string(whole)),
+        rounds(Traits::has_native_groups ? 1 : whole.conv.groups) {
     conv_problem part = whole;
     part.x.extents[1] /= rounds;
     part.y.extents[1] /= rounds;
@@ -21,7 +24,8 @@ struct legacy_operands {
     y = cache(part.y);
     conv = cache(part.conv, {part.x.type, tf32});
     const int64_t size = size_of(part.x.type);
-    steps = {part.x.extents[1] * part.x.strides[1] * size, part.w.extents.product() * size, part.y.extents[1] * part.y.strides[1] * size};
+    steps = {part.x.extents[1] * part.x.strides[1] * size, part.w.extents.product() * size,
+             part.y.extents[1] * part.y.strides[1] * size};
   }
 
   cudnnHandle_t library;
@@ -29,10 +33,10 @@ struct legacy_operands {
   std::string subject;
   int64_t rounds;
   std::array<int64_t, 3> steps{};  ///< in bytes, from one group's x, w and y to the next's
-  handle_cache::shared<cudnn::tensor_descriptor> x;
-  handle_cache::shared<cudnn::filter_descriptor> w;
-  handle_cache::shared<cudnn::tensor_descriptor> y;
-  handle_cache::shared<cudnn::convolution_descriptor> conv;
+  handle_cache::entry_for<cudnn::tensor_descriptor> x;
+  handle_cache::entry_for<cudnn::filter_descriptor> w;
+  handle_cache::entry_for<cudnn::tensor_descriptor> y;
+  handle_cache::entry_for<cudnn::convolution_descriptor> conv;
 };
 
 /// What a convolution call takes besides descriptors.
@@ -55,14 +59,18 @@ struct legacy_pass<cudnn::forward_algorithm, Traits> {
   static constexpr const char* name = "cudnnGetConvolutionForward";
   static constexpr auto sound = Traits::forward_algorithms;
 
-  static auto query(const legacy_operands<Traits>& on, auto call) { return call(on.library, on.x->get(), on.w->get(), on.conv->get(), on.y->get()); }
+  static auto query(const legacy_operands<Traits>& on, auto call) {
+    return call(on.library, on.x->get(), on.w->get(), on.conv->get(), on.y->get());
+  }
   static cudnnStatus_t best(auto... operands) { return cudnnGetConvolutionForwardAlgorithm(operands...); }
   static cudnnStatus_t ranked(auto... operands) { return cudnnGetConvolutionForwardAlgorithm_v7(operands...); }
   static cudnnStatus_t workspace(auto... operands) { return cudnnGetConvolutionForwardWorkspaceSize(operands...); }
 
   static void run(const legacy_operands<Traits>& on, raw algorithm, const legacy_arguments& with) {
-    check(cudnnConvolutionForward(on.library, with.alpha, on.x->get(), with.at.x, on.w->get(), with.at.w, on.conv->get(), algorithm,
-                                  with.workspace, with.workspace_bytes, with.beta, on.y->get(), with.at.y), "cudnnConvolutionForward", on.subject);
+    check(
+        cudnnConvolutionForward(on.library, with.alpha, on.x->get(), with.at.x, on.w->get(), with.at.w, on.conv->get(),
+                                algorithm, with.workspace, with.workspace_bytes, with.beta, on.y->get(), with.at.y),
+        "cudnnConvolutionForward", on.subject);
   }
 };
 
@@ -73,7 +81,9 @@ struct legacy_pass<cudnn::backward_data_algorithm, Traits> {
   static constexpr const char* name = "cudnnGetConvolutionBackwardData";
   static constexpr auto sound = Traits::backward_data_algorithms;
 
-  static auto query(const legacy_operands<Traits>& on, auto call) { return call(on.library, on.w->get(), on.y->get(), on.conv->get(), on.x->get()); }
+  static auto query(const legacy_operands<Traits>& on, auto call) {
+    return call(on.library, on.w->get(), on.y->get(), on.conv->get(), on.x->get());
+  }
   static cudnnStatus_t best(auto... operands) { return cudnnGetConvolutionBackwardDataAlgorithm(operands...); }
   static cudnnStatus_t ranked(auto... operands) { return cudnnGetConvolutionBackwardDataAlgorithm_v7(operands...); }
   static cudnnStatus_t workspace(auto... operands) { return cudnnGetConvolutionBackwardDataWorkspaceSize(operands...); }
@@ -86,7 +96,8 @@ struct legacy_pass<cudnn::backward_data_algorithm, Traits> {
         check(cudnnConvolutionBackwardData(operands...), "cudnnConvolutionBackwardData", on.subject);
       }
     };
-    call(on.library, with.alpha, on.w->get(), with.at.w, on.y->get(), with.at.y, on.conv->get(), algorithm, with.workspace, with.workspace_bytes, with.beta, on.x->get(), with.at.x);
+    call(on.library, with.alpha, on.w->get(), with.at.w, on.y->get(), with.at.y, on.conv->get(), algorithm,
+         with.workspace, with.workspace_bytes, with.beta, on.x->get(), with.at.x);
   }
 };
 
@@ -97,10 +108,14 @@ struct legacy_pass<cudnn::backward_filter_algorithm, Traits> {
   static constexpr const char* name = "cudnnGetConvolutionBackwardFilter";
   static constexpr auto sound = Traits::backward_filter_algorithms;
 
-  static auto query(const legacy_operands<Traits>& on, auto call) { return call(on.library, on.x->get(), on.y->get(), on.conv->get(), on.w->get()); }
+  static auto query(const legacy_operands<Traits>& on, auto call) {
+    return call(on.library, on.x->get(), on.y->get(), on.conv->get(), on.w->get());
+  }
   static cudnnStatus_t best(auto... operands) { return cudnnGetConvolutionBackwardFilterAlgorithm(operands...); }
   static cudnnStatus_t ranked(auto... operands) { return cudnnGetConvolutionBackwardFilterAlgorithm_v7(operands...); }
-  static cudnnStatus_t workspace(auto... operands) { return cudnnGetConvolutionBackwardFilterWorkspaceSize(operands...); }
+  static cudnnStatus_t workspace(auto... operands) {
+    return cudnnGetConvolutionBackwardFilterWorkspaceSize(operands...);
+  }
 
   static void run(const legacy_operands<Traits>& on, raw algorithm, const legacy_arguments& with) {
     const auto call = [&](auto... operands) {
@@ -110,7 +125,8 @@ struct legacy_pass<cudnn::backward_filter_algorithm, Traits> {
         check(cudnnConvolutionBackwardFilter(operands...), "cudnnConvolutionBackwardFilter", on.subject);
       }
     };
-    call(on.library, with.alpha, on.x->get(), with.at.x, on.y->get(), with.at.y, on.conv->get(), algorithm, with.workspace, with.workspace_bytes, with.beta, on.w->get(), with.at.w);
+    call(on.library, with.alpha, on.x->get(), with.at.x, on.y->get(), with.at.y, on.conv->get(), algorithm,
+         with.workspace, with.workspace_bytes, with.beta, on.w->get(), with.at.w);
   }
 };
 

@@ -12,7 +12,8 @@
 namespace tenon::detail::gpu {
 
 inline void check(cublasStatus_t status, const char* call, std::string_view subject = {}) {
-  if (status != CUBLAS_STATUS_SUCCESS) fail<device_error>({call, " failed with ", cublasLtGetStatusName(status), subject.empty() ? "" : " for ", subject});
+  if (status != CUBLAS_STATUS_SUCCESS)
+    fail<device_error>({call, " failed with ", cublasLtGetStatusName(status), subject.empty() ? "" : " for ", subject});
 }
 
 inline cudnnHandle_t create_handle(cudnnHandle_t /*kind*/) {
@@ -30,7 +31,8 @@ inline cublasLtHandle_t create_handle(cublasLtHandle_t /*kind*/) {
 }
 
 /// A library's handle for the current device, for the use of one program and so of one thread at a time. Making one
-/// takes milliseconds and destroying one stalls the device, so they go back to a pool, which lasts as long as the process.
+/// takes milliseconds and destroying one stalls the device, so they go back to a pool, which lasts as long as the
+/// process.
 template <class Handle>
 class leased {
  public:

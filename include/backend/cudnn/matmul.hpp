@@ -28,11 +28,16 @@ struct blas_matrix {
 class product_descriptors {
  public:
   product_descriptors(const product_layout& layout, bool is_double, bool bias, const problem& task)
-      : type(is_double ? cudnn::data_type::float64 : cudnn::data_type::float32), adds(task.finish == epilogue::add), has_bias(bias),
-        subject(text({"product", bias ? " + bias" : "", adds ? " + add" : "", " of ", name_of(type), " ", layout.a.extents, " strides ",
-                      layout.a.strides, " and ", layout.b.extents, " strides ", layout.b.strides})),
+      : type(is_double ? cudnn::data_type::float64 : cudnn::data_type::float32),
+        adds(task.finish == epilogue::add),
+        has_bias(bias),
+        subject(
+            text({"product", bias ? " + bias" : "", adds ? " + add" : "", " of ", name_of(type), " ", layout.a.extents,
+                  " strides ", layout.a.strides, " and ", layout.b.extents, " strides ", layout.b.strides})),
         element_(is_double ? CUDA_R_64F : CUDA_R_32F) {
-    const cublasComputeType_t compute = is_double ? CUBLAS_COMPUTE_64F : task.options.tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+    const cublasComputeType_t compute = is_double           ? CUBLAS_COMPUTE_64F
+                                        : task.options.tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32
+                                                            : CUBLAS_COMPUTE_32F;
     cublasLtMatmulDesc_t made = nullptr;
     check(cublasLtMatmulDescCreate(&made, compute, element_), "cublasLtMatmulDescCreate", subject);
     operation.reset(made);
@@ -46,7 +51,8 @@ class product_descriptors {
 
   template <class T>
   void set(cublasLtMatmulDescAttributes_t name, T item) const {
-    check(cublasLtMatmulDescSetAttribute(operation.get(), name, &item, sizeof item), "cublasLtMatmulDescSetAttribute", subject);
+    check(cublasLtMatmulDescSetAttribute(operation.get(), name, &item, sizeof item), "cublasLtMatmulDescSetAttribute",
+          subject);
   }
 
   using matrix = owned<cublasLtMatrixLayout_t, &cublasLtMatrixLayoutDestroy>;
@@ -63,7 +69,8 @@ class product_descriptors {
     const auto [turned, leading] = *blas_matrix::of(layout);
     cublasLtMatrixLayout_t made = nullptr;
     check(cublasLtMatrixLayoutCreate(&made, element_, static_cast<std::uint64_t>(layout.extents[turned ? 0 : 1]),
-                                     static_cast<std::uint64_t>(layout.extents[turned ? 1 : 0]), leading), "cublasLtMatrixLayoutCreate", subject);
+                                     static_cast<std::uint64_t>(layout.extents[turned ? 1 : 0]), leading),
+          "cublasLtMatrixLayoutCreate", subject);
     return matrix(made);
   }
 
@@ -72,16 +79,18 @@ class product_descriptors {
 
 class matmul final : public launcher {
  public:
-  matmul(std::shared_ptr<const product_descriptors> on, const cublasLtMatmulHeuristicResult_t& found, device_context& device)
+  matmul(std::shared_ptr<const product_descriptors> on, const cublasLtMatmulHeuristicResult_t& found,
+         device_context& device)
       : on_(std::move(on)), algorithm_(found.algo), library_(device.cublas_handle()), device_(device) {
     workspace_bytes = found.workspaceSize;
   }
 
   void run(const buffers& data) override {
     if (on_->has_bias) on_->set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, data.in[2]);
-    check(cublasLtMatmul(library_, on_->operation.get(), scalar_for(on_->type, true), data.in[1], on_->b.get(), data.in[0], on_->a.get(),
-                         scalar_for(on_->type, on_->adds), data.out[0], on_->c.get(), data.out[0], on_->c.get(), &algorithm_, data.workspace,
-                         workspace_bytes, device_.stream()), "cublasLtMatmul", on_->subject);
+    check(cublasLtMatmul(library_, on_->operation.get(), scalar_for(on_->type, true), data.in[1], on_->b.get(),
+                         data.in[0], on_->a.get(), scalar_for(on_->type, on_->adds), data.out[0], on_->c.get(),
+                         data.out[0], on_->c.get(), &algorithm_, data.workspace, workspace_bytes, device_.stream()),
+          "cublasLtMatmul", on_->subject);
   }
 
  private:
@@ -91,23 +100,27 @@ class matmul final : public launcher {
   device_context& device_;
 };
 
-[[gnu::cold]] inline candidates product_candidates(const std::shared_ptr<const product_descriptors>& on, device_context& device) {
+[[gnu::cold]] inline candidates product_candidates(const std::shared_ptr<const product_descriptors>& on,
+                                                   device_context& device) {
   constexpr std::uint64_t useful_workspace = 32 << 20;
   const std::uint64_t limit = std::min(device.options.workspace_limit, useful_workspace);
   cublasLtMatmulPreference_t made = nullptr;
   check(cublasLtMatmulPreferenceCreate(&made), "cublasLtMatmulPreferenceCreate");
   const owned<cublasLtMatmulPreference_t, &cublasLtMatmulPreferenceDestroy> preference(made);
-  check(cublasLtMatmulPreferenceSetAttribute(made, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, &limit, sizeof limit), "cublasLtMatmulPreferenceSetAttribute");
+  check(cublasLtMatmulPreferenceSetAttribute(made, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, &limit, sizeof limit),
+        "cublasLtMatmulPreferenceSetAttribute");
 
   std::array<cublasLtMatmulHeuristicResult_t, 8> found{};
   int count = 0;
-  const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(device.cublas_handle(), on->operation.get(), on->b.get(), on->a.get(), on->c.get(),
-                                                               on->c.get(), made, found.size(), found.data(), &count);
+  const cublasStatus_t status =
+      cublasLtMatmulAlgoGetHeuristic(device.cublas_handle(), on->operation.get(), on->b.get(), on->a.get(), on->c.get(),
+                                     on->c.get(), made, found.size(), found.data(), &count);
   if (status == CUBLAS_STATUS_NOT_SUPPORTED) return {};
   check(status, "cublasLtMatmulAlgoGetHeuristic", on->subject);
   candidates result;
   for (const cublasLtMatmulHeuristicResult_t& entry : std::span(found).first(static_cast<size_t>(count))) {
-    result.push_back({text({"cuBLASLt suggestion ", result.size()}), [=, &device] { return std::make_unique<matmul>(on, entry, device); }});
+    result.push_back(
+        {text({"cuBLASLt suggestion ", result.size()}), [=, &device] { return new matmul(on, entry, device); }});
   }
   return result;
 }
@@ -116,17 +129,19 @@ class matmul final : public launcher {
 template <class T>
 [[gnu::cold]] launcher_ptr plan_product(const product_layout& layout, bool bias, const problem& task) {
   device_context& device = device_context::of(task);
-  const bool fuses = bias && layout.depth() > 0 && std::is_same_v<T, float> && layout.columns() > 1 && layout.rows() > 1;
+  const bool fuses =
+      bias && layout.depth() > 0 && std::is_same_v<T, float> && layout.columns() > 1 && layout.rows() > 1;
   launcher_ptr product;
   if (layout.depth() == 0) {
-    product = std::make_unique<empty_product>(task, sizeof(T));
+    product = new empty_product(task, sizeof(T));
   } else {
     const auto on = std::make_shared<const product_descriptors>(layout, std::is_same_v<T, double>, fuses, task);
     product = choice(task, sizeof(T), on->subject, {{[&] { return product_candidates(on, device); }}}).make();
   }
   if (bias == fuses) return product;
   std::string note = product->note;
-  product = std::make_unique<with_tail<T>>(std::move(product), channel_extents{task.out[0].size(), layout.columns(), 1}, true, false, device);
+  product = new with_tail<T>(std::move(product), channel_extents{task.out[0].size(), layout.columns(), 1}, true, false,
+                             device);
   product->note = std::move(note);
   return product;
 }
@@ -137,7 +152,7 @@ template <Product Op>
 struct kernel<Op, backend::cudnn_t> {
   static constexpr epilogue_set absorbs{epilogue::add};
 
-  static void arrange(std::span<geometry> in, std::span<geometry> out) {
+  static void arrange(span<geometry> in, span<geometry> out) {
     product_layout::arrange(in, out);
     for (geometry& layout : in) {
       if (layout.rank() == 2 && !gpu::blas_matrix::of(layout)) layout = laid_out<row_major>(layout.extents);

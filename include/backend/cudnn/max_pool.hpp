@@ -3,8 +3,8 @@
 #include "../../dsl/ops/max_pool.hpp"
 #include "launch.hpp"
 
-// cuDNN's pooling has no dilation or ceil mode, and its backward pass reads x and y again. These kernels keep the number
-// of the chosen cell instead. A thread takes `Count` neighbouring channels of one pixel.
+// cuDNN's pooling has no dilation or ceil mode, and its backward pass reads x and y again. These kernels keep the
+// number of the chosen cell instead. A thread takes `Count` neighbouring channels of one pixel.
 namespace tenon::detail {
 namespace gpu {
 
@@ -23,7 +23,9 @@ struct fixed_slide {
 
   /// Without dilation, only every Stride-th tap can lie on a given cell.
   static constexpr int tap_step = Dilation == 1 && Stride < Size ? Stride : Dilation == 1 ? Size : 1;
-  __device__ static int first_tap(int64_t cell) { return Dilation == 1 ? static_cast<int>((cell + Before) % Stride) : 0; }
+  __device__ static int first_tap(int64_t cell) {
+    return Dilation == 1 ? static_cast<int>((cell + Before) % Stride) : 0;
+  }
 };
 
 /// Channels-last extents.
@@ -43,7 +45,8 @@ struct pixel {
   }
 
   /// The same image and channel, at another place in a tensor of other extents.
-  __device__ int64_t offset(int64_t depth, int64_t row, int64_t column, int64_t channels, const int64_t (&extents)[max_spatial_rank]) const {
+  __device__ int64_t offset(int64_t depth, int64_t row, int64_t column, int64_t channels,
+                            const int64_t (&extents)[max_spatial_rank]) const {
     return (((image * extents[0] + depth) * extents[1] + row) * extents[2] + column) * channels + channel;
   }
 
@@ -64,8 +67,10 @@ __global__ void choose_maxima(const T* x, T* y, Choice* chosen, pool_extents siz
       const int64_t depth = Deep::cell(at.z, cell / Wide::size / High::size);
       const int64_t row = High::cell(at.y, cell / Wide::size % High::size);
       const int64_t column = Wide::cell(at.x, cell % Wide::size);
-      if (depth < 0 || depth >= size.in[0] || row < 0 || row >= size.in[1] || column < 0 || column >= size.in[2]) continue;
-      const auto own = *reinterpret_cast<const bundle<T, Count>*>(x + at.offset(depth, row, column, size.channels, size.in));
+      if (depth < 0 || depth >= size.in[0] || row < 0 || row >= size.in[1] || column < 0 || column >= size.in[2])
+        continue;
+      const auto own =
+          *reinterpret_cast<const bundle<T, Count>*>(x + at.offset(depth, row, column, size.channels, size.in));
       for (int lane = 0; lane < Count; ++lane) {
         if (own.items[lane] > best.items[lane] || isnan(own.items[lane]) || choice.items[lane] == cells) {
           best.items[lane] = own.items[lane];
@@ -98,7 +103,8 @@ __global__ void gather_maxima(const T* dy, const Choice* chosen, const T* mask, 
           const auto gate = *reinterpret_cast<const bundle<T, Count>*>((mask != nullptr ? mask : dy) + place);
           for (int lane = 0; lane < Count; ++lane) {
             const bool blocked = mask != nullptr && gate.items[lane] <= 0;
-            if (choice.items[lane] == (i * High::size + j) * Wide::size + k && !blocked) sum.items[lane] += share.items[lane];
+            if (choice.items[lane] == (i * High::size + j) * Wide::size + k && !blocked)
+              sum.items[lane] += share.items[lane];
           }
         }
       }
@@ -110,7 +116,10 @@ __global__ void gather_maxima(const T* dy, const Choice* chosen, const T* mask, 
 template <class T, class Choice, bool Backward, class... Slides>
 class max_pool final : public launcher {
  public:
-  explicit max_pool(const problem& task) : masked_(task.finish == epilogue::relu_gradient), threads_(task.out[0].size()), device_(device_context::of(task)) {
+  explicit max_pool(const problem& task)
+      : masked_(task.finish == epilogue::relu_gradient),
+        threads_(task.out[0].size()),
+        device_(device_context::of(task)) {
     const axes x = with_three_spatial_axes(Backward ? task.out[0] : task.in[0]).extents;
     const axes y = with_three_spatial_axes(Backward ? task.in[0] : task.out[0]).extents;
     size_ = {x[0], x[1], {x[2], x[3], x[4]}, {y[2], y[3], y[4]}};
@@ -123,10 +132,11 @@ class max_pool final : public launcher {
   void run_by(const buffers& data) {
     const launch_shape grid{blocks_for(threads_ / Count)};
     if constexpr (Backward) {
-      launch(gather_maxima<T, Choice, Count, Slides...>, grid, device_.stream(), data.input<T>(0), data.input<Choice>(1),
-             masked_ ? data.input<T>(3) : nullptr, data.output<T>(), size_);
+      launch(gather_maxima<T, Choice, Count, Slides...>, grid, device_.stream(), data.input<T>(0),
+             data.input<Choice>(1), masked_ ? data.input<T>(3) : nullptr, data.output<T>(), size_);
     } else {
-      launch(choose_maxima<T, Choice, Count, Slides...>, grid, device_.stream(), data.input<T>(0), data.output<T>(), data.output<Choice>(1), size_);
+      launch(choose_maxima<T, Choice, Count, Slides...>, grid, device_.stream(), data.input<T>(0), data.output<T>(),
+             data.output<Choice>(1), size_);
     }
   }
 
@@ -143,8 +153,9 @@ struct slide_of {
 };
 
 template <class Settings, class X, bool Backward, int Rank = rank_of<X>>
-using max_pool_for = max_pool<element_t<X>, typename Settings::template choice<Rank>, Backward, typename slide_of<Settings, Rank, 0>::type,
-                              typename slide_of<Settings, Rank, 1>::type, typename slide_of<Settings, Rank, 2>::type>;
+using max_pool_for = max_pool<element_t<X>, typename Settings::template choice<Rank>, Backward,
+                              typename slide_of<Settings, Rank, 0>::type, typename slide_of<Settings, Rank, 1>::type,
+                              typename slide_of<Settings, Rank, 2>::type>;
 
 }  // namespace gpu
 
@@ -152,7 +163,7 @@ template <class Settings>
 struct kernel<op::max_pool<Settings>, backend::cudnn_t> : arranged<channels_last> {
   template <class X>
   static launcher_ptr prepare(const op::max_pool<Settings>& /*op*/, const problem& task) {
-    return launcher_ptr(new gpu::max_pool_for<Settings, X, false>(task));
+    return new gpu::max_pool_for<Settings, X, false>(task);
   }
 };
 
@@ -162,7 +173,7 @@ struct kernel<op::max_pool_gradient<Settings>, backend::cudnn_t> : arranged<chan
 
   template <class Gradient, class Chosen, class X>
   static launcher_ptr prepare(const op::max_pool_gradient<Settings>& /*op*/, const problem& task) {
-    return launcher_ptr(new gpu::max_pool_for<Settings, X, true>(task));
+    return new gpu::max_pool_for<Settings, X, true>(task);
   }
 };
 

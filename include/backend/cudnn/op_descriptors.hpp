@@ -86,13 +86,19 @@ TENON_DETAIL_RULE(rnn_sizes, >=, "rnn descriptor: the inputs, hidden units and l
 /// One field of each axis of a window, with at least two axes.
 constexpr axes field_of(const sliding& window, int64_t slide::*field) {
   axes result;
-  for (int axis = 0; axis < greater(window.rank, 2); ++axis) result.push_back((axis < window.rank ? window.along[axis] : slide{}).*field);
+  for (int axis = 0; axis < greater(window.rank, 2); ++axis)
+    result.push_back((axis < window.rank ? window.along[axis] : slide{}).*field);
   return result;
 }
 
 constexpr cudnn::convolution_descriptor describe_convolution(cudnn::data_type compute_type, const convolution& how) {
-  return {compute_type, field_of(how.window, &slide::before), field_of(how.window, &slide::after),
-          field_of(how.window, &slide::stride), field_of(how.window, &slide::dilation), how.groups, how.flip};
+  return {compute_type,
+          field_of(how.window, &slide::before),
+          field_of(how.window, &slide::after),
+          field_of(how.window, &slide::stride),
+          field_of(how.window, &slide::dilation),
+          how.groups,
+          how.flip};
 }
 
 constexpr void check_legacy_numbers(verdict& check, std::initializer_list<axes> lists) {
@@ -157,7 +163,8 @@ constexpr pooling_descriptor pooling_descriptor_of() {
   using checked = detail::checked_pooling<InputShape::rank, Options...>;
   detail::report<checked>();
   constexpr detail::sliding how = checked::both.first;
-  return {Mode, detail::field_of(how, &detail::slide::size), detail::field_of(how, &detail::slide::before), detail::field_of(how, &detail::slide::stride)};
+  return {Mode, detail::field_of(how, &detail::slide::size), detail::field_of(how, &detail::slide::before),
+          detail::field_of(how, &detail::slide::stride)};
 }
 
 /// For an even size, cuDNN's window reaches further up and PyTorch's further down.
@@ -165,30 +172,35 @@ template <std::int64_t Size>
 constexpr lrn_descriptor lrn_descriptor_of(const lrn_options& options = {}) {
   detail::report<detail::compared<detail::lrn_size_low, Size, 1>>();
   detail::report<detail::compared<detail::lrn_size_high, Size, 16>>();
-  if (!(options.k >= 1e-5 && options.beta >= 0.01)) detail::fail<data_error>({"lrn descriptor: cuDNN needs k of at least 1e-5 and beta of at least 0.01"});
+  if (!(options.k >= 1e-5 && options.beta >= 0.01))
+    detail::fail<data_error>({"lrn descriptor: cuDNN needs k of at least 1e-5 and beta of at least 0.01"});
   return {Size, options.alpha, options.beta, options.k};
 }
 
-template <class T, rnn_cell Cell, std::int64_t Inputs, std::int64_t Hidden, std::int64_t Layers = 1, bool Bidirectional = false>
+template <class T, rnn_cell Cell, std::int64_t Inputs, std::int64_t Hidden, std::int64_t Layers = 1,
+          bool Bidirectional = false>
 constexpr rnn_descriptor rnn_descriptor_of() {
   using detail::greater, detail::lesser;
   detail::report<detail::compared<detail::rnn_sizes, lesser(lesser(Inputs, Hidden), Layers), 1>>();
-  detail::report<detail::compared<detail::fits_32_bits, greater(greater(Inputs, Hidden), Layers), detail::largest_legacy_number>>();
+  detail::report<detail::compared<detail::fits_32_bits, greater(greater(Inputs, Hidden), Layers),
+                                  detail::largest_legacy_number>>();
   return {data_type_of<T>, compute_type_of<T>, Cell, Inputs, Hidden, Layers, Bidirectional};
 }
 
 /// The extents of a convolution's output, by the rule of `conv`.
-constexpr integers output_extents(const convolution_descriptor& conv, const tensor_descriptor& x, const filter_descriptor& w) {
+constexpr integers output_extents(const convolution_descriptor& conv, const tensor_descriptor& x,
+                                  const filter_descriptor& w) {
   detail::verdict check;
   check.numbers<detail::conv_rank>(x.extents.rank, w.extents.rank);
   check.numbers<detail::option_numbers>(conv.stride.rank, x.extents.rank - 2);
   check.numbers<detail::conv_channels>(x.extents[1], w.extents[1] * conv.groups);
   integers y = detail::axes_of(x.extents[0], w.extents[0]);
   for (int axis = 0; axis < conv.stride.rank; ++axis) {
-    const detail::slide along{w.extents[axis + 2], conv.stride[axis], conv.dilation[axis], conv.padding_before[axis], conv.padding_after[axis]};
+    const detail::slide along{w.extents[axis + 2], conv.stride[axis], conv.dilation[axis], conv.padding_before[axis],
+                              conv.padding_after[axis]};
     y.push_back(along.positions(check, x.extents[axis + 2], false));
   }
-  if (check.failed()) check.raise("");
+  if (check.failed()) check.raise();
   return y;
 }
 
@@ -200,7 +212,7 @@ constexpr integers output_extents(const pooling_descriptor& pool, const tensor_d
     const detail::slide along{pool.window[axis], pool.stride[axis], 1, pool.padding[axis], pool.padding[axis]};
     y[axis + 2] = along.positions(check, x.extents[axis + 2], false);
   }
-  if (check.failed()) check.raise("");
+  if (check.failed()) check.raise();
   return y;
 }
 

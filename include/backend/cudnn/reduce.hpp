@@ -24,7 +24,8 @@ struct summing {
     for (; first < end; first += few * step) {
       std::conditional_t<std::is_floating_point_v<T>, T, total> some = 0;
 #pragma unroll
-      for (int term = 0; term < few; ++term) some += first + term * step < end ? x[(first + term * step) * pitch] : T{0};
+      for (int term = 0; term < few; ++term)
+        some += first + term * step < end ? x[(first + term * step) * pitch] : T{0};
       all += some;
     }
     return all;
@@ -59,7 +60,9 @@ struct searching {
 struct reduction_grid {
   /// It depends on the extents alone, so results are the same on every run.
   reduction_grid(const reduction_extents& extents, bool may_split) : size(extents) {
-    const auto covering = [](int64_t items, int most) { return static_cast<int>(lesser(static_cast<int64_t>(std::bit_ceil(static_cast<std::uint64_t>(items))), most)); };
+    const auto covering = [](int64_t items, int most) {
+      return static_cast<int>(lesser(static_cast<int64_t>(std::bit_ceil(static_cast<std::uint64_t>(items))), most));
+    };
     across = covering(size.inner, 32);
     along = covering(divide_up(size.length, 4), block_threads / across);
     column_tiles = divide_up(size.inner, across);
@@ -100,7 +103,8 @@ __global__ void reduce_lines(const T* x, reduction_grid grid, Reducer reducer, v
       const int64_t end = part + 1 < grid.parts ? (part + 1) * grid.part_length : grid.size.length;
       if constexpr (Joins) {
 #pragma unroll 8
-        for (int64_t index = row; index < end; index += grid.along) all = Reducer::join(all, line[index * grid.size.inner]);
+        for (int64_t index = row; index < end; index += grid.along)
+          all = Reducer::join(all, line[index * grid.size.inner]);
       } else {
         all = Reducer::over(line, part * grid.part_length + row, end, grid.along, grid.size.inner);
       }
@@ -132,10 +136,11 @@ class reduction final : public launcher {
   }
 
   void run(const buffers& data) override {
-    launch(reduce_lines<Reducer, T, false>, {blocks_for(first_.tiles * first_.parts, 1)}, device_.stream(), data.input<T>(0), first_,
-           reducer_, first_.parts > 1 ? data.workspace : data.out[0]);
+    launch(reduce_lines<Reducer, T, false>, {blocks_for(first_.tiles * first_.parts, 1)}, device_.stream(),
+           data.input<T>(0), first_, reducer_, first_.parts > 1 ? data.workspace : data.out[0]);
     if (first_.parts == 1) return;
-    launch(reduce_lines<Reducer, total, true>, {blocks_for(second_.tiles, 1)}, device_.stream(), static_cast<const total*>(data.workspace), second_, reducer_, data.out[0]);
+    launch(reduce_lines<Reducer, total, true>, {blocks_for(second_.tiles, 1)}, device_.stream(),
+           static_cast<const total*>(data.workspace), second_, reducer_, data.out[0]);
   }
 
  private:
@@ -155,11 +160,11 @@ struct kernel<Op, backend::cudnn_t> : reduction_arrangement<Op> {
     const reduction_extents size = reduction_arrangement<Op>::extents_of(task);
     gpu::device_context& device = gpu::device_context::of(task);
     if constexpr (Op::reducer_kind == reducer::argmax) {
-      return launcher_ptr(new gpu::reduction<gpu::searching<T>, T>({}, size, device));
+      return new gpu::reduction<gpu::searching<T>, T>({}, size, device);
     } else {
       using adder = gpu::summing<T, typename Op::template result<T>>;
       const auto divisor = static_cast<typename adder::total>(Op::reducer_kind == reducer::mean ? size.length : 1);
-      return launcher_ptr(new gpu::reduction<adder, T>({divisor}, size, device));
+      return new gpu::reduction<adder, T>({divisor}, size, device);
     }
   }
 };

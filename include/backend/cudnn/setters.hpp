@@ -14,7 +14,7 @@ namespace tenon::cudnn {
 struct handle_options {
   data_type data = data_type::float32;  ///< of a convolution's tensors, which decides its math type
   bool tf32 = false;
-  cudnnHandle_t library = nullptr;  ///< for an RNN in versions 6 and 7
+  cudnnHandle_t library = nullptr;        ///< for an RNN in versions 6 and 7
   cudnnDropoutStruct* dropout = nullptr;  ///< for an RNN: dropout between its layers, which only 8 and later do without
 
   friend bool operator==(const handle_options&, const handle_options&) = default;
@@ -51,10 +51,14 @@ struct setter<cudnn::tensor_descriptor, Traits> {
     const auto extents = narrowed(tensor.extents);
     if constexpr (Traits::has(cudnn::feature::int8)) {
       if (tensor.format == cudnn::tensor_format::nchw_vect_c) {
-        return {cudnnSetTensorNdDescriptorEx(target, late<Traits>(tensor.format), late<Traits>(tensor.type), tensor.extents.rank, extents.data()), "cudnnSetTensorNdDescriptorEx"};
+        return {cudnnSetTensorNdDescriptorEx(target, late<Traits>(tensor.format), late<Traits>(tensor.type),
+                                             tensor.extents.rank, extents.data()),
+                "cudnnSetTensorNdDescriptorEx"};
       }
     }
-    return {cudnnSetTensorNdDescriptor(target, late<Traits>(tensor.type), tensor.extents.rank, extents.data(), narrowed(tensor.strides).data()), "cudnnSetTensorNdDescriptor"};
+    return {cudnnSetTensorNdDescriptor(target, late<Traits>(tensor.type), tensor.extents.rank, extents.data(),
+                                       narrowed(tensor.strides).data()),
+            "cudnnSetTensorNdDescriptor"};
   }
 };
 
@@ -69,9 +73,11 @@ struct setter<cudnn::filter_descriptor, Traits> {
     const auto format = late<Traits>(filter.format);
     const auto extents = narrowed(filter.extents);
     if constexpr (Traits::filter_takes_format) {
-      return {cudnnSetFilterNdDescriptor(target, type, format, filter.extents.rank, extents.data()), "cudnnSetFilterNdDescriptor"};
+      return {cudnnSetFilterNdDescriptor(target, type, format, filter.extents.rank, extents.data()),
+              "cudnnSetFilterNdDescriptor"};
     } else {
-      return {cudnnSetFilterNdDescriptor_v4(target, type, format, filter.extents.rank, extents.data()), "cudnnSetFilterNdDescriptor_v4"};
+      return {cudnnSetFilterNdDescriptor_v4(target, type, format, filter.extents.rank, extents.data()),
+              "cudnnSetFilterNdDescriptor_v4"};
     }
   }
 };
@@ -79,20 +85,26 @@ struct setter<cudnn::filter_descriptor, Traits> {
 template <class Traits>
 struct setter<cudnn::convolution_descriptor, Traits> {
   using raw = cudnnConvolutionDescriptor_t;
-  static call_status create(raw* made) { return {cudnnCreateConvolutionDescriptor(made), "cudnnCreateConvolutionDescriptor"}; }
+  static call_status create(raw* made) {
+    return {cudnnCreateConvolutionDescriptor(made), "cudnnCreateConvolutionDescriptor"};
+  }
   static void destroy(raw target) { cudnnDestroyConvolutionDescriptor(target); }
 
   static call_status set(raw target, const cudnn::convolution_descriptor& conv, const cudnn::handle_options& options) {
-    call_status last{cudnnSetConvolutionNdDescriptor(target, conv.stride.rank, narrowed(conv.padding_before).data(), narrowed(conv.stride).data(),
-                                                     narrowed(conv.dilation).data(), conv.flip_kernel ? CUDNN_CONVOLUTION : CUDNN_CROSS_CORRELATION,
-                                                     late<Traits>(conv.compute_type)), "cudnnSetConvolutionNdDescriptor"};
+    call_status last{cudnnSetConvolutionNdDescriptor(target, conv.stride.rank, narrowed(conv.padding_before).data(),
+                                                     narrowed(conv.stride).data(), narrowed(conv.dilation).data(),
+                                                     conv.flip_kernel ? CUDNN_CONVOLUTION : CUDNN_CROSS_CORRELATION,
+                                                     late<Traits>(conv.compute_type)),
+                     "cudnnSetConvolutionNdDescriptor"};
     if constexpr (Traits::has_native_groups) {
       if (last.status != CUDNN_STATUS_SUCCESS) return last;
-      last = {cudnnSetConvolutionGroupCount(late<Traits>(target), static_cast<int>(conv.groups)), "cudnnSetConvolutionGroupCount"};
+      last = {cudnnSetConvolutionGroupCount(late<Traits>(target), static_cast<int>(conv.groups)),
+              "cudnnSetConvolutionGroupCount"};
     }
     if constexpr (Traits::has_math_type) {
       if (last.status != CUDNN_STATUS_SUCCESS) return last;
-      last = {cudnnSetConvolutionMathType(target, late<Traits>(Traits::math_for(options.data, options.tf32))), "cudnnSetConvolutionMathType"};
+      last = {cudnnSetConvolutionMathType(target, late<Traits>(Traits::math_for(options.data, options.tf32))),
+              "cudnnSetConvolutionMathType"};
     }
     return last;
   }
@@ -110,9 +122,13 @@ struct setter<cudnn::pooling_descriptor, Traits> {
     const auto padding = narrowed(pool.padding);
     const auto stride = narrowed(pool.stride);
     if constexpr (Traits::pooling_takes_nan_option) {
-      return {cudnnSetPoolingNdDescriptor(target, mode, CUDNN_PROPAGATE_NAN, pool.window.rank, window.data(), padding.data(), stride.data()), "cudnnSetPoolingNdDescriptor"};
+      return {cudnnSetPoolingNdDescriptor(target, mode, CUDNN_PROPAGATE_NAN, pool.window.rank, window.data(),
+                                          padding.data(), stride.data()),
+              "cudnnSetPoolingNdDescriptor"};
     } else {
-      return {cudnnSetPoolingNdDescriptor_v4(target, mode, CUDNN_PROPAGATE_NAN, pool.window.rank, window.data(), padding.data(), stride.data()), "cudnnSetPoolingNdDescriptor_v4"};
+      return {cudnnSetPoolingNdDescriptor_v4(target, mode, CUDNN_PROPAGATE_NAN, pool.window.rank, window.data(),
+                                             padding.data(), stride.data()),
+              "cudnnSetPoolingNdDescriptor_v4"};
     }
   }
 };
@@ -120,12 +136,17 @@ struct setter<cudnn::pooling_descriptor, Traits> {
 template <class Traits>
 struct setter<cudnn::activation_descriptor, Traits> {
   using raw = cudnnActivationDescriptor_t;
-  static call_status create(raw* made) { return {cudnnCreateActivationDescriptor(made), "cudnnCreateActivationDescriptor"}; }
+  static call_status create(raw* made) {
+    return {cudnnCreateActivationDescriptor(made), "cudnnCreateActivationDescriptor"};
+  }
   static void destroy(raw target) { cudnnDestroyActivationDescriptor(target); }
 
-  static call_status set(raw target, const cudnn::activation_descriptor& activation, const cudnn::handle_options& /*options*/) {
-    return {cudnnSetActivationDescriptor(target, late<Traits>(activation.mode), activation.propagates_nan ? CUDNN_PROPAGATE_NAN : CUDNN_NOT_PROPAGATE_NAN,
-                                         activation.coefficient), "cudnnSetActivationDescriptor"};
+  static call_status set(raw target, const cudnn::activation_descriptor& activation,
+                         const cudnn::handle_options& /*options*/) {
+    return {cudnnSetActivationDescriptor(target, late<Traits>(activation.mode),
+                                         activation.propagates_nan ? CUDNN_PROPAGATE_NAN : CUDNN_NOT_PROPAGATE_NAN,
+                                         activation.coefficient),
+            "cudnnSetActivationDescriptor"};
   }
 };
 
@@ -136,7 +157,8 @@ struct setter<cudnn::lrn_descriptor, Traits> {
   static void destroy(raw target) { cudnnDestroyLRNDescriptor(target); }
 
   static call_status set(raw target, const cudnn::lrn_descriptor& lrn, const cudnn::handle_options& /*options*/) {
-    return {cudnnSetLRNDescriptor(target, static_cast<unsigned>(lrn.size), lrn.alpha, lrn.beta, lrn.k), "cudnnSetLRNDescriptor"};
+    return {cudnnSetLRNDescriptor(target, static_cast<unsigned>(lrn.size), lrn.alpha, lrn.beta, lrn.k),
+            "cudnnSetLRNDescriptor"};
   }
 };
 
@@ -148,7 +170,8 @@ struct setter<cudnn::rnn_descriptor, Traits> {
   static call_status create([[maybe_unused]] raw* made) {
     Traits::template require<cudnn::feature::rnn>();
     call_status result{};
-    if constexpr (Traits::has(cudnn::feature::rnn)) result = {cudnnCreateRNNDescriptor(late<Traits>(made)), "cudnnCreateRNNDescriptor"};
+    if constexpr (Traits::has(cudnn::feature::rnn))
+      result = {cudnnCreateRNNDescriptor(late<Traits>(made)), "cudnnCreateRNNDescriptor"};
     return result;
   }
 
@@ -156,8 +179,10 @@ struct setter<cudnn::rnn_descriptor, Traits> {
     if constexpr (Traits::has(cudnn::feature::rnn)) cudnnDestroyRNNDescriptor(late<Traits>(target));
   }
 
-  static call_status set([[maybe_unused]] raw target, const cudnn::rnn_descriptor& rnn, [[maybe_unused]] const cudnn::handle_options& options) {
-    [[maybe_unused]] const auto [inputs, hidden, layers] = std::array{static_cast<int>(rnn.inputs), static_cast<int>(rnn.hidden), static_cast<int>(rnn.layers)};
+  static call_status set([[maybe_unused]] raw target, const cudnn::rnn_descriptor& rnn,
+                         [[maybe_unused]] const cudnn::handle_options& options) {
+    [[maybe_unused]] const auto [inputs, hidden, layers] =
+        std::array{static_cast<int>(rnn.inputs), static_cast<int>(rnn.hidden), static_cast<int>(rnn.layers)};
     [[maybe_unused]] const auto cell = late<Traits>(rnn.cell);
     [[maybe_unused]] const auto direction = late<Traits>(rnn.bidirectional ? 1 : 0);
     [[maybe_unused]] constexpr auto linear_input = late<Traits>(0);
@@ -166,12 +191,18 @@ struct setter<cudnn::rnn_descriptor, Traits> {
       constexpr auto double_bias = late<Traits>(2);
       constexpr unsigned padded_io = 1;
       const cudnn::math_type math = Traits::math_for(rnn.type, options.tf32);
-      return {cudnnSetRNNDescriptor_v8(target, standard, cell, double_bias, direction, linear_input, late<Traits>(rnn.type),
-                                       late<Traits>(rnn.compute_type), late<Traits>(math), inputs, hidden, hidden, layers, options.dropout, padded_io), "cudnnSetRNNDescriptor_v8"};
+      return {cudnnSetRNNDescriptor_v8(target, standard, cell, double_bias, direction, linear_input,
+                                       late<Traits>(rnn.type), late<Traits>(rnn.compute_type), late<Traits>(math),
+                                       inputs, hidden, hidden, layers, options.dropout, padded_io),
+              "cudnnSetRNNDescriptor_v8"};
     } else if constexpr (Traits::rnn == cudnn::rnn_interface::v6) {
-      return {cudnnSetRNNDescriptor_v6(options.library, target, hidden, layers, options.dropout, linear_input, direction, cell, standard, late<Traits>(rnn.compute_type)), "cudnnSetRNNDescriptor_v6"};
+      return {cudnnSetRNNDescriptor_v6(options.library, target, hidden, layers, options.dropout, linear_input,
+                                       direction, cell, standard, late<Traits>(rnn.compute_type)),
+              "cudnnSetRNNDescriptor_v6"};
     } else if constexpr (Traits::rnn == cudnn::rnn_interface::v5) {
-      return {cudnnSetRNNDescriptor(target, hidden, layers, options.dropout, linear_input, direction, cell, late<Traits>(rnn.type)), "cudnnSetRNNDescriptor"};
+      return {cudnnSetRNNDescriptor(target, hidden, layers, options.dropout, linear_input, direction, cell,
+                                    late<Traits>(rnn.type)),
+              "cudnnSetRNNDescriptor"};
     } else {
       return {};
     }

@@ -11,9 +11,15 @@ namespace gpu {
 class softmax final : public launcher {
  public:
   softmax(cudnn::data_type type, const reduction_extents& size, bool logarithm, device_context& device)
-      : library_(device.cudnn_handle()), type_(type), algorithm_(logarithm ? CUDNN_SOFTMAX_LOG : CUDNN_SOFTMAX_ACCURATE), outer_(size.outer),
-        at_once_(lesser(size.outer, greater(largest_legacy_number / (size.length * size.inner), 1))), slab_bytes_(size.length * size.inner * size_of(type)) {
-    const auto describe = [&](int64_t outer) { return describe_tensor(type, cudnn::tensor_format::nchw, axes_of(outer, size.length, size.inner)); };
+      : library_(device.cudnn_handle()),
+        type_(type),
+        algorithm_(logarithm ? CUDNN_SOFTMAX_LOG : CUDNN_SOFTMAX_ACCURATE),
+        outer_(size.outer),
+        at_once_(lesser(size.outer, greater(largest_legacy_number / (size.length * size.inner), 1))),
+        slab_bytes_(size.length * size.inner * size_of(type)) {
+    const auto describe = [&](int64_t outer) {
+      return describe_tensor(type, cudnn::tensor_format::nchw, axes_of(outer, size.length, size.inner));
+    };
     whole_ = device.handles(describe(at_once_));
     last_ = device.handles(describe((outer_ - 1) % at_once_ + 1));
     note = "cuDNN, " + to_string(describe(at_once_));
@@ -22,8 +28,10 @@ class softmax final : public launcher {
   void run(const buffers& data) override {
     for (int64_t first = 0; first < outer_; first += at_once_) {
       cudnnTensorDescriptor_t layout = (first + at_once_ < outer_ ? whole_ : last_)->get();
-      check(cudnnSoftmaxForward(library_, algorithm_, CUDNN_SOFTMAX_MODE_CHANNEL, scalar_for(type_, true), layout, data.input<std::byte>(0) + first * slab_bytes_,
-                                scalar_for(type_, false), layout, data.output<std::byte>() + first * slab_bytes_), "cudnnSoftmaxForward", note);
+      check(cudnnSoftmaxForward(library_, algorithm_, CUDNN_SOFTMAX_MODE_CHANNEL, scalar_for(type_, true), layout,
+                                data.input<std::byte>(0) + first * slab_bytes_, scalar_for(type_, false), layout,
+                                data.output<std::byte>() + first * slab_bytes_),
+            "cudnnSoftmaxForward", note);
     }
   }
 
@@ -34,8 +42,8 @@ class softmax final : public launcher {
   int64_t outer_;
   int64_t at_once_;
   int64_t slab_bytes_;
-  handle_cache::shared<cudnn::tensor_descriptor> whole_;
-  handle_cache::shared<cudnn::tensor_descriptor> last_;
+  handle_cache::entry_for<cudnn::tensor_descriptor> whole_;
+  handle_cache::entry_for<cudnn::tensor_descriptor> last_;
 };
 
 }  // namespace gpu
@@ -44,7 +52,8 @@ template <int Axis, bool Logarithm>
 struct kernel<op::softmax<Axis, Logarithm>, backend::cudnn_t> : softmax_arrangement<Axis> {
   template <class X>
   static launcher_ptr prepare(const op::softmax<Axis, Logarithm>& /*op*/, const problem& task) {
-    return launcher_ptr(new gpu::softmax(cudnn::data_type_of<element_t<X>>, softmax_arrangement<Axis>::extents_of(task.in[0]), Logarithm, gpu::device_context::of(task)));
+    return new gpu::softmax(cudnn::data_type_of<element_t<X>>, softmax_arrangement<Axis>::extents_of(task.in[0]),
+                            Logarithm, gpu::device_context::of(task));
   }
 };
 

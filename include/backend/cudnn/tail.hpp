@@ -39,8 +39,8 @@ class with_tail final : public launcher {
   void run(const buffers& data) override {
     product_->run(data);
     const bool wide = shape_.inner == 1 && shape_.channels % 4 == 0;
-    launch(wide ? apply_tail<T, 4> : apply_tail<T, 1>, {blocks_for(shape_.size / (wide ? 4 : 1))}, device_.stream(), data.output<T>(),
-           bias_ ? data.input<T>(2) : nullptr, shape_, relu_);
+    launch(wide ? apply_tail<T, 4> : apply_tail<T, 1>, {blocks_for(shape_.size / (wide ? 4 : 1))}, device_.stream(),
+           data.output<T>(), bias_ ? data.input<T>(2) : nullptr, shape_, relu_);
   }
 
  private:
@@ -55,7 +55,8 @@ class with_tail final : public launcher {
 class empty_product final : public launcher {
  public:
   empty_product(const problem& task, int element_size)
-      : bytes_(task.finish == epilogue::add ? 0 : static_cast<size_t>(task.out[0].size() * element_size)), device_(device_context::of(task)) {}
+      : bytes_(task.finish == epilogue::add ? 0 : static_cast<size_t>(task.out[0].size() * element_size)),
+        device_(device_context::of(task)) {}
 
   void run(const buffers& data) override {
     if (bytes_ > 0) check(cudaMemsetAsync(data.out[0], 0, bytes_, device_.stream()), "cudaMemsetAsync");

@@ -38,7 +38,8 @@ struct filter_descriptor {
 
 namespace detail {
 
-TENON_DETAIL_RULE(fits_32_bits, <=, "descriptor: cuDNN's legacy calls keep extents, strides and element counts in 32 bits");
+TENON_DETAIL_RULE(fits_32_bits, <=,
+                  "descriptor: cuDNN's legacy calls keep extents, strides and element counts in 32 bits");
 TENON_DETAIL_RULE(descriptor_not_empty, >=, "descriptor: cuDNN takes no extent of 0; skip empty tensors");
 TENON_DETAIL_RULE(whole_blocks, ==, "descriptor: dividing the channels into the blocks must leave no remainder");
 TENON_DETAIL_RULE(has_channel_axis, >=, "descriptor: the shape is [N, C, ...], with at least 2 axes");
@@ -52,11 +53,14 @@ constexpr axes padded_with(axes items, int rank, int64_t filler) {
 }
 
 /// A packed tensor, padded at the end. Its numbers may be too large for the legacy calls.
-constexpr cudnn::tensor_descriptor describe_tensor(cudnn::data_type type, cudnn::tensor_format format, const axes& sizes, int lanes = 1) {
+constexpr cudnn::tensor_descriptor describe_tensor(cudnn::data_type type, cudnn::tensor_format format,
+                                                   const axes& sizes, int lanes = 1) {
   const axes extents = padded_with(sizes, least_descriptor_rank, 1);
   axes stored = extents;
   stored[1] /= lanes;
-  return {type, format, extents, (format == cudnn::tensor_format::nhwc ? laid_out<channels_last>(stored) : laid_out<row_major>(stored)).strides};
+  return {
+      type, format, extents,
+      (format == cudnn::tensor_format::nhwc ? laid_out<channels_last>(stored) : laid_out<row_major>(stored)).strides};
 }
 
 /// A dynamic extent counts as 1, the least that it can be.
@@ -65,10 +69,12 @@ constexpr verdict check_legacy_extents(const axes& sizes, int lanes) {
   int64_t count = 1;
   for (const int64_t size : sizes) {
     if (size == dynamic) continue;
-    if (!check.numbers<descriptor_not_empty>(size, 1) || !check.numbers<fits_32_bits>(size, largest_legacy_number)) break;
+    if (!check.numbers<descriptor_not_empty>(size, 1) || !check.numbers<fits_32_bits>(size, largest_legacy_number))
+      break;
     if (!check.numbers<fits_32_bits>(count *= size, largest_legacy_number)) break;
   }
-  if (lanes > 1 && check.numbers<has_channel_axis>(sizes.rank, 2) && sizes[1] != dynamic) check.numbers<whole_blocks>(sizes[1] % lanes, 0);
+  if (lanes > 1 && check.numbers<has_channel_axis>(sizes.rank, 2) && sizes[1] != dynamic)
+    check.numbers<whole_blocks>(sizes[1] % lanes, 0);
   return check;
 }
 
@@ -84,7 +90,7 @@ constexpr axes legacy_extents(const axes& given) {
   if (legacy_shape<Shape, Lanes>::outcome.failed()) return padded_with({}, Shape::rank, Lanes);
   const axes sizes = complete_extents(static_extents<Shape>, given);
   const verdict check = check_legacy_extents(sizes, Lanes);
-  if (check.failed()) check.raise(text({" (given ", sizes, ")"}));
+  if (check.failed()) check.raise({" (given ", sizes, ")"});
   return sizes;
 }
 
@@ -105,7 +111,8 @@ namespace cudnn {
 template <class T, class Shape, class Layout = row_major, pad Side = pad::trailing>
 constexpr tensor_descriptor tensor_descriptor_of(const extents& sizes = extents{}) {
   constexpr int lanes = detail::block_lanes<Layout>;
-  constexpr int added = Side == pad::leading ? static_cast<int>(detail::greater(detail::least_descriptor_rank - Shape::rank, 0)) : 0;
+  constexpr int added =
+      Side == pad::leading ? static_cast<int>(detail::greater(detail::least_descriptor_rank - Shape::rank, 0)) : 0;
   static_assert(lanes == 1 || added == 0, "descriptor: leading axes would move the blocked channels away from axis 1");
   const integers own = detail::legacy_extents<Shape, lanes>(sizes);
   const tensor_descriptor trailing = detail::describe_tensor(data_type_of<T, Layout>, format_of<Layout>, own, lanes);
@@ -135,9 +142,11 @@ constexpr tensor_descriptor bias_descriptor_of(const extents& sizes = extents{})
   detail::report<detail::with_channels<DataShape>>();
   constexpr integers declared = detail::static_extents<DataShape>;
   constexpr std::int64_t known = DataShape::rank < 2 ? 1 : declared[1];
-  const integers channels = known == dynamic ? detail::axes_of(1, detail::complete_extents(declared, sizes)[1]) : integers{};
-  return detail::describe_tensor(detail::is_quantised(data_type_of<T>) ? data_type::float32 : data_type_of<T>, tensor_format::nchw,
-                                 detail::padded_with(detail::legacy_extents<shape<1, known>>(channels), DataShape::rank, 1));
+  const integers channels =
+      known == dynamic ? detail::axes_of(1, detail::complete_extents(declared, sizes)[1]) : integers{};
+  return detail::describe_tensor(
+      detail::is_quantised(data_type_of<T>) ? data_type::float32 : data_type_of<T>, tensor_format::nchw,
+      detail::padded_with(detail::legacy_extents<shape<1, known>>(channels), DataShape::rank, 1));
 }
 
 /// Batch norm's scale, bias and statistics for data of this shape. They are `float` unless the data is `double`.

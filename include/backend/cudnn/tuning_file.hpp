@@ -1,11 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdio>
 #include <filesystem>
 #include <fstream>
 #include <map>
 #include <mutex>
-#include <algorithm>
 
 #include "../../dsl/core/rule.hpp"
 #include "../../dsl/io/atomic_file.hpp"
@@ -39,9 +39,10 @@ class tuning_file {
     const bool writable = !damaged_ && read();
     entries_[setting_ + '\t' + problem] = choice;
     if (!writable) return;
-    atomic_file file(path_);
+    atomic_file file(path_.c_str());
     file.write(text({heading, "\n"}));
-    for (const auto& [key, chosen] : entries_) file.write(text({key, "\t", chosen, "\t", hash_of(text({key, "\t", chosen})), "\n"}));
+    for (const auto& [key, chosen] : entries_)
+      file.write(text({key, "\t", chosen, "\t", hash_of(text({key, "\t", chosen})), "\n"}));
     file.commit();
   }
 
@@ -68,7 +69,8 @@ class tuning_file {
     for (std::string line; std::getline(in, line);) {
       if (line.ends_with('\r')) line.pop_back();
       if (++number == 1) {
-        if (line != heading && line != text({"\xEF\xBB\xBF", heading})) return refuse(text({"it doesn't begin with \"", heading, "\""}));
+        if (line != heading && line != text({"\xEF\xBB\xBF", heading}))
+          return refuse(text({"it doesn't begin with \"", heading, "\""}));
       } else if (!line.empty() && !parse(line, found)) {
         return refuse(text({"line ", number, " is damaged"}));
       }

@@ -9,7 +9,8 @@ namespace tenon::detail::gpu {
 /// The legacy calls pad both sides alike. This is the problem whose x has the surplus padding as cells of its own.
 constexpr conv_problem with_even_padding(conv_problem task) {
   axes extents = task.x.extents;
-  for (int axis = 0; axis < task.conv.stride.rank; ++axis) extents[axis + 2] += task.conv.padding_after[axis] - task.conv.padding_before[axis];
+  for (int axis = 0; axis < task.conv.stride.rank; ++axis)
+    extents[axis + 2] += task.conv.padding_after[axis] - task.conv.padding_before[axis];
   task.x = describe_tensor(task.x.type, task.x.format, extents);
   task.conv.padding_after = task.conv.padding_before;
   return task;
@@ -18,7 +19,8 @@ constexpr conv_problem with_even_padding(conv_problem task) {
 /// Runs a launcher for `with_even_padding(task)` on a longer copy of x, or of dx, in the workspace.
 class unevenly_padded final : public launcher {
  public:
-  unevenly_padded(launcher_ptr even, const conv_problem& task, device_context& device) : even_(std::move(even)), task_(task), device_(device) {
+  unevenly_padded(launcher_ptr even, const conv_problem& task, device_context& device)
+      : even_(std::move(even)), task_(task), device_(device) {
     const cudnn::tensor_descriptor longer = with_even_padding(task).x;
     const geometry own{task.x.extents, task.x.strides};
     const geometry inside{task.x.extents, longer.strides};

@@ -18,7 +18,8 @@ struct update_batch {
 };
 
 template <class Rule>
-__global__ void update_parameters(const __grid_constant__ update_batch batch, op::update<Rule> op, const float* rate, const int* skip) {
+__global__ void update_parameters(const __grid_constant__ update_batch batch, op::update<Rule> op, const float* rate,
+                                  const int* skip) {
   if (*skip != 0) return;
   int parameter = 0;
   while (blockIdx.x >= batch.end_block[parameter]) ++parameter;
@@ -27,7 +28,8 @@ __global__ void update_parameters(const __grid_constant__ update_batch batch, op
   if (threadIdx.x == 0) now = op.rule.at(*rate, own.count != nullptr ? *own.count + 1 : 0);
   __syncthreads();
 
-  const int64_t first = (blockIdx.x - (parameter > 0 ? batch.end_block[parameter - 1] : 0)) * update_batch::per_block + threadIdx.x;
+  const int64_t first =
+      (blockIdx.x - (parameter > 0 ? batch.end_block[parameter - 1] : 0)) * update_batch::per_block + threadIdx.x;
   // All loads go before any store, which might alias them for all the compiler knows.
   float weights[update_batch::per_thread]{};
   float gradients[update_batch::per_thread]{};
@@ -38,7 +40,8 @@ __global__ void update_parameters(const __grid_constant__ update_batch batch, op
     if (place >= own.size) continue;
     weights[item] = own.weights[place];
     gradients[item] = own.gradient[place];
-    for (int moment = 0; moment < max_moments; ++moment) moments[item][moment] = moment < op.inputs.moments ? own.moments[moment][place] : 0;
+    for (int moment = 0; moment < max_moments; ++moment)
+      moments[item][moment] = moment < op.inputs.moments ? own.moments[moment][place] : 0;
   }
 #pragma unroll
   for (int item = 0; item < update_batch::per_thread; ++item) {
@@ -63,7 +66,10 @@ template <class Rule>
 class update final : public launcher {
  public:
   update(const op::update<Rule>& op, const problem& task)
-      : op_(op), sizes_(op.inputs.sizes(task.in)), device_(device_context::of(task)), skip_(device_.faults().in_this_call) {}
+      : op_(op),
+        sizes_(op.inputs.sizes(task.in)),
+        device_(device_context::of(task)),
+        skip_(device_.faults().in_this_call) {}
 
   void run(const buffers& data) override {
     for (size_t next = 0; next < sizes_.size();) {
@@ -71,16 +77,19 @@ class update final : public launcher {
       int64_t blocks = 0;
       for (; batch.count < update_batch::capacity && next < sizes_.size(); ++batch.count, ++next) {
         batch.parameters[batch.count] = op_.inputs.of(data, next, sizes_[next]);
-        batch.end_block[batch.count] = static_cast<unsigned>(blocks += divide_up(sizes_[next], update_batch::per_block));
+        batch.end_block[batch.count] =
+            static_cast<unsigned>(blocks += divide_up(sizes_[next], update_batch::per_block));
       }
-      if (blocks > 0) launch(update_parameters<Rule>, {blocks}, device_.stream(), batch, op_, data.input<float>(0), skip_);
-      if (op_.inputs.counts) launch(count_steps<update_batch>, {1, update_batch::capacity}, device_.stream(), batch, skip_);
+      if (blocks > 0)
+        launch(update_parameters<Rule>, {blocks}, device_.stream(), batch, op_, data.input<float>(0), skip_);
+      if (op_.inputs.counts)
+        launch(count_steps<update_batch>, {1, update_batch::capacity}, device_.stream(), batch, skip_);
     }
   }
 
  private:
   op::update<Rule> op_;
-  std::vector<int64_t> sizes_;
+  vector<int64_t> sizes_;
   device_context& device_;
   const int* skip_;
 };
@@ -91,7 +100,7 @@ template <class Rule>
 struct kernel<op::update<Rule>, backend::cudnn_t> {
   template <class... Operands>
   static launcher_ptr prepare(const op::update<Rule>& op, const problem& task) {
-    return launcher_ptr(new gpu::update<Rule>(op, task));
+    return new gpu::update<Rule>(op, task);
   }
 };
 

@@ -24,8 +24,9 @@ struct late_argument {
   T item;
 
   template <class To>
-  requires(std::is_pointer_v<T> ? std::is_pointer_v<To> : std::is_enum_v<To>)
-  constexpr operator To() const { return static_cast<To>(item); }
+  requires(std::is_pointer_v<T> ? std::is_pointer_v<To> : std::is_enum_v<To>) constexpr operator To() const {
+    return static_cast<To>(item);
+  }
 };
 
 template <class Traits, class T>
@@ -44,7 +45,8 @@ version library_version() {
     version found;
     int property = 0;  // MAJOR_VERSION, MINOR_VERSION, PATCH_LEVEL
     for (int* part : {&found.major, &found.minor, &found.patch}) {
-      if (cudnnGetProperty(detail::gpu::late<Traits>(property++), part) != CUDNN_STATUS_SUCCESS) detail::fail<device_error>({"cudnnGetProperty failed"});
+      if (cudnnGetProperty(detail::gpu::late<Traits>(property++), part) != CUDNN_STATUS_SUCCESS)
+        detail::fail<device_error>({"cudnnGetProperty failed"});
     }
     return found;
   } else {

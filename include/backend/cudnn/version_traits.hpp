@@ -21,7 +21,9 @@ struct version {
   friend constexpr bool operator==(const version&, const version&) = default;
 };
 
-inline std::string to_string(const version& release) { return detail::text({release.major, ".", release.minor, ".", release.patch}); }
+inline std::string to_string(const version& release) {
+  return detail::text({release.major, ".", release.minor, ".", release.patch});
+}
 
 /// With cuDNN's numbers.
 enum class math_type { standard, tensor_op, tensor_op_with_conversion, fma };
@@ -31,7 +33,8 @@ enum class rnn_interface { none, v5, v6, v8 };
 /// How a ranking of the legacy algorithms is asked for.
 enum class algorithm_query { best_within_limit, ranked_v7 };
 
-/// All that differs between versions of cuDNN. It needs no cuDNN header; `header_traits` is the instance for the one in use.
+/// All that differs between versions of cuDNN. It needs no cuDNN header; `header_traits` is the instance for the one in
+/// use.
 template <int Major, int Minor>
 struct version_traits {
   static_assert(Major >= 4, "cuDNN: Tenon needs version 4 or later");
@@ -76,8 +79,12 @@ struct version_traits {
   /// Earlier versions have few backward algorithms, or none, for channels-last data.
   static constexpr bool prefers_channels_last = Major >= 8;
   static constexpr conv_path default_conv_path = Major >= 9 ? conv_path::graph : conv_path::legacy;
-  static constexpr algorithm_query legacy_query = Major >= 7 ? algorithm_query::ranked_v7 : algorithm_query::best_within_limit;
-  static constexpr rnn_interface rnn = Major >= 8 ? rnn_interface::v8 : Major >= 6 ? rnn_interface::v6 : Major == 5 ? rnn_interface::v5 : rnn_interface::none;
+  static constexpr algorithm_query legacy_query =
+      Major >= 7 ? algorithm_query::ranked_v7 : algorithm_query::best_within_limit;
+  static constexpr rnn_interface rnn = Major >= 8   ? rnn_interface::v8
+                                       : Major >= 6 ? rnn_interface::v6
+                                       : Major == 5 ? rnn_interface::v5
+                                                    : rnn_interface::none;
 
   static constexpr bool batch_norm_keeps_inverse_variance = Major < 5;
   static constexpr double batch_norm_least_epsilon = number >= 706 ? 0 : 1e-5;

@@ -10,7 +10,7 @@ struct kernel<Op, backend::eigen_t> {
   static constexpr epilogue_set absorbs{Op::pass == conv_pass::forward ? epilogue::relu : epilogue::add};
 
   /// Images are channels-last. Weights are packed from any layout, and their gradient is row-major.
-  static void arrange(std::span<geometry> in, std::span<geometry> out) {
+  static void arrange(span<geometry> in, span<geometry> out) {
     in[0] = laid_out<channels_last>(in[0].extents);
     geometry& other = Op::pass == conv_pass::weight_gradient ? in[1] : out[0];
     other = laid_out<channels_last>(other.extents);
@@ -21,7 +21,7 @@ struct kernel<Op, backend::eigen_t> {
   static launcher_ptr prepare(const Op& /*op*/, const problem& task) {
     using T = element_t<First>;
     if constexpr (Op::pass == conv_pass::weight_gradient) {
-      return launcher_ptr(new cpu::conv_weight_gradient<T>(Op::settings::of(task.out[0].extents), task));
+      return new cpu::conv_weight_gradient<T>(Op::settings::of(task.out[0].extents), task);
     } else {
       return launcher_ptr(
           new cpu::direct_conv<T>(Op::settings::of(task.in[1].extents), Op::pass == conv_pass::input_gradient, task));

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstring>
-#include <vector>
 
 #include "../../dsl/ops/conv.hpp"
 #include "thread_pool.hpp"
@@ -117,7 +116,7 @@ class conv_bands {
   int64_t channels;  ///< of the input, in one group
   geometry in;
   geometry out;
-  std::vector<int64_t> taps;  ///< each one's distance from the pixel, in the buffer
+  vector<int64_t> taps;  ///< each one's distance from the pixel, in the buffer
 
  private:
   /// Enough that a panel is reused many times and the last, partial tile counts for little.

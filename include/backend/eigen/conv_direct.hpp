@@ -1,7 +1,5 @@
 #pragma once
 
-#include <numeric>
-
 #include "conv_bands.hpp"
 #include "tile.hpp"
 
@@ -19,11 +17,11 @@ struct correlation {
 /// backwards. That is a correlation over dy with stride 1.
 [[gnu::cold]] inline void keep_phase(correlation& part, int axis, int64_t phase) {
   const slide forward = part.window.along[axis];
-  const int64_t common = std::gcd(forward.stride, forward.dilation);
-  const int64_t tap_step = forward.stride / common;
+  int64_t tap_step = 1;
+  while (tap_step * forward.dilation % forward.stride != 0) ++tap_step;
   int64_t last = forward.size - 1;
   while (last >= 0 && (phase + forward.before - last * forward.dilation) % forward.stride != 0) --last;
-  part.window.along[axis] = {last < 0 ? 0 : last / tap_step + 1, 1, forward.dilation / common,
+  part.window.along[axis] = {last < 0 ? 0 : last / tap_step + 1, 1, tap_step * forward.dilation / forward.stride,
                              (last * forward.dilation - phase - forward.before) / forward.stride};
   part.filter.take(axis, last, -tap_step);
   part.out_start += phase * part.out.strides[axis + 2];
@@ -32,16 +30,16 @@ struct correlation {
 }
 
 /// The correlations that make up the input gradient of `whole`, whose `out` is dx.
-[[gnu::cold]] inline std::vector<correlation> backward_phases(correlation whole) {
+[[gnu::cold]] inline vector<correlation> backward_phases(correlation whole) {
   std::swap(whole.filter.input, whole.filter.output);
   axes counts;
   for (int axis = 0; axis < max_spatial_rank; ++axis)
     counts.push_back(lesser(whole.window.along[axis].stride, whole.out.extents[axis + 2]));
-  std::vector<correlation> phases(static_cast<size_t>(counts.product()), whole);
-  for (size_t number = 0; number < phases.size(); ++number) {
-    auto rest = static_cast<int64_t>(number);
-    for (int axis = 0; axis < max_spatial_rank; rest /= counts[axis++])
-      keep_phase(phases[number], axis, rest % counts[axis]);
+  vector<correlation> phases;
+  for (int64_t number = 0; number < counts.product(); ++number) {
+    correlation& part = phases.push_back(whole);
+    int64_t rest = number;
+    for (int axis = 0; axis < max_spatial_rank; rest /= counts[axis++]) keep_phase(part, axis, rest % counts[axis]);
   }
   return phases;
 }
@@ -60,12 +58,12 @@ class direct_conv final : public launcher {
                  task.out[0].size() * (1 + task.in[1].size() / task.out[0].extents[1] / products_per_work)) {
     const correlation whole{how.window.in_three_axes(), {task.in[1], how}, with_three_spatial_axes(task.out[0])};
     int64_t packed = 0;
-    for (const correlation& part : backward ? backward_phases(whole) : std::vector{whole}) {
-      phase& added = phases_.emplace_back(
-          phase{{part.window, how.groups, with_three_spatial_axes(task.in[0]), part.out, sizeof(T)},
-                part.filter,
-                part.out_start,
-                packed});
+    for (const correlation& part : backward ? backward_phases(whole) : vector<correlation>(&whole, 1)) {
+      phase& added =
+          phases_.push_back(phase{{part.window, how.groups, with_three_spatial_axes(task.in[0]), part.out, sizeof(T)},
+                                  part.filter,
+                                  part.out_start,
+                                  packed});
       const conv_bands& bands = added.bands;
       // Without dilation, the taps along a row and their channels are one run.
       const int64_t joined = part.window.along[2].dilation == 1 ? part.window.along[2].size : 1;
@@ -120,7 +118,7 @@ class direct_conv final : public launcher {
     filter_view filter;
     int64_t out_start;
     int64_t packed_start;
-    std::vector<int64_t> segments{};
+    vector<int64_t> segments{};
     int64_t length = 0;
     pieces panel_blocks{};
   };
@@ -138,7 +136,8 @@ class direct_conv final : public launcher {
                 data.input<T>(1) + part.packed_start + (group * panels_.count + panel) * panels_.width * bands.depth(),
                 panels_.columns_in(panel),
                 has_bias_ ? data.input<T>(2) + channel : nullptr,
-                finish_ == epilogue::add, finish_ == epilogue::relu};
+                finish_ == epilogue::add,
+                finish_ == epilogue::relu};
     T* out = data.output<T>() + part.out_start + bands.output_offset(band) + channel;
     const int64_t columns = bands.out.extents[4];
     const int64_t in_step = bands.column_step();
@@ -151,7 +150,8 @@ class direct_conv final : public launcher {
         job.rows[filled] = from + column * in_step;
         job.out[filled] = to + column * out_step;
         if (++filled < tile_rows) continue;
-        job.row_count = std::exchange(filled, 0);
+        job.row_count = filled;
+        filled = 0;
         panels_.multiply(job);
       }
     }
@@ -163,7 +163,7 @@ class direct_conv final : public launcher {
   epilogue finish_;
   panels<T> panels_;
   team threads_;
-  std::vector<phase> phases_;
+  vector<phase> phases_;
   int64_t buffer_size_ = 0;
 };
 

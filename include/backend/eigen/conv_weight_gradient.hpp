@@ -18,7 +18,8 @@ class conv_weight_gradient final : public launcher {
         panels_(task.out[0].extents[0] / how.groups),
         threads_(task.options, task.in[1].size() * (1 + bands_.depth() / products_per_work)),
         panel_size_(bands_.depth() * panels_.width),
-        slice_size_(how.groups * panels_.count * panel_size_), adds_(task.finish == epilogue::add) {
+        slice_size_(how.groups * panels_.count * panel_size_),
+        adds_(task.finish == epilogue::add) {
     const int64_t wanted = task.options.deterministic ? deterministic_parts
                            : threads_.size() == 1     ? 1
                                                       : 4 * int64_t{threads_.size()};
@@ -98,11 +99,10 @@ class conv_weight_gradient final : public launcher {
             total = total + V::load(totals + slice * slice_size_ + column);
           total.store(row + column);
         }
-        for (int64_t column = 0; column < panels_.columns_in(panel); ++column)
-          {
-T& weight = to[channel * filter_.input + column * filter_.output];
- weight = adds_ ? weight + row[column] : row[column];
-}
+        for (int64_t column = 0; column < panels_.columns_in(panel); ++column) {
+          T& weight = to[channel * filter_.input + column * filter_.output];
+          weight = adds_ ? weight + row[column] : row[column];
+        }
       }
     }
   }
@@ -117,7 +117,7 @@ T& weight = to[channel * filter_.input + column * filter_.output];
   int64_t scratch_size_ = 0;
   pieces panel_blocks_;
   pieces slices_;
-  std::vector<int64_t> row_starts_;
+  vector<int64_t> row_starts_;
 };
 
 }  // namespace TENON_DETAIL_SIMD

@@ -20,7 +20,7 @@ class cross_entropy final : public launcher {
   }
 
   void run(const buffers& data) override {
-    const int64_t counted = count_labels(data.input<Label>(1));
+    const int64_t present = count_labels(data.input<Label>(1));
     T* losses = static_cast<T*>(data.workspace);
     threads_.share(samples_.count, [&](int64_t piece, int member) {
       for (int64_t sample = samples_.first(piece); sample < samples_.end(piece); ++sample) {
@@ -29,20 +29,20 @@ class cross_entropy final : public launcher {
         losses[sample] = loss_of(data.input<T>(0) + sample * classes_, data.input<Label>(1)[sample], slope);
       }
     });
-    *data.output<T>() = static_cast<T>(sum_run(losses, samples_.total) / static_cast<double>(counted));
-    if (data.out[2] != nullptr) *data.output<T>(2) = static_cast<T>(greater(counted, 1));
+    *data.output<T>() = static_cast<T>(sum_run(losses, samples_.total) / static_cast<double>(present));
+    if (data.out[2] != nullptr) *data.output<T>(2) = static_cast<T>(greater(present, 1));
   }
 
  private:
   int64_t count_labels(const Label* labels) const {
-    int64_t counted = 0;
+    int64_t present = 0;
     for (int64_t sample = 0; sample < samples_.total; ++sample) {
       const int64_t label = labels[sample];
       if (label == ignored_) continue;
       if (label < 0 || label >= classes_) raise_bad_label(label, sample, classes_);
-      ++counted;
+      ++present;
     }
-    return counted;
+    return present;
   }
 
   T loss_of(const T* logits, int64_t label, T* slope) const {
@@ -69,7 +69,7 @@ template <>
 struct kernel<op::cross_entropy, backend::eigen_t> : cross_entropy_arrangement {
   template <class Logits, class Labels>
   static launcher_ptr prepare(const op::cross_entropy& op, const problem& task) {
-    return launcher_ptr(new cpu::cross_entropy<element_t<Logits>, element_t<Labels>>(op.options.ignore_index, task));
+    return new cpu::cross_entropy<element_t<Logits>, element_t<Labels>>(op.options.ignore_index, task);
   }
 };
 

@@ -41,7 +41,7 @@ struct chunked_loop {
   const void* formula;
   int64_t granule;
   const int* sizes;
-  std::span<const axes> strides;
+  span<const axes> strides;
   const axes& loops;
 };
 
@@ -53,7 +53,7 @@ class formula_loop {
   static constexpr bool vectorised = std::is_floating_point_v<result> && formula::is_uniform<Formula, result>;
 
  public:
-  formula_loop(const Formula& formula, std::span<const geometry* const> operands, const int* sizes)
+  formula_loop(const Formula& formula, span<const geometry* const> operands, const int* sizes)
       : formula_(formula), sizes_(sizes), loops_(loop_nest::build(operands, strides_)) {}
 
   /// `data` has the target first.
@@ -69,7 +69,7 @@ class formula_loop {
     using lanes_of = std::conditional_t<vectorised, lanes<result>, U>;
 
     TENON_DETAIL_UNCHECKED template <size_t Index, class U>
- TENON_HOST_DEVICE lanes_of<U> load() const {
+    TENON_HOST_DEVICE lanes_of<U> load() const {
       return cpu::load<lanes_of<U>>(static_cast<const U*>(arrays[Index + 1]) + position);
     }
 
@@ -96,7 +96,7 @@ class formula_loop {
 template <class Formula, class... T>
 class elementwise final : public launcher {
  public:
-  elementwise(const Formula& formula, std::span<const geometry* const> operands, const program_options& options)
+  elementwise(const Formula& formula, span<const geometry* const> operands, const program_options& options)
       : loop_(formula, operands, sizes),
         threads_(options, operands[0]->size()),
         parts_(operands[0]->size(), team::least_work) {}
@@ -125,7 +125,7 @@ struct kernel<op::elementwise<Formula>, backend::eigen_t> : elementwise_arrangem
   static launcher_ptr prepare(const op::elementwise<Formula>& op, const problem& task) {
     const geometry* operands[1 + sizeof...(Operands)] = {task.out.data()};
     for (size_t input = 0; input < sizeof...(Operands); ++input) operands[input + 1] = &task.in[input];
-    return launcher_ptr(new cpu::elementwise<Formula, element_t<Operands>...>(op.body, operands, task.options));
+    return new cpu::elementwise<Formula, element_t<Operands>...>(op.body, operands, task.options);
   }
 
   /// Outside a program: one loop on the calling thread.

@@ -38,12 +38,10 @@ class host_executor final : public executor {
   explicit host_executor(const program_options& options) : options_(options) {}
 
   launcher_ptr copier(const geometry& from, const geometry& to, int element_size, bool /*guarded*/) override {
-    return std::make_unique<cpu::copier>(from, to, element_size, options_);
+    return new cpu::copier(from, to, element_size, options_);
   }
 
-  std::unique_ptr<sequence> compile(std::span<const task> tasks, bool /*repeated*/) override {
-    return std::make_unique<plain_sequence>(tasks);
-  }
+  shared<sequence> compile(span<const task> tasks, bool /*repeated*/) override { return new plain_sequence(tasks); }
 
   void transfer(void* target, const void* source, size_t bytes, const region& callers) override {
     callers.settle();
@@ -58,8 +56,8 @@ class host_executor final : public executor {
 
 template <>
 struct executor_for<backend::eigen_t> {
-  static std::unique_ptr<executor> make(const location& /*where*/, const program_options& options) {
-    return std::make_unique<cpu::host_executor>(options);
+  static shared<executor> make(const location& /*where*/, const program_options& options) {
+    return new cpu::host_executor(options);
   }
 };
 

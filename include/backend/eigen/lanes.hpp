@@ -41,7 +41,8 @@ inline namespace TENON_DETAIL_SIMD {
 
 namespace simd = Eigen::internal;
 
-// nvcc's device pass refuses vector types in host and device code, even where no kernel uses it. It emits nothing of this.
+// nvcc's device pass refuses vector types in host and device code, even where no kernel uses it. It emits nothing of
+// this.
 #ifdef __CUDA_ARCH__
 template <class T>
 using packet_of = T;
@@ -71,9 +72,7 @@ struct lanes {
   TENON_DETAIL_LANES lanes operator<(lanes other) const { return of(simd::pcmp_lt(bits, other.bits)); }
   TENON_DETAIL_LANES lanes operator<=(lanes other) const { return of(simd::pcmp_le(bits, other.bits)); }
   TENON_DETAIL_LANES lanes operator==(lanes other) const { return of(simd::pcmp_eq(bits, other.bits)); }
-  TENON_DETAIL_LANES lanes select(lanes yes, lanes no) const {
-    return of(simd::pselect(bits, yes.bits, no.bits));
-  }
+  TENON_DETAIL_LANES lanes select(lanes yes, lanes no) const { return of(simd::pselect(bits, yes.bits, no.bits)); }
 
   /// this * factor + term, in one rounding where the CPU can.
   [[nodiscard]] lanes times_plus(lanes factor, lanes term) const {

@@ -63,7 +63,8 @@ class matmul final : public launcher {
                 data.input<T>(1) + column * layout_.depth() + depth_blocks_.first(slab) * panels_.width,
                 panels_.columns_in(panel),
                 has_bias_ && slab == 0 ? data.input<T>(2) + column : nullptr,
-                slab > 0 || finish_ == epilogue::add, finish_ == epilogue::relu && slab + 1 >= depth_blocks_.count};
+                slab > 0 || finish_ == epilogue::add,
+                finish_ == epilogue::relu && slab + 1 >= depth_blocks_.count};
     const int64_t end = lesser(row_blocks_.end(row_block) * tile_rows, layout_.rows());
     for (int64_t first = row_blocks_.first(row_block) * tile_rows; first < end; first += tile_rows) {
       job.row_count = static_cast<int>(lesser(tile_rows, end - first));
@@ -91,11 +92,11 @@ class matmul final : public launcher {
 template <Product Op>
 struct kernel<Op, backend::eigen_t> {
   static constexpr epilogue_set absorbs{epilogue::relu, epilogue::add};
-  static void arrange(std::span<geometry> in, std::span<geometry> out) { product_layout::arrange(in, out); }
+  static void arrange(span<geometry> in, span<geometry> out) { product_layout::arrange(in, out); }
 
   template <class A, class B, class... Bias>
   static launcher_ptr prepare(const Op& /*op*/, const problem& task) {
-    return launcher_ptr(new cpu::matmul<element_t<A>>(product_layout::of<Op>(task.in), sizeof...(Bias) > 0, task));
+    return new cpu::matmul<element_t<A>>(product_layout::of<Op>(task.in), sizeof...(Bias) > 0, task);
   }
 };
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "../../dsl/ops/max_pool.hpp"
 #include "lanes.hpp"
 #include "thread_pool.hpp"
@@ -46,7 +48,7 @@ class pool_windows {
     const int64_t height = row % out.extents[3];
     for (int64_t column = 0; column < out.extents[4]; ++column) {
       const auto count = static_cast<size_t>(list(depth, height, column, scratch));
-      function(std::span<const cell>(scratch, count), (row * out.extents[4] + column) * channels());
+      function(span<const cell>(scratch, count), (row * out.extents[4] + column) * channels());
     }
   }
 
@@ -92,7 +94,7 @@ class max_pool final : public launcher {
   }
 
  private:
-  [[gnu::flatten]] void choose(const T* image, std::span<const pool_windows::cell> cells, T* y, Choice* chosen) const {
+  [[gnu::flatten]] void choose(const T* image, span<const pool_windows::cell> cells, T* y, Choice* chosen) const {
     const auto first = static_cast<T>(cells.empty() ? windows_.cells() : cells[0].number);
     sweep<T>(windows_.channels(), [&]<class V>(V /*zero*/, int64_t channel) {
       V best(-std::numeric_limits<T>::infinity());
@@ -144,8 +146,8 @@ class max_pool_gradient final : public launcher {
   }
 
  private:
-  [[gnu::flatten]] void scatter(const T* dy, const Choice* chosen, const T* mask,
-                                std::span<const pool_windows::cell> cells, T* image) const {
+  [[gnu::flatten]] void scatter(const T* dy, const Choice* chosen, const T* mask, span<const pool_windows::cell> cells,
+                                T* image) const {
     sweep<T>(windows_.channels(), [&]<class V>(V zero, int64_t channel) {
       T numbers[width_of<V>];
       for (int64_t lane = 0; lane < width_of<V>; ++lane)
@@ -173,7 +175,7 @@ struct kernel<op::max_pool<Settings>, backend::eigen_t> : arranged<channels_last
   template <class X>
   static launcher_ptr prepare(const op::max_pool<Settings>& /*op*/, const problem& task) {
     constexpr sliding window = Settings::of(rank_of<X>);
-    return launcher_ptr(new cpu::max_pool<element_t<X>, typename Settings::template choice<rank_of<X>>>(window, task));
+    return new cpu::max_pool<element_t<X>, typename Settings::template choice<rank_of<X>>>(window, task);
   }
 };
 
@@ -184,7 +186,7 @@ struct kernel<op::max_pool_gradient<Settings>, backend::eigen_t> : arranged<chan
   template <class Gradient, class Chosen, class X>
   static launcher_ptr prepare(const op::max_pool_gradient<Settings>& /*op*/, const problem& task) {
     constexpr sliding window = Settings::of(rank_of<X>);
-    return launcher_ptr(new cpu::max_pool_gradient<element_t<X>, element_t<Chosen>>(window, task));
+    return new cpu::max_pool_gradient<element_t<X>, element_t<Chosen>>(window, task);
   }
 };
 

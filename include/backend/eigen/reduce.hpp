@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "../../dsl/ops/reduce.hpp"
 #include "lanes.hpp"
 #include "thread_pool.hpp"
@@ -157,7 +159,7 @@ struct kernel<Op, backend::eigen_t> : reduction_arrangement<Op> {
     using T = element_t<X>;
     const reduction_extents size = reduction_arrangement<Op>::extents_of(task);
     if constexpr (Op::reducer_kind == reducer::argmax) {
-      return launcher_ptr(new cpu::argmax<T>(size, task.options));
+      return new cpu::argmax<T>(size, task.options);
     } else {
       return launcher_ptr(
           new cpu::sum<T, typename Op::template result<T>>(size, Op::reducer_kind == reducer::mean, task.options));

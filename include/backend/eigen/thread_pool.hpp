@@ -128,7 +128,7 @@ class team {
 
   team() = default;
 
-  [[gnu::cold]] team(const program_options& options, int64_t work) {
+  [[gnu::cold, gnu::noinline]] team(const program_options& options, int64_t work) {
     if (work < 2 * least_work) return;
     size_ = static_cast<int>(lesser(options.threads > 0 ? options.threads : core_count(), work / least_work));
     if (size_ > 1) thread_pool::shared().hire(size_ - 1);
@@ -157,7 +157,7 @@ class team {
 /// `total` items in pieces of about equal length.
 struct pieces {
   pieces() = default;
-  pieces(int64_t items, int64_t most)
+  [[gnu::noinline]] pieces(int64_t items, int64_t most)
       : total(items), count(divide_up(items, greater(most, 1))), length(divide_up(items, greater(count, 1))) {
     count = divide_up(items, greater(length, 1));
   }

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <algorithm>
-#include <span>
+#include <cstring>
 
+#include "../../dsl/core/containers.hpp"
 #include "lanes.hpp"
 
 namespace tenon::detail::cpu {
@@ -20,7 +20,7 @@ struct tile {
   const T* rows[tile_rows];
   T* out[tile_rows];
   int row_count;
-  std::span<const int64_t> segments;
+  span<const int64_t> segments;
   int64_t length;
   int64_t step;
   const T* panel;
@@ -39,17 +39,18 @@ class tile_kernel {
   static void run(const tile<T>& job) {
     if (job.columns == width && job.row_count == Rows) return multiply(job, job.out, job.rows, job.bias);
     // An edge is computed whole, in a buffer, with the last row standing in for those that are missing.
+    const size_t bytes = static_cast<size_t>(job.columns) * sizeof(T);
     T spare[Rows + 1][width] = {};
     T* out[Rows];
     const T* rows[Rows];
     for (int row = 0; row < Rows; ++row) {
       out[row] = spare[row];
       rows[row] = job.rows[lesser(row, job.row_count - 1)];
-      if (job.adds && row < job.row_count) std::copy_n(job.out[row], job.columns, spare[row]);
+      if (job.adds && row < job.row_count) std::memcpy(spare[row], job.out[row], bytes);
     }
-    if (job.bias != nullptr) std::copy_n(job.bias, job.columns, spare[Rows]);
+    if (job.bias != nullptr) std::memcpy(spare[Rows], job.bias, bytes);
     multiply(job, out, rows, job.bias != nullptr ? spare[Rows] : nullptr);
-    for (int row = 0; row < job.row_count; ++row) std::copy_n(spare[row], job.columns, job.out[row]);
+    for (int row = 0; row < job.row_count; ++row) std::memcpy(job.out[row], spare[row], bytes);
   }
 
  private:

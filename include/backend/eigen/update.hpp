@@ -11,10 +11,11 @@ inline namespace TENON_DETAIL_SIMD {
 template <class Rule>
 class update final : public launcher {
  public:
-  [[gnu::cold]] update(const op::update<Rule>& op, const problem& task)
-      : op_(op),
-        sizes_(op.inputs.sizes(task.in)),
-        threads_(task.options, 2 * *std::max_element(sizes_.begin(), sizes_.end())) {}
+  [[gnu::cold]] update(const op::update<Rule>& op, const problem& task) : op_(op), sizes_(op.inputs.sizes(task.in)) {
+    int64_t largest = 0;
+    for (const int64_t size : sizes_) largest = greater(largest, size);
+    threads_ = team(task.options, 2 * largest);
+  }
 
   void run(const buffers& data) override {
     for (size_t parameter = 0; parameter < sizes_.size(); ++parameter) {
@@ -45,7 +46,7 @@ class update final : public launcher {
   }
 
   op::update<Rule> op_;
-  std::vector<int64_t> sizes_;
+  vector<int64_t> sizes_;
   team threads_;
 };
 
@@ -56,7 +57,7 @@ template <class Rule>
 struct kernel<op::update<Rule>, backend::eigen_t> {
   template <class... Operands>
   static launcher_ptr prepare(const op::update<Rule>& op, const problem& task) {
-    return launcher_ptr(new cpu::update<Rule>(op, task));
+    return new cpu::update<Rule>(op, task);
   }
 };
 

@@ -17,10 +17,41 @@ enum class stage {
 };
 
 template <class Backend, stage Stage>
-struct context {
+struct context_parts {
   using backend_type = Backend;
   static constexpr stage phase = Stage;
 };
+
+// The type of every value in a program names one of these, so they are short for the sake of error messages.
+struct cpu_inference : context_parts<backend::eigen_t, stage::inference> {};
+struct cpu_training : context_parts<backend::eigen_t, stage::training> {};
+struct gpu_inference : context_parts<backend::cudnn_t, stage::inference> {};
+struct gpu_training : context_parts<backend::cudnn_t, stage::training> {};
+
+template <class Backend, stage Stage>
+struct context_for {
+  using type = context_parts<Backend, Stage>;
+};
+template <>
+struct context_for<backend::eigen_t, stage::inference> {
+  using type = cpu_inference;
+};
+template <>
+struct context_for<backend::eigen_t, stage::training> {
+  using type = cpu_training;
+};
+template <>
+struct context_for<backend::cudnn_t, stage::inference> {
+  using type = gpu_inference;
+};
+template <>
+struct context_for<backend::cudnn_t, stage::training> {
+  using type = gpu_training;
+};
+
+/// A backend and a stage.
+template <class Backend, stage Stage>
+using context = typename context_for<Backend, Stage>::type;
 
 template <class Context>
 concept InProgram = Context::phase >= stage::inference;
@@ -107,7 +138,7 @@ element_t<X> item_of(const X& x) {
     if constexpr (is_static<shape_t<X>>) expect<item_count, static_extents<shape_t<X>>.product(), 1>();
     const region elements = evaluation<X, backend_t<X>>::readable(x);
     verdict check;
-    if (!check.numbers<item_count>(elements.layout.size(), 1)) check.raise("");
+    if (!check.numbers<item_count>(elements.layout.size(), 1)) check.raise();
     elements.settle();
     copy_bytes(&result, host, elements.data, elements.where, sizeof result);
   }

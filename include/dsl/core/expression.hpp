@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../plan/recording.hpp"
+#include "../plan/cell.hpp"
 #include "../plan/typed_step.hpp"
 #include "pack.hpp"
 #include "value.hpp"
@@ -75,39 +75,48 @@ struct expr {
   /// The only element. It doesn't compile inside a program.
   [[nodiscard]] value_type item() const { return item_of(*this); }
 
-  template <class Context>
-  [[nodiscard]] edge record() const {
+  template <class Context, size_t... Place>
+  [[nodiscard]] link_t<Context> record(std::index_sequence<Place...> /*places*/) const {
     if constexpr (valid) {
-      return unpack(operands, [&](const Operands&... x) {
-        const edge inputs[] = {lower<Context>(x)...};
-        return record_step<Context, operand<value_type, shape_type>,
-                           operand<element_t<Operands>, shape_t<Operands>>...>(op, inputs);
-      });
+      static_assert(std::is_trivially_copyable_v<Op> && alignof(Op) <= alignof(size_t),
+                    "an op may hold only plain numbers");
+      using chosen = typed_step_for<Op, Context, operand<value_type, shape_type>,
+                                    operand<element_t<Operands>, shape_t<Operands>>...>;
+      const link_t<Context> inputs[] = {lower<Context>(static_cast<const slot<Place, Operands>&>(operands).item)...};
+      return record_step(chosen::table, &op, inputs);
     } else {
       return {};
     }
   }
 
+  using places = std::index_sequence_for<Operands...>;
+
   Op op;
   pack<Operands...> operands;
-  std::shared_ptr<edge> cell;  ///< shared by copies, and filled by the first cut; null before the eager stage
+  cell_t<context_type> cell{};
 };
 
-[[gnu::cold]] inline edge lower_tensor(element_kind element, const region& contents) {
+[[gnu::cold, gnu::noinline]] inline edge lower_tensor(element_kind element, const region& contents) {
   if (recording::active != nullptr) return make_constant(element, contents);
   edge source = make_source(element);
-  source.source->tensor = std::make_unique<region>(contents);
+  source.source->is_tensor = true;
+  source.source->tensor = contents;
   return source;
 }
 
-[[gnu::cold]] inline edge lower_variable(element_kind element, const variable_ptr& subject, std::uint64_t time) {
+[[gnu::cold, gnu::noinline]] inline edge lower_variable(element_kind element, const variable_ptr& subject,
+                                                        std::uint64_t time) {
   if (!subject) fail<error>({"a parameter or state was used after it was moved from"});
   return recording::active != nullptr ? recording::active->read(subject, element, time) : make_source(element, subject);
 }
 
-template <class Context, class X>
-edge lower(const X& x) {
-  using own = context_t<X>;
+[[gnu::cold, gnu::noinline]] inline ticket current_version(element_kind element, const variable_ptr& subject) {
+  return recording::issue(lower_variable(element, subject, recording::now()));
+}
+
+/// Lowers what is neither a value of this context nor an op.
+template <class Backend, class X>
+edge lower_leaf(const X& x) {
   constexpr element_kind element = kind_of<element_t<X>>;
   if constexpr (Stored<X>) {
     return lower_tensor(element, access::contents(x));
@@ -115,18 +124,29 @@ edge lower(const X& x) {
     return lower_variable(element, x.contents_, x.time);
   } else if constexpr (Holds<X, variable_ptr>) {
     return lower_variable(element, access::contents(x), recording::now());
-  } else if constexpr (Holds<X, edge>) {
-    if constexpr (std::is_same_v<typename own::backend_type, typename Context::backend_type>) {
-      return access::contents(x);
-    } else {
-      return evaluation<X, typename own::backend_type>::as_constant(x);
-    }
-  } else if constexpr (std::is_same_v<own, Context> && own::phase >= stage::eager) {
-    if (!x.cell) return {};
-    if (!*x.cell) *x.cell = x.template record<Context>();
-    return *x.cell;
+  } else if constexpr (std::is_same_v<backend_t<X>, Backend>) {
+    return access::contents(x);
   } else {
-    return x.template record<Context>();
+    return evaluation<X, backend_t<X>>::as_constant(x);
+  }
+}
+
+template <class Context, class X>
+link_t<Context> lower(const X& x) {
+  if constexpr (requires { typename X::places; }) {
+    if constexpr (std::is_same_v<context_t<X>, Context> && Context::phase >= stage::eager) {
+      return x.cell.is_filled() ? x.cell.link() : x.cell.fill(x.template record<Context>(typename X::places{}));
+    } else {
+      return x.template record<Context>(typename X::places{});
+    }
+  } else if constexpr (InProgram<context_t<X>>) {
+    return access::contents(x);
+  } else if constexpr (!InProgram<Context>) {
+    return lower_leaf<typename Context::backend_type>(x);
+  } else if constexpr (Holds<X, variable_ptr> && !requires { x.time; }) {
+    return current_version(kind_of<element_t<X>>, access::contents(x));
+  } else {
+    return recording::issue(lower_leaf<typename Context::backend_type>(x));
   }
 }
 
@@ -134,7 +154,7 @@ edge lower(const X& x) {
 template <class Context, class X>
 auto hold(const X& x) {
   if constexpr (InProgram<Context> || context_t<X>::phase == stage::eager) {
-    return access::make<value_like<Context, X>>(lower<Context>(x));
+    return value_like<Context, X>(access{}, lower<Context>(x));
   } else if constexpr (Stored<X>) {
     return tensor_leaf<element_t<X>, shape_t<X>, backend_t<X>>{access::contents(x)};
   } else if constexpr (Holds<X, variable_ptr> && !requires { x.time; }) {
@@ -169,8 +189,7 @@ auto apply(Op op, const X&... x) {
   } else if constexpr (!joined<context_t<X>...>::agree) {
     wrong_backends<Op>();
   }
-  return result{
-      std::move(op), {{hold<where>(x)}...}, where::phase >= stage::eager ? std::make_shared<edge>() : nullptr};
+  return result{op, {{hold<where>(x)}...}};
 }
 
 }  // namespace tenon::detail

@@ -13,7 +13,8 @@ struct float16 {
     const std::uint32_t sign = std::uint32_t{bits} >> 15 << 31;
     const std::uint32_t rest = bits & 0x7fffU;
     if (rest >= 0x7c00U) return std::bit_cast<float>(sign | 0x7f800000U | rest << 13);
-    const float size = rest < 0x400U ? static_cast<float>(rest) * 0x1p-24F : std::bit_cast<float>((rest << 13) + (112U << 23));
+    const float size =
+        rest < 0x400U ? static_cast<float>(rest) * 0x1p-24F : std::bit_cast<float>((rest << 13) + (112U << 23));
     return sign != 0 ? -size : size;
   }
 };

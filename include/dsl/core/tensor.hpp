@@ -102,7 +102,7 @@ class tensor : public detail::elements<T, Shape, Backend> {
 
   /// Leaves a tensor with no elements, which can be assigned to.
   detail::region release() noexcept {
-    detail::region empty{nullptr, {}, sizeof(T), contents_.where, nullptr};
+    detail::region empty{nullptr, {}, sizeof(T), contents_.where, {}};
     empty.layout.extents.rank = empty.layout.strides.rank = Shape::rank > 0 ? Shape::rank : 1;
     return std::exchange(contents_, std::move(empty));
   }

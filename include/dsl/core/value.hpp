@@ -1,14 +1,18 @@
 #pragma once
 
-#include "../plan/graph.hpp"
+#include "../plan/recording.hpp"
 #include "concepts.hpp"
 
 namespace tenon {
 namespace detail {
 
+/// What a value holds. Outside a program there is no recording, so it owns its graph.
+template <class Context>
+using link_t = std::conditional_t<InProgram<Context>, ticket, edge>;
+
 /// Records X in a context; see expression.hpp.
 template <class Context, class X>
-edge lower(const X& x);
+link_t<Context> lower(const X& x);
 
 TENON_DETAIL_RULE(value_shape, ==, "value: what is assigned to it must have the same shape, dynamic axes included");
 
@@ -44,14 +48,15 @@ class value {
     detail::report<detail::same_shape<Shape, detail::shape_t<X>>>();
   }
 
+  value(detail::access /*key*/, detail::link_t<Context> link)
+      : contents_(static_cast<detail::link_t<Context>&&>(link)) {}
+
   /// The only element. It doesn't compile inside a program.
   [[nodiscard]] T item() const { return detail::item_of(*this); }
 
  private:
   friend struct detail::access;
-  value(detail::access /*key*/, detail::edge link) : contents_(std::move(link)) {}
-
-  detail::edge contents_;
+  detail::link_t<Context> contents_;
 };
 
 namespace detail {
@@ -60,9 +65,10 @@ namespace detail {
 /// named them, and prints a model's whole history in an error.
 template <class T, class Shape, class Context>
 struct value_for;
-template <class T, int64_t... Extents, class Backend, stage Stage>
-struct value_for<T, shape<Extents...>, context<Backend, Stage>> {
-  using type = value<T, shape<Extents...>, context<Backend, Stage>>;
+template <class T, int64_t... Extents, class Context>
+struct value_for<T, shape<Extents...>, Context> {
+  using type = value<typename plain<T>::type, typename shape_from<Extents...>::type,
+                     typename context_for<typename Context::backend_type, Context::phase>::type>;
 };
 
 template <class Context, class X>

@@ -80,7 +80,7 @@ auto view(Backend tag, T* data, const Geometry&... geometry) {
   }
   if (data == nullptr && layout.size() > 0) detail::fail<data_error>({"view: the pointer is null"});
   return detail::access::make<tensor_view<T, Shape, Backend>>(detail::region{
-      const_cast<std::remove_const_t<T>*>(data), layout, sizeof(T), detail::locator<Backend>::find(tag), nullptr});
+      const_cast<std::remove_const_t<T>*>(data), layout, sizeof(T), detail::locator<Backend>::find(tag), {}});
 }
 
 template <class Shape, class T, class... Geometry>

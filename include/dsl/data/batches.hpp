@@ -68,7 +68,7 @@ class batches {
     const std::int64_t samples = sources_[0].layout.extents[0];
     for (const detail::region& source : sources_) {
       detail::verdict check;
-      if (!check.numbers<detail::sample_count>(samples, source.layout.extents[0])) check.raise("");
+      if (!check.numbers<detail::sample_count>(samples, source.layout.extents[0])) check.raise();
     }
     order_.resize(static_cast<std::size_t>(samples));
     std::iota(order_.begin(), order_.end(), std::int64_t{0});

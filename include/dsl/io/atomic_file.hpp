@@ -1,35 +1,37 @@
 #pragma once
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <atomic>
 #include <cerrno>
-#include <cstdio>
-#include <filesystem>
-#include <system_error>
+#include <climits>
+#include <cstdlib>
 
 #include "../core/error.hpp"
 
 namespace tenon::detail {
 
-[[noreturn, gnu::cold]] inline void fail_on(const char* action, const std::filesystem::path& path, int cause = errno) {
-  fail<file_error>({"can't ", action, " ", path.string(), ": ", std::generic_category().message(cause)});
+[[noreturn, gnu::cold, gnu::noinline]] inline void fail_on(const char* action, const char* path, int cause = errno) {
+  fail<file_error>({"can't ", action, " ", path, ": ", std::strerror(cause)});
 }
 
 /// Writes beside the target and then renames, so that the old file is whole until the new one is.
 class atomic_file {
  public:
-  explicit atomic_file(const std::filesystem::path& path) : path_(path) {
+  /// `path` outlives this. A link stays a link, and a file keeps its permissions.
+  [[gnu::cold]] explicit atomic_file(const char* path) : path_(path) {
     static std::atomic<int> count = 0;
-    std::error_code failure;
-    target_ = std::filesystem::weakly_canonical(path, failure);  // a link stays a link
-    if (failure) fail_on("write", path, failure.value());
-    const std::filesystem::file_status old = std::filesystem::status(target_, failure);
-    if (exists(old) && !is_regular_file(old)) fail<file_error>({"can't write ", path.string(), ": it is not a regular file"});
-    draft_ = target_.parent_path() / text({".tenon-", getpid(), "-", count++, ".part"});
+    struct stat old {};
+    const bool replaces = stat(path, &old) == 0;
+    if (replaces && !S_ISREG(old.st_mode)) fail<file_error>({"can't write ", path, ": it is not a regular file"});
+    target_ = realpath(path, resolved_) != nullptr ? resolved_ : path;
+    const char* slash = std::strrchr(target_, '/');
+    draft_ = text({std::string_view(target_, slash != nullptr ? slash + 1 : target_), ".tenon-", getpid(), "-", count++,
+                   ".part"});
     file_ = std::fopen(draft_.c_str(), "wb");
     if (file_ == nullptr) fail_on("write", path);
-    if (exists(old)) std::filesystem::permissions(draft_, old.permissions(), failure);
+    if (replaces) fchmod(fileno(file_), old.st_mode);
   }
 
   atomic_file(const atomic_file&) = delete;
@@ -40,19 +42,21 @@ class atomic_file {
     if (!committed_) static_cast<void>(std::remove(draft_.c_str()));
   }
 
-  void write(std::string_view bytes) {
+  [[gnu::noinline]] void write(std::string_view bytes) {
     if (std::fwrite(bytes.data(), 1, bytes.size(), file_) != bytes.size()) fail_on("write", path_);
   }
 
   void commit() {
-    if (std::fflush(file_) != 0 || fsync(fileno(file_)) != 0 || std::rename(draft_.c_str(), target_.c_str()) != 0) fail_on("write", path_);
+    if (std::fflush(file_) != 0 || fsync(fileno(file_)) != 0 || std::rename(draft_.c_str(), target_) != 0)
+      fail_on("write", path_);
     committed_ = true;
   }
 
  private:
-  std::filesystem::path path_;
-  std::filesystem::path target_;
-  std::filesystem::path draft_;
+  const char* path_;
+  const char* target_ = nullptr;
+  char resolved_[PATH_MAX]{};
+  std::string draft_;
   std::FILE* file_ = nullptr;
   bool committed_ = false;
 };

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <bit>
+#include <filesystem>
+#include <memory>
 
 #include "../core/tensor.hpp"
 #include "atomic_file.hpp"
@@ -16,16 +18,17 @@ namespace detail {
 class idx_reader {
  public:
   explicit idx_reader(const std::filesystem::path& path) : name_(path.string()), file_(gzopen(path.c_str(), "rb")) {
-    if (!file_) fail_on("read", path);
+    if (!file_) fail_on("read", path.c_str());
     std::error_code failure;
     size_ = static_cast<int64_t>(std::filesystem::file_size(path, failure));
-    if (failure) fail_on("read", path, failure.value());
+    if (failure) fail_on("read", path.c_str(), failure.value());
   }
 
   region read(int code, int element_size, const axes& declared) {
     std::uint8_t magic[4];
     fill(magic, sizeof magic, 1);
-    if (magic[0] != 0 || magic[1] != 0 || name_of(magic[2]) == nullptr || magic[3] > max_rank) refuse({"it is not an IDX file"});
+    if (magic[0] != 0 || magic[1] != 0 || name_of(magic[2]) == nullptr || magic[3] > max_rank)
+      refuse({"it is not an IDX file"});
     if (magic[2] != code) refuse({"it holds ", name_of(magic[2]), ", not ", name_of(code)});
     std::uint32_t sizes[max_rank];
     fill(sizes, magic[3], sizeof sizes[0]);
@@ -37,7 +40,8 @@ class idx_reader {
     for (const int64_t size : std::span(sizes, magic[3])) stored.push_back(size);
     const bool empty = std::find(stored.begin(), stored.end(), 0) != stored.end();
     for (const int64_t size : stored) {
-      if (size > (empty ? max_elements : most_elements) / bound) refuse({"it is cut short: ", size_, " bytes can't hold ", stored});
+      if (size > (empty ? max_elements : most_elements) / bound)
+        refuse({"it is cut short: ", size_, " bytes can't hold ", stored});
       bound *= greater(size, 1);
     }
 
@@ -61,12 +65,17 @@ class idx_reader {
     return code >= 8 && code <= 14 ? names[code - 8] : nullptr;
   }
 
-  [[noreturn]] void refuse(std::initializer_list<phrase> reason) const { fail<file_error>({"can't load ", name_, ": ", text(reason)}); }
+  [[noreturn]] void refuse(std::initializer_list<phrase> reason) const {
+    fail<file_error>({"can't load ", name_, ": ", text(reason)});
+  }
 
   void check_stream() const {
     int status = Z_OK;
     gzerror(file_.get(), &status);
-    if (status != Z_OK) refuse({status == Z_BUF_ERROR ? "it is cut short" : status == Z_ERRNO ? "reading it failed" : "its gzip data is damaged"});
+    if (status != Z_OK)
+      refuse({status == Z_BUF_ERROR ? "it is cut short"
+              : status == Z_ERRNO   ? "reading it failed"
+                                    : "its gzip data is damaged"});
   }
 
   void fill(void* target, size_t count, size_t size) const {
@@ -84,7 +93,8 @@ class idx_reader {
     axes result;
     int next = 0;
     for (int axis = 0; axis < declared.rank; ++axis) {
-      const bool added = declared[axis] == 1 && declared.rank - axis > stored.rank - next && (next == stored.rank || stored[next] != 1);
+      const bool added = declared[axis] == 1 && declared.rank - axis > stored.rank - next &&
+                         (next == stored.rank || stored[next] != 1);
       if (added || next < stored.rank) result.push_back(added ? 1 : stored[next++]);
     }
     if (next != stored.rank || assignable(declared, result).failed()) refuse({"it holds ", stored, ", not ", declared});
@@ -98,13 +108,18 @@ class idx_reader {
 
 }  // namespace detail
 
-/// Reads an IDX file, the format of MNIST, gzipped or not. T must be the file's element type. `Shape` may have more axes
-/// of extent 1 than the file: images [N, 28, 28] load as `shape<dynamic, 1, 28, 28>`.
+/// Reads an IDX file, the format of MNIST, gzipped or not. T must be the file's element type. `Shape` may have more
+/// axes of extent 1 than the file: images [N, 28, 28] load as `shape<dynamic, 1, 28, 28>`.
 template <Element T, class Shape>
 tensor<T, Shape> load_idx(const std::filesystem::path& path) {
-  static_assert(!std::is_same_v<T, bool> && !std::is_same_v<T, std::int64_t>, "load_idx: the format has no bool or int64");
-  constexpr int code = std::is_floating_point_v<T> ? (sizeof(T) == 4 ? 13 : 14) : sizeof(T) == 4 ? 12 : std::is_signed_v<T> ? 9 : 8;
-  return detail::access::make<tensor<T, Shape>>(detail::idx_reader(path).read(code, sizeof(T), detail::static_extents<Shape>));
+  static_assert(!std::is_same_v<T, bool> && !std::is_same_v<T, std::int64_t>,
+                "load_idx: the format has no bool or int64");
+  constexpr int code = std::is_floating_point_v<T> ? (sizeof(T) == 4 ? 13 : 14)
+                       : sizeof(T) == 4            ? 12
+                       : std::is_signed_v<T>       ? 9
+                                                   : 8;
+  return detail::access::make<tensor<T, Shape>>(
+      detail::idx_reader(path).read(code, sizeof(T), detail::static_extents<Shape>));
 }
 
 }  // namespace tenon

@@ -1,24 +1,27 @@
 #pragma once
 
+#include <filesystem>
+
 #include "../nn/module.hpp"
 #include "atomic_file.hpp"
-#include "stored_type.hpp"
+#include "stored_name.hpp"
 
 namespace tenon {
 namespace detail {
 
-[[gnu::cold]] inline void save_variables(const std::vector<named_variable>& variables, const std::filesystem::path& path) {
+[[gnu::cold]] inline void save_variables(const vector<named_variable>& variables, const char* path) {
   // The widest elements go first, so that all are aligned with no gaps, as other readers demand.
-  std::vector<const region*> contents;
+  vector<const region*> contents;
   std::string header = R"({"__metadata__":{"format":"pt"})";
   size_t offset = 0;
   for (const int size : {8, 4, 2, 1}) {
     for (const named_variable& item : variables) {
       if (item.subject->element_size != size) continue;
-      const region& elements = *contents.emplace_back(&item.subject->read());
+      const region& elements = *contents.push_back(&item.subject->read());
       // A name is made of C++ identifiers, numbers and dots, so nothing in it needs escaping.
-      header += text({",\"", item.name, R"(":{"dtype":")", stored_type_of(*item.element).name, R"(","shape":)", elements.layout.extents,
-                      R"(,"data_offsets":)", axes_of(offset, offset + elements.bytes()), "}"});
+      header.append(
+          text({",\"", item.name, R"(":{"dtype":")", stored_name(*item.element), R"(","shape":)",
+                elements.layout.extents, R"(,"data_offsets":)", axes_of(offset, offset + elements.bytes()), "}"}));
       offset += elements.bytes();
     }
   }
@@ -39,7 +42,7 @@ namespace detail {
 /// was there stays whole until the new one is.
 template <class Module>
 void save(const Module& model, const std::filesystem::path& path) {
-  detail::save_variables(detail::variables_of(model), path);
+  detail::save_variables(detail::variables_of(model), path.c_str());
 }
 
 }  // namespace tenon

@@ -1,22 +1,18 @@
 #pragma once
 
-#include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <limits>
-#include <typeinfo>
 
 #include "../core/error.hpp"
 #include "../core/short_float.hpp"
+#include "stored_name.hpp"
 
 namespace tenon::detail {
-
-static_assert(std::endian::native == std::endian::little, "safetensors files are little-endian, and are copied as they are");
 
 /// An element type of safetensors. Conversions pass through `double` or `int64`, which hold every value exactly.
 struct stored_type {
   const char* name;
-  const std::type_info* type;
+
   int size;
   bool floating;
   /// Widens one element, which need not be aligned.
@@ -27,7 +23,7 @@ struct stored_type {
 
 template <class T, class Bytes = T>
 constexpr stored_type stored_as(const char* name) {
-  return {name, &typeid(T), sizeof(T), !std::is_integral_v<T>,
+  return {name, sizeof(T), !std::is_integral_v<T>,
           [](const std::byte* from, double& real, int64_t& whole) {
             Bytes item{};
             std::memcpy(&item, from, sizeof item);
@@ -52,10 +48,11 @@ constexpr stored_type stored_as(const char* name) {
           }};
 }
 
-inline constexpr stored_type stored_types[] = {
-    stored_as<float>("F32"), stored_as<double>("F64"), stored_as<float16>("F16"), stored_as<bfloat16>("BF16"),
-    stored_as<std::int8_t>("I8"), stored_as<std::uint8_t>("U8"), stored_as<std::int16_t>("I16"), stored_as<std::int32_t>("I32"),
-    stored_as<std::int64_t>("I64"), stored_as<bool, std::uint8_t>("BOOL")};
+inline constexpr stored_type stored_types[] = {stored_as<float>("F32"),        stored_as<double>("F64"),
+                                               stored_as<float16>("F16"),      stored_as<bfloat16>("BF16"),
+                                               stored_as<std::int8_t>("I8"),   stored_as<std::uint8_t>("U8"),
+                                               stored_as<std::int16_t>("I16"), stored_as<std::int32_t>("I32"),
+                                               stored_as<std::int64_t>("I64"), stored_as<bool, std::uint8_t>("BOOL")};
 
 /// Null if Tenon doesn't know it.
 inline const stored_type* stored_type_named(std::string_view name) {
@@ -66,10 +63,7 @@ inline const stored_type* stored_type_named(std::string_view name) {
 }
 
 inline const stored_type& stored_type_of(const std::type_info& element) {
-  for (const stored_type& known : stored_types) {
-    if (element == *known.type) return known;
-  }
-  fail<error>({"safetensors has no name for this element type"});
+  return *stored_type_named(stored_name(element));
 }
 
 }  // namespace tenon::detail

@@ -13,7 +13,9 @@ struct dims {
   constexpr dims(std::int64_t a, std::int64_t b = unset, std::int64_t c = unset) : first(a), second(b), third(c) {}
 
   [[nodiscard]] constexpr int count() const { return second == unset ? 1 : third == unset ? 2 : 3; }
-  [[nodiscard]] constexpr std::int64_t operator[](int axis) const { return axis == 0 || count() == 1 ? first : axis == 1 ? second : third; }
+  [[nodiscard]] constexpr std::int64_t operator[](int axis) const {
+    return axis == 0 || count() == 1 ? first : axis == 1 ? second : third;
+  }
 
   std::int64_t first;
   std::int64_t second;

@@ -32,14 +32,14 @@ template <class X>
 concept Setting = std::is_arithmetic_v<X> || std::is_enum_v<X> || std::is_empty_v<X> || Stored<X> ||
     std::is_convertible_v<X, std::string_view>;
 
-[[gnu::cold]] inline void list_variable(std::vector<named_variable>& found, const std::string& path,
-                                        const variable_ptr& subject, const std::type_info& element) {
+[[gnu::cold, gnu::noinline]] inline void list_variable(vector<named_variable>& found, const std::string& path,
+                                                       const variable_ptr& subject, const std::type_info& element) {
   if (!subject) fail<error>({"a parameter or state was used after it was moved from"});
   found.push_back({path.empty() ? "weight" : path.substr(1), subject, &element});
 }
 
 template <class X>
-void list_variables(std::vector<named_variable>& found, const std::string& path, const X& member) {
+void list_variables(vector<named_variable>& found, const std::string& path, const X& member) {
   if constexpr (Holds<X, variable_ptr>) {
     list_variable(found, path, access::contents(member), typeid(element_t<X>));
   } else if constexpr (Reflected<X>) {
@@ -59,8 +59,8 @@ void list_variables(std::vector<named_variable>& found, const std::string& path,
 
 /// The parameters and states of a module, in the order of their declaration.
 template <class Module>
-[[gnu::cold]] std::vector<named_variable> variables_of(const Module& root) {
-  std::vector<named_variable> found;
+[[gnu::cold]] vector<named_variable> variables_of(const Module& root) {
+  vector<named_variable> found;
   list_variables(found, "", root);
   return found;
 }
@@ -72,7 +72,8 @@ template <class Module>
 template <class Module>
 void freeze(Module& root, bool frozen = true) {
   for (const detail::named_variable& entry : detail::variables_of(root)) {
-    if (std::exchange(entry.subject->frozen, frozen) != frozen) ++entry.subject->revision;
+    if (entry.subject->frozen != frozen) ++entry.subject->revision;
+    entry.subject->frozen = frozen;
   }
 }
 

@@ -36,12 +36,12 @@ namespace detail {
 struct absent {};
 
 /// PyTorch's default for convolutions and linear layers: uniform within 1 / sqrt(fan_in) of zero.
-[[gnu::cold]] inline void initialise(variable& weights, int64_t fan_in) {
+[[gnu::cold, gnu::noinline]] inline void initialise(variable& weights, int64_t fan_in) {
   const float bound = fan_in > 0 ? static_cast<float>(1 / std::sqrt(static_cast<double>(fan_in))) : 0;
   auto stream = random_stream::split();
-  std::vector<float> elements(static_cast<size_t>(weights.layout.size()));
+  vector<float> elements(static_cast<size_t>(weights.layout.size()));
   for (float& element : elements) element = (2 * stream.unit<float>() - 1) * bound;
-  if (!elements.empty()) weights.write(elements.data());
+  weights.write(elements.data());
 }
 
 template <class Weight, class Bias>

@@ -42,7 +42,7 @@ struct cross_entropy : op_defaults {
     return {};
   }
 
-  static void saved_extents(std::span<const geometry> in, std::span<geometry> out) { out[1] = in[0]; }
+  static void saved_extents(span<const geometry> in, span<geometry> out) { out[1] = in[0]; }
 
   template <size_t>
   [[nodiscard]] auto derivative(const auto& dy, const auto& /*loss*/, const auto& slope, const auto& count,
@@ -57,7 +57,7 @@ struct cross_entropy : op_defaults {
 
 /// One row of classes for each label.
 struct cross_entropy_arrangement {
-  static void arrange(std::span<geometry> in, std::span<geometry> out) {
+  static void arrange(span<geometry> in, span<geometry> out) {
     out[1] = in[0] = laid_out<channels_last>(in[0].extents);
     in[1] = laid_out<row_major>(in[1].extents);
   }

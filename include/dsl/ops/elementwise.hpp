@@ -90,7 +90,7 @@ using identity = elementwise<formula::argument<0, T>>;
 
 /// The layout of an element-wise result: that of the first operand that isn't broadcast. Operands stay as they are.
 struct elementwise_arrangement {
-  static void arrange(std::span<geometry> in, std::span<geometry> out) {
+  static void arrange(span<geometry> in, span<geometry> out) {
     for (const geometry& input : in) {
       if (input.extents != out[0].extents || input.reach() < input.size()) continue;
       out[0] = packed(input.extents, input.order());

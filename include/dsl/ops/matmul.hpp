@@ -85,14 +85,14 @@ struct product_layout {
   [[nodiscard]] int64_t columns() const { return b.extents[1]; }
 
   /// The leading axes of a linear layer's input must run together, and its bias must be dense.
-  static void arrange(std::span<geometry> in, std::span<geometry> /*out*/) {
+  static void arrange(span<geometry> in, span<geometry> /*out*/) {
     for (geometry& layout : in) {
       if (layout.rank() != 2) layout = laid_out<row_major>(layout.extents);
     }
   }
 
   template <Product Op>
-  static product_layout of(std::span<const geometry> in) {
+  static product_layout of(span<const geometry> in) {
     product_layout result{in[0], in[1]};
     verdict unused;
     if (in[0].rank() != 2) result.a = laid_out<row_major>(op::as_rows::shape(unused, in[0].extents));

@@ -67,7 +67,7 @@ struct max_pool : floating_op {
     return y;
   }
 
-  static void saved_extents(std::span<const geometry> /*in*/, std::span<geometry> out) { out[1] = out[0]; }
+  static void saved_extents(span<const geometry> /*in*/, span<geometry> out) { out[1] = out[0]; }
 
   template <size_t>
   [[nodiscard]] auto derivative(const auto& dy, const auto& /*y*/, const auto& chosen, const auto& x) const {

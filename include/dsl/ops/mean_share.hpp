@@ -13,7 +13,7 @@ struct kernel<op::mean_share, Tag> : elementwise_arrangement {
     const auto body = formula::argument<0, T>{} / (task.in[1].size() / task.in[0].size());
     using division = op::elementwise<std::remove_const_t<decltype(body)>>;
     return kernel<division, Tag>::template prepare<Gradient>(
-        {{}, body}, {task.in.first(1), task.out, task.finish, task.options, task.device});
+        {{}, body}, {{task.in.data(), 1}, task.out, task.finish, task.options, task.device});
   }
 };
 

@@ -75,7 +75,7 @@ concept Reduction = requires {
 /// Any reduction is one over [outer, length, inner], on either backend.
 template <class Op>
 struct reduction_arrangement {
-  static void arrange(std::span<geometry> in, std::span<geometry> out) {
+  static void arrange(span<geometry> in, span<geometry> out) {
     const axis_mask reduced = Op::reduced(in[0].extents, out[0].extents);
     // An index into all elements counts them in row-major order.
     const bool counts = Op::reducer_kind == reducer::argmax && (reduced.bits & (reduced.bits - 1)) != 0;

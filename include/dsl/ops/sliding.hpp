@@ -40,7 +40,9 @@ struct sliding {
 
   [[nodiscard]] constexpr int64_t cells() const { return along[0].size * along[1].size * along[2].size; }
 
-  [[nodiscard]] constexpr bool is_dilated() const { return along[0].dilation != 1 || along[1].dilation != 1 || along[2].dilation != 1; }
+  [[nodiscard]] constexpr bool is_dilated() const {
+    return along[0].dilation != 1 || along[1].dilation != 1 || along[2].dilation != 1;
+  }
 
   /// The same window over three axes, the added ones leading. See `with_three_spatial_axes`.
   [[nodiscard]] constexpr sliding in_three_axes() const {

@@ -30,9 +30,7 @@ struct softmax : floating_op {
 /// Any dense layout is [outer, length, inner] around the axis.
 template <int Axis>
 struct softmax_arrangement {
-  static void arrange(std::span<geometry> in, std::span<geometry> out) {
-    out[0] = in[0] = packed(in[0].extents, in[0].order());
-  }
+  static void arrange(span<geometry> in, span<geometry> out) { out[0] = in[0] = packed(in[0].extents, in[0].order()); }
   static constexpr reduction_extents extents_of(const geometry& x) {
     return split_at(x, {1U << resolve_axis(Axis, x.rank())});
   }

@@ -26,8 +26,8 @@ struct update_inputs {
     return 1 + parameter * static_cast<size_t>(moments + (counts ? 3 : 2));
   }
 
-  [[nodiscard]] std::vector<int64_t> sizes(std::span<const geometry> in) const {
-    std::vector<int64_t> result;
+  [[nodiscard]] vector<int64_t> sizes(span<const geometry> in) const {
+    vector<int64_t> result;
     while (first(result.size()) < in.size()) result.push_back(in[first(result.size())].size());
     return result;
   }
@@ -62,10 +62,8 @@ class update_step final : public step {
  public:
   explicit update_step(const op::update<Rule>& op) : step({.name = Rule::name}), op_(op) {}
 
-  void infer(std::span<const geometry> /*in*/, std::span<geometry> /*out*/) const override {}
-  void arrange(std::span<geometry> in, std::span<geometry> out) const override {
-    arranged<row_major>::arrange(in, out);
-  }
+  void infer(span<const geometry> /*in*/, span<geometry> /*out*/) const override {}
+  void arrange(span<geometry> in, span<geometry> out) const override { arranged<row_major>::arrange(in, out); }
   [[nodiscard]] launcher_ptr prepare(const problem& task) const override {
     return kernel<op::update<Rule>, Backend>::template prepare<>(op_, task);
   }

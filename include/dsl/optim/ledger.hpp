@@ -8,11 +8,11 @@ namespace tenon::detail {
 /// The parameters of an optimiser, what it keeps for each, and the recording of its updates.
 class optimizer_ledger {
  public:
-  [[gnu::cold]] optimizer_ledger(const std::vector<named_variable>& variables, const update_inputs& inputs)
+  [[gnu::cold]] optimizer_ledger(const vector<named_variable>& variables, const update_inputs& inputs)
       : inputs_(inputs) {
     for (const named_variable& candidate : variables) {
       if (candidate.subject->kind != variable::role::parameter) continue;
-      entry& fresh = entries_.emplace_back(entry{candidate.subject});
+      entry& fresh = entries_.push_back({candidate.subject});
       for (int moment = 0; moment < inputs.moments; ++moment) fresh.moments[moment] = zeros_like(*candidate.subject);
       if (inputs.counts) fresh.count = variable::zeros(variable::role::state, {}, sizeof(int64_t));
     }
@@ -28,7 +28,7 @@ class optimizer_ledger {
   }
 
   /// Records an update from `slopes`, or if that is null, from the accumulators.
-  [[gnu::cold]] void record_update(const step* action, const variable_ptr& rate, const gradients* slopes) const {
+  [[gnu::cold]] void record_update(step* action, const variable_ptr& rate, const gradients* slopes) const {
     effect update(action, rate);
     for (const entry& item : entries_) {
       if (!is_trained(item) || (slopes != nullptr ? !slopes->of(*item.weights) : !item.accumulator)) continue;
@@ -40,7 +40,7 @@ class optimizer_ledger {
     update.record();
   }
 
-  [[gnu::cold]] void record_accumulation(const step* action, const variable_ptr& rate, const gradients& slopes) {
+  [[gnu::cold]] void record_accumulation(step* action, const variable_ptr& rate, const gradients& slopes) {
     effect update(action, rate);
     for (entry& item : entries_) {
       if (!is_trained(item) || !slopes.of(*item.weights)) continue;
@@ -67,18 +67,18 @@ class optimizer_ledger {
   struct entry {
     variable_ptr weights;
     variable_ptr moments[max_moments]{};
-    variable_ptr count = nullptr;
-    variable_ptr accumulator = nullptr;
+    variable_ptr count{};
+    variable_ptr accumulator{};
   };
 
   class effect {
    public:
-    effect(const step* action, const variable_ptr& rate) : action_(action) {
+    effect(step* action, const variable_ptr& rate) : action_(action) {
       read(lower_variable(kind_of<float>, rate, recording::now()));
     }
-    void read(const edge& input) { inputs_.push_back(input); }
-    void write(const variable_ptr& target, element_kind element = kind_of<float>) {
-      written_.push_back(static_cast<int>(inputs_.size()));
+    [[gnu::noinline]] void read(const edge& input) { inputs_.push_back(input); }
+    [[gnu::cold, gnu::noinline]] void write(const variable_ptr& target, element_kind element = kind_of<float>) {
+      written_.push_back(inputs_.size());
       read(lower_variable(element, target, recording::now()));
     }
     void record() const {
@@ -87,8 +87,8 @@ class optimizer_ledger {
 
    private:
     step_ptr action_;
-    std::vector<edge> inputs_;
-    std::vector<int> written_;
+    vector<edge> inputs_;
+    vector<size_t> written_;
   };
 
   static variable_ptr zeros_like(const variable& weights) {
@@ -101,7 +101,7 @@ class optimizer_ledger {
   }
 
   update_inputs inputs_;
-  std::vector<entry> entries_;
+  vector<entry> entries_;
   bool accumulates_ = false;
   variable_ptr accumulators_changed_ = variable::zeros(variable::role::state, {}, 1);
 };

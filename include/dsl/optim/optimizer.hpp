@@ -60,7 +60,7 @@ class optimizer {
   state<float> lr;
 
  protected:
-  optimizer(const std::vector<named_variable>& variables, double rate, const Rule& rule, const update_inputs& inputs)
+  optimizer(const vector<named_variable>& variables, double rate, const Rule& rule, const update_inputs& inputs)
       : lr(rate), rule_(rule), ledger_(variables, inputs) {
     require_option(rate >= 0, Rule::name, "lr must be zero or more");
   }

@@ -6,52 +6,58 @@
 namespace tenon::detail {
 
 /// A program's function, recorded for one list of argument types.
-struct trace {
-  const std::type_info* signature = nullptr;
-  draft outline;
-  std::vector<recording::dependency> dependencies;
+struct trace final : counted {
+  [[gnu::cold]] trace(const std::type_info& types, const recording& recorded, span<const edge> arguments,
+                      span<const edge> results)
+      : signature(types), dependencies(recorded.dependencies) {
+    vector<edge> roots = recorded.effects;
+    for (const edge& result : results) roots.push_back(result);
+    outline = make_draft(ancestry(roots), arguments, results);
+  }
 
   [[nodiscard]] bool is_current() const {
     bool current = true;
-    for (const recording::dependency& on : dependencies) current &= on.subject->revision == on.revision;
+    for (const dependency& on : dependencies) current &= on.subject->revision == on.revision;
     return current;
   }
+
+  const std::type_info& signature;
+  vector<dependency> dependencies;
+  draft outline;
+};
+
+/// What the engine needs to know of a program's function and a list of argument types.
+struct recipe {
+  const std::type_info& signature;
+  const std::type_info& backend;
+  span<const element_kind> arguments;
+  size_t result_count;
+  /// Calls the function with placeholders.
+  void (*call)(void* function, const ticket* arguments, ticket* results);
 };
 
 /// The part of a program that has no types: its traces, its plans, and the backend that runs them.
-class engine {
+class engine final : public counted {
  public:
-  [[gnu::cold]] engine(std::unique_ptr<executor> device, const program_options& settings)
-      : options(settings), device_(std::move(device)) {
+  [[gnu::cold]] engine(const shared<executor>& device, const program_options& settings)
+      : options(settings), device_(device) {
     if (options.max_plans < 1) fail<error>({"options: max_plans must be at least 1, but got ", options.max_plans});
     if (options.threads < 0) fail<error>({"options: threads can't be negative, but got ", options.threads});
   }
-  engine(const engine&) = delete;
-  engine& operator=(const engine&) = delete;
-  [[gnu::cold]] ~engine() = default;
 
-  /// The trace for a signature; null if there is none, or if it is out of date.
-  [[nodiscard]] const trace* find(const std::type_info& signature) const {
-    for (const auto& known : traces_) {
-      if (*known->signature == signature) return known->is_current() ? known.get() : nullptr;
+  /// The trace for a signature, recorded now if there is none or if it is out of date.
+  [[gnu::noinline]] const trace& trace_for(const recipe& how, void* function) {
+    for (size_t place = 0; place < traces_.size(); ++place) {
+      if (traces_[place]->signature != how.signature) continue;
+      if (traces_[place]->is_current()) return *traces_[place];
+      forget(place);
+      break;
     }
-    return nullptr;
-  }
-
-  [[gnu::cold]] const trace& add(const std::type_info& signature, recording& recorded, std::span<const edge> arguments,
-                                 std::span<const edge> results) {
-    std::vector<edge> roots = recorded.effects;
-    roots.insert(roots.end(), results.begin(), results.end());
-    auto fresh = std::make_shared<trace>(
-        trace{&signature, make_draft(ancestry(roots), arguments, results), std::move(recorded.dependencies)});
-    std::erase_if(plans_, [&](const cached& entry) { return *entry.source->signature == signature; });
-    std::erase_if(traces_, [&](const auto& known) { return *known->signature == signature; });
-    traces_.push_back(std::move(fresh));
-    return *traces_.back();
+    return record(how, function);
   }
 
   /// The plan for these arguments, made now if they are new.
-  plan& plan_for(const trace& source, std::span<const region> arguments, std::span<const axes> orders) {
+  [[gnu::noinline]] plan& plan_for(const trace& source, span<const region> arguments, span<const axes> orders) {
     for (cached& entry : plans_) {
       if (entry.source != &source || !entry.ready->fits(arguments, orders)) continue;
       entry.last_use = ++clock_;
@@ -61,12 +67,13 @@ class engine {
   }
 
   /// Runs a plan. It waits if asked to, or if any of the memory is the host's, which the caller may reuse at once.
-  void run(plan& chosen, std::span<const region> arguments, std::span<const region> targets, bool wait) {
+  [[gnu::noinline]] void run(plan& chosen, span<const region> arguments, span<const region> targets, bool wait) {
     for (size_t place = 0; place < targets.size(); ++place) {
-      check_assignable(targets[place].layout.extents, chosen.result_layout(place).extents);
-      if (!targets[place].layout.addresses_like(chosen.result_layout(place))) {
-        fail<shape_error>(
-            {"into: a result needs memory without gaps, but its strides are ", targets[place].layout.strides});
+      const geometry& target = targets[place].layout;
+      if (target.extents != chosen.result_layout(place).extents)
+        check_assignable(target.extents, chosen.result_layout(place).extents);
+      if (!target.addresses_like(chosen.result_layout(place))) {
+        fail<shape_error>({"into: a result needs memory without gaps, but its strides are ", target.strides});
       }
       wait |= targets[place].where.on_host();
     }
@@ -76,12 +83,22 @@ class engine {
     if (wait && device_->queued) device_->queued->wait();
   }
 
+  /// Runs a plan and waits. `results` have their element sizes, and get fresh memory at `where`.
+  [[gnu::noinline]] void run_to_fresh(plan& chosen, span<const region> arguments, span<region> results,
+                                      const location& where) {
+    for (size_t place = 0; place < results.size(); ++place) {
+      results[place] = allocate_region(chosen.result_layout(place), results[place].element_size, where);
+    }
+    run(chosen, arguments, results, true);
+    for (const region& result : results) result.owner->writer = {};
+  }
+
   /// Takes the traces of another engine, if they are for this backend, and copies of its states as they are now.
   [[gnu::cold]] void inherit(const engine& original, bool same_backend) {
-    copies_states_ = true;
-    for (const auto& [from, to] : original.own_states_) own_states_.emplace_back(from, to->clone());
-    for (const auto& known : original.traces_) {
-      for (const draft::value& value : known->outline.values) own(value.home);
+    substitute_ = &own_state;
+    for (const stand_in& state : original.own_states_) own_states_.push_back({state.original, state.own->clone()});
+    for (const shared<trace>& known : original.traces_) {
+      for (const draft::value& value : known->outline.values) own_state(*this, value.home);
     }
     if (same_backend) traces_ = original.traces_;
   }
@@ -99,39 +116,67 @@ class engine {
  private:
   struct cached {
     const trace* source;
-    std::unique_ptr<plan> ready;
+    shared<plan> ready;
     std::uint64_t last_use;
   };
+  struct stand_in {
+    variable_ptr original;
+    variable_ptr own;
+  };
 
-  /// The variable that this engine uses in place of `subject`.
-  variable_ptr own(const variable_ptr& subject) {
-    if (!copies_states_ || !subject || subject->kind != variable::role::state) return subject;
-    for (const auto& [from, to] : own_states_) {
-      if (from == subject) return to;
+  /// The variable that a clone uses in place of `subject`.
+  static variable_ptr own_state(engine& clone, const variable_ptr& subject) {
+    if (!subject || subject->kind != variable::role::state) return subject;
+    for (const stand_in& state : clone.own_states_) {
+      if (state.original == subject) return state.own;
     }
-    return own_states_.emplace_back(subject, subject->clone()).second;
+    return clone.own_states_.push_back({subject, subject->clone()}).own;
   }
 
-  [[gnu::cold]] plan& make_plan(const trace& source, std::span<const region> arguments, std::span<const axes> orders) {
+  [[gnu::cold]] void forget(size_t outdated) {
+    for (size_t place = plans_.size(); place-- > 0;) {
+      if (plans_[place].source == traces_[outdated].get()) plans_.erase(place);
+    }
+    traces_.erase(outdated);
+  }
+
+  [[gnu::cold]] const trace& record(const recipe& how, void* function) {
+    recording recorded(how.backend);
+    const recording::scope inside(&recorded);
+    vector<edge> arguments;
+    vector<ticket> placeholders;
+    for (const element_kind element : how.arguments)
+      placeholders.push_back(recording::issue(arguments.push_back(make_source(element))));
+    vector<ticket> returned(how.result_count);
+    how.call(function, placeholders.data(), returned.data());
+    vector<edge> results;
+    for (const ticket result : returned) results.push_back(recording::redeem(result));
+    return *traces_.push_back(new trace(how.signature, recorded, arguments, results));
+  }
+
+  [[gnu::cold]] plan& make_plan(const trace& source, span<const region> arguments, span<const axes> orders) {
     draft outline = source.outline;
-    for (draft::value& value : outline.values) value.home = own(value.home);
+    for (draft::value& value : outline.values) {
+      if (substitute_ != nullptr) value.home = substitute_(*this, value.home);
+    }
     const entered scope(*device_);
     if (plans_.size() >= static_cast<size_t>(options.max_plans)) {
-      plans_.erase(std::min_element(plans_.begin(), plans_.end(),
-                                    [](const cached& a, const cached& b) { return a.last_use < b.last_use; }));
+      size_t oldest = 0;
+      for (size_t place = 1; place < plans_.size(); ++place)
+        oldest = plans_[place].last_use < plans_[oldest].last_use ? place : oldest;
+      plans_.erase(oldest);
     }
-    auto ready = std::make_unique<plan>(std::move(outline), arguments, orders, options, *device_);
+    const shared<plan> ready = new plan(outline, arguments, orders, options, *device_);
     ready->refresh();
-    plans_.push_back({&source, std::move(ready), ++clock_});
-    return *plans_.back().ready;
+    return *plans_.push_back({&source, ready, ++clock_}).ready;
   }
 
-  std::unique_ptr<executor> device_;
-  std::vector<std::shared_ptr<const trace>> traces_;
-  std::vector<cached> plans_;
+  shared<executor> device_;
+  vector<shared<trace>> traces_;
+  vector<cached> plans_;
   std::uint64_t clock_ = 0;
-  bool copies_states_ = false;
-  std::vector<std::pair<variable_ptr, variable_ptr>> own_states_;
+  variable_ptr (*substitute_)(engine&, const variable_ptr&) = nullptr;  ///< set in a clone
+  vector<stand_in> own_states_;
 };
 
 }  // namespace tenon::detail

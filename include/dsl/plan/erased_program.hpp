@@ -1,5 +1,7 @@
 #pragma once
 
+#include <memory>
+
 #include "program.hpp"
 
 namespace tenon {

@@ -1,32 +1,31 @@
 #pragma once
 
-#include <array>
-
 #include "../ops/elementwise.hpp"
 #include "engine.hpp"
 
 namespace tenon::detail {
 
-using executor_maker = std::unique_ptr<executor> (*)(const location&, const program_options&);
+using executor_maker = shared<executor> (*)(const location&, const program_options&);
 
 /// Plans and runs a graph once, on the device of its tensors, or else at `otherwise`.
 [[gnu::cold]] inline region evaluate_graph(const edge& root, const axes& order, location otherwise,
                                            executor_maker start) {
-  std::vector<edge> sources;
-  std::vector<region> arguments;
-  for (const node_ptr& member : ancestry({&root, 1}).nodes) {
+  if (!root) fail<error>({"an expression was used after it was moved from"});
+  vector<edge> sources;
+  vector<region> arguments;
+  const ancestry graph({&root, 1});
+  for (node* member : graph.nodes) {
     if (member->is_effect()) fail<error>({"a value that follows an update inside a program can't be evaluated there"});
-    if (!member->tensor) continue;
+    if (!member->is_tensor) continue;
     sources.push_back({member});
-    arguments.push_back(*member->tensor);
+    arguments.push_back(member->tensor);
   }
   const program_options options{.cuda_graph = false};
+  const trace recorded(typeid(void), recording(typeid(void)), sources, {&root, 1});
   engine once(start(arguments.empty() ? otherwise : arguments[0].where, options), options);
-  recording nothing(typeid(void));
-  plan& chosen = once.plan_for(once.add(typeid(void), nothing, sources, {&root, 1}), arguments, {&order, 1});
-  const int element_size = root.source->outputs[static_cast<size_t>(root.output)].element.size;
-  region result = allocate_region(chosen.result_layout(0), element_size, once.where());
-  once.run(chosen, arguments, {&result, 1}, true);
+  region result;
+  result.element_size = root.source->outputs[static_cast<size_t>(root.output)].element.size;
+  once.run_to_fresh(once.plan_for(recorded, arguments, {&order, 1}), arguments, {&result, 1}, once.where());
   return result;
 }
 
@@ -85,7 +84,8 @@ struct evaluation {
 
   /// For a program on another backend.
   static edge as_constant(const X& x) {
-    for (const node_ptr& member : ancestry({&access::contents(x), 1}).nodes) {
+    const ancestry graph({&access::contents(x), 1});
+    for (const node* member : graph.nodes) {
       const variable_ptr& home = member->outputs[0].home;
       if (home && home->kind != variable::role::constant) {
         fail<error>(
@@ -111,7 +111,10 @@ struct evaluation {
   static axes extents_of(const Op& /*op*/, const Regions&... in) {
     verdict check;
     const axes result = Op::shape(check, in.layout.extents...);
-    if (check.failed()) raise_for(check, std::array{in.layout...});
+    if (check.failed()) {
+      const geometry layouts[] = {in.layout...};
+      raise_for(check, layouts);
+    }
     return result;
   }
 

@@ -13,7 +13,8 @@ template <class Backend, class T>
 edge add_as(const edge& a, const edge& b) {
   using backward = context<Backend, stage::inference>;
   using erased = value<T, shape<>, backward>;  // an element-wise step doesn't look at static shapes
-  return lower<backward>(access::make<erased>(a) + access::make<erased>(b));
+  return recording::redeem(
+      lower<backward>(erased(access{}, recording::issue(a)) + erased(access{}, recording::issue(b))));
 }
 
 template <class Backend>
@@ -40,33 +41,39 @@ const gradients& gradients_from(const Loss& loss) {
                      &add_gradients<typename Context::backend_type>);
 }
 
+template <class Loss, class X>
+ticket record_gradient(const Loss& loss, const X& x) {
+  using backward = context<backend_t<Loss>, stage::inference>;
+  using like_x = value_like<backward, X>;
+  const gradients& slopes = gradients_from<context_t<Loss>>(loss);
+  const edge* found = nullptr;
+  if constexpr (Holds<X, ticket>) {
+    found = &slopes.of(recording::redeem(access::contents(x)));
+  } else {
+    found = &slopes.of(*access::contents(x));
+  }
+  if (*found) return lower<backward>(tenon::detach(like_x(access{}, recording::issue(*found))));
+  const value<element_t<X>, shape<>, backward> zero(access{}, recording::issue(make_scalar(element_t<X>{0})));
+  return lower<backward>(apply(op::spread<op::reduce<reducer::sum>>{}, zero, like_x(access{}, lower<backward>(x))));
+}
+
 }  // namespace detail
 
 /// d loss / d x, where x is an argument of the training program or a parameter. It is zero if the loss doesn't depend
 /// on x. The result is not differentiated in turn.
 template <Expression Loss, Expression X>
 auto gradient(const Loss& loss, const X& x) {
-  using namespace detail;
-  constexpr bool is_parameter = requires { X::is_parameter; };
-  static_assert((is_parameter || Holds<X, edge>)&&std::is_floating_point_v<element_t<X>>,
+  constexpr bool has_gradient = requires { X::is_parameter; }
+  || detail::Holds<X, detail::ticket>;
+  static_assert(has_gradient && std::is_floating_point_v<detail::element_t<X>>,
                 "gradient: it is taken for a parameter, or for a floating-point argument of the program");
-  check_loss<Loss>();
-  edge result;
-  if constexpr (is_trainable<Loss>) {
-    using backward = context<backend_t<Loss>, stage::inference>;
-    if constexpr (is_parameter) {
-      result = gradients_from<context_t<Loss>>(loss).of(*access::contents(x));
-    } else if constexpr (Holds<X, edge>) {
-      result = gradients_from<context_t<Loss>>(loss).of(access::contents(x));
-    }
-    if (!result) {
-      const auto zero = access::make<value<element_t<X>, shape<>, backward>>(make_scalar(element_t<X>{0}));
-      const auto like = access::make<value_like<backward, X>>(lower<context_t<Loss>>(x));
-      result = lower<backward>(apply(op::spread<op::reduce<reducer::sum>>{}, zero, like));
-    }
-    result = lower<backward>(detach(access::make<value_like<backward, X>>(result)));
+  detail::check_loss<Loss>();
+  using result = detail::value_like<detail::context<detail::backend_t<Loss>, detail::stage::training>, X>;
+  if constexpr (has_gradient && detail::is_trainable<Loss>) {
+    return result(detail::access{}, detail::record_gradient(loss, x));
+  } else {
+    return result(detail::access{}, {});
   }
-  return access::make<value_like<own_context<Loss>, X>>(result);
 }
 
 }  // namespace tenon

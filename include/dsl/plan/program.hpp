@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <tuple>
 
 #include "../core/expression.hpp"
@@ -51,12 +50,79 @@ struct tensor_for<T, shape<Extents...>, Backend> {
   using type = tensor<T, shape<Extents...>, Backend>;
 };
 
+template <class X, class Backend>
+using result_tensor = typename tensor_for<element_t<X>, shape_t<X>, Backend>::type;
+
 /// Row-major wherever that describes the layout, so that equal layouts share a plan.
-inline axes order_of(const geometry& layout) {
+[[gnu::noinline]] inline axes order_of(const geometry& layout) {
   return layout.addresses_like(laid_out<row_major>(layout.extents)) ? row_major::order(layout.rank()) : layout.order();
 }
 
 TENON_DETAIL_RULE(target_count, ==, "into: give one target for each result");
+
+/// A program's function over placeholders of the types `Values`. Its arrays end in a spare item, since none may be
+/// empty.
+template <class Function, class Backend, class Returned, class Results, class Places, class... Values>
+struct typed_call;
+
+template <class Function, class Backend, class Returned, class... Results, size_t... Place, class... Values>
+struct typed_call<Function, Backend, Returned, type_list<Results...>, std::index_sequence<Place...>, Values...> {
+  using results = type_list<Results...>;
+  static constexpr element_kind kinds[] = {kind_of<element_t<Values>>..., {}};
+  static constexpr axes row_major_orders[] = {row_major::order(rank_of<Results>)..., {}};
+
+  template <class Context>
+  [[gnu::cold]] static void record(void* function, [[maybe_unused]] const ticket* arguments,
+                                   [[maybe_unused]] ticket* out) {
+    if constexpr (std::is_void_v<Returned>) {
+      (*static_cast<Function*>(function))(Values(access{}, arguments[Place])...);
+    } else {
+      with_members((*static_cast<Function*>(function))(Values(access{}, arguments[Place])...),
+                   [&](const auto&... result) { ((*out++ = lower<Context>(result)), ...); });
+    }
+  }
+
+  template <class Context>
+  static const trace& traced(engine& runner, Function& function) {
+    return runner.trace_for({typeid(type_list<Values...>),
+                             typeid(Backend),
+                             {kinds, sizeof...(Values)},
+                             sizeof...(Results),
+                             &record<Context>},
+                            &function);
+  }
+
+  static plan& planned(engine& runner, const trace& source, const region* arguments) {
+    return runner.plan_for(source, {arguments, sizeof...(Values)}, {row_major_orders, sizeof...(Results)});
+  }
+
+  template <class Home>
+  static auto call(engine& runner, const trace& source, const region* arguments) {
+    region made[] = {{nullptr, {}, sizeof(element_t<Results>)}..., {}};
+    runner.run_to_fresh(planned(runner, source, arguments), {arguments, sizeof...(Values)}, {made, sizeof...(Results)},
+                        sizeof...(Values) > 0 ? arguments[0].where : runner.where());
+    [[maybe_unused]] const region* next = made;
+    if constexpr (is_tuple<Returned>) {
+      return std::tuple<result_tensor<Results, Home>...>{access::make<result_tensor<Results, Home>>(*next++)...};
+    } else if constexpr (!std::is_void_v<Returned>) {
+      return access::make<result_tensor<Returned, Home>>(*next);
+    }
+  }
+
+  template <class... Targets>
+  static void write(engine& runner, const trace& source, const region* arguments, Targets&... out) {
+    expect<target_count, sizeof...(Targets), sizeof...(Results)>();
+    if constexpr (sizeof...(Targets) == sizeof...(Results)) {
+      static_assert((std::is_same_v<decltype(out.data()), element_t<Results>*> && ...),
+                    "into: a target must be writable, and have its result's element type");
+      (report<assignment<shape_t<Targets>, shape_t<Results>>>(), ...);
+      const region targets[] = {access::contents(out)..., {}};
+      const axes orders[] = {order_of(access::contents(out).layout)..., {}};
+      const span<const region> in(arguments, sizeof...(Values));
+      runner.run(runner.plan_for(source, in, {orders, sizeof...(out)}), in, {targets, sizeof...(out)}, false);
+    }
+  }
+};
 
 /// What `training` and `inference` return. It records its function when it first meets a list of argument types, and
 /// plans when it first meets their extents. One thread uses it at a time.
@@ -64,127 +130,70 @@ template <class Context, class Function>
 class runnable {
   using backend_type = typename Context::backend_type;
 
+  template <class... Values>
+  using returned = std::remove_cvref_t<decltype(std::declval<Function&>()(std::declval<Values>()...))>;
+  template <class... Values>
+  using call_with = typed_call<Function, backend_type, returned<Values...>, typename members<returned<Values...>>::type,
+                               std::index_sequence_for<Values...>, Values...>;
+
  public:
   runnable(backend_type tag, Function function, const program_options& options)
       : function_(std::move(function)),
-        engine_(std::make_unique<engine>(executor_for<backend_type>::make(locator<backend_type>::find(tag), options),
-                                         options)) {}
+        engine_(new engine(executor_for<backend_type>::make(locator<backend_type>::find(tag), options), options)) {}
+  runnable(const runnable&) = delete;
+  runnable(runnable&&) = default;  // NOLINT(performance-noexcept-move-constructor): as the function's
+  ~runnable() = default;
 
   /// Runs and waits. The results are new tensors on the first argument's backend.
   template <Stored... In>
   auto operator()(const In&... in) {
-    using returned = std::remove_cvref_t<decltype(function_(std::declval<value_like<Context, In>>()...))>;
-    return call<returned>(typename members<returned>::type{}, in...);
+    using typed = call_with<value_like<Context, In>...>;
+    const region arguments[] = {access::contents(in)..., {}};
+    return typed::template call<type_at<0, backend_t<In>..., backend_type>>(
+        held(), typed::template traced<Context>(held(), function_), arguments);
   }
 
   /// Writes the results to a tensor, a view or a tuple of them (std::tie), and allocates nothing. If all of these and
   /// the arguments are on the GPU, it only queues the work on the program's stream.
   template <class Out, Stored... In>
   void into(Out&& out, const In&... in) {
-    with_members(out, [&](auto&... target) {
-      write(results_for<In...>{}, std::array<region, sizeof...(In)>{access::contents(in)...}, traced<In...>(),
-            target...);
-    });
+    using typed = call_with<value_like<Context, In>...>;
+    const region arguments[] = {access::contents(in)..., {}};
+    const trace& source = typed::template traced<Context>(held(), function_);
+    with_members(out, [&](auto&... target) { typed::write(*engine_, source, arguments, target...); });
   }
 
   /// Records and plans for arguments like these, without running.
   template <Stored... In>
   void prepare(const In&... in) {
-    const std::array<region, sizeof...(In)> arguments{access::contents(in)...};
-    engine_->plan_for(traced<In...>(), arguments, row_major_orders(results_for<In...>{}));
+    using typed = call_with<value_like<Context, In>...>;
+    const region arguments[] = {access::contents(in)..., {}};
+    typed::planned(held(), typed::template traced<Context>(held(), function_), arguments);
   }
 
   /// Another program, for another thread, stream or backend. It shares the parameters and has its own copy of the
   /// states.
   template <class Backend>
   [[nodiscard]] auto clone(Backend tag) const {
-    runnable<context<Backend, Context::phase>, Function> copy(tag, function_, engine_->options);
+    runnable<context<Backend, Context::phase>, Function> copy(tag, function_, held().options);
     copy.engine_->inherit(*engine_, std::is_same_v<Backend, backend_type>);
     return copy;
   }
 
   /// The steps of each plan, one a line.
-  [[nodiscard]] std::string describe() const { return engine_->describe(); }
+  [[nodiscard]] std::string describe() const { return held().describe(); }
 
  private:
   template <class, class>
   friend class runnable;
 
-  template <class... In>
-  using returned_for =
-      std::remove_cvref_t<decltype(std::declval<Function&>()(std::declval<value_like<Context, In>>()...))>;
-  template <class... In>
-  using results_for = typename members<returned_for<In...>>::type;
-
-  template <class... In>
-  const trace& traced() {
-    return traced_for<value_like<Context, In>...>();
-  }
-
-  template <class... Values>
-  const trace& traced_for() {
-    const trace* known = engine_->find(typeid(type_list<Values...>));
-    return known != nullptr ? *known : record(access::make<Values>(make_source(kind_of<element_t<Values>>))...);
-  }
-
-  template <class... Values>
-  [[gnu::cold]] const trace& record(const Values&... in) {
-    recording recorded(typeid(backend_type));
-    const recording::scope inside(&recorded);
-    std::vector<edge> results;
-    if constexpr (std::is_void_v<returned_for<Values...>>) {
-      function_(Values(in)...);
-    } else {
-      with_members(function_(Values(in)...),
-                   [&](const auto&... result) { (results.push_back(lower<Context>(result)), ...); });
-    }
-    const std::array<edge, sizeof...(in)> arguments{access::contents(in)...};
-    return engine_->add(typeid(type_list<Values...>), recorded, arguments, results);
-  }
-
-  template <class... Results>
-  static auto row_major_orders(type_list<Results...> /*results*/) {
-    return std::array<axes, sizeof...(Results)>{row_major::order(rank_of<Results>)...};
-  }
-
-  template <class Returned, class... Results, class... In>
-  auto call(type_list<Results...> results, const In&... in) {
-    using home = type_at<0, backend_t<In>..., backend_type>;
-    const std::array<region, sizeof...(In)> arguments{access::contents(in)...};
-    plan& chosen = engine_->plan_for(traced<In...>(), arguments, row_major_orders(results));
-    const location where = item_at<0>(pack_of(access::contents(in).where..., engine_->where()));
-    [[maybe_unused]] size_t place = 0;
-    std::array<region, sizeof...(Results)> targets{
-        allocate_region(chosen.result_layout(place++), sizeof(element_t<Results>), where)...};
-    engine_->run(chosen, arguments, targets, true);
-    for (const region& target : targets) target.owner->writer = nullptr;
-    place = 0;
-    std::tuple<typename tensor_for<element_t<Results>, shape_t<Results>, home>::type...> tensors{
-        access::make<typename tensor_for<element_t<Results>, shape_t<Results>, home>::type>(
-            std::move(targets[place++]))...};
-    if constexpr (is_tuple<Returned>) {
-      return tensors;
-    } else if constexpr (!std::is_void_v<Returned>) {
-      return std::get<0>(std::move(tensors));
-    }
-  }
-
-  template <class... Results, class... Targets>
-  void write(type_list<Results...> /*results*/, std::span<const region> arguments, const trace& source,
-             Targets&... out) {
-    expect<target_count, sizeof...(Targets), sizeof...(Results)>();
-    if constexpr (sizeof...(Targets) == sizeof...(Results)) {
-      static_assert((std::is_same_v<decltype(out.data()), element_t<Results>*> && ...),
-                    "into: a target must be writable, and have its result's element type");
-      (report<assignment<shape_t<Targets>, shape_t<Results>>>(), ...);
-      const std::array<region, sizeof...(out)> targets{access::contents(out)...};
-      const std::array<axes, sizeof...(out)> orders{order_of(access::contents(out).layout)...};
-      engine_->run(engine_->plan_for(source, arguments, orders), arguments, targets, false);
-    }
+  [[nodiscard]] engine& held() const {
+    if (!engine_) fail<error>({"a program was used after it was moved from"});
+    return *engine_;
   }
 
   Function function_;
-  std::unique_ptr<engine> engine_;
+  shared<engine> engine_;
 };
 
 }  // namespace detail

@@ -29,7 +29,7 @@ class variable_handle {
 
   // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): a variable may be written from itself
   variable_handle& operator=(const variable_handle& other) {
-    write(other.subject().read());
+    write(other.subject().read().data);
     return *this;
   }
 
@@ -51,21 +51,22 @@ class variable_handle {
  protected:
   template <class X>
   void fill(const X& source) {
-    tensor<T, Shape> elements;
     if constexpr (Scalar<X>) {
-      for (T& element : elements.span()) element = static_cast<T>(source);
+      vector<T> elements(static_cast<size_t>(static_extents<Shape>.product()));
+      for (T& element : elements) element = static_cast<T>(source);
+      write(elements.data());
     } else {
-      elements = to(backend::eigen, source);
+      const tensor<T, Shape> elements = to(backend::eigen, source);
+      write(elements.data());
     }
-    write(access::contents(elements));
   }
 
  private:
   friend struct access;
 
-  void write(const region& source) {
+  void write(const void* elements) {
     if (!contents_) contents_ = make();
-    contents_->write(source.data);
+    contents_->write(elements);
   }
 
   static variable_ptr make() { return variable::zeros(Role, static_extents<Shape>, sizeof(T)); }
@@ -78,11 +79,11 @@ class variable_handle {
   variable_ptr contents_;
 };
 
-[[gnu::cold]] inline void record_assignment(const variable_ptr& target, element_kind element, const edge& source) {
+[[gnu::cold]] inline void record_assignment(const variable_ptr& target, element_kind element, ticket source) {
   recording& recorded = recording::required("assign");
-  const edge inputs[] = {lower_variable(element, target, recording::now()), source};
-  const int written[] = {0};
-  recorded.write(std::make_shared<copy_step>("assign", element.size), inputs, written);
+  const edge inputs[] = {lower_variable(element, target, recording::now()), recording::redeem(source)};
+  const size_t written[] = {0};
+  recorded.write(new copy_step("assign", element.size), inputs, written);
 }
 
 }  // namespace detail

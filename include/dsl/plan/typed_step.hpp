@@ -2,7 +2,7 @@
 
 #include "../core/pack.hpp"
 #include "../core/value.hpp"
-#include "graph.hpp"
+#include "table_step.hpp"
 
 namespace tenon::detail {
 
@@ -40,128 +40,85 @@ concept Elementwise = requires {
   typename Op::formula_type;
 };
 
-[[noreturn, gnu::cold]] inline void raise_for(const verdict& check, std::span<const geometry> in) {
-  std::string shapes;
-  for (const geometry& layout : in) shapes += text({shapes.empty() ? " (given " : " and ", layout.extents});
-  check.raise(shapes + ")");
+template <class Op, size_t... Input>
+[[gnu::cold]] void infer_for(verdict& check, span<const geometry> in, span<geometry> out) {
+  out[0].extents = Op::shape(check, in[Input].extents...);
+  if constexpr (requires { Op::saved_extents(in, out); }) Op::saved_extents(in, out);
 }
 
-template <class Op, class Backend>
-constexpr step_traits traits_on() {
-  step_traits traits = Op::traits;
-  if constexpr (requires { kernel<Op, Backend>::absorbs; }) traits.absorbs = kernel<Op, Backend>::absorbs;
-  return traits;
+template <class Op>
+[[gnu::cold]] void arrange_view(span<geometry> in, span<geometry> out) {
+  Op::view(in[0], out[0]);
 }
 
-/// Op and its kernel behind the planner's interface.
 template <class Op, class Backend, class... Inputs>
-class forward_step : public step {
- public:
-  explicit forward_step(const Op& op) : step(traits_on<Op, Backend>()), op_(op) {}
+[[gnu::cold]] launcher_ptr prepare_for(const void* op, const problem& task) {
+  return kernel<Op, Backend>::template prepare<Inputs...>(*static_cast<const Op*>(op), task);
+}
 
-  void infer(std::span<const geometry> in, std::span<geometry> out) const final {
-    verdict check;
-    out[0].extents = shape_rule(check, in, std::index_sequence_for<Inputs...>{});
-    if (check.failed()) raise_for(check, in);
-    if constexpr (requires { Op::saved_extents(in, out); }) Op::saved_extents(in, out);
-  }
+/// Records the gradient of input `Wanted`. `links` has the gradient, the output, the saved outputs and the inputs.
+template <size_t Wanted, class Op, class Backend, class Places, class... Operands>
+struct derivative_for;
 
-  void arrange(std::span<geometry> in, std::span<geometry> out) const final {
-    if constexpr (Op::traits.is_view) {
-      Op::view(in[0], out[0]);
-    } else if constexpr (requires { typename kernel<Op, Backend>::arranges_by_type; }) {
-      kernel<Op, Backend>::template arrange<Inputs...>(in, out);
-    } else if constexpr (requires { kernel<Op, Backend>::arrange(in, out); }) {
-      kernel<Op, Backend>::arrange(in, out);
-    } else {
-      arranged<row_major>::arrange(in, out);
-    }
-  }
-
-  [[nodiscard]] launcher_ptr prepare(const problem& task) const final {
-    if constexpr (Op::traits.is_view) {
-      return nullptr;
-    } else {
-      return kernel<Op, Backend>::template prepare<Inputs...>(op_, task);
-    }
-  }
-
- protected:
-  Op op_;
-
- private:
-  template <size_t... Input>
-  static axes shape_rule(verdict& check, std::span<const geometry> in, std::index_sequence<Input...> /*inputs*/) {
-    return Op::shape(check, in[Input].extents...);
-  }
-};
-
-/// A forward step that can record its backward steps. Only training programs instantiate it.
-template <class Op, class Backend, class Output, class Saved, class... Inputs>
-class differentiable_step;
-
-template <class Op, class Backend, class Output, class... Saved, class... Inputs>
-class differentiable_step<Op, Backend, Output, type_list<Saved...>, Inputs...> final
-    : public forward_step<Op, Backend, Inputs...> {
- public:
-  using forward_step<Op, Backend, Inputs...>::forward_step;
-
-  [[nodiscard, gnu::cold]] edge derivative(size_t input, const edge& gradient, const node_ptr& self) const override {
-    return choose(input, gradient, self, std::index_sequence_for<Inputs...>{});
-  }
-
- private:
+template <size_t Wanted, class Op, class Backend, size_t... Place, class... Operands>
+struct derivative_for<Wanted, Op, Backend, std::index_sequence<Place...>, Operands...> {
   // Backward steps are not differentiated in turn.
   using backward = context<Backend, stage::inference>;
 
-  template <class Operand>
-  static auto typed(edge link) {
-    return access::make<value_like<backward, Operand>>(std::move(link));
+  [[gnu::cold]] static ticket record(const void* op, const ticket* links) {
+    return lower<backward>(static_cast<const Op*>(op)->template derivative<Wanted>(
+        value_like<backward, Operands>(access{}, links[Place])...));
+  }
+};
+
+/// The table of Op over operands of these types. Only a training program's has derivatives, so only that compiles any.
+template <class Op, class Context, class Output, class Saved, class Places, class... Inputs>
+struct typed_step;
+
+template <class Op, class Context, class Output, class... Saved, size_t... Input, class... Inputs>
+struct typed_step<Op, Context, Output, type_list<Saved...>, std::index_sequence<Input...>, Inputs...> {
+  using backend_type = typename Context::backend_type;
+  using door = kernel<Op, backend_type>;
+
+  template <size_t Wanted, class X>
+  static constexpr step_table::derivative_function derivative() {
+    if constexpr (Context::phase == stage::training && !Op::traits.stops_gradient && Op::traits.reads(Wanted) &&
+                  std::is_floating_point_v<element_t<Output>> && std::is_floating_point_v<element_t<X>>) {
+      using places = std::make_index_sequence<2 + sizeof...(Saved) + sizeof...(Inputs)>;
+      return &derivative_for<Wanted, Op, backend_type, places, Output, Output, Saved..., Inputs...>::record;
+    } else {
+      return nullptr;
+    }
   }
 
-  template <size_t... Input>
-  [[nodiscard]] edge choose(size_t input, const edge& gradient, const node_ptr& self,
-                            std::index_sequence<Input...> all) const {
-    edge result;
-    ((input == Input ? void(result = of<Input>(gradient, self, std::index_sequence_for<Saved...>{}, all)) : void()),
-     ...);
+  static constexpr element_kind outputs[] = {kind_of<element_t<Output>>, kind_of<element_t<Saved>>...};
+  static constexpr step_table::derivative_function derivatives[] = {derivative<Input, Inputs>()...};
+
+  static constexpr step_table make_table() {
+    step_table result{Op::traits, sizeof(Op), sizeof...(Inputs), outputs, derivatives, &infer_for<Op, Input...>};
+    if constexpr (Op::traits.is_view) {
+      result.arrange = &arrange_view<Op>;
+    } else {
+      if constexpr (requires { door::absorbs; }) result.traits.absorbs = door::absorbs;
+      if constexpr (requires { typename door::arranges_by_type; }) {
+        result.arrange = &door::template arrange<Inputs...>;
+      } else if constexpr (requires { &door::arrange; }) {
+        result.arrange = &door::arrange;
+      }
+      result.prepare = &prepare_for<Op, backend_type, Inputs...>;
+    }
     return result;
   }
 
-  template <size_t Wanted, size_t... Extra, size_t... Input>
-  [[nodiscard]] edge of(const edge& gradient, const node_ptr& self, std::index_sequence<Extra...> /*saved*/,
-                        std::index_sequence<Input...> /*inputs*/) const {
-    if constexpr (std::is_floating_point_v<element_t<type_at<Wanted, Inputs...>>> && Op::traits.reads(Wanted)) {
-      return lower<backward>(this->op_.template derivative<Wanted>(typed<Output>(gradient), typed<Output>({self}),
-                                                                   typed<Saved>({self, Extra + 1})...,
-                                                                   typed<Inputs>(self->inputs[Input])...));
-    } else {
-      return {};
-    }
-  }
+  static constexpr step_table table = make_table();
 };
 
 template <class Op, class Operand>
 using as_seen_by = operand<element_t<Operand>, std::conditional_t<Op::ignores_shapes, shape<>, shape_t<Operand>>>;
 
-template <class Context, class Op, class Output, class... Saved, class... Inputs>
-edge record_typed(const Op& op, std::span<const edge> inputs, Output /*output*/, type_list<Saved...> /*saved*/,
-                  Inputs... /*operands*/) {
-  using backend_type = typename Context::backend_type;
-  constexpr bool differentiable =
-      Context::phase == stage::training && !Op::traits.stops_gradient && std::is_floating_point_v<element_t<Output>>;
-  using typed =
-      std::conditional_t<differentiable, differentiable_step<Op, backend_type, Output, type_list<Saved...>, Inputs...>,
-                         forward_step<Op, backend_type, Inputs...>>;
-  const node::result outputs[] = {{kind_of<element_t<Output>>}, {kind_of<element_t<Saved>>}...};
-  return make_step_node(new typed(op), inputs, outputs);
-}
-
-/// Records Op, whose result and operands are described by operand<T, Shape>.
-template <class Context, class Output, class... Inputs, class Op>
-edge record_step(const Op& op, std::span<const edge> inputs) {
-  return record_typed<Context>(op, inputs, as_seen_by<Op, Output>{}, typename Op::template saved<Output, Inputs...>{},
-                               as_seen_by<Op, Inputs>{}...);
-}
+/// `Output` and `Inputs` are operand<T, Shape>.
+template <class Op, class Context, class Output, class... Inputs>
+using typed_step_for = typed_step<Op, Context, as_seen_by<Op, Output>, typename Op::template saved<Output, Inputs...>,
+                                  std::index_sequence_for<Inputs...>, as_seen_by<Op, Inputs>...>;
 
 }  // namespace tenon::detail

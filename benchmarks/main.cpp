@@ -1,0 +1,70 @@
+// Times the workloads named on the command line, or all, and prints `NAME tenon MILLISECONDS ms` for each.
+// With --describe it also prints their steps. Google Benchmark's own flags work too.
+
+#include <cstdio>
+#include <map>
+
+#include "timing.hpp"
+
+namespace {
+
+std::map<std::string, timing::workload (*)()>& registry() {
+  static std::map<std::string, timing::workload (*)()> all;
+  return all;
+}
+
+class median_reporter final : public benchmark::BenchmarkReporter {
+ public:
+  bool ReportContext(const Context& /*context*/) override { return true; }
+
+  void ReportRuns(const std::vector<Run>& runs) override {
+    for (const Run& run : runs) {
+      if (run.aggregate_name == "median")
+        std::printf("%s tenon %.6f ms\n", run.run_name.function_name.c_str(), run.GetAdjustedRealTime());
+    }
+  }
+};
+
+void enlist(const std::string& name, const timing::workload& subject) {
+  // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the library keeps it
+  benchmark::RegisterBenchmark(name.c_str(),
+                               [subject](benchmark::State& state) {
+                                 for (benchmark::IterationCount left = state.max_iterations; state.KeepRunning();) {
+                                   subject.step();
+                                   if (--left == 0) subject.wait();
+                                 }
+                               })
+      ->UseRealTime()
+      ->Unit(benchmark::kMillisecond)
+      ->MinTime(0.2)
+      ->Repetitions(7);
+}
+
+}  // namespace
+
+bool timing::add(const char* name, workload (*make)()) { return registry().emplace(name, make).second; }
+
+int main(int count, char** arguments) try {
+  benchmark::Initialize(&count, arguments);
+  std::vector<std::string> names(arguments + 1, arguments + count);
+  const bool describes = std::erase(names, "--describe") > 0;
+  std::string known;
+  for (const auto& entry : registry()) known += " " + entry.first;
+  for (const std::string& name : names) {
+    if (!registry().contains(name))
+      throw std::runtime_error(std::string("no workload ").append(name).append("; there are:").append(known));
+  }
+  for (const auto& [name, make] : registry()) {
+    if (!names.empty() && std::find(names.begin(), names.end(), name) == names.end()) continue;
+    const timing::workload subject = make();
+    if (describes) std::printf("%s", subject.describe().c_str());
+    enlist(name, subject);
+  }
+  median_reporter reporter;
+  benchmark::RunSpecifiedBenchmarks(&reporter);
+  benchmark::ClearRegisteredBenchmarks();
+  return 0;
+} catch (const std::exception& failure) {
+  static_cast<void>(std::fprintf(stderr, "error: %s\n", failure.what()));
+  return 1;
+}

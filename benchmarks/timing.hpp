@@ -1,0 +1,39 @@
+#pragma once
+
+#include <benchmark/benchmark.h>
+
+#include <cmath>
+#include <functional>
+#include <tenon.hpp>
+
+namespace timing {
+
+inline constexpr bool on_gpu = std::is_same_v<tenon::backend::best_t, tenon::backend::cudnn_t>;
+
+/// As the peers run: TF32, and cuDNN's engines timed once.
+inline const tenon::program_options options{.tf32 = true, .autotune = true};
+
+/// A workload that is planned, warm, and has had its output checked.
+struct workload {
+  std::function<void()> step;
+  std::function<void()> wait;  ///< until the steps that were queued are done
+  std::function<std::string()> describe;
+};
+
+/// Makes a workload known by name. `make` runs only if the name is chosen.
+bool add(const char* name, workload (*make)());
+
+/// Throws unless max|a - b| <= tolerance * max|b|.
+inline void check_agree(const char* what, const auto& a, const auto& b, double tolerance) {
+  double error = 0;
+  double scale = 0;
+  for (std::size_t place = 0; place < b.span().size(); ++place) {
+    const double difference = std::abs(static_cast<double>(a.span()[place]) - b.span()[place]);
+    error = difference <= error || std::isnan(error) ? error : difference;
+    scale = std::max<double>(scale, std::abs(b.span()[place]));
+  }
+  if (!(error <= tolerance * scale))
+    throw std::runtime_error(std::string(what) + " is wrong, by " + std::to_string(error / scale));
+}
+
+}  // namespace timing

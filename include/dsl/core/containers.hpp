@@ -1,0 +1,123 @@
+#pragma once
+
+#include <cstddef>
+#include <new>
+#include <type_traits>
+#include <utility>
+
+// Every file that makes a program compiles the planner. With the standard containers and smart pointers, two thirds of
+// the functions compiled there were theirs: about 130 for each element type of std::vector. These need about six.
+namespace tenon::detail {
+
+using std::size_t;
+
+/// As std::span.
+template <class T>
+class span {
+ public:
+  constexpr span() = default;
+  constexpr span(T* first, size_t count) : first_(first), count_(count) {}
+  template <size_t Count>
+  constexpr span(T (&items)[Count]) : first_(items), count_(Count) {}
+  template <class Items>
+  requires std::is_convertible_v<decltype(std::declval<Items&>().data()), T*>
+  constexpr span(Items&& items)
+      : first_(items.data()), count_(items.size()) {}  // NOLINT(bugprone-forwarding-reference-overload)
+
+  [[nodiscard]] constexpr T* data() const { return first_; }
+  [[nodiscard]] constexpr size_t size() const { return count_; }
+  [[nodiscard]] constexpr bool empty() const { return count_ == 0; }
+  [[nodiscard]] constexpr T* begin() const { return first_; }
+  [[nodiscard]] constexpr T* end() const { return first_ + count_; }
+  constexpr T& operator[](size_t place) const { return first_[place]; }
+
+ private:
+  T* first_ = nullptr;
+  size_t count_ = 0;
+};
+
+/// As std::vector.
+template <class T>
+class vector {
+ public:
+  vector() = default;
+
+  [[gnu::noinline]] explicit vector(size_t count) : vector() {
+    reserve(count);
+    for (; count_ < count; ++count_) new (items_ + count_) T();
+  }
+
+  [[gnu::noinline]] vector(const T* first, size_t count) : vector() {
+    reserve(count);
+    for (; count_ < count; ++count_) new (items_ + count_) T(first[count_]);
+  }
+
+  vector(const vector& other) : vector(other.items_, other.count_) {}
+  vector(vector&& other) noexcept : items_(other.items_), count_(other.count_), room_(other.room_) {
+    other.items_ = nullptr;
+    other.count_ = other.room_ = 0;
+  }
+
+  vector& operator=(vector other) noexcept {
+    this->~vector();
+    new (this) vector(static_cast<vector&&>(other));
+    return *this;
+  }
+
+  [[gnu::noinline]] ~vector() {
+    for (size_t place = count_; place > 0; --place) items_[place - 1].~T();
+    ::operator delete(items_);
+  }
+
+  [[gnu::noinline]] T& push_back(T item) {
+    if (count_ == room_) reserve(2 * room_ + 4);
+    return *new (items_ + count_++) T(static_cast<T&&>(item));
+  }
+
+  void pop_back() { items_[--count_].~T(); }
+
+  /// Moves the items from `place` on back by one.
+  void insert(size_t place, T item) {
+    push_back(item);
+    for (size_t later = count_ - 1; later > place; --later) items_[later] = static_cast<T&&>(items_[later - 1]);
+    items_[place] = static_cast<T&&>(item);
+  }
+
+  void erase(size_t place) {
+    for (; place + 1 < count_; ++place) items_[place] = static_cast<T&&>(items_[place + 1]);
+    pop_back();
+  }
+
+  [[nodiscard]] T* data() const { return items_; }
+  [[nodiscard]] size_t size() const { return count_; }
+  [[nodiscard]] bool empty() const { return count_ == 0; }
+  [[nodiscard]] T* begin() const { return items_; }
+  [[nodiscard]] T* end() const { return items_ + count_; }
+  [[nodiscard]] T& back() const { return items_[count_ - 1]; }
+  T& operator[](size_t place) const { return items_[place]; }
+
+  [[nodiscard]] bool contains(const T& wanted) const {
+    bool found = false;
+    for (size_t place = 0; place < count_; ++place) found |= items_[place] == wanted;
+    return found;
+  }
+
+ private:
+  [[gnu::noinline]] void reserve(size_t room) {
+    static_assert(alignof(T) <= alignof(std::max_align_t));
+    T* const fresh = static_cast<T*>(::operator new(room * sizeof(T)));  // NOLINT(bugprone-sizeof-expression)
+    for (size_t place = 0; place < count_; ++place) {
+      new (fresh + place) T(static_cast<T&&>(items_[place]));
+      items_[place].~T();
+    }
+    ::operator delete(items_);
+    items_ = fresh;
+    room_ = room;
+  }
+
+  T* items_ = nullptr;
+  size_t count_ = 0;
+  size_t room_ = 0;
+};
+
+}  // namespace tenon::detail

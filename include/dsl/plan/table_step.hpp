@@ -1,0 +1,72 @@
+#pragma once
+
+#include "../core/rule.hpp"
+#include "recording.hpp"
+
+namespace tenon::detail {
+
+/// What the compiler has chosen for one op on one backend, from the types of its operands.
+struct step_table {
+  using derivative_function = ticket (*)(const void* op, const ticket* links);
+
+  step_traits traits;
+  size_t op_bytes;
+  size_t input_count;
+  span<const element_kind> outputs;
+  const derivative_function* derivatives;  ///< for each input; null where there is none
+  void (*infer)(verdict&, span<const geometry> in, span<geometry> out);
+  void (*arrange)(span<geometry> in, span<geometry> out) = &arranged<row_major>::arrange;
+  launcher_ptr (*prepare)(const void* op, const problem&) = nullptr;
+};
+
+[[noreturn, gnu::cold]] inline void raise_for(const verdict& check, span<const geometry> in) {
+  std::string shapes;
+  for (const geometry& layout : in) shapes.append(text({shapes.empty() ? " (given " : " and ", layout.extents}));
+  check.raise({shapes, ")"});
+}
+
+/// A table, and a copy of the op's own numbers. One class serves all ops, since each class costs compile time.
+class table_step final : public step {
+ public:
+  table_step(const step_table& table, const void* op)
+      : step(table.traits), table_(table), op_(table.op_bytes / sizeof(size_t) + 1) {
+    std::memcpy(op_.data(), op, table.op_bytes);
+  }
+
+  [[gnu::cold]] void infer(span<const geometry> in, span<geometry> out) const override {
+    verdict check;
+    table_.infer(check, in, out);
+    if (check.failed()) raise_for(check, in);
+  }
+
+  void arrange(span<geometry> in, span<geometry> out) const override { table_.arrange(in, out); }
+  [[nodiscard]] launcher_ptr prepare(const problem& task) const override { return table_.prepare(op_.data(), task); }
+
+  [[nodiscard, gnu::cold]] edge derivative(size_t input, const edge& gradient, node& self) const override {
+    if (table_.derivatives[input] == nullptr) return step::derivative(input, gradient, self);
+    vector<ticket> links;
+    links.push_back(recording::issue(gradient));
+    for (edge own{&self}; static_cast<size_t>(own.output) < self.outputs.size(); ++own.output)
+      links.push_back(recording::issue(own));
+    for (const edge& link : self.inputs) links.push_back(recording::issue(link));
+    return recording::redeem(table_.derivatives[input](op_.data(), links.data()));
+  }
+
+ private:
+  const step_table& table_;
+  vector<size_t> op_;
+};
+
+[[gnu::cold, gnu::noinline]] inline edge record_step(const step_table& table, const void* op, const edge* inputs) {
+  vector<node::result> outputs;
+  for (const element_kind element : table.outputs) outputs.push_back({element});
+  return make_node(new table_step(table, op), {inputs, table.input_count}, outputs);
+}
+
+[[gnu::cold, gnu::noinline]] inline ticket record_step(const step_table& table, const void* op, const ticket* inputs) {
+  vector<edge> links;
+  while (links.size() < table.input_count) links.push_back(recording::redeem(inputs[links.size()]));
+  return recording::issue(record_step(table, op, links.data()));
+}
+
+}  // namespace tenon::detail
