@@ -66,7 +66,7 @@ descriptor_handle(const Descriptor&, const handle_options&) -> descriptor_handle
 /// The handle of a `static constexpr` descriptor. What the version can't take stops the build.
 template <const auto& Descriptor, class Traits = header_traits>
 auto make_handle(const handle_options& options = {}) {
-  detail::report<detail::descriptor_check<Traits::number, Descriptor>>();
+  Traits::template require_support<Descriptor>();
   return descriptor_handle<std::remove_cvref_t<decltype(Descriptor)>, Traits>(Descriptor, options);
 }
 

@@ -110,7 +110,7 @@ enum class numerical_note {
   nondeterministic = 4,
   winograd_tile_6 = 7,
   winograd_tile_13 = 8,
-  strict_nan = 9,
+
 };
 
 }  // namespace tenon::detail::gpu::graph

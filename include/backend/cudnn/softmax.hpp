@@ -22,20 +22,28 @@ class softmax final : public launcher {
     };
     whole_ = device.handles(describe(at_once_));
     last_ = device.handles(describe((outer_ - 1) % at_once_ + 1));
+    // For a line that is not dense, cuDNN subtracts peak + log(total) in one step, where a huge peak swallows the rest.
+    // That only shifts the line, so a second pass puts it right.
+    if (logarithm && size.inner > 1) workspace_bytes = static_cast<size_t>(at_once_ * slab_bytes_);
     note = "cuDNN, " + to_string(describe(at_once_));
   }
 
   void run(const buffers& data) override {
     for (int64_t first = 0; first < outer_; first += at_once_) {
       cudnnTensorDescriptor_t layout = (first + at_once_ < outer_ ? whole_ : last_)->get();
-      check(cudnnSoftmaxForward(library_, algorithm_, CUDNN_SOFTMAX_MODE_CHANNEL, scalar_for(type_, true), layout,
-                                data.input<std::byte>(0) + first * slab_bytes_, scalar_for(type_, false), layout,
-                                data.output<std::byte>() + first * slab_bytes_),
-            "cudnnSoftmaxForward", note);
+      const void* x = data.input<std::byte>(0) + first * slab_bytes_;
+      if (workspace_bytes > 0) call(layout, x, data.workspace);
+      call(layout, workspace_bytes > 0 ? data.workspace : x, data.output<std::byte>() + first * slab_bytes_);
     }
   }
 
  private:
+  void call(cudnnTensorDescriptor_t layout, const void* x, void* y) const {
+    check(cudnnSoftmaxForward(library_, algorithm_, CUDNN_SOFTMAX_MODE_CHANNEL, scalar_for(type_, true), layout, x,
+                              scalar_for(type_, false), layout, y),
+          "cudnnSoftmaxForward", note);
+  }
+
   cudnnHandle_t library_;
   cudnn::data_type type_;
   cudnnSoftmaxAlgorithm_t algorithm_;

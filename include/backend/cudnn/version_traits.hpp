@@ -55,6 +55,12 @@ struct version_traits {
     detail::report<detail::feature_check<number, Wanted>>();
   }
 
+  /// Likewise for all that a `static constexpr` descriptor asks of the legacy calls.
+  template <const auto& Descriptor>
+  static constexpr void require_support() {
+    detail::report<detail::descriptor_check<number, Descriptor>>();
+  }
+
   /// Whether code built against this version's header can run on a library.
   static constexpr bool runs_on(const version& library) {
     return library.major == Major && (Major >= 7 ? library.minor >= Minor : library.minor == Minor);

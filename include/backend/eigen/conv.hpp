@@ -7,7 +7,10 @@ namespace tenon::detail {
 
 template <Convolution Op>
 struct kernel<Op, backend::eigen_t> {
-  static constexpr epilogue_set absorbs{Op::pass == conv_pass::forward ? epilogue::relu : epilogue::add};
+  static constexpr epilogue_set absorbs = Op::pass == conv_pass::forward ? epilogue_set{epilogue::relu}
+                                          : Op::pass == conv_pass::input_gradient
+                                              ? epilogue_set{epilogue::add}
+                                              : epilogue_set{epilogue::add, epilogue::channel_sums};
 
   /// Images are channels-last. Weights are packed from any layout, and their gradient is row-major.
   static void arrange(span<geometry> in, span<geometry> out) {

@@ -79,7 +79,7 @@ class direct_conv final : public launcher {
     packed_input = 1;
     packed_bytes = static_cast<size_t>(packed) * sizeof(T);
     workspace_bytes = static_cast<size_t>(buffer_size_ * threads_.size()) * sizeof(T);
-    note = text({"direct, tiles of ", tile_rows, " x ", panels_.width});
+    note = text({"direct, tiles of ", panels_.rows, " x ", panels_.width});
   }
 
   void pack(const buffers& data) override {
@@ -149,7 +149,7 @@ class direct_conv final : public launcher {
       for (int64_t column = 0; column < columns; ++column) {
         job.rows[filled] = from + column * in_step;
         job.out[filled] = to + column * out_step;
-        if (++filled < tile_rows) continue;
+        if (++filled < panels_.rows) continue;
         job.row_count = filled;
         filled = 0;
         panels_.multiply(job);

@@ -7,7 +7,8 @@ namespace tenon::detail::cpu {
 inline namespace TENON_DETAIL_SIMD {
 
 /// A tile is a few (tap, input channel) pairs by a panel of output channels, summed over the pixels of a band. The
-/// bands are cut into slices, each with totals of its own, which are added at the end.
+/// bands are cut into slices, each with totals of its own, which are added at the end. A panel's totals end in one more
+/// row, for the sums of dy that are the bias gradient.
 template <class T>
 class conv_weight_gradient final : public launcher {
  public:
@@ -17,9 +18,10 @@ class conv_weight_gradient final : public launcher {
         filter_(task.out[0], how),
         panels_(task.out[0].extents[0] / how.groups),
         threads_(task.options, task.in[1].size() * (1 + bands_.depth() / products_per_work)),
-        panel_size_(bands_.depth() * panels_.width),
+        panel_size_((bands_.depth() + 1) * panels_.width),
         slice_size_(how.groups * panels_.count * panel_size_),
-        adds_(task.finish == epilogue::add) {
+        adds_(task.finish == epilogue::add),
+        sums_(task.finish == epilogue::channel_sums) {
     const int64_t wanted = task.options.deterministic ? deterministic_parts
                            : threads_.size() == 1     ? 1
                                                       : 4 * int64_t{threads_.size()};
@@ -30,7 +32,7 @@ class conv_weight_gradient final : public launcher {
     for (int64_t row = 0; row < bands_.most_rows(); ++row) row_starts_.push_back(row * bands_.row_step());
     scratch_size_ = bands_.buffer_size() + bands_.most_rows() * bands_.out.extents[4] * panels_.width;
     workspace_bytes = static_cast<size_t>(scratch_size_ * threads_.size() + slice_size_ * slices_.count) * sizeof(T);
-    note = text({"direct, tiles of ", tile_rows, " x ", panels_.width, ", ", slices_.count, " slices"});
+    note = text({"direct, tiles of ", panels_.rows, " x ", panels_.width, ", ", slices_.count, " slices"});
   }
 
   void run(const buffers& data) override {
@@ -53,7 +55,7 @@ class conv_weight_gradient final : public launcher {
       }
     });
     threads_.share(bands_.groups * panels_.count,
-                   [&](int64_t item, int /*member*/) { unpack_panel(totals, item, data.output<T>()); });
+                   [&](int64_t item, int /*member*/) { unpack_panel(totals, item, data); });
   }
 
  private:
@@ -76,35 +78,49 @@ class conv_weight_gradient final : public launcher {
       for (int64_t channel = 0; channel < bands_.channels; ++channel, totals += panels_.width) {
         job.rows[job.row_count] = buffer + tap + channel;
         job.out[job.row_count] = totals;
-        if (++job.row_count < tile_rows) continue;
+        if (++job.row_count < panels_.rows) continue;
         panels_.multiply(job);
         job.row_count = 0;
       }
     }
     if (job.row_count > 0) panels_.multiply(job);
+    if (sums_) sum_rows(job.panel, rows * job.length, panels_.width, adds, totals);
+  }
+
+  /// totals = the sum of `count` rows of a panel's width, plus what it holds if `adds`.
+  [[gnu::noinline]] void sum_rows(const T* first, int64_t count, int64_t pitch, bool adds, T* totals) const {
+    using V = lanes<T>;
+    for (int64_t column = 0; column < panels_.width; column += V::width) {
+      V even(0);
+      V odd(0);
+      for (int64_t row = 0; row < count; row += 2) {
+        even = even + V::load(first + row * pitch + column);
+        if (row + 1 < count) odd = odd + V::load(first + (row + 1) * pitch + column);
+      }
+      (adds ? even + odd + V::load(totals + column) : even + odd).store(totals + column);
+    }
   }
 
   /// Adds up the slices of one panel of one group, and writes them in the filter's layout.
-  void unpack_panel(const T* totals, int64_t item, T* dw) const {
-    using V = lanes<T>;
+  void unpack_panel(const T* totals, int64_t item, const buffers& data) const {
+    T* dw = data.output<T>();
+    T row[most_tile_vectors * lanes<T>::width];
     const int64_t panel = item % panels_.count;
     totals += item * panel_size_;
     for (int64_t tap = 0; tap < bands_.window.cells(); ++tap) {
       T* to = dw + filter_.offset(bands_.window, item / panels_.count, tap) + panel * panels_.width * filter_.output;
       for (int64_t channel = 0; channel < bands_.channels; ++channel, totals += panels_.width) {
-        T row[most_tile_vectors * V::width];
-        for (int64_t column = 0; column < panels_.width; column += V::width) {
-          V total(0);
-          for (int64_t slice = 0; slice < slices_.count; ++slice)
-            total = total + V::load(totals + slice * slice_size_ + column);
-          total.store(row + column);
-        }
+        sum_rows(totals, slices_.count, slice_size_, false, row);
         for (int64_t column = 0; column < panels_.columns_in(panel); ++column) {
           T& weight = to[channel * filter_.input + column * filter_.output];
           weight = adds_ ? weight + row[column] : row[column];
         }
       }
     }
+    if (!sums_) return;
+    sum_rows(totals, slices_.count, slice_size_, false, row);
+    std::memcpy(data.output<T>(1) + item / panels_.count * panels_.columns + panel * panels_.width, row,
+                static_cast<size_t>(panels_.columns_in(panel)) * sizeof(T));
   }
 
   conv_bands bands_;
@@ -114,6 +130,7 @@ class conv_weight_gradient final : public launcher {
   int64_t panel_size_;
   int64_t slice_size_;
   bool adds_;
+  bool sums_;
   int64_t scratch_size_ = 0;
   pieces panel_blocks_;
   pieces slices_;

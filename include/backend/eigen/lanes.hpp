@@ -1,5 +1,13 @@
 #pragma once
 
+// GCC warns about vector types as template arguments, and version 12 about its own AVX-512 intrinsics.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wignored-attributes"
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#endif
+
 // Without this, Eigen drops its SIMD under nvcc.
 #if defined(__CUDACC__) && !defined(EIGEN_NO_CUDA)
 #define EIGEN_NO_CUDA
@@ -28,13 +36,6 @@
 #define TENON_DETAIL_UNCHECKED
 #endif
 #define TENON_DETAIL_LANES TENON_DETAIL_UNCHECKED TENON_HOST_DEVICE
-
-// GCC 12 warns about its own AVX-512 intrinsics wherever they are inlined.
-#pragma GCC diagnostic push
-#if defined(__GNUC__) && !defined(__clang__)
-#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
-#pragma GCC diagnostic ignored "-Wuninitialized"
-#endif
 
 namespace tenon::detail::cpu {
 inline namespace TENON_DETAIL_SIMD {
@@ -123,6 +124,15 @@ struct lanes {
     return load(items);
   }
 };
+
+/// Transposes a square as wide as a vector. The pitches are the distances between its rows.
+template <class T>
+[[gnu::noinline, gnu::flatten]] void transpose_square(const T* from, int64_t from_pitch, T* to, int64_t to_pitch) {
+  simd::PacketBlock<packet_of<T>, lanes<T>::width> square;
+  for (int64_t row = 0; row < lanes<T>::width; ++row) square.packet[row] = lanes<T>::load(from + row * from_pitch).bits;
+  simd::ptranspose(square);
+  for (int64_t row = 0; row < lanes<T>::width; ++row) simd::pstoreu(to + row * to_pitch, square.packet[row]);
+}
 
 /// One number or one vector from memory, so that the same code serves a loop and its tail.
 template <class V, class T>

@@ -18,14 +18,14 @@ class matmul final : public launcher {
         finish_(task.finish),
         panels_(layout.columns()),
         threads_(task.options, layout.depth() * layout.columns() * (layout.rows() + 2) / products_per_work),
-        row_blocks_(divide_up(layout.rows(), tile_rows), block_tiles),
+        row_blocks_(divide_up(layout.rows(), panels_.rows), block_rows / panels_.rows),
         depth_blocks_(layout.depth(), block_depth),
         panel_blocks_(panels_.count, threads_.size() == 1
                                          ? panels_.count
                                          : panels_.count * row_blocks_.count / (4 * int64_t{threads_.size()})) {
     packed_input = 1;
     packed_bytes = static_cast<size_t>(panels_.count * panels_.width * layout.depth()) * sizeof(T);
-    note = text({"tiles of ", tile_rows, " x ", panels_.width});
+    note = text({"tiles of ", panels_.rows, " x ", panels_.width});
   }
 
   void pack(const buffers& data) override {
@@ -49,7 +49,7 @@ class matmul final : public launcher {
  private:
   // A slab of a panel stays in L1 while a block of rows, which stays in L2, passes by it.
   static constexpr int64_t block_depth = 256;
-  static constexpr int64_t block_tiles = 16;
+  static constexpr int64_t block_rows = 96;
 
   void multiply(const buffers& data, int64_t row_block, int64_t slab, int64_t panel) const {
     const int64_t start[] = {depth_blocks_.first(slab) * layout_.a.strides[1]};
@@ -65,9 +65,9 @@ class matmul final : public launcher {
                 has_bias_ && slab == 0 ? data.input<T>(2) + column : nullptr,
                 slab > 0 || finish_ == epilogue::add,
                 finish_ == epilogue::relu && slab + 1 >= depth_blocks_.count};
-    const int64_t end = lesser(row_blocks_.end(row_block) * tile_rows, layout_.rows());
-    for (int64_t first = row_blocks_.first(row_block) * tile_rows; first < end; first += tile_rows) {
-      job.row_count = static_cast<int>(lesser(tile_rows, end - first));
+    const int64_t end = lesser(row_blocks_.end(row_block) * panels_.rows, layout_.rows());
+    for (int64_t first = row_blocks_.first(row_block) * panels_.rows; first < end; first += panels_.rows) {
+      job.row_count = static_cast<int>(lesser(panels_.rows, end - first));
       for (int row = 0; row < job.row_count; ++row) {
         job.rows[row] = data.input<T>(0) + (first + row) * layout_.a.strides[0];
         job.out[row] = data.output<T>() + (first + row) * layout_.columns() + column;

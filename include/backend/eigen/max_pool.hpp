@@ -41,14 +41,24 @@ class pool_windows {
     return next - found;
   }
 
-  /// Calls `function(cells, offset of the output pixel)` along one row of the output, counted through all images.
+  /// Calls `function(cells, origin, pixel)` along one row of the output, counted through all images. The cells' offsets
+  /// count from `origin` in the image, so that neighbouring windows with no cell in the padding share one list.
   template <class Function>
   void along_row(int64_t row, cell* scratch, Function function) const {
+    const slide& wide = window_.along[2];
     const int64_t depth = row % rows_per_image() / out.extents[3];
     const int64_t height = row % out.extents[3];
-    for (int64_t column = 0; column < out.extents[4]; ++column) {
-      const auto count = static_cast<size_t>(list(depth, height, column, scratch));
-      function(span<const cell>(scratch, count), (row * out.extents[4] + column) * channels());
+    size_t count = 0;
+    bool was_whole = false;
+    for (int64_t column = 0, origin = 0; column < out.extents[4]; ++column, origin += wide.stride * in.strides[4]) {
+      const int64_t start = column * wide.stride - wide.before;
+      const bool whole = start >= 0 && start + wide.reach() <= in.extents[4];
+      if (!whole || !was_whole) {
+        count = static_cast<size_t>(list(depth, height, column, scratch));
+        origin = 0;
+      }
+      was_whole = whole;
+      function(span<const cell>(scratch, count), origin, (row * out.extents[4] + column) * channels());
     }
   }
 
@@ -85,8 +95,8 @@ class max_pool final : public launcher {
     threads_.share(rows_.count, [&](int64_t piece, int member) {
       for (int64_t row = rows_.first(piece); row < rows_.end(piece); ++row) {
         const T* image = data.input<T>(0) + row / windows_.rows_per_image() * windows_.in.strides[0];
-        windows_.along_row(row, windows_.scratch(data, member), [&](auto cells, int64_t pixel) {
-          choose(image, cells, data.output<T>() + pixel,
+        windows_.along_row(row, windows_.scratch(data, member), [&](auto cells, int64_t origin, int64_t pixel) {
+          choose(image + origin, cells, data.output<T>() + pixel,
                  data.out[1] == nullptr ? nullptr : data.output<Choice>(1) + pixel);
         });
       }
@@ -137,9 +147,9 @@ class max_pool_gradient final : public launcher {
       T* image = data.output<T>() + number * windows_.in.strides[0];
       std::fill_n(image, windows_.in.strides[0], T{0});
       for (int64_t row = number * windows_.rows_per_image(); row < (number + 1) * windows_.rows_per_image(); ++row) {
-        windows_.along_row(row, windows_.scratch(data, member), [&](auto cells, int64_t pixel) {
+        windows_.along_row(row, windows_.scratch(data, member), [&](auto cells, int64_t origin, int64_t pixel) {
           scatter(data.input<T>(0) + pixel, data.input<Choice>(1) + pixel, masked_ ? data.input<T>(3) + pixel : nullptr,
-                  cells, image);
+                  cells, image + origin);
         });
       }
     });

@@ -8,17 +8,18 @@
 namespace tenon::detail::cpu {
 inline namespace TENON_DETAIL_SIMD {
 
-/// Six rows of two vectors fill 16 registers, and six of four fill 32.
-inline constexpr int tile_rows = 6;
-inline constexpr int most_tile_vectors = lanes<float>::width == 16 || EIGEN_ARCH_ARM64 ? 4 : 2;
+/// Six rows of two vectors fill 16 registers. Six of four, or twelve of two, fill 32.
+inline constexpr bool has_32_registers = lanes<float>::width == 16 || EIGEN_ARCH_ARM64;
+inline constexpr int most_tile_rows = has_32_registers ? 12 : 6;
+inline constexpr int most_tile_vectors = has_32_registers ? 4 : 2;
 
 /// A few rows of a product, by one panel of columns. Convolution in all three passes and matmul are made of these:
 ///
 ///     out[r][c] = start + sum over s, k of rows[r][segments[s] + k * step] * panel[s * length + k][c]
 template <class T>
 struct tile {
-  const T* rows[tile_rows];
-  T* out[tile_rows];
+  const T* rows[most_tile_rows];
+  T* out[most_tile_rows];
   int row_count;
   span<const int64_t> segments;
   int64_t length;
@@ -106,7 +107,15 @@ struct panels {
                               T* to) const {
     const int64_t present = columns_in(panel);
     from += panel * width * column_stride;
-    for (int64_t row = 0; row < depth; ++row, from += depth_stride, to += width) {
+    int64_t row = 0;
+    if (depth_stride == 1 && column_stride != 1 && present == width) {
+      for (; row + lanes<T>::width <= depth;
+           row += lanes<T>::width, from += lanes<T>::width, to += lanes<T>::width * width) {
+        for (int64_t column = 0; column < width; column += lanes<T>::width)
+          transpose_square(from + column * column_stride, column_stride, to + column, width);
+      }
+    }
+    for (; row < depth; ++row, from += depth_stride, to += width) {
       if (column_stride == 1 && present == width) {
         for (int64_t column = 0; column < width; column += lanes<T>::width)
           lanes<T>::load(from + column).store(to + column);
@@ -118,6 +127,7 @@ struct panels {
   }
 
   int64_t columns;
+  int rows = 0;  ///< of a tile
   int64_t width = 0;
   int64_t count = 0;
 
@@ -127,7 +137,9 @@ struct panels {
     width = Vectors * lanes<T>::width;
     count = divide_up(columns, width);
     one_row_ = &tile_kernel<T, 1, Vectors>::run;
-    many_rows_ = &tile_kernel<T, tile_rows, Vectors>::run;
+    constexpr int fitting = Vectors > 2 ? 6 : most_tile_rows;
+    rows = fitting;
+    many_rows_ = &tile_kernel<T, fitting, Vectors>::run;
   }
 
   kernel_type one_row_ = nullptr;

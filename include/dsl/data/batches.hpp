@@ -20,6 +20,20 @@ namespace detail {
 TENON_DETAIL_RULE(sample_axis, >=, "batches: each tensor needs a first axis that counts the samples");
 TENON_DETAIL_RULE(sample_count, ==, "batches: all tensors must have the same number of samples");
 
+template <class... Shapes>
+struct sample_shapes {
+  static constexpr verdict outcome = [] {
+    verdict check;
+    int64_t samples = dynamic;
+    for (const axes& sizes : {static_extents<Shapes>...}) {
+      if (!check.numbers<sample_axis>(sizes.rank, 1)) continue;
+      check.sizes<sample_count>(samples, sizes[0]);
+      samples = greater(samples, sizes[0]);
+    }
+    return check;
+  }();
+};
+
 template <class T, class Shape>
 struct batch_for {
   using type = tensor<T, shape<dynamic>>;
@@ -63,7 +77,7 @@ class batches {
       : options_(options), sources_{detail::access::contents(data)...} {
     static_assert((std::is_same_v<detail::backend_t<Source>, backend::eigen_t> && ...),
                   "batches: the tensors must be on the host");
-    (detail::expect<detail::sample_axis, detail::rank_of<Source>, 1>(), ...);
+    detail::report<detail::sample_shapes<detail::shape_t<Source>...>>();
     if (options.size < 1) detail::fail<error>({"batches: the size must be at least 1, but got ", options.size});
     const std::int64_t samples = sources_[0].layout.extents[0];
     for (const detail::region& source : sources_) {
@@ -112,7 +126,8 @@ class batches {
     const std::span chosen(order_.data() + first,
                            static_cast<std::size_t>(detail::lesser(options_.size, std::ssize(order_) - first)));
     const detail::region* source = sources_;
-    return std::tuple<Batch...>{detail::access::make<Batch>(detail::gather_samples(*source++, chosen))...};
+    const auto next = [&] { return detail::gather_samples(*source++, chosen); };
+    return std::tuple<Batch...>{detail::access::make<Batch>(next())...};
   }
 
   batch_options options_;

@@ -73,6 +73,12 @@ struct conv_weight_gradient : floating_op {
   static constexpr axes shape(verdict& /*check*/, const axes& /*x*/, const axes& /*dy*/, const axes& w) { return w; }
 };
 
+/// The sum of dy over the batch and the spatial axes.
+template <int... Spatial>
+struct bias_gradient : reduce<reducer::sum, 0, Spatial...> {
+  static constexpr step_traits traits{.name = "sum", .acts_as = epilogue::channel_sums};
+};
+
 template <class... Options>
 struct conv : floating_op {
   using settings = conv_settings<Options...>;
@@ -110,7 +116,7 @@ struct conv : floating_op {
  private:
   template <int... Axis>
   static auto over_pixels(const auto& dy, std::integer_sequence<int, Axis...> /*spatial*/) {
-    return tenon::sum<0, (Axis + 2)...>(dy);
+    return apply(bias_gradient<(Axis + 2)...>{}, dy);
   }
 };
 

@@ -36,7 +36,7 @@ struct slide {
 /// A window over the spatial axes.
 struct sliding {
   int rank = 0;
-  slide along[max_spatial_rank]{};
+  slide along[max_spatial_rank]{slide{}, slide{}, slide{}};  // with plain {}, GCC 12 may zero the items
 
   [[nodiscard]] constexpr int64_t cells() const { return along[0].size * along[1].size * along[2].size; }
 

@@ -96,16 +96,21 @@ struct typed_call<Function, Backend, Returned, type_list<Results...>, std::index
     return runner.plan_for(source, {arguments, sizeof...(Values)}, {row_major_orders, sizeof...(Results)});
   }
 
+  template <class Home, size_t... Result>
+  static auto gathered([[maybe_unused]] const region* made, std::index_sequence<Result...> /*places*/) {
+    return std::tuple<result_tensor<Results, Home>...>(access::make<result_tensor<Results, Home>>(made[Result])...);
+  }
+
   template <class Home>
   static auto call(engine& runner, const trace& source, const region* arguments) {
     region made[] = {{nullptr, {}, sizeof(element_t<Results>)}..., {}};
     runner.run_to_fresh(planned(runner, source, arguments), {arguments, sizeof...(Values)}, {made, sizeof...(Results)},
                         sizeof...(Values) > 0 ? arguments[0].where : runner.where());
-    [[maybe_unused]] const region* next = made;
+
     if constexpr (is_tuple<Returned>) {
-      return std::tuple<result_tensor<Results, Home>...>{access::make<result_tensor<Results, Home>>(*next++)...};
+      return gathered<Home>(made, std::index_sequence_for<Results...>{});
     } else if constexpr (!std::is_void_v<Returned>) {
-      return access::make<result_tensor<Returned, Home>>(*next);
+      return access::make<result_tensor<Returned, Home>>(made[0]);
     }
   }
 

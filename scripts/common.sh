@@ -1,0 +1,87 @@
+# shellcheck shell=bash
+# What the scripts share: installing, finding CUDA, and building. Their own messages go to stderr.
+
+set -euo pipefail
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+builds=${TENON_BUILDS:-$root/build}
+PATH=$PATH:/usr/local/cuda/bin
+
+say() { printf '%s\n' "$*" >&2; }
+die() {
+  say "error: $*"
+  exit 1
+}
+
+# quietly WHAT COMMAND...: shows the command's output only if it fails.
+quietly() {
+  local what=$1 output
+  shift
+  output=$("$@" 2>&1) || {
+    say "$output"
+    die "$what failed"
+  }
+}
+
+has_header() { printf '#if !__has_include(<%s>)\n#error\n#endif\n' "$1" | "${CXX:-g++}" -E -x c++ - >/dev/null 2>&1; }
+
+is_present() {
+  case $1 in
+  g++ | clang | clang-format | clang-tidy | cmake | shellcheck) command -v "$1" >/dev/null ;;
+  libclang-rt-dev) compgen -G "$(clang++ -print-runtime-dir 2>/dev/null)/libclang_rt.asan*" >/dev/null ;;
+  ninja-build) command -v ninja >/dev/null ;;
+  libeigen3-dev) has_header eigen3/Eigen/Core ;;
+  libboost-dev) has_header boost/hana.hpp ;;
+  nlohmann-json3-dev) has_header nlohmann/json.hpp ;;
+  zlib1g-dev) has_header zlib.h ;;
+  libstb-dev) has_header stb/stb_easy_font.h ;;
+  doctest-dev) has_header doctest/doctest.h ;;
+  libbenchmark-dev) has_header benchmark/benchmark.h ;;
+  python3-venv) python3 -c 'import ensurepip' 2>/dev/null ;;
+  dataset-fashion-mnist) test -d /usr/share/datasets/fashion-mnist ;;
+  *) return 1 ;;
+  esac
+}
+
+# need PACKAGE...: installs those that are missing, besides what every build needs.
+need() {
+  local package missing=() as_root=()
+  for package in g++ cmake ninja-build libeigen3-dev libboost-dev "$@"; do
+    is_present "$package" || missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  command -v apt-get >/dev/null || die "install these, under your system's names for them: ${missing[*]}"
+  ((EUID == 0)) || as_root=(sudo)
+  say "installing ${missing[*]}"
+  quietly "updating the package lists" "${as_root[@]}" apt-get update
+  quietly "installing ${missing[*]}" "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends "${missing[@]}"
+}
+
+# need_python MODULE...: sets `python` to one that has these: $PYTHON, python3, or one with requirements.txt installed.
+need_python() {
+  local check='import importlib.util as u, sys; sys.exit(not all(map(u.find_spec, sys.argv[1:])))'
+  for python in "${PYTHON:-python3}" "$builds/venv/bin/python"; do
+    python=$(command -v "$python") && "$python" -c "$check" "$@" && return 0
+  done
+  need python3-venv
+  say "installing PyTorch and the other Python packages in $builds/venv"
+  quietly "making a Python environment" python3 -m venv "$builds/venv"
+  python=$builds/venv/bin/python
+  quietly "installing Python packages" "$python" -m pip install -r "$root/requirements.txt"
+}
+
+# Prints nothing if there is no GPU.
+gpu_property() { { nvidia-smi --query-gpu="$1" --format=csv,noheader 2>/dev/null || return 0; } | grep -vi 'fail\|no devices' | head -n 1 || true; }
+
+can_build_cuda() { command -v nvcc >/dev/null && nvcc -E -x cu -include cudnn.h /dev/null >/dev/null 2>&1; }
+
+# configure FOLDER cpu|cuda CMAKE-FLAG...
+configure() {
+  local folder=$1 cuda=(-DTENON_CUDA=OFF) capability
+  if [[ $2 == cuda ]]; then
+    capability=$(gpu_property compute_cap)
+    capability=${capability:-9.0}
+    cuda=(-DTENON_CUDA=ON "-DCMAKE_CUDA_ARCHITECTURES=${CUDAARCHS:-${capability/./}-real}" "-DCMAKE_CUDA_COMPILER=$(command -v nvcc)")
+  fi
+  shift 2
+  quietly "configuring the build" cmake -S "$root" -B "$folder" -G Ninja -DTENON_NATIVE=ON "${cuda[@]}" "$@"
+}

@@ -1,0 +1,75 @@
+set(TENON_OLD_CUDNN "" CACHE PATH "The folder that scripts/fetch-old-cudnn filled")
+
+find_package(doctest REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(ZLIB REQUIRED)
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+
+set(support support/allocations.cpp support/main.cpp support/op_check.cpp support/support.cpp)
+set(maps ops/activation.cpp ops/arithmetic.cpp ops/cross_entropy.cpp ops/softmax.cpp)
+set(shapes ops/matmul.cpp ops/reduce.cpp ops/reshape.cpp)
+set(windows ops/conv.cpp ops/max_pool.cpp nn/lenet.cpp)
+set(programs core/expression.cpp core/tensor.cpp plan/gradient.cpp plan/program.cpp)
+set(models nn/module.cpp nn/optimizer.cpp)
+set(host_only io/batches.cpp io/idx.cpp io/safetensors.cpp cudnn/descriptors.cpp cudnn/tuning_file.cpp)
+set(gpu_only cudnn/choice.cpp cudnn/streams.cpp)
+set(groups maps shapes windows programs models)
+
+add_test(NAME reference COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/reference/make.py ${CMAKE_CURRENT_BINARY_DIR}/reference)
+set_tests_properties(reference PROPERTIES FIXTURES_SETUP reference)
+
+get_target_property(eigen Eigen3::Eigen INTERFACE_INCLUDE_DIRECTORIES)
+
+# suite(<name> <command>...). Exit status 77 means that there is no GPU.
+function(suite name)
+  add_test(NAME ${name} COMMAND ${ARGN} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set_tests_properties(${name} PROPERTIES FIXTURES_REQUIRED reference SKIP_RETURN_CODE 77
+    ENVIRONMENT "TENON_REFERENCE=${CMAKE_CURRENT_BINARY_DIR}/reference;TENON_BUILD=${PROJECT_BINARY_DIR};TENON_EIGEN=${eigen}")
+endfunction()
+
+function(skipped name reason)
+  add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} -E echo "skipped: ${reason}")
+  set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION "skipped")
+endfunction()
+
+# Each group is compiled as one file, so that its tests share the planner and the kernels.
+tenon_program(test_cpu tenon::tenon ${support})
+target_link_libraries(test_cpu PRIVATE doctest::doctest ZLIB::ZLIB)
+set_target_properties(test_cpu PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+foreach(group IN LISTS groups ITEMS host_only)
+  target_sources(test_cpu PRIVATE ${${group}})
+  set_source_files_properties(${${group}} PROPERTIES UNITY_GROUP ${group})
+endforeach()
+suite(cpu test_cpu)
+
+# For other compilers and flags.
+tenon_program(test_short tenon::tenon ${support} ${windows} ${host_only} nn/optimizer.cpp)
+target_link_libraries(test_short PRIVATE doctest::doctest ZLIB::ZLIB)
+set_target_properties(test_short PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP EXCLUDE_FROM_ALL ON)
+
+set(convolutions --source-file=*/ops/conv.cpp,*/lenet.cpp)
+suite(cpu.unmerged test_cpu --no-merge ${convolutions})
+
+if(TENON_CUDA)
+  foreach(group IN LISTS groups ITEMS gpu_only)
+    tenon_cuda_source(cuda_sources ${group} ${${group}})
+  endforeach()
+  tenon_program(test_cuda tenon::cudnn ${support} ${cuda_sources})
+  target_link_libraries(test_cuda PRIVATE doctest::doctest)
+  suite(cuda test_cuda)
+  suite(cuda.graph test_cuda --graph ${convolutions})
+  suite(cuda.legacy test_cuda --legacy ${convolutions})
+  suite(cuda.autotuned test_cuda --autotune ${convolutions})
+  suite(cuda.unmerged test_cuda --no-merge --no-cuda-graph)
+  suite(cuda.no_workspace test_cuda --no-workspace --source-file=*/lenet.cpp --test-case-exclude=*deterministic*)
+else()
+  skipped(cuda "it needs nvcc and cuDNN")
+endif()
+
+add_subdirectory(cudnn)
+
+foreach(path examples/test_examples io/test_pytorch toolchain/test_docs toolchain/test_headers toolchain/test_mistakes)
+  string(REGEX REPLACE ".*test_" "" name ${path})
+  suite(${name} Python3::Interpreter -m pytest ${path}.py)
+endforeach()
+set_tests_properties(pytorch PROPERTIES DEPENDS "cpu;cpu.unmerged;cuda")

@@ -1,0 +1,111 @@
+#include <filesystem>
+
+#include "../support/op_check.hpp"
+
+namespace test {
+
+namespace {
+
+constexpr auto all_passes = [](auto x, auto w) {
+  auto y = conv<padding<1>>(x, w);
+  auto loss = sum(y * detach(y));
+  return std::tuple(y, gradient(loss, x), gradient(loss, w));
+};
+
+/// Runs a convolution's three passes with these options, holds them to the CPU's, and returns the plan.
+std::string plan_with(const program_options& settings, double tolerance = 1e-4) {
+  manual_seed(0);
+  const auto x = randn<float, any4>(extents{8, 16, 12, 12});
+  const auto w = randn<float, any4>(extents{32, 16, 3, 3});
+  auto step = training(tag{}, all_passes, settings);
+  const auto [y, dx, dw] = step(x, w);
+  const auto [true_y, true_dx, true_dw] = training(backend::eigen, all_passes)(x, w);
+  CHECK(distance(array_of(y).items, array_of(true_y).items) <= tolerance);
+  CHECK(distance(array_of(dx).items, array_of(true_dx).items) <= tolerance);
+  CHECK(distance(array_of(dw).items, array_of(true_dw).items) <= tolerance);
+  return step.describe();
+}
+
+constexpr cudnn::conv_path paths[] = {cudnn::conv_path::graph, cudnn::conv_path::legacy};
+
+}  // namespace
+
+TEST_CASE("choice: either path can be forced, and describe() shows what was chosen") {
+  const std::string graph = plan_with({.conv = {.path = cudnn::conv_path::graph}});
+  CHECK(occurrences(graph, "; engine ") == 3);
+  CHECK(mentions(graph, "x float32 nhwc [8, 16, 12, 12] strides [2304, 1, 192, 16], w float32 nhwc [32, 16, 3, 3]"));
+  CHECK(occurrences(plan_with({.conv = {.path = cudnn::conv_path::legacy}}), "; legacy ") == 3);
+  CHECK(occurrences(plan_with({}), "; engine ") == 3);
+}
+
+TEST_CASE("choice: TF32, determinism and the workspace limit hold on both paths") {
+  for (const cudnn::conv_path path : paths) {
+    plan_with({.tf32 = true, .conv = {.path = path}}, 3e-3);
+    CHECK_FALSE(mentions(plan_with({.workspace_limit = 0, .conv = {.path = path}}), "workspace"));
+    const std::string steady = plan_with({.deterministic = true, .autotune = true, .conv = {.path = path}});
+    for (const char* unsteady : {"algo_0", "algo_3", "(timed)"}) CHECK_FALSE(mentions(steady, unsteady));
+  }
+}
+
+TEST_CASE("choice: a pinned algorithm is used, or its layer is named") {
+  using cudnn::pin;
+  const std::string pinned = plan_with({.conv = {.forward = pin(cudnn::forward_algorithm::implicit_gemm),
+                                                 .backward_data = pin(cudnn::backward_data_algorithm::algo_0),
+                                                 .backward_filter = pin(cudnn::backward_filter_algorithm::algo_1)}});
+  for (const char* name : {"legacy implicit_gemm", "legacy algo_0", "legacy algo_1"}) CHECK(mentions(pinned, name));
+  CHECK_FAILS(device_error, "doesn't implement the algorithm direct",
+              plan_with({.conv = {.forward = pin(cudnn::forward_algorithm::direct)}}));
+  CHECK_FAILS(
+      device_error, "algo_3 is not deterministic",
+      plan_with({.deterministic = true, .conv = {.backward_filter = pin(cudnn::backward_filter_algorithm::algo_3)}}));
+  CHECK_FAILS(device_error, "are needed for convolution forward, x float32 nhwc [8, 16, 12, 12]",
+              plan_with({.workspace_limit = 0, .conv = {.forward = pin(cudnn::forward_algorithm::winograd_nonfused)}}));
+  CHECK_FAILS(device_error, "belongs to the legacy path",
+              plan_with({.conv = {.path = cudnn::conv_path::graph, .forward = pin(cudnn::forward_algorithm::gemm)}}));
+}
+
+TEST_CASE("choice: a tuning file spares the timing, and a damaged one does no harm") {
+  for (const cudnn::conv_path path : paths) {
+    const program_options settings{.autotune = true, .autotune_file = scratch_path("choices"), .conv = {.path = path}};
+    CHECK(occurrences(plan_with(settings), "(timed)") == 3);
+    const std::string saved = read_file(settings.autotune_file);
+    CHECK(mentions(saved, "cuDNN " + to_string(cudnn::library_version())));
+    CHECK(occurrences(plan_with(settings), "(timed before)") == 3);
+
+    write_file("choices", saved.substr(0, saved.size() - 5));
+    const std::string again = plan_with(settings);
+    CHECK(occurrences(again, "(timed)") == 3);
+    CHECK(mentions(again, "line 4 is damaged"));
+    std::filesystem::remove(settings.autotune_file);
+  }
+}
+
+TEST_CASE("choice: it is keyed on every extent and option, and a view may have any alignment") {
+  const auto memory = to(tag{}, randn<float, shape<1 + 2 * 4 * 9 * 9>>());
+  const auto w = to(tag{}, randn<float, shape<4, 4, 3, 3>>());
+  const auto variants = [](auto x, auto filter) {
+    return std::tuple(conv(x, filter), conv<flip_kernel>(x, filter), conv<padding<2>, dilation<3>>(x, filter));
+  };
+  auto tuned = inference(tag{}, variants, {.autotune = true});
+  auto solo = inference(backend::eigen, variants);
+  for (const int offset : {0, 1}) {
+    for (const int batch : {2, 1}) {
+      const auto x = view<shape<dynamic, 4, 9, 9>>(tag{}, memory.data() + offset, extents{batch});
+      const auto arrays = [](const auto&... y) { return std::vector{array_of(y).items...}; };
+      const auto found = std::apply(arrays, tuned(x, w));
+      const auto expected = std::apply(arrays, solo(x, w));
+      for (std::size_t place = 0; place < found.size(); ++place) CHECK(distance(found[place], expected[place]) <= 1e-4);
+    }
+  }
+}
+
+TEST_CASE("choice: past 2^31 elements the graph path works, and the legacy path says why it can't") {
+  const auto pixel = make<shape<1>>(1);
+  const auto x = view<shape<33, 4, 4096, 4096>>(tag{}, pixel.data(), strides{0, 0, 0, 0});
+  const auto w = to(tag{}, full<float, shape<4, 4, 1, 1>>(1));
+  const auto total = [](auto in, auto filter) { return mean(conv(in, filter)); };
+  CHECK(inference(tag{}, total, {.conv = {.path = cudnn::conv_path::graph}})(x, w).item() == 4);
+  CHECK_FAILS(shape_error, "in 32 bits", inference(tag{}, total, {.conv = {.path = cudnn::conv_path::legacy}})(x, w));
+}
+
+}  // namespace test

@@ -1,0 +1,101 @@
+"""The examples and benchmarks, run as a user runs them."""
+
+import gzip
+import re
+import struct
+from pathlib import Path
+
+import pytest
+from compilers import ROOT, built, output_of, run
+from PIL import Image
+from safetensors.numpy import load_file
+
+DATASET = Path("/usr/share/datasets/fashion-mnist")
+
+
+@pytest.fixture
+def data(tmp_path):
+    """The first 300 samples of each part, not gzipped."""
+    folder = tmp_path / "some data"
+    folder.mkdir()
+    for path in DATASET.glob("*-ubyte.gz"):
+        start, size = (16, 784) if "images" in path.name else (8, 1)
+        with gzip.open(path) as file:
+            head = file.read(start + 300 * size)
+        (folder / path.stem).write_bytes(head[:4] + struct.pack(">I", 300) + head[8:])
+    return folder
+
+
+def test_the_demo_learns(tmp_path):
+    result = run(ROOT / "scripts/demo", "--epochs", 1, "--out", tmp_path / "new folder")
+    assert result.returncode == 0, result.stderr
+    lines = result.stdout.splitlines()
+    assert "building for the" in lines[0]
+    assert re.match(r"epoch 1/1 \[#+\] loss 0\.\d+ +\d+ images/s +0:00 left", lines[-3])
+    assert float(re.fullmatch(r"test accuracy: (\d\d\.\d\d)%", lines[-1])[1]) > 85
+    assert load_file(tmp_path / "new folder/lenet.safetensors")["fc1.weight"].shape == (128, 3136)
+    assert {(0, 120, 40), (200, 0, 0)} <= {
+        ink for _, ink in Image.open(tmp_path / "new folder/predictions.png").getcolors(999)
+    }
+
+
+def test_the_users_own_folder(data, tmp_path):
+    (data / "t10k-labels-idx1-ubyte").rename(data / "t10k-labels.idx1-ubyte")
+    printed = output_of(built("examples/train_lenet_cpu"), "--data", data, "--epochs", 2, "--out", tmp_path)
+    assert "epoch 2/2" in printed
+
+
+@pytest.mark.parametrize(
+    ("name", "damage", "words"),
+    [
+        ("train-images-idx3-ubyte", lambda whole: whole[:-1], "cut short"),
+        ("t10k-labels-idx1-ubyte", lambda whole: whole[:-1] + b"\x0a", "label 10, which is out of range"),
+        (
+            "train-labels-idx1-ubyte",
+            lambda whole: whole[:4] + struct.pack(">I", 299) + whole[8:-1],
+            "300 images and 299 labels",
+        ),
+        ("t10k-images-idx3-ubyte", lambda whole: whole[:8] + struct.pack(">II", 14, 56) + whole[16:], "[300, 14, 56]"),
+        ("train-images-idx3-ubyte", None, "there is no train-images-idx3-ubyte"),
+    ],
+)
+def test_bad_data_is_one_line_and_spares_the_old_weights(name, damage, words, data, tmp_path):
+    (tmp_path / "lenet.safetensors").write_text("old")
+    if damage:
+        (data / name).write_bytes(damage((data / name).read_bytes()))
+    else:
+        (data / name).unlink()
+    result = run(built("examples/train_lenet_cpu"), "--data", data, "--out", tmp_path)
+    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (1, "", 1)
+    assert words in result.stderr
+    assert (tmp_path / "lenet.safetensors").read_text() == "old"
+
+
+@pytest.mark.parametrize(
+    "flags", [["--epochs", "0"], ["--epochs=many"], ["--out"], ["--bogus"], ["--data", "/no/such"]]
+)
+def test_bad_flags_are_one_line(flags):
+    result = run(ROOT / "scripts/demo", *flags)
+    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (1, "", 1)
+
+
+def test_the_gpu_build_never_turns_into_the_cpu(data, tmp_path):
+    if not built("examples/train_lenet_cuda").exists():
+        pytest.skip("there is no GPU build")
+    result = run("env", "CUDA_VISIBLE_DEVICES=", built("examples/train_lenet_cuda"), "--data", data, "--out", tmp_path)
+    assert (result.returncode, result.stderr.count("\n")) == (1, 1)
+    assert "no GPU can be used" in result.stderr
+
+
+def test_descriptors():
+    printed = output_of(built("examples/descriptors"))
+    assert "float32 nchw [8, 32, 992, 1] strides [31744, 992, 1, 1]" in printed
+    assert "float16 nhwc [64, 64, 112, 112] strides [802816, 1, 7168, 64]" in printed
+    assert "float64 nchw [1, 8, 1, 1, 1]" in printed
+
+
+def test_the_benchmarks_pass_their_own_checks():
+    assert re.fullmatch(
+        r"lenet_train tenon [\d.]+ ms\nmlp_infer_1 tenon [\d.]+ ms\n", output_of(built("benchmarks/bench_cpu"))
+    )
+    assert "no workload" in run(built("benchmarks/bench_cpu"), "absent").stderr

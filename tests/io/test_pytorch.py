@@ -1,0 +1,24 @@
+"""PyTorch loads what the C++ suite saved."""
+
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from compilers import ROOT
+from safetensors.torch import load_file
+
+sys.path.append(str(ROOT / "tests/reference"))
+from lenet import Lenet
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_pytorch_predicts_the_same_classes(device):
+    folder = Path(os.environ["TENON_REFERENCE"])
+    if device == "cuda" and not (folder / "cuda-trained.safetensors").exists():
+        pytest.skip("the GPU suite has not run")
+    model = Lenet()
+    model.load_state_dict(load_file(folder / f"{device}-trained.safetensors"), strict=True)
+    saved = load_file(folder / f"{device}-predictions.safetensors")
+    assert len(saved["classes"].unique()) > 5
+    assert model(saved["images"]).argmax(1).tolist() == saved["classes"].tolist()

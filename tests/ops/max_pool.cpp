@@ -1,0 +1,50 @@
+#include "../support/op_check.hpp"
+
+namespace test {
+
+TEST_CASE("max_pool: PyTorch's numbers") {
+  check_op<any4>("max_pool", [](auto x) { return max_pool<window<2>>(x); });
+  check_op<any4>("max_pool_all_options", [](auto x) {
+    return max_pool<window<3, 4>, stride<2, 3>, padding<1, 2>, dilation<2, 1>, ceil_mode>(x);
+  });
+  check_op<any3>("max_pool_1d", [](auto x) { return max_pool<window<300>, stride<7>>(x); });
+  check_op<any5>("max_pool_3d", [](auto x) { return max_pool<window<2, 1, 2>, stride<3>>(x); });
+}
+
+TEST_CASE("max_pool: NaN, -inf and ties, in vector lanes and in the tail") {
+  const auto check = [](const std::vector<float>& cells, double largest, const std::vector<double>& slopes) {
+    const auto [y, dx] = with_gradients([](auto x) { return max_pool<window<2>>(x); },
+                                        view<shape<1, 19, 2, 2>>(cells.data(), strides{0, 0, 2, 1}));
+    CHECK(distance(array_of(y).items, std::vector(19, largest)) == 0);
+    for (int channel = 0; channel < 19; ++channel) {
+      CHECK(slopes ==
+            std::vector<double>(dx.data() + std::ptrdiff_t{4} * channel, dx.data() + std::ptrdiff_t{4} * channel + 4));
+    }
+  };
+  check({1, nan, 5, 6}, nan, {0, 1, 0, 0});
+  check({-inf, -inf, -inf, -inf}, -inf, {1, 0, 0, 0});
+  check({1, 2, 2, 2}, 2, {0, 1, 0, 0});
+}
+
+TEST_CASE("max_pool: dilation, and a window wholly in the padding") {
+  CHECK_ITEMS((max_pool<window<2>, stride<1>, dilation<2>>(make<shape<1, 1, 5>>(1, 5, 2, 4, 3))), 2, 5, 3);
+  const auto [y, dx] = with_gradients([](auto x) { return max_pool<window<2>, stride<1>, padding<1>, dilation<3>>(x); },
+                                      make<shape<1, 1, 2>>(1, 2));
+  CHECK_ITEMS(y, -inf);
+  CHECK_ITEMS(dx, 0, 0);
+}
+
+TEST_CASE("max_pool: ceil mode drops a window that would start past the data") {
+  const auto x = make<shape<1, 1, 5>>(1, 2, 3, 4, 5);
+  CHECK_ITEMS((max_pool<window<2>, ceil_mode>(x)), 2, 4, 5);
+  CHECK_ITEMS((max_pool<window<2>, padding<1>, ceil_mode>(x)), 1, 3, 5);
+  CHECK_ITEMS((max_pool<window<1>, stride<3>, ceil_mode>(x)), 1, 4);
+}
+
+TEST_CASE("max_pool: reusing memory spares what backward reads") {
+  const auto [y, dx] = with_gradients([](auto x) { return max_pool<window<2>>(x) * 2; }, make<shape<1, 1, 2>>(1, 2));
+  CHECK_ITEMS(y, 4);
+  CHECK_ITEMS(dx, 0, 2);
+}
+
+}  // namespace test

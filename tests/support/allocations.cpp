@@ -1,0 +1,46 @@
+// Counts allocations. Aligned blocks, which hold tensors and arenas, start as NaN, so that every test also shows that
+// no kernel reads its output or its scratch before writing it.
+
+#include <algorithm>
+#include <atomic>
+#include <cstddef>
+#include <cstdlib>
+#include <cstring>
+#include <new>
+
+namespace {
+
+std::atomic<long> count = 0;
+
+void* allocate(std::size_t bytes, std::size_t alignment) noexcept {
+  constexpr std::size_t most_poisoned = std::size_t{1} << 27;
+  ++count;
+  void* memory = nullptr;
+  if (posix_memalign(&memory, alignment, std::max<std::size_t>(bytes, 1)) != 0) return nullptr;
+  return alignment > alignof(std::max_align_t) ? std::memset(memory, 0xff, std::min(bytes, most_poisoned)) : memory;
+}
+
+void* or_throw(void* memory) { return memory != nullptr ? memory : throw std::bad_alloc(); }
+
+}  // namespace
+
+namespace test {
+long allocations() { return count; }
+}  // namespace test
+
+void* operator new(std::size_t bytes) { return or_throw(allocate(bytes, alignof(std::max_align_t))); }
+void* operator new(std::size_t bytes, const std::nothrow_t& /*quiet*/) noexcept {
+  return allocate(bytes, alignof(std::max_align_t));
+}
+void* operator new(std::size_t bytes, std::align_val_t alignment) {
+  return or_throw(allocate(bytes, static_cast<std::size_t>(alignment)));
+}
+void* operator new(std::size_t bytes, std::align_val_t alignment, const std::nothrow_t& /*quiet*/) noexcept {
+  return allocate(bytes, static_cast<std::size_t>(alignment));
+}
+void operator delete(void* memory) noexcept { std::free(memory); }
+void operator delete(void* memory, std::size_t /*bytes*/) noexcept { std::free(memory); }
+void operator delete(void* memory, std::align_val_t /*alignment*/) noexcept { std::free(memory); }
+void operator delete(void* memory, std::size_t /*bytes*/, std::align_val_t /*alignment*/) noexcept {
+  std::free(memory);
+}

@@ -1,0 +1,46 @@
+"""Every C++ block in the docs is a whole program. It builds with no warning, and prints the text block after it."""
+
+import re
+
+import pytest
+from compilers import GPU_FLAGS, ROOT, build, output_of, run
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCKS = [
+    pytest.param(match[1], match[2], id=f"{page.stem}-{number}")
+    for page in PAGES
+    for number, match in enumerate(
+        re.finditer(r"```cpp\n(.*?)```\n(?:\n```text\n(.*?)```)?", page.read_text(), re.DOTALL)
+    )
+]
+
+
+def run_on_gpu(program):
+    result = run(program, cwd=program.parent)
+    if "no GPU can be used" in result.stderr:
+        pytest.skip("it was built, but there is no GPU to run it on")
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+@pytest.mark.parametrize(("code", "printed"), BLOCKS)
+def test_block(code, printed, tmp_path):
+    if "backend::cudnn" in code or "make_handle" in code:
+        (tmp_path / "block.cu").write_text(code)
+        build("nvcc", tmp_path / "block.cu", *GPU_FLAGS, "-o", tmp_path / "block")
+        found = run_on_gpu(tmp_path / "block")
+    else:
+        (tmp_path / "block.cpp").write_text(code)
+        build("g++", tmp_path / "block.cpp", "-o", tmp_path / "block", *(["-lz"] if "idx.hpp" in code else []))
+        found = output_of(tmp_path / "block", cwd=tmp_path)
+    assert printed in (None, found)
+
+
+@pytest.mark.parametrize("compiler", ["g++", "clang++", "nvcc"])
+def test_the_first_program_with_each_compiler(compiler, tmp_path):
+    source = tmp_path / ("lenet.cu" if compiler == "nvcc" else "lenet.cpp")
+    source.write_text(BLOCKS[0].values[0])
+    build(compiler, "-O2", source, *(GPU_FLAGS if compiler == "nvcc" else []), "-o", tmp_path / "lenet")
+    found = run_on_gpu(tmp_path / "lenet") if compiler == "nvcc" else output_of(tmp_path / "lenet", cwd=tmp_path)
+    assert re.fullmatch(r"loss 2\.\d+\n\[(\d, ){6}\d\]\n", found)
+    assert (tmp_path / "lenet.safetensors").exists()

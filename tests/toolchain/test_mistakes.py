@@ -1,0 +1,64 @@
+"""A mistake gives one error, in the rule's own words, and its corrected twin compiles."""
+
+import re
+
+import pytest
+from compilers import ROOT, attempt, build
+from mistakes import MISTAKES, PRELUDE
+
+# Either side may hold one level of braces.
+SIDE = r"((?:[^{}|]|\{[^{}|]*\})*)"
+CHOICE = re.compile(rf"\{{{SIDE}\|{SIDE}\}}")
+
+
+def errors_in(output):
+    return [line for line in output.splitlines() if "error: " in line or "error #" in line]
+
+
+@pytest.fixture(scope="module")
+def prelude(tmp_path_factory):
+    header = tmp_path_factory.mktemp("prelude") / "prelude.hpp"
+    header.write_text(PRELUDE)
+    build("g++", "-x", "c++-header", header)
+    return header
+
+
+@pytest.mark.parametrize(("code", "message"), MISTAKES, ids=[message[:50] for _, message in MISTAKES])
+def test_one_error(code, message, prelude, tmp_path):
+    wrong, count = CHOICE.subn(r"\1", code)
+    assert count == 1
+    (tmp_path / "wrong.cpp").write_text(f"void mistake() {{ {wrong} }}")
+    errors = errors_in(attempt("g++", "-fsyntax-only", "-include", prelude, tmp_path / "wrong.cpp").stderr)
+    assert len(errors) == 1, errors
+    assert "static assertion failed" in errors[0]
+    assert message in errors[0]
+
+
+@pytest.mark.parametrize("compiler", ["g++", "clang++"])
+def test_the_corrections_compile(compiler, tmp_path):
+    bodies = [CHOICE.sub(r"\2", code) for code, _ in MISTAKES]
+    (tmp_path / "right.cpp").write_text(
+        PRELUDE + "\n".join(f"void twin{n}() {{ {body} }}" for n, body in enumerate(bodies))
+    )
+    build(compiler, "-fsyntax-only", "-Wno-unused", tmp_path / "right.cpp")
+
+
+def test_every_rule_has_a_mistake():
+    text = "".join(path.read_text() for path in (ROOT / "include").rglob("*.hpp"))
+    rules = re.findall(r'^TENON_DETAIL_RULE\([^"]*((?:\s*"[^"]*")+)\);', text, re.MULTILINE)
+    sentences = ["".join(re.findall(r'"([^"]*)"', rule)) for rule in rules]
+    assert len(sentences) == text.count("\nTENON_DETAIL_RULE(")
+    assert [s for s in sentences if not any(s.endswith(message) for _, message in MISTAKES)] == []
+
+
+@pytest.mark.parametrize(("compiler", "most_bytes"), [("g++", 3000), ("clang++", 3000), ("nvcc", 3000)])
+def test_a_wrong_size_in_lenet_is_one_short_error(compiler, most_bytes, tmp_path):
+    program = re.search(r"```cpp\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+    name = "lenet.cu" if compiler == "nvcc" else "lenet.cpp"
+    (tmp_path / name).write_text(program.replace("3136", "3000"))
+    flags = ["-DTENON_CUDNN"] if compiler == "nvcc" else []
+    output = attempt(compiler, *flags, "-c", name, cwd=tmp_path).stderr.replace(str(ROOT), "/usr/local/tenon")
+    assert len(errors_in(output)) == 1, output
+    assert "linear: the input's last axis must equal the layer's input size" in errors_in(output)[0]
+    assert re.search(r"3136\D{1,20}3000", output)
+    assert len(output.encode()) < most_bytes, output
