@@ -78,7 +78,7 @@ array array_of(const detail::region& elements, double (*read)(const void*, std::
 }
 
 double distance(const std::vector<double>& a, const std::vector<double>& b) {
-  if (a.size() != b.size()) return inf;
+  if (a.size() != b.size()) return std::numeric_limits<double>::infinity();
   double error = 0;
   double scale = 0;
   for (std::size_t place = 0; place < b.size(); ++place) {
@@ -86,7 +86,7 @@ double distance(const std::vector<double>& a, const std::vector<double>& b) {
       error = std::max(error, std::abs(a[place] - b[place]));
       scale = std::max(scale, std::abs(b[place]));
     } else if (a[place] != b[place] && !(std::isnan(a[place]) && std::isnan(b[place]))) {
-      return inf;
+      return std::numeric_limits<double>::infinity();
     }
   }
   return scale > 0 ? error / scale : error;

@@ -96,15 +96,15 @@ auto with_gradients(Function f, const X&... x) {
 }  // namespace test
 
 /// The elements of an expression, in row-major order, agree with those listed.
-#define CHECK_ITEMS(x, ...)                                                                       \
-  do {                                                                                            \
-    const std::vector<double> found_items = test::array_of(x).items;                              \
+#define CHECK_ITEMS(x, ...) \
+  do { \
+    const std::vector<double> found_items = test::array_of(x).items; \
     CHECK_MESSAGE(test::distance(found_items, {__VA_ARGS__}) <= 1e-6, test::listed(found_items)); \
   } while (false)
 
 /// The expression throws an `Error` whose message has these words.
-#define CHECK_FAILS(Error, words, ...)                                            \
-  do {                                                                            \
+#define CHECK_FAILS(Error, words, ...) \
+  do { \
     const std::string message = test::thrown<Error>([&] { return __VA_ARGS__; }); \
-    CHECK_MESSAGE(test::mentions(message, words), "the message was: ", message);  \
+    CHECK_MESSAGE(test::mentions(message, words), "the message was: ", message); \
   } while (false)

@@ -70,7 +70,8 @@ def test_depth_does_not_strain_the_compiler(tmp_path):
         #include <iostream>
         #include <tenon.hpp>
         using namespace tenon;
-        struct net {{ TENON_MODULE(net, (std::array<nn::linear<4, 4>, 200>, fc), (std::array<nn::conv2d<4, 4, 1>, 150>, c));
+        struct net {{ TENON_MODULE(net, (std::array<nn::linear<4, 4>, 200>, fc),
+                                  (std::array<nn::conv2d<4, 4, 1>, 150>, c));
           auto operator()(auto b0) const {{ {blocks} auto a0 = flatten(b50); {chain} return a200; }} }};
         int main() {{
           net model;

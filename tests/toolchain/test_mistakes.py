@@ -51,8 +51,8 @@ def test_every_rule_has_a_mistake():
     assert [s for s in sentences if not any(s.endswith(message) for _, message in MISTAKES)] == []
 
 
-@pytest.mark.parametrize(("compiler", "most_bytes"), [("g++", 3000), ("clang++", 3000), ("nvcc", 3000)])
-def test_a_wrong_size_in_lenet_is_one_short_error(compiler, most_bytes, tmp_path):
+@pytest.mark.parametrize("compiler", ["g++", "clang++", "nvcc"])
+def test_a_wrong_size_in_lenet_is_one_short_error(compiler, tmp_path):
     program = re.search(r"```cpp\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
     name = "lenet.cu" if compiler == "nvcc" else "lenet.cpp"
     (tmp_path / name).write_text(program.replace("3136", "3000"))
@@ -61,4 +61,5 @@ def test_a_wrong_size_in_lenet_is_one_short_error(compiler, most_bytes, tmp_path
     assert len(errors_in(output)) == 1, output
     assert "linear: the input's last axis must equal the layer's input size" in errors_in(output)[0]
     assert re.search(r"3136\D{1,20}3000", output)
-    assert len(output.encode()) < most_bytes, output
+    assert re.search(r"lenet.cpp:16:|line 16 of lenet.cu", output)
+    assert len(output.encode()) < 3000, output

@@ -91,10 +91,8 @@ struct panels {
   explicit panels(int64_t column_count) : columns(column_count) {
     if (columns <= lanes<T>::width) {
       choose<1>();
-    } else if (columns <= 2 * lanes<T>::width) {
-      choose<2>();
     } else {
-      choose<most_tile_vectors>();
+      columns <= 2 * lanes<T>::width ? choose<2>() : choose<most_tile_vectors>();  // NOLINT(bugprone-branch-clone)
     }
   }
 

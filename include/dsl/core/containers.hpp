@@ -19,10 +19,10 @@ class span {
   constexpr span(T* first, size_t count) : first_(first), count_(count) {}
   template <size_t Count>
   constexpr span(T (&items)[Count]) : first_(items), count_(Count) {}
-  template <class Items>
+  template <class Items>  // NOLINTBEGIN(bugprone-forwarding-reference-overload): for a span it does what a copy does
   requires std::is_convertible_v<decltype(std::declval<Items&>().data()), T*>
-  constexpr span(Items&& items)
-      : first_(items.data()), count_(items.size()) {}  // NOLINT(bugprone-forwarding-reference-overload)
+  constexpr span(Items&& items) : first_(items.data()), count_(items.size()) {}
+  // NOLINTEND(bugprone-forwarding-reference-overload)
 
   [[nodiscard]] constexpr T* data() const { return first_; }
   [[nodiscard]] constexpr size_t size() const { return count_; }

@@ -51,7 +51,10 @@ class tensor : public detail::elements<T, Shape, Backend> {
 
   tensor& operator=(const tensor& other) {
     if (this == &other) return *this;
-    if (!contents_.owner || contents_.layout != other.contents_.layout) return *this = tensor(other);
+    if (!contents_.owner || contents_.layout != other.contents_.layout) {
+      contents_ = detail::copy_region(other.contents_, other.contents_.where);
+      return *this;
+    }
     contents_.settle();
     other.contents_.settle();
     detail::copy_bytes(contents_.data, contents_.where, other.contents_.data, other.contents_.where, contents_.bytes());

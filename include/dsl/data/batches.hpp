@@ -135,7 +135,7 @@ class batches {
   std::vector<std::int64_t> order_;
 };
 
-template <class... Source>
+template <detail::Stored... Source>
 batches(const batch_options&, const Source&...)
     -> batches<typename detail::batch_for<detail::element_t<Source>, detail::shape_t<Source>>::type...>;
 

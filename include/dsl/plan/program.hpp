@@ -135,11 +135,11 @@ template <class Context, class Function>
 class runnable {
   using backend_type = typename Context::backend_type;
 
-  template <class... Values>
-  using returned = std::remove_cvref_t<decltype(std::declval<Function&>()(std::declval<Values>()...))>;
-  template <class... Values>
-  using call_with = typed_call<Function, backend_type, returned<Values...>, typename members<returned<Values...>>::type,
-                               std::index_sequence_for<Values...>, Values...>;
+  // The callers work out `Returned` themselves: done here, it would add this whole alias to an error in the function.
+  template <class Returned, class... In>
+  using call_with = typed_call<Function, backend_type, std::remove_cvref_t<Returned>,
+                               typename members<std::remove_cvref_t<Returned>>::type, std::index_sequence_for<In...>,
+                               value_like<Context, In>...>;
 
  public:
   runnable(backend_type tag, Function function, const program_options& options)
@@ -152,7 +152,7 @@ class runnable {
   /// Runs and waits. The results are new tensors on the first argument's backend.
   template <Stored... In>
   auto operator()(const In&... in) {
-    using typed = call_with<value_like<Context, In>...>;
+    using typed = call_with<decltype(function_(std::declval<value_like<Context, In>>()...)), In...>;
     const region arguments[] = {access::contents(in)..., {}};
     return typed::template call<type_at<0, backend_t<In>..., backend_type>>(
         held(), typed::template traced<Context>(held(), function_), arguments);
@@ -162,7 +162,7 @@ class runnable {
   /// the arguments are on the GPU, it only queues the work on the program's stream.
   template <class Out, Stored... In>
   void into(Out&& out, const In&... in) {
-    using typed = call_with<value_like<Context, In>...>;
+    using typed = call_with<decltype(function_(std::declval<value_like<Context, In>>()...)), In...>;
     const region arguments[] = {access::contents(in)..., {}};
     const trace& source = typed::template traced<Context>(held(), function_);
     with_members(out, [&](auto&... target) { typed::write(*engine_, source, arguments, target...); });
@@ -171,7 +171,7 @@ class runnable {
   /// Records and plans for arguments like these, without running.
   template <Stored... In>
   void prepare(const In&... in) {
-    using typed = call_with<value_like<Context, In>...>;
+    using typed = call_with<decltype(function_(std::declval<value_like<Context, In>>()...)), In...>;
     const region arguments[] = {access::contents(in)..., {}};
     typed::planned(held(), typed::template traced<Context>(held(), function_), arguments);
   }
