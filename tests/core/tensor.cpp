@@ -86,6 +86,9 @@ TEST_CASE("view: it reads and writes the user's memory") {
   CHECK_ITEMS((view<shape<dynamic, 2>>(constant, extents{3}, strides{1, 3})), 1, 4, 2, 5, 3, 6);
   view<shape<3>>(memory, strides{2}) = view<shape<3>>(constant + 1, strides{2}) * 10;
   CHECK_ITEMS(view<shape<6>>(constant), 20, 2, 40, 4, 60, 6);
+  view<shape<2>>(memory) += 1;
+  CHECK(memory[1] == 3);
+  CHECK_FAILS(shape_error, "in one place", view<shape<2, 2>>(memory, strides{3, 0}) = tensor<float, shape<2, 2>>{});
   CHECK_FAILS(shape_error, "gaps", view<shape<3>>(constant, strides{2}).span());
   CHECK_FAILS(shape_error, "negative", view<shape<3>>(constant, strides{-1}));
   CHECK_FAILS(shape_error, "in one place", view<shape<3>>(memory, strides{0}) = tensor<float, shape<3>>{});

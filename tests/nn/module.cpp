@@ -66,4 +66,20 @@ TEST_CASE("module: derived copies follow every kind of change") {
   check(5);
 }
 
+TEST_CASE("module: swapping and moving keep programs and optimisers attached") {
+  nn::parameter<shape<>> mine(1);
+  nn::parameter<shape<>> other(2);
+  optim::sgd sgd{mine, {.lr = 1}};
+  auto step = training(
+      tag{}, [&](auto x) { sgd.minimize(mine * x); }, options());
+  step(make<shape<>>(-10));
+  std::swap(mine, other);
+  step(make<shape<>>(-10));
+  CHECK(mine.item() == 12);
+  CHECK(other.item() == 11);
+  const auto moved = std::move(mine);
+  step(make<shape<>>(-10));
+  CHECK(moved.item() == 22);
+}
+
 }  // namespace test

@@ -152,4 +152,44 @@ TEST_CASE("optimizer: mistakes are named") {
   CHECK_FAILS(error, "only inside", sgd.step());
 }
 
+TEST_CASE("optimizer: a parameter passed by value still trains") {
+  scalar w(1);
+  optim::sgd sgd{w, {.lr = 0.1}};
+  auto step = training(
+      tag{},
+      [&](auto x) {
+        decltype(x) penalty = [](auto weight) { return weight * weight; }(w);
+        sgd.minimize(w * x + penalty);
+        return w;
+      },
+      options());
+  CHECK_ITEMS(step(make<shape<>>(1)), 0.7);
+}
+
+TEST_CASE("optimizer: a parameter with nothing accumulated is left alone") {
+  two_scalars model;
+  optim::adam adam{model, {.lr = 0.1}};
+  auto first = training(
+      tag{}, [&](auto x) { adam.accumulate(model.a * x), adam.step(); }, options());
+  auto second = training(
+      tag{}, [&](auto x) { adam.minimize(model.b * x); }, options());
+  for (int round = 0; round < 2; ++round) {
+    first(make<shape<>>(1));
+    second(make<shape<>>(1));
+    second(make<shape<>>(1));
+  }
+  CHECK_ITEMS(model.a, -0.2);
+  CHECK_ITEMS(model.b, -0.4);
+}
+
+TEST_CASE("optimizer: Adam takes a huge gradient, in vector lanes and in the tail") {
+  for (const auto& [slope, moved] : {std::pair{1e20, -0.1}, {1e30, 0}}) {
+    nn::parameter<shape<19>> w;
+    optim::adam adam{w, {.lr = 0.1}};
+    training(
+        tag{}, [&](auto x) { adam.minimize(sum(w * x)); }, options())(make<shape<>>(slope));
+    CHECK(distance(array_of(w).items, std::vector(19, moved)) <= 1e-6);
+  }
+}
+
 }  // namespace test

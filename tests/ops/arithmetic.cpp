@@ -28,6 +28,8 @@ TEST_CASE("arithmetic: types promote as in PyTorch") {
   static_assert(std::is_same_v<decltype(bytes + cast<std::int8_t>(whole))::value_type, std::int32_t>);
   CHECK_ITEMS(bytes + 1, 0, 4);
   CHECK_ITEMS(whole / 2, -3.5, 1);
+  CHECK_ITEMS(bytes / 256, 255 / 256.0, 3 / 256.0);
+  CHECK_ITEMS(765 / bytes, 3, 255);
   CHECK_ITEMS(whole + bytes, 248, 5);
   CHECK_ITEMS(cast<std::int32_t>(make<shape<2>>(-1.9, 2.9)), -1, 2);
   CHECK_ITEMS(cast<bool>(whole - 2), 1, 0);

@@ -96,4 +96,17 @@ TEST_CASE("conv: a wrong dynamic extent throws") {
   CHECK_FAILS(shape_error, "dilated window: 4 >= 5", apply(tensor<float, any4>{extents{1, 3, 8, 4}}, w));
 }
 
+TEST_CASE("conv: on the CPU, the gradients' long sums don't stall") {
+  const auto slopes = [](auto x, auto w, auto b) {
+    auto loss = mean(conv(x, w, b));
+    return std::tuple(gradient(loss, w), gradient(loss, b));
+  };
+  auto step = training(backend::eigen, slopes, {.threads = 1});
+  for (const extents& sizes : {extents{1, 1, 1, 48'000}, extents{1, 1, 1, 20'000'000}, extents{250, 1, 224, 224}}) {
+    const auto [dw, db] =
+        step(full<float, any4>(1, sizes), tensor<float, shape<1, 1, 1, 1>>{1}, tensor<float, shape<1>>{0});
+    CHECK(distance({dw.item(), db.item()}, {1, 1}) <= 1e-4);
+  }
+}
+
 }  // namespace test

@@ -222,4 +222,34 @@ TEST_CASE("program: four threads, a model each, give the serial results") {
   CHECK(results == std::vector(4, serial));
 }
 
+TEST_CASE("program: inside it, a copy of a state is that state at the time of the copy") {
+  state<float> count;
+  state<float, shape<2>> pair(5);
+  auto tick = inference(
+      tag{},
+      [&] {
+        auto before = count;
+        [](auto own) { assign(own, own + 1); }(count);
+        assign(pair, 7);
+        return std::tuple(before, count, pair);
+      },
+      options());
+  tick();
+  const auto [before, after, sevens] = tick();
+  CHECK(before.item() == 1);
+  CHECK(after.item() == 2);
+  CHECK_ITEMS(sevens, 7, 7);
+  CHECK_FAILS(error, "with assign", inference(tag{}, [&] { count = state<float>(1); })());
+}
+
+TEST_CASE("program: a clone follows the states that it only reads") {
+  state<float> offset(1);
+  auto add = inference(
+      tag{}, [&](auto& x) { return x + offset; }, options());
+  CHECK(add(make<shape<>>(5) * 2).item() == 11);
+  auto copy = add.clone(tag{});
+  offset.set(2);
+  CHECK(copy(make<shape<>>(10)).item() == 12);
+}
+
 }  // namespace test

@@ -104,6 +104,14 @@ MISTAKES: list[tuple[str, str]] = [
         "into: give one target for each result",
     ),
     ("holder<{plain_struct|nn::linear<1, 1>}> model; optim::sgd sgd{model};", "a struct with TENON_MODULE"),
+    (
+        "holder<{std::initializer_list|std::type_identity_t}<nn::linear<1, 1>>> model; optim::sgd sgd{model};",
+        "or a std::array of",
+    ),
+    (
+        "state<float> s; inference(backend::eigen, [&](auto x) { {value|decltype(x)} h = s; h = h + x; })(f<>{});",
+        "as in `decltype(x) h = w;`",
+    ),
     ("{to(backend::cudnn, f<>{})|f<>{}};", "define TENON_CUDNN"),
     # Descriptors
     (

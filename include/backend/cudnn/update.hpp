@@ -8,7 +8,7 @@ namespace gpu {
 
 /// As many parameters as fit among a kernel's arguments.
 struct update_batch {
-  static constexpr int capacity = 64;
+  static constexpr int capacity = 60;
   static constexpr int per_thread = 4;
   static constexpr int64_t per_block = per_thread * block_threads;
 
@@ -24,6 +24,7 @@ __global__ void update_parameters(const __grid_constant__ update_batch batch, op
   int parameter = 0;
   while (blockIdx.x >= batch.end_block[parameter]) ++parameter;
   const update_inputs::arrays& own = batch.parameters[parameter];
+  if (own.pending != nullptr && *own.pending == 0) return;
   __shared__ typename Rule::factors now;
   if (threadIdx.x == 0) now = op.rule.at(*rate, own.count != nullptr ? *own.count + 1 : 0);
   __syncthreads();
@@ -59,7 +60,10 @@ __global__ void update_parameters(const __grid_constant__ update_batch batch, op
 /// After the update, all of whose blocks read the old counts.
 template <class Batch>
 __global__ void count_steps(const __grid_constant__ Batch batch, const int* skip) {
-  if (*skip == 0 && threadIdx.x < batch.count) ++*batch.parameters[threadIdx.x].count;
+  if (*skip != 0 || threadIdx.x >= batch.count) return;
+  const update_inputs::arrays& own = batch.parameters[threadIdx.x];
+  if (own.count != nullptr && (own.pending == nullptr || *own.pending != 0)) ++*own.count;
+  if (own.pending != nullptr) *own.pending = 0;
 }
 
 template <class Rule>
@@ -82,7 +86,7 @@ class update final : public launcher {
       }
       if (blocks > 0)
         launch(update_parameters<Rule>, {blocks}, device_.stream(), batch, op_, data.input<float>(0), skip_);
-      if (op_.inputs.counts)
+      if (op_.inputs.counts || op_.inputs.clears)
         launch(count_steps<update_batch>, {1, update_batch::capacity}, device_.stream(), batch, skip_);
     }
   }

@@ -46,6 +46,9 @@ struct filter_view {
 /// a buffer that stays in cache. There every tap is a fixed distance from its pixel, and no tile has an edge case.
 class conv_bands {
  public:
+  /// Enough that a panel is reused many times and the last, partial tile counts for little.
+  static constexpr int64_t band_pixels = 256;
+
   struct band {
     int64_t image;
     int64_t plane;
@@ -119,9 +122,6 @@ class conv_bands {
   vector<int64_t> taps;  ///< each one's distance from the pixel, in the buffer
 
  private:
-  /// Enough that a panel is reused many times and the last, partial tile counts for little.
-  static constexpr int64_t band_pixels = 256;
-
   [[nodiscard]] size_t bytes(int64_t elements) const { return static_cast<size_t>(elements * element_size_); }
 
   void gather_row(const std::byte* from, std::byte* to) const {

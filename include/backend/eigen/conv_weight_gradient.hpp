@@ -30,8 +30,11 @@ class conv_weight_gradient final : public launcher {
         pieces(panels_.count, slice_size_ > large_filter ? divide_up(panels_.count, wanted) : panels_.count);
     slices_ = pieces(bands_.count(), divide_up(bands_.count(), divide_up(wanted, how.groups * panel_blocks_.count)));
     for (int64_t row = 0; row < bands_.most_rows(); ++row) row_starts_.push_back(row * bands_.row_step());
-    scratch_size_ = bands_.buffer_size() + bands_.most_rows() * bands_.out.extents[4] * panels_.width;
+    stretches_ = pieces(bands_.out.extents[4], conv_bands::band_pixels);
+    scratch_size_ = bands_.buffer_size() + bands_.most_rows() * stretches_.length * panels_.width;
+    settles_ = slices_.length * stretches_.count > most_passes;
     workspace_bytes = static_cast<size_t>(scratch_size_ * threads_.size() + slice_size_ * slices_.count) * sizeof(T);
+    if (settles_) workspace_bytes += static_cast<size_t>(slice_size_ * slices_.count) * sizeof(double);
     note = text({"direct, tiles of ", panels_.rows, " x ", panels_.width, ", ", slices_.count, " slices"});
   }
 
@@ -39,20 +42,8 @@ class conv_weight_gradient final : public launcher {
     T* totals = static_cast<T*>(data.workspace) + scratch_size_ * threads_.size();
     const int64_t blocks = panel_blocks_.count;
     threads_.share(slices_.count * bands_.groups * blocks, [&](int64_t item, int member) {
-      const int64_t slice = item / blocks / bands_.groups;
-      const int64_t group = item / blocks % bands_.groups;
-      T* buffer = static_cast<T*>(data.workspace) + member * scratch_size_;
-      for (int64_t number = slices_.first(slice); number < slices_.end(slice); ++number) {
-        const conv_bands::band band = bands_[number];
-        bands_.gather(band, group, data.in[0], buffer);
-        const T* dy = data.input<T>(1) + bands_.output_offset(band) + group * panels_.columns;
-        for (int64_t panel = panel_blocks_.first(item % blocks); panel < panel_blocks_.end(item % blocks); ++panel) {
-          panels_.pack(panel, dy, band.rows * bands_.out.extents[4], bands_.out.strides[4], 1,
-                       buffer + bands_.buffer_size());
-          multiply(buffer, band.rows, number > slices_.first(slice),
-                   totals + slice * slice_size_ + (group * panels_.count + panel) * panel_size_);
-        }
-      }
+      add_slice(data, item / blocks / bands_.groups, item / blocks % bands_.groups, item % blocks,
+                static_cast<T*>(data.workspace) + member * scratch_size_, totals);
     });
     threads_.share(bands_.groups * panels_.count,
                    [&](int64_t item, int /*member*/) { unpack_panel(totals, item, data); });
@@ -62,17 +53,42 @@ class conv_weight_gradient final : public launcher {
   static constexpr int64_t deterministic_parts = 16;
   static constexpr int64_t large_filter = 65536;
 
-  void multiply(const T* buffer, int64_t rows, bool adds, T* totals) const {
-    tile<T> job{{},
-                {},
-                0,
-                {row_starts_.data(), static_cast<size_t>(rows)},
-                bands_.out.extents[4],
-                bands_.column_step(),
-                buffer + bands_.buffer_size(),
-                panels_.width,
-                nullptr,
-                adds,
+  /// One running total would stall in a long sum. After this many tiles, each of about a band's pixels, it moves to a
+  /// double.
+  static constexpr int64_t most_passes = 64;
+
+  void add_slice(const buffers& data, int64_t slice, int64_t group, int64_t block, T* buffer, T* all_totals) const {
+    const int64_t start = slice * slice_size_ + (group * panels_.count + panel_blocks_.first(block)) * panel_size_;
+    T* totals = all_totals + start;
+    double* settled = settles_ ? reinterpret_cast<double*>(all_totals + slices_.count * slice_size_) + start : nullptr;
+    T* packed = buffer + bands_.buffer_size();
+    const int64_t passes = slices_.size(slice) * stretches_.count;
+    for (int64_t pass = 0; pass < passes; ++pass) {
+      const conv_bands::band band = bands_[slices_.first(slice) + pass / stretches_.count];
+      const int64_t column = stretches_.first(pass % stretches_.count);
+      const int64_t length = stretches_.size(pass % stretches_.count);
+      if (column == 0) bands_.gather(band, group, data.in[0], buffer);
+      const T* dy =
+          data.input<T>(1) + bands_.output_offset(band) + column * bands_.out.strides[4] + group * panels_.columns;
+      for (int64_t panel = 0; panel < panel_blocks_.size(block); ++panel) {
+        panels_.pack(panel_blocks_.first(block) + panel, dy, band.rows * length, bands_.out.strides[4], 1, packed);
+        multiply(buffer + column * bands_.column_step(), packed, band.rows, length, pass % most_passes > 0,
+                 totals + panel * panel_size_);
+      }
+      if (settled == nullptr || ((pass + 1) % most_passes > 0 && pass + 1 < passes)) continue;
+      for (int64_t place = 0; place < panel_blocks_.size(block) * panel_size_; ++place) {
+        settled[place] = (pass < most_passes ? 0 : settled[place]) + totals[place];
+        totals[place] = static_cast<T>(settled[place]);
+      }
+    }
+  }
+
+  void multiply(const T* buffer, const T* packed, int64_t rows, int64_t length, bool adds, T* totals) const {
+    tile<T> job{{},      {},
+                0,       {row_starts_.data(), static_cast<size_t>(rows)},
+                length,  bands_.column_step(),
+                packed,  panels_.width,
+                nullptr, adds,
                 false};
     for (const int64_t tap : bands_.taps) {
       for (int64_t channel = 0; channel < bands_.channels; ++channel, totals += panels_.width) {
@@ -134,6 +150,8 @@ class conv_weight_gradient final : public launcher {
   int64_t scratch_size_ = 0;
   pieces panel_blocks_;
   pieces slices_;
+  pieces stretches_;  ///< of a row; several only if a band is one row
+  bool settles_ = false;
   vector<int64_t> row_starts_;
 };
 

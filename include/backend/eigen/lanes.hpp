@@ -109,8 +109,10 @@ struct lanes {
     }
   }
 
-  /// Eigen's quick square root takes a subnormal number for 0.
-  TENON_DETAIL_LANES lanes sqrt() const { return of(simd::psqrt(bits)); }
+  /// Eigen's quick square root takes a subnormal number for 0, and gives NaN for infinity.
+  TENON_DETAIL_LANES lanes sqrt() const {
+    return (*this == lanes(static_cast<T>(INFINITY))).select(*this, of(simd::psqrt(bits)));
+  }
 
   packet bits;
 

@@ -20,6 +20,7 @@ class update final : public launcher {
   void run(const buffers& data) override {
     for (size_t parameter = 0; parameter < sizes_.size(); ++parameter) {
       const update_inputs::arrays own = op_.inputs.of(data, parameter, sizes_[parameter]);
+      if (own.pending != nullptr && std::exchange(*own.pending, 0) == 0) continue;
       const typename Rule::factors now = op_.rule.at(*data.input<float>(0), own.count != nullptr ? ++*own.count : 0);
       threads_.share(divide_up(own.size, piece),
                      [&](int64_t item, int /*member*/) { change(op_, own, now, item * piece); });

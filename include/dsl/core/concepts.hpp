@@ -76,6 +76,10 @@ struct access {
   static auto contents(X& holder) -> decltype((holder.contents_)) {
     return holder.contents_;
   }
+  template <class X>
+  static std::uint64_t named_at(const X& holder) {
+    return holder.named_at();
+  }
   template <class X, class Contents>
   static X make(Contents contents) {
     return X(access{}, std::move(contents));

@@ -110,8 +110,9 @@ struct expr {
   return recording::active != nullptr ? recording::active->read(subject, element, time) : make_source(element, subject);
 }
 
-[[gnu::cold, gnu::noinline]] inline ticket current_version(element_kind element, const variable_ptr& subject) {
-  return recording::issue(lower_variable(element, subject, recording::now()));
+[[gnu::cold, gnu::noinline]] inline ticket issue_variable(element_kind element, const variable_ptr& subject,
+                                                          std::uint64_t time) {
+  return recording::issue(lower_variable(element, subject, time));
 }
 
 /// Lowers what is neither a value of this context nor an op.
@@ -123,7 +124,7 @@ edge lower_leaf(const X& x) {
   } else if constexpr (requires { x.time; }) {
     return lower_variable(element, x.contents_, x.time);
   } else if constexpr (Holds<X, variable_ptr>) {
-    return lower_variable(element, access::contents(x), recording::now());
+    return lower_variable(element, access::contents(x), access::named_at(x));
   } else if constexpr (std::is_same_v<backend_t<X>, Backend>) {
     return access::contents(x);
   } else {
@@ -133,7 +134,12 @@ edge lower_leaf(const X& x) {
 
 template <class Context, class X>
 link_t<Context> lower(const X& x) {
-  if constexpr (requires { typename X::places; }) {
+  if constexpr (InProgram<context_t<X>> && !InProgram<Context>) {
+    static_assert(sizeof(X) == 0,
+                  "value: one that starts from parameters or captured tensors can't take a program's values; "
+                  "give it the type of one of those, as in `decltype(x) h = w;`");
+    return {};
+  } else if constexpr (requires { typename X::places; }) {
     if constexpr (std::is_same_v<context_t<X>, Context> && Context::phase >= stage::eager) {
       return x.cell.is_filled() ? x.cell.link() : x.cell.fill(x.template record<Context>(typename X::places{}));
     } else {
@@ -144,7 +150,7 @@ link_t<Context> lower(const X& x) {
   } else if constexpr (!InProgram<Context>) {
     return lower_leaf<typename Context::backend_type>(x);
   } else if constexpr (Holds<X, variable_ptr> && !requires { x.time; }) {
-    return current_version(kind_of<element_t<X>>, access::contents(x));
+    return issue_variable(kind_of<element_t<X>>, access::contents(x), access::named_at(x));
   } else {
     return recording::issue(lower_leaf<typename Context::backend_type>(x));
   }
@@ -158,7 +164,7 @@ auto hold(const X& x) {
   } else if constexpr (Stored<X>) {
     return tensor_leaf<element_t<X>, shape_t<X>, backend_t<X>>{access::contents(x)};
   } else if constexpr (Holds<X, variable_ptr> && !requires { x.time; }) {
-    return variable_leaf<element_t<X>, shape_t<X>>{access::contents(x), recording::now()};
+    return variable_leaf<element_t<X>, shape_t<X>>{access::contents(x), access::named_at(x)};
   } else {
     return x;
   }

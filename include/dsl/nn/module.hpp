@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <boost/hana/accessors.hpp>
 #include <boost/hana/concept/struct.hpp>
 #include <boost/hana/define_struct.hpp>
@@ -22,9 +23,11 @@ struct named_variable {
 template <class X>
 concept Reflected = boost::hana::Struct<X>::value;
 
+/// A std::array. Assigning to a vector would replace its parameters rather than write into them.
 template <class X>
-concept Sequence = !Expression<X> && !std::is_convertible_v<X, std::string_view> && requires(const X& items) {
+concept Sequence = requires(const X& items) {
   std::begin(items);
+  std::tuple_size<X>::value;
 };
 
 /// What a module may hold besides weights. Any other member might hide some, which would silently not be trained.
@@ -51,9 +54,10 @@ void list_variables(vector<named_variable>& found, const std::string& path, cons
     int64_t place = 0;
     for (const auto& item : member) list_variables(found, text({path, ".", place++}), item);
   } else {
-    static_assert(Setting<X>,
-                  "module: a member must be a layer, a parameter, a state, a struct with TENON_MODULE, or an array of "
-                  "these; declare anything else outside TENON_MODULE");
+    static_assert(
+        Setting<X>,
+        "module: a member must be a layer, a parameter, a state, a struct with TENON_MODULE, or a std::array of "
+        "these; declare anything else outside TENON_MODULE");
   }
 }
 

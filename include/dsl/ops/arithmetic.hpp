@@ -158,20 +158,24 @@ auto operator/(A&& a, B&& b) {
 }
 
 template <Expression A, detail::Combinable<A> B>
-A& operator+=(A& a, B&& b) {
-  return a = a + std::forward<B>(b);
+A&& operator+=(A&& a, B&& b) {
+  a = a + std::forward<B>(b);
+  return std::forward<A>(a);
 }
 template <Expression A, detail::Combinable<A> B>
-A& operator-=(A& a, B&& b) {
-  return a = a - std::forward<B>(b);
+A&& operator-=(A&& a, B&& b) {
+  a = a - std::forward<B>(b);
+  return std::forward<A>(a);
 }
 template <Expression A, detail::Combinable<A> B>
-A& operator*=(A& a, B&& b) {
-  return a = a * std::forward<B>(b);
+A&& operator*=(A&& a, B&& b) {
+  a = a * std::forward<B>(b);
+  return std::forward<A>(a);
 }
 template <Expression A, detail::Combinable<A> B>
-A& operator/=(A& a, B&& b) {
-  return a = a / std::forward<B>(b);
+A&& operator/=(A&& a, B&& b) {
+  a = a / std::forward<B>(b);
+  return std::forward<A>(a);
 }
 
 }  // namespace tenon

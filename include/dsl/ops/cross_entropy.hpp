@@ -66,7 +66,7 @@ struct cross_entropy_arrangement {
 }  // namespace detail
 
 /// The mean of -log_softmax<1>(logits) at the labels: [N, classes, ...] and [N, ...] -> a scalar.
-/// A label out of range throws data_error, and that call changes no parameter or state.
+/// A label out of range throws data_error, and that call skips the updates and assignments that would follow.
 auto cross_entropy(const Expression auto& logits, const Expression auto& labels,
                    const cross_entropy_options& options = {}) {
   return detail::apply(detail::op::cross_entropy{{}, options}, logits, labels);

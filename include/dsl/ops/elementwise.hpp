@@ -148,7 +148,7 @@ auto map(Functor functor, X&& x) {
 /// Applies a functor of two operands, one of which may be a number.
 template <class Functor, class A, class B>
 auto map(Functor functor, A&& left, B&& right) {
-  using beside = element_t<std::conditional_t<Scalar<A>, B, A>>;
+  using beside = typename Functor::template result<element_t<std::conditional_t<Scalar<A>, B, A>>>;
   const auto a = fragment_of<beside>(std::forward<A>(left));
   const auto b = fragment_of<beside>(std::forward<B>(right));
   using common = promoted<typename decltype(a.body)::type, typename decltype(b.body)::type>;

@@ -7,11 +7,12 @@ namespace tenon::detail {
 inline constexpr int max_moments = 2;
 
 /// The inputs of an update: the learning rate, and then for each parameter its weights, its moments, perhaps its count
-/// of steps, and its gradient. All are dense and row-major, and all but the rate and the gradient are written in place.
+/// of steps, its gradient, and if that is an accumulator, the count of what was added to it. All are dense and
+/// row-major, and all but the rate and the gradient are written in place.
 struct update_inputs {
   int moments = 0;
   bool counts = false;
-  bool clears = false;  ///< the gradient is an accumulator, to be left zero
+  bool clears = false;  ///< the gradient is an accumulator, to be left zero; a parameter with an empty one is skipped
 
   /// The memory of one parameter.
   struct arrays {
@@ -19,11 +20,12 @@ struct update_inputs {
     float* moments[max_moments];
     int64_t* count;
     float* gradient;
+    int64_t* pending;
     int64_t size;
   };
 
   [[nodiscard]] size_t first(size_t parameter) const {
-    return 1 + parameter * static_cast<size_t>(moments + (counts ? 3 : 2));
+    return 1 + parameter * static_cast<size_t>(2 + moments + (counts ? 1 : 0) + (clears ? 1 : 0));
   }
 
   [[nodiscard]] vector<int64_t> sizes(span<const geometry> in) const {
@@ -34,10 +36,11 @@ struct update_inputs {
 
   [[nodiscard]] arrays of(const buffers& data, size_t parameter, int64_t size) const {
     void* const* next = data.in + first(parameter);
-    arrays result{static_cast<float*>(*next++), {}, nullptr, nullptr, size};
+    arrays result{static_cast<float*>(*next++), {}, nullptr, nullptr, nullptr, size};
     for (int moment = 0; moment < moments; ++moment) result.moments[moment] = static_cast<float*>(*next++);
     if (counts) result.count = static_cast<int64_t*>(*next++);
-    result.gradient = static_cast<float*>(*next);
+    result.gradient = static_cast<float*>(*next++);
+    if (clears) result.pending = static_cast<int64_t*>(*next);
     return result;
   }
 };

@@ -27,7 +27,7 @@ struct adam_rule {
   TENON_HOST_DEVICE void operator()(const factors& now, V& weight, V gradient, V (&moments)[max_moments]) const {
     if (weight_decay != 0) gradient = gradient + V(weight_decay) * weight;
     moments[0] = moments[0] + V(share1) * (gradient - moments[0]);
-    moments[1] = moments[1] + V(share2) * (gradient * gradient - moments[1]);
+    moments[1] = V(kept2) * moments[1] + V(share2) * gradient * gradient;
     weight = weight - V(now.step) * moments[0] / (math::sqrt(moments[1]) * V(now.deviation_scale) + V(eps));
   }
 
@@ -36,6 +36,7 @@ struct adam_rule {
   float eps;
   float weight_decay;
   float share1 = static_cast<float>(1 - beta1);
+  float kept2 = static_cast<float>(beta2);
   float share2 = static_cast<float>(1 - beta2);
 };
 

@@ -14,7 +14,7 @@ class optimizer_ledger {
       if (candidate.subject->kind != variable::role::parameter) continue;
       entry& fresh = entries_.push_back({candidate.subject});
       for (int moment = 0; moment < inputs.moments; ++moment) fresh.moments[moment] = zeros_like(*candidate.subject);
-      if (inputs.counts) fresh.count = variable::zeros(variable::role::state, {}, sizeof(int64_t));
+      if (inputs.counts) fresh.count = zero_count();
     }
     if (entries_.empty()) fail<error>({"optimizer: the module has no parameters; list its layers in TENON_MODULE"});
   }
@@ -35,7 +35,12 @@ class optimizer_ledger {
       update.write(item.weights);
       for (int moment = 0; moment < inputs_.moments; ++moment) update.write(item.moments[moment]);
       if (item.count) update.write(item.count, kind_of<int64_t>);
-      slopes != nullptr ? update.read(slopes->of(*item.weights)) : update.write(item.accumulator);
+      if (slopes != nullptr) {
+        update.read(slopes->of(*item.weights));
+      } else {
+        update.write(item.accumulator);
+        update.write(item.pending, kind_of<int64_t>);
+      }
     }
     update.record();
   }
@@ -46,10 +51,12 @@ class optimizer_ledger {
       if (!is_trained(item) || !slopes.of(*item.weights)) continue;
       if (!item.accumulator) {
         item.accumulator = zeros_like(*item.weights);
+        item.pending = zero_count();
         accumulates_ = true;
         ++accumulators_changed_->revision;
       }
       update.write(item.accumulator);
+      update.write(item.pending, kind_of<int64_t>);
       update.read(slopes.of(*item.weights));
     }
     update.record();
@@ -69,6 +76,7 @@ class optimizer_ledger {
     variable_ptr moments[max_moments]{};
     variable_ptr count{};
     variable_ptr accumulator{};
+    variable_ptr pending{};  ///< how many gradients the accumulator holds
   };
 
   class effect {
@@ -90,6 +98,8 @@ class optimizer_ledger {
     vector<edge> inputs_;
     vector<size_t> written_;
   };
+
+  static variable_ptr zero_count() { return variable::zeros(variable::role::state, {}, sizeof(int64_t)); }
 
   static variable_ptr zeros_like(const variable& weights) {
     return variable::zeros(variable::role::state, weights.layout.extents, sizeof(float));

@@ -83,7 +83,8 @@ class optimizer {
 
   template <class Backend>
   void add(const gradients& slopes) {
-    ledger_.record_accumulation(new update_step<accumulation_rule, Backend>({}), access::contents(lr), slopes);
+    ledger_.record_accumulation(new update_step<accumulation_rule, Backend>({{}, {.counts = true}}),
+                                access::contents(lr), slopes);
   }
 
   template <class Backend>

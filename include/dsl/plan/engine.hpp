@@ -93,13 +93,12 @@ class engine final : public counted {
     for (const region& result : results) result.owner->writer = {};
   }
 
-  /// Takes the traces of another engine, if they are for this backend, and copies of its states as they are now.
+  /// Takes the traces of another engine, if they are for this backend, and copies of the states that they write, as
+  /// they are now.
   [[gnu::cold]] void inherit(const engine& original, bool same_backend) {
-    substitute_ = &own_state;
+    substitute_ = &use_own_states;
     for (const stand_in& state : original.own_states_) own_states_.push_back({state.original, state.own->clone()});
-    for (const shared<trace>& known : original.traces_) {
-      for (const draft::value& value : known->outline.values) own_state(*this, value.home);
-    }
+    for (const shared<trace>& known : original.traces_) copy_written_states(known->outline);
     if (same_backend) traces_ = original.traces_;
   }
 
@@ -125,12 +124,27 @@ class engine final : public counted {
   };
 
   /// The variable that a clone uses in place of `subject`.
-  static variable_ptr own_state(engine& clone, const variable_ptr& subject) {
-    if (!subject || subject->kind != variable::role::state) return subject;
-    for (const stand_in& state : clone.own_states_) {
+  [[nodiscard]] const variable_ptr& own(const variable_ptr& subject) const {
+    for (const stand_in& state : own_states_) {
       if (state.original == subject) return state.own;
     }
-    return clone.own_states_.push_back({subject, subject->clone()}).own;
+    return subject;
+  }
+
+  /// A state that a program only reads stays shared, or a clone would pair newly loaded weights with old statistics.
+  void copy_written_states(const draft& outline) {
+    for (const draft::entry& current : outline.steps) {
+      for (const size_t input : current.overwritten) {
+        const variable_ptr& target = outline.values[current.inputs[input]].home;
+        if (target->kind == variable::role::state && own(target) == target)
+          own_states_.push_back({target, target->clone()});
+      }
+    }
+  }
+
+  static void use_own_states(engine& clone, draft& outline) {
+    clone.copy_written_states(outline);
+    for (draft::value& value : outline.values) value.home = clone.own(value.home);
   }
 
   [[gnu::cold]] void forget(size_t outdated) {
@@ -156,9 +170,7 @@ class engine final : public counted {
 
   [[gnu::cold]] plan& make_plan(const trace& source, span<const region> arguments, span<const axes> orders) {
     draft outline = source.outline;
-    for (draft::value& value : outline.values) {
-      if (substitute_ != nullptr) value.home = substitute_(*this, value.home);
-    }
+    if (substitute_ != nullptr) substitute_(*this, outline);
     const entered scope(*device_);
     if (plans_.size() >= static_cast<size_t>(options.max_plans)) {
       size_t oldest = 0;
@@ -175,7 +187,7 @@ class engine final : public counted {
   vector<shared<trace>> traces_;
   vector<cached> plans_;
   std::uint64_t clock_ = 0;
-  variable_ptr (*substitute_)(engine&, const variable_ptr&) = nullptr;  ///< set in a clone
+  void (*substitute_)(engine&, draft&) = nullptr;  ///< set in a clone
   vector<stand_in> own_states_;
 };
 

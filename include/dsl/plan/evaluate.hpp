@@ -30,7 +30,9 @@ using executor_maker = shared<executor> (*)(const location&, const program_optio
 }
 
 inline void check_writable(const geometry& layout) {
-  if (layout.reach() < layout.size()) {
+  bool repeats = layout.reach() < layout.size();
+  for (int axis = 0; axis < layout.rank(); ++axis) repeats |= layout.extents[axis] > 1 && layout.strides[axis] == 0;
+  if (repeats) {
     fail<shape_error>({"assignment: strides ", layout.strides, " put several elements of the target in one place"});
   }
 }

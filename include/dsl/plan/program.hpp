@@ -58,6 +58,19 @@ using result_tensor = typename tensor_for<element_t<X>, shape_t<X>, Backend>::ty
   return layout.addresses_like(laid_out<row_major>(layout.extents)) ? row_major::order(layout.rank()) : layout.order();
 }
 
+/// An argument that is not a tensor or a view is evaluated first.
+template <class X>
+region argument_from(const X& x) {
+  if constexpr (Stored<X>) {
+    return access::contents(x);
+  } else if constexpr (InProgram<context_t<X>>) {
+    static_assert(sizeof(X) == 0, "a program can't be called inside another; call its function or its model instead");
+    return {};
+  } else {
+    return evaluation<X, backend_t<X>>::readable(x);
+  }
+}
+
 TENON_DETAIL_RULE(target_count, ==, "into: give one target for each result");
 
 /// A program's function over placeholders of the types `Values`. Its arrays end in a spare item, since none may be
@@ -74,10 +87,11 @@ struct typed_call<Function, Backend, Returned, type_list<Results...>, std::index
   template <class Context>
   [[gnu::cold]] static void record(void* function, [[maybe_unused]] const ticket* arguments,
                                    [[maybe_unused]] ticket* out) {
+    [[maybe_unused]] pack<Values...> in{{Values(access{}, arguments[Place])}...};
     if constexpr (std::is_void_v<Returned>) {
-      (*static_cast<Function*>(function))(Values(access{}, arguments[Place])...);
+      (*static_cast<Function*>(function))(static_cast<slot<Place, Values>&>(in).item...);
     } else {
-      with_members((*static_cast<Function*>(function))(Values(access{}, arguments[Place])...),
+      with_members((*static_cast<Function*>(function))(static_cast<slot<Place, Values>&>(in).item...),
                    [&](const auto&... result) { ((*out++ = lower<Context>(result)), ...); });
     }
   }
@@ -150,34 +164,34 @@ class runnable {
   ~runnable() = default;
 
   /// Runs and waits. The results are new tensors on the first argument's backend.
-  template <Stored... In>
+  template <Expression... In>
   auto operator()(const In&... in) {
-    using typed = call_with<decltype(function_(std::declval<value_like<Context, In>>()...)), In...>;
-    const region arguments[] = {access::contents(in)..., {}};
+    using typed = call_with<decltype(function_(std::declval<value_like<Context, In>&>()...)), In...>;
+    const region arguments[] = {argument_from(in)..., {}};
     return typed::template call<type_at<0, backend_t<In>..., backend_type>>(
         held(), typed::template traced<Context>(held(), function_), arguments);
   }
 
   /// Writes the results to a tensor, a view or a tuple of them (std::tie), and allocates nothing. If all of these and
   /// the arguments are on the GPU, it only queues the work on the program's stream.
-  template <class Out, Stored... In>
+  template <class Out, Expression... In>
   void into(Out&& out, const In&... in) {
-    using typed = call_with<decltype(function_(std::declval<value_like<Context, In>>()...)), In...>;
-    const region arguments[] = {access::contents(in)..., {}};
+    using typed = call_with<decltype(function_(std::declval<value_like<Context, In>&>()...)), In...>;
+    const region arguments[] = {argument_from(in)..., {}};
     const trace& source = typed::template traced<Context>(held(), function_);
     with_members(out, [&](auto&... target) { typed::write(*engine_, source, arguments, target...); });
   }
 
   /// Records and plans for arguments like these, without running.
-  template <Stored... In>
+  template <Expression... In>
   void prepare(const In&... in) {
-    using typed = call_with<decltype(function_(std::declval<value_like<Context, In>>()...)), In...>;
-    const region arguments[] = {access::contents(in)..., {}};
+    using typed = call_with<decltype(function_(std::declval<value_like<Context, In>&>()...)), In...>;
+    const region arguments[] = {argument_from(in)..., {}};
     typed::planned(held(), typed::template traced<Context>(held(), function_), arguments);
   }
 
-  /// Another program, for another thread, stream or backend. It shares the parameters and has its own copy of the
-  /// states.
+  /// Another program, for another thread, stream or backend. It shares the parameters, and has its own copy of the
+  /// states that it writes.
   template <class Backend>
   [[nodiscard]] auto clone(Backend tag) const {
     runnable<context<Backend, Context::phase>, Function> copy(tag, function_, held().options);

@@ -1,9 +1,8 @@
 #pragma once
 
-#include "../core/expression.hpp"
 #include "../core/tensor.hpp"
-#include "copy_step.hpp"
 #include "dispatch.hpp"
+#include "variable_holder.hpp"
 
 namespace tenon {
 namespace detail {
@@ -11,10 +10,9 @@ namespace detail {
 template <class X>
 concept Fill = Expression<X> || Scalar<X>;
 
-/// What parameters and states share. A copy is deep. Assigning, by copy or move, writes into the same variable, so
-/// that programs which have recorded it see the new elements.
+/// What parameters and states share.
 template <class T, class Shape, variable::role Role>
-class variable_handle {
+class variable_handle : public variable_holder {
   static_assert(is_static<Shape>, "a parameter or state can't have a dynamic axis");
 
  public:
@@ -22,16 +20,7 @@ class variable_handle {
   using shape_type = Shape;
   using context_type = context<void, stage::free>;
 
-  variable_handle() : contents_(make()) {}
-  variable_handle(const variable_handle& other) : contents_(other.subject().clone()) {}
-  variable_handle(variable_handle&&) noexcept = default;
-  ~variable_handle() = default;
-
-  // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): a variable may be written from itself
-  variable_handle& operator=(const variable_handle& other) {
-    write(other.subject().read().data);
-    return *this;
-  }
+  variable_handle() : variable_holder(Role, static_extents<Shape>, sizeof(T)) {}
 
   /// A copy of the current elements, on the host.
   [[nodiscard]] tensor<T, Shape> get() const {
@@ -43,8 +32,7 @@ class variable_handle {
   /// Replaces the elements by those of an expression, or all by one number. Programs see them at their next call.
   template <Fill X>
   void set(const X& source) {
-    if (recording::active != nullptr)
-      fail<error>({"set: inside a program, write to a state with assign(state, value)"});
+    refuse_in_program();
     fill(source);
   }
 
@@ -60,31 +48,7 @@ class variable_handle {
       write(elements.data());
     }
   }
-
- private:
-  friend struct access;
-
-  void write(const void* elements) {
-    if (!contents_) contents_ = make();
-    contents_->write(elements);
-  }
-
-  static variable_ptr make() { return variable::zeros(Role, static_extents<Shape>, sizeof(T)); }
-
-  [[nodiscard]] variable& subject() const {
-    if (!contents_) fail<error>({"a parameter or state was used after it was moved from"});
-    return *contents_;
-  }
-
-  variable_ptr contents_;
 };
-
-[[gnu::cold]] inline void record_assignment(const variable_ptr& target, element_kind element, ticket source) {
-  recording& recorded = recording::required("assign");
-  const edge inputs[] = {lower_variable(element, target, recording::now()), recording::redeem(source)};
-  const size_t written[] = {0};
-  recorded.write(new copy_step("assign", element.size), inputs, written);
-}
 
 }  // namespace detail
 
@@ -107,9 +71,19 @@ void assign(const state<T, Shape>& target, const X& source) {
                 "assign: both sides must have the same element type; use cast<T>");
   detail::report<detail::assignment<Shape, detail::shape_t<X>>>();
   detail::in_program<detail::context_t<X>, detail::stage::inference>("assign", Compiled{}, [&](auto where) {
-    detail::record_assignment(detail::access::contents(target), detail::kind_of<T>,
-                              detail::lower<decltype(where)>(source));
+    detail::record_assignment(target, detail::kind_of<T>, detail::lower<decltype(where)>(source));
   });
+}
+
+/// Likewise, with one number for every element.
+template <class T, class Shape>
+void assign(const state<T, Shape>& target, detail::Scalar auto number) {
+  T element = static_cast<T>(number);
+  const detail::axes sizes = detail::static_extents<Shape>;
+  const detail::region everywhere{&element, {sizes, {sizes.rank}}, sizeof(T)};
+  detail::recording::required("assign");
+  detail::record_assignment(target, detail::kind_of<T>,
+                            detail::recording::issue(detail::make_constant(detail::kind_of<T>, everywhere)));
 }
 
 }  // namespace tenon
