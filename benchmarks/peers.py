@@ -40,7 +40,7 @@ def lenet_train(device: str, mode: str) -> Step:
 
     def step() -> None:
         sgd.zero_grad()
-        loss().backward()
+        torch.autograd.backward(loss())
         sgd.step()
 
     return step
@@ -69,7 +69,7 @@ class Replay:
         self.step = step
         self.graph = torch.cuda.CUDAGraph()
         torch.cuda.synchronize()
-        with torch.cuda.stream(torch.cuda.Stream()):
+        with torch.cuda.stream(torch.cuda.Stream()):  # type: ignore[no-untyped-call]
             for _ in range(5):
                 step()
         torch.cuda.synchronize()

@@ -24,7 +24,7 @@ def numbers(model: Lenet) -> dict[str, torch.Tensor]:
     model.double()
     sgd = torch.optim.SGD(model.parameters(), lr=0.05, momentum=0.9)
     patterns = torch.randn(10, 1, 28, 28)
-    found = {}
+    found: dict[str, torch.Tensor] = {}
     for step in range(11):
         labels = torch.randint(10, (128,))
         images = (patterns[labels] + torch.randn(128, 1, 28, 28)) / 2

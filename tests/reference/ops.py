@@ -116,7 +116,7 @@ def record(name: str, function: Callable[..., torch.Tensor], inputs: list[torch.
 
 
 def numbers() -> dict[str, torch.Tensor]:
-    found = {}
+    found: dict[str, torch.Tensor] = {}
     for name, (function, variants) in CASES.items():
         for variant, shapes in enumerate(variants):
             found |= record(f"{name}/{variant}", function, [torch.randn(s).double().requires_grad_() for s in shapes])
