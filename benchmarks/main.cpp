@@ -1,5 +1,6 @@
 // Times the workloads named on the command line, or all, and prints `NAME tenon MILLISECONDS ms` for each.
-// With --describe it also prints their steps. Google Benchmark's own flags work too.
+// With --describe it also prints their steps, and with --heuristics it doesn't autotune. Google Benchmark's own flags
+// work too.
 
 #include <cstdio>
 #include <map>
@@ -19,8 +20,9 @@ class median_reporter final : public benchmark::BenchmarkReporter {
 
   void ReportRuns(const std::vector<Run>& runs) override {
     for (const Run& run : runs) {
-      if (run.aggregate_name == "median")
+      if (run.aggregate_name == "median") {
         std::printf("%s tenon %.6f ms\n", run.run_name.function_name.c_str(), run.GetAdjustedRealTime());
+      }
     }
   }
 };
@@ -48,11 +50,13 @@ int main(int count, char** arguments) try {
   benchmark::Initialize(&count, arguments);
   std::vector<std::string> names(arguments + 1, arguments + count);
   const bool describes = std::erase(names, "--describe") > 0;
+  timing::options.autotune = std::erase(names, "--heuristics") == 0;
   std::string known;
   for (const auto& entry : registry()) known += " " + entry.first;
   for (const std::string& name : names) {
-    if (!registry().contains(name))
+    if (!registry().contains(name)) {
       throw std::runtime_error(std::string("no workload ").append(name).append("; there are:").append(known));
+    }
   }
   for (const auto& [name, make] : registry()) {
     if (!names.empty() && std::find(names.begin(), names.end(), name) == names.end()) continue;

@@ -10,8 +10,8 @@ namespace timing {
 
 inline constexpr bool on_gpu = std::is_same_v<tenon::backend::best_t, tenon::backend::cudnn_t>;
 
-/// As the peers run: TF32, and cuDNN's engines timed once.
-inline const tenon::program_options options{.tf32 = true, .autotune = true};
+/// As the peers run: TF32, and cuDNN's engines timed once unless --heuristics is given.
+inline tenon::program_options options{.tf32 = true, .autotune = true};
 
 /// A workload that is planned, warm, and has had its output checked.
 struct workload {
@@ -32,8 +32,9 @@ inline void check_agree(const char* what, const auto& a, const auto& b, double t
     error = difference <= error || std::isnan(error) ? error : difference;
     scale = std::max<double>(scale, std::abs(b.span()[place]));
   }
-  if (!(error <= tolerance * scale))
+  if (!(error <= tolerance * scale)) {
     throw std::runtime_error(std::string(what) + " is wrong, by " + std::to_string(error / scale));
+  }
 }
 
 }  // namespace timing

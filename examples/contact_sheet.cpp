@@ -40,20 +40,23 @@ void contact_sheet::add(const std::uint8_t* image, int predicted, int label) {
   const int below = top + side * zoom + 4;
   write(left, below, class_names.at(static_cast<std::size_t>(predicted)),
         predicted == label ? colour{0, 120, 40} : colour{200, 0, 0});
-  if (predicted != label)
+  if (predicted != label) {
     write(left, below + line_height, std::string("is ") + class_names.at(static_cast<std::size_t>(label)),
           {90, 90, 90});
+  }
 }
 
 void contact_sheet::save(const std::filesystem::path& path) const {
-  if (stbi_write_png(path.c_str(), width, height, 3, pixels_.data(), 0) == 0)
+  if (stbi_write_png(path.c_str(), width, height, 3, pixels_.data(), 0) == 0) {
     throw std::runtime_error("can't write " + path.string());
+  }
 }
 
 void contact_sheet::fill(int left, int top, int right, int bottom, colour ink) {
   for (int y = top; y < std::min(bottom, height); ++y) {
-    for (int x = left; x < std::min(right, width); ++x)
+    for (int x = left; x < std::min(right, width); ++x) {
       pixels_[static_cast<std::size_t>(y) * width + static_cast<std::size_t>(x)] = ink;
+    }
   }
 }
 

@@ -22,8 +22,9 @@ struct fashion_mnist {
                                " labels");
     }
     const int highest = std::ranges::max(labels.span());
-    if (highest >= classes)
+    if (highest >= classes) {
       throw std::runtime_error(set + "label " + std::to_string(highest) + ", which is out of range for 10 classes");
+    }
   }
 
   tenon::tensor<std::uint8_t, image_shape> images;

@@ -19,8 +19,9 @@ struct flags {
       const std::string text = arguments[place];
       if (name == "--epochs") {
         const auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), epochs);
-        if (failure != std::errc() || *end != '\0' || epochs < 1)
+        if (failure != std::errc() || *end != '\0' || epochs < 1) {
           throw std::runtime_error("--epochs needs a whole number of at least 1, not " + text);
+        }
       } else {
         (name == "--out" ? out : data) = text;
       }

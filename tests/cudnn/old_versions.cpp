@@ -50,8 +50,9 @@ struct fresh {
 
   std::string names(conv_pass pass, const program_options& options = {}) {
     std::string all;
-    for (const auto& option : offered(problem(pass), options))
+    for (const auto& option : offered(problem(pass), options)) {
       all += option.build() ? option.name.substr(sizeof "legacy") + " " : "";
+    }
     return all;
   }
 

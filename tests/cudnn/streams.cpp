@@ -92,8 +92,9 @@ TEST_CASE("handles: a failed call names itself, its status, its descriptors and 
   const std::string message =
       thrown<device_error>([&] { return detail::gpu::legacy_candidates(own.raw, wrong, {}, cache).at(0).build(); });
   for (const char* part :
-       {"cudnnGetConvolutionForward", "CUDNN_STATUS_BAD_PARAM", "w float32 nchw [4, 3, 3, 3]", "cuDNN says: "})
+       {"cudnnGetConvolutionForward", "CUDNN_STATUS_BAD_PARAM", "w float32 nchw [4, 3, 3, 3]", "cuDNN says: "}) {
     CHECK_MESSAGE(mentions(message, part), message);
+  }
 }
 
 }  // namespace test

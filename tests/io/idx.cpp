@@ -30,8 +30,9 @@ TEST_CASE("idx: pixels are unsigned and numbers big-endian, gzipped or not") {
 
 TEST_CASE("idx: a cut file is refused at any length") {
   for (const std::string& whole : {two_pixels(), gzipped(two_pixels())}) {
-    for (std::size_t length = 0; length < whole.size(); ++length)
+    for (std::size_t length = 0; length < whole.size(); ++length) {
       CHECK_FAILS(file_error, "cut short", pixels_in(whole.substr(0, length)));
+    }
   }
 }
 

@@ -129,8 +129,9 @@ TEST_CASE("safetensors: a missing, cut or foreign file is named for what it is")
   one_layer model;
   save(model, scratch_path("whole"));
   const std::string whole = read_file(scratch_path("whole"));
-  for (std::size_t length = 0; length < whole.size(); ++length)
+  for (std::size_t length = 0; length < whole.size(); ++length) {
     CHECK_FAILS(file_error, "cut short", load(model, write_file("cut", whole.substr(0, length))));
+  }
   CHECK_FAILS(file_error, "absent: No such file", load(model, scratch_path("absent")));
   CHECK_FAILS(file_error, "Is a directory", load(model, scratch_path("")));
   CHECK_FAILS(file_error, "PyTorch pickle", load(model, write_file("zip", "PK\3\4 and so on")));

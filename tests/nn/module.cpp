@@ -15,8 +15,9 @@ struct tower {
 
 TEST_CASE("module: members have PyTorch's names and shapes") {
   std::string listing;
-  for (const auto& item : detail::variables_of(tower{}))
+  for (const auto& item : detail::variables_of(tower{})) {
     listing += detail::text({item.name, item.subject->layout.extents, " "});
+  }
   CHECK(
       listing ==
       "stem.weight[6, 2, 1, 3] blocks.0.weight[2, 2] blocks.0.bias[2] blocks.1.weight[2, 2] blocks.1.bias[2] seen[] ");

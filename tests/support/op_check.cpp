@@ -8,16 +8,18 @@ namespace {
 /// The prefixes of a case's keys, one for each list of shapes.
 std::vector<std::string> variants_of(const std::string& name) {
   std::vector<std::string> prefixes;
-  for (int number = 0; has_reference(detail::text({name, "/", number, "/y"})); ++number)
+  for (int number = 0; has_reference(detail::text({name, "/", number, "/y"})); ++number) {
     prefixes.push_back(detail::text({name, "/", number, "/"}));
+  }
   REQUIRE_MESSAGE(!prefixes.empty(), "no reference for ", name);
   return prefixes;
 }
 
 std::vector<array> inputs_of(const std::string& prefix) {
   std::vector<array> inputs{reference(prefix + "dy")};
-  for (int place = 0; has_reference(detail::text({prefix, "x", place})); ++place)
+  for (int place = 0; has_reference(detail::text({prefix, "x", place})); ++place) {
     inputs.push_back(reference(detail::text({prefix, "x", place})));
+  }
   return inputs;
 }
 
@@ -61,8 +63,9 @@ void check_finite_differences(const std::string& name, const op_runner& run) {
       for (double& item : direction) item = random.normal();
       const auto output_at = [&](double amount) {
         std::vector<array> moved = inputs;
-        for (std::size_t item = 0; item < direction.size(); ++item)
+        for (std::size_t item = 0; item < direction.size(); ++item) {
           moved[place].items[item] += amount * direction[item];
+        }
         return run(moved, placing::row_major)[0].items;
       };
       std::vector<double> change = output_at(step);

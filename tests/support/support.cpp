@@ -45,8 +45,9 @@ std::string scratch_path(const std::string& name) {
 
 std::string reference_path(const std::string& name) {
   const char* folder = std::getenv("TENON_REFERENCE");
-  if (folder == nullptr)
+  if (folder == nullptr) {
     throw std::runtime_error("set TENON_REFERENCE to the folder that tests/reference/make.py wrote");
+  }
   return std::filesystem::path(folder) / name;
 }
 

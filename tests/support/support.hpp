@@ -51,8 +51,9 @@ array array_of(const X& x) {
 template <class T, class Shape>
 tensor<T, Shape> tensor_of(const array& source) {
   tensor<T, Shape> result{extents(source.extents)};
-  for (std::size_t place = 0; place < source.items.size(); ++place)
+  for (std::size_t place = 0; place < source.items.size(); ++place) {
     result.data()[place] = static_cast<T>(source.items[place]);
+  }
   return result;
 }
 

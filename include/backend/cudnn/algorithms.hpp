@@ -78,8 +78,9 @@ constexpr cudnn::algorithm_list<Algorithm> sound_algorithms(int version) {
   cudnn::algorithm_list<Algorithm> result;
   int number = 0;
   for (const algorithm_facts& facts : table_of(Algorithm{})) {
-    if (version >= facts.since && (version < facts.bad_from || version >= facts.bad_until))
+    if (version >= facts.since && (version < facts.bad_from || version >= facts.bad_until)) {
       result.add(static_cast<Algorithm>(number));
+    }
     ++number;
   }
   return result;

@@ -88,15 +88,18 @@ class choice {
 
   launcher_ptr make() {
     const program_options& options = task_.options;
-    const std::string key =
-        text({subject_, options.tf32 ? ", tf32" : "", options.deterministic ? ", deterministic" : "",
-              ", workspace limit ", std::to_string(options.workspace_limit)});
+    const std::string key = text(
+        {subject_, options.tf32 ? ", tf32" : "", options.deterministic ? ", deterministic" : "", ", workspace limit ",
+         std::to_string(options.workspace_limit), ", path ", static_cast<int>(options.conv.path), ", wishes ",
+         axes_of(code_of(options.conv.forward), code_of(options.conv.backward_data),
+                 code_of(options.conv.backward_filter))});
     tuning_file* file = device_.tuning();
     const std::string known = device_.tuned.contains(key) ? device_.tuned[key] : file != nullptr ? file->find(key) : "";
     launcher_ptr chosen = known.empty() ? launcher_ptr() : first(known);
     const char* reason = " (timed before)";
-    if (!chosen && !known.empty() && file != nullptr)
+    if (!chosen && !known.empty() && file != nullptr) {
       file->report(text({"has a stale choice, which is not used: ", known, " is not offered for ", subject_}));
+    }
     // Timing picks differently from run to run, so a deterministic program times only if a file will keep the result.
     if (!chosen && options.autotune && (!options.deterministic || file != nullptr) && (chosen = fastest())) {
       reason = " (timed)";
@@ -114,6 +117,11 @@ class choice {
  private:
   /// Of each offer, in the order of the heuristics.
   static constexpr int most_timed = 24;
+
+  template <class Algorithm>
+  static int code_of(const cudnn::algorithm_wish<Algorithm>& wish) {
+    return 100 * static_cast<int>(wish.wanted) + static_cast<int>(wish.algorithm);
+  }
 
   launcher_ptr build(const candidate& option) {
     launcher_ptr built = option.build();

@@ -31,20 +31,23 @@ class conv_planner {
   }
 
   [[gnu::cold]] launcher_ptr make() {
-    if (whole_.x.extents.product() == 0 || whole_.y.extents.product() == 0)
+    if (whole_.x.extents.product() == 0 || whole_.y.extents.product() == 0) {
       return finished(new empty_product(task_, sizeof(T)));
+    }
     const cudnn::conv_path asked = task_.options.conv.path;
     if (asked == cudnn::conv_path::graph) {
       const verdict check = verdict_on(Traits::number, cudnn::feature::graph_api);
       if (check.failed()) fail<device_error>({check.sentence});
-      if (is_pinned())
+      if (is_pinned()) {
         fail<device_error>(
             {"options: a pinned algorithm belongs to the legacy path, but the graph path was asked for"});
+      }
     }
     std::vector<offer> offers;
     if (!is_pinned() &&
-        (asked == cudnn::conv_path::automatic ? Traits::default_conv_path : asked) == cudnn::conv_path::graph)
+        (asked == cudnn::conv_path::automatic ? Traits::default_conv_path : asked) == cudnn::conv_path::graph) {
       offers = graph_offers();
+    }
     if (asked != cudnn::conv_path::graph) offers.push_back({[this] { return legacy(); }, !offers.empty()});
     return choice(task_, sizeof(T), to_string(whole_), std::move(offers)).make();
   }
@@ -94,8 +97,9 @@ class conv_planner {
       }));
     }
     list = finished(std::move(list));
-    if (!whole_.bias || whole_.finish != epilogue::none || !Traits::has(cudnn::feature::identity_activation))
+    if (!whole_.bias || whole_.finish != epilogue::none || !Traits::has(cudnn::feature::identity_activation)) {
       return list;
+    }
     for (candidate& option : list) {
       if (option.name != "legacy implicit_precomp_gemm") continue;
       option = {"fused " + option.name, [this] {

@@ -54,8 +54,9 @@ __global__ void map_elements(const __grid_constant__ strided_operands<Count> ope
     for (int loop = 0; loop < operands.rank; ++loop) {
       const int64_t index = loop + 1 < operands.rank ? peel(rest, operands.extents[loop]) : rest;
 #pragma unroll
-      for (size_t operand = 0; operand < Count; ++operand)
+      for (size_t operand = 0; operand < Count; ++operand) {
         source.offsets[operand] += index * operands.strides[loop][operand];
+      }
     }
     static_cast<typename Formula::type*>(operands.data[0])[source.offsets[0]] = formula(source);
   }

@@ -49,8 +49,9 @@ class stream_executor final : public device_context {
     void run() override {
       if (graph_) return check(cudaGraphLaunch(graph_.get(), device_.where.stream), "cudaGraphLaunch");
       if (tasks_.empty()) return;
-      if (device_.fault_flag_)
+      if (device_.fault_flag_) {
         check(cudaMemsetAsync(device_.fault_flag_->data, 0, sizeof(int), device_.stream()), "cudaMemsetAsync");
+      }
       for (const task& next : tasks_) next();
     }
 

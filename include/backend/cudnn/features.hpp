@@ -80,8 +80,9 @@ constexpr bool demand(verdict& check, int version, cudnn::feature wanted) {
 
 constexpr void demand(verdict& check, int version, cudnn::data_type type) {
   using cudnn::data_type, cudnn::feature;
-  if (type == data_type::int8 || type == data_type::int32 || type == data_type::int8x4)
+  if (type == data_type::int8 || type == data_type::int32 || type == data_type::int8x4) {
     demand(check, version, feature::int8);
+  }
   if (type == data_type::uint8 || type == data_type::uint8x4) demand(check, version, feature::uint8);
   if (type == data_type::int8x32) demand(check, version, feature::int8x32);
   if (type == data_type::bfloat16) demand(check, version, feature::bfloat16);
@@ -113,8 +114,9 @@ constexpr void demand(verdict& check, int version, const cudnn::convolution_desc
 
 constexpr void demand(verdict& check, int version, const cudnn::pooling_descriptor& pool) {
   check_legacy_numbers(check, {pool.window, pool.padding, pool.stride});
-  if (pool.mode == cudnn::pooling_mode::maximum_deterministic)
+  if (pool.mode == cudnn::pooling_mode::maximum_deterministic) {
     demand(check, version, cudnn::feature::deterministic_pooling);
+  }
 }
 
 constexpr void demand(verdict& check, int version, const cudnn::activation_descriptor& activation) {

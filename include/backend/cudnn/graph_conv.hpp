@@ -96,8 +96,9 @@ class conv_builder {
     node function(kind::pointwise, subject_);
     function.set(attribute::pointwise_mode, type::pointwise_mode, mode)
         .set(attribute::pointwise_precision, type::data_type, task_.conv.compute_type);
-    if (mode == pointwise_mode::relu)
+    if (mode == pointwise_mode::relu) {
       function.set(attribute::pointwise_nan, type::nan_propagation, CUDNN_PROPAGATE_NAN);
+    }
     node operation(kind::pointwise_operation, subject_);
     operation.set(attribute::operation_pointwise, function.finalize())
         .set(attribute::operation_x, x)
@@ -180,8 +181,9 @@ candidates conv_candidates(cudnnHandle_t library, const conv_problem& task, cons
   object<Traits> heuristics(kind::heuristics, subject);
   if (!heuristics.set(attribute::heuristics_graph, *operations)
            .set(attribute::heuristics_mode, type::heuristics_mode, mode)
-           .try_finalize())
+           .try_finalize()) {
     return {};
+  }
 
   candidates result;
   const size_t count = heuristics.count(attribute::heuristics_results);
@@ -193,8 +195,9 @@ candidates conv_candidates(cudnnHandle_t library, const conv_problem& task, cons
     if (std::find(habits.begin(), habits.end(), behaviour_note::runtime_compilation) != habits.end()) continue;
     if (!is_faithful(
             engine.template get<numerical_note>(attribute::engine_numerical_notes, type::numerical_note, most_notes),
-            task, options))
+            task, options)) {
       continue;
+    }
     result.push_back({text({task.has_tail() ? "fused " : "", name_of(config, engine)}), [=]() -> launcher_ptr {
                         object<Traits> plan(kind::plan, subject);
                         plan.set(attribute::plan_handle, type::handle, library).set(attribute::plan_config, config);

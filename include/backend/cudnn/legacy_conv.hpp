@@ -74,11 +74,13 @@ cudnn::algorithm_list<Algorithm> allowed_algorithms(const cudnn::algorithm_wish<
   if (wish.wanted != kind::pin) listed = legacy_pass<Algorithm, Traits>::sound;
   if (wish.wanted != kind::none) {
     const algorithm_facts& facts = facts_of(wish.algorithm);
-    if (Traits::number < facts.since)
+    if (Traits::number < facts.since) {
       fail<device_error>({"cuDNN ", Traits::major_version, ".", Traits::minor_version,
                           " doesn't implement the algorithm ", facts.name});
-    if (wish.wanted == kind::pin && deterministic && !facts.deterministic)
+    }
+    if (wish.wanted == kind::pin && deterministic && !facts.deterministic) {
       fail<device_error>({"options: the pinned algorithm ", facts.name, " is not deterministic"});
+    }
     listed.add(wish.algorithm);
   }
   cudnn::algorithm_list<Algorithm> result;

@@ -12,8 +12,9 @@
 namespace tenon::detail::gpu {
 
 inline void check(cublasStatus_t status, const char* call, std::string_view subject = {}) {
-  if (status != CUBLAS_STATUS_SUCCESS)
+  if (status != CUBLAS_STATUS_SUCCESS) {
     fail<device_error>({call, " failed with ", cublasLtGetStatusName(status), subject.empty() ? "" : " for ", subject});
+  }
 }
 
 inline cudnnHandle_t create_handle(cudnnHandle_t /*kind*/) {

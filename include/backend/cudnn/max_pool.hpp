@@ -67,8 +67,9 @@ __global__ void choose_maxima(const T* x, T* y, Choice* chosen, pool_extents siz
       const int64_t depth = Deep::cell(at.z, cell / Wide::size / High::size);
       const int64_t row = High::cell(at.y, cell / Wide::size % High::size);
       const int64_t column = Wide::cell(at.x, cell % Wide::size);
-      if (depth < 0 || depth >= size.in[0] || row < 0 || row >= size.in[1] || column < 0 || column >= size.in[2])
+      if (depth < 0 || depth >= size.in[0] || row < 0 || row >= size.in[1] || column < 0 || column >= size.in[2]) {
         continue;
+      }
       const auto own =
           *reinterpret_cast<const bundle<T, Count>*>(x + at.offset(depth, row, column, size.channels, size.in));
       for (int lane = 0; lane < Count; ++lane) {
@@ -103,8 +104,9 @@ __global__ void gather_maxima(const T* dy, const Choice* chosen, const T* mask, 
           const auto gate = *reinterpret_cast<const bundle<T, Count>*>((mask != nullptr ? mask : dy) + place);
           for (int lane = 0; lane < Count; ++lane) {
             const bool blocked = mask != nullptr && gate.items[lane] <= 0;
-            if (choice.items[lane] == (i * High::size + j) * Wide::size + k && !blocked)
+            if (choice.items[lane] == (i * High::size + j) * Wide::size + k && !blocked) {
               sum.items[lane] += share.items[lane];
+            }
           }
         }
       }

@@ -86,8 +86,9 @@ TENON_DETAIL_RULE(rnn_sizes, >=, "rnn descriptor: the inputs, hidden units and l
 /// One field of each axis of a window, with at least two axes.
 constexpr axes field_of(const sliding& window, int64_t slide::*field) {
   axes result;
-  for (int axis = 0; axis < greater(window.rank, 2); ++axis)
+  for (int axis = 0; axis < greater(window.rank, 2); ++axis) {
     result.push_back((axis < window.rank ? window.along[axis] : slide{}).*field);
+  }
   return result;
 }
 
@@ -172,8 +173,9 @@ template <std::int64_t Size>
 constexpr lrn_descriptor lrn_descriptor_of(const lrn_options& options = {}) {
   detail::report<detail::compared<detail::lrn_size_low, Size, 1>>();
   detail::report<detail::compared<detail::lrn_size_high, Size, 16>>();
-  if (!(options.k >= 1e-5 && options.beta >= 0.01))
+  if (!(options.k >= 1e-5 && options.beta >= 0.01)) {
     detail::fail<data_error>({"lrn descriptor: cuDNN needs k of at least 1e-5 and beta of at least 0.01"});
+  }
   return {Size, options.alpha, options.beta, options.k};
 }
 

@@ -24,8 +24,9 @@ struct summing {
     for (; first < end; first += few * step) {
       std::conditional_t<std::is_floating_point_v<T>, T, total> some = 0;
 #pragma unroll
-      for (int term = 0; term < few; ++term)
+      for (int term = 0; term < few; ++term) {
         some += first + term * step < end ? x[(first + term * step) * pitch] : T{0};
+      }
       all += some;
     }
     return all;
@@ -103,8 +104,9 @@ __global__ void reduce_lines(const T* x, reduction_grid grid, Reducer reducer, v
       const int64_t end = part + 1 < grid.parts ? (part + 1) * grid.part_length : grid.size.length;
       if constexpr (Joins) {
 #pragma unroll 8
-        for (int64_t index = row; index < end; index += grid.along)
+        for (int64_t index = row; index < end; index += grid.along) {
           all = Reducer::join(all, line[index * grid.size.inner]);
+        }
       } else {
         all = Reducer::over(line, part * grid.part_length + row, end, grid.along, grid.size.inner);
       }

@@ -170,8 +170,9 @@ struct setter<cudnn::rnn_descriptor, Traits> {
   static call_status create([[maybe_unused]] raw* made) {
     Traits::template require<cudnn::feature::rnn>();
     call_status result{};
-    if constexpr (Traits::has(cudnn::feature::rnn))
+    if constexpr (Traits::has(cudnn::feature::rnn)) {
       result = {cudnnCreateRNNDescriptor(late<Traits>(made)), "cudnnCreateRNNDescriptor"};
+    }
     return result;
   }
 

@@ -69,12 +69,14 @@ constexpr verdict check_legacy_extents(const axes& sizes, int lanes) {
   int64_t count = 1;
   for (const int64_t size : sizes) {
     if (size == dynamic) continue;
-    if (!check.numbers<descriptor_not_empty>(size, 1) || !check.numbers<fits_32_bits>(size, largest_legacy_number))
+    if (!check.numbers<descriptor_not_empty>(size, 1) || !check.numbers<fits_32_bits>(size, largest_legacy_number)) {
       break;
+    }
     if (!check.numbers<fits_32_bits>(count *= size, largest_legacy_number)) break;
   }
-  if (lanes > 1 && check.numbers<has_channel_axis>(sizes.rank, 2) && sizes[1] != dynamic)
+  if (lanes > 1 && check.numbers<has_channel_axis>(sizes.rank, 2) && sizes[1] != dynamic) {
     check.numbers<whole_blocks>(sizes[1] % lanes, 0);
+  }
   return check;
 }
 

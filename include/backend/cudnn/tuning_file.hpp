@@ -41,8 +41,9 @@ class tuning_file {
     if (!writable) return;
     atomic_file file(path_.c_str());
     file.write(text({heading, "\n"}));
-    for (const auto& [key, chosen] : entries_)
+    for (const auto& [key, chosen] : entries_) {
       file.write(text({key, "\t", chosen, "\t", hash_of(text({key, "\t", chosen})), "\n"}));
+    }
     file.commit();
   }
 
@@ -69,8 +70,9 @@ class tuning_file {
     for (std::string line; std::getline(in, line);) {
       if (line.ends_with('\r')) line.pop_back();
       if (++number == 1) {
-        if (line != heading && line != text({"\xEF\xBB\xBF", heading}))
+        if (line != heading && line != text({"\xEF\xBB\xBF", heading})) {
           return refuse(text({"it doesn't begin with \"", heading, "\""}));
+        }
       } else if (!line.empty() && !parse(line, found)) {
         return refuse(text({"line ", number, " is damaged"}));
       }

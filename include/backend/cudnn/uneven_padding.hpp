@@ -9,8 +9,9 @@ namespace tenon::detail::gpu {
 /// The legacy calls pad both sides alike. This is the problem whose x has the surplus padding as cells of its own.
 constexpr conv_problem with_even_padding(conv_problem task) {
   axes extents = task.x.extents;
-  for (int axis = 0; axis < task.conv.stride.rank; ++axis)
+  for (int axis = 0; axis < task.conv.stride.rank; ++axis) {
     extents[axis + 2] += task.conv.padding_after[axis] - task.conv.padding_before[axis];
+  }
   task.x = describe_tensor(task.x.type, task.x.format, extents);
   task.conv.padding_after = task.conv.padding_before;
   return task;

@@ -41,8 +41,9 @@ __global__ void update_parameters(const __grid_constant__ update_batch batch, op
     if (place >= own.size) continue;
     weights[item] = own.weights[place];
     gradients[item] = own.gradient[place];
-    for (int moment = 0; moment < max_moments; ++moment)
+    for (int moment = 0; moment < max_moments; ++moment) {
       moments[item][moment] = moment < op.inputs.moments ? own.moments[moment][place] : 0;
+    }
   }
 #pragma unroll
   for (int item = 0; item < update_batch::per_thread; ++item) {
@@ -84,10 +85,12 @@ class update final : public launcher {
         batch.end_block[batch.count] =
             static_cast<unsigned>(blocks += divide_up(sizes_[next], update_batch::per_block));
       }
-      if (blocks > 0)
+      if (blocks > 0) {
         launch(update_parameters<Rule>, {blocks}, device_.stream(), batch, op_, data.input<float>(0), skip_);
-      if (op_.inputs.counts || op_.inputs.clears)
+      }
+      if (op_.inputs.counts || op_.inputs.clears) {
         launch(count_steps<update_batch>, {1, update_batch::capacity}, device_.stream(), batch, skip_);
+      }
     }
   }
 

@@ -45,8 +45,9 @@ version library_version() {
     version found;
     int property = 0;  // MAJOR_VERSION, MINOR_VERSION, PATCH_LEVEL
     for (int* part : {&found.major, &found.minor, &found.patch}) {
-      if (cudnnGetProperty(detail::gpu::late<Traits>(property++), part) != CUDNN_STATUS_SUCCESS)
+      if (cudnnGetProperty(detail::gpu::late<Traits>(property++), part) != CUDNN_STATUS_SUCCESS) {
         detail::fail<device_error>({"cudnnGetProperty failed"});
+      }
     }
     return found;
   } else {

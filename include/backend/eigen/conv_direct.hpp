@@ -33,8 +33,9 @@ struct correlation {
 [[gnu::cold]] inline vector<correlation> backward_phases(correlation whole) {
   std::swap(whole.filter.input, whole.filter.output);
   axes counts;
-  for (int axis = 0; axis < max_spatial_rank; ++axis)
+  for (int axis = 0; axis < max_spatial_rank; ++axis) {
     counts.push_back(lesser(whole.window.along[axis].stride, whole.out.extents[axis + 2]));
+  }
   vector<correlation> phases;
   for (int64_t number = 0; number < counts.product(); ++number) {
     correlation& part = phases.push_back(whole);
@@ -67,8 +68,9 @@ class direct_conv final : public launcher {
       const conv_bands& bands = added.bands;
       // Without dilation, the taps along a row and their channels are one run.
       const int64_t joined = part.window.along[2].dilation == 1 ? part.window.along[2].size : 1;
-      for (size_t tap = 0; tap < bands.taps.size(); tap += static_cast<size_t>(joined))
+      for (size_t tap = 0; tap < bands.taps.size(); tap += static_cast<size_t>(joined)) {
         added.segments.push_back(bands.taps[tap]);
+      }
       added.length = joined * bands.channels;
       added.panel_blocks = pieces(panels_.count, threads_.size() == 1 ? panels_.count
                                                                       : panels_.count * bands.count() * how.groups /

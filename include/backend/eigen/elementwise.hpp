@@ -83,8 +83,9 @@ class formula_loop {
     const Formula formula = *static_cast<const Formula*>(erased);
     source at{};
     std::memcpy(at.arrays, dense, sizeof at.arrays);
-    for (; at.position < length; at.position += granule)
+    for (; at.position < length; at.position += granule) {
       store(formula(at), static_cast<result*>(at.arrays[0]) + at.position);
+    }
   }
 
   Formula formula_;

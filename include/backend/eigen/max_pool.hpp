@@ -121,8 +121,9 @@ class max_pool final : public launcher {
       if (chosen == nullptr) return;
       T numbers[width_of<V>];
       store(choice, numbers);
-      for (int64_t lane = 0; lane < width_of<V>; ++lane)
+      for (int64_t lane = 0; lane < width_of<V>; ++lane) {
         chosen[channel + lane] = static_cast<Choice>(static_cast<std::int32_t>(numbers[lane]));
+      }
     });
   }
 
@@ -160,8 +161,9 @@ class max_pool_gradient final : public launcher {
                                 T* image) const {
     sweep<T>(windows_.channels(), [&]<class V>(V zero, int64_t channel) {
       T numbers[width_of<V>];
-      for (int64_t lane = 0; lane < width_of<V>; ++lane)
+      for (int64_t lane = 0; lane < width_of<V>; ++lane) {
         numbers[lane] = static_cast<T>(std::int32_t{chosen[channel + lane]});
+      }
       const V choice = load<V>(numbers);
       V share = load<V>(dy + channel);
       if (mask != nullptr) share = math::select(load<V>(mask + channel) <= zero, zero, share);

@@ -66,22 +66,25 @@ class sum final : public launcher {
     const int64_t wanted = lesser(divide_up(most_parts, lines), size.length * columns_.length / team::least_work);
     rows_ = pieces(size.length, divide_up(size.length, greater(wanted, 1)));
     lines_ = pieces(lines, team::least_work / greater(size.length * columns_.length, 1));
-    if (rows_.count > 1)
+    if (rows_.count > 1) {
       workspace_bytes = static_cast<size_t>(rows_.count * size.outer * size.inner) * sizeof(total_of<T>);
+    }
   }
 
   void run(const buffers& data) override {
     const int64_t parts = greater(rows_.count, 1);
     threads_.share(lines_.count * parts, [&](int64_t item, int /*member*/) {
-      for (int64_t line = lines_.first(item / parts); line < lines_.end(item / parts); ++line)
+      for (int64_t line = lines_.first(item / parts); line < lines_.end(item / parts); ++line) {
         add(data, line, item % parts);
+      }
     });
     if (parts == 1) return;
     const int64_t results = size_.outer * size_.inner;
     for (int64_t place = 0; place < results; ++place) {
       total_of<T> total = 0;
-      for (int64_t part = 0; part < parts; ++part)
+      for (int64_t part = 0; part < parts; ++part) {
         total += static_cast<total_of<T>*>(data.workspace)[part * results + place];
+      }
       data.output<Result>()[place] = finish(total);
     }
   }

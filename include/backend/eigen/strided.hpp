@@ -8,8 +8,9 @@ namespace tenon::detail::cpu {
 
 template <size_t Size>
 void copy_run_of(std::byte* to, int64_t to_step, const std::byte* from, int64_t from_step, int64_t count) {
-  for (; count > 0; --count, to += to_step * int64_t{Size}, from += from_step * int64_t{Size})
+  for (; count > 0; --count, to += to_step * int64_t{Size}, from += from_step * int64_t{Size}) {
     std::memcpy(to, from, Size);
+  }
 }
 
 /// Copies `count` elements of `size` bytes. The steps are in elements.

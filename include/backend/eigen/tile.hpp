@@ -109,14 +109,16 @@ struct panels {
     if (depth_stride == 1 && column_stride != 1 && present == width) {
       for (; row + lanes<T>::width <= depth;
            row += lanes<T>::width, from += lanes<T>::width, to += lanes<T>::width * width) {
-        for (int64_t column = 0; column < width; column += lanes<T>::width)
+        for (int64_t column = 0; column < width; column += lanes<T>::width) {
           transpose_square(from + column * column_stride, column_stride, to + column, width);
+        }
       }
     }
     for (; row < depth; ++row, from += depth_stride, to += width) {
       if (column_stride == 1 && present == width) {
-        for (int64_t column = 0; column < width; column += lanes<T>::width)
+        for (int64_t column = 0; column < width; column += lanes<T>::width) {
           lanes<T>::load(from + column).store(to + column);
+        }
       } else {
         for (int64_t column = 0; column < present; ++column) to[column] = from[column * column_stride];
         for (int64_t column = present; column < width; ++column) to[column] = 0;

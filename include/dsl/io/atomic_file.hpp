@@ -47,8 +47,9 @@ class atomic_file {
   }
 
   void commit() {
-    if (std::fflush(file_) != 0 || fsync(fileno(file_)) != 0 || std::rename(draft_.c_str(), target_) != 0)
+    if (std::fflush(file_) != 0 || fsync(fileno(file_)) != 0 || std::rename(draft_.c_str(), target_) != 0) {
       fail_on("write", path_);
+    }
     committed_ = true;
   }
 

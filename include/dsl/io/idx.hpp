@@ -27,8 +27,9 @@ class idx_reader {
   region read(int code, int element_size, const axes& declared) {
     std::uint8_t magic[4];
     fill(magic, sizeof magic, 1);
-    if (magic[0] != 0 || magic[1] != 0 || name_of(magic[2]) == nullptr || magic[3] > max_rank)
+    if (magic[0] != 0 || magic[1] != 0 || name_of(magic[2]) == nullptr || magic[3] > max_rank) {
       refuse({"it is not an IDX file"});
+    }
     if (magic[2] != code) refuse({"it holds ", name_of(magic[2]), ", not ", name_of(code)});
     std::uint32_t sizes[max_rank];
     fill(sizes, magic[3], sizeof sizes[0]);
@@ -40,8 +41,9 @@ class idx_reader {
     for (const int64_t size : std::span(sizes, magic[3])) stored.push_back(size);
     const bool empty = std::find(stored.begin(), stored.end(), 0) != stored.end();
     for (const int64_t size : stored) {
-      if (size > (empty ? max_elements : most_elements) / bound)
+      if (size > (empty ? max_elements : most_elements) / bound) {
         refuse({"it is cut short: ", size_, " bytes can't hold ", stored});
+      }
       bound *= greater(size, 1);
     }
 
@@ -72,10 +74,11 @@ class idx_reader {
   void check_stream() const {
     int status = Z_OK;
     gzerror(file_.get(), &status);
-    if (status != Z_OK)
+    if (status != Z_OK) {
       refuse({status == Z_BUF_ERROR ? "it is cut short"
               : status == Z_ERRNO   ? "reading it failed"
                                     : "its gzip data is damaged"});
+    }
   }
 
   void fill(void* target, size_t count, size_t size) const {

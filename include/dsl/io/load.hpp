@@ -44,8 +44,9 @@ class key_match {
     for (size_t place = 0; place < variables.size(); ++place) places_[variables[place].name] = place;
     // A child may really be called `module`, so the number of wrappers is the one that fits best.
     int wrappers = 0;
-    for (int more = 1; more <= most_wrappers; ++more)
+    for (int more = 1; more <= most_wrappers; ++more) {
       wrappers = matches(file, more) > matches(file, wrappers) ? more : wrappers;
+    }
     for (const safetensors_reader::entry& item : file.entries) {
       const auto found = places_.find(unwrapped(item.name, wrappers));
       if (found == places_.end()) {
@@ -78,8 +79,9 @@ class key_match {
 inline std::string misfit(const safetensors_reader::entry& item, const named_variable& target) {
   const stored_type& wanted = stored_type_of(*target.element);
   if (item.type == nullptr) return text({item.name, " has the unknown type ", item.type_name});
-  if (item.type->floating != wanted.floating)
+  if (item.type->floating != wanted.floating) {
     return text({item.name, " is ", item.type_name, " in the file but ", wanted.name, " in the model"});
+  }
   if (item.extents == target.subject->layout.extents) return "";
   return text({item.name, " is ", item.extents, " in the file but ", target.subject->layout.extents, " in the model"});
 }
@@ -87,8 +89,9 @@ inline std::string misfit(const safetensors_reader::entry& item, const named_var
 inline void list_complaint(std::string& out, const char* heading, const std::vector<std::string>& items) {
   constexpr size_t most_listed = 1000;
   if (!items.empty()) out += text({out.empty() ? "" : "; ", heading});
-  for (size_t place = 0; place < std::min(items.size(), most_listed); ++place)
+  for (size_t place = 0; place < std::min(items.size(), most_listed); ++place) {
     out += text({place > 0 ? ", " : "", items[place]});
+  }
   if (items.size() > most_listed) out += text({" and ", items.size() - most_listed, " more"});
 }
 
@@ -110,8 +113,9 @@ inline void list_complaint(std::string& out, const char* heading, const std::vec
   // All is read before anything is written, so that a failure leaves the model as it was.
   std::vector<std::vector<std::byte>> elements(variables.size());
   for (size_t place = 0; place < variables.size(); ++place) {
-    if (match.sources[place] != nullptr)
+    if (match.sources[place] != nullptr) {
       elements[place] = file.read(*match.sources[place], stored_type_of(*variables[place].element));
+    }
   }
   for (size_t place = 0; place < variables.size(); ++place) {
     if (!elements[place].empty()) variables[place].subject->write(elements[place].data());

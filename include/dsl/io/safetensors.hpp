@@ -41,8 +41,9 @@ class safetensors_reader {
            "new_path)"});
     }
     if (length > largest_header) refuse({"it is not a safetensors file, or its header is over the limit of 100 MB"});
-    if (length > size - sizeof length)
+    if (length > size - sizeof length) {
       refuse({"it is cut short: its header has ", length, " bytes, but the file only ", size});
+    }
     std::string header(length, '\0');
     read_bytes(sizeof length, header.data(), length);
     start_ = static_cast<int64_t>(sizeof length + length);
@@ -61,8 +62,9 @@ class safetensors_reader {
       double real = 0;
       int64_t whole = 0;
       item.type->widen(stored.data() + position * item.type->size, real, whole);
-      if (!wanted.narrow(real, whole, converted.data() + position * wanted.size))
+      if (!wanted.narrow(real, whole, converted.data() + position * wanted.size)) {
         refuse({"an element of ", item.name, " doesn't fit in ", wanted.name});
+      }
     }
     return converted;
   }
@@ -78,8 +80,9 @@ class safetensors_reader {
   static constexpr std::uint64_t pickle_signature = 0x80;
 
   void read_bytes(int64_t offset, void* target, size_t bytes) {
-    if (!in_.seekg(offset).read(static_cast<char*>(target), static_cast<std::streamsize>(bytes)))
+    if (!in_.seekg(offset).read(static_cast<char*>(target), static_cast<std::streamsize>(bytes))) {
       refuse({"reading it failed"});
+    }
   }
 
   void parse(const std::string& header) {
@@ -100,8 +103,9 @@ class safetensors_reader {
 
   axes numbers(const std::string& name, const nlohmann::json& fields, const char* field) const {
     const auto list = fields.find(field);
-    if (list == fields.end() || !list->is_array() || list->size() > max_rank)
+    if (list == fields.end() || !list->is_array() || list->size() > max_rank) {
       refuse({"the entry ", name, " has no ", field, " of at most 8 numbers"});
+    }
     axes result;
     for (const nlohmann::json& item : list->get_ref<const nlohmann::json::array_t&>()) {
       const auto* number = item.is_number_unsigned() ? item.get_ptr<const std::uint64_t*>() : nullptr;
@@ -126,10 +130,12 @@ class safetensors_reader {
   void check_spans(int64_t available) const {
     std::map<int64_t, const entry*> by_start;
     for (const entry& item : entries) {
-      if (item.end > available)
+      if (item.end > available) {
         refuse({"it is cut short: ", item.name, " ends at byte ", start_ + item.end, " of ", start_ + available});
-      if (item.first < item.end && !by_start.emplace(item.first, &item).second)
+      }
+      if (item.first < item.end && !by_start.emplace(item.first, &item).second) {
         refuse({"the entry ", item.name, " overlaps another"});
+      }
     }
     int64_t reached = 0;
     for (const auto& [first, item] : by_start) {

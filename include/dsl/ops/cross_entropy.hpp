@@ -34,11 +34,13 @@ struct cross_entropy : op_defaults {
   using saved = type_list<Logits, Loss>;
 
   static constexpr axes shape(verdict& check, const axes& logits, const axes& labels) {
-    if (!check.numbers<logits_rank>(logits.rank, 2) || !check.numbers<labels_rank>(labels.rank, logits.rank - 1))
+    if (!check.numbers<logits_rank>(logits.rank, 2) || !check.numbers<labels_rank>(labels.rank, logits.rank - 1)) {
       return {};
+    }
     check.sizes<class_count>(logits[1], 1);
-    for (int axis = 0; axis < labels.rank; ++axis)
+    for (int axis = 0; axis < labels.rank; ++axis) {
       check.sizes<labels_extent>(labels[axis], logits[axis == 0 ? 0 : axis + 1]);
+    }
     return {};
   }
 

@@ -19,8 +19,9 @@ struct matmul : floating_op {
   static constexpr step_traits traits{.name = "matmul"};
 
   static constexpr axes shape(verdict& check, const axes& a, const axes& b) {
-    if (!check.numbers<matmul_rank>(a.rank, 2) || !check.numbers<matmul_rank>(b.rank, 2))
+    if (!check.numbers<matmul_rank>(a.rank, 2) || !check.numbers<matmul_rank>(b.rank, 2)) {
       return axes_of(dynamic, dynamic);
+    }
     check.sizes<matmul_inner>(a[1], b[0]);
     return axes_of(a[0], b[1]);
   }

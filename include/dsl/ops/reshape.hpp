@@ -72,8 +72,9 @@ struct reshape : forward_reshaping {
         count == dynamic || !check.numbers<reshape_divides>(count % given, 0)) {
       return result;
     }
-    for (int axis = 0; axis < result.rank; ++axis)
+    for (int axis = 0; axis < result.rank; ++axis) {
       result[axis] = result[axis] == dynamic ? count / given : result[axis];
+    }
     return result;
   }
 };

@@ -60,8 +60,9 @@ class adam : public detail::optimizer<detail::adam_rule> {
 
  private:
   static detail::adam_rule checked(const adam_options& options) {
-    for (const double beta : options.betas)
+    for (const double beta : options.betas) {
       detail::require_option(beta >= 0 && beta < 1, "adam", "betas must be in [0, 1)");
+    }
     detail::require_option(options.eps >= 0, "adam", "eps must be zero or more");
     detail::require_option(options.weight_decay >= 0, "adam", "weight_decay must be zero or more");
     return {options.betas[0], options.betas[1], static_cast<float>(options.eps),

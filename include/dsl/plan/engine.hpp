@@ -70,8 +70,9 @@ class engine final : public counted {
   [[gnu::noinline]] void run(plan& chosen, span<const region> arguments, span<const region> targets, bool wait) {
     for (size_t place = 0; place < targets.size(); ++place) {
       const geometry& target = targets[place].layout;
-      if (target.extents != chosen.result_layout(place).extents)
+      if (target.extents != chosen.result_layout(place).extents) {
         check_assignable(target.extents, chosen.result_layout(place).extents);
+      }
       if (!target.addresses_like(chosen.result_layout(place))) {
         fail<shape_error>({"into: a result needs memory without gaps, but its strides are ", target.strides});
       }
@@ -136,8 +137,9 @@ class engine final : public counted {
     for (const draft::entry& current : outline.steps) {
       for (const size_t input : current.overwritten) {
         const variable_ptr& target = outline.values[current.inputs[input]].home;
-        if (target->kind == variable::role::state && own(target) == target)
+        if (target->kind == variable::role::state && own(target) == target) {
           own_states_.push_back({target, target->clone()});
+        }
       }
     }
   }
@@ -159,8 +161,9 @@ class engine final : public counted {
     const recording::scope inside(&recorded);
     vector<edge> arguments;
     vector<ticket> placeholders;
-    for (const element_kind element : how.arguments)
+    for (const element_kind element : how.arguments) {
       placeholders.push_back(recording::issue(arguments.push_back(make_source(element))));
+    }
     vector<ticket> returned(how.result_count);
     how.call(function, placeholders.data(), returned.data());
     vector<edge> results;
@@ -174,8 +177,9 @@ class engine final : public counted {
     const entered scope(*device_);
     if (plans_.size() >= static_cast<size_t>(options.max_plans)) {
       size_t oldest = 0;
-      for (size_t place = 1; place < plans_.size(); ++place)
+      for (size_t place = 1; place < plans_.size(); ++place) {
         oldest = plans_[place].last_use < plans_[oldest].last_use ? place : oldest;
+      }
       plans_.erase(oldest);
     }
     const shared<plan> ready = new plan(outline, arguments, orders, options, *device_);

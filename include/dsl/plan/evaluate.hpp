@@ -122,8 +122,9 @@ struct evaluation {
 
   template <class Op, class... Regions>
   static void loop(const Op& op, const region& target, const Regions&... in) {
-    if (((in.where.device != target.where.device) || ...))
+    if (((in.where.device != target.where.device) || ...)) {
       fail<device_error>({"the operands are on different devices"});
+    }
     (target.settle(), ..., in.settle());
     if (target.layout.size() > 0) kernel<Op, Backend>::evaluate(op, target, in...);
   }

@@ -46,8 +46,9 @@ class table_step final : public step {
     if (table_.derivatives[input] == nullptr) return step::derivative(input, gradient, self);
     vector<ticket> links;
     links.push_back(recording::issue(gradient));
-    for (edge own{&self}; static_cast<size_t>(own.output) < self.outputs.size(); ++own.output)
+    for (edge own{&self}; static_cast<size_t>(own.output) < self.outputs.size(); ++own.output) {
       links.push_back(recording::issue(own));
+    }
     for (const edge& link : self.inputs) links.push_back(recording::issue(link));
     return recording::redeem(table_.derivatives[input](op_.data(), links.data()));
   }

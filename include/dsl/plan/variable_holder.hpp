@@ -51,8 +51,9 @@ class variable_holder {
   }
 
   static void refuse_in_program() {
-    if (recording::active != nullptr)
+    if (recording::active != nullptr) {
       fail<error>({"inside a program, change a state with assign(state, value), and a parameter with an optimiser"});
+    }
   }
 
   /// If the variable was moved away, as std::swap does, it comes back with its programs, and the mover keeps a copy.
