@@ -62,6 +62,17 @@ if(TENON_CUDA)
   suite(cuda.autotuned test_cuda --autotune ${convolutions})
   suite(cuda.unmerged test_cuda --no-merge --no-cuda-graph)
   suite(cuda.no_workspace test_cuda --no-workspace --source-file=*/lenet.cpp --test-case-exclude=*deterministic*)
+
+
+
+  # Built only when asked for. It runs on any library from 9.10 on.
+  if(TENON_OLD_CUDNN)
+    tenon_cuda_source(older_sources windows_9.10 ${windows})
+    tenon_program(test_cuda_9.10 tenon::cudnn ${support} ${older_sources})
+    target_include_directories(test_cuda_9.10 PRIVATE ${TENON_OLD_CUDNN}/9.10.1/include)
+    target_link_libraries(test_cuda_9.10 PRIVATE doctest::doctest)
+    set_target_properties(test_cuda_9.10 PROPERTIES EXCLUDE_FROM_ALL ON)
+  endif()
 else()
   skipped(cuda "it needs nvcc and cuDNN")
 endif()

@@ -58,10 +58,19 @@ TEST_CASE("choice: a pinned algorithm is used, or its layer is named") {
   CHECK_FAILS(
       device_error, "algo_3 is not deterministic",
       plan_with({.deterministic = true, .conv = {.backward_filter = pin(cudnn::backward_filter_algorithm::algo_3)}}));
-  CHECK_FAILS(device_error, "are needed for convolution forward, x float32 nhwc [8, 16, 12, 12]",
-              plan_with({.workspace_limit = 0, .conv = {.forward = pin(cudnn::forward_algorithm::winograd_nonfused)}}));
   CHECK_FAILS(device_error, "belongs to the legacy path",
               plan_with({.conv = {.path = cudnn::conv_path::graph, .forward = pin(cudnn::forward_algorithm::gemm)}}));
+}
+
+TEST_CASE("choice: with no workspace, each algorithm runs or says which layer it can't do") {
+  std::string refusals;
+  for (const auto algorithm : cudnn::version_traits<9, 0>::forward_algorithms) {
+    const std::string message =
+        thrown<device_error>([&] { return plan_with({.workspace_limit = 0, .conv = {.forward = pin(algorithm)}}); });
+    CHECK((message.empty() || mentions(message, "convolution forward, x float32 nhwc [8, 16, 12, 12]")));
+    refusals += message;
+  }
+  CHECK_MESSAGE(mentions(refusals, "workspace_limit is 0 bytes, but at least "), refusals);
 }
 
 TEST_CASE("choice: a tuning file spares the timing, and a damaged one does no harm") {

@@ -22,9 +22,9 @@ class softmax final : public launcher {
     };
     whole_ = device.handles(describe(at_once_));
     last_ = device.handles(describe((outer_ - 1) % at_once_ + 1));
-    // For a line that is not dense, cuDNN subtracts peak + log(total) in one step, where a huge peak swallows the rest.
+    // For long or strided lines, cuDNN subtracts peak + log(total) in one step, where a huge peak swallows the rest.
     // That only shifts the line, so a second pass puts it right.
-    if (logarithm && size.inner > 1) workspace_bytes = static_cast<size_t>(at_once_ * slab_bytes_);
+    if (logarithm) workspace_bytes = static_cast<size_t>(at_once_ * slab_bytes_);
     note = "cuDNN, " + to_string(describe(at_once_));
   }
 
