@@ -17,11 +17,11 @@ constexpr int zoom = 4;
 constexpr int text_zoom = 2;
 constexpr int line_height = 11 * text_zoom;
 constexpr int margin = 12;
-constexpr int cell_width = side * zoom + 2 * margin;
+constexpr int cell_width = side * zoom + 3 * margin;
 constexpr int cell_height = side * zoom + 2 * line_height + margin + 4;
 constexpr int columns = 8;
 constexpr int rows = 5;
-constexpr int width = columns * cell_width;
+constexpr int width = columns * cell_width + margin;
 constexpr int height = rows * cell_height + margin;
 
 }  // namespace

@@ -63,8 +63,6 @@ if(TENON_CUDA)
   suite(cuda.unmerged test_cuda --no-merge --no-cuda-graph)
   suite(cuda.no_workspace test_cuda --no-workspace --source-file=*/lenet.cpp --test-case-exclude=*deterministic*)
 
-
-
   # Built only when asked for. It runs on any library from 9.10 on.
   if(TENON_OLD_CUDNN)
     tenon_cuda_source(older_sources windows_9.10 ${windows})

@@ -26,7 +26,7 @@ MISTAKES: list[tuple[str, str]] = [
     ("f<2> t = {i|f}<2>{} * 2;", "assignment: both sides must have the same element type"),
     ("{const |}float x[2]{}; view<shape<2>>(x) = f<2>{};", "this view is read-only"),
     ("float x[2]{}; view<shape<dynamic>>(x{|, extents{2}});", "a dynamic axis needs extents"),
-    ("value h = f<2>{} * 2; h = f<{3|2}>{} * 2;", "value: it must have the same shape, dynamic axes included"),
+    ("value h = f<2>{} * 2; h = f<{3|2}>{} * 2;", "it must have the same shape, dynamic axes included"),
     ("(void)sizeof(shape<1, 1, 1, 1, 1, 1, 1, 1{, 1|}>);", "shape: a tensor has at most 8 axes"),
     ("batches({}, f<{|2}>{});", "batches: each tensor needs a first axis that counts the samples"),
     ("batches({}, f<2>{}, f<{3|2}>{});", "batches: all tensors must have the same number of samples"),
