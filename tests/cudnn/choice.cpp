@@ -85,6 +85,9 @@ TEST_CASE("choice: a tuning file spares the timing, and a damaged one does no ha
     const std::string again = plan_with(settings);
     CHECK(occurrences(again, "(timed)") == 3);
     CHECK(mentions(again, "line 4 is damaged"));
+    program_options steady = settings;
+    steady.deterministic = true;
+    CHECK_FALSE(mentions(plan_with(steady), "(timed"));
     std::filesystem::remove(settings.autotune_file);
   }
 }

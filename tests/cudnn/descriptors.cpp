@@ -33,6 +33,8 @@ static_assert(cudnn::tensor_descriptor_of<float, shape<2, 3>, row_major, cudnn::
                                        strides{6, 6, 3, 1}});
 static_assert(cudnn::tensor_descriptor_of<float, shape<2, 3, 7>, channels_last, cudnn::pad::leading>().strides ==
               strides{42, 21, 1, 3});
+static_assert(cudnn::tensor_descriptor_of<float, shape<2, 3>, row_major, cudnn::pad::leading, 5>().extents ==
+              extents{1, 1, 1, 2, 3});
 static_assert(cudnn::tensor_descriptor_of<float, shape<1, 2, 3, 4, 5, 6, 7, 8>>().extents.rank == 8);
 static_assert(cudnn::filter_descriptor_of<double, shape<8, 4, 3>>() ==
               cudnn::filter_descriptor{data_type::float64, tensor_format::nchw, extents{8, 4, 3, 1}});
@@ -45,8 +47,8 @@ static_assert(cudnn::batch_norm_descriptor_of<float16, shape<2, 8>>() ==
 // Ops
 static_assert(
     cudnn::convolution_descriptor_of<float16, shape<8, 2, 4>, groups<2>, padding_same, dilation<3>, flip_kernel>() ==
-    cudnn::convolution_descriptor{data_type::float32, extents{4, 0}, extents{5, 0}, extents{1, 1}, extents{3, 1}, 2,
-                                  true});
+    cudnn::convolution_descriptor{data_type::float16, data_type::float32, extents{4, 0}, extents{5, 0}, extents{1, 1},
+                                  extents{3, 1}, 2, true});
 static_assert(cudnn::pooling_descriptor_of<cudnn::pooling_mode::average, shape<1, 1, 9>, window<3>, padding<1>>() ==
               cudnn::pooling_descriptor{cudnn::pooling_mode::average, extents{3, 1}, extents{1, 0}, extents{3, 1}});
 static_assert(cudnn::lrn_descriptor_of<5>({.k = 2}) == cudnn::lrn_descriptor{5, 1e-4, 0.75, 2});

@@ -191,10 +191,16 @@ TEST_CASE_FIXTURE(fresh, "what later versions added is used, or refused by name"
 TEST_CASE_FIXTURE(fresh, "no number is narrowed") {
   const cudnn::tensor_descriptor wide{{}, {}, extents{1, 1, 1, 1}, strides{std::int64_t{1} << 32, 1, 1, 1}};
   CHECK_THROWS_WITH_AS(descriptor_handle{wide}, Contains("in 32 bits"), shape_error);
+  const cudnn::tensor_descriptor negative{{}, {}, extents{1, 1, 1, 1}, strides{5 - (std::int64_t{1} << 32), 1, 1, 1}};
+  CHECK_THROWS_WITH_AS(descriptor_handle{negative}, Contains("negative"), shape_error);
 }
 
 TEST_CASE_FIXTURE(fresh, "a failure names the call, the status and the descriptors") {
   const auto subject = offered(problem(conv_pass::forward)).at(0).build();
+  const descriptor_handle layout(cudnn::bias_descriptor_of<float, shape<2, 3>>());
+  stand_in::failing_call = "AddTensor";
+  CHECK_THROWS_WITH_AS(cudnn::add_tensor(&library, &one, layout, stand_in::memory, &one, layout, stand_in::memory),
+                       Contains("BAD_PARAM for float32 nchw [1, 3, 1, 1]"), device_error);
   stand_in::failing_call = "ConvolutionForward";
   CHECK_THROWS_WITH_AS(calls_of(*subject),
                        Contains("cudnnConvolutionForward failed with CUDNN_STATUS_BAD_PARAM for convolution forward, x "

@@ -45,7 +45,7 @@ constexpr problem draw_problem(std::uint64_t seed) {
   using detail::field_of, detail::slide;
   problem made{cudnn::tensor_descriptor_of<T, any, Layout>(extents(x)),
                cudnn::filter_descriptor_of<T, any, Layout>(extents(w)),
-               detail::describe_convolution(cudnn::compute_type_of<T>, how),
+               detail::describe_convolution<T>(how),
                {cudnn::pooling_mode::maximum, field_of(window, &slide::size), field_of(window, &slide::before),
                 field_of(window, &slide::stride)},
                {},
@@ -124,6 +124,19 @@ TEST_CASE("batch norm's parameters are those that cuDNN derives") {
   CHECK(cudnn::tensor_descriptor{static_cast<cudnn::data_type>(type), cudnn::tensor_format::nchw, widened(sizes, rank),
                                  widened(steps, rank)} == cudnn::batch_norm_descriptor_of<float16, data>());
   CHECK(cudnn::header_traits::batch_norm_least_epsilon == CUDNN_BN_MIN_EPSILON);
+}
+
+TEST_CASE("16-bit convolutions get tensor cores, and float ones TF32 only if asked") {
+  const auto math_of = [](const cudnn::convolution_descriptor& conv, bool tf32) {
+    cudnnMathType_t found{};
+    REQUIRE(cudnnGetConvolutionMathType(descriptor_handle(conv, {.tf32 = tf32}), &found) == CUDNN_STATUS_SUCCESS);
+    return static_cast<cudnn::math_type>(found);
+  };
+  constexpr auto single = cudnn::convolution_descriptor_of<float, shape<8, 8, 3, 3>>();
+  CHECK(math_of(cudnn::convolution_descriptor_of<float16, shape<8, 8, 3, 3>>(), false) == cudnn::math_type::tensor_op);
+  CHECK(math_of(single, true) == cudnn::math_type::standard);
+  CHECK(math_of(single, false) ==
+        (cudnn::header_traits::has_tf32 ? cudnn::math_type::fma : cudnn::math_type::standard));
 }
 
 TEST_CASE("the library takes the other descriptors, or its refusal is passed on") {

@@ -18,6 +18,16 @@ TEST_CASE("tuning file: choices come back, and those of other settings are kept 
   CHECK(tuning_file(path, "card B").remarks.empty());
 }
 
+TEST_CASE("tuning file: two programs share their choices, and one that can't be written is reported") {
+  tuning_file first(scratch_path("shared"), "card");
+  tuning_file second(scratch_path("shared"), "card");
+  CHECK(first.store("problem", "engine 1"));
+  CHECK(second.find("problem") == "engine 1");
+  tuning_file nowhere(scratch_path("no/such/folder"), "card");
+  CHECK_FALSE(nowhere.store("problem", "engine 1"));
+  CHECK(mentions(nowhere.remarks, "can't write"));
+}
+
 TEST_CASE("tuning file: the first version of the format, also as Windows saves it") {
   for (const char* bytes : {"tenon tuning 1\ncard\tproblem\tengine 7\t4000639899\n",
                             "\xEF\xBB\xBFtenon tuning 1\r\ncard\tproblem\tengine 7\t4000639899\r\n\r\n"}) {
@@ -32,7 +42,7 @@ TEST_CASE("tuning file: a damaged or foreign one is reported, not used, and not 
     tuning_file file(path, "card");
     CHECK(mentions(file.remarks, "is not used"));
     CHECK(file.find("problem").empty());
-    file.store("problem", "engine 1");
+    CHECK_FALSE(file.store("problem", "engine 1"));
     CHECK(read_file(path) == bytes);
   }
 }

@@ -12,6 +12,8 @@ struct plain_struct { nn::linear<1, 1> hidden; };
 template <class Member> struct holder { TENON_MODULE(holder, (Member, member)); };
 """
 
+BY_HAND = "static constexpr cudnn::tensor_descriptor d"
+SUPPORTED = "traits<9, 0>::require_support<d>();"
 LONG_CHAIN = " + ".join(["a"] * 62)
 
 # The code, and a part of the message.
@@ -145,7 +147,26 @@ MISTAKES: list[tuple[str, str]] = [
         "cudnn::rnn_descriptor_of<float, cudnn::rnn_cell::gru, 4, {0|1}>();",
         "hidden units and layers must each be at least 1",
     ),
+    (
+        "cudnn::pooling_descriptor_of<cudnn::pooling_mode::maximum, shape<1, 1, 2>, window<{3|2}>>();",
+        "as long as the dilated window",
+    ),
+    (f"{BY_HAND}{{{{}}, {{}}, extents{{1}}, strides{{{{-1|1}}}}}}; {SUPPORTED}", "no number in it may be negative"),
+    (
+        f"{BY_HAND}{{{{}}, {{}}, extents{{1}}, strides{{1{{, 1|}}}}}}; {SUPPORTED}",
+        "must all have one number for each axis",
+    ),
+    (
+        f"{BY_HAND}{{cudnn::data_type::int8x4, cudnn::tensor_format::nchw_vect_c,"
+        f" extents{{1, 4}}, strides{{{{9|1}}, 1}}}}; {SUPPORTED}",
+        "blocked channels must be packed",
+    ),
     # Versions
+    (
+        "static constexpr auto d = cudnn::rnn_descriptor_of<bfloat16, cudnn::rnn_cell::gru, 4, 4>();"
+        "traits<{8|9}, 9>::require_support<d>();",
+        "a recurrent layer in bfloat16 needs version 9 or later",
+    ),
     ("(void)traits<{3|4}, 0>::number;", "Tenon needs version 4 or later"),
     ("traits<{4|5}, 0>::require<feature::rnn>();", "recurrent layers need version 5 or later"),
     ("traits<{5|6}, 1>::require<feature::dilation>();", "dilation needs version 6 or later"),

@@ -100,12 +100,15 @@ class choice {
     if (!chosen && !known.empty() && file != nullptr) {
       file->report(text({"has a stale choice, which is not used: ", known, " is not offered for ", subject_}));
     }
-    // Timing picks differently from run to run, so a deterministic program times only if a file will keep the result.
-    if (!chosen && options.autotune && (!options.deterministic || file != nullptr) && (chosen = fastest())) {
+    // Timing picks differently from run to run, so a deterministic program goes by it only if a file keeps the result.
+    if (!chosen && options.autotune && (!options.deterministic || (file != nullptr && file->is_usable()))) {
       reason = " (timed)";
-      device_.tuned[key] = chosen->note;
-      if (file != nullptr) file->store(key, chosen->note);
-    } else if (!chosen) {
+      chosen = fastest();
+      const bool kept = chosen && file != nullptr && file->store(key, chosen->note);
+      if (options.deterministic && !kept) chosen = {};
+      if (chosen) device_.tuned[key] = chosen->note;
+    }
+    if (!chosen) {
       reason = "";
       chosen = first("");
     }

@@ -53,7 +53,7 @@ constexpr conv_problem describe_conv(conv_pass pass, const axes& x, const axes& 
           describe_tensor(type, format, x),
           {type, format, padded_with(w, least_descriptor_rank, 1)},
           describe_tensor(type, format, y),
-          describe_convolution(cudnn::compute_type_of<T>, Settings::of(w))};
+          describe_convolution<T>(Settings::of(w))};
 }
 
 inline std::string to_string(const conv_problem& task) {

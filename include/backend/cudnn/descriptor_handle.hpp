@@ -42,6 +42,10 @@ class descriptor_handle {
   [[nodiscard]] raw_type get() const { return raw_.get(); }
   operator raw_type() const { return get(); }
 
+  friend std::string to_string(const descriptor_handle& handle) {
+    return handle.held_ ? to_string(*handle.held_) : "nothing valid";
+  }
+
   [[nodiscard]] bool holds(const Descriptor& descriptor, const handle_options& options = {}) const {
     return held_ == descriptor && options_ == options;
   }

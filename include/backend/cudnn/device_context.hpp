@@ -35,6 +35,7 @@ class device_context : public executor {
   cudnnHandle_t cudnn_handle() {
     if (!cudnn_) {
       cudnn_.emplace(where.device);
+      exit_watch::start();
       use_stream(stream_);
     }
     return cudnn_->get();

@@ -43,6 +43,9 @@ TENON_DETAIL_RULE(needs_wide_integers, >=, "cuDNN: int64 and bool need version 8
 TENON_DETAIL_RULE(
     needs_native_groups, >=,
     "cuDNN: groups in a convolution descriptor need version 7 or later; conv loops over them before that");
+TENON_DETAIL_RULE(needs_bfloat16_rnn, >=, "cuDNN: a recurrent layer in bfloat16 needs version 9 or later");
+TENON_DETAIL_RULE(descriptor_ranks, ==, "descriptor: its lists must all have one number for each axis");
+TENON_DETAIL_RULE(blocked_strides, ==, "descriptor: blocked channels must be packed");
 TENON_DETAIL_RULE(equal_padding, ==, "descriptor: cuDNN's legacy calls take the same padding on both sides");
 
 constexpr bool demand(verdict& check, int version, cudnn::feature wanted) {
@@ -89,6 +92,10 @@ constexpr void demand(verdict& check, int version, cudnn::data_type type) {
   if (type == data_type::int64 || type == data_type::boolean) demand(check, version, feature::wide_integers);
 }
 
+constexpr void check_ranks(verdict& check, std::initializer_list<axes> lists) {
+  for (const axes& list : lists) check.numbers<descriptor_ranks>(list.rank, lists.begin()->rank);
+}
+
 // What a version's legacy calls need in order to take each descriptor whole.
 
 constexpr void demand(verdict& check, int version, const cudnn::filter_descriptor& filter) {
@@ -100,10 +107,19 @@ constexpr void demand(verdict& check, int version, const cudnn::filter_descripto
 constexpr void demand(verdict& check, int version, const cudnn::tensor_descriptor& tensor) {
   demand(check, version, cudnn::filter_descriptor{tensor.type, tensor.format, tensor.extents});
   check_legacy_numbers(check, {tensor.strides});
+  check_ranks(check, {tensor.extents, tensor.strides});
+  if (check.failed() || tensor.format != cudnn::tensor_format::nchw_vect_c) return;
+  const axes packed_strides =
+      describe_tensor(tensor.type, tensor.format, tensor.extents, tensor.type == cudnn::data_type::int8x32 ? 32 : 4)
+          .strides;
+  for (int axis = 0; axis < tensor.strides.rank; ++axis)
+    check.numbers<blocked_strides>(tensor.strides[axis], packed_strides[axis]);
 }
 
 constexpr void demand(verdict& check, int version, const cudnn::convolution_descriptor& conv) {
+  demand(check, version, conv.type);
   demand(check, version, conv.compute_type);
+  check_ranks(check, {conv.stride, conv.padding_before, conv.padding_after, conv.dilation});
   check_legacy_numbers(check, {conv.padding_before, conv.stride, conv.dilation, axes_of(conv.groups)});
   for (int axis = 0; axis < conv.stride.rank; ++axis) {
     if (conv.dilation[axis] != 1) demand(check, version, cudnn::feature::dilation);
@@ -114,6 +130,7 @@ constexpr void demand(verdict& check, int version, const cudnn::convolution_desc
 
 constexpr void demand(verdict& check, int version, const cudnn::pooling_descriptor& pool) {
   check_legacy_numbers(check, {pool.window, pool.padding, pool.stride});
+  check_ranks(check, {pool.window, pool.padding, pool.stride});
   if (pool.mode == cudnn::pooling_mode::maximum_deterministic) {
     demand(check, version, cudnn::feature::deterministic_pooling);
   }
@@ -131,6 +148,7 @@ constexpr void demand(verdict& check, int /*version*/, const cudnn::lrn_descript
 
 constexpr void demand(verdict& check, int version, const cudnn::rnn_descriptor& rnn) {
   demand(check, version, cudnn::feature::rnn);
+  if (rnn.type == cudnn::data_type::bfloat16) check.numbers<needs_bfloat16_rnn>(version, 900);
   demand(check, version, rnn.type);
   check_legacy_numbers(check, {axes_of(rnn.inputs, rnn.hidden, rnn.layers)});
 }

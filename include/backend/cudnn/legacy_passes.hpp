@@ -22,7 +22,7 @@ struct legacy_operands {
     x = cache(part.x);
     w = cache(part.w);
     y = cache(part.y);
-    conv = cache(part.conv, {part.x.type, tf32});
+    conv = cache(part.conv, {.tf32 = tf32});
     const int64_t size = size_of(part.x.type);
     steps = {part.x.extents[1] * part.x.strides[1] * size, part.w.extents.product() * size,
              part.y.extents[1] * part.y.strides[1] * size};

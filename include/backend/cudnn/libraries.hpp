@@ -21,7 +21,6 @@ inline cudnnHandle_t create_handle(cudnnHandle_t /*kind*/) {
   cudnn::check_library();
   cudnnHandle_t handle = nullptr;
   check(cudnnCreate(&handle), "cudnnCreate");
-  exit_watch::start();
   return handle;
 }
 

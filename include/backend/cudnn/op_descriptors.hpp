@@ -16,6 +16,7 @@ namespace cudnn {
 
 /// A 1-d convolution has a second spatial axis on which nothing happens. The legacy calls need equal padding.
 struct convolution_descriptor {
+  data_type type{};  ///< of the tensors, which decides the math type
   data_type compute_type{};
   integers padding_before{};
   integers padding_after{};
@@ -79,6 +80,7 @@ struct rnn_descriptor {
 namespace detail {
 
 TENON_DETAIL_RULE(pooling_options, ==, "pooling descriptor: cuDNN's pooling takes only window, stride and padding");
+TENON_DETAIL_RULE(descriptor_not_negative, >=, "descriptor: no number in it may be negative");
 TENON_DETAIL_RULE(lrn_size_low, >=, "lrn descriptor: the size must be at least 1");
 TENON_DETAIL_RULE(lrn_size_high, <=, "lrn descriptor: cuDNN takes a size of at most 16");
 TENON_DETAIL_RULE(rnn_sizes, >=, "rnn descriptor: the inputs, hidden units and layers must each be at least 1");
@@ -92,8 +94,10 @@ constexpr axes field_of(const sliding& window, int64_t slide::*field) {
   return result;
 }
 
-constexpr cudnn::convolution_descriptor describe_convolution(cudnn::data_type compute_type, const convolution& how) {
-  return {compute_type,
+template <class T>
+constexpr cudnn::convolution_descriptor describe_convolution(const convolution& how) {
+  return {cudnn::data_type_of<T>,
+          cudnn::compute_type_of<T>,
           field_of(how.window, &slide::before),
           field_of(how.window, &slide::after),
           field_of(how.window, &slide::stride),
@@ -104,7 +108,10 @@ constexpr cudnn::convolution_descriptor describe_convolution(cudnn::data_type co
 
 constexpr void check_legacy_numbers(verdict& check, std::initializer_list<axes> lists) {
   for (const axes& list : lists) {
-    for (const int64_t number : list) check.numbers<fits_32_bits>(number, largest_legacy_number);
+    for (const int64_t number : list) {
+      check.numbers<fits_32_bits>(number, largest_legacy_number);
+      check.numbers<descriptor_not_negative>(number, 0);
+    }
   }
 }
 
@@ -114,7 +121,7 @@ struct checked_convolution {
     constexpr axes w = static_extents<Weights>;
     verdict check;
     if (!has_spatial_axes(check, w.rank)) return std::pair{cudnn::convolution_descriptor{}, check};
-    const auto result = describe_convolution(cudnn::compute_type_of<T>, conv_settings<Options...>::read(check, w));
+    const auto result = describe_convolution<T>(conv_settings<Options...>::read(check, w));
     if (w[0] != dynamic) check.numbers<conv_groups>(w[0] % result.groups, 0);
     check_legacy_numbers(check, {result.padding_after, result.stride, result.dilation, axes_of(result.groups)});
     return std::pair{result, check};
@@ -122,12 +129,14 @@ struct checked_convolution {
   static constexpr verdict outcome = both.second;
 };
 
-template <int Rank, class... Options>
+template <class Input, class... Options>
 struct checked_pooling {
   static constexpr auto both = [] {
     verdict check;
     check.numbers<pooling_options>(option_set<Options...>::template unknown<window<1>, stride<1>, padding<0>>, 0);
-    const sliding result = has_spatial_axes(check, Rank) ? pool_settings<Options...>::read(check, Rank) : sliding{};
+    const sliding result =
+        has_spatial_axes(check, Input::rank) ? pool_settings<Options...>::read(check, Input::rank) : sliding{};
+    op::max_pool<pool_settings<Options...>>::shape(check, static_extents<Input>);
     check_legacy_numbers(check, {field_of(result, &slide::stride)});
     return std::pair{result, check};
   }();
@@ -161,7 +170,7 @@ constexpr convolution_descriptor convolution_descriptor_of() {
 /// For an input [N, C, spatial...]. It takes `window`, `stride` and `padding`.
 template <pooling_mode Mode, class InputShape, class... Options>
 constexpr pooling_descriptor pooling_descriptor_of() {
-  using checked = detail::checked_pooling<InputShape::rank, Options...>;
+  using checked = detail::checked_pooling<InputShape, Options...>;
   detail::report<checked>();
   constexpr detail::sliding how = checked::both.first;
   return {Mode, detail::field_of(how, &detail::slide::size), detail::field_of(how, &detail::slide::before),
@@ -183,6 +192,7 @@ template <class T, rnn_cell Cell, std::int64_t Inputs, std::int64_t Hidden, std:
           bool Bidirectional = false>
 constexpr rnn_descriptor rnn_descriptor_of() {
   using detail::greater, detail::lesser;
+  static_assert(!std::is_integral_v<T>, "rnn descriptor: it takes floating types");
   detail::report<detail::compared<detail::rnn_sizes, lesser(lesser(Inputs, Hidden), Layers), 1>>();
   detail::report<detail::compared<detail::fits_32_bits, greater(greater(Inputs, Hidden), Layers),
                                   detail::largest_legacy_number>>();

@@ -12,7 +12,6 @@ namespace tenon::cudnn {
 
 /// What cuDNN's setters want besides a descriptor.
 struct handle_options {
-  data_type data = data_type::float32;  ///< of a convolution's tensors, which decides its math type
   bool tf32 = false;
   cudnnHandle_t library = nullptr;        ///< for an RNN in versions 6 and 7
   cudnnDropoutStruct* dropout = nullptr;  ///< for an RNN: dropout between its layers, which only 8 and later do without
@@ -103,7 +102,7 @@ struct setter<cudnn::convolution_descriptor, Traits> {
     }
     if constexpr (Traits::has_math_type) {
       if (last.status != CUDNN_STATUS_SUCCESS) return last;
-      last = {cudnnSetConvolutionMathType(target, late<Traits>(Traits::math_for(options.data, options.tf32))),
+      last = {cudnnSetConvolutionMathType(target, late<Traits>(Traits::math_for(conv.type, options.tf32))),
               "cudnnSetConvolutionMathType"};
     }
     return last;
@@ -197,9 +196,17 @@ struct setter<cudnn::rnn_descriptor, Traits> {
                                        inputs, hidden, hidden, layers, options.dropout, padded_io),
               "cudnnSetRNNDescriptor_v8"};
     } else if constexpr (Traits::rnn == cudnn::rnn_interface::v6) {
-      return {cudnnSetRNNDescriptor_v6(options.library, target, hidden, layers, options.dropout, linear_input,
-                                       direction, cell, standard, late<Traits>(rnn.compute_type)),
-              "cudnnSetRNNDescriptor_v6"};
+      const call_status last{
+          cudnnSetRNNDescriptor_v6(options.library, target, hidden, layers, options.dropout, linear_input, direction,
+                                   cell, standard, late<Traits>(rnn.compute_type)),
+          "cudnnSetRNNDescriptor_v6"};
+      if constexpr (Traits::has_math_type) {
+        if (last.status == CUDNN_STATUS_SUCCESS) {
+          return {cudnnSetRNNMatrixMathType(target, late<Traits>(Traits::math_for(rnn.type, options.tf32))),
+                  "cudnnSetRNNMatrixMathType"};
+        }
+      }
+      return last;
     } else if constexpr (Traits::rnn == cudnn::rnn_interface::v5) {
       return {cudnnSetRNNDescriptor(target, hidden, layers, options.dropout, linear_input, direction, cell,
                                     late<Traits>(rnn.type)),

@@ -35,8 +35,11 @@ inline void check(cudnnStatus_t status, const char* call, std::string_view subje
 /// objects are left to the operating system.
 class exit_watch {
  public:
+  /// Statics go in the reverse order of their making, so this must be called after each program's. The list of handlers
+  /// only grows, hence the limit.
   static void start() {
-    [[maybe_unused]] static const int registered = std::atexit([] { exiting_ = true; });
+    static std::atomic<int> registered = 0;
+    if (registered < 1000 && ++registered <= 1000) static_cast<void>(std::atexit([] { exiting_ = true; }));
   }
   static bool exiting() { return exiting_; }
 

@@ -109,15 +109,17 @@ struct with_channels {
 
 namespace cudnn {
 
-/// The descriptor of a packed tensor. `sizes` gives the dynamic extents, if there are any.
-template <class T, class Shape, class Layout = row_major, pad Side = pad::trailing>
+/// The descriptor of a packed tensor, with at least `Rank` axes. `sizes` gives the dynamic extents, if there are any.
+template <class T, class Shape, class Layout = row_major, pad Side = pad::trailing, int Rank = 4>
 constexpr tensor_descriptor tensor_descriptor_of(const extents& sizes = extents{}) {
+  static_assert(Rank >= detail::least_descriptor_rank && Rank <= detail::max_rank,
+                "descriptor: it is padded to between 4 and 8 axes");
   constexpr int lanes = detail::block_lanes<Layout>;
-  constexpr int added =
-      Side == pad::leading ? static_cast<int>(detail::greater(detail::least_descriptor_rank - Shape::rank, 0)) : 0;
+  constexpr int added = Side == pad::leading ? static_cast<int>(detail::greater(Rank - Shape::rank, 0)) : 0;
   static_assert(lanes == 1 || added == 0, "descriptor: leading axes would move the blocked channels away from axis 1");
   const integers own = detail::legacy_extents<Shape, lanes>(sizes);
-  const tensor_descriptor trailing = detail::describe_tensor(data_type_of<T, Layout>, format_of<Layout>, own, lanes);
+  const tensor_descriptor trailing =
+      detail::describe_tensor(data_type_of<T, Layout>, format_of<Layout>, detail::padded_with(own, Rank, 1), lanes);
   if (added == 0) return trailing;
   const bool as_rows = std::is_same_v<Layout, row_major> || Shape::rank < 3;
   tensor_descriptor leading{trailing.type, as_rows ? tensor_format::nchw : tensor_format::strided,

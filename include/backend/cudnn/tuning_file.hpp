@@ -26,25 +26,33 @@ class tuning_file {
     if (!relevant) report(text({"is stale and not used: it has no choices for ", setting_}));
   }
 
-  /// Empty if there is none.
-  [[nodiscard]] std::string find(const std::string& problem) const {
-    const auto found = entries_.find(setting_ + '\t' + problem);
-    return found == entries_.end() ? "" : found->second;
+  /// Empty if there is none. Another program may have made the choice since this one started.
+  [[nodiscard]] std::string find(const std::string& problem) {
+    const std::string key = setting_ + '\t' + problem;
+    if (!entries_.contains(key) && usable_) read();
+    return entries_.contains(key) ? entries_[key] : "";
   }
 
-  /// A file that couldn't be read is never written: it may be something else of the user's.
-  void store(const std::string& problem, const std::string& choice) {
+  [[nodiscard]] bool is_usable() const { return usable_; }
+
+  /// Says whether the file now has the choice. One that couldn't be read is never written: it may be something else of
+  /// the user's.
+  bool store(const std::string& problem, const std::string& choice) {
     static std::mutex among_programs;
     const std::lock_guard lock(among_programs);
-    const bool writable = !damaged_ && read();
+    if (!usable_ || !read()) return false;
     entries_[setting_ + '\t' + problem] = choice;
-    if (!writable) return;
-    atomic_file file(path_.c_str());
-    file.write(text({heading, "\n"}));
-    for (const auto& [key, chosen] : entries_) {
-      file.write(text({key, "\t", chosen, "\t", hash_of(text({key, "\t", chosen})), "\n"}));
+    try {
+      atomic_file file(path_.c_str());
+      file.write(text({heading, "\n"}));
+      for (const auto& [key, chosen] : entries_)
+        file.write(text({key, "\t", chosen, "\t", hash_of(text({key, "\t", chosen})), "\n"}));
+      file.commit();
+    } catch (const file_error& failure) {
+      entries_.erase(setting_ + '\t' + problem);
+      return refuse(failure.what());
     }
-    file.commit();
+    return true;
   }
 
   /// The program goes on without the file, so this is a line on stderr, and in describe(), rather than an exception.
@@ -91,7 +99,7 @@ class tuning_file {
   }
 
   bool refuse(const std::string& reason) {
-    damaged_ = true;
+    usable_ = false;
     report(text({"is not used, and is left as it is: ", reason}));
     return false;
   }
@@ -99,7 +107,7 @@ class tuning_file {
   std::string path_;
   std::string setting_;
   std::map<std::string, std::string> entries_;
-  bool damaged_ = false;
+  bool usable_ = true;
 };
 
 }  // namespace tenon::detail::gpu
