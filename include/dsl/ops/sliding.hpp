@@ -1,5 +1,6 @@
 #pragma once
 
+#include "../core/layout.hpp"
 #include "options.hpp"
 
 namespace tenon::detail {
