@@ -1,3 +1,4 @@
+#include <backend/cudnn/version.hpp>
 #include <filesystem>
 
 #include "../support/op_check.hpp"
@@ -63,14 +64,16 @@ TEST_CASE("choice: a pinned algorithm is used, or its layer is named") {
 }
 
 TEST_CASE("choice: with no workspace, each algorithm runs or says which layer it can't do") {
-  std::string refusals;
   for (const auto algorithm : cudnn::version_traits<9, 0>::forward_algorithms) {
     const std::string message =
         thrown<device_error>([&] { return plan_with({.workspace_limit = 0, .conv = {.forward = pin(algorithm)}}); });
     CHECK((message.empty() || mentions(message, "convolution forward, x float32 nhwc [8, 16, 12, 12]")));
-    refusals += message;
   }
-  CHECK_MESSAGE(mentions(refusals, "workspace_limit is 0 bytes, but at least "), refusals);
+  // double is not channels-last, and there this algorithm exists and needs a workspace.
+  auto explicit_gemm = inference(tag{}, [](auto x, auto w) { return conv(x, w); },
+                                 {.workspace_limit = 0, .conv = {.forward = pin(cudnn::forward_algorithm::gemm)}});
+  CHECK_FAILS(device_error, "are needed for convolution forward, x float64 nchw [2, 4, 8, 8]",
+              explicit_gemm(tensor<double, shape<2, 4, 8, 8>>{}, tensor<double, shape<4, 4, 3, 3>>{}));
 }
 
 TEST_CASE("choice: a tuning file spares the timing, and a damaged one does no harm") {

@@ -27,7 +27,7 @@ struct fresh {
   fresh() { stand_in::log.clear(); }
   fresh(const fresh&) = delete;
   fresh& operator=(const fresh&) = delete;
-  ~fresh() {  // NOLINT(bugprone-exception-escape): CHECK doesn't throw
+  ~fresh() {
     CHECK(stand_in::live_descriptors == 0);
     stand_in::library_version = 0;
     stand_in::suggested_algorithm = 0;
