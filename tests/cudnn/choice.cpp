@@ -69,11 +69,11 @@ TEST_CASE("choice: with no workspace, each algorithm runs or says which layer it
         thrown<device_error>([&] { return plan_with({.workspace_limit = 0, .conv = {.forward = pin(algorithm)}}); });
     CHECK((message.empty() || mentions(message, "convolution forward, x float32 nhwc [8, 16, 12, 12]")));
   }
-  // double is not channels-last, and there this algorithm exists and needs a workspace.
-  auto explicit_gemm = inference(tag{}, [](auto x, auto w) { return conv(x, w); },
-                                 {.workspace_limit = 0, .conv = {.forward = pin(cudnn::forward_algorithm::gemm)}});
-  CHECK_FAILS(device_error, "are needed for convolution forward, x float64 nchw [2, 4, 8, 8]",
-              explicit_gemm(tensor<double, shape<2, 4, 8, 8>>{}, tensor<double, shape<4, 4, 3, 3>>{}));
+  // On the legacy path, uneven padding always needs a longer copy of the input.
+  auto uneven = inference(tag{}, [](auto x, auto w) { return conv<padding_same>(x, w); },
+                          {.workspace_limit = 0, .conv = {.path = cudnn::conv_path::legacy}});
+  CHECK_FAILS(device_error, "are needed for convolution forward, x float32 nhwc [2, 4, 8, 8]",
+              uneven(tensor<float, shape<2, 4, 8, 8>>{}, tensor<float, shape<4, 4, 2, 2>>{}));
 }
 
 TEST_CASE("choice: a tuning file spares the timing, and a damaged one does no harm") {
