@@ -125,7 +125,7 @@ class matmul final : public launcher {
   return result;
 }
 
-/// cuBLASLt's own ReLU turns NaN into 0, so it is not used.
+/// cuBLASLt's own ReLU has no option to pass NaN on, so it is not used.
 template <class T>
 [[gnu::cold]] launcher_ptr plan_product(const product_layout& layout, bool bias, const problem& task) {
   device_context& device = device_context::of(task);
