@@ -15,10 +15,6 @@ struct conv_problem {
   bool bias = false;
   epilogue finish = epilogue::none;
 
-  [[nodiscard]] constexpr const axes& result_extents() const {
-    return pass == conv_pass::forward ? y.extents : pass == conv_pass::input_gradient ? x.extents : w.extents;
-  }
-
   [[nodiscard]] constexpr cudnn::tensor_descriptor bias_layout() const {
     return describe_tensor(y.type, y.format, padded_with(axes_of(1, y.extents[1]), y.extents.rank, 1));
   }

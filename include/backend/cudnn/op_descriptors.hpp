@@ -143,15 +143,6 @@ struct checked_pooling {
   static constexpr verdict outcome = both.second;
 };
 
-template <class Rule, int64_t Left, int64_t Right>
-struct compared {
-  static constexpr verdict outcome = [] {
-    verdict check;
-    check.numbers<Rule>(Left, Right);
-    return check;
-  }();
-};
-
 }  // namespace detail
 
 namespace cudnn {
@@ -180,8 +171,8 @@ constexpr pooling_descriptor pooling_descriptor_of() {
 /// For an even size, cuDNN's window reaches further up and PyTorch's further down.
 template <std::int64_t Size>
 constexpr lrn_descriptor lrn_descriptor_of(const lrn_options& options = {}) {
-  detail::report<detail::compared<detail::lrn_size_low, Size, 1>>();
-  detail::report<detail::compared<detail::lrn_size_high, Size, 16>>();
+  detail::expect<detail::lrn_size_low, Size, 1>();
+  detail::expect<detail::lrn_size_high, Size, 16>();
   if (!(options.k >= 1e-5 && options.beta >= 0.01)) {
     detail::fail<data_error>({"lrn descriptor: cuDNN needs k of at least 1e-5 and beta of at least 0.01"});
   }
@@ -193,9 +184,8 @@ template <class T, rnn_cell Cell, std::int64_t Inputs, std::int64_t Hidden, std:
 constexpr rnn_descriptor rnn_descriptor_of() {
   using detail::greater, detail::lesser;
   static_assert(!std::is_integral_v<T>, "rnn descriptor: it takes floating types");
-  detail::report<detail::compared<detail::rnn_sizes, lesser(lesser(Inputs, Hidden), Layers), 1>>();
-  detail::report<detail::compared<detail::fits_32_bits, greater(greater(Inputs, Hidden), Layers),
-                                  detail::largest_legacy_number>>();
+  detail::expect<detail::rnn_sizes, lesser(lesser(Inputs, Hidden), Layers), 1>();
+  detail::expect<detail::fits_32_bits, greater(greater(Inputs, Hidden), Layers), detail::largest_legacy_number>();
   return {data_type_of<T>, compute_type_of<T>, Cell, Inputs, Hidden, Layers, Bidirectional};
 }
 

@@ -47,11 +47,6 @@ TENON_DETAIL_RULE(has_channel_axis, >=, "descriptor: the shape is [N, C, ...], w
 inline constexpr int64_t largest_legacy_number = std::numeric_limits<std::int32_t>::max();
 inline constexpr int least_descriptor_rank = 4;
 
-constexpr axes padded_with(axes items, int rank, int64_t filler) {
-  while (items.rank < rank) items.push_back(filler);
-  return items;
-}
-
 /// A packed tensor, padded at the end. Its numbers may be too large for the legacy calls.
 constexpr cudnn::tensor_descriptor describe_tensor(cudnn::data_type type, cudnn::tensor_format format,
                                                    const axes& sizes, int lanes = 1) {
@@ -96,15 +91,6 @@ constexpr axes legacy_extents(const axes& given) {
   return sizes;
 }
 
-template <class Shape>
-struct with_channels {
-  static constexpr verdict outcome = [] {
-    verdict check;
-    check.numbers<has_channel_axis>(Shape::rank, 2);
-    return check;
-  }();
-};
-
 }  // namespace detail
 
 namespace cudnn {
@@ -134,7 +120,7 @@ constexpr tensor_descriptor tensor_descriptor_of(const extents& sizes = extents{
 /// The descriptor of weights [K, C / groups, kernel...].
 template <class T, class Shape, class Layout = row_major>
 constexpr filter_descriptor filter_descriptor_of(const extents& sizes = extents{}) {
-  detail::report<detail::with_channels<Shape>>();
+  detail::expect<detail::has_channel_axis, Shape::rank, 2>();
   const tensor_descriptor weights = tensor_descriptor_of<T, Shape, Layout>(sizes);
   return {weights.type, weights.format, weights.extents};
 }
@@ -143,7 +129,7 @@ constexpr filter_descriptor filter_descriptor_of(const extents& sizes = extents{
 /// `sizes` is needed only if the channels are dynamic.
 template <class T, class DataShape>
 constexpr tensor_descriptor bias_descriptor_of(const extents& sizes = extents{}) {
-  detail::report<detail::with_channels<DataShape>>();
+  detail::expect<detail::has_channel_axis, DataShape::rank, 2>();
   constexpr integers declared = detail::static_extents<DataShape>;
   constexpr std::int64_t known = DataShape::rank < 2 ? 1 : declared[1];
   const integers channels =

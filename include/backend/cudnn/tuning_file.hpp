@@ -45,8 +45,10 @@ class tuning_file {
     try {
       atomic_file file(path_.c_str());
       file.write(text({heading, "\n"}));
-      for (const auto& [key, chosen] : entries_)
-        file.write(text({key, "\t", chosen, "\t", hash_of(text({key, "\t", chosen})), "\n"}));
+      for (const auto& [key, chosen] : entries_) {
+        const std::string fields = text({key, "\t", chosen});
+        file.write(text({fields, "\t", hash_of(fields), "\n"}));
+      }
       file.commit();
     } catch (const file_error& failure) {
       entries_.erase(setting_ + '\t' + problem);

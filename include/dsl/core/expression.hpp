@@ -106,7 +106,7 @@ struct expr {
 
 [[gnu::cold, gnu::noinline]] inline edge lower_variable(element_kind element, const variable_ptr& subject,
                                                         std::uint64_t time) {
-  if (!subject) fail<error>({"a parameter or state was used after it was moved from"});
+  check_not_moved(subject);
   return recording::active != nullptr ? recording::active->read(subject, element, time) : make_source(element, subject);
 }
 

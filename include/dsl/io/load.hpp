@@ -44,8 +44,12 @@ class key_match {
     for (size_t place = 0; place < variables.size(); ++place) places_[variables[place].name] = place;
     // A child may really be called `module`, so the number of wrappers is the one that fits best.
     int wrappers = 0;
-    for (int more = 1; more <= most_wrappers; ++more) {
-      wrappers = matches(file, more) > matches(file, wrappers) ? more : wrappers;
+    size_t best = 0;
+    for (int tried = 0; tried <= most_wrappers; ++tried) {
+      const size_t count = matches(file, tried);
+      if (count <= best) continue;
+      best = count;
+      wrappers = tried;
     }
     for (const safetensors_reader::entry& item : file.entries) {
       const auto found = places_.find(unwrapped(item.name, wrappers));

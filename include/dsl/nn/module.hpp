@@ -37,7 +37,7 @@ concept Setting = std::is_arithmetic_v<X> || std::is_enum_v<X> || std::is_empty_
 
 [[gnu::cold, gnu::noinline]] inline void list_variable(vector<named_variable>& found, const std::string& path,
                                                        const variable_ptr& subject, const std::type_info& element) {
-  if (!subject) fail<error>({"a parameter or state was used after it was moved from"});
+  check_not_moved(subject);
   found.push_back({path.empty() ? "weight" : path.substr(1), subject, &element});
 }
 

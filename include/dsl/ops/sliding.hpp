@@ -92,10 +92,6 @@ constexpr sliding read_sliding(verdict& check, int rank, const axes& sizes, cons
 }
 
 /// A stand-in for the result of a mistake, which no later rule objects to.
-constexpr axes all_dynamic(int rank) {
-  axes result;
-  for (int axis = 0; axis < rank; ++axis) result.push_back(dynamic);
-  return result;
-}
+constexpr axes all_dynamic(int rank) { return padded_with({}, rank, dynamic); }
 
 }  // namespace tenon::detail

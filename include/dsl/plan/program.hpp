@@ -80,7 +80,6 @@ struct typed_call;
 
 template <class Function, class Backend, class Returned, class... Results, size_t... Place, class... Values>
 struct typed_call<Function, Backend, Returned, type_list<Results...>, std::index_sequence<Place...>, Values...> {
-  using results = type_list<Results...>;
   static constexpr element_kind kinds[] = {kind_of<element_t<Values>>..., {}};
   static constexpr axes row_major_orders[] = {row_major::order(rank_of<Results>)..., {}};
 

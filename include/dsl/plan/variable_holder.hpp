@@ -46,7 +46,7 @@ class variable_holder {
   }
 
   [[nodiscard]] variable& subject() const {
-    if (!contents_) fail<error>({"a parameter or state was used after it was moved from"});
+    check_not_moved(contents_);
     return *contents_;
   }
 
