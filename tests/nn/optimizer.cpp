@@ -31,6 +31,14 @@ TEST_CASE("optimizer: twenty steps move the weights as PyTorch's do") {
   check_optimizer<optim::adam>("adam", optim::adam_options{});
   check_optimizer<optim::adam>("adam_tuned",
                                optim::adam_options{.lr = 0.05, .betas = {0.8, 0.95}, .eps = 1e-3, .weight_decay = 0.1});
+  check_optimizer<optim::adamw>("adamw", optim::adamw_options{});
+  check_optimizer<optim::adamw>(
+      "adamw_tuned", optim::adamw_options{.lr = 0.05, .betas = {0.8, 0.95}, .eps = 1e-3, .weight_decay = 0.5});
+  check_optimizer<optim::rmsprop>("rmsprop", optim::rmsprop_options{});
+  check_optimizer<optim::rmsprop>(
+      "rmsprop_tuned",
+      optim::rmsprop_options{
+          .lr = 0.002, .alpha = 0.9, .eps = 1e-3, .weight_decay = 0.1, .momentum = 0.7, .centered = true});
 }
 
 TEST_CASE("optimizer: a shared weight has one update, after which reads see it") {

@@ -19,11 +19,11 @@ TEST_CASE("conv: PyTorch's numbers") {
 }
 
 TEST_CASE("conv: merged with its neighbours, it still gives PyTorch's numbers") {
-  check_op<any4, any4>("residual", [](auto x, auto w) {
+  check_chain<any4, any4>("residual", [](auto x, auto w) {
     auto h = relu(conv<padding_same>(x, w)) + x;
     return conv<padding_same>(h, w) + h;
   });
-  check_op<any4, any4, any1>(
+  check_chain<any4, any4, any1>(
       "pooled", [](auto x, auto w, auto b) { return max_pool<window<3>, stride<2>>(relu(conv(x, w, b))); });
 }
 
@@ -107,6 +107,14 @@ TEST_CASE("conv: on the CPU, the gradients' long sums don't stall") {
         step(full<float, any4>(1, sizes), tensor<float, shape<1, 1, 1, 1>>{1}, tensor<float, shape<1>>{0});
     CHECK(distance({dw.item(), db.item()}, {1, 1}) <= 1e-4);
   }
+}
+
+TEST_CASE("conv: unequal padding and depthwise give PyTorch's numbers") {
+  check_op<any4, any4, any1>("conv_uneven", [](auto x, auto w, auto b) {
+    return conv<stride<2, 1>, padding<3, 0>, padding_end<1, 2>>(x, w, b);
+  });
+  check_op<any4, any4, any1>("conv_depthwise",
+                             [](auto x, auto w, auto b) { return conv<stride<2>, padding<1>, groups<24>>(x, w, b); });
 }
 
 }  // namespace test

@@ -48,4 +48,25 @@ TEST_CASE("cross_entropy: a label out of range is an error") {
   CHECK_ITEMS(std::get<0>(step(logits, make<shape<2>, std::int64_t>(0, 2))), std::log(3));
 }
 
+TEST_CASE("cross_entropy: its options and nll_loss give PyTorch's numbers") {
+  check_op<any2, labels<any1>, any1>("cross_entropy_all_options", [](auto x, auto y, auto w) {
+    return cross_entropy(x, y, w, {.ignore_index = 1, .label_smoothing = 0.125});
+  });
+  check_op<any3, labels<any2>>("cross_entropy_each", [](auto x, auto y) {
+    return cross_entropy<reduction::none>(x, y, {.label_smoothing = 0.25});
+  });
+  check_op<any2, labels<any1>, any1>("nll_loss", [](auto x, auto y, auto w) { return nll_loss(x, y, w); });
+  check_op<any3, labels<any2>>("nll_loss_sum", [](auto x, auto y) { return nll_loss<reduction::sum>(x, y); });
+}
+
+TEST_CASE("cross_entropy: a class at -inf, and bad options") {
+  const auto x = make<shape<1, 2>>(0, -inf);
+  const auto label = make<shape<1>, std::int32_t>(0);
+  CHECK_ITEMS(cross_entropy(x, label), 0);
+  CHECK_ITEMS(nll_loss(x, label), 0);
+  CHECK_FAILS(data_error, "nll_loss: label 2 at position 0 is out of range for 2 classes",
+              nll_loss(x, label + 2).item());
+  CHECK_FAILS(data_error, "label_smoothing must be between 0 and 1", cross_entropy(x, label, {.label_smoothing = 2}));
+}
+
 }  // namespace test

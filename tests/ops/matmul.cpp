@@ -37,4 +37,15 @@ TEST_CASE("matmul: float is full single precision") {
   CHECK(array_of(y).items == std::vector(4096, 1.000244140625));
 }
 
+TEST_CASE("matmul: batches and vectors give PyTorch's numbers") {
+  check_op<any4, any3>("matmul_batched", [](auto a, auto b) { return matmul(a, b); });
+  check_op<any3, any2>("matmul_by_matrix", [](auto a, auto b) { return matmul(a, b); });
+  check_op<any1, any3, any1>("matmul_vectors", [](auto a, auto m, auto b) { return matmul(matmul(a, m), b); });
+}
+
+TEST_CASE("matmul: a batch is not limited by a launch grid") {
+  const auto ones = to(tag{}, full<float, shape<70000, 2, 2>>(1));
+  CHECK_ITEMS(sum(matmul(ones, ones)), 560000);
+}
+
 }  // namespace test

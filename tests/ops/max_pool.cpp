@@ -47,4 +47,17 @@ TEST_CASE("max_pool: reusing memory spares what backward reads") {
   CHECK_ITEMS(dx, 0, 2);
 }
 
+TEST_CASE("max_pool: overlap, unequal padding and the adaptive form give PyTorch's numbers") {
+  check_op<any4>("max_pool_overlapping", [](auto x) { return max_pool<window<3>, stride<2>, padding<1>>(x); });
+  check_op<any4>("max_pool_uneven", [](auto x) { return max_pool<window<3>, stride<2>, padding_end<1>>(x); });
+  check_op<any4>("adaptive_max_pool", [](auto x) { return adaptive_max_pool<3, 5>(x); });
+}
+
+TEST_CASE("max_pool: the adaptive form passes NaN on, and the first of equals takes the gradient") {
+  const auto [y, dx] = with_gradients([](auto x) { return global_max_pool(x); },
+                                      make<shape<1, 3, 3>>(1, nan, 5, 1, 2, 2, -inf, -inf, -inf));
+  CHECK_ITEMS(y, nan, 2, -inf);
+  CHECK_ITEMS(dx, 0, 1, 0, 0, 1, 0, 1, 0, 0);
+}
+
 }  // namespace test

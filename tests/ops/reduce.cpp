@@ -13,12 +13,15 @@ TEST_CASE("reduce: PyTorch's numbers") {
 TEST_CASE("reduce: argmax gives PyTorch's indices, among many ties") {
   auto search = inference(
       tag{}, [](auto x) { return std::tuple(argmax<1>(x), argmax<-1>(x), argmax(x)); }, options());
-  for (const placing how : {placing::row_major, placing::channels_last, placing::gapped}) {
-    const auto [middle, last, all] = search(placed<float, any4>(reference("argmax/x"), how).viewed());
-    CHECK(array_of(middle).items == reference("argmax/1").items);
-    CHECK(array_of(last).items == reference("argmax/last").items);
-    CHECK(array_of(all).items == reference("argmax/all").items);
-  }
+  const auto check = [](const auto& x) {
+    CHECK(array_of(argmax<1>(x)).items == reference("argmax/1").items);
+    CHECK(array_of(argmax<-1>(x)).items == reference("argmax/last").items);
+    CHECK(array_of(argmax(x)).items == reference("argmax/all").items);
+    CHECK(array_of(argmin<1, 3>(x)).items == reference("argmin/apart").items);
+  };
+  const auto x = to(tag{}, tensor_of<float, any4>(reference("argmax/x")));
+  check(x);
+  check(tensor<float, any4, tag, channels_last>(x));
 }
 
 TEST_CASE("reduce: for argmax the first NaN beats any number") {
@@ -45,7 +48,23 @@ TEST_CASE("reduce: over nothing") {
   CHECK_ITEMS(sum<0>(none), 0, 0);
   CHECK_ITEMS(mean(none), nan);
   CHECK(tensor(sum<1>(none)).size() == 0);
-  CHECK_FAILS(shape_error, "argmax: there must be an element", tensor(argmax<0>(none)));
+  CHECK_FAILS(shape_error, "arg forms: there must be an element", tensor(argmax<0>(none)));
+}
+
+TEST_CASE("reduce: variance and extremes give PyTorch's numbers") {
+  check_op<any4>("var_all", [](auto x) { return var(x); });
+  check_op<any4>("var_apart", [](auto x) { return var<0, 3, keep_dims>(x, {.correction = 0}); });
+  check_op<any4>("max_apart", [](auto x) { return max<0, 2>(x); });
+  check_op<any4>("min_last_kept", [](auto x) { return min<-1, keep_dims>(x); });
+}
+
+TEST_CASE("reduce: equals share the gradient of a maximum, and NaN beats any number") {
+  CHECK_ITEMS(std::get<1>(with_gradients([](auto x) { return amax(x); }, make<shape<2, 2>>(1, 2, 2, 2))), 0, 1.0 / 3,
+              1.0 / 3, 1.0 / 3);
+  CHECK_ITEMS(amin<1>(make<shape<2, 2>>(1, nan, -inf, 2)), nan, -inf);
+  CHECK(amax(make<shape<2>, std::int64_t>(std::int64_t{1} << 60, (std::int64_t{1} << 60) + 1)).item() ==
+        (std::int64_t{1} << 60) + 1);
+  CHECK_ITEMS(var(make<shape<1>>(3)), nan);
 }
 
 }  // namespace test

@@ -21,4 +21,10 @@ TEST_CASE("reshape: no gradient flows through detach") {
   CHECK_ITEMS(dx, 3, 4);
 }
 
+TEST_CASE("reshape: permuting and squeezing give PyTorch's numbers") {
+  check_op<any4>("permute", [](auto x) { return flatten<-2>(unsqueeze<1>(permute<2, 0, -1, 1>(x))); });
+  check_op<any4>("squeeze", [](auto x) { return unflatten<0, 2, -1>(squeeze<0, 2>(x)); });
+  check_op<any4>("pixel_shuffle", [](auto x) { return pixel_shuffle<3>(x); });
+}
+
 }  // namespace test

@@ -3,7 +3,7 @@
 namespace test {
 
 TEST_CASE("gradient: branches and shared values give PyTorch's numbers") {
-  check_op<any2, any2>("branches", [](auto x, auto w) {
+  check_chain<any2, any2>("branches", [](auto x, auto w) {
     auto h = tanh(matmul(x, w));
     return sigmoid(matmul(h, w)) * h + matmul(x, w) + h;
   });

@@ -4,10 +4,16 @@
 import sys
 from pathlib import Path
 
+import cases
 import lenet
-import ops
+import losses
+import maps
+import network
+import norms
 import optimizers
+import shapes
 import torch
+import windows
 from safetensors.torch import save_file
 
 
@@ -17,7 +23,11 @@ def main() -> None:
     torch.manual_seed(0)
     model = lenet.Lenet()
     save_file(model.state_dict(), folder / "lenet.safetensors")
-    numbers = ops.numbers() | optimizers.numbers() | lenet.numbers(model)
+    layers = network.make()
+    save_file(layers.state_dict(), folder / "network.safetensors")
+    numbers = lenet.numbers(model) | network.numbers(layers) | optimizers.numbers()
+    numbers |= shapes.searches() | norms.far_from_zero()
+    numbers |= cases.numbers(maps.CASES | shapes.CASES | windows.CASES | norms.CASES | losses.CASES)
     save_file(
         {name: x.detach().double().contiguous().clone() for name, x in numbers.items()}, folder / "numbers.safetensors"
     )

@@ -16,77 +16,48 @@ using any5 = shape<dynamic, dynamic, dynamic, dynamic, dynamic>;
 template <class Shape>
 struct labels {};
 
-enum class placing { row_major, channels_last, gapped };
-
-/// Takes dy and the inputs. Gives y, and the gradient of sum(y * dy) for each input.
-using op_runner = std::function<std::vector<array>(const std::vector<array>&, placing)>;
-
-void check_against_reference(const std::string& name, const op_runner& run, double tolerance);
-void check_finite_differences(const std::string& name, const op_runner& run);
-
-/// `gapped` starts one element into the memory, and leaves a hole after each element.
-detail::geometry layout_for(const detail::axes& extents, placing how);
-
-/// An input in memory of the test's own.
-template <class T, class Shape>
-struct placed {
-  placed(const array& source, placing how)
-      : layout(layout_for(source.extents, how)),
-        memory(static_cast<std::size_t>(layout.reach() + 1), std::numeric_limits<T>::quiet_NaN()),
-        first(memory.data() + (how == placing::gapped ? 1 : 0)) {
-    for (std::int64_t position = 0; position < layout.size(); ++position) {
-      first[detail::offset_of(layout, position)] = static_cast<T>(source.items[static_cast<std::size_t>(position)]);
-    }
-  }
-
-  [[nodiscard]] auto viewed() const {
-    strides steps{};
-    static_cast<detail::axes&>(steps) = layout.strides;
-    return view<Shape>(first, extents(layout.extents), steps);
-  }
-
-  detail::geometry layout;
-  std::vector<T> memory;
-  T* first;
+/// An op under test with its types erased, so that one program serves them all.
+struct recorded_op {
+  std::vector<bool> is_label;  ///< for each input
+  std::function<detail::ticket(const detail::ticket*)> record;
 };
 
+/// Holds an op on elements of type T to its twin in tests/reference, in three layouts. In `double` it also compares its
+/// gradients with finite differences, and in `float` checks that they add to another use's.
+template <class T>
+void check_recorded(const std::string& name, const recorded_op& op);
+
+using in_training = detail::context<tag, detail::stage::training>;
+
 template <class T, class Shape>
-struct placed<T, labels<Shape>> : placed<std::int32_t, Shape> {
-  using placed<std::int32_t, Shape>::placed;
+struct placeholder {
+  using type = value<T, Shape, in_training>;
 };
+template <class T, class Shape>
+struct placeholder<T, labels<Shape>> : placeholder<std::int32_t, Shape> {};
 
 template <class T, class... Shapes, class Function, std::size_t... Place>
-op_runner runner_for(Function f, std::index_sequence<Place...> /*places*/) {
-  auto made = training(
-      tag{},
-      [f](auto dy, auto... x) {
-        auto y = f(x...);
-        auto loss = sum(y * dy);
-        const auto slope = [&]<class X>(const X& input) {
-          if constexpr (std::is_floating_point_v<typename X::value_type>) {
-            return gradient(loss, input);
-          } else {
-            return input;
-          }
-        };
-        return std::tuple(y, slope(x)...);
-      },
-      options());
-  using result_shape = typename decltype(f(std::declval<placed<T, Shapes>>().viewed()...))::shape_type;
-  return [step = std::make_shared<decltype(made)>(std::move(made))](const std::vector<array>& in, placing how) {
-    const auto results =
-        (*step)(placed<T, result_shape>(in[0], how).viewed(), placed<T, Shapes>(in[Place + 1], how).viewed()...);
-    return std::vector<array>{array_of(std::get<0>(results)), array_of(std::get<Place + 1>(results))...};
+void check_in(const std::string& name, Function f, std::index_sequence<Place...> /*places*/) {
+  const auto record = [f](const detail::ticket* in) {
+    return detail::lower<in_training>(
+        detail::as_type<T>(f(typename placeholder<T, Shapes>::type(detail::access{}, in[Place])...)));
   };
+  check_recorded<T>(name, {{!std::is_same_v<typename placeholder<T, Shapes>::type::value_type, T>...}, record});
 }
 
-/// Holds `f` to its twin in tests/reference/ops.py, in three layouts and both precisions, and to finite differences.
+/// In `float` and `double` alone: for a chain of ops, in which rounding to 16 bits could change what a later one picks.
+template <class... Shapes, class Function>
+void check_chain(const std::string& name, Function f) {
+  check_in<float, Shapes...>(name, f, std::index_sequence_for<Shapes...>{});
+  check_in<double, Shapes...>(name, f, std::index_sequence_for<Shapes...>{});
+}
+
+/// In all four floating types.
 template <class... Shapes, class Function>
 void check_op(const std::string& name, Function f) {
-  check_against_reference(name, runner_for<float, Shapes...>(f, std::index_sequence_for<Shapes...>{}), 1e-4);
-  const op_runner precise = runner_for<double, Shapes...>(f, std::index_sequence_for<Shapes...>{});
-  check_against_reference(name, precise, 1e-10);
-  check_finite_differences(name, precise);
+  check_chain<Shapes...>(name, f);
+  check_in<float16, Shapes...>(name, f, std::index_sequence_for<Shapes...>{});
+  check_in<bfloat16, Shapes...>(name, f, std::index_sequence_for<Shapes...>{});
 }
 
 }  // namespace test

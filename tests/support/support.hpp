@@ -40,12 +40,14 @@ bool has_reference(const std::string& name);
 
 array array_of(const detail::region& elements, double (*read)(const void*, std::int64_t));
 
+template <class T>
+double read_as(const void* data, std::int64_t offset) {
+  return static_cast<double>(static_cast<const T*>(data)[offset]);
+}
+
 template <Expression X>
 array array_of(const X& x) {
-  using T = detail::element_t<X>;
-  return array_of(detail::evaluation<X, detail::backend_t<X>>::readable(x), [](const void* data, std::int64_t offset) {
-    return static_cast<double>(static_cast<const T*>(data)[offset]);
-  });
+  return array_of(detail::evaluation<X, detail::backend_t<X>>::readable(x), &read_as<detail::element_t<X>>);
 }
 
 template <class T, class Shape>
@@ -102,6 +104,10 @@ auto with_gradients(Function f, const X&... x) {
     const std::vector<double> found_items = test::array_of(x).items; \
     CHECK_MESSAGE(test::distance(found_items, {__VA_ARGS__}) <= 1e-6, test::listed(found_items)); \
   } while (false)
+
+/// The elements of an expression agree with one of PyTorch's results to 1e-4.
+#define CHECK_REFERENCE(x, name) \
+  CHECK_MESSAGE(test::distance(test::array_of(x).items, test::reference(name).items) <= 1e-4, std::string(name))
 
 /// The expression throws an `Error` whose message has these words.
 #define CHECK_FAILS(Error, words, ...) \

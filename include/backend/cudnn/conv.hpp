@@ -24,9 +24,9 @@ inline candidates wrapped(candidates list, const std::function<launcher_ptr(laun
 template <class T, class Traits = cudnn::header_traits>
 class conv_planner {
  public:
-  conv_planner(const conv_problem& described, const problem& task)
+  conv_planner(const conv_problem& described, bool bias, const problem& task)
       : whole_(described), task_(task), device_(device_context::of(task)) {
-    whole_.bias = described.pass == conv_pass::forward && task.in.size() > 2;
+    whole_.bias = bias;
     whole_.finish = task.finish;
   }
 
@@ -64,7 +64,8 @@ class conv_planner {
   /// Adds the bias and ReLU, if there are any, to a launcher that does neither.
   launcher_ptr finished(launcher_ptr product) {
     if (!whole_.has_tail()) return product;
-    const channel_extents shape{whole_.y.extents.product(), whole_.y.extents[1], whole_.y.strides[1]};
+    const channel_extents shape{whole_.tailed().extents.product(), whole_.tailed().extents[1],
+                                whole_.tailed().strides[1]};
     return new with_tail<T>(std::move(product), shape, whole_.bias, whole_.finish == epilogue::relu, device_);
   }
 
@@ -78,7 +79,8 @@ class conv_planner {
       const auto engines = [this](const conv_problem& part, graph::heuristics_mode mode) {
         return graph::conv_candidates<Traits>(device_.cudnn_handle(), part, task_.options, mode);
       };
-      if (whole_.has_tail()) offers.push_back({[=, this] { return engines(whole_, graph::heuristics_mode::a); }});
+      if (whole_.has_tail() && whole_.pass == conv_pass::forward)
+        offers.push_back({[=, this] { return engines(whole_, graph::heuristics_mode::a); }});
       for (const graph::heuristics_mode mode : {graph::heuristics_mode::a, graph::heuristics_mode::fallback}) {
         offers.push_back({[=, this] { return finished(engines(whole_.without_tail(), mode)); },
                           mode == graph::heuristics_mode::fallback});
@@ -97,7 +99,8 @@ class conv_planner {
       }));
     }
     list = finished(std::move(list));
-    if (!whole_.bias || whole_.finish != epilogue::none || !Traits::has(cudnn::feature::identity_activation)) {
+    if (whole_.pass != conv_pass::forward || !whole_.bias || whole_.finish != epilogue::none ||
+        !Traits::has(cudnn::feature::identity_activation)) {
       return list;
     }
     for (candidate& option : list) {
@@ -118,8 +121,9 @@ class conv_planner {
 
 template <Convolution Op>
 struct kernel<Op, backend::cudnn_t> {
-  static constexpr epilogue_set absorbs{Op::pass == conv_pass::forward ? epilogue::relu : epilogue::add};
+  static constexpr epilogue_set absorbs{takes_tail<Op> ? epilogue::relu : epilogue::add};
   using arranges_by_type = void;
+  using takes_short_floats = void;
 
   /// Tensor cores want channels last. cuDNN has few kernels for `double` in that layout.
   template <class T>
@@ -137,13 +141,15 @@ struct kernel<Op, backend::cudnn_t> {
     if constexpr (Op::settings::of(padded_with({}, rank_of<First>, 1)).window.is_dilated()) {
       cudnn::header_traits::require<cudnn::feature::dilation>();
     }
+    if constexpr (std::is_same_v<T, bfloat16>) cudnn::header_traits::require<cudnn::feature::bfloat16>();
+    constexpr bool bias = takes_tail<Op> && sizeof...(Third) > 0;
     using known = inferred<Op, shape_t<First>, shape_t<Second>, shape_t<Third>...>;
     if constexpr (is_static<shape_t<First>> && is_static<shape_t<Second>> && known::result.product() != dynamic) {
       static constexpr gpu::conv_problem described =
           describe<T>(static_extents<shape_t<First>>, static_extents<shape_t<Second>>, known::result);
-      return gpu::conv_planner<T>(described, task).make();
+      return gpu::conv_planner<T>(described, bias, task).make();
     } else {
-      return gpu::conv_planner<T>(describe<T>(task.in[0].extents, task.in[1].extents, task.out[0].extents), task)
+      return gpu::conv_planner<T>(describe<T>(task.in[0].extents, task.in[1].extents, task.out[0].extents), bias, task)
           .make();
     }
   }

@@ -15,6 +15,9 @@ struct conv_problem {
   bool bias = false;
   epilogue finish = epilogue::none;
 
+  /// What a bias and a ReLU apply to: x in a transposed convolution.
+  [[nodiscard]] constexpr const cudnn::tensor_descriptor& tailed() const { return pass == conv_pass::forward ? y : x; }
+
   [[nodiscard]] constexpr cudnn::tensor_descriptor bias_layout() const {
     return describe_tensor(y.type, y.format, padded_with(axes_of(1, y.extents[1]), y.extents.rank, 1));
   }

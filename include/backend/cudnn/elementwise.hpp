@@ -3,6 +3,7 @@
 #include "../../dsl/ops/elementwise.hpp"
 #include "../loop_nest.hpp"
 #include "launch.hpp"
+#include "legacy_activation.hpp"
 
 namespace tenon::detail {
 namespace gpu {
@@ -20,6 +21,18 @@ struct strided_operands {
     }
   }
 
+  /// Whether threads can take `lanes` elements of the innermost loop at once. `sizes` are those of the elements.
+  [[nodiscard]] bool suits(int lanes, const int (&sizes)[Count]) const {
+    bool fits = extents[0] % lanes == 0 && strides[0][0] == 1;
+    for (size_t operand = 0; operand < Count; ++operand) {
+      if (strides[0][operand] == 0) continue;
+      fits &= strides[0][operand] == 1 &&
+              reinterpret_cast<std::uintptr_t>(data[operand]) % static_cast<size_t>(lanes * sizes[operand]) == 0;
+      for (int loop = 1; loop < rank; ++loop) fits &= strides[loop][operand] % lanes == 0;
+    }
+    return fits;
+  }
+
   void* data[Count]{};
   int64_t size;
   int rank = 0;
@@ -27,42 +40,75 @@ struct strided_operands {
   int64_t strides[max_rank][Count]{};
 };
 
-/// One element of each operand.
-template <size_t Count>
-struct element_source {
+/// One lane of each operand's bundle.
+template <class Bundles>
+struct lane_source {
   template <class T>
-  using lanes_of = T;
+  using lanes_of = computed<T>;
 
   template <size_t Index, class T>
-  TENON_HOST_DEVICE T load() const {
-    return static_cast<const T*>(data[Index + 1])[offsets[Index + 1]];
+  TENON_HOST_DEVICE computed<T> load() const {
+    return item_at<Index>(bundles).items[lane];
   }
 
-  void* const* data;
-  int64_t offsets[Count];
+  const Bundles& bundles;
+  int lane;
 };
 
-/// Does nothing if `skip` points to a flag that is set.
-template <class Formula, size_t Count>
-__global__ void map_elements(const __grid_constant__ strided_operands<Count> operands, const Formula formula,
-                             const int* skip) {
-  if (skip != nullptr && *skip != 0) return;
-  for (int64_t element = grid_position(); element < operands.size; element += grid_size()) {
-    element_source<Count> source{operands.data, {}};
-    int64_t rest = element;
+template <int Lanes, class T>
+__device__ bundle<T, Lanes> load_bundle(const T* from, int64_t stride) {
+  return Lanes > 1 && stride != 0 ? *reinterpret_cast<const bundle<T, Lanes>*>(from) : repeated<Lanes>(*from);
+}
+
+/// Computes one bundle. `Operands` is a pack of their element types.
+template <class Formula, int Lanes, class Operands>
+struct mapping;
+
+template <class Formula, int Lanes, size_t... Place, class... T>
+struct mapping<Formula, Lanes, slots<std::index_sequence<Place...>, T...>> {
+  using result = typename Formula::type;
+  static constexpr size_t count = 1 + sizeof...(T);
+
+  __device__ static void run(const strided_operands<count>& operands, const Formula& formula, int64_t rest) {
+    int64_t offsets[count]{};
 #pragma unroll 1
     for (int loop = 0; loop < operands.rank; ++loop) {
       const int64_t index = loop + 1 < operands.rank ? peel(rest, operands.extents[loop]) : rest;
 #pragma unroll
-      for (size_t operand = 0; operand < Count; ++operand) {
-        source.offsets[operand] += index * operands.strides[loop][operand];
-      }
+      for (size_t operand = 0; operand < count; ++operand) offsets[operand] += index * operands.strides[loop][operand];
     }
-    static_cast<typename Formula::type*>(operands.data[0])[source.offsets[0]] = formula(source);
+    using bundles = pack<bundle<T, Lanes>...>;
+    const bundles in{{load_bundle<Lanes>(static_cast<const T*>(operands.data[Place + 1]) + offsets[Place + 1],
+                                         operands.strides[0][Place + 1])}...};
+    bundle<result, Lanes> out;
+#pragma unroll
+    for (int lane = 0; lane < Lanes; ++lane)
+      out.items[lane] = static_cast<result>(formula(lane_source<bundles>{in, lane}));
+    *reinterpret_cast<bundle<result, Lanes>*>(static_cast<result*>(operands.data[0]) + offsets[0]) = out;
+  }
+};
+
+/// Does nothing if `skip` points to a flag that is set.
+template <class Formula, int Lanes, class... T>
+__global__ void map_elements(const __grid_constant__ strided_operands<1 + sizeof...(T)> operands, const Formula formula,
+                             const int* skip) {
+  if (skip != nullptr && *skip != 0) return;
+  for (int64_t element = grid_position() * Lanes; element < operands.size; element += grid_size() * Lanes) {
+    mapping<Formula, Lanes, pack<T...>>::run(operands, formula, element);
   }
 }
 
-template <class Formula, size_t Count>
+template <class Formula, class... T>
+void launch_map(const strided_operands<1 + sizeof...(T)>& operands, const Formula& formula, cudaStream_t stream,
+                const int* skip) {
+  using result = typename Formula::type;
+  constexpr int lanes = sizeof(result) == sizeof(double) ? 1 : sizeof(result) == 2 ? 8 : 4;
+  const bool wide = operands.suits(lanes, {sizeof(result), sizeof(T)...});
+  launch(wide ? map_elements<Formula, lanes, T...> : map_elements<Formula, 1, T...>,
+         {blocks_for(operands.size / (wide ? lanes : 1))}, stream, operands, formula, skip);
+}
+
+template <class Formula, class... T>
 class elementwise final : public launcher {
  public:
   elementwise(const Formula& formula, span<const geometry* const> layouts, device_context& device,
@@ -71,13 +117,13 @@ class elementwise final : public launcher {
 
   void run(const buffers& data) override {
     operands_.data[0] = data.out[0];
-    std::copy_n(data.in, Count - 1, operands_.data + 1);
-    launch(map_elements<Formula, Count>, {blocks_for(operands_.size)}, device_.stream(), operands_, formula_, skip_);
+    std::copy_n(data.in, sizeof...(T), operands_.data + 1);
+    launch_map<Formula, T...>(operands_, formula_, device_.stream(), skip_);
   }
 
  private:
   Formula formula_;
-  strided_operands<Count> operands_;
+  strided_operands<1 + sizeof...(T)> operands_;
   device_context& device_;
   const int* skip_;
 };
@@ -88,13 +134,14 @@ template <class Formula>
 struct kernel<op::elementwise<Formula>, backend::cudnn_t> : elementwise_arrangement {
   template <class... Operands>
   static launcher_ptr prepare(const op::elementwise<Formula>& op, const problem& task) {
+    if (launcher_ptr call = gpu::legacy_activation(op.body, task)) return call;
     const geometry* layouts[1 + sizeof...(Operands)] = {task.out.data()};
     for (size_t input = 0; input < sizeof...(Operands); ++input) layouts[input + 1] = &task.in[input];
-    return new gpu::elementwise<Formula, 1 + sizeof...(Operands)>(op.body, layouts, gpu::device_context::of(task));
+    return new gpu::elementwise<Formula, element_t<Operands>...>(op.body, layouts, gpu::device_context::of(task));
   }
 
   /// Outside a program: one kernel, on the stream of the first view that names one, and complete on return.
-  template <class... Regions>
+  template <class... T, class... Regions>
   static void evaluate(const op::elementwise<Formula>& op, const region& target, const Regions&... in) {
     constexpr size_t count = 1 + sizeof...(in);
     const region* all[] = {&target, &in...};
@@ -108,8 +155,7 @@ struct kernel<op::elementwise<Formula>, backend::cudnn_t> : elementwise_arrangem
       if (stream == nullptr) stream = own;
       if (own != nullptr && own != stream) gpu::check(cudaStreamSynchronize(own), "cudaStreamSynchronize");
     }
-    gpu::launch(gpu::map_elements<Formula, count>, {gpu::blocks_for(operands.size)}, stream, operands, op.body,
-                nullptr);
+    gpu::launch_map<Formula, T...>(operands, op.body, stream, nullptr);
     gpu::check(cudaStreamSynchronize(stream), "cudaStreamSynchronize");
   }
 };

@@ -5,6 +5,11 @@
 namespace tenon::detail {
 namespace gpu {
 
+template <class Word>
+__global__ void put_word(Word* target, Word word) {
+  *target = word;
+}
+
 /// Queues a program's work on one stream of one device.
 class stream_executor final : public device_context {
  public:
@@ -16,6 +21,7 @@ class stream_executor final : public device_context {
   launcher_ptr copier(const geometry& from, const geometry& to, int element_size, bool guarded) override {
     const geometry* layouts[] = {&to, &from};
     const int* skip = guarded ? faults().in_this_call : nullptr;
+    if (element_size == 2) return copier_of<std::uint16_t>(layouts, skip);
     if (element_size == 4) return copier_of<std::uint32_t>(layouts, skip);
     return element_size == 8 ? copier_of<std::uint64_t>(layouts, skip) : copier_of<std::uint8_t>(layouts, skip);
   }
@@ -37,6 +43,12 @@ class stream_executor final : public device_context {
       check(cudaStreamSynchronize(callers.where.stream), "cudaStreamSynchronize");
     }
     check(cudaMemcpyAsync(target, source, bytes, cudaMemcpyDefault, where.stream), "cudaMemcpyAsync");
+  }
+
+  [[nodiscard]] location current() const override { return {where.space, where.device, stream()}; }
+  void check_launch(const char* op) const override { check(cudaGetLastError(), op); }
+  void put(std::uint64_t* target, std::uint64_t word) override {
+    launch(put_word<std::uint64_t>, {1, 1}, where.stream, target, word);
   }
 
   void submit() override { check(cudaEventRecord(fence_->event(), where.stream), "cudaEventRecord"); }
@@ -87,7 +99,7 @@ class stream_executor final : public device_context {
 
   template <class Bits>
   launcher_ptr copier_of(span<const geometry* const> layouts, const int* skip) {
-    return new elementwise<formula::argument<0, Bits>, 2>({}, layouts, *this, skip);
+    return new elementwise<formula::argument<0, Bits>, Bits>({}, layouts, *this, skip);
   }
 
   std::optional<device_scope> scope_;

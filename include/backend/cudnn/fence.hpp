@@ -2,16 +2,17 @@
 
 #include <atomic>
 
-#include "../../dsl/ops/cross_entropy.hpp"
+#include "../../dsl/ops/indices.hpp"
 #include "memory.hpp"
 
 namespace tenon::detail::gpu {
 
-/// The first bad label that no wait has reported yet. It is in host memory that kernels can write.
+/// The first bad index that no wait has reported yet. It is in host memory that kernels can write.
 struct fault_record {
-  int64_t label;
+  const index_wording* wording;
+  int64_t index;
   int64_t position;
-  int64_t classes;
+  int64_t bound;
   int filled;
 };
 
@@ -44,10 +45,9 @@ class stream_fence final : public fence {
   void wait() override {
     check(cudaEventSynchronize(event()), "cudaEventSynchronize");
     if (!record_ || std::atomic_ref(record_->filled).load() == 0) return;
-    const int64_t label = record_->label;
-    const int64_t position = record_->position;
-    const int64_t classes = record_->classes;
-    if (std::atomic_ref(record_->filled).exchange(0) != 0) raise_bad_label(label, position, classes);
+    const fault_record found = *record_;
+    if (std::atomic_ref(record_->filled).exchange(0) != 0)
+      found.wording->raise(found.index, found.position, found.bound);
   }
 
  private:

@@ -27,26 +27,34 @@ struct blas_matrix {
 /// cuBLASLt is column-major, so it computes the transpose: c' = b' a'. Its bias then runs along our columns.
 class product_descriptors {
  public:
-  product_descriptors(const product_layout& layout, bool is_double, bool bias, const problem& task)
-      : type(is_double ? cudnn::data_type::float64 : cudnn::data_type::float32),
+  product_descriptors(const product_layout& layout, cudnn::data_type element, bool bias, const problem& task)
+      : type(element),
         adds(task.finish == epilogue::add),
         has_bias(bias),
         subject(
             text({"product", bias ? " + bias" : "", adds ? " + add" : "", " of ", name_of(type), " ", layout.a.extents,
-                  " strides ", layout.a.strides, " and ", layout.b.extents, " strides ", layout.b.strides})),
-        element_(is_double ? CUDA_R_64F : CUDA_R_32F) {
-    const cublasComputeType_t compute = is_double           ? CUBLAS_COMPUTE_64F
-                                        : task.options.tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32
-                                                            : CUBLAS_COMPUTE_32F;
+                  " strides ", layout.a.strides, " and ", layout.b.extents, " strides ", layout.b.strides,
+                  layout.batches > 1
+                      ? text({", batches and their strides ", axes_of(layout.batches, layout.a_step, layout.b_step)})
+                      : ""})),
+        batches_(layout.batches) {
+    const bool is_double = type == cudnn::data_type::float64;
+    if (batches_ > largest_legacy_number)
+      fail<shape_error>({"matmul: the GPU takes fewer than 2^31 matrices in a batch"});
+    const cublasComputeType_t compute = is_double ? CUBLAS_COMPUTE_64F
+                                        : task.options.tf32 && type == cudnn::data_type::float32
+                                            ? CUBLAS_COMPUTE_32F_FAST_TF32
+                                            : CUBLAS_COMPUTE_32F;
     cublasLtMatmulDesc_t made = nullptr;
-    check(cublasLtMatmulDescCreate(&made, compute, element_), "cublasLtMatmulDescCreate", subject);
+    check(cublasLtMatmulDescCreate(&made, compute, is_double ? CUDA_R_64F : CUDA_R_32F), "cublasLtMatmulDescCreate",
+          subject);
     operation.reset(made);
     set(CUBLASLT_MATMUL_DESC_TRANSA, blas_matrix::of(layout.b)->turned ? CUBLAS_OP_T : CUBLAS_OP_N);
     set(CUBLASLT_MATMUL_DESC_TRANSB, blas_matrix::of(layout.a)->turned ? CUBLAS_OP_T : CUBLAS_OP_N);
     if (bias) set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
-    a = describe(layout.a);
-    b = describe(layout.b);
-    c = describe(laid_out<row_major>(axes_of(layout.rows(), layout.columns())));
+    a = describe(layout.a, layout.a_step);
+    b = describe(layout.b, layout.b_step);
+    c = describe(laid_out<row_major>(axes_of(layout.rows(), layout.columns())), layout.rows() * layout.columns());
   }
 
   template <class T>
@@ -65,16 +73,27 @@ class product_descriptors {
   matrix a, b, c;
 
  private:
-  [[nodiscard]] matrix describe(const geometry& layout) const {
+  [[nodiscard]] matrix describe(const geometry& layout, int64_t step) const {
+    const cudaDataType_t element = type == cudnn::data_type::float64   ? CUDA_R_64F
+                                   : type == cudnn::data_type::float32 ? CUDA_R_32F
+                                   : type == cudnn::data_type::float16 ? CUDA_R_16F
+                                                                       : CUDA_R_16BF;
     const auto [turned, leading] = *blas_matrix::of(layout);
     cublasLtMatrixLayout_t made = nullptr;
-    check(cublasLtMatrixLayoutCreate(&made, element_, static_cast<std::uint64_t>(layout.extents[turned ? 0 : 1]),
+    check(cublasLtMatrixLayoutCreate(&made, element, static_cast<std::uint64_t>(layout.extents[turned ? 0 : 1]),
                                      static_cast<std::uint64_t>(layout.extents[turned ? 1 : 0]), leading),
           "cublasLtMatrixLayoutCreate", subject);
-    return matrix(made);
+    matrix result(made);
+    const auto attach = [&](cublasLtMatrixLayoutAttribute_t name, auto item) {
+      check(cublasLtMatrixLayoutSetAttribute(made, name, &item, sizeof item), "cublasLtMatrixLayoutSetAttribute",
+            subject);
+    };
+    attach(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, static_cast<std::int32_t>(batches_));
+    if (batches_ > 1) attach(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, step);
+    return result;
   }
 
-  cudaDataType_t element_;
+  int64_t batches_;
 };
 
 class matmul final : public launcher {
@@ -110,6 +129,12 @@ class matmul final : public launcher {
   check(cublasLtMatmulPreferenceSetAttribute(made, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, &limit, sizeof limit),
         "cublasLtMatmulPreferenceSetAttribute");
 
+  // A sum that is split must not be joined in 16 bits.
+  const std::uint32_t joining =
+      size_of(on->type) == 2 ? CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE : CUBLASLT_REDUCTION_SCHEME_MASK;
+  check(
+      cublasLtMatmulPreferenceSetAttribute(made, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, &joining, sizeof joining),
+      "cublasLtMatmulPreferenceSetAttribute");
   std::array<cublasLtMatmulHeuristicResult_t, 8> found{};
   int count = 0;
   const cublasStatus_t status =
@@ -130,33 +155,31 @@ template <class T>
 [[gnu::cold]] launcher_ptr plan_product(const product_layout& layout, bool bias, const problem& task) {
   device_context& device = device_context::of(task);
   const bool fuses =
-      bias && layout.depth() > 0 && std::is_same_v<T, float> && layout.columns() > 1 && layout.rows() > 1;
+      bias && layout.depth() > 0 && !std::is_same_v<T, double> && layout.columns() > 1 && layout.rows() > 1;
   launcher_ptr product;
   if (layout.depth() == 0) {
     product = new empty_product(task, sizeof(T));
   } else {
-    const auto on = std::make_shared<const product_descriptors>(layout, std::is_same_v<T, double>, fuses, task);
+    const auto on = std::make_shared<const product_descriptors>(layout, cudnn::data_type_of<T>, fuses, task);
     product = choice(task, sizeof(T), on->subject, {{[&] { return product_candidates(on, device); }}}).make();
   }
   if (bias == fuses) return product;
-  std::string note = product->note;
-  product = new with_tail<T>(std::move(product), channel_extents{task.out[0].size(), layout.columns(), 1}, true, false,
-                             device);
-  product->note = std::move(note);
-  return product;
+  return new with_tail<T>(std::move(product), channel_extents{task.out[0].size(), layout.columns(), 1}, true, false,
+                          device);
 }
 
 }  // namespace gpu
 
 template <Product Op>
 struct kernel<Op, backend::cudnn_t> {
+  using takes_short_floats = void;
   static constexpr epilogue_set absorbs{epilogue::add};
 
   static void arrange(span<geometry> in, span<geometry> out) {
     product_layout::arrange(in, out);
-    for (geometry& layout : in) {
-      if (layout.rank() == 2 && !gpu::blas_matrix::of(layout)) layout = laid_out<row_major>(layout.extents);
-    }
+    const product_layout matrices = product_layout::of<Op>(in);
+    if (!gpu::blas_matrix::of(matrices.a)) in[0] = laid_out<row_major>(in[0].extents);
+    if (!gpu::blas_matrix::of(matrices.b)) in[1] = laid_out<row_major>(in[1].extents);
   }
 
   template <class A, class B, class... Bias>

@@ -2,6 +2,7 @@
 
 #include "../../dsl/ops/max_pool.hpp"
 #include "launch.hpp"
+#include "legacy_pooling.hpp"
 
 // cuDNN's pooling has no dilation or ceil mode, and its backward pass reads x and y again. These kernels keep the
 // number of the chosen cell instead. A thread takes `Count` neighbouring channels of one pixel.
@@ -59,9 +60,10 @@ __global__ void choose_maxima(const T* x, T* y, Choice* chosen, pool_extents siz
   const int64_t total = size.images * size.out[0] * size.out[1] * size.out[2] * size.channels;
   for (int64_t element = grid_position() * Count; element < total; element += grid_size() * Count) {
     const pixel at(element, size.channels, size.out);
-    bundle<T, Count> best;
+    bundle<computed<T>, Count> best;
     bundle<Choice, Count> choice;
-    for (int lane = 0; lane < Count; ++lane) best.items[lane] = -static_cast<T>(INFINITY), choice.items[lane] = cells;
+    for (int lane = 0; lane < Count; ++lane)
+      best.items[lane] = -static_cast<computed<T>>(INFINITY), choice.items[lane] = cells;
 #pragma unroll(cells <= 9 ? cells : 1)
     for (int cell = 0; cell < cells; ++cell) {
       const int64_t depth = Deep::cell(at.z, cell / Wide::size / High::size);
@@ -70,8 +72,8 @@ __global__ void choose_maxima(const T* x, T* y, Choice* chosen, pool_extents siz
       if (depth < 0 || depth >= size.in[0] || row < 0 || row >= size.in[1] || column < 0 || column >= size.in[2]) {
         continue;
       }
-      const auto own =
-          *reinterpret_cast<const bundle<T, Count>*>(x + at.offset(depth, row, column, size.channels, size.in));
+      const auto own = converted<computed<T>>(
+          *reinterpret_cast<const bundle<T, Count>*>(x + at.offset(depth, row, column, size.channels, size.in)));
       for (int lane = 0; lane < Count; ++lane) {
         if (own.items[lane] > best.items[lane] || isnan(own.items[lane]) || choice.items[lane] == cells) {
           best.items[lane] = own.items[lane];
@@ -79,7 +81,7 @@ __global__ void choose_maxima(const T* x, T* y, Choice* chosen, pool_extents siz
         }
       }
     }
-    *reinterpret_cast<bundle<T, Count>*>(y + element) = best;
+    *reinterpret_cast<bundle<T, Count>*>(y + element) = converted<T>(best);
     if (chosen != nullptr) *reinterpret_cast<bundle<Choice, Count>*>(chosen + element) = choice;
   }
 }
@@ -90,7 +92,7 @@ __global__ void gather_maxima(const T* dy, const Choice* chosen, const T* mask, 
   const int64_t total = size.images * size.in[0] * size.in[1] * size.in[2] * size.channels;
   for (int64_t element = grid_position() * Count; element < total; element += grid_size() * Count) {
     const pixel at(element, size.channels, size.in);
-    bundle<T, Count> sum{};
+    bundle<computed<T>, Count> sum{};
     for (int i = Deep::first_tap(at.z); i < Deep::size; i += Deep::tap_step) {
       for (int j = High::first_tap(at.y); j < High::size; j += High::tap_step) {
         for (int k = Wide::first_tap(at.x); k < Wide::size; k += Wide::tap_step) {
@@ -111,7 +113,7 @@ __global__ void gather_maxima(const T* dy, const Choice* chosen, const T* mask, 
         }
       }
     }
-    *reinterpret_cast<bundle<T, Count>*>(dx + element) = sum;
+    *reinterpret_cast<bundle<T, Count>*>(dx + element) = converted<T>(sum);
   }
 }
 
@@ -135,7 +137,7 @@ class max_pool final : public launcher {
     const launch_shape grid{blocks_for(threads_ / Count)};
     if constexpr (Backward) {
       launch(gather_maxima<T, Choice, Count, Slides...>, grid, device_.stream(), data.input<T>(0),
-             data.input<Choice>(1), masked_ ? data.input<T>(3) : nullptr, data.output<T>(), size_);
+             data.input<Choice>(1), masked_ ? data.input<T>(4) : nullptr, data.output<T>(), size_);
     } else {
       launch(choose_maxima<T, Choice, Count, Slides...>, grid, device_.stream(), data.input<T>(0), data.output<T>(),
              data.output<Choice>(1), size_);
@@ -159,23 +161,53 @@ using max_pool_for = max_pool<element_t<X>, typename Settings::template choice<R
                               typename slide_of<Settings, Rank, 0>::type, typename slide_of<Settings, Rank, 1>::type,
                               typename slide_of<Settings, Rank, 2>::type>;
 
+template <class Settings, class X>
+bool has_legacy_maximum(const geometry& x, const geometry& y, const program_options& options) {
+  verdict unused;
+  const bool repeats = cudnn::header_traits::has(cudnn::feature::deterministic_pooling) || !options.deterministic;
+  return repeats && has_legacy_pooling<element_t<X>>(Settings::read(unused, x.rank()), x, y, options);
+}
+
+template <class Settings, class X, bool Backward>
+launcher_ptr plan_max_pool(const problem& task) {
+  if (!has_legacy_maximum<Settings, X>((Backward ? task.out : task.in)[0], (Backward ? task.in : task.out)[0],
+                                       task.options)) {
+    return new max_pool_for<Settings, X, Backward>(task);
+  }
+  using mode = cudnn::pooling_mode;
+  verdict unused;
+  return legacy_pooling<element_t<X>>(task.options.deterministic ? mode::maximum_deterministic : mode::maximum,
+                                      Settings::read(unused, rank_of<X>), Backward, task);
+}
+
 }  // namespace gpu
 
 template <class Settings>
 struct kernel<op::max_pool<Settings>, backend::cudnn_t> : arranged<channels_last> {
+  using takes_short_floats = void;
+
   template <class X>
   static launcher_ptr prepare(const op::max_pool<Settings>& /*op*/, const problem& task) {
-    return new gpu::max_pool_for<Settings, X, false>(task);
+    return gpu::plan_max_pool<Settings, X, false>(task);
   }
 };
 
 template <class Settings>
 struct kernel<op::max_pool_gradient<Settings>, backend::cudnn_t> : arranged<channels_last> {
+  using takes_short_floats = void;
+  using adapts = void;
   static constexpr epilogue_set absorbs{epilogue::relu_gradient};
 
-  template <class Gradient, class Chosen, class X>
+  /// cuDNN's gradient reads x and y, and not the cells chosen.
+  template <class Gradient, class Chosen, class X, class Y>
+  static bool adapt(step_traits& traits, span<const geometry> in, const program_options& options) {
+    traits = {.name = traits.name, .shape_only = 0b10};
+    return gpu::has_legacy_maximum<Settings, X>(in[2], in[3], options);
+  }
+
+  template <class Gradient, class Chosen, class X, class Y>
   static launcher_ptr prepare(const op::max_pool_gradient<Settings>& /*op*/, const problem& task) {
-    return new gpu::max_pool_for<Settings, X, true>(task);
+    return gpu::plan_max_pool<Settings, X, true>(task);
   }
 };
 

@@ -1,16 +1,11 @@
 #pragma once
 
 #include "../../dsl/ops/conv.hpp"
-#include "../../dsl/ops/max_pool.hpp"
+#include "../../dsl/ops/lrn.hpp"
+#include "../../dsl/ops/pooling.hpp"
 #include "tensor_descriptor.hpp"
 
 namespace tenon {
-
-struct lrn_options {
-  double alpha = 1e-4;
-  double beta = 0.75;
-  double k = 1;
-};
 
 namespace cudnn {
 
@@ -81,7 +76,7 @@ namespace detail {
 
 TENON_DETAIL_RULE(pooling_options, ==, "pooling descriptor: cuDNN's pooling takes only window, stride and padding");
 TENON_DETAIL_RULE(descriptor_not_negative, >=, "descriptor: no number in it may be negative");
-TENON_DETAIL_RULE(lrn_size_low, >=, "lrn descriptor: the size must be at least 1");
+
 TENON_DETAIL_RULE(lrn_size_high, <=, "lrn descriptor: cuDNN takes a size of at most 16");
 TENON_DETAIL_RULE(rnn_sizes, >=, "rnn descriptor: the inputs, hidden units and layers must each be at least 1");
 
@@ -136,7 +131,7 @@ struct checked_pooling {
     check.numbers<pooling_options>(option_set<Options...>::template unknown<window<1>, stride<1>, padding<0>>, 0);
     const sliding result =
         has_spatial_axes(check, Input::rank) ? pool_settings<Options...>::read(check, Input::rank) : sliding{};
-    op::max_pool<pool_settings<Options...>>::shape(check, static_extents<Input>);
+    pool_settings<Options...>::shape(check, static_extents<Input>);
     check_legacy_numbers(check, {field_of(result, &slide::stride)});
     return std::pair{result, check};
   }();

@@ -3,29 +3,35 @@
 #include "../../dsl/core/math.hpp"
 #include "../../dsl/ops/reduce.hpp"
 #include "launch.hpp"
+#include "library_call.hpp"
 
 namespace tenon::detail {
 namespace gpu {
 
+/// What one thread takes of a line: x[index * pitch], for every `step`th index from `first` to `end`.
+struct line_part {
+  int64_t outer, column, first, end, step, pitch;
+};
+
 /// Floats are added a few at a time, and those sums in double, so that a long sum doesn't stall.
 template <class T, class Result>
 struct summing {
-  using total = std::conditional_t<std::is_floating_point_v<T>, double, int64_t>;
+  using total = std::conditional_t<Floating<T>, double, int64_t>;
   using result = Result;
 
   __device__ static total nothing() { return 0; }
   __device__ static total join(total a, total b) { return a + b; }
   __device__ Result finish(total all) const { return static_cast<Result>(all / divisor); }
 
-  /// Over x[index * pitch], for every `step`th index from `first` to `end`.
-  __device__ static total over(const T* x, int64_t first, int64_t end, int64_t step, int64_t pitch) {
+  __device__ static total over(const T* x, const line_part& part) {
+    auto [outer, column, first, end, step, pitch] = part;
     constexpr int few = 8;
     total all = 0;
     for (; first < end; first += few * step) {
-      std::conditional_t<std::is_floating_point_v<T>, T, total> some = 0;
+      std::conditional_t<Floating<T>, computed<T>, total> some = 0;
 #pragma unroll
       for (int term = 0; term < few; ++term) {
-        some += first + term * step < end ? x[(first + term * step) * pitch] : T{0};
+        some += first + term * step < end ? static_cast<computed<T>>(x[(first + term * step) * pitch]) : computed<T>{0};
       }
       all += some;
     }
@@ -35,24 +41,30 @@ struct summing {
   total divisor;
 };
 
-template <class T>
+template <class T, reducer Kind>
 struct searching {
-  struct total {
-    T best;
-    std::int32_t index;
-  };
-  using result = std::int32_t;
+  static constexpr bool largest = seeks_largest(Kind);
+  static constexpr bool wants_index = gives_index(Kind);
 
-  __device__ static total nothing() { return {T{}, -1}; }
+  struct total {
+    computed<T> best;
+    int64_t index;
+  };
+  using result = std::conditional_t<wants_index, std::int32_t, T>;
+
+  __device__ static total nothing() { return {0, -1}; }
   __device__ static total join(total a, total b) {
     if (a.index < 0 || b.index < 0) return a.index < 0 ? b : a;
-    return (a.index < b.index ? math::beats(b.best, a.best) : !math::beats(a.best, b.best)) ? b : a;
+    return (a.index < b.index ? math::beats<largest>(b.best, a.best) : !math::beats<largest>(a.best, b.best)) ? b : a;
   }
-  __device__ result finish(total all) const { return all.index; }
+  __device__ result finish(total all) const {
+    return wants_index ? static_cast<result>(all.index) : static_cast<result>(all.best);
+  }
 
-  __device__ static total over(const T* x, int64_t first, int64_t end, int64_t step, int64_t pitch) {
+  __device__ static total over(const T* x, const line_part& part) {
     total all = nothing();
-    for (; first < end; first += step) all = join(all, {x[first * pitch], static_cast<std::int32_t>(first)});
+    for (int64_t index = part.first; index < part.end; index += part.step)
+      all = join(all, {x[index * part.pitch], index});
     return all;
   }
 };
@@ -64,7 +76,8 @@ struct reduction_grid {
     const auto covering = [](int64_t items, int most) {
       return static_cast<int>(lesser(static_cast<int64_t>(std::bit_ceil(static_cast<std::uint64_t>(items))), most));
     };
-    across = covering(size.inner, 32);
+    // The totals of the first launch are few, so the second spreads its threads along them.
+    across = covering(size.inner, may_split || size.length < 64 ? 32 : 4);
     along = covering(divide_up(size.length, 4), block_threads / across);
     column_tiles = divide_up(size.inner, across);
     tiles = column_tiles * divide_up(size.outer, block_threads / across / along);
@@ -108,7 +121,7 @@ __global__ void reduce_lines(const T* x, reduction_grid grid, Reducer reducer, v
           all = Reducer::join(all, line[index * grid.size.inner]);
         }
       } else {
-        all = Reducer::over(line, part * grid.part_length + row, end, grid.along, grid.size.inner);
+        all = reducer.over(line, {outer, column, part * grid.part_length + row, end, grid.along, grid.size.inner});
       }
     }
     for (int half = grid.along / 2; half > 0; half /= 2) {
@@ -127,30 +140,65 @@ __global__ void reduce_lines(const T* x, reduction_grid grid, Reducer reducer, v
   }
 }
 
-template <class Reducer, class T>
-class reduction final : public launcher {
-  using total = typename Reducer::total;
-
+class reduction_plan {
  public:
-  reduction(const Reducer& reducer, const reduction_extents& size, device_context& device)
-      : reducer_(reducer), first_(size, true), second_({size.outer, first_.parts, size.inner}, false), device_(device) {
-    if (first_.parts > 1) workspace_bytes = static_cast<size_t>(size.outer * first_.parts * size.inner) * sizeof(total);
+  explicit reduction_plan(const reduction_extents& size)
+      : first_(size, true), second_({size.outer, first_.parts, size.inner}, false) {}
+
+  /// How many the scratch memory must hold.
+  [[nodiscard]] size_t partial_totals() const {
+    return first_.parts > 1 ? static_cast<size_t>(first_.size.outer * first_.parts * first_.size.inner) : 0;
+  }
+
+  template <class Reducer, class T>
+  void run(const Reducer& reducer, const T* x, void* out, void* scratch, cudaStream_t stream) const {
+    using total = typename Reducer::total;
+    launch(reduce_lines<Reducer, T, false>, {blocks_for(first_.tiles * first_.parts, 1)}, stream, x, first_, reducer,
+           first_.parts > 1 ? scratch : out);
+    if (first_.parts == 1) return;
+    launch(reduce_lines<Reducer, total, true>, {blocks_for(second_.tiles, 1)}, stream,
+           static_cast<const total*>(scratch), second_, reducer, out);
+  }
+
+ private:
+  reduction_grid first_;
+  reduction_grid second_;
+};
+
+template <class Reducer, class T>
+class reduce final : public launcher {
+ public:
+  reduce(const Reducer& reducer, const reduction_extents& size, device_context& device)
+      : reducer_(reducer), plan_(size), device_(device) {
+    workspace_bytes = plan_.partial_totals() * sizeof(typename Reducer::total);
   }
 
   void run(const buffers& data) override {
-    launch(reduce_lines<Reducer, T, false>, {blocks_for(first_.tiles * first_.parts, 1)}, device_.stream(),
-           data.input<T>(0), first_, reducer_, first_.parts > 1 ? data.workspace : data.out[0]);
-    if (first_.parts == 1) return;
-    launch(reduce_lines<Reducer, total, true>, {blocks_for(second_.tiles, 1)}, device_.stream(),
-           static_cast<const total*>(data.workspace), second_, reducer_, data.out[0]);
+    plan_.run(reducer_, data.input<T>(0), data.out[0], data.workspace, device_.stream());
   }
 
  private:
   Reducer reducer_;
-  reduction_grid first_;
-  reduction_grid second_;
+  reduction_plan plan_;
   device_context& device_;
 };
+
+/// The bias gradient of dense data, as cuDNN's call; null off the legacy path.
+template <class T>
+[[gnu::cold]] launcher_ptr legacy_bias_gradient(const reduction_extents& size, const problem& task) {
+  if (!takes_legacy_path(task.options) || !fits_descriptor<T>(task.in[0])) return nullptr;
+  handle_cache& handles = device_context::of(task).handles;
+  // Gathering the reduced axes has put the channels first or last.
+  const cudnn::tensor_descriptor subject =
+      describe_tensor(cudnn::data_type_of<T>, size.inner > 1 ? cudnn::tensor_format::nhwc : cudnn::tensor_format::nchw,
+                      axes_of(1, task.out[0].size(), size.length));
+  const auto dy = handles(subject);
+  const auto bias = handles(describe_tensor(subject.type, cudnn::tensor_format::nchw, axes_of(1, task.out[0].size())));
+  return new library_call(task, subject, [=](const call_context& with, const buffers& data) {
+    check_with(cudnnConvolutionBackwardBias(with.library, with.one, *dy, data.in[0], with.zero, *bias, data.out[0]),
+               "cudnnConvolutionBackwardBias", *dy);
+  });
+}
 
 }  // namespace gpu
 
@@ -161,12 +209,15 @@ struct kernel<Op, backend::cudnn_t> : reduction_arrangement<Op> {
     using T = element_t<X>;
     const reduction_extents size = reduction_arrangement<Op>::extents_of(task);
     gpu::device_context& device = gpu::device_context::of(task);
-    if constexpr (Op::reducer_kind == reducer::argmax) {
-      return new gpu::reduction<gpu::searching<T>, T>({}, size, device);
+    if constexpr (Op::traits.acts_as == epilogue::channel_sums) {
+      if (launcher_ptr call = gpu::legacy_bias_gradient<T>(size, task)) return call;
+    }
+    if constexpr (is_search(Op::reducer_kind)) {
+      return new gpu::reduce<gpu::searching<T, Op::reducer_kind>, T>({}, size, device);
     } else {
       using adder = gpu::summing<T, typename Op::template result<T>>;
       const auto divisor = static_cast<typename adder::total>(Op::reducer_kind == reducer::mean ? size.length : 1);
-      return new gpu::reduction<adder, T>({divisor}, size, device);
+      return new gpu::reduce<adder, T>({divisor}, size, device);
     }
   }
 };

@@ -17,13 +17,13 @@ __global__ void apply_tail(T* y, const T* bias, channel_extents shape, bool relu
     int64_t rest = first;
     if (Count == 1) peel(rest, shape.inner);
     const int64_t channel = peel(rest, shape.channels);
-    auto own = *reinterpret_cast<bundle<T, Count>*>(y + first);
+    auto own = converted<computed<T>>(*reinterpret_cast<bundle<T, Count>*>(y + first));
 #pragma unroll
     for (int lane = 0; lane < Count; ++lane) {
       if (bias != nullptr) own.items[lane] += bias[channel + lane];
       if (relu && own.items[lane] <= 0) own.items[lane] = 0;
     }
-    *reinterpret_cast<bundle<T, Count>*>(y + first) = own;
+    *reinterpret_cast<bundle<T, Count>*>(y + first) = converted<T>(own);
   }
 }
 
@@ -34,6 +34,7 @@ class with_tail final : public launcher {
   with_tail(launcher_ptr product, const channel_extents& shape, bool bias, bool relu, device_context& device)
       : product_(std::move(product)), shape_(shape), bias_(bias), relu_(relu), device_(device) {
     workspace_bytes = product_->workspace_bytes;
+    note = product_->note;
   }
 
   void run(const buffers& data) override {

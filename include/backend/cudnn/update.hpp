@@ -8,7 +8,7 @@ namespace gpu {
 
 /// As many parameters as fit among a kernel's arguments.
 struct update_batch {
-  static constexpr int capacity = 60;
+  static constexpr int capacity = 56;
   static constexpr int per_thread = 4;
   static constexpr int64_t per_block = per_thread * block_threads;
 
@@ -19,7 +19,7 @@ struct update_batch {
 
 template <class Rule>
 __global__ void update_parameters(const __grid_constant__ update_batch batch, op::update<Rule> op, const float* rate,
-                                  const int* skip) {
+                                  const float* factor, const int* skip) {
   if (*skip != 0) return;
   int parameter = 0;
   while (blockIdx.x >= batch.end_block[parameter]) ++parameter;
@@ -31,6 +31,7 @@ __global__ void update_parameters(const __grid_constant__ update_batch batch, op
 
   const int64_t first =
       (blockIdx.x - (parameter > 0 ? batch.end_block[parameter - 1] : 0)) * update_batch::per_block + threadIdx.x;
+  const float scale = *factor;
   // All loads go before any store, which might alias them for all the compiler knows.
   float weights[update_batch::per_thread]{};
   float gradients[update_batch::per_thread]{};
@@ -40,7 +41,7 @@ __global__ void update_parameters(const __grid_constant__ update_batch batch, op
     const int64_t place = first + item * block_threads;
     if (place >= own.size) continue;
     weights[item] = own.weights[place];
-    gradients[item] = own.gradient[place];
+    gradients[item] = own.gradient[place] * scale;
     for (int moment = 0; moment < max_moments; ++moment) {
       moments[item][moment] = moment < op.inputs.moments ? own.moments[moment][place] : 0;
     }
@@ -49,9 +50,10 @@ __global__ void update_parameters(const __grid_constant__ update_batch batch, op
   for (int item = 0; item < update_batch::per_thread; ++item) {
     const int64_t place = first + item * block_threads;
     if (place >= own.size) continue;
+    if (op.inputs.clears) own.gradient[place] = 0;
+    if (scale < 0) continue;
     op.rule(now, weights[item], gradients[item], moments[item]);
     own.weights[place] = weights[item];
-    if (op.inputs.clears) own.gradient[place] = 0;
     for (int moment = 0; moment < max_moments; ++moment) {
       if (moment < op.inputs.moments) own.moments[moment][place] = moments[item][moment];
     }
@@ -60,10 +62,10 @@ __global__ void update_parameters(const __grid_constant__ update_batch batch, op
 
 /// After the update, all of whose blocks read the old counts.
 template <class Batch>
-__global__ void count_steps(const __grid_constant__ Batch batch, const int* skip) {
+__global__ void count_steps(const __grid_constant__ Batch batch, const float* factor, const int* skip) {
   if (*skip != 0 || threadIdx.x >= batch.count) return;
   const update_inputs::arrays& own = batch.parameters[threadIdx.x];
-  if (own.count != nullptr && (own.pending == nullptr || *own.pending != 0)) ++*own.count;
+  if (own.count != nullptr && !(*factor < 0) && (own.pending == nullptr || *own.pending != 0)) ++*own.count;
   if (own.pending != nullptr) *own.pending = 0;
 }
 
@@ -86,10 +88,12 @@ class update final : public launcher {
             static_cast<unsigned>(blocks += divide_up(sizes_[next], update_batch::per_block));
       }
       if (blocks > 0) {
-        launch(update_parameters<Rule>, {blocks}, device_.stream(), batch, op_, data.input<float>(0), skip_);
+        launch(update_parameters<Rule>, {blocks}, device_.stream(), batch, op_, data.input<float>(0),
+               data.input<float>(1), skip_);
       }
       if (op_.inputs.counts || op_.inputs.clears) {
-        launch(count_steps<update_batch>, {1, update_batch::capacity}, device_.stream(), batch, skip_);
+        launch(count_steps<update_batch>, {1, update_batch::capacity}, device_.stream(), batch, data.input<float>(1),
+               skip_);
       }
     }
   }

@@ -7,7 +7,7 @@ namespace tenon::detail {
 
 template <Convolution Op>
 struct kernel<Op, backend::eigen_t> {
-  static constexpr epilogue_set absorbs = Op::pass == conv_pass::forward ? epilogue_set{epilogue::relu}
+  static constexpr epilogue_set absorbs = takes_tail<Op> ? epilogue_set{epilogue::relu}
                                           : Op::pass == conv_pass::input_gradient
                                               ? epilogue_set{epilogue::add}
                                               : epilogue_set{epilogue::add, epilogue::channel_sums};
@@ -26,8 +26,9 @@ struct kernel<Op, backend::eigen_t> {
     if constexpr (Op::pass == conv_pass::weight_gradient) {
       return new cpu::conv_weight_gradient<T>(Op::settings::of(task.out[0].extents), task);
     } else {
-      return launcher_ptr(
-          new cpu::direct_conv<T>(Op::settings::of(task.in[1].extents), Op::pass == conv_pass::input_gradient, task));
+      return launcher_ptr(new cpu::direct_conv<T>(Op::settings::of(task.in[1].extents),
+                                                  Op::pass == conv_pass::input_gradient,
+                                                  takes_tail<Op> && task.in.size() > 2, task));
     }
   }
 };

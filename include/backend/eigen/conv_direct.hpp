@@ -51,8 +51,8 @@ inline namespace TENON_DETAIL_SIMD {
 template <class T>
 class direct_conv final : public launcher {
  public:
-  [[gnu::cold]] direct_conv(const convolution& how, bool backward, const problem& task)
-      : has_bias_(!backward && task.in.size() > 2),
+  [[gnu::cold]] direct_conv(const convolution& how, bool backward, bool has_bias, const problem& task)
+      : has_bias_(has_bias),
         finish_(task.finish),
         panels_(task.out[0].extents[1] / how.groups),
         threads_(task.options,

@@ -25,7 +25,7 @@ struct chunked_loop {
         std::byte* own = static_cast<std::byte*>(data[operand]) + at.offset(strides[operand]) * sizes[operand];
         dense[operand] = strides[operand][0] == 1 && !tail ? own : spare[operand].bytes;
         if (dense[operand] == own || operand == 0) continue;
-        if (tail) std::memset(spare[operand].bytes, 0, 64);
+        if (tail) std::memset(spare[operand].bytes, 0, static_cast<size_t>(granule * sizes[operand]));
         copy_run(spare[operand].bytes, 1, own, strides[operand][0], count, sizes[operand]);
       }
       body(formula, dense, count);
@@ -50,7 +50,8 @@ template <class Formula, size_t Operands>
 class formula_loop {
   using result = typename Formula::type;
   static constexpr size_t count = 1 + Operands;
-  static constexpr bool vectorised = std::is_floating_point_v<result> && formula::is_uniform<Formula, result>;
+  using number = typename formula::working<Formula>::type;
+  static constexpr bool vectorised = std::is_floating_point_v<number> && formula::is_uniform<Formula, number>;
 
  public:
   formula_loop(const Formula& formula, span<const geometry* const> operands, const int* sizes)
@@ -66,7 +67,7 @@ class formula_loop {
  private:
   struct source {
     template <class U>
-    using lanes_of = std::conditional_t<vectorised, lanes<result>, U>;
+    using lanes_of = std::conditional_t<vectorised, lanes<number>, computed<U>>;
 
     TENON_DETAIL_UNCHECKED template <size_t Index, class U>
     TENON_HOST_DEVICE lanes_of<U> load() const {
@@ -130,11 +131,11 @@ struct kernel<op::elementwise<Formula>, backend::eigen_t> : elementwise_arrangem
   }
 
   /// Outside a program: one loop on the calling thread.
-  template <class... Regions>
+  template <class... T, class... Regions>
   static void evaluate(const op::elementwise<Formula>& op, const region& target, const Regions&... in) {
     const geometry* operands[] = {&target.layout, &in.layout...};
     void* const data[] = {target.data, in.data...};
-    const int sizes[] = {target.element_size, in.element_size...};
+    static constexpr int sizes[] = {sizeof(typename Formula::type), sizeof(T)...};
     cpu::formula_loop<Formula, sizeof...(in)>(op.body, operands, sizes).run(data, 0, target.layout.size());
   }
 };

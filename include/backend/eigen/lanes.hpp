@@ -59,11 +59,34 @@ struct lanes {
   static constexpr int64_t width = simd::unpacket_traits<packet>::size;
 
   lanes() = default;
-  TENON_DETAIL_LANES explicit lanes(T number) : bits(simd::pset1<packet>(number)) {}
+  TENON_DETAIL_UNCHECKED template <Scalar Number>
+  TENON_HOST_DEVICE explicit lanes(Number number) : bits(simd::pset1<packet>(static_cast<T>(number))) {}
   TENON_DETAIL_LANES lanes(packet whole, std::in_place_t /*as_is*/) : bits(whole) {}
 
   TENON_DETAIL_LANES static lanes load(const T* from) { return of(simd::ploadu<packet>(from)); }
   void store(T* to) const { simd::pstoreu(to, bits); }
+
+  // Other types are converted on the way.
+  template <class Other>
+  static lanes load(const Other* from) {
+    T items[width];
+    for (int64_t lane = 0; lane < width; ++lane) items[lane] = static_cast<T>(from[lane]);
+    return load(items);
+  }
+
+  template <class Other>
+  void store(Other* to) const {
+    T items[width];
+    store(items);
+    for (int64_t lane = 0; lane < width; ++lane) to[lane] = static_cast<Other>(items[lane]);
+  }
+
+  TENON_DETAIL_UNCHECKED template <class Short>
+  TENON_HOST_DEVICE lanes rounded() const {
+    Short items[width];
+    store(items);
+    return load(items);
+  }
 
   TENON_DETAIL_LANES lanes operator-() const { return of(simd::pnegate(bits)); }
   TENON_DETAIL_LANES lanes operator+(lanes other) const { return of(simd::padd(bits, other.bits)); }
@@ -111,7 +134,9 @@ struct lanes {
 
   /// Eigen's quick square root takes a subnormal number for 0, and gives NaN for infinity.
   TENON_DETAIL_LANES lanes sqrt() const {
-    return (*this == lanes(static_cast<T>(INFINITY))).select(*this, of(simd::psqrt(bits)));
+    const lanes tiny = *this < lanes(0x1p-64);
+    const lanes root = of(simd::psqrt(tiny.select(*this * lanes(0x1p64), *this).bits));
+    return (*this == lanes(static_cast<T>(INFINITY))).select(*this, tiny.select(root * lanes(0x1p-32), root));
   }
 
   packet bits;
@@ -140,7 +165,7 @@ template <class T>
 template <class V, class T>
 V load(const T* from) {
   if constexpr (Scalar<V>) {
-    return *from;
+    return static_cast<V>(*from);
   } else {
     return V::load(from);
   }
@@ -149,7 +174,7 @@ V load(const T* from) {
 template <class V, class T>
 void store(V items, T* to) {
   if constexpr (Scalar<V>) {
-    *to = items;
+    *to = static_cast<T>(items);
   } else {
     items.store(to);
   }

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "../../dsl/ops/matmul.hpp"
-#include "thread_pool.hpp"
+#include "batched_matmul.hpp"
 #include "tile.hpp"
 
 namespace tenon::detail {
@@ -26,6 +25,10 @@ class matmul final : public launcher {
     packed_input = 1;
     packed_bytes = static_cast<size_t>(panels_.count * panels_.width * layout.depth()) * sizeof(T);
     note = text({"tiles of ", panels_.rows, " x ", panels_.width});
+  }
+
+  static launcher_ptr make(const product_layout& layout, bool has_bias, const problem& task) {
+    return new matmul(layout, has_bias, task);
   }
 
   void pack(const buffers& data) override {
@@ -96,7 +99,13 @@ struct kernel<Op, backend::eigen_t> {
 
   template <class A, class B, class... Bias>
   static launcher_ptr prepare(const Op& /*op*/, const problem& task) {
-    return new cpu::matmul<element_t<A>>(product_layout::of<Op>(task.in), sizeof...(Bias) > 0, task);
+    const auto make = &cpu::matmul<element_t<A>>::make;
+    const product_layout layout = product_layout::of<Op>(task.in);
+    if constexpr (rank_of < B >> 2) {
+      return new cpu::batched_matmul(make, layout, sizeof(element_t<A>), task);
+    } else {
+      return make(layout, sizeof...(Bias) > 0, task);
+    }
   }
 };
 

@@ -105,21 +105,22 @@ class max_pool final : public launcher {
 
  private:
   [[gnu::flatten]] void choose(const T* image, span<const pool_windows::cell> cells, T* y, Choice* chosen) const {
-    const auto first = static_cast<T>(cells.empty() ? windows_.cells() : cells[0].number);
-    sweep<T>(windows_.channels(), [&]<class V>(V /*zero*/, int64_t channel) {
-      V best(-std::numeric_limits<T>::infinity());
+    using exact = computed<T>;
+    const auto first = static_cast<exact>(cells.empty() ? windows_.cells() : cells[0].number);
+    sweep<exact>(windows_.channels(), [&]<class V>(V /*zero*/, int64_t channel) {
+      V best(-std::numeric_limits<exact>::infinity());
       V choice(first);
       for (const auto& [offset, number] : cells) {
         const V x = load<V>(image + offset + channel);
         const auto higher = best < x;
         const auto ordinary = x == x;  // NOLINT(misc-redundant-expression): false for NaN
         best = math::select(ordinary, math::select(higher, x, best), x);
-        choice =
-            math::select(ordinary, math::select(higher, V(static_cast<T>(number)), choice), V(static_cast<T>(number)));
+        choice = math::select(ordinary, math::select(higher, V(static_cast<exact>(number)), choice),
+                              V(static_cast<exact>(number)));
       }
       store(best, y + channel);
       if (chosen == nullptr) return;
-      T numbers[width_of<V>];
+      exact numbers[width_of<V>];
       store(choice, numbers);
       for (int64_t lane = 0; lane < width_of<V>; ++lane) {
         chosen[channel + lane] = static_cast<Choice>(static_cast<std::int32_t>(numbers[lane]));
@@ -149,7 +150,7 @@ class max_pool_gradient final : public launcher {
       std::fill_n(image, windows_.in.strides[0], T{0});
       for (int64_t row = number * windows_.rows_per_image(); row < (number + 1) * windows_.rows_per_image(); ++row) {
         windows_.along_row(row, windows_.scratch(data, member), [&](auto cells, int64_t origin, int64_t pixel) {
-          scatter(data.input<T>(0) + pixel, data.input<Choice>(1) + pixel, masked_ ? data.input<T>(3) + pixel : nullptr,
+          scatter(data.input<T>(0) + pixel, data.input<Choice>(1) + pixel, masked_ ? data.input<T>(4) + pixel : nullptr,
                   cells, image + origin);
         });
       }
@@ -184,6 +185,8 @@ class max_pool_gradient final : public launcher {
 
 template <class Settings>
 struct kernel<op::max_pool<Settings>, backend::eigen_t> : arranged<channels_last> {
+  using takes_short_floats = void;
+
   template <class X>
   static launcher_ptr prepare(const op::max_pool<Settings>& /*op*/, const problem& task) {
     constexpr sliding window = Settings::of(rank_of<X>);
@@ -195,7 +198,7 @@ template <class Settings>
 struct kernel<op::max_pool_gradient<Settings>, backend::eigen_t> : arranged<channels_last> {
   static constexpr epilogue_set absorbs{epilogue::relu_gradient};
 
-  template <class Gradient, class Chosen, class X>
+  template <class Gradient, class Chosen, class X, class Y>
   static launcher_ptr prepare(const op::max_pool_gradient<Settings>& /*op*/, const problem& task) {
     constexpr sliding window = Settings::of(rank_of<X>);
     return new cpu::max_pool_gradient<element_t<X>, element_t<Chosen>>(window, task);

@@ -12,15 +12,15 @@ inline namespace TENON_DETAIL_SIMD {
 
 /// Floats are added in short blocks, and the blocks in double, so that a long sum doesn't stall.
 template <class T>
-using total_of = std::conditional_t<std::is_floating_point_v<T>, double, int64_t>;
+using total_of = std::conditional_t<Floating<T>, double, int64_t>;
 inline constexpr int64_t sum_block = 64;
 
 template <class T>
 total_of<T> sum_run(const T* x, int64_t count) {
   total_of<T> total = 0;
   int64_t position = 0;
-  if constexpr (std::is_floating_point_v<T>) {
-    using V = lanes<T>;
+  if constexpr (Floating<T>) {
+    using V = lanes<computed<T>>;
     while (position + 2 * V::width <= count) {
       V even(0);
       V odd(0);
@@ -40,12 +40,12 @@ template <class T>
 void sum_columns(const T* x, int64_t rows, int64_t pitch, int64_t columns, total_of<T>* totals) {
   for (int64_t first = 0; first < rows; first += sum_block) {
     const int64_t end = lesser(rows, first + sum_block);
-    sweep<T>(columns, [&]<class V>(V block, int64_t column) {
+    sweep<computed<T>>(columns, [&]<class V>(V block, int64_t column) {
       if constexpr (Scalar<V>) {
         for (int64_t row = first; row < end; ++row) totals[column] += x[row * pitch + column];
       } else {
         for (int64_t row = first; row < end; ++row) block = block + V::load(x + row * pitch + column);
-        T items[V::width];
+        computed<T> items[V::width];
         block.store(items);
         for (int64_t lane = 0; lane < V::width; ++lane) totals[column + lane] += items[lane];
       }
@@ -125,10 +125,10 @@ class sum final : public launcher {
   pieces lines_;
 };
 
-template <class T>
-class argmax final : public launcher {
+template <class T, reducer Kind>
+class search final : public launcher {
  public:
-  [[gnu::cold]] argmax(const reduction_extents& size, const program_options& options)
+  [[gnu::cold]] search(const reduction_extents& size, const program_options& options)
       : size_(size),
         threads_(options, size.outer * size.length * size.inner),
         lines_(size.outer * size.inner, team::least_work / size.length) {}
@@ -139,9 +139,14 @@ class argmax final : public launcher {
         const T* x = data.input<T>(0) + line / size_.inner * size_.length * size_.inner + line % size_.inner;
         int64_t best = 0;
         for (int64_t index = 1; index < size_.length; ++index) {
-          if (math::beats(x[index * size_.inner], x[best * size_.inner])) best = index;
+          if (math::beats<seeks_largest(Kind), computed<T>>(x[index * size_.inner], x[best * size_.inner]))
+            best = index;
         }
-        data.output<std::int32_t>()[line] = static_cast<std::int32_t>(best);
+        if constexpr (gives_index(Kind)) {
+          data.output<std::int32_t>()[line] = static_cast<std::int32_t>(best);
+        } else {
+          data.output<T>()[line] = x[best * size_.inner];
+        }
       }
     });
   }
@@ -161,8 +166,8 @@ struct kernel<Op, backend::eigen_t> : reduction_arrangement<Op> {
   static launcher_ptr prepare(const Op& /*op*/, const problem& task) {
     using T = element_t<X>;
     const reduction_extents size = reduction_arrangement<Op>::extents_of(task);
-    if constexpr (Op::reducer_kind == reducer::argmax) {
-      return new cpu::argmax<T>(size, task.options);
+    if constexpr (is_search(Op::reducer_kind)) {
+      return new cpu::search<T, Op::reducer_kind>(size, task.options);
     } else {
       return launcher_ptr(
           new cpu::sum<T, typename Op::template result<T>>(size, Op::reducer_kind == reducer::mean, task.options));

@@ -20,6 +20,8 @@ void copy_run_of(std::byte* to, int64_t to_step, const std::byte* from, int64_t 
     std::memmove(to, from, static_cast<size_t>(count * size));
   } else if (size == 4) {
     copy_run_of<4>(to, to_step, from, from_step, count);
+  } else if (size == 2) {
+    copy_run_of<2>(to, to_step, from, from_step, count);
   } else if (size == 8) {
     copy_run_of<8>(to, to_step, from, from_step, count);
   } else {

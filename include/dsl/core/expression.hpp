@@ -5,7 +5,17 @@
 #include "pack.hpp"
 #include "value.hpp"
 
+namespace tenon {
+
+template <Element T, Expression X>
+auto cast(X&& x);
+
+}  // namespace tenon
+
 namespace tenon::detail {
+
+template <class Op, class... X>
+auto apply(Op op, const X&... x);
 
 /// A tensor or view inside an expression. It shares a tensor's elements, and so keeps them alive.
 template <class T, class Shape, class Backend>
@@ -77,15 +87,19 @@ struct expr {
 
   template <class Context, size_t... Place>
   [[nodiscard]] link_t<Context> record(std::index_sequence<Place...> /*places*/) const {
-    if constexpr (valid) {
+    if constexpr (!valid) {
+      return {};
+    } else if constexpr (Widened<Op, typename Context::backend_type, element_t<Operands>...>) {
+      return lower<Context>(tenon::cast<value_type>(
+          detail::apply(op, tenon::cast<computed<element_t<Operands>>>(value_like<Context, Operands>(
+                                access{}, lower<Context>(item_at<Place>(operands))))...)));
+    } else {
       static_assert(std::is_trivially_copyable_v<Op> && alignof(Op) <= alignof(size_t),
                     "an op may hold only plain numbers");
       using chosen = typed_step_for<Op, Context, operand<value_type, shape_type>,
                                     operand<element_t<Operands>, shape_t<Operands>>...>;
       const link_t<Context> inputs[] = {lower<Context>(static_cast<const slot<Place, Operands>&>(operands).item)...};
       return record_step(chosen::table, &op, inputs);
-    } else {
-      return {};
     }
   }
 
@@ -173,7 +187,7 @@ auto hold(const X& x) {
 template <class Op, class... T>
 void wrong_element_types() {
   static_assert(sizeof(Op) == 0,
-                "element types: this op takes float or double operands of one type, and labels of int32, int64 or "
+                "element types: this op takes floating operands of one type, and labels or indices of int32, int64 or "
                 "uint8; use cast<T>");
 }
 

@@ -2,8 +2,7 @@
 
 #include <bit>
 
-#include "element.hpp"
-#include "pack.hpp"
+#include "math.hpp"
 
 /// The body of an element-wise kernel, as a type. It knows element types but no shapes, so layers share kernels.
 namespace tenon::detail::formula {
@@ -12,6 +11,8 @@ template <size_t Index, class T>
 struct argument {
   using type = T;
   static constexpr std::uint64_t reads = std::uint64_t{1} << Index;
+  /// Of the arguments that it reads, those that have a gradient through it.
+  static constexpr std::uint64_t smooth = Floating<T> ? reads : 0;
 
   template <class Source>
   TENON_HOST_DEVICE auto operator()(const Source& source) const {
@@ -23,20 +24,39 @@ template <class T>
 struct literal {
   using type = T;
   static constexpr std::uint64_t reads = 0;
+  static constexpr std::uint64_t smooth = 0;
 
   template <class Source>
   TENON_HOST_DEVICE auto operator()(const Source& /*source*/) const {
     return typename Source::template lanes_of<T>(number);
   }
 
-  T number;
+  computed<T> number;
 };
 
-/// A functor over operands, which are first converted to T.
+/// What a functor may say of itself, by naming it as a member type.
+template <class Functor>
+concept Predicate = requires {
+  typename Functor::gives_bool;
+};
+template <class Functor>
+concept Flat = requires {
+  typename Functor::has_no_slope;
+};
+template <class Functor>
+concept ScalarOnly = requires {
+  requires Functor::scalar_only;
+};
+
+struct convert;
+
+/// A functor over operands, which are first converted to T. 16-bit types are computed as `float`, and rounded only by a
+/// cast or at the end of the chain.
 template <class Functor, class T, class... Operands>
 struct call {
-  using type = T;
+  using type = std::conditional_t<Predicate<Functor>, bool, T>;
   static constexpr std::uint64_t reads = (Operands::reads | ...);
+  static constexpr std::uint64_t smooth = Floating<type> && !Flat<Functor> ? (Operands::smooth | ...) : 0;
 
   template <class Source>
   TENON_HOST_DEVICE auto operator()(const Source& source) const {
@@ -46,7 +66,13 @@ struct call {
   template <class Source, size_t... Place>
   [[nodiscard]] TENON_HOST_DEVICE auto evaluate(const Source& source, std::index_sequence<Place...> /*places*/) const {
     using lanes = typename Source::template lanes_of<T>;
-    return static_cast<lanes>(functor(static_cast<lanes>(item_at<Place>(operands)(source))...));
+    using result = typename Source::template lanes_of<type>;
+    const auto y = static_cast<result>(functor(static_cast<lanes>(item_at<Place>(operands)(source))...));
+    if constexpr (ShortFloat<T> && std::is_same_v<Functor, convert>) {
+      return math::rounded<T>(y);
+    } else {
+      return y;
+    }
   }
 
   Functor functor;
@@ -64,12 +90,22 @@ constexpr auto make(Functor functor, Operands... operands) {
   return call<Functor, T, Operands...>{functor, {{operands}...}};
 }
 
-/// Whether a formula computes in T throughout.
+/// The type that a formula's last functor computes in.
+template <class F>
+struct working {
+  using type = computed<typename F::type>;
+};
+template <class Functor, class T, class... Operands>
+struct working<call<Functor, T, Operands...>> {
+  using type = computed<T>;
+};
+
+/// Whether a formula can run on vectors of T throughout. Its leaves are converted as they are loaded.
 template <class F, class T>
-inline constexpr bool is_uniform = std::is_same_v<typename F::type, T>;
+inline constexpr bool is_uniform = true;
 template <class Functor, class Own, class... Operands, class T>
-inline constexpr bool is_uniform<call<Functor, Own, Operands...>, T> = std::is_same_v<Own, T> &&
-                                                                       (is_uniform<Operands, T> && ...);
+inline constexpr bool is_uniform<call<Functor, Own, Operands...>, T> =
+    std::is_same_v<computed<Own>, T> && !ScalarOnly<Functor> && (is_uniform<Operands, T> && ...);
 
 template <size_t Offset>
 struct shifted {
@@ -127,9 +163,7 @@ constexpr auto as(F f) {
 /// value. Only the outermost value is at hand; inner ones are recomputed.
 template <size_t Index, class F, class Gradient, class Value>
 constexpr auto gradient_of(const F& f, const Gradient& dy, const Value& y) {
-  if constexpr (!std::is_floating_point_v<typename F::type>) {
-    return literal<float>{0};
-  } else if constexpr (requires { f.functor; }) {
+  if constexpr (requires { f.functor; }) {
     return unpack(f.operands, [&](const auto&... x) {
       constexpr size_t place = [] {
         size_t found = 0;

@@ -60,7 +60,9 @@ class key_match {
       }
     }
     for (size_t place = 0; place < variables.size(); ++place) {
-      if (sources[place] == nullptr) report.missing.push_back(variables[place].name);
+      // Files from before PyTorch 0.4.1 lack that count, and PyTorch loads them too.
+      if (sources[place] != nullptr || variables[place].name.ends_with("num_batches_tracked")) continue;
+      report.missing.push_back(variables[place].name);
     }
   }
 

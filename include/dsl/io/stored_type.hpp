@@ -33,17 +33,13 @@ constexpr stored_type stored_as(const char* name) {
               real = static_cast<std::conditional_t<std::is_same_v<T, double>, double, float>>(item);
             }
           },
-          []([[maybe_unused]] double real, [[maybe_unused]] int64_t whole, [[maybe_unused]] std::byte* to) {
-            if constexpr (std::is_arithmetic_v<T>) {
-              const T item = std::is_integral_v<T> ? static_cast<T>(whole) : static_cast<T>(real);
-              std::memcpy(to, &item, sizeof item);
-              if constexpr (std::is_integral_v<T>) {
-                return static_cast<int64_t>(item) == whole;
-              } else {
-                return std::isfinite(item) || !std::isfinite(real);
-              }
+          [](double real, int64_t whole, std::byte* to) {
+            const T item = std::is_integral_v<T> ? static_cast<T>(whole) : static_cast<T>(real);
+            std::memcpy(to, &item, sizeof item);
+            if constexpr (std::is_integral_v<T>) {
+              return static_cast<int64_t>(item) == whole;
             } else {
-              return false;
+              return std::isfinite(static_cast<double>(item)) || !std::isfinite(real);
             }
           }};
 }

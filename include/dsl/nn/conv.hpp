@@ -1,7 +1,8 @@
 #pragma once
 
-#include "../ops/conv.hpp"
+#include "../ops/conv_transpose.hpp"
 #include "module.hpp"
+#include "options.hpp"
 
 namespace tenon {
 
@@ -24,49 +25,92 @@ struct dims {
 
 namespace detail {
 
-/// The op of a layer: its options without `no_bias`.
-template <class Op, class... Options>
-struct layer_op {
-  using type = Op;
+template <class Leading, dims Kernel, class Spatial>
+struct weight_shape;
+
+template <int64_t... Leading, dims Kernel, int... Axis>
+struct weight_shape<shape<Leading...>, Kernel, std::integer_sequence<int, Axis...>> {
+  using type = shape<Leading..., greater(Kernel[Axis], 0)...>;
 };
-template <class... Kept, class First, class... Rest>
-struct layer_op<op::conv<Kept...>, First, Rest...>
-    : layer_op<std::conditional_t<std::is_same_v<First, no_bias>, op::conv<Kept...>, op::conv<Kept..., First>>,
-               Rest...> {};
+
+template <class... Options>
+struct transposing {
+  static auto of(const auto&... operands) { return conv_transpose<Options...>(operands...); }
+};
+
+template <int Rank, bool Transposed, int64_t In, int64_t Out, dims Kernel, class... Options>
+struct conv_layer {
+ private:
+  using given = option_set<Options...>;
+  static constexpr int64_t group_count = greater(given::template numbers<groups<1>>(axes_of(1))[0], 1);
+  static constexpr int64_t in = usable_size(In);
+  static constexpr int64_t out = usable_size(Out);
+  static constexpr bool has_bias = !given::template has<no_bias>;
+  using weights = typename weight_shape<shape<Transposed ? in : out, (Transposed ? out : in) / group_count>, Kernel,
+                                        std::make_integer_sequence<int, Rank>>::type;
+
+  struct checked {
+    static constexpr verdict outcome = [] {
+      verdict check;
+      check.numbers<layer_size_known>(lesser(In, Out), 0);
+      check.numbers<option_numbers>(Kernel.count() == 1 ? Rank : Kernel.count(), Rank);
+      check.numbers<option_once>(given::most_repeats(), 1);
+      check.numbers<conv_groups>(in % group_count, 0);
+      check.numbers<conv_groups>(out % group_count, 0);
+      return check;
+    }();
+  };
+
+ public:
+  TENON_MODULE(conv_layer, (nn::parameter<weights>, weight),
+               (std::conditional_t<has_bias, nn::parameter<shape<out>>, absent>, bias));
+
+  conv_layer() {
+    report<checked>();
+    initialise_layer(weight, bias);
+  }
+
+  template <Expression X>
+  auto operator()(const X& x) const {
+    using plain =
+        typename without_option<std::conditional_t<Transposed, transposing<>, op::conv<>>, no_bias, Options...>::type;
+    if constexpr (checked::outcome.failed()) {
+      return unknown_like<Rank + 2>(x);
+    } else if constexpr (Transposed && has_bias) {
+      return plain::of(x, in_precision_of<X>(weight), in_precision_of<X>(bias));
+    } else if constexpr (Transposed) {
+      return plain::of(x, in_precision_of<X>(weight));
+    } else if constexpr (has_bias) {
+      return detail::apply(plain{}, x, in_precision_of<X>(weight), in_precision_of<X>(bias));
+    } else {
+      return detail::apply(plain{}, x, in_precision_of<X>(weight));
+    }
+  }
+};
 
 }  // namespace detail
 
 namespace nn {
 
-/// x [N, In, H, W] -> [N, Out, H', W']. It takes the options of `conv`, and `no_bias`.
+// x [N, In, spatial...] -> [N, Out, spatial...]. They take the options of `conv` or `conv_transpose`, and `no_bias`.
+
 template <std::int64_t In, std::int64_t Out, dims Kernel, class... Options>
-struct conv2d {
- private:
-  using given = detail::option_set<Options...>;
-  using op_type = typename detail::layer_op<detail::op::conv<>, Options...>::type;
-  static constexpr std::int64_t group_count =
-      detail::greater(given::template numbers<groups<1>>(detail::axes_of(1))[0], 1);
-  static constexpr bool has_bias = !given::template has<no_bias>;
+using conv1d = detail::conv_layer<1, false, In, Out, Kernel, Options...>;
 
-  static_assert(Kernel.count() <= 2, "conv2d: the kernel is one number, or dims{height, width}");
-  static_assert(In % group_count == 0, "conv2d: the input channels must divide into the groups");
-  static_assert(given::template count<no_bias> <= 1, "options: each may be given only once");
+template <std::int64_t In, std::int64_t Out, dims Kernel, class... Options>
+using conv2d = detail::conv_layer<2, false, In, Out, Kernel, Options...>;
 
- public:
-  TENON_MODULE(conv2d, (parameter<shape<Out, In / group_count, Kernel[0], Kernel[1]>>, weight),
-               (std::conditional_t<has_bias, parameter<shape<Out>>, detail::absent>, bias));
+template <std::int64_t In, std::int64_t Out, dims Kernel, class... Options>
+using conv3d = detail::conv_layer<3, false, In, Out, Kernel, Options...>;
 
-  conv2d() { detail::initialise_layer(weight, bias); }
+template <std::int64_t In, std::int64_t Out, dims Kernel, class... Options>
+using conv_transpose1d = detail::conv_layer<1, true, In, Out, Kernel, Options...>;
 
-  template <Expression X>
-  auto operator()(const X& x) const {
-    if constexpr (has_bias) {
-      return detail::apply(op_type{}, x, detail::in_precision_of<X>(weight), detail::in_precision_of<X>(bias));
-    } else {
-      return detail::apply(op_type{}, x, detail::in_precision_of<X>(weight));
-    }
-  }
-};
+template <std::int64_t In, std::int64_t Out, dims Kernel, class... Options>
+using conv_transpose2d = detail::conv_layer<2, true, In, Out, Kernel, Options...>;
+
+template <std::int64_t In, std::int64_t Out, dims Kernel, class... Options>
+using conv_transpose3d = detail::conv_layer<3, true, In, Out, Kernel, Options...>;
 
 }  // namespace nn
 }  // namespace tenon

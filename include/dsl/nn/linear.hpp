@@ -1,8 +1,8 @@
 #pragma once
 
 #include "../ops/matmul.hpp"
-#include "../ops/options.hpp"
 #include "module.hpp"
+#include "options.hpp"
 
 namespace tenon::nn {
 
@@ -12,14 +12,20 @@ struct linear {
   static_assert(sizeof...(Options) <= 1 && (std::is_same_v<Options, no_bias> && ...),
                 "linear: its one option is no_bias");
 
-  TENON_MODULE(linear, (parameter<shape<Out, In>>, weight),
-               (std::conditional_t<sizeof...(Options) == 0, parameter<shape<Out>>, detail::absent>, bias));
+  TENON_MODULE(linear, (parameter<shape<detail::usable_size(Out), detail::usable_size(In)>>, weight),
+               (std::conditional_t<sizeof...(Options) == 0, parameter<shape<detail::usable_size(Out)>>, detail::absent>,
+                bias));
 
-  linear() { detail::initialise_layer(weight, bias); }
+  linear() {
+    detail::expect<detail::layer_size_known, detail::lesser(In, Out), 0>();
+    detail::initialise_layer(weight, bias);
+  }
 
   template <Expression X>
   auto operator()(const X& x) const {
-    if constexpr (sizeof...(Options) == 0) {
+    if constexpr (In < 0 || Out < 0) {
+      return detail::unknown_like<detail::rank_of<X>>(x);
+    } else if constexpr (sizeof...(Options) == 0) {
       return detail::apply(detail::op::linear{}, x, detail::in_precision_of<X>(weight),
                            detail::in_precision_of<X>(bias));
     } else {

@@ -50,6 +50,13 @@ void list_variables(vector<named_variable>& found, const std::string& path, cons
       (list_variables(found, text({path, ".", boost::hana::first(field).c_str()}), boost::hana::second(field)(member)),
        ...);
     });
+  } else if constexpr (requires { typename X::numbers_layers; }) {
+    unpack(access::contents(member), [&](const auto&... layer) {
+      [[maybe_unused]] int64_t place = 0;
+      (list_variables(found, text({path, ".", place++}), layer), ...);
+    });
+  } else if constexpr (requires { typename X::lists_variables; }) {
+    for (const auto& item : member) found.push_back(access::contents(item));
   } else if constexpr (Sequence<X>) {
     int64_t place = 0;
     for (const auto& item : member) list_variables(found, text({path, ".", place++}), item);
@@ -61,12 +68,27 @@ void list_variables(vector<named_variable>& found, const std::string& path, cons
   }
 }
 
-/// The parameters and states of a module, in the order of their declaration.
+[[gnu::cold]] inline vector<named_variable> sift(const vector<named_variable>& all, bool modes) {
+  vector<named_variable> kept;
+  for (const named_variable& entry : all) {
+    if ((entry.subject->kind == variable::role::mode) == modes) kept.push_back(entry);
+  }
+  return kept;
+}
+
+/// The parameters and states of a module, or else its layers' modes, in the order of their declaration.
 template <class Module>
-[[gnu::cold]] vector<named_variable> variables_of(const Module& root) {
+[[gnu::cold]] vector<named_variable> variables_of(const Module& root, bool modes = false) {
   vector<named_variable> found;
   list_variables(found, "", root);
-  return found;
+  return sift(found, modes);
+}
+
+[[gnu::cold]] inline void set_frozen(const vector<named_variable>& variables, bool frozen) {
+  for (const named_variable& entry : variables) {
+    if (entry.subject->frozen != frozen) ++entry.subject->revision;
+    entry.subject->frozen = frozen;
+  }
 }
 
 }  // namespace detail
@@ -74,11 +96,8 @@ template <class Module>
 /// Keeps optimisers from changing the parameters of a module, or with `false` lets them again. Gradients still flow
 /// through it. Programs that use it record again at their next call.
 template <class Module>
-void freeze(Module& root, bool frozen = true) {
-  for (const detail::named_variable& entry : detail::variables_of(root)) {
-    if (entry.subject->frozen != frozen) ++entry.subject->revision;
-    entry.subject->frozen = frozen;
-  }
+void freeze(Module&& root, bool frozen = true) {
+  detail::set_frozen(detail::variables_of(root), frozen);
 }
 
 }  // namespace tenon

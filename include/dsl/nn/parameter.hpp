@@ -2,6 +2,7 @@
 
 #include "../core/random.hpp"
 #include "../ops/elementwise.hpp"
+#include "../ops/reshape.hpp"
 #include "../plan/state.hpp"
 
 namespace tenon {
@@ -35,6 +36,23 @@ namespace detail {
 /// Stands where a layer has no bias.
 struct absent {};
 
+[[gnu::cold, gnu::noinline]] inline void fill_with(variable& target, float number) {
+  vector<float> elements(static_cast<size_t>(target.layout.size()));
+  for (float& element : elements) element = number;
+  target.write(elements.data());
+}
+
+/// What a layer gives once it has reported a mistake of its own, so that no other error follows.
+template <int Rank>
+struct unknown_extents : op::forward_reshaping {
+  static constexpr axes shape(verdict& /*check*/, const axes& /*x*/) { return padded_with({}, Rank, dynamic); }
+};
+
+template <int Rank>
+auto unknown_like(const auto& x) {
+  return apply(unknown_extents<Rank>{}, x);
+}
+
 /// PyTorch's default for convolutions and linear layers: uniform within 1 / sqrt(fan_in) of zero.
 [[gnu::cold, gnu::noinline]] inline void initialise(variable& weights, int64_t fan_in) {
   const float bound = fan_in > 0 ? static_cast<float>(1 / std::sqrt(static_cast<double>(fan_in))) : 0;
@@ -54,7 +72,7 @@ void initialise_layer(Weight& weight, Bias& bias) {
 /// A layer computes in the type of its input, to which its weights are cast. Integers are left for the op to refuse.
 template <class X, class Shape>
 decltype(auto) in_precision_of(const nn::parameter<Shape>& weights) {
-  if constexpr (std::is_floating_point_v<element_t<X>> && !std::is_same_v<element_t<X>, float>) {
+  if constexpr (Floating<element_t<X>> && !std::is_same_v<element_t<X>, float>) {
     return cast<element_t<X>>(weights);
   } else {
     return (weights);

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "../core/math.hpp"
-#include "arithmetic.hpp"
+#include "plain_functor.hpp"
+#include "reshape.hpp"
 
 namespace tenon {
 namespace detail::functor {
@@ -28,51 +28,119 @@ struct relu : any_type {
   }
 };
 
+struct tanh_gradient {
+  static constexpr const char* name = "tanh_gradient";
+
+  template <class V>
+  TENON_HOST_DEVICE V operator()(V dy, V y) const {
+    return dy * (V(1) - y * y);
+  }
+};
+
 struct tanh : floating_type {
   static constexpr const char* name = "tanh";
+
   template <class V>
   TENON_HOST_DEVICE V operator()(V x) const {
     return math::tanh(x);
   }
+
   template <size_t>
   constexpr auto derivative(auto dy, auto y, auto /*x*/) const {
-    return dy * (1 - y * y);
+    return formula::combine(tanh_gradient{}, dy, y);
+  }
+};
+
+struct sigmoid_gradient {
+  static constexpr const char* name = "sigmoid_gradient";
+
+  template <class V>
+  TENON_HOST_DEVICE V operator()(V dy, V y) const {
+    return dy * (y * (V(1) - y));
   }
 };
 
 struct sigmoid : floating_type {
   static constexpr const char* name = "sigmoid";
+
   template <class V>
   TENON_HOST_DEVICE V operator()(V x) const {
-    return V(1) / (V(1) + math::exp(-x));
+    return math::sigmoid(x);
   }
+
   template <size_t>
   constexpr auto derivative(auto dy, auto y, auto /*x*/) const {
-    return dy * (y * (1 - y));
+    return formula::combine(sigmoid_gradient{}, dy, y);
   }
 };
 
-struct exp : floating_type {
-  static constexpr const char* name = "exp";
+struct clipped_relu_gradient {
+  static constexpr const char* name = "clipped_relu_gradient";
+
+  template <class V>
+  TENON_HOST_DEVICE V operator()(V dy, V y) const {
+    return math::select(V(ceiling) <= y, V(0), relu_gradient{}(dy, y));
+  }
+
+  double ceiling;
+};
+
+struct clipped_relu : floating_type {
+  static constexpr const char* name = "clipped_relu";
+
   template <class V>
   TENON_HOST_DEVICE V operator()(V x) const {
-    return math::exp(x);
+    return math::select(V(ceiling) < x, V(ceiling), relu{}(x));
   }
-  template <size_t>
-  constexpr auto derivative(auto dy, auto y, auto /*x*/) const {
-    return dy * y;
+
+  /// y was stored in its own type, so the ceiling is rounded to that before they are compared.
+  template <size_t, class Y>
+  auto derivative(auto dy, Y y, auto /*x*/) const {
+    return formula::combine(clipped_relu_gradient{static_cast<double>(static_cast<typename Y::type>(ceiling))}, dy, y);
+  }
+
+  double ceiling;
+};
+
+struct leaky_relu : on_vectors {
+  static constexpr const char* name = "leaky_relu";
+
+  template <class V>
+  TENON_HOST_DEVICE V operator()(V x, V slope) const {
+    return math::select(V(0) < x, x, slope * x);
+  }
+
+  template <int Input, class V>
+  TENON_HOST_DEVICE V derivative(V x, V slope) const {
+    return Input == 0 ? math::select(V(0) < x, V(1), slope) : math::select(V(0) < x, V(0), x);
   }
 };
 
-struct log : floating_type {
-  static constexpr const char* name = "log";
+struct hardswish : on_vectors {
+  static constexpr const char* name = "hardswish";
+
   template <class V>
   TENON_HOST_DEVICE V operator()(V x) const {
-    return math::log(x);
+    return x * clipped_relu{{}, 6}(x + V(3)) / V(6);
   }
-  template <size_t>
-  constexpr auto derivative(auto dy, auto /*y*/, auto x) const {
-    return dy / x;
+
+  template <class V>
+  TENON_HOST_DEVICE V derivative(V x) const {
+    return math::select(x <= V(-3), V(0), math::select(V(3) <= x, V(1), x / V(3) + V(0.5)));
+  }
+};
+
+struct hardsigmoid : on_vectors {
+  static constexpr const char* name = "hardsigmoid";
+
+  template <class V>
+  TENON_HOST_DEVICE V operator()(V x) const {
+    return clipped_relu{{}, 6}(x + V(3)) / V(6);
+  }
+
+  template <class V>
+  TENON_HOST_DEVICE V derivative(V x) const {
+    return math::truth<V>(x * x < V(9)) / V(6);
   }
 };
 
@@ -95,14 +163,39 @@ auto sigmoid(X&& x) {
   return detail::map(detail::functor::sigmoid{}, std::forward<X>(x));
 }
 
+/// min(max(x, 0), ceiling).
 template <Expression X>
-auto exp(X&& x) {
-  return detail::map(detail::functor::exp{}, std::forward<X>(x));
+auto clipped_relu(X&& x, double ceiling) {
+  return detail::map(detail::functor::clipped_relu{{}, ceiling}, std::forward<X>(x));
 }
 
 template <Expression X>
-auto log(X&& x) {
-  return detail::map(detail::functor::log{}, std::forward<X>(x));
+auto relu6(X&& x) {
+  return clipped_relu(std::forward<X>(x), 6);
+}
+
+template <Expression X>
+auto leaky_relu(X&& x, double negative_slope = 0.01) {
+  return elementwise(detail::functor::leaky_relu{}, std::forward<X>(x), negative_slope);
+}
+
+/// leaky_relu of x [N, C, ...] with a slope for each channel, or one for all: weight is [C] or [1].
+template <Expression X, Expression Weight>
+auto prelu(X&& x, const Weight& weight) {
+  return elementwise(detail::functor::leaky_relu{}, std::forward<X>(x),
+                     detail::apply(detail::op::along_channels<detail::rank_of<X>>{}, weight));
+}
+
+/// x * relu6(x + 3) / 6.
+template <Expression X>
+auto hardswish(X&& x) {
+  return elementwise(detail::functor::hardswish{}, std::forward<X>(x));
+}
+
+/// relu6(x + 3) / 6.
+template <Expression X>
+auto hardsigmoid(X&& x) {
+  return elementwise(detail::functor::hardsigmoid{}, std::forward<X>(x));
 }
 
 }  // namespace tenon

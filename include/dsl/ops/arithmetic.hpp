@@ -95,9 +95,9 @@ concept Pair = (Formula<A> && (Formula<B> || Scalar<B>)) || (Scalar<A> && Formul
 template <class Functor, class A, class B>
 constexpr auto combine(Functor functor, A a, B b) {
   if constexpr (Scalar<A>) {
-    return combine(functor, literal<typename B::type>{static_cast<typename B::type>(a)}, b);
+    return combine(functor, literal<typename B::type>{static_cast<computed<typename B::type>>(a)}, b);
   } else if constexpr (Scalar<B>) {
-    return combine(functor, a, literal<typename A::type>{static_cast<typename A::type>(b)});
+    return combine(functor, a, literal<typename A::type>{static_cast<computed<typename A::type>>(b)});
   } else {
     return make<promoted<typename A::type, typename B::type>>(functor, a, b);
   }
@@ -126,10 +126,6 @@ constexpr auto operator/(A a, B b) {
 
 }  // namespace formula
 
-/// Two expressions, or an expression and a number.
-template <class A, class B>
-concept Combinable = (Expression<A> && (Expression<B> || Scalar<B>)) || (Scalar<A> && Expression<B>);
-
 }  // namespace tenon::detail
 
 namespace tenon {
@@ -140,39 +136,39 @@ template <Expression X>
 auto operator-(X&& x) {
   return detail::map(detail::functor::negate{}, std::forward<X>(x));
 }
-template <class A, detail::Combinable<A> B>
+template <class A, detail::Mappable<A> B>
 auto operator+(A&& a, B&& b) {
   return detail::map(detail::functor::add{}, std::forward<A>(a), std::forward<B>(b));
 }
-template <class A, detail::Combinable<A> B>
+template <class A, detail::Mappable<A> B>
 auto operator-(A&& a, B&& b) {
   return detail::map(detail::functor::subtract{}, std::forward<A>(a), std::forward<B>(b));
 }
-template <class A, detail::Combinable<A> B>
+template <class A, detail::Mappable<A> B>
 auto operator*(A&& a, B&& b) {
   return detail::map(detail::functor::multiply{}, std::forward<A>(a), std::forward<B>(b));
 }
-template <class A, detail::Combinable<A> B>
+template <class A, detail::Mappable<A> B>
 auto operator/(A&& a, B&& b) {
   return detail::map(detail::functor::divide{}, std::forward<A>(a), std::forward<B>(b));
 }
 
-template <Expression A, detail::Combinable<A> B>
+template <Expression A, detail::Mappable<A> B>
 A&& operator+=(A&& a, B&& b) {
   a = a + std::forward<B>(b);
   return std::forward<A>(a);
 }
-template <Expression A, detail::Combinable<A> B>
+template <Expression A, detail::Mappable<A> B>
 A&& operator-=(A&& a, B&& b) {
   a = a - std::forward<B>(b);
   return std::forward<A>(a);
 }
-template <Expression A, detail::Combinable<A> B>
+template <Expression A, detail::Mappable<A> B>
 A&& operator*=(A&& a, B&& b) {
   a = a * std::forward<B>(b);
   return std::forward<A>(a);
 }
-template <Expression A, detail::Combinable<A> B>
+template <Expression A, detail::Mappable<A> B>
 A&& operator/=(A&& a, B&& b) {
   a = a / std::forward<B>(b);
   return std::forward<A>(a);

@@ -7,7 +7,7 @@ namespace tenon {
 namespace detail {
 
 TENON_DETAIL_RULE(conv_options, ==,
-                  "conv: its options are stride, padding, padding_same, dilation, groups, flip_kernel");
+                  "conv: its options are stride, padding, padding_end, padding_same, dilation, groups, flip_kernel");
 TENON_DETAIL_RULE(conv_one_padding, <=, "conv: give padding or padding_same, not both");
 TENON_DETAIL_RULE(conv_same_stride, ==, "conv: padding_same needs a stride of 1");
 TENON_DETAIL_RULE(conv_rank, ==, "conv: the input must have as many axes as the weight");
@@ -30,15 +30,16 @@ struct conv_settings {
   using given = option_set<Options...>;
 
   static constexpr convolution read(verdict& check, const axes& w) {
-    check.numbers<conv_options>(
-        given::template unknown<stride<1>, padding<0>, padding_same, dilation<1>, groups<1>, flip_kernel>, 0);
+    check.numbers<conv_options>(given::template unknown<stride<1>, padding<0>, padding_end<0>, padding_same,
+                                                        dilation<1>, groups<1>, flip_kernel>,
+                                0);
     axes sizes;
     for (int axis = 2; axis < w.rank; ++axis) sizes.push_back(w[axis]);
     convolution result{read_sliding<given>(check, sizes.rank, sizes, axes_of(1)),
                        given::template numbers<groups<1>>(axes_of(1))[0], given::template has<flip_kernel>};
     if (!check.numbers<option_positive>(result.groups, 1)) result.groups = 1;
     if (!given::template has<padding_same>) return result;
-    check.numbers<conv_one_padding>(1 + given::template count<padding<0>>, 1);
+    check.numbers<conv_one_padding>(given::template has<padding<0>> || given::template has<padding_end<0>> ? 2 : 1, 1);
     for (slide& along : result.window.along) {
       check.numbers<conv_same_stride>(along.stride, 1);
       along.before = (along.reach() - 1) / 2;
@@ -79,6 +80,11 @@ struct bias_gradient : reduce<reducer::sum, 0, Spatial...> {
   static constexpr step_traits traits{.name = "sum", .acts_as = epilogue::channel_sums};
 };
 
+template <int... Axis>
+auto over_pixels(const auto& dy, std::integer_sequence<int, Axis...> /*spatial*/) {
+  return apply(bias_gradient<(Axis + 2)...>{}, dy);
+}
+
 template <class... Options>
 struct conv : floating_op {
   using settings = conv_settings<Options...>;
@@ -112,12 +118,6 @@ struct conv : floating_op {
       return over_pixels(dy, std::make_integer_sequence<int, rank_of<Y> - 2>{});
     }
   }
-
- private:
-  template <int... Axis>
-  static auto over_pixels(const auto& dy, std::integer_sequence<int, Axis...> /*spatial*/) {
-    return apply(bias_gradient<(Axis + 2)...>{}, dy);
-  }
 };
 
 }  // namespace op
@@ -126,6 +126,10 @@ template <class Op>
 concept Convolution = requires {
   Op::pass;
 };
+
+/// Whether a pass is one that the user called, so that a bias or a ReLU may follow it.
+template <Convolution Op>
+inline constexpr bool takes_tail = Op::traits.shape_only == 0;
 
 }  // namespace detail
 

@@ -24,10 +24,11 @@ constexpr axes broadcast(verdict& check, const axes& a, const axes& b) {
 }
 
 template <class Formula>
-inline constexpr step_traits formula_traits{.name = "element-wise"};
+inline constexpr step_traits formula_traits{.name = "element-wise", .no_gradient = ~Formula::smooth};
 template <class Functor, class T, size_t... Index>
 inline constexpr step_traits formula_traits<formula::call<Functor, T, formula::argument<Index, T>...>> = [] {
-  step_traits traits{.name = Functor::name};
+  step_traits traits{.name = Functor::name,
+                     .no_gradient = ~formula::call<Functor, T, formula::argument<Index, T>...>::smooth};
   constexpr bool in_order = std::is_same_v<std::index_sequence<Index...>, std::make_index_sequence<sizeof...(Index)>>;
   if constexpr (in_order && requires { Functor::acts_as; }) traits.acts_as = Functor::acts_as;
   return traits;
@@ -90,6 +91,8 @@ using identity = elementwise<formula::argument<0, T>>;
 
 /// The layout of an element-wise result: that of the first operand that isn't broadcast. Operands stay as they are.
 struct elementwise_arrangement {
+  using takes_short_floats = void;
+
   static void arrange(span<geometry> in, span<geometry> out) {
     for (const geometry& input : in) {
       if (input.extents != out[0].extents || input.reach() < input.size()) continue;
@@ -105,58 +108,94 @@ template <class X>
 concept Chains = Elementwise<typename std::remove_cvref_t<X>::op_type> && std::remove_cvref_t<X>::valid &&
     (!std::is_lvalue_reference_v<X> || context_t<X>::phase <= stage::plain);
 
-/// An operand of an element-wise op, as a formula and the leaves that this reads.
+/// An operand of an element-wise op, as a formula and the addresses of the leaves that this reads.
+template <class Formula, class Leaves>
+struct fragment;
+
 template <class Formula, class... Leaves>
-struct fragment {
+struct fragment<Formula, type_list<Leaves...>> {
+  using type = typename Formula::type;
+  using leaf_types = type_list<Leaves...>;
+  using places = std::index_sequence_for<Leaves...>;
   static constexpr size_t leaf_count = sizeof...(Leaves);
+
   Formula body;
-  pack<const Leaves*...> leaves;
+  const void* leaves[leaf_count + 1];
 };
 
-template <class Beside, class X>
+/// A number takes the type of the tensors `Beside` it. One that is compared with integers is not cut to fit them.
+template <class Beside, bool Compared = false, class X>
 auto fragment_of(X&& x) {
   if constexpr (Scalar<X>) {
-    using T = literal_beside<std::remove_cvref_t<X>, Beside>;
-    return fragment<formula::literal<T>>{{static_cast<T>(x)}, {}};
+    using own = literal_beside<std::remove_cvref_t<X>, Beside>;
+    using T = std::conditional_t<Compared && std::is_integral_v<own>, int64_t, own>;
+    using kept = std::conditional_t<Compared, T, computed<T>>;
+    return fragment<formula::literal<T>, type_list<>>{{static_cast<kept>(x)}, {}};
   } else if constexpr (Chains<X>) {
     return unpack(x.operands, [&]<class... Leaves>(const Leaves&... leaf) {
-      return fragment<decltype(x.op.body), Leaves...>{x.op.body, {{&leaf}...}};
+      return fragment<decltype(x.op.body), type_list<Leaves...>>{x.op.body, {&leaf...}};
     });
   } else {
-    return fragment<formula::argument<0, element_t<X>>, std::remove_cvref_t<X>>{{}, {{&x}}};
+    return fragment<formula::argument<0, element_t<X>>, type_list<std::remove_cvref_t<X>>>{{}, {&x}};
   }
 }
 
-template <class Formula, class... Leaves>
-auto apply_formula(const Formula& body, const Leaves*... leaves) {
+template <size_t Place, class... Fragments>
+inline constexpr size_t leaves_before = [] {
+  const size_t counts[] = {Fragments::leaf_count...};
+  size_t total = 0;
+  for (size_t place = 0; place != Place; ++place) total += counts[place];
+  return total;
+}();
+
+/// A functor over fragments, computing in T. It is a fragment in turn.
+template <class T, class Functor, size_t... Place, class... Fragments>
+auto join(Functor functor, std::index_sequence<Place...> /*places*/, const Fragments&... part) {
+  auto body =
+      formula::make<T>(functor, formula::renumber<formula::shifted<leaves_before<Place, Fragments...>>>(part.body)...);
+  fragment<decltype(body), decltype((typename Fragments::leaf_types{} + ...))> whole{body, {}};
+  (std::memcpy(whole.leaves + leaves_before<Place, Fragments...>, part.leaves, sizeof(void*) * part.leaf_count), ...);
+  return whole;
+}
+
+template <class Formula, class... Leaves, size_t... Place>
+auto apply_chain(const fragment<Formula, type_list<Leaves...>>& whole, std::index_sequence<Place...> /*places*/) {
   expect<chain_length, sizeof...(Leaves), max_chain_operands>();
-  return apply(op::elementwise<Formula>{{}, body}, *leaves...);
+  return apply(op::elementwise<Formula>{{}, whole.body}, *static_cast<const Leaves*>(whole.leaves[Place])...);
 }
 
-/// Applies a functor of one operand, computing in T.
-template <class T, class Functor, class X>
-auto map_as(Functor functor, X&& x) {
-  const auto a = fragment_of<void>(std::forward<X>(x));
-  return unpack(a.leaves, [&](auto... leaf) { return apply_formula(formula::make<T>(functor, a.body), leaf...); });
+template <class X>
+struct tensor_type {
+  using type = bool;  // it never wins a promotion
+};
+template <Expression X>
+struct tensor_type<X> {
+  using type = element_t<X>;
+};
+
+/// Applies a functor to operands, any but one of which may be numbers.
+template <class Functor, class... X>
+auto map(Functor functor, X&&... x) {
+  using beside = typename Functor::template result<promoted<typename tensor_type<X>::type...>>;
+  constexpr bool compared = formula::Predicate<Functor>;
+  using common = promoted<typename decltype(fragment_of<beside, compared>(std::forward<X>(x)))::type...>;
+  const auto whole = join<typename Functor::template result<common>>(
+      functor, std::index_sequence_for<X...>{}, fragment_of<beside, compared>(std::forward<X>(x))...);
+  return apply_chain(whole, typename decltype(whole)::places{});
 }
 
-template <class Functor, class X>
-auto map(Functor functor, X&& x) {
-  return map_as<typename Functor::template result<element_t<X>>>(functor, std::forward<X>(x));
-}
+/// Expressions and numbers, with at least one expression.
+template <class... X>
+concept Mappable = ((Expression<X> || Scalar<X>)&&...) && (Expression<X> || ...);
 
-/// Applies a functor of two operands, one of which may be a number.
-template <class Functor, class A, class B>
-auto map(Functor functor, A&& left, B&& right) {
-  using beside = typename Functor::template result<element_t<std::conditional_t<Scalar<A>, B, A>>>;
-  const auto a = fragment_of<beside>(std::forward<A>(left));
-  const auto b = fragment_of<beside>(std::forward<B>(right));
-  using common = promoted<typename decltype(a.body)::type, typename decltype(b.body)::type>;
-  const auto body = formula::make<typename Functor::template result<common>>(
-      functor, a.body, formula::renumber<formula::shifted<decltype(a)::leaf_count>>(b.body));
-  return unpack(a.leaves, [&](auto... first) {
-    return unpack(b.leaves, [&](auto... second) { return apply_formula(body, first..., second...); });
-  });
+/// x itself if it holds T, and else a cast of it.
+template <class T, class X>
+decltype(auto) as_type(const X& x) {
+  if constexpr (std::is_same_v<T, element_t<X>>) {
+    return (x);
+  } else {
+    return tenon::cast<T>(x);
+  }
 }
 
 }  // namespace tenon::detail
@@ -167,7 +206,9 @@ namespace tenon {
 template <Element T, Expression X>
 auto cast(X&& x) {
   if constexpr (!std::is_same_v<T, detail::element_t<X>> || detail::Stored<X>) {
-    return detail::map_as<T>(detail::formula::convert{}, std::forward<X>(x));
+    const auto whole = detail::join<T>(detail::formula::convert{}, std::index_sequence<0>{},
+                                       detail::fragment_of<void>(std::forward<X>(x)));
+    return detail::apply_chain(whole, typename decltype(whole)::places{});
   } else if constexpr (detail::Chains<X>) {
     return std::forward<X>(x);
   } else {

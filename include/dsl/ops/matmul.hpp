@@ -1,12 +1,12 @@
 #pragma once
 
 #include "elementwise.hpp"
-#include "reshape.hpp"
+#include "permute.hpp"
 
 namespace tenon {
 namespace detail {
 
-TENON_DETAIL_RULE(matmul_rank, ==, "matmul: each operand must be a matrix, with 2 axes");
+TENON_DETAIL_RULE(matmul_rank, >=, "matmul: each operand must have at least one axis");
 TENON_DETAIL_RULE(matmul_inner, ==, "matmul: the columns of the left operand must equal the rows of the right");
 TENON_DETAIL_RULE(linear_input_rank, >=, "linear: the input must have at least one axis");
 TENON_DETAIL_RULE(linear_weight_rank, ==, "linear: the weight must have 2 axes, [out, in]");
@@ -15,21 +15,55 @@ TENON_DETAIL_RULE(linear_bias, ==, "linear: the bias must be a vector with one e
 
 namespace op {
 
+template <class X>
+auto rows(const X& x) {
+  if constexpr (rank_of<X> == 2) {
+    return x;
+  } else {
+    return apply(as_rows{}, x);
+  }
+}
+
+/// Repeats the matrices of input 0 along the batch axes that broadcasting with input 1 gives it.
+struct expand_batch : op_defaults {
+  static constexpr step_traits traits{
+      .name = "expand", .shape_only = 0b10, .is_view = true, .is_identity_if_same_extents = true};
+
+  static constexpr axes shape(verdict& check, const axes& x, axes other) {
+    other[other.rank - 1] = other[other.rank - 2] = 1;
+    return broadcast(check, x, other);
+  }
+
+  static void view(const geometry& in, geometry& out) {
+    for (int axis = 0, own = in.rank() - out.rank(); axis < out.rank(); ++axis, ++own) {
+      out.strides[axis] = own < 0 || in.extents[own] != out.extents[axis] ? 0 : in.strides[own];
+    }
+  }
+
+  template <size_t>
+  [[nodiscard]] auto derivative(const auto& dy, const auto& /*y*/, const auto& x, const auto& /*other*/) const {
+    return apply(sum_to{}, dy, x);
+  }
+};
+
+/// a [batch..., M, K] times b [batch..., K, N], or times one matrix b.
 struct matmul : floating_op {
   static constexpr step_traits traits{.name = "matmul"};
 
   static constexpr axes shape(verdict& check, const axes& a, const axes& b) {
-    if (!check.numbers<matmul_rank>(a.rank, 2) || !check.numbers<matmul_rank>(b.rank, 2)) {
-      return axes_of(dynamic, dynamic);
-    }
-    check.sizes<matmul_inner>(a[1], b[0]);
-    return axes_of(a[0], b[1]);
+    if (!check.numbers<matmul_rank>(lesser(a.rank, b.rank), 1)) return all_dynamic(2);
+    check.sizes<matmul_inner>(a[a.rank - 1], b[b.rank - 2]);
+    axes y = a;
+    y[y.rank - 1] = b[b.rank - 1];
+    return y;
   }
 
   template <size_t Input>
   [[nodiscard]] auto derivative(const auto& dy, const auto& /*y*/, const auto& a, const auto& b) const {
     if constexpr (Input == 0) {
       return apply(*this, dy, tenon::transpose(b));
+    } else if constexpr (rank_of<decltype(b)> == 2) {
+      return apply(*this, tenon::transpose(rows(a)), rows(dy));
     } else {
       return apply(*this, tenon::transpose(a), dy);
     }
@@ -59,16 +93,6 @@ struct linear : floating_op {
       return tenon::sum<0>(rows(dy));
     }
   }
-
- private:
-  template <class X>
-  static auto rows(const X& x) {
-    if constexpr (rank_of<X> == 2) {
-      return x;
-    } else {
-      return apply(as_rows{}, x);
-    }
-  }
 };
 
 }  // namespace op
@@ -76,39 +100,77 @@ struct linear : floating_op {
 template <class Op>
 concept Product = std::same_as<Op, op::matmul> || std::same_as<Op, op::linear>;
 
-/// `matmul` and `linear` as one problem: a row-major [rows, columns] = a [rows, depth] times b [depth, columns].
+/// `matmul` and `linear` as one problem: `batches` times, a row-major [rows, columns] = a [rows, depth] times
+/// b [depth, columns].
 struct product_layout {
   geometry a;
   geometry b;
+  int64_t batches = 1;
+  int64_t a_step = 0;  ///< from one matrix to the next
+  int64_t b_step = 0;
 
   [[nodiscard]] int64_t rows() const { return a.extents[0]; }
   [[nodiscard]] int64_t depth() const { return a.extents[1]; }
   [[nodiscard]] int64_t columns() const { return b.extents[1]; }
 
-  /// The leading axes of a linear layer's input must run together, and its bias must be dense.
-  static void arrange(span<geometry> in, span<geometry> /*out*/) {
-    for (geometry& layout : in) {
-      if (layout.rank() != 2) layout = laid_out<row_major>(layout.extents);
+  /// The leading axes of an operand must run together, and a bias must be dense.
+  [[gnu::cold]] static void arrange(span<geometry> in, span<geometry> /*out*/) {
+    for (size_t input = 0; input < 2; ++input) {
+      geometry joined = folded(in[input], in[1].rank() > 2);
+      op::reshaping::view(in[input], joined);
     }
+    if (in.size() > 2) in[2] = laid_out<row_major>(in[2].extents);
   }
 
   template <Product Op>
   static product_layout of(span<const geometry> in) {
-    product_layout result{in[0], in[1]};
-    verdict unused;
-    if (in[0].rank() != 2) result.a = laid_out<row_major>(op::as_rows::shape(unused, in[0].extents));
+    product_layout result = of(in[0], in[1]);
     if constexpr (std::is_same_v<Op, op::linear>) {
       std::swap(result.b.extents[0], result.b.extents[1]);
       std::swap(result.b.strides[0], result.b.strides[1]);
     }
     return result;
   }
+
+ private:
+  /// Row-major [batches, rows, columns].
+  [[gnu::cold, gnu::noinline]] static geometry folded(const geometry& x, bool batched) {
+    const int last = x.rank() - 1;
+    const int leading = batched ? last - 1 : 0;
+    return laid_out<row_major>(
+        axes_of(x.extents.product(0, leading), x.extents.product(leading, last), x.extents[last]));
+  }
+
+  [[gnu::cold]] static product_layout of(geometry a, geometry b) {
+    geometry left = folded(a, b.rank() > 2);
+    geometry right = folded(b, b.rank() > 2);
+    op::reshaping::view(a, left);
+    op::reshaping::view(b, right);
+    const auto matrix = [](const geometry& x) {
+      return geometry{axes_of(x.extents[1], x.extents[2]), axes_of(x.strides[1], x.strides[2])};
+    };
+    return {matrix(left), matrix(right), left.extents[0], left.strides[0], right.strides[0]};
+  }
 };
 
 }  // namespace detail
 
-/// [M, K] times [K, N] -> [M, N].
-auto matmul(const Expression auto& a, const Expression auto& b) { return detail::apply(detail::op::matmul{}, a, b); }
+/// [..., M, K] times [..., K, N] -> [..., M, N], the leading axes broadcast. A vector is a row on the left or a column
+/// on the right, and that axis is dropped from the result.
+template <Expression A, Expression B>
+auto matmul(const A& a, const B& b) {
+  using detail::rank_of, detail::op::expand_batch;
+  if constexpr (rank_of<A> == 0 || rank_of<B> == 0 || (rank_of < A >> 1 && rank_of<B> == 2)) {
+    return detail::apply(detail::op::matmul{}, a, b);
+  } else if constexpr (rank_of<B> == 1) {
+    return squeeze<-1>(matmul(a, unsqueeze<1>(b)));
+  } else if constexpr (rank_of<A> == 1) {
+    return squeeze<-2>(matmul(unsqueeze<0>(a), b));
+  } else {
+    return detail::apply(detail::op::matmul{}, detail::apply(expand_batch{}, a, b),
+                         detail::apply(expand_batch{}, b, a));
+  }
+}
 
 /// x [..., in] times the transpose of weight [out, in], plus bias [out] if it is given -> [..., out].
 template <Expression... Bias>

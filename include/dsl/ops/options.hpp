@@ -12,6 +12,10 @@ struct stride {};
 /// Cells added on both sides.
 template <std::int64_t... Cells>
 struct padding {};
+/// Cells added after the data, where that differs from `padding`.
+template <std::int64_t... Cells>
+struct padding_end {};
+
 /// As much padding as keeps the extents. If that is odd, the extra cell goes at the end.
 struct padding_same {};
 template <std::int64_t... Steps>
@@ -24,6 +28,22 @@ struct groups {};
 struct ceil_mode {};
 /// True convolution instead of cross-correlation.
 struct flip_kernel {};
+/// Cells added at the end of a transposed convolution's result.
+template <std::int64_t... Cells>
+struct output_padding {};
+
+/// An average divides by the cells of the data alone.
+struct exclude_padding {};
+
+template <std::int64_t... Factors>
+struct scale_factor {};
+
+template <std::int64_t... Extents>
+struct output_size {};
+
+/// Linear upsampling keeps the centres of the first and last cells in place, rather than their outer edges.
+struct align_corners {};
+
 struct no_bias {};
 
 namespace detail {
@@ -70,6 +90,19 @@ struct option_set {
     ((otherwise = option_set<Options>::template has<Member> ? option_parts<Options>::numbers : otherwise), ...);
     return otherwise;
   }
+};
+
+/// The template of `Empty`, with the options that are not of a family.
+template <class Empty, class Member, class... Options>
+struct without_option;
+
+template <template <class...> class Target, class Member, class... Options>
+struct without_option<Target<>, Member, Options...> {
+  template <class... Kept>
+  static Target<Kept...> of(type_list<Kept...>);
+  using type =
+      decltype(of((type_list<>{} + ... +
+                   std::conditional_t<option_set<Options>::template has<Member>, type_list<>, type_list<Options>>{})));
 };
 
 TENON_DETAIL_RULE(option_once, <=, "options: each may be given only once");

@@ -7,11 +7,20 @@ namespace tenon {
 namespace detail {
 
 TENON_DETAIL_RULE(reduced_once, <=, "reduction: an axis may be listed only once");
-TENON_DETAIL_RULE(argmax_axis_count, <=, "argmax: it takes one axis, or none for all elements");
-TENON_DETAIL_RULE(argmax_not_empty, >=, "argmax: there must be an element to choose from");
-TENON_DETAIL_RULE(argmax_fits, <=, "argmax: the indices must fit in int32");
 
-enum class reducer { sum, mean, argmax };
+TENON_DETAIL_RULE(argmax_not_empty, >=, "max, min and their arg forms: there must be an element to choose from");
+TENON_DETAIL_RULE(argmax_fits, <=, "argmax and argmin: the indices must fit in int32");
+
+enum class reducer { sum, mean, variance, largest, smallest, argmax, argmin };
+
+constexpr bool is_search(reducer kind) { return kind >= reducer::largest; }
+constexpr bool gives_index(reducer kind) { return kind >= reducer::argmax; }
+constexpr bool seeks_largest(reducer kind) { return kind == reducer::largest || kind == reducer::argmax; }
+
+constexpr const char* name_of(reducer kind) {
+  constexpr const char* names[] = {"sum", "mean", "var", "max", "min", "argmax", "argmin"};
+  return names[static_cast<int>(kind)];
+}
 
 /// A set of axes, one bit each.
 struct axis_mask {
@@ -68,18 +77,18 @@ constexpr geometry gather_axes(const geometry& layout, axis_mask reduced) {
 }
 
 template <class Op>
-concept Reduction = requires {
-  Op::reducer_kind;
-};
+concept Reduction = Op::reducer_kind != reducer::variance;
 
 /// Any reduction is one over [outer, length, inner], on either backend.
 template <class Op>
 struct reduction_arrangement {
+  using takes_short_floats = void;
+
   static void arrange(span<geometry> in, span<geometry> out) {
     const axis_mask reduced = Op::reduced(in[0].extents, out[0].extents);
-    // An index into all elements counts them in row-major order.
-    const bool counts = Op::reducer_kind == reducer::argmax && (reduced.bits & (reduced.bits - 1)) != 0;
-    in[0] = counts ? laid_out<row_major>(in[0].extents) : gather_axes(in[0], reduced);
+    // An index into several axes counts their elements in row-major order.
+    const bool counts = gives_index(Op::reducer_kind) && (reduced.bits & (reduced.bits - 1)) != 0;
+    in[0] = gather_axes(counts ? laid_out<row_major>(in[0].extents) : in[0], reduced);
     axes kept = in[0].extents;
     for (int axis = 0; axis < kept.rank; ++axis) kept[axis] = reduced.has(axis) ? 1 : kept[axis];
     carry_strides(packed(kept, in[0].order()), {}, out[0], {});
@@ -100,11 +109,13 @@ struct spread : op_defaults {
   static void view(const geometry& in, geometry& out) { carry_strides(in, {}, out, Forward::reduced(out.extents, {})); }
 };
 
-/// Divides input 0 by the number of elements of input 1 that each of its own stands for.
+/// Divides input 0 by the number of elements of input 1 that each of its own stands for, less a correction.
 struct mean_share : op_defaults {
   static constexpr step_traits traits{.name = "mean_share", .shape_only = 0b10};
   static constexpr bool ignores_shapes = true;
   static constexpr axes shape(verdict& /*check*/, const axes& dy, const axes& /*x*/) { return dy; }
+
+  double correction = 0;
 };
 
 /// The gradient of broadcasting: sums input 0 down to the extents of input 1.
@@ -130,13 +141,13 @@ struct reduce : op_defaults {
   static_assert(((std::is_integral_v<decltype(Items)> || std::is_same_v<decltype(Items), reduction_option>)&&...),
                 "reduction: it takes axes and keep_dims");
 
-  static constexpr step_traits traits{.name = Kind == reducer::sum ? "sum" : Kind == reducer::mean ? "mean" : "argmax"};
+  static constexpr step_traits traits{.name = name_of(Kind)};
   static constexpr reducer reducer_kind = Kind;
   template <class T>
-  using result = std::conditional_t<Kind == reducer::argmax, std::int32_t,
-                                    std::conditional_t<std::is_floating_point_v<T>, T, std::int64_t>>;
+  using result = std::conditional_t<gives_index(Kind), std::int32_t,
+                                    std::conditional_t<Floating<T> || is_search(Kind), T, std::int64_t>>;
   template <class T>
-  static constexpr bool accepts = Kind != reducer::mean || std::is_floating_point_v<T>;
+  static constexpr bool accepts = Kind == reducer::sum || is_search(Kind) || Floating<T>;
 
   static constexpr axis_mask reduced(const axes& in, const axes& /*out*/) {
     verdict unused;
@@ -145,7 +156,7 @@ struct reduce : op_defaults {
 
   static constexpr axes shape(verdict& check, const axes& x) {
     check.numbers<option_once>(keeps, 1);
-    if (Kind == reducer::argmax) check.numbers<argmax_axis_count>(axis_count, 1);
+
     const axis_mask mask = listed(check, x.rank);
     axes kept;
     axes gone;
@@ -153,10 +164,8 @@ struct reduce : op_defaults {
       if (mask.has(axis)) gone.push_back(x[axis]);
       if (!mask.has(axis) || keeps > 0) kept.push_back(mask.has(axis) ? 1 : x[axis]);
     }
-    if (Kind == reducer::argmax) {
-      check.sizes<argmax_not_empty>(gone.product(), 1);
-      check.sizes<argmax_fits>(gone.product(), int64_t{1} << 31);
-    }
+    if (is_search(Kind)) check.sizes<argmax_not_empty>(gone.product(), 1);
+    if (gives_index(Kind)) check.sizes<argmax_fits>(gone.product(), int64_t{1} << 31);
     return kept;
   }
 
@@ -168,10 +177,6 @@ struct reduce : op_defaults {
       return apply(spread<reduce>{}, dy, x);
     }
   }
-
- private:
-  static constexpr int axis_count = (0 + ... + int{std::is_integral_v<decltype(Items)>});
-  static constexpr int keeps = static_cast<int>(sizeof...(Items)) - axis_count;
 
   static constexpr axis_mask listed(verdict& check, int rank) {
     axis_mask mask{axis_count == 0 ? (1U << rank) - 1 : 0};
@@ -185,6 +190,10 @@ struct reduce : op_defaults {
     }
     return mask;
   }
+
+ private:
+  static constexpr int axis_count = (0 + ... + int{std::is_integral_v<decltype(Items)>});
+  static constexpr int keeps = static_cast<int>(sizeof...(Items)) - axis_count;
 };
 
 }  // namespace op
@@ -202,11 +211,16 @@ auto mean(const Expression auto& x) {
   return detail::apply(detail::op::reduce<detail::reducer::mean, Axes...>{}, x);
 }
 
-/// The int32 index of the largest element along an axis, or among all in row-major order. The first of equals wins, and
-/// NaN beats any number.
-template <auto... Axis>
+/// The int32 index of the largest element along the axes listed, or along all; several axes are counted through in
+/// row-major order. The first of equals wins, and NaN beats any number.
+template <auto... Axes>
 auto argmax(const Expression auto& x) {
-  return detail::apply(detail::op::reduce<detail::reducer::argmax, Axis...>{}, x);
+  return detail::apply(detail::op::reduce<detail::reducer::argmax, Axes...>{}, x);
+}
+
+template <auto... Axes>
+auto argmin(const Expression auto& x) {
+  return detail::apply(detail::op::reduce<detail::reducer::argmin, Axes...>{}, x);
 }
 
 }  // namespace tenon

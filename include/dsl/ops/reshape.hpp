@@ -11,28 +11,35 @@ TENON_DETAIL_RULE(reshape_open_axes, <=, "reshape: at most one extent may be lef
 TENON_DETAIL_RULE(reshape_not_negative, >=, "reshape: an extent is zero or more, or -1 to infer it");
 TENON_DETAIL_RULE(reshape_determined, >=, "reshape: an extent can't be inferred beside one of zero");
 TENON_DETAIL_RULE(reshape_rank, <=, "reshape: a tensor has at most 8 axes");
+TENON_DETAIL_RULE(squeezed_extent, ==, "squeeze: the axis must have extent 1");
+TENON_DETAIL_RULE(channel_vector, ==, "weights for each channel must be a vector, with one axis");
 TENON_DETAIL_RULE(flatten_order, <=, "flatten: the first axis must not come after the last");
 
 namespace op {
 
 /// The same elements in row-major order under other extents.
 struct reshaping : op_defaults {
-  /// Adding or dropping axes of extent 1 works in any layout.
-  static void view(geometry& in, geometry& out) {
-    if (long_axes(in.extents) == long_axes(out.extents)) {
-      carry_strides(in, {}, out, {});
-    } else {
-      in = laid_out<row_major>(in.extents);
+  /// Nothing moves unless axes are joined that don't run together in memory.
+  [[gnu::cold]] static void view(geometry& in, geometry& out) {
+    const geometry copied = out;
+    int source = in.rank();
+    int64_t left = 1;  // of the run of input axes that is being handed out
+    int64_t stride = 1;
+    for (int axis = out.rank() - 1; axis >= 0 && in.size() > 0; --axis) {
+      while (left % out.extents[axis] != 0) {
+        if (in.extents[--source] == 1) continue;
+        if (left == 1) stride = in.strides[source];
+        if (in.strides[source] != stride * left) {
+          in = laid_out<row_major>(in.extents);
+          out = copied;
+          return;
+        }
+        left *= in.extents[source];
+      }
+      out.strides[axis] = stride;
+      stride *= out.extents[axis];
+      left /= out.extents[axis];
     }
-  }
-
- private:
-  static axes long_axes(const axes& extents) {
-    axes result;
-    for (const int64_t extent : extents) {
-      if (extent != 1) result.push_back(extent);
-    }
-    return result;
   }
 };
 
@@ -95,6 +102,53 @@ struct flatten : forward_reshaping {
   }
 };
 
+template <int Axis, int64_t... Extents>
+struct unflatten : forward_reshaping {
+  static constexpr axes shape(verdict& check, const axes& x) {
+    const int axis = resolve_axis(check, Axis, x.rank);
+    const axes parts = reshape<Extents...>::shape(check, axes_of(x.rank > 0 ? x[axis] : 1));
+    if (!check.numbers<reshape_rank>(x.rank + parts.rank - 1, max_rank)) return x;
+    axes result;
+    for (int place = 0; place < axis; ++place) result.push_back(x[place]);
+    for (const int64_t part : parts) result.push_back(part);
+    for (int place = axis + 1; place < x.rank; ++place) result.push_back(x[place]);
+    return result;
+  }
+};
+
+template <int... Axes>
+struct squeeze : forward_reshaping {
+  static constexpr axes shape(verdict& check, const axes& x) {
+    const axis_mask gone = reduce<reducer::sum, Axes...>::listed(check, x.rank);
+    axes result;
+    for (int axis = 0; axis < x.rank; ++axis) {
+      gone.has(axis) ? void(check.sizes<squeezed_extent>(x[axis], 1)) : result.push_back(x[axis]);
+    }
+    return result;
+  }
+};
+
+template <int Axis>
+struct unsqueeze : forward_reshaping {
+  static constexpr axes shape(verdict& check, const axes& x) {
+    if (!check.numbers<reshape_rank>(x.rank + 1, max_rank)) return x;
+    const int added = resolve_axis(check, Axis, x.rank + 1);
+    axes result;
+    for (int axis = 0; axis <= x.rank; ++axis) result.push_back(axis == added ? 1 : x[axis < added ? axis : axis - 1]);
+    return result;
+  }
+};
+
+/// [C] as [C, 1, ...], so that it broadcasts along axis 1 of a tensor of this rank.
+template <int Rank>
+struct along_channels : forward_reshaping {
+  static constexpr axes shape(verdict& check, const axes& x) {
+    check.numbers<channel_vector>(x.rank, 1);
+    if (Rank < 2) check.sizes<reshape_count>(x.product(), 1);
+    return Rank < 2 ? axes{} : padded_with(axes_of(x.product()), Rank - 1, 1);
+  }
+};
+
 /// Makes a matrix of the last axis and all the others.
 struct as_rows : forward_reshaping {
   static constexpr axes shape(verdict& /*check*/, const axes& x) {
@@ -102,30 +156,9 @@ struct as_rows : forward_reshaping {
   }
 };
 
-template <int A, int B>
-struct transpose : op_defaults {
-  static constexpr step_traits traits{.name = "transpose", .is_view = true};
-
-  static constexpr axes shape(verdict& check, axes x) {
-    const int a = resolve_axis(check, A, x.rank);
-    std::swap(x[a], x[resolve_axis(check, B, x.rank)]);
-    return x;
-  }
-
-  static void view(const geometry& in, geometry& out) {
-    verdict unused;
-    out.strides = shape(unused, in.strides);
-  }
-
-  template <size_t>
-  [[nodiscard]] auto derivative(const auto& dy, const auto& /*y*/, const auto& /*x*/) const {
-    return apply(*this, dy);
-  }
-};
-
 struct detach : op_defaults {
   static constexpr step_traits traits{
-      .name = "detach", .is_view = true, .is_identity_if_same_extents = true, .stops_gradient = true};
+      .name = "detach", .no_gradient = 1, .is_view = true, .is_identity_if_same_extents = true};
   static constexpr bool ignores_shapes = true;
   static constexpr axes shape(verdict& /*check*/, const axes& x) { return x; }
   static void view(const geometry& in, geometry& out) { out = in; }
@@ -146,10 +179,22 @@ auto flatten(const Expression auto& x) {
   return detail::apply(detail::op::flatten<First, Last>{}, x);
 }
 
-/// Swaps two axes, by default the last two. Nothing is moved.
-template <int A = -2, int B = -1>
-auto transpose(const Expression auto& x) {
-  return detail::apply(detail::op::transpose<A, B>{}, x);
+/// Cuts one axis into several, one of whose extents may be -1.
+template <int Axis, std::int64_t... Extents>
+auto unflatten(const Expression auto& x) {
+  return detail::apply(detail::op::unflatten<Axis, Extents...>{}, x);
+}
+
+/// Drops axes, which must have extent 1.
+template <int Axis, int... More>
+auto squeeze(const Expression auto& x) {
+  return detail::apply(detail::op::squeeze<Axis, More...>{}, x);
+}
+
+/// Adds an axis of extent 1, which is axis `Axis` of the result.
+template <int Axis>
+auto unsqueeze(const Expression auto& x) {
+  return detail::apply(detail::op::unsqueeze<Axis>{}, x);
 }
 
 /// x, through which no gradient flows.

@@ -8,7 +8,7 @@ namespace tenon::detail {
 TENON_DETAIL_RULE(spatial_rank_low, >=, "conv and pooling: the input is [N, C, spatial...], with at least 3 axes");
 TENON_DETAIL_RULE(spatial_rank_high, <=, "conv and pooling: the input is [N, C, spatial...], with at most 5 axes");
 TENON_DETAIL_RULE(option_numbers, ==, "options: give one number for each spatial axis, or one for all");
-TENON_DETAIL_RULE(option_positive, >=, "options: a window, kernel, stride, dilation or group count must be at least 1");
+TENON_DETAIL_RULE(option_positive, >=, "options: a size, factor, stride, dilation or group count must be at least 1");
 TENON_DETAIL_RULE(padding_not_negative, >=, "options: padding must not be negative");
 TENON_DETAIL_RULE(window_fits, >=, "conv and pooling: the padded input must be at least as long as the dilated window");
 
@@ -68,25 +68,29 @@ constexpr bool has_spatial_axes(verdict& check, int rank) {
   return check.numbers<spatial_rank_low>(rank, 3) && check.numbers<spatial_rank_high>(rank, 2 + max_spatial_rank);
 }
 
+/// What an option's numbers say of one of `rank` spatial axes.
+constexpr int64_t number_for(verdict& check, const axes& numbers, int axis, int rank) {
+  if (numbers.rank != 1) check.numbers<option_numbers>(numbers.rank, rank);
+  return numbers[numbers.rank == 1 ? 0 : axis];
+}
+
 /// Reads the options of a window of `sizes` over `rank` spatial axes.
 template <class Options>
 constexpr sliding read_sliding(verdict& check, int rank, const axes& sizes, const axes& default_stride) {
   check.numbers<option_once>(Options::most_repeats(), 1);
-  const auto pick = [&](const axes& numbers, int axis) {
-    if (numbers.rank != 1) check.numbers<option_numbers>(numbers.rank, rank);
-    return numbers[numbers.rank == 1 ? 0 : axis];
-  };
+  const auto pick = [&](const axes& numbers, int axis) { return number_for(check, numbers, axis, rank); };
   sliding result{rank};
   for (int axis = 0; axis < rank; ++axis) {
     slide& along = result.along[axis];
     along.size = pick(sizes, axis);
     along.stride = pick(Options::template numbers<stride<1>>(default_stride), axis);
     along.dilation = pick(Options::template numbers<dilation<1>>(axes_of(1)), axis);
-    along.before = along.after = pick(Options::template numbers<padding<0>>(axes_of(0)), axis);
+    along.before = pick(Options::template numbers<padding<0>>(axes_of(0)), axis);
+    along.after = pick(Options::template numbers<padding_end<0>>(axes_of(along.before)), axis);
     check.sizes<option_positive>(along.size, 1);
     check.numbers<option_positive>(along.stride, 1);
     check.numbers<option_positive>(along.dilation, 1);
-    check.numbers<padding_not_negative>(along.before, 0);
+    check.numbers<padding_not_negative>(lesser(along.before, along.after), 0);
   }
   return result;
 }

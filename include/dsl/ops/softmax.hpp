@@ -1,6 +1,6 @@
 #pragma once
 
-#include "activation.hpp"
+#include "powers.hpp"
 
 namespace tenon {
 namespace detail {

@@ -4,11 +4,12 @@
 
 namespace tenon::detail {
 
-inline constexpr int max_moments = 2;
+inline constexpr int max_moments = 3;
 
-/// The inputs of an update: the learning rate, and then for each parameter its weights, its moments, perhaps its count
-/// of steps, its gradient, and if that is an accumulator, the count of what was added to it. All are dense and
-/// row-major, and all but the rate and the gradient are written in place.
+/// The inputs of an update: the learning rate, a factor on the gradients that skips the step if it is negative, and
+/// then for each parameter its weights, its moments, perhaps its count of steps, its gradient, and if that is an
+/// accumulator, the count of what was added to it. All are dense and row-major, and all but the first two and the
+/// gradient are written in place.
 struct update_inputs {
   int moments = 0;
   bool counts = false;
@@ -25,7 +26,7 @@ struct update_inputs {
   };
 
   [[nodiscard]] size_t first(size_t parameter) const {
-    return 1 + parameter * static_cast<size_t>(2 + moments + (counts ? 1 : 0) + (clears ? 1 : 0));
+    return 2 + parameter * static_cast<size_t>(2 + moments + (counts ? 1 : 0) + (clears ? 1 : 0));
   }
 
   [[nodiscard]] vector<int64_t> sizes(span<const geometry> in) const {
@@ -53,26 +54,12 @@ namespace op {
 ///     void operator()(const factors&, V& weight, V gradient, V (&moments)[max_moments]) const;
 template <class Rule>
 struct update {
+  static constexpr step_traits traits{.name = Rule::name};
+
   Rule rule;
   update_inputs inputs;
 };
 
 }  // namespace op
-
-/// An update has any number of inputs, so it is no expression.
-template <class Rule, class Backend>
-class update_step final : public step {
- public:
-  explicit update_step(const op::update<Rule>& op) : step({.name = Rule::name}), op_(op) {}
-
-  void infer(span<const geometry> /*in*/, span<geometry> /*out*/) const override {}
-  void arrange(span<geometry> in, span<geometry> out) const override { arranged<row_major>::arrange(in, out); }
-  [[nodiscard]] launcher_ptr prepare(const problem& task) const override {
-    return kernel<op::update<Rule>, Backend>::template prepare<>(op_, task);
-  }
-
- private:
-  op::update<Rule> op_;
-};
 
 }  // namespace tenon::detail

@@ -1,39 +1,79 @@
 #pragma once
 
 #include "../nn/module.hpp"
+#include "../ops/gradient_norm.hpp"
 #include "../ops/update.hpp"
+#include "../plan/effect.hpp"
 
 namespace tenon::detail {
 
 /// The parameters of an optimiser, what it keeps for each, and the recording of its updates.
 class optimizer_ledger {
  public:
-  [[gnu::cold]] optimizer_ledger(const vector<named_variable>& variables, const update_inputs& inputs)
-      : inputs_(inputs) {
+  /// Parameters that share their options.
+  struct group {
+    variable_ptr rate;
+    update_inputs inputs;
+  };
+
+  optimizer_ledger() {
+    fill_with(*one_, 1);
+    fill_with(*factor_, 1);
+  }
+
+  [[gnu::cold]] void add_group(const vector<named_variable>& variables, const variable_ptr& rate,
+                               const update_inputs& inputs) {
+    if (is_scheduled) fail<error>({"optimizer: add all its groups before a schedule is made for it"});
+    vector<entry> all = entries_;
     for (const named_variable& candidate : variables) {
       if (candidate.subject->kind != variable::role::parameter) continue;
-      entry& fresh = entries_.push_back({candidate.subject});
+      for (const entry& known : all) {
+        if (known.weights == candidate.subject) fail<error>({"optimizer: ", candidate.name, " is in a group already"});
+      }
+      entry& fresh = all.push_back({candidate.subject, groups.size()});
       for (int moment = 0; moment < inputs.moments; ++moment) fresh.moments[moment] = zeros_like(*candidate.subject);
       if (inputs.counts) fresh.count = zero_count();
     }
-    if (entries_.empty()) fail<error>({"optimizer: the module has no parameters; list its layers in TENON_MODULE"});
+    if (all.size() == entries_.size())
+      fail<error>({"optimizer: the module has no parameters; list its layers in TENON_MODULE"});
+    entries_ = std::move(all);
+    groups.push_back({rate, inputs});
+    revise();
   }
 
-  [[nodiscard]] update_inputs inputs(bool clears) const { return {inputs_.moments, inputs_.counts, clears}; }
+  /// Makes the programs that use the optimiser record again.
+  void revise() const { ++one_->revision; }
 
-  /// Whether any program has accumulated gradients here. One that asks records again when the answer changes.
+  /// Whether any program has accumulated gradients here.
   [[nodiscard]] bool accumulates() const {
-    recording::required("optimizer").depend_on(accumulators_changed_);
+    recording::required("optimizer").depend_on(one_);
     return accumulates_;
   }
 
-  /// Records an update from `slopes`, or if that is null, from the accumulators.
-  [[gnu::cold]] void record_update(step* action, const variable_ptr& rate, const gradients* slopes) const {
-    effect update(action, rate);
+  // Where `slopes` is null, the gradients are those in the accumulators.
+
+  [[gnu::cold]] void record_norm(step* action, const variable_ptr& norm, const variable_ptr& scale,
+                                 const gradients* slopes) const {
+    effect measure(action);
+    measure.write(factor_);
+    measure.write(norm);
+    measure.write(scale);
+    measure.write(streak_, kind_of<int64_t>);
     for (const entry& item : entries_) {
-      if (!is_trained(item) || (slopes != nullptr ? !slopes->of(*item.weights) : !item.accumulator)) continue;
+      if (has_gradient(item, slopes))
+        slopes != nullptr ? measure.read(slopes->of(*item.weights)) : measure.read(item.accumulator);
+    }
+    measure.record();
+  }
+
+  [[gnu::cold]] void record_update(step* action, size_t number, const gradients* slopes) const {
+    effect update(action);
+    update.read(groups[number].rate);
+    update.read(factor_);
+    for (const entry& item : entries_) {
+      if (item.group != number || !has_gradient(item, slopes)) continue;
       update.write(item.weights);
-      for (int moment = 0; moment < inputs_.moments; ++moment) update.write(item.moments[moment]);
+      for (int moment = 0; moment < groups[number].inputs.moments; ++moment) update.write(item.moments[moment]);
       if (item.count) update.write(item.count, kind_of<int64_t>);
       if (slopes != nullptr) {
         update.read(slopes->of(*item.weights));
@@ -45,15 +85,17 @@ class optimizer_ledger {
     update.record();
   }
 
-  [[gnu::cold]] void record_accumulation(step* action, const variable_ptr& rate, const gradients& slopes) {
-    effect update(action, rate);
+  [[gnu::cold]] void record_accumulation(step* action, const gradients& slopes) {
+    effect update(action);
+    update.read(one_);
+    update.read(one_);
     for (entry& item : entries_) {
-      if (!is_trained(item) || !slopes.of(*item.weights)) continue;
+      if (!has_gradient(item, &slopes)) continue;
       if (!item.accumulator) {
         item.accumulator = zeros_like(*item.weights);
         item.pending = zero_count();
         accumulates_ = true;
-        ++accumulators_changed_->revision;
+        revise();
       }
       update.write(item.accumulator);
       update.write(item.pending, kind_of<int64_t>);
@@ -70,50 +112,35 @@ class optimizer_ledger {
     fail<error>({"optimizer: the loss depends on none of its parameters; was it made for another copy of the model?"});
   }
 
+  vector<group> groups;
+  bool is_scheduled = false;
+
  private:
   struct entry {
     variable_ptr weights;
+    size_t group;
     variable_ptr moments[max_moments]{};
     variable_ptr count{};
     variable_ptr accumulator{};
     variable_ptr pending{};  ///< how many gradients the accumulator holds
   };
 
-  class effect {
-   public:
-    effect(step* action, const variable_ptr& rate) : action_(action) {
-      read(lower_variable(kind_of<float>, rate, recording::now()));
-    }
-    [[gnu::noinline]] void read(const edge& input) { inputs_.push_back(input); }
-    [[gnu::cold, gnu::noinline]] void write(const variable_ptr& target, element_kind element = kind_of<float>) {
-      written_.push_back(inputs_.size());
-      read(lower_variable(element, target, recording::now()));
-    }
-    void record() const {
-      if (!written_.empty()) recording::required("optimizer").write(action_, inputs_, written_);
-    }
-
-   private:
-    step_ptr action_;
-    vector<edge> inputs_;
-    vector<size_t> written_;
-  };
-
   static variable_ptr zero_count() { return variable::zeros(variable::role::state, {}, sizeof(int64_t)); }
-
   static variable_ptr zeros_like(const variable& weights) {
     return variable::zeros(variable::role::state, weights.layout.extents, sizeof(float));
   }
 
-  static bool is_trained(const entry& item) {
+  [[gnu::cold]] static bool has_gradient(const entry& item, const gradients* slopes) {
     recording::required("optimizer").depend_on(item.weights);
-    return !item.weights->frozen;
+    return !item.weights->frozen &&
+           (slopes != nullptr ? static_cast<bool>(slopes->of(*item.weights)) : static_cast<bool>(item.accumulator));
   }
 
-  update_inputs inputs_;
   vector<entry> entries_;
   bool accumulates_ = false;
-  variable_ptr accumulators_changed_ = variable::zeros(variable::role::state, {}, 1);
+  variable_ptr one_ = variable::zeros(variable::role::constant, {}, sizeof(float));  ///< its revision is the ledger's
+  variable_ptr factor_ = variable::zeros(variable::role::state, {}, sizeof(float));
+  variable_ptr streak_ = zero_count();
 };
 
 }  // namespace tenon::detail

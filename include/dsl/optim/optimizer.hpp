@@ -22,10 +22,20 @@ inline void require_option(bool holds, const char* optimizer_name, const char* r
   if (!holds) fail<error>({optimizer_name, ": ", rule_broken});
 }
 
-/// What all optimisers share. As in PyTorch, a parameter that the loss doesn't reach is left alone.
+/// What all optimisers share. Beside what op::update asks of it, a Rule has `options`, `of(options)` and `inputs()`.
+/// As in PyTorch, a parameter that the loss doesn't reach is left alone.
 template <class Rule>
 class optimizer {
  public:
+  using options = typename Rule::options;
+
+  /// `model` is a module, a parameter, or what `parameters` gives.
+  template <class Module>
+  requires(!std::derived_from<std::remove_cvref_t<Module>, optimizer>) explicit optimizer(Module&& model,
+                                                                                          const options& given = {}) {
+    enlist(variables_of(model), lr, given);
+  }
+
   optimizer(const optimizer&) = delete;
   optimizer(optimizer&&) noexcept = default;
   optimizer& operator=(const optimizer&) = delete;
@@ -35,7 +45,7 @@ class optimizer {
   template <Expression Loss, class Compiled = compiled_backends>
   void minimize(const Loss& loss) {
     with_gradients<Compiled>("minimize", loss, [&]<class Backend>(Backend /*tag*/, const gradients& slopes) {
-      const bool pending = ledger_.accumulates();
+      const bool pending = contents_.accumulates();
       if (pending) add<Backend>(slopes);
       update<Backend>(pending ? nullptr : &slopes);
     });
@@ -52,20 +62,61 @@ class optimizer {
   template <class Compiled = compiled_backends>
   void step() {
     in_program<context<void, stage::free>, stage::training>("step", Compiled{}, [&](auto where) {
-      if (ledger_.accumulates()) update<typename decltype(where)::backend_type>(nullptr);
+      if (contents_.accumulates()) update<typename decltype(where)::backend_type>(nullptr);
     });
   }
 
-  /// The learning rate: `lr.set(0.01)` between calls, or `assign(lr, ...)` inside a program.
-  state<float> lr;
-
- protected:
-  optimizer(const vector<named_variable>& variables, double rate, const Rule& rule, const update_inputs& inputs)
-      : lr(rate), rule_(rule), ledger_(variables, inputs) {
-    require_option(rate >= 0, Rule::name, "lr must be zero or more");
+  /// Adds parameters with options of their own, and returns their learning rate.
+  template <class Module>
+  state<float>& add_group(Module&& model, const options& given = {}) {
+    const shared<further_rate> added = new further_rate;
+    enlist(variables_of(model), added->rate, given);
+    return further_rates_.push_back(added)->rate;
   }
 
+  /// From now on each step first scales the gradients down, so that the norm of them all is at most `max_norm`.
+  void clip_grad_norm(double max_norm) {
+    require_option(max_norm > 0, Rule::name, "max_norm must be more than zero");
+    control_.clips = true;
+    control_.max_norm = max_norm;
+    contents_.revise();
+  }
+
+  /// From now on gradients are computed times `loss_scale`, so that small ones survive in `float16`. A step whose
+  /// gradients overflow is skipped, and lowers the scale.
+  void scale_loss(const optim::loss_scale_options& given = {}) {
+    require_option(given.init_scale > 0 && given.growth_factor >= 1 && given.growth_interval >= 1 &&
+                       given.backoff_factor > 0 && given.backoff_factor <= 1,
+                   Rule::name,
+                   "loss scaling needs a positive init_scale, a growth_factor and growth_interval of at least 1, and a "
+                   "backoff_factor in (0, 1]");
+    control_.scales = true;
+    control_.scaling = given;
+    fill_with(*access::contents(loss_scale), static_cast<float>(given.init_scale));
+    contents_.revise();
+  }
+
+  /// The first group's learning rate: `lr.set(0.01)` between calls, or `assign(lr, ...)` inside a program.
+  state<float> lr;
+  /// With clipping or loss scaling: the norm of the last step's gradients, before they were clipped.
+  state<float> grad_norm;
+  state<float> loss_scale;
+
  private:
+  friend struct access;
+
+  struct further_rate final : counted {
+    state<float> rate;
+  };
+
+  [[gnu::cold]] void enlist(const vector<named_variable>& variables, const state<float>& rate, const options& given) {
+    require_option(given.lr >= 0, Rule::name, "lr must be zero or more");
+    const Rule rule = Rule::of(given);
+    contents_.add_group(variables, access::contents(rate), rule.inputs());
+    fill_with(*access::contents(rate), static_cast<float>(given.lr));
+    rules_.push_back(rule);
+  }
+
   template <class Compiled, class Loss, class Function>
   void with_gradients(const char* user, const Loss& loss, Function function) {
     // A loss over parameters alone, such as a penalty, takes the context of whichever program it is in.
@@ -74,8 +125,10 @@ class optimizer {
     check_loss<bound>();
     if constexpr (is_trainable<bound>) {
       in_program<context_t<Loss>, stage::training>(user, Compiled{}, [&]<class Context>(Context /*where*/) {
-        const gradients& slopes = gradients_from<Context>(loss);
-        ledger_.check_reached(slopes);
+        using backward = context<typename Context::backend_type, stage::inference>;
+        const ticket scale = control_.scales ? lower<backward>(as_type<element_t<Loss>>(loss_scale)) : ticket{};
+        const gradients& slopes = gradients_from<Context>(loss, control_.scales ? &scale : nullptr);
+        contents_.check_reached(slopes);
         function(typename Context::backend_type{}, slopes);
       });
     }
@@ -83,18 +136,28 @@ class optimizer {
 
   template <class Backend>
   void add(const gradients& slopes) {
-    ledger_.record_accumulation(new update_step<accumulation_rule, Backend>({{}, {.counts = true}}),
-                                access::contents(lr), slopes);
+    contents_.record_accumulation(new effect_step<op::update<accumulation_rule>, Backend>({{}, {.counts = true}}),
+                                  slopes);
+    static_cast<void>(contents_.accumulates());  // so that a new group or loss scale reaches this program too
   }
 
   template <class Backend>
   void update(const gradients* slopes) {
-    ledger_.record_update(new update_step<Rule, Backend>({rule_, ledger_.inputs(slopes == nullptr)}),
-                          access::contents(lr), slopes);
+    if (control_.clips || control_.scales) {
+      contents_.record_norm(new effect_step<op::gradient_norm, Backend>(control_), access::contents(grad_norm),
+                            access::contents(loss_scale), slopes);
+    }
+    for (size_t group = 0; group < rules_.size(); ++group) {
+      update_inputs inputs = rules_[group].inputs();
+      inputs.clears = slopes == nullptr;
+      contents_.record_update(new effect_step<op::update<Rule>, Backend>({rules_[group], inputs}), group, slopes);
+    }
   }
 
-  Rule rule_;
-  optimizer_ledger ledger_;
+  vector<Rule> rules_;
+  vector<shared<further_rate>> further_rates_;
+  op::gradient_norm control_;
+  optimizer_ledger contents_;
 };
 
 }  // namespace tenon::detail

@@ -3,11 +3,32 @@
 #include "optimizer.hpp"
 
 namespace tenon {
+namespace optim {
+
+struct sgd_options {
+  double lr = 1e-3;
+  double momentum = 0;
+  double weight_decay = 0;
+  bool nesterov = false;
+};
+
+}  // namespace optim
+
 namespace detail {
 
 struct sgd_rule {
   static constexpr const char* name = "sgd";
+  using options = optim::sgd_options;
   using factors = float;
+
+  static sgd_rule of(const options& given) {
+    require_option(given.momentum >= 0, name, "momentum must be zero or more");
+    require_option(given.weight_decay >= 0, name, "weight_decay must be zero or more");
+    require_option(!given.nesterov || given.momentum > 0, name, "nesterov needs a momentum");
+    return {static_cast<float>(given.momentum), static_cast<float>(given.weight_decay), given.nesterov};
+  }
+
+  [[nodiscard]] update_inputs inputs() const { return {.moments = momentum != 0 ? 1 : 0}; }
 
   [[nodiscard]] TENON_HOST_DEVICE static factors at(float rate, int64_t /*count*/) { return rate; }
 
@@ -30,28 +51,9 @@ struct sgd_rule {
 
 namespace optim {
 
-struct sgd_options {
-  double lr = 1e-3;
-  double momentum = 0;
-  double weight_decay = 0;
-  bool nesterov = false;
-};
-
 /// Stochastic gradient descent, as torch.optim.SGD does it.
-class sgd : public detail::optimizer<detail::sgd_rule> {
- public:
-  template <class Module>
-  explicit sgd(Module& model, const sgd_options& options = {})
-      : optimizer(detail::variables_of(model), options.lr, checked(options),
-                  {.moments = options.momentum != 0 ? 1 : 0}) {}
-
- private:
-  static detail::sgd_rule checked(const sgd_options& options) {
-    detail::require_option(options.momentum >= 0, "sgd", "momentum must be zero or more");
-    detail::require_option(options.weight_decay >= 0, "sgd", "weight_decay must be zero or more");
-    detail::require_option(!options.nesterov || options.momentum > 0, "sgd", "nesterov needs a momentum");
-    return {static_cast<float>(options.momentum), static_cast<float>(options.weight_decay), options.nesterov};
-  }
+struct sgd : detail::optimizer<detail::sgd_rule> {
+  using optimizer::optimizer;
 };
 
 }  // namespace optim

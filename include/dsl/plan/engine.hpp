@@ -30,6 +30,7 @@ struct trace final : counted {
 struct recipe {
   const std::type_info& signature;
   const std::type_info& backend;
+  bool trains;
   span<const element_kind> arguments;
   size_t result_count;
   /// Calls the function with placeholders.
@@ -157,7 +158,7 @@ class engine final : public counted {
   }
 
   [[gnu::cold]] const trace& record(const recipe& how, void* function) {
-    recording recorded(how.backend);
+    recording recorded(how.backend, how.trains);
     const recording::scope inside(&recorded);
     vector<edge> arguments;
     vector<ticket> placeholders;

@@ -21,7 +21,7 @@ using executor_maker = shared<executor> (*)(const location&, const program_optio
     arguments.push_back(member->tensor);
   }
   const program_options options{.cuda_graph = false};
-  const trace recorded(typeid(void), recording(typeid(void)), sources, {&root, 1});
+  const trace recorded(typeid(void), recording(typeid(void), false), sources, {&root, 1});
   engine once(start(arguments.empty() ? otherwise : arguments[0].where, options), options);
   region result;
   result.element_size = root.source->outputs[static_cast<size_t>(root.output)].element.size;
@@ -48,6 +48,18 @@ template <class X>
 inline constexpr bool is_direct = Stored<X>;
 template <Elementwise Op, class... Leaves>
 inline constexpr bool is_direct<expr<Op, Leaves...>> = expr<Op, Leaves...>::valid && (Stored<Leaves> && ...);
+
+template <class X>
+struct leaves_of {
+  using type = type_list<element_t<X>>;
+};
+template <class Op, class... Leaves>
+struct leaves_of<expr<Op, Leaves...>> {
+  using type = type_list<element_t<Leaves>...>;
+};
+
+template <class X>
+using leaf_elements = typename leaves_of<X>::type;
 
 /// Evaluates X outside any program. An element-wise chain over tensors is one loop, with no graph and no allocation.
 template <class X, class Backend>
@@ -120,22 +132,24 @@ struct evaluation {
     return result;
   }
 
-  template <class Op, class... Regions>
-  static void loop(const Op& op, const region& target, const Regions&... in) {
+  template <class Op, class... In, class... Regions>
+  static void loop(type_list<In...> /*elements*/, const Op& op, const region& target, const Regions&... in) {
     if (((in.where.device != target.where.device) || ...)) {
       fail<device_error>({"the operands are on different devices"});
     }
     (target.settle(), ..., in.settle());
-    if (target.layout.size() > 0) kernel<Op, Backend>::evaluate(op, target, in...);
+    if (target.layout.size() > 0) kernel<Op, Backend>::template evaluate<In...>(op, target, in...);
   }
 
-  static void copy(const region& source, const region& target) { loop(op::identity<T>{}, target, source); }
+  static void copy(const region& source, const region& target) {
+    loop(type_list<T>{}, op::identity<T>{}, target, source);
+  }
 
   static bool in_place(const X& x, const region& target) {
     if constexpr (is_direct<X>) {
       return take_apart(x, [&](const auto& op, const auto&... in) {
         if (extents_of(op, in...) != target.layout.extents || (interferes(target, in) || ...)) return false;
-        loop(op, target, in...);
+        loop(leaf_elements<X>{}, op, target, in...);
         return true;
       });
     } else {
@@ -150,7 +164,7 @@ struct evaluation {
         check_extents(extents);
         region result = allocate_region(packed(extents, order), sizeof(T), first.where);
         result.where.stream = first.where.stream;
-        loop(op, result, first, rest...);
+        loop(leaf_elements<X>{}, op, result, first, rest...);
         result.where.stream = nullptr;
         return result;
       });

@@ -10,21 +10,15 @@ namespace detail {
 TENON_DETAIL_RULE(loss_rank, ==, "gradient: the loss must be a scalar, with no axes; use sum or mean");
 
 template <class Backend, class T>
-edge add_as(const edge& a, const edge& b) {
+edge add_gradients(const edge& a, const edge& b) {
   using backward = context<Backend, stage::inference>;
   using erased = value<T, shape<>, backward>;  // an element-wise step doesn't look at static shapes
   return recording::redeem(
       lower<backward>(erased(access{}, recording::issue(a)) + erased(access{}, recording::issue(b))));
 }
 
-template <class Backend>
-edge add_gradients(element_kind element, const edge& a, const edge& b) {
-  return element.size == sizeof(float) ? add_as<Backend, float>(a, b) : add_as<Backend, double>(a, b);
-}
-
 template <class Loss>
-inline constexpr bool is_trainable =
-    context_t<Loss>::phase == stage::training&& std::is_floating_point_v<element_t<Loss>>;
+inline constexpr bool is_trainable = context_t<Loss>::phase == stage::training&& Floating<element_t<Loss>>;
 
 template <class Loss>
 void check_loss() {
@@ -33,12 +27,12 @@ void check_loss() {
   expect<loss_rank, rank_of<Loss>, 0>();
 }
 
-/// The backward steps from `loss`, which are recorded once however many gradients are asked for.
+/// The backward steps from `loss`, which are recorded once however many gradients are asked for. With a `scale` they
+/// are those of that multiple of it.
 template <class Context, class Loss>
-const gradients& gradients_from(const Loss& loss) {
-  return recording::required("gradient")
-      .differentiate(lower<Context>(loss), make_scalar(element_t<Loss>{1}),
-                     &add_gradients<typename Context::backend_type>);
+const gradients& gradients_from(const Loss& loss, const ticket* scale = nullptr) {
+  const edge seed = scale != nullptr ? recording::redeem(*scale) : make_scalar(element_t<Loss>{1});
+  return recording::required("gradient").differentiate(lower<Context>(loss), seed);
 }
 
 template <class Loss, class X>
@@ -65,7 +59,7 @@ template <Expression Loss, Expression X>
 auto gradient(const Loss& loss, const X& x) {
   constexpr bool has_gradient = requires { X::is_parameter; }
   || detail::Holds<X, detail::ticket>;
-  static_assert(has_gradient && std::is_floating_point_v<detail::element_t<X>>,
+  static_assert(has_gradient && detail::Floating<detail::element_t<X>>,
                 "gradient: it is taken for a parameter, or for a floating-point argument of the program");
   detail::check_loss<Loss>();
   using result = detail::value_like<detail::context<detail::backend_t<Loss>, detail::stage::training>, X>;

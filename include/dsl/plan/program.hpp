@@ -99,6 +99,7 @@ struct typed_call<Function, Backend, Returned, type_list<Results...>, std::index
   static const trace& traced(engine& runner, Function& function) {
     return runner.trace_for({typeid(type_list<Values...>),
                              typeid(Backend),
+                             Context::phase == stage::training,
                              {kinds, sizeof...(Values)},
                              sizeof...(Results),
                              &record<Context>},

@@ -7,16 +7,20 @@ namespace tenon::detail {
 
 /// What the compiler has chosen for one op on one backend, from the types of its operands.
 struct step_table {
-  using derivative_function = ticket (*)(const void* op, const ticket* links);
+  struct derivative {
+    ticket (*record)(const void* op, const ticket* links) = nullptr;
+    decltype(share::add) add = nullptr;
+  };
 
   step_traits traits;
   size_t op_bytes;
   size_t input_count;
   span<const element_kind> outputs;
-  const derivative_function* derivatives;  ///< for each input; null where there is none
+  const derivative* derivatives;  ///< for each input; null where there is none
   void (*infer)(verdict&, span<const geometry> in, span<geometry> out);
   void (*arrange)(span<geometry> in, span<geometry> out) = &arranged<row_major>::arrange;
   launcher_ptr (*prepare)(const void* op, const problem&) = nullptr;
+  bool (*adapt)(step_traits&, span<const geometry> in, const program_options&) = nullptr;
 };
 
 [[noreturn, gnu::cold]] inline void raise_for(const verdict& check, span<const geometry> in) {
@@ -28,8 +32,8 @@ struct step_table {
 /// A table, and a copy of the op's own numbers. One class serves all ops, since each class costs compile time.
 class table_step final : public step {
  public:
-  table_step(const step_table& table, const void* op)
-      : step(table.traits), table_(table), op_(table.op_bytes / sizeof(size_t) + 1) {
+  table_step(const step_table& table, const step_traits& properties, const void* op)
+      : step(properties), table_(table), op_(table.op_bytes / sizeof(size_t) + 1) {
     std::memcpy(op_.data(), op, table.op_bytes);
   }
 
@@ -42,15 +46,29 @@ class table_step final : public step {
   void arrange(span<geometry> in, span<geometry> out) const override { table_.arrange(in, out); }
   [[nodiscard]] launcher_ptr prepare(const problem& task) const override { return table_.prepare(op_.data(), task); }
 
-  [[nodiscard, gnu::cold]] edge derivative(size_t input, const edge& gradient, node& self) const override {
-    if (table_.derivatives[input] == nullptr) return step::derivative(input, gradient, self);
+  [[nodiscard, gnu::cold]] step_ptr adapted(span<const geometry> in, const program_options& options) const override {
+    step_traits changed = traits;
+    return table_.adapt != nullptr && table_.adapt(changed, in, options) ? new table_step(table_, changed, op_.data())
+                                                                         : nullptr;
+  }
+
+  [[gnu::cold]] void differentiate(std::uint64_t wanted, const edge& gradient, node& self,
+                                   span<share> found) const override {
     vector<ticket> links;
     links.push_back(recording::issue(gradient));
     for (edge own{&self}; static_cast<size_t>(own.output) < self.outputs.size(); ++own.output) {
       links.push_back(recording::issue(own));
     }
     for (const edge& link : self.inputs) links.push_back(recording::issue(link));
-    return recording::redeem(table_.derivatives[input](op_.data(), links.data()));
+    edge made;
+    for (size_t input = 0; input < found.size(); ++input) {
+      if ((wanted >> input & 1U) == 0) continue;
+      const auto& [record, add] = table_.derivatives[input];
+      if (record == nullptr) return step::differentiate(wanted, gradient, self, found);
+      if (!made || !traits.derives_jointly) made = recording::redeem(record(op_.data(), links.data()));
+      if (traits.derives_jointly) made.output = static_cast<int>(input);
+      found[input] = {made, add};
+    }
   }
 
  private:
@@ -61,7 +79,7 @@ class table_step final : public step {
 [[gnu::cold, gnu::noinline]] inline edge record_step(const step_table& table, const void* op, const edge* inputs) {
   vector<node::result> outputs;
   for (const element_kind element : table.outputs) outputs.push_back({element});
-  return make_node(new table_step(table, op), {inputs, table.input_count}, outputs);
+  return make_node(new table_step(table, table.traits, op), {inputs, table.input_count}, outputs);
 }
 
 [[gnu::cold, gnu::noinline]] inline ticket record_step(const step_table& table, const void* op, const ticket* inputs) {

@@ -29,10 +29,10 @@ struct op_defaults {
   static constexpr bool ignores_shapes = false;
 };
 
-/// An op whose operands are all float or all double.
+/// An op whose operands are all of one floating type.
 struct floating_op : op_defaults {
   template <class First, class... Rest>
-  static constexpr bool accepts = std::is_floating_point_v<First> && (std::is_same_v<First, Rest> && ...);
+  static constexpr bool accepts = Floating<First> && (std::is_same_v<First, Rest> && ...);
 };
 
 template <class Op>
@@ -55,6 +55,10 @@ template <class Op, class Backend, class... Inputs>
 [[gnu::cold]] launcher_ptr prepare_for(const void* op, const problem& task) {
   return kernel<Op, Backend>::template prepare<Inputs...>(*static_cast<const Op*>(op), task);
 }
+
+/// Records a + b for two gradients of one value; see gradient.hpp.
+template <class Backend, class T>
+edge add_gradients(const edge& a, const edge& b);
 
 /// Records the gradient of input `Wanted`. `links` has the gradient, the output, the saved outputs and the inputs.
 template <size_t Wanted, class Op, class Backend, class Places, class... Operands>
@@ -81,18 +85,20 @@ struct typed_step<Op, Context, Output, type_list<Saved...>, std::index_sequence<
   using door = kernel<Op, backend_type>;
 
   template <size_t Wanted, class X>
-  static constexpr step_table::derivative_function derivative() {
-    if constexpr (Context::phase == stage::training && !Op::traits.stops_gradient && Op::traits.reads(Wanted) &&
-                  std::is_floating_point_v<element_t<Output>> && std::is_floating_point_v<element_t<X>>) {
+  static constexpr step_table::derivative derivative() {
+    if constexpr (Context::phase == stage::training && Op::traits.is_smooth_in(Wanted) && Floating<element_t<Output>> &&
+                  Floating<element_t<X>>) {
       using places = std::make_index_sequence<2 + sizeof...(Saved) + sizeof...(Inputs)>;
-      return &derivative_for<Wanted, Op, backend_type, places, Output, Output, Saved..., Inputs...>::record;
+      constexpr size_t recorded = Op::traits.derives_jointly ? 0 : Wanted;
+      return {&derivative_for<recorded, Op, backend_type, places, Output, Output, Saved..., Inputs...>::record,
+              &add_gradients<backend_type, element_t<X>>};
     } else {
-      return nullptr;
+      return {};
     }
   }
 
   static constexpr element_kind outputs[] = {kind_of<element_t<Output>>, kind_of<element_t<Saved>>...};
-  static constexpr step_table::derivative_function derivatives[] = {derivative<Input, Inputs>()...};
+  static constexpr step_table::derivative derivatives[] = {derivative<Input, Inputs>()...};
 
   static constexpr step_table make_table() {
     step_table result{Op::traits, sizeof(Op), sizeof...(Inputs), outputs, derivatives, &infer_for<Op, Input...>};
@@ -105,12 +111,19 @@ struct typed_step<Op, Context, Output, type_list<Saved...>, std::index_sequence<
       } else if constexpr (requires { &door::arrange; }) {
         result.arrange = &door::arrange;
       }
+      if constexpr (requires { typename door::adapts; }) result.adapt = &door::template adapt<Inputs...>;
       result.prepare = &prepare_for<Op, backend_type, Inputs...>;
     }
     return result;
   }
 
   static constexpr step_table table = make_table();
+};
+
+/// Whether 16-bit operands are cast to `float` for the kernel, and its result cast back.
+template <class Op, class Backend, class... T>
+concept Widened = (ShortFloat<T> || ...) && !Op::traits.is_view && !requires {
+  typename kernel<Op, Backend>::takes_short_floats;
 };
 
 template <class Op, class Operand>

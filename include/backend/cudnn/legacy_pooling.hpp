@@ -1,0 +1,44 @@
+#pragma once
+
+#include "library_call.hpp"
+
+namespace tenon::detail::gpu {
+
+/// Whether the legacy path pools x to y with cuDNN, which has no dilation, unequal padding or ceil mode.
+template <class T>
+[[gnu::cold]] bool has_legacy_pooling(const sliding& window, const geometry& x, const geometry& y,
+                                      const program_options& options) {
+  bool has = takes_legacy_path(options) && fits_descriptor<T>(x) && fits_descriptor<T>(y) && !window.is_dilated();
+  for (int axis = 0; axis < window.rank; ++axis) {
+    const slide& along = window.along[axis];
+    verdict unused;
+    has &= along.before == along.after && along.stride <= largest_legacy_number &&
+           along.positions(unused, x.extents[axis + 2], false) == y.extents[axis + 2];
+  }
+  return has;
+}
+
+/// Over channels-last data. The inputs of the maximum's gradient are (dy, unread, x, y), and those of the average's
+/// (dy, unread).
+template <class T>
+[[gnu::cold]] launcher_ptr legacy_pooling(cudnn::pooling_mode mode, const sliding& window, bool backward,
+                                          const problem& task) {
+  handle_cache& handles = device_context::of(task).handles;
+  const cudnn::tensor_descriptor subject = channels_last_descriptor<T>((backward ? task.out : task.in)[0].extents);
+  const auto x = handles(subject);
+  const auto y = handles(channels_last_descriptor<T>((backward ? task.in : task.out)[0].extents));
+  const auto pool = handles(cudnn::pooling_descriptor{
+      mode, field_of(window, &slide::size), field_of(window, &slide::before), field_of(window, &slide::stride)});
+  return new library_call(task, subject, [=, kept = task.in.size() > 2](const call_context& with, const buffers& data) {
+    if (!backward) {
+      return check_with(cudnnPoolingForward(with.library, *pool, with.one, *x, data.in[0], with.zero, *y, data.out[0]),
+                        "cudnnPoolingForward", *pool, *x);
+    }
+    // An average reads neither x nor y, but older versions want addresses for them.
+    check_with(cudnnPoolingBackward(with.library, *pool, with.one, *y, data.in[kept ? 3 : 0], *y, data.in[0], *x,
+                                    kept ? data.in[2] : data.out[0], with.zero, *x, data.out[0]),
+               "cudnnPoolingBackward", *pool, *x);
+  });
+}
+
+}  // namespace tenon::detail::gpu

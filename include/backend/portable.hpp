@@ -1,0 +1,12 @@
+#pragma once
+
+// Kernels that are written once and serve every backend.
+#include "portable/adaptive_max_pool.hpp"
+#include "portable/dropout.hpp"
+#include "portable/gather.hpp"
+#include "portable/lrn.hpp"
+#include "portable/norm.hpp"
+#include "portable/running_statistics.hpp"
+#include "portable/schedule.hpp"
+#include "portable/top_k.hpp"
+#include "portable/variance.hpp"

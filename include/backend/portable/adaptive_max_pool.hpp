@@ -1,0 +1,110 @@
+#pragma once
+
+#include <cmath>
+
+#include "../../dsl/ops/adaptive_max_pool.hpp"
+#include "grid.hpp"
+
+namespace tenon::detail {
+
+/// Walks channels-last data: for each pixel of `own`, the pixels of `other` that it overlaps.
+struct adaptive_windows {
+  adaptive_windows(const geometry& walked, const geometry& covering)
+      : own(with_three_spatial_axes(walked).extents), other(with_three_spatial_axes(covering).extents) {}
+
+  [[nodiscard]] grid_extents work() const {
+    return {own.product() / own[1], own[1], divide_up(other.product(2, 5), own.product(2, 5))};
+  }
+
+  /// Pixels are counted through all images.
+  template <class Function>
+  TENON_HOST_DEVICE void visit(int64_t pixel, Function function) const {
+    const covered wide(pixel % own[4], other[4], own[4]);
+    const covered high(pixel / own[4] % own[3], other[3], own[3]);
+    const covered deep(pixel / own[4] / own[3] % own[2], other[2], own[2]);
+    const int64_t image = pixel / own[4] / own[3] / own[2];
+    for (int64_t z = deep.first; z < deep.end; ++z) {
+      for (int64_t y = high.first; y < high.end; ++y) {
+        for (int64_t x = wide.first; x < wide.end; ++x)
+          function(((image * other[2] + z) * other[3] + y) * other[4] + x);
+      }
+    }
+  }
+
+  axes own;
+  axes other;
+};
+
+template <class T>
+struct choose_adaptively {
+  void bind(const buffers& data) {
+    x = data.input<T>(0);
+    y = data.output<T>();
+    chosen = data.output<int64_t>(1);
+  }
+
+  TENON_HOST_DEVICE void operator()(int64_t pixel, int64_t first, int64_t end) const {
+    const int64_t channels = windows.own[1];
+    bool started = false;
+    windows.visit(pixel, [&](int64_t source) {
+      for (int64_t channel = first; channel < end; ++channel) {
+        const T item = x[source * channels + channel];
+        if (started && item <= y[pixel * channels + channel]) continue;
+        if (started && std::isnan(y[pixel * channels + channel]) && !std::isnan(item)) continue;
+        y[pixel * channels + channel] = item;
+        if (chosen != nullptr) chosen[pixel * channels + channel] = source;
+      }
+      started = true;
+    });
+  }
+
+  adaptive_windows windows;
+  const T* x = nullptr;
+  T* y = nullptr;
+  int64_t* chosen = nullptr;
+};
+
+template <class T>
+struct gather_adaptively {
+  void bind(const buffers& data) {
+    dy = data.input<T>(0);
+    chosen = data.input<int64_t>(1);
+    dx = data.output<T>();
+  }
+
+  TENON_HOST_DEVICE void operator()(int64_t pixel, int64_t first, int64_t end) const {
+    const int64_t channels = windows.own[1];
+    for (int64_t channel = first; channel < end; ++channel) dx[pixel * channels + channel] = 0;
+    windows.visit(pixel, [&](int64_t window) {
+      for (int64_t channel = first; channel < end; ++channel) {
+        if (chosen[window * channels + channel] == pixel)
+          dx[pixel * channels + channel] += dy[window * channels + channel];
+      }
+    });
+  }
+
+  adaptive_windows windows;
+  const T* dy = nullptr;
+  const int64_t* chosen = nullptr;
+  T* dx = nullptr;
+};
+
+template <int64_t... Sizes, class Tag>
+struct kernel<op::adaptive_max_pool<Sizes...>, Tag> : arranged<channels_last> {
+  template <class X>
+  static launcher_ptr prepare(const op::adaptive_max_pool<Sizes...>& /*op*/, const problem& task) {
+    const adaptive_windows windows(task.out[0], task.in[0]);
+    return make_portable<Tag>(task, choose_adaptively<element_t<X>>{windows}, windows.work());
+  }
+};
+
+template <class Tag>
+struct kernel<op::adaptive_max_pool_gradient, Tag> : arranged<channels_last> {
+  template <class Gradient, class Chosen, class X>
+  static launcher_ptr prepare(const op::adaptive_max_pool_gradient& /*op*/, const problem& task) {
+    const adaptive_windows windows(task.out[0], task.in[0]);
+    return make_portable<Tag>(task, gather_adaptively<element_t<Gradient>>{windows}, windows.work());
+  }
+};
+
+}  // namespace tenon::detail

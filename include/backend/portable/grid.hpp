@@ -1,0 +1,66 @@
+#pragma once
+
+#include "../../dsl/core/element.hpp"
+#include "../executor.hpp"
+
+namespace tenon::detail {
+
+/// Work that is [outer, inner] independent items.
+struct grid_extents {
+  int64_t outer = 1;
+  int64_t inner = 1;
+  int64_t cost = 1;      ///< of one item, in simple operations
+  bool guarded = false;  ///< it is skipped in a call that has met bad data
+};
+
+/// Runs host and device code over such work. A backend's specialisation has
+///
+///     grid(const problem&, const grid_extents&);
+///     template <class Body> void operator()(const Body& body) const;   // body(outer, first inner, end inner)
+///     static constexpr int64_t filling_items;                          // how many keep it busy
+template <class Tag>
+class grid {
+  static_assert(sizeof(Tag) == 0,
+                "this op has no kernel on this backend here: backend::cudnn needs nvcc and TENON_CUDNN");
+};
+
+/// The launcher of one Body, which takes its addresses in `bind(const buffers&)`.
+template <class Body, class Tag>
+class portable final : public launcher {
+ public:
+  portable(const problem& task, const Body& body, const grid_extents& size) : body_(body), grid_(task, size) {}
+
+  void run(const buffers& data) override {
+    body_.bind(data);
+    grid_(body_);
+  }
+
+ private:
+  Body body_;
+  grid<Tag> grid_;
+};
+
+template <class Tag, class Body>
+launcher_ptr make_portable(const problem& task, const Body& body, const grid_extents& size) {
+  return new portable<Body, Tag>(task, body, size);
+}
+
+/// Two launchers over the same buffers and workspace.
+class in_turn final : public launcher {
+ public:
+  in_turn(launcher_ptr first, launcher_ptr second, size_t bytes = 0)
+      : first_(std::move(first)), second_(std::move(second)) {
+    workspace_bytes = bytes;
+  }
+
+  void run(const buffers& data) override {
+    first_->run(data);
+    second_->run(data);
+  }
+
+ private:
+  launcher_ptr first_;
+  launcher_ptr second_;
+};
+
+}  // namespace tenon::detail

@@ -1,0 +1,193 @@
+#pragma once
+
+#include "../../dsl/ops/norm.hpp"
+#include "moments.hpp"
+
+namespace tenon::detail {
+
+/// Turns the lines' sums into their factors. An item is one statistic, of a group of lines.
+///
+/// The mean is rounded to give the centre, and what that loses goes into the shift.
+template <class T>
+struct norm_factors {
+  using number = computed<T>;
+
+  TENON_HOST_DEVICE void operator()(int64_t /*outer*/, int64_t first, int64_t end) const {
+    for (; first < end; ++first) {
+      if (terms.dy == nullptr) {
+        forward(first);
+        continue;
+      }
+      if (first * terms.group < terms.size.outer * terms.size.inner) backward(first);
+      if (first < terms.size.inner && has_weight_gradients()) weight_gradients(first);
+    }
+  }
+
+  [[nodiscard]] TENON_HOST_DEVICE bool has_weight_gradients() const { return dweight != nullptr || dbias != nullptr; }
+  [[nodiscard]] TENON_HOST_DEVICE double count() const { return static_cast<double>(terms.size.length * terms.group); }
+
+  [[nodiscard]] TENON_HOST_DEVICE double weight_of(int64_t line) const {
+    return weight != nullptr ? weight[line % terms.size.inner] : 1;
+  }
+
+  [[nodiscard]] TENON_HOST_DEVICE double mean_of(int64_t line) const {
+    return terms.origin(line / terms.size.inner, line % terms.size.inner) +
+           sums[line].first / static_cast<double>(terms.size.length);
+  }
+
+  /// The sum of dy * (x - mean).
+  [[nodiscard]] TENON_HOST_DEVICE double product_of(int64_t line) const {
+    const double centre = terms.mean[line / terms.group];
+    return sums[line].second - (centre - static_cast<number>(centre)) * sums[line].first;
+  }
+
+  TENON_HOST_DEVICE void forward(int64_t item) const {
+    const int64_t first = item * terms.group;
+    const int64_t end = first + terms.group;
+    double centre = 0;
+    double spread = 0;
+    if (how.kind == norm_kind::given_statistics) {
+      centre = given_mean[item];
+      spread = given_variance[item];
+    } else if (terms.size.length > 0) {
+      for (int64_t line = first; line < end; ++line) centre += mean_of(line);
+      centre = how.kind == norm_kind::rms ? 0 : centre / static_cast<double>(terms.group);
+      for (int64_t line = first; line < end; ++line) {
+        const double offset = mean_of(line) - centre;
+        spread += (terms.squares(sums[line]) + static_cast<double>(terms.size.length) * offset * offset) / count();
+      }
+    }
+    if (mean != nullptr) mean[item] = centre;
+    if (variance != nullptr) variance[item] = spread;
+    for (int64_t line = first; line < end; ++line) {
+      const double scale = weight_of(line) / std::sqrt(spread + how.eps);
+      set(line, centre, scale, bias != nullptr ? bias[line % terms.size.inner] : 0);
+    }
+  }
+
+  TENON_HOST_DEVICE void backward(int64_t item) const {
+    const int64_t first = item * terms.group;
+    const double inverse = 1 / std::sqrt(variance[item] + how.eps);
+    double shift = 0;
+    double scale = 0;
+    for (int64_t line = first; how.kind != norm_kind::given_statistics && line < first + terms.group; ++line) {
+      if (how.kind != norm_kind::rms) shift -= weight_of(line) * sums[line].first * inverse / count();
+      scale -= weight_of(line) * product_of(line) * inverse * inverse * inverse / count();
+    }
+    for (int64_t line = first; line < first + terms.group; ++line) {
+      set(line, terms.mean[item], scale, shift);
+      factors.gain[line] = static_cast<number>(weight_of(line) * inverse);
+    }
+  }
+
+  TENON_HOST_DEVICE void weight_gradients(int64_t column) const {
+    two_sums total{0, 0};
+    for (int64_t line = column; terms.size.length > 0 && line < terms.size.outer * terms.size.inner;
+         line += terms.size.inner) {
+      total.first += sums[line].first;
+      total.second += product_of(line) / std::sqrt(variance[line / terms.group] + how.eps);
+    }
+    if (dbias != nullptr) dbias[column] = static_cast<number>(total.first);
+    if (dweight != nullptr) dweight[column] = static_cast<number>(total.second);
+  }
+
+  TENON_HOST_DEVICE void set(int64_t line, double centre, double scale, double shift) const {
+    factors.centre[line] = static_cast<number>(centre);
+    factors.scale[line] = static_cast<number>(scale);
+    factors.shift[line] = static_cast<number>(shift - (centre - static_cast<number>(centre)) * scale);
+  }
+
+  normalisation how;
+  line_terms<T> terms;
+  two_sums* sums = nullptr;
+  line_factors<number> factors{};
+  const number* weight = nullptr;
+  const number* bias = nullptr;
+  const number* given_mean = nullptr;
+  const number* given_variance = nullptr;
+  double* mean = nullptr;
+  double* variance = nullptr;
+  number* dweight = nullptr;
+  number* dbias = nullptr;
+};
+
+/// Either direction is two passes over the data, with the factors worked out between them.
+template <class T, class Tag, class Passes = line_passes<T, Tag>>
+class norm_launcher final : public launcher {
+  using number = computed<T>;
+
+ public:
+  [[gnu::cold]] norm_launcher(const normalisation& how, bool backward, const problem& task)
+      : job_{how, {how.extents_of(task.in[0].extents), how.group_of(task.in[0].extents)}},
+        backward_(backward),
+        relu_(task.finish == epilogue::relu),
+        lines_(job_.terms.size.outer * job_.terms.size.inner),
+        pitch_(round_up(lines_, 16)),
+        passes_(task, job_.terms.size),
+        statistics_(task, {1, greater(lines_ / job_.terms.group, backward ? job_.terms.size.inner : 0), 32}) {
+    workspace_bytes =
+        bytes_for_sums(job_.terms.size) + 4 * static_cast<size_t>(pitch_) * sizeof(number) + passes_.scratch_bytes();
+  }
+
+  void run(const buffers& data) override {
+    bind(data);
+    const bool has_data = lines_ > 0 && job_.terms.size.length > 0;
+    if (has_data && (job_.how.kind != norm_kind::given_statistics || job_.has_weight_gradients())) {
+      passes_.sum(job_.terms, job_.sums, job_.factors.gain + pitch_);
+    }
+    statistics_(job_);
+    if (has_data) passes_.apply(job_.terms, job_.factors, relu_, data.output<T>());
+  }
+
+ private:
+  void bind(const buffers& data) {
+    job_.sums = static_cast<two_sums*>(data.workspace);
+    auto* const factors = reinterpret_cast<number*>(job_.sums + pitch_);
+    job_.factors = {factors, factors + pitch_, factors + 2 * pitch_, factors + 3 * pitch_};
+    job_.terms.x = data.input<T>(0);
+    const bool affine = job_.how.affine;
+    if (affine) job_.weight = data.input<number>(backward_ ? 4 : 1);
+    if (backward_) {
+      job_.terms.dy = data.input<T>(1);
+      job_.terms.mean = data.input<double>(2);
+      job_.variance = static_cast<double*>(data.in[3]);
+      job_.dweight = affine ? data.output<number>(1) : nullptr;
+      job_.dbias = affine ? data.output<number>(2) : nullptr;
+      return;
+    }
+    job_.bias = affine ? data.input<number>(2) : nullptr;
+    job_.mean = data.output<double>(1);
+    job_.variance = data.output<double>(2);
+    if (job_.how.kind != norm_kind::given_statistics) return;
+    job_.given_mean = data.input<number>(affine ? 3 : 1);
+    job_.given_variance = data.input<number>(affine ? 4 : 2);
+  }
+
+  norm_factors<T> job_;
+  bool backward_;
+  bool relu_;
+  int64_t lines_;
+  int64_t pitch_;
+  Passes passes_;
+  grid<Tag> statistics_;
+};
+
+/// A backend may put a library's call in place of the launcher.
+template <class T, class Tag>
+struct norm_library {
+  static launcher_ptr make(const normalisation& /*how*/, bool /*backward*/, const problem& /*task*/) { return nullptr; }
+};
+
+template <Normalising Op, class Tag>
+struct kernel<Op, Tag> : arranged<std::conditional_t<Op::spans_last_axes, row_major, channels_last>> {
+  using takes_short_floats = void;
+  static constexpr epilogue_set absorbs{Op::backward ? epilogue::none : epilogue::relu};
+
+  template <class X, class... Rest>
+  static launcher_ptr prepare(const Op& op, const problem& task) {
+    if (launcher_ptr call = norm_library<element_t<X>, Tag>::make(op.how(), Op::backward, task)) return call;
+    return new norm_launcher<element_t<X>, Tag>(op.how(), Op::backward, task);
+  }
+};
+
+}  // namespace tenon::detail

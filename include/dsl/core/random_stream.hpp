@@ -1,0 +1,59 @@
+#pragma once
+
+#include <atomic>
+#include <cmath>
+#include <cstdint>
+#include <limits>
+#include <numbers>
+
+#include "host_device.hpp"
+
+namespace tenon::detail {
+
+/// SplitMix64. Each number depends only on its position, so a seed means the same on every platform.
+class random_stream {
+ public:
+  explicit constexpr random_stream(std::uint64_t position) : position_(position) {}
+
+  static inline std::atomic<std::uint64_t> global_position = 0;
+
+  /// A stream of its own, seeded by the next number of the global one.
+  static random_stream split() { return random_stream(random_stream(global_position.fetch_add(increment)).bits()); }
+
+  std::uint64_t bits() { return at(position_ += increment, 0); }
+
+  /// The number that comes `count` after a position.
+  TENON_HOST_DEVICE static std::uint64_t at(std::uint64_t position, std::uint64_t count) {
+    std::uint64_t z = position + count * increment;
+    z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9U;
+    z = (z ^ (z >> 27)) * 0x94d049bb133111ebU;
+    return z ^ (z >> 31);
+  }
+
+  /// In [0, 1), with as many digits as T holds, so that rounding can't give 1.
+  template <class T>
+  T unit() {
+    constexpr int digits = std::numeric_limits<T>::digits;
+    return static_cast<T>(static_cast<double>(bits() >> (64 - digits)) /
+                          static_cast<double>(std::uint64_t{1} << digits));
+  }
+
+  double normal() {
+    const double radius = std::sqrt(-2 * std::log(1 - unit<double>()));
+    return radius * std::cos(2 * std::numbers::pi * unit<double>());
+  }
+
+  /// In [0, bound).
+  std::uint64_t below(std::uint64_t bound) {
+    const std::uint64_t surplus = (0 - bound) % bound;
+    std::uint64_t drawn = bits();
+    while (drawn < surplus) drawn = bits();
+    return drawn % bound;
+  }
+
+ private:
+  static constexpr std::uint64_t increment = 0x9e3779b97f4a7c15U;
+  std::uint64_t position_;
+};
+
+}  // namespace tenon::detail

@@ -1,0 +1,146 @@
+#pragma once
+
+#include "../ops/activation.hpp"
+#include "../ops/smooth_activation.hpp"
+#include "../ops/softmax.hpp"
+#include "module.hpp"
+#include "options.hpp"
+
+// The functions of the same names, as layers for a `sequential`.
+namespace tenon::nn {
+
+struct identity {
+  template <Expression X>
+  auto operator()(const X& x) const {
+    return detail::hold<detail::context_t<X>>(x);
+  }
+};
+
+struct relu {
+  template <Expression X>
+  auto operator()(X&& x) const {
+    return tenon::relu(std::forward<X>(x));
+  }
+};
+
+struct relu6 {
+  template <Expression X>
+  auto operator()(X&& x) const {
+    return tenon::relu6(std::forward<X>(x));
+  }
+};
+
+struct sigmoid {
+  template <Expression X>
+  auto operator()(X&& x) const {
+    return tenon::sigmoid(std::forward<X>(x));
+  }
+};
+
+struct tanh {
+  template <Expression X>
+  auto operator()(X&& x) const {
+    return tenon::tanh(std::forward<X>(x));
+  }
+};
+
+struct silu {
+  template <Expression X>
+  auto operator()(X&& x) const {
+    return tenon::silu(std::forward<X>(x));
+  }
+};
+
+struct hardswish {
+  template <Expression X>
+  auto operator()(X&& x) const {
+    return tenon::hardswish(std::forward<X>(x));
+  }
+};
+
+struct hardsigmoid {
+  template <Expression X>
+  auto operator()(X&& x) const {
+    return tenon::hardsigmoid(std::forward<X>(x));
+  }
+};
+
+struct gelu {
+  template <Expression X>
+  auto operator()(X&& x) const {
+    return tenon::gelu(std::forward<X>(x));
+  }
+};
+
+struct gelu_tanh {
+  template <Expression X>
+  auto operator()(X&& x) const {
+    return tenon::gelu_tanh(std::forward<X>(x));
+  }
+};
+
+template <detail::real Slope = detail::real(0.01)>
+struct leaky_relu {
+  template <Expression X>
+  auto operator()(X&& x) const {
+    return tenon::leaky_relu(std::forward<X>(x), Slope.number());
+  }
+};
+
+template <detail::real Ceiling>
+struct clipped_relu {
+  template <Expression X>
+  auto operator()(X&& x) const {
+    return tenon::clipped_relu(std::forward<X>(x), Ceiling.number());
+  }
+};
+
+template <detail::real Alpha = detail::real(1)>
+struct elu {
+  template <Expression X>
+  auto operator()(X&& x) const {
+    return tenon::elu(std::forward<X>(x), Alpha.number());
+  }
+};
+
+template <detail::real Beta = detail::real(1)>
+struct softplus {
+  template <Expression X>
+  auto operator()(X&& x) const {
+    return tenon::softplus(std::forward<X>(x), {Beta.number()});
+  }
+};
+
+template <int Axis>
+struct softmax {
+  template <Expression X>
+  auto operator()(X&& x) const {
+    return tenon::softmax<Axis>(x);
+  }
+};
+
+template <int Axis>
+struct log_softmax {
+  template <Expression X>
+  auto operator()(X&& x) const {
+    return tenon::log_softmax<Axis>(x);
+  }
+};
+
+/// Its slopes, one for each channel or one for all, are trained. They start at 0.25.
+template <std::int64_t Channels = 1>
+struct prelu {
+  TENON_MODULE(prelu, (parameter<shape<detail::usable_size(Channels)>>, weight));
+
+  prelu() {
+    detail::expect<detail::layer_size_known, Channels, 0>();
+    detail::fill_with(*detail::access::contents(weight), 0.25F);
+  }
+
+  template <Expression X>
+  auto operator()(X&& x) const {
+    return tenon::prelu(std::forward<X>(x), detail::in_precision_of<X>(weight));
+  }
+};
+
+}  // namespace tenon::nn

@@ -1,0 +1,72 @@
+#pragma once
+
+#include "../core/element.hpp"
+#include "../ops/options.hpp"
+
+namespace tenon {
+namespace detail {
+
+/// A `double` as a template argument, which Clang takes only from version 18.
+struct real {
+  constexpr real(double number) : bits(same_bits<std::uint64_t>(number)) {}
+  constexpr real(int number) : real(static_cast<double>(number)) {}
+  // nvcc hands a template argument to the host compiler as a list of its members.
+  constexpr explicit real(std::uint64_t as_is) : bits(as_is) {}
+
+  [[nodiscard]] constexpr double number() const { return same_bits<double>(bits); }
+
+  std::uint64_t bits;
+};
+
+}  // namespace detail
+
+namespace nn {
+
+/// As a layer's input size, in a `sequential` that starts with its input's shape: whatever reaches the layer.
+inline constexpr std::int64_t infer = -3;
+
+template <detail::real Number>
+struct eps {};
+
+/// The share of each batch in the running statistics.
+template <detail::real Number>
+struct momentum {};
+
+/// Whether a norm has a weight and a bias.
+struct affine {};
+struct no_affine {};
+
+/// The row of an embedding that starts as zeros and gets no gradient.
+template <std::int64_t Row>
+struct padding_idx {};
+
+}  // namespace nn
+
+namespace detail {
+
+TENON_DETAIL_RULE(layer_size_known, >=,
+                  "layer: its sizes must be known; `infer` needs a sequential that starts with its input's shape, and "
+                  "a static extent there");
+
+/// A layer's size, or after a mistake a stand-in for it.
+constexpr int64_t usable_size(int64_t size) { return size < 0 ? 1 : size; }
+
+template <template <real> class Family, real Number>
+struct option_parts<Family<Number>> {
+  using family = Family<real(0)>;
+  static constexpr axes numbers = axes_of(Number.bits);
+};
+
+template <int64_t Row>
+struct option_parts<nn::padding_idx<Row>> {
+  using family = nn::padding_idx<0>;
+  static constexpr axes numbers = axes_of(Row);
+};
+
+/// The number of the option that is of `Otherwise`'s family.
+template <class Otherwise, class... Options>
+inline constexpr double real_option =
+    same_bits<double>(option_set<Options...>::template numbers<Otherwise>(option_parts<Otherwise>::numbers)[0]);
+
+}  // namespace detail
+}  // namespace tenon

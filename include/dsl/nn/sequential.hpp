@@ -1,0 +1,156 @@
+#pragma once
+
+#include "activation.hpp"
+#include "linear.hpp"
+#include "norm.hpp"
+
+namespace tenon {
+namespace nn {
+
+template <class... Layers>
+struct sequential;
+
+}  // namespace nn
+
+namespace detail {
+
+/// What passes from layer to layer. A fold over these needs no recursion, which compilers limit.
+template <class X>
+struct passing {
+  template <class Layer>
+  auto operator|(const Layer& layer) && {
+    return passing<decltype(layer(static_cast<X&&>(x)))>{layer(static_cast<X&&>(x))};
+  }
+
+  X x;
+};
+
+template <class... Layers>
+class layer_chain {
+ public:
+  using numbers_layers = void;
+
+  template <Expression X>
+  auto operator()(X&& x) const {
+    return through(std::forward<X>(x), std::index_sequence_for<Layers...>{});
+  }
+
+  /// Layer number `Place`, which files call "0", "1" and so on.
+  template <size_t Place>
+  friend type_at<Place, Layers...>& get(layer_chain& chain) {
+    return static_cast<slot<Place, type_at<Place, Layers...>>&>(chain.contents_).item;
+  }
+
+  template <size_t Place>
+  friend const type_at<Place, Layers...>& get(const layer_chain& chain) {
+    return item_at<Place>(chain.contents_);
+  }
+
+ private:
+  friend struct access;
+
+  template <class X, size_t... Place>
+  auto through(X&& x, std::index_sequence<Place...> /*places*/) const {
+    if constexpr (sizeof...(Place) == 0) {
+      return nn::identity{}(x);
+    } else {
+      return (passing<X&&>{std::forward<X>(x)} | ... | item_at<Place>(contents_)).x;
+    }
+  }
+
+  pack<Layers...> contents_;
+};
+
+constexpr int64_t sized(int64_t declared, const axes& input, int axis) {
+  return declared != nn::infer ? declared : axis >= 0 && axis < input.rank ? input[axis] : dynamic;
+}
+
+/// A layer with `infer` replaced by the extent that it gets from X.
+template <class Layer, class X>
+struct fitted {
+  using type = Layer;
+};
+
+template <class X>
+inline constexpr axes extents_in = static_extents<shape_t<X>>;
+
+template <int Rank, bool Transposed, int64_t In, int64_t Out, dims Kernel, class... Options, class X>
+struct fitted<conv_layer<Rank, Transposed, In, Out, Kernel, Options...>, X> {
+  using type = conv_layer<Rank, Transposed, sized(In, extents_in<X>, 1), Out, Kernel, Options...>;
+};
+
+template <int64_t In, int64_t Out, class... Options, class X>
+struct fitted<nn::linear<In, Out, Options...>, X> {
+  using type = nn::linear<sized(In, extents_in<X>, rank_of<X> - 1), Out, Options...>;
+};
+
+template <int64_t Channels, class... Options, class X>
+struct fitted<nn::batch_norm<Channels, Options...>, X> {
+  using type = nn::batch_norm<sized(Channels, extents_in<X>, 1), Options...>;
+};
+
+template <norm_kind Kind, int64_t Groups, int64_t Channels, class... Options, class X>
+struct fitted<channel_norm_layer<Kind, Groups, Channels, Options...>, X> {
+  using type = channel_norm_layer<Kind, Groups, sized(Channels, extents_in<X>, 1), Options...>;
+};
+
+template <norm_kind Kind, dims Size, class... Options, class X>
+struct fitted<last_axes_norm_layer<Kind, Size, Options...>, X> {
+  static constexpr int64_t last = sized(Size.first, extents_in<X>, rank_of<X> - 1);
+  using type =
+      last_axes_norm_layer<Kind, dims(Size.count() == 1 ? last : Size.first, Size.second, Size.third), Options...>;
+};
+
+template <int64_t Channels, class X>
+struct fitted<nn::prelu<Channels>, X> {
+  using type = nn::prelu<sized(Channels, extents_in<X>, 1)>;
+};
+
+/// The layers so far, and the value that the last one gives.
+template <class X, class... Done>
+struct fitting {
+  template <template <class...> class Container>
+  using as = Container<Done...>;
+
+  template <class Layer, class Fitted = typename fitted<Layer, X>::type>
+  fitting<value_like<cpu_inference, std::invoke_result_t<const Fitted&, const X&>>, Done..., Fitted> operator|(
+      std::type_identity<Layer>) const;
+};
+
+template <class X, class... Layers>
+using fitted_all = decltype((fitting<value_like<cpu_inference, X>>{} | ... | std::type_identity<Layers>{}));
+
+template <class First, class... Layers, class X>
+requires(!Expression<First> && !requires { First::rank; }) struct fitted<nn::sequential<First, Layers...>, X> {
+  using type = typename fitted_all<X, First, Layers...>::template as<nn::sequential>;
+};
+
+template <class... Layers>
+struct chain_for {
+  using type = layer_chain<Layers...>;
+};
+
+template <int64_t... Extents, class... Layers>
+struct chain_for<shape<Extents...>, Layers...> {
+  using type = typename fitted_all<operand<float, shape<Extents...>>, Layers...>::template as<layer_chain>;
+};
+
+template <class T, class Shape, class Backend, class Layout, class... Layers>
+struct chain_for<tensor<T, Shape, Backend, Layout>, Layers...> {
+  using type = typename fitted_all<operand<T, Shape>, Layers...>::template as<layer_chain>;
+};
+
+}  // namespace detail
+
+namespace nn {
+
+/// Applies its layers in turn; `get<I>(model)` is one of them. If the list starts with the input's shape, or with its
+/// tensor type, a layer's input size may be `infer`, in nested sequentials too:
+///
+///     nn::sequential<shape<dynamic, 1, 28, 28>, nn::conv2d<infer, 8, 3>, nn::relu, nn::flatten<>, nn::linear<infer,
+///     10>>
+template <class... Layers>
+struct sequential : detail::chain_for<Layers...>::type {};
+
+}  // namespace nn
+}  // namespace tenon

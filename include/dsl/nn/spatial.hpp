@@ -1,0 +1,81 @@
+#pragma once
+
+#include "../ops/adaptive_max_pool.hpp"
+#include "../ops/avg_pool.hpp"
+#include "../ops/lrn.hpp"
+#include "../ops/max_pool.hpp"
+#include "../ops/pad.hpp"
+#include "../ops/permute.hpp"
+#include "../ops/upsample.hpp"
+#include "options.hpp"
+
+// The functions of the same names, as layers for a `sequential`.
+namespace tenon::nn {
+
+template <class... Options>
+struct max_pool {
+  auto operator()(const Expression auto& x) const { return tenon::max_pool<Options...>(x); }
+};
+
+template <class... Options>
+struct avg_pool {
+  auto operator()(const Expression auto& x) const { return tenon::avg_pool<Options...>(x); }
+};
+
+template <class... Options>
+struct upsample_nearest {
+  auto operator()(const Expression auto& x) const { return tenon::upsample_nearest<Options...>(x); }
+};
+
+template <class... Options>
+struct upsample_linear {
+  auto operator()(const Expression auto& x) const { return tenon::upsample_linear<Options...>(x); }
+};
+
+template <std::int64_t... Sizes>
+struct adaptive_avg_pool {
+  auto operator()(const Expression auto& x) const { return tenon::adaptive_avg_pool<Sizes...>(x); }
+};
+
+template <std::int64_t... Sizes>
+struct adaptive_max_pool {
+  auto operator()(const Expression auto& x) const { return tenon::adaptive_max_pool<Sizes...>(x); }
+};
+
+struct global_avg_pool {
+  auto operator()(const Expression auto& x) const { return tenon::global_avg_pool(x); }
+};
+
+struct global_max_pool {
+  auto operator()(const Expression auto& x) const { return tenon::global_max_pool(x); }
+};
+
+template <std::int64_t Factor>
+struct pixel_shuffle {
+  auto operator()(const Expression auto& x) const { return tenon::pixel_shuffle<Factor>(x); }
+};
+
+template <auto... Items>
+struct pad {
+  auto operator()(const Expression auto& x) const { return tenon::pad<Items...>(x); }
+};
+
+template <int First = 1, int Last = -1>
+struct flatten {
+  auto operator()(const Expression auto& x) const { return tenon::flatten<First, Last>(x); }
+};
+
+template <int Axis, std::int64_t... Extents>
+struct unflatten {
+  auto operator()(const Expression auto& x) const { return tenon::unflatten<Axis, Extents...>(x); }
+};
+
+template <std::int64_t Size, detail::real Alpha = detail::real(1e-4), detail::real Beta = detail::real(0.75),
+          detail::real K = detail::real(1)>
+struct lrn {
+  auto operator()(const Expression auto& x) const {
+    return tenon::lrn<Size>(x, {Alpha.number(), Beta.number(), K.number()});
+  }
+};
+
+}  // namespace tenon::nn

@@ -1,0 +1,125 @@
+#pragma once
+
+#include "../core/view.hpp"
+#include "elementwise.hpp"
+#include "matching.hpp"
+
+namespace tenon {
+namespace detail {
+
+TENON_DETAIL_RULE(custom_equal, ==, "apply_op: the op's shape rule needs these two numbers to be equal");
+TENON_DETAIL_RULE(custom_gradient, ==, "apply_op: the derivative must have the shape of its input");
+TENON_DETAIL_RULE(custom_at_least, >=,
+                  "apply_op: the op's shape rule needs the first number to be at least the second");
+
+}  // namespace detail
+
+/// What the shape rule of your own op states its demands to. A `dynamic` number passes until it is known.
+class shape_check {
+ public:
+  constexpr explicit shape_check(detail::verdict& outcome) : outcome_(outcome) {}
+
+  constexpr bool equal(std::int64_t a, std::int64_t b) { return outcome_.sizes<detail::custom_equal>(a, b); }
+  constexpr bool at_least(std::int64_t a, std::int64_t b) { return outcome_.sizes<detail::custom_at_least>(a, b); }
+
+ private:
+  detail::verdict& outcome_;
+};
+
+namespace detail {
+namespace op {
+
+template <class Own>
+struct custom : op_defaults {
+  static constexpr step_traits traits{.name = Own::name};
+
+  static constexpr axes shape(verdict& outcome, const std::same_as<axes> auto&... in) {
+    shape_check check(outcome);
+    return Own::shape(check, extents(in)...);
+  }
+
+  template <size_t Input, class Y, class... X>
+  [[nodiscard]] auto derivative(const Y& dy, const Y& y, const X&... x) const {
+    constexpr bool known = requires { own.template derivative<Input>(dy, y, x...); };
+    static_assert(known,
+                  "apply_op: in a training program the op needs template <int Input> derivative(dy, y, inputs...)");
+    using input = type_at<Input, X...>;
+    if constexpr (known) {
+      return apply(matching<custom_gradient>{}, as_type<element_t<input>>(own.template derivative<Input>(dy, y, x...)),
+                   item_at<Input>(pack_of(x...)));
+    } else {
+      return item_at<Input>(pack_of(x...));
+    }
+  }
+
+  Own own;
+};
+
+}  // namespace op
+
+template <class Own, class Tag, class Places, class Y, class... X>
+class custom_launcher;
+
+template <class Own, class Tag, size_t... Place, class Y, class... X>
+class custom_launcher<Own, Tag, std::index_sequence<Place...>, Y, X...> final : public launcher {
+ public:
+  custom_launcher(const Own& own, const problem& task)
+      : own_(own), device_(task.device), out_(task.out[0]), in_{task.in[Place]...} {}
+
+  void run(const buffers& data) override {
+    const location now = device_.current();
+    Tag tag{};
+    if constexpr (std::is_same_v<Tag, backend::cudnn_t>) tag = {now.device, now.stream};
+    own_.run(tag, viewed<element_t<Y>, Y>(data.out[0], out_, now),
+             viewed<const element_t<X>, X>(data.in[Place], in_[Place], now)...);
+    device_.check_launch(Own::name);
+  }
+
+ private:
+  template <class T, class Operand>
+  static auto viewed(void* data, const geometry& layout, const location& where) {
+    return access::make<tensor_view<T, shape_t<Operand>, Tag>>(region{data, layout, sizeof(T), where});
+  }
+
+  Own own_;
+  executor& device_;
+  geometry out_;
+  geometry in_[sizeof...(X)];
+};
+
+template <class Own, class Tag>
+struct kernel<op::custom<Own>, Tag> {
+  template <class... X>
+  static launcher_ptr prepare(const op::custom<Own>& op, const problem& task) {
+    using checked = inferred<op::custom<Own>, shape_t<X>...>;
+    using result = operand<element_t<type_at<0, X...>>,
+                           decltype(shape_of_result<checked>(std::make_index_sequence<checked::result.rank>{}))>;
+    constexpr bool known = requires(const tensor_view<element_t<result>, shape_t<result>, Tag>& y,
+                                    const tensor_view<const element_t<X>, shape_t<X>, Tag>&... x) {
+      op.own.run(Tag{}, y, x...);
+    };
+    static_assert(known, "apply_op: the op has no run(tag, output, inputs...) const for this backend");
+    if constexpr (known) {
+      return new custom_launcher<Own, Tag, std::index_sequence_for<X...>, result, X...>(op.own, task);
+    } else {
+      return nullptr;
+    }
+  }
+};
+
+}  // namespace detail
+
+/// Applies an op of your own. Its result has the element type of its first operand. The op is trivially copyable, and
+/// has
+///
+///     static constexpr const char* name;
+///     static constexpr extents shape(shape_check&, extents inputs...);
+///     void run(backend::eigen_t, auto output, auto inputs...) const;   // row-major views
+///     void run(backend::cudnn_t, auto output, auto inputs...) const;   // it only queues work on the tag's stream
+///     template <int Input> auto derivative(auto dy, auto y, auto inputs...) const;   // in terms of other ops
+template <class Op, Expression... X>
+requires(sizeof...(X) > 0) auto apply_op(const Op& op, const X&... x) {
+  return detail::apply(detail::op::custom<Op>{{}, op}, x...);
+}
+
+}  // namespace tenon

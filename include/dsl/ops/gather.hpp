@@ -1,0 +1,122 @@
+#pragma once
+
+#include <optional>
+
+#include "../core/elements.hpp"
+#include "indices.hpp"
+
+namespace tenon {
+
+struct embedding_options {
+  /// This row gets no gradient.
+  std::optional<std::int64_t> padding_idx{};
+};
+
+namespace detail {
+
+TENON_DETAIL_RULE(gather_rank, ==, "gather: the indices must have as many axes as the input, and at least one");
+TENON_DETAIL_RULE(gather_extent, <=, "gather: on the other axes, the indices can't be longer than the input");
+TENON_DETAIL_RULE(embedding_rank, ==, "embedding: the weight must have 2 axes, [rows, features]");
+TENON_DETAIL_RULE(added_axis, <, "embedding and one_hot: the indices must have fewer than 8 axes");
+TENON_DETAIL_RULE(one_hot_classes, >=, "one_hot: there must be at least one class");
+
+inline constexpr index_wording gather_wording{"gather", "index", "cells"};
+inline constexpr index_wording embedding_wording{"embedding", "index", "rows"};
+inline constexpr index_wording one_hot_wording{"one_hot", "label", "classes"};
+
+/// Which cells a gather takes. With `rows`, each index stands for a whole row of a matrix.
+struct gathering {
+  int axis;
+  bool rows;
+  int64_t frozen;  ///< the index that gets no gradient, or -1
+};
+
+namespace op {
+
+/// dx from (dy, the indices), with the extents of x.
+struct gather_gradient : op_defaults {
+  static constexpr step_traits traits{.name = "gather_gradient", .shape_only = 0b100};
+  static constexpr bool ignores_shapes = true;
+
+  static constexpr axes shape(verdict& /*check*/, const axes& /*dy*/, const axes& /*indices*/, const axes& x) {
+    return x;
+  }
+
+  gathering how;
+};
+
+/// Its indices have been checked. -1 gives zero.
+template <int Axis, bool Rows = false>
+struct gather : op_defaults {
+  static constexpr step_traits traits{.name = Rows ? "embedding" : "gather"};
+  static constexpr bool ignores_shapes = true;
+
+  static constexpr axes shape(verdict& check, const axes& x, axes indices) {
+    if (Rows) {
+      check.numbers<embedding_rank>(x.rank, 2);
+      if (check.numbers<added_axis>(indices.rank, max_rank)) indices.push_back(x[1]);
+    } else if (check.numbers<gather_rank>(indices.rank, greater(x.rank, 1)) &&
+               check.numbers<gather_rank>(x.rank, indices.rank)) {
+      const int taken = resolve_axis(check, Axis, x.rank);
+      for (int axis = 0; axis < x.rank; ++axis) {
+        if (axis != taken) check.sizes<gather_extent>(indices[axis], x[axis]);
+      }
+    }
+    return indices;
+  }
+
+  template <size_t>
+  [[nodiscard]] auto derivative(const auto& dy, const auto& /*y*/, const auto& x, const auto& indices) const {
+    return apply(gather_gradient{{}, how()}, dy, indices, x);
+  }
+
+  [[nodiscard]] gathering how() const { return {Axis, Rows, frozen}; }
+
+  int64_t frozen = -1;
+};
+
+template <int64_t Classes>
+struct one_hot : op_defaults {
+  static constexpr step_traits traits{.name = "one_hot"};
+  static constexpr bool ignores_shapes = true;
+
+  static constexpr axes shape(verdict& check, axes labels) {
+    if (check.numbers<one_hot_classes>(Classes, 1) && check.numbers<added_axis>(labels.rank, max_rank))
+      labels.push_back(Classes);
+    return labels;
+  }
+};
+
+}  // namespace op
+}  // namespace detail
+
+// An index out of range throws data_error, and that call skips the updates and assignments that would follow.
+
+/// The cells of x that `indices` pick along an axis: for axis 1, y[i][j][k] = x[i][indices[i][j][k]][k].
+template <int Axis>
+auto gather(const Expression auto& x, const Expression auto& indices) {
+  const auto checked = detail::apply(detail::op::checked_indices{{}, {&detail::gather_wording}, Axis}, indices, x);
+  return detail::apply(detail::op::gather<Axis>{}, x, checked);
+}
+
+/// The rows of weight [rows, features] that indices [...] name -> [..., features].
+template <Expression Weight>
+auto embedding(const Expression auto& indices, const Weight& weight, const embedding_options& options = {}) {
+  const std::int64_t rows = detail::static_extents<detail::shape_t<Weight>>[0];
+  const std::int64_t frozen = options.padding_idx ? detail::from_front(*options.padding_idx, rows) : -1;
+  if (options.padding_idx && (frozen < 0 || (rows != dynamic && frozen >= rows))) {
+    detail::fail<data_error>({"embedding: padding_idx ", *options.padding_idx, " is no row of a weight ",
+                              detail::static_extents<detail::shape_t<Weight>>});
+  }
+  const auto checked = detail::apply(detail::op::checked_indices{{}, {&detail::embedding_wording}, 0}, indices, weight);
+  return detail::apply(detail::op::gather<0, true>{{}, frozen}, weight, checked);
+}
+
+/// Labels [...] -> int64 [..., Classes], which is 1 at the label and else 0.
+template <std::int64_t Classes>
+auto one_hot(const Expression auto& labels) {
+  const auto checked = detail::apply(detail::op::checked_indices{{}, {&detail::one_hot_wording, Classes}}, labels);
+  return detail::apply(detail::op::one_hot<Classes>{}, checked);
+}
+
+}  // namespace tenon

@@ -1,0 +1,57 @@
+#pragma once
+
+#include "../core/expression.hpp"
+#include "options.hpp"
+
+namespace tenon::detail {
+
+/// How an op speaks of an index that is out of range.
+struct index_wording {
+  const char* user;
+  const char* item;
+  const char* units;
+
+  [[noreturn, gnu::cold]] void raise(int64_t index, int64_t position, int64_t bound) const {
+    fail<data_error>(
+        {user, ": ", item, " ", index, " at position ", position, " is out of range for ", bound, " ", units});
+  }
+};
+
+/// What a kernel that checks indices is told.
+struct index_check {
+  const index_wording* wording;
+  int64_t bound = 0;
+
+  [[nodiscard]] TENON_HOST_DEVICE bool holds(int64_t index) const { return index >= 0 && index < bound; }
+};
+
+namespace op {
+
+/// Input 0 as row-major int64, so that the kernels after it take one type and can trust it. An index out of range is
+/// reported, and becomes -1. The bound is that of `check`, or an extent of input 1.
+struct checked_indices : op_defaults {
+  static constexpr step_traits traits{.name = "check_indices", .shape_only = 0b10, .checks_data = true};
+  static constexpr bool ignores_shapes = true;
+
+  template <class...>
+  using result = int64_t;
+
+  template <class Index, class... Like>
+  static constexpr bool accepts = IndexType<Index>;
+
+  static constexpr axes shape(verdict& /*check*/, const axes& indices, const std::same_as<axes> auto&... /*like*/) {
+    return indices;
+  }
+
+  [[nodiscard]] index_check for_problem(const problem& task) const {
+    index_check whole = check;
+    if (task.in.size() > 1) whole.bound = task.in[1].extents[resolve_axis(axis, task.in[1].rank())];
+    return whole;
+  }
+
+  index_check check;
+  int axis = 0;
+};
+
+}  // namespace op
+}  // namespace tenon::detail

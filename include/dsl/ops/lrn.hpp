@@ -1,0 +1,62 @@
+#pragma once
+
+#include "avg_pool.hpp"
+#include "powers.hpp"
+
+namespace tenon {
+
+struct lrn_options {
+  double alpha = 1e-4;
+  double beta = 0.75;
+  double k = 1;
+};
+
+namespace detail {
+
+TENON_DETAIL_RULE(lrn_size_low, >=, "lrn: the size must be at least 1");
+TENON_DETAIL_RULE(lrn_rank, >=, "lrn: the input is [N, C, ...], with at least 2 axes");
+TENON_DETAIL_RULE(lrn_size_odd, ==,
+                  "lrn_within_channel: the size must be odd, so halving it must leave a remainder of 1");
+
+namespace op {
+
+/// Backward, its inputs are x, y and dy.
+template <int64_t Size, bool Backward = false>
+struct lrn : floating_op {
+  static constexpr step_traits traits{.name = Backward ? "lrn_gradient" : "lrn"};
+  static constexpr bool ignores_shapes = true;
+
+  static constexpr axes shape(verdict& check, const axes& x, const std::same_as<axes> auto&... /*rest*/) {
+    check.numbers<lrn_size_low>(Size, 1);
+    if (!Backward) check.numbers<lrn_rank>(x.rank, 2);
+    return x;
+  }
+
+  template <size_t>
+  [[nodiscard]] auto derivative(const auto& dy, const auto& y, const auto& x) const {
+    return apply(lrn<Size, true>{{}, options}, x, y, dy);
+  }
+
+  lrn_options options;
+};
+
+}  // namespace op
+}  // namespace detail
+
+/// x / (k + alpha * the mean of x^2 over `Size` channels)^beta, for x [N, C, ...]. Channels past either end count as
+/// zeros, and an even window reaches further towards the lower ones.
+template <std::int64_t Size>
+auto lrn(const Expression auto& x, const lrn_options& options = {}) {
+  return detail::apply(detail::op::lrn<Size>{{}, options}, x);
+}
+
+/// The same over a window of `Size` cells along each spatial axis, as Caffe defines it.
+template <std::int64_t Size, Expression X>
+auto lrn_within_channel(const X& x, const lrn_options& options = {}) {
+  using T = detail::element_t<X>;
+  detail::expect<detail::lrn_size_odd, Size % 2, 1>();
+  const auto energy = avg_pool<window<Size | 1>, stride<1>, padding<Size / 2>>(square(cast<detail::computed<T>>(x)));
+  return cast<T>(x * pow(options.k + options.alpha * energy, -options.beta));
+}
+
+}  // namespace tenon

@@ -1,0 +1,84 @@
+#pragma once
+
+#include "arithmetic.hpp"
+
+namespace tenon {
+namespace detail::functor {
+
+/// What follows from the declarations of a functor in the form that `elementwise` takes.
+template <class Plain>
+struct plain_traits {
+  static constexpr bool scalar_only = !requires { typename Plain::takes_vectors; };
+
+  static constexpr const char* name = [] {
+    if constexpr (requires { Plain::name; }) {
+      return static_cast<const char*>(Plain::name);
+    } else {
+      return "element-wise";
+    }
+  }();
+};
+
+template <class Plain, size_t Input>
+struct times_slope : plain_traits<Plain> {
+  static constexpr const char* name = "element-wise";
+
+  template <class V, class... X>
+  TENON_HOST_DEVICE V operator()(V dy, X... x) const {
+    if constexpr (requires { plain.template derivative<Input>(x...); }) {
+      return dy * static_cast<V>(plain.template derivative<Input>(x...));
+    } else {
+      return dy * static_cast<V>(plain.derivative(x...));
+    }
+  }
+
+  Plain plain;
+};
+
+template <class Plain>
+struct from_plain : plain_traits<Plain>, floating_type {
+  template <class... V>
+  TENON_HOST_DEVICE auto operator()(V... x) const {
+    return plain(x...);
+  }
+
+  template <size_t Input, class Y, class... X>
+  constexpr auto derivative(auto dy, Y /*y*/, X... x) const {
+    using number = computed<typename Y::type>;
+    constexpr bool known = requires(std::conditional_t<true, number, X>... at) {
+      plain.template derivative<Input>(at...);
+    }
+    || (sizeof...(X) == 1 && requires(number at) { plain.derivative(at); });
+    static_assert(known,
+                  "elementwise: in a training program the functor needs derivative(x), or with several operands "
+                  "template <int Input> derivative(a, b, ...)");
+    if constexpr (known) {
+      return formula::make<typename Y::type>(times_slope<Plain, Input>{{}, plain}, dy, x...);
+    } else {
+      return dy;
+    }
+  }
+
+  Plain plain;
+};
+
+/// Marks a functor of the library's whose code also serves the CPU's vectors.
+struct on_vectors {
+  using takes_vectors = void;
+};
+
+}  // namespace detail::functor
+
+/// Applies a functor of your own to each element of broadcast operands, any but one of which may be numbers. It joins
+/// the kernel of the element-wise ops around it. Both of its functions are TENON_HOST_DEVICE and const, and take
+/// `float` or `double`:
+///
+///     operator()(x)     the value
+///     derivative(x)     its slope; with several operands, template <int Input> derivative(a, b, ...)
+template <class Functor, class... X>
+requires detail::Mappable<X...>
+auto elementwise(Functor functor, X&&... x) {
+  return detail::map(detail::functor::from_plain<Functor>{{}, {}, functor}, std::forward<X>(x)...);
+}
+
+}  // namespace tenon

@@ -1,0 +1,233 @@
+#pragma once
+
+#include <numbers>
+
+#include "plain_functor.hpp"
+
+namespace tenon {
+namespace detail::functor {
+
+struct exp : floating_type {
+  static constexpr const char* name = "exp";
+
+  template <class V>
+  TENON_HOST_DEVICE V operator()(V x) const {
+    return math::exp(x);
+  }
+
+  template <size_t>
+  constexpr auto derivative(auto dy, auto y, auto /*x*/) const {
+    return dy * y;
+  }
+};
+
+struct log : floating_type {
+  static constexpr const char* name = "log";
+
+  template <class V>
+  TENON_HOST_DEVICE V operator()(V x) const {
+    return math::log(x);
+  }
+
+  template <size_t>
+  constexpr auto derivative(auto dy, auto /*y*/, auto x) const {
+    return dy / x;
+  }
+};
+
+struct sqrt : floating_type {
+  static constexpr const char* name = "sqrt";
+
+  template <class V>
+  TENON_HOST_DEVICE V operator()(V x) const {
+    return math::sqrt(x);
+  }
+
+  template <size_t>
+  constexpr auto derivative(auto dy, auto y, auto /*x*/) const {
+    return dy / (2 * y);
+  }
+};
+
+struct rsqrt : floating_type {
+  static constexpr const char* name = "rsqrt";
+
+  template <class V>
+  TENON_HOST_DEVICE V operator()(V x) const {
+    return V(1) / math::sqrt(x);
+  }
+
+  template <size_t>
+  constexpr auto derivative(auto dy, auto y, auto /*x*/) const {
+    return dy * (-0.5 * y * y * y);
+  }
+};
+
+struct square : any_type {
+  static constexpr const char* name = "square";
+
+  template <class V>
+  TENON_HOST_DEVICE V operator()(V x) const {
+    return multiply{}(x, x);
+  }
+
+  template <size_t>
+  constexpr auto derivative(auto dy, auto /*y*/, auto x) const {
+    return dy * (2 * x);
+  }
+};
+
+struct log1p {
+  static constexpr const char* name = "log1p";
+
+  template <class V>
+  TENON_HOST_DEVICE V operator()(V x) const {
+    return std::log1p(x);
+  }
+
+  template <class V>
+  TENON_HOST_DEVICE V derivative(V x) const {
+    return 1 / (1 + x);
+  }
+};
+
+struct expm1 {
+  static constexpr const char* name = "expm1";
+
+  template <class V>
+  TENON_HOST_DEVICE V operator()(V x) const {
+    return std::expm1(x);
+  }
+
+  template <class V>
+  TENON_HOST_DEVICE V derivative(V x) const {
+    return std::exp(x);
+  }
+};
+
+struct log2 {
+  static constexpr const char* name = "log2";
+
+  template <class V>
+  TENON_HOST_DEVICE V operator()(V x) const {
+    return std::log2(x);
+  }
+
+  template <class V>
+  TENON_HOST_DEVICE V derivative(V x) const {
+    return static_cast<V>(std::numbers::log2e) / x;
+  }
+};
+
+struct log10 {
+  static constexpr const char* name = "log10";
+
+  template <class V>
+  TENON_HOST_DEVICE V operator()(V x) const {
+    return std::log10(x);
+  }
+
+  template <class V>
+  TENON_HOST_DEVICE V derivative(V x) const {
+    return static_cast<V>(std::numbers::log10e) / x;
+  }
+};
+
+struct erf {
+  static constexpr const char* name = "erf";
+
+  template <class V>
+  TENON_HOST_DEVICE V operator()(V x) const {
+    return std::erf(x);
+  }
+
+  template <class V>
+  TENON_HOST_DEVICE V derivative(V x) const {
+    return static_cast<V>(2 * std::numbers::inv_sqrtpi) * std::exp(-x * x);
+  }
+};
+
+struct pow {
+  static constexpr const char* name = "pow";
+
+  template <class V>
+  TENON_HOST_DEVICE V operator()(V base, V exponent) const {
+    return exponent == 2 ? base * base : std::pow(base, exponent);
+  }
+
+  /// As in PyTorch, x^0 is flat in x and 0^y in y.
+  template <int Input, class V>
+  TENON_HOST_DEVICE V derivative(V base, V exponent) const {
+    if constexpr (Input == 0) {
+      return exponent == 0 ? 0 : exponent * (exponent == 2 ? base : std::pow(base, exponent - 1));
+    } else {
+      return base == 0 && exponent >= 0 ? 0 : std::pow(base, exponent) * std::log(base);
+    }
+  }
+};
+
+}  // namespace detail::functor
+
+template <Expression X>
+auto exp(X&& x) {
+  return detail::map(detail::functor::exp{}, std::forward<X>(x));
+}
+
+template <Expression X>
+auto log(X&& x) {
+  return detail::map(detail::functor::log{}, std::forward<X>(x));
+}
+
+template <Expression X>
+auto sqrt(X&& x) {
+  return detail::map(detail::functor::sqrt{}, std::forward<X>(x));
+}
+
+/// 1 / sqrt(x).
+template <Expression X>
+auto rsqrt(X&& x) {
+  return detail::map(detail::functor::rsqrt{}, std::forward<X>(x));
+}
+
+template <Expression X>
+auto square(X&& x) {
+  return detail::map(detail::functor::square{}, std::forward<X>(x));
+}
+
+template <Expression X>
+auto reciprocal(X&& x) {
+  return 1 / std::forward<X>(x);
+}
+
+template <Expression X>
+auto log1p(X&& x) {
+  return elementwise(detail::functor::log1p{}, std::forward<X>(x));
+}
+
+template <Expression X>
+auto expm1(X&& x) {
+  return elementwise(detail::functor::expm1{}, std::forward<X>(x));
+}
+
+template <Expression X>
+auto log2(X&& x) {
+  return elementwise(detail::functor::log2{}, std::forward<X>(x));
+}
+
+template <Expression X>
+auto log10(X&& x) {
+  return elementwise(detail::functor::log10{}, std::forward<X>(x));
+}
+
+template <Expression X>
+auto erf(X&& x) {
+  return elementwise(detail::functor::erf{}, std::forward<X>(x));
+}
+
+/// Either side may be a number. Integers give float.
+template <class A, detail::Mappable<A> B>
+auto pow(A&& base, B&& exponent) {
+  return elementwise(detail::functor::pow{}, std::forward<A>(base), std::forward<B>(exponent));
+}
+
+}  // namespace tenon

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <algorithm>
+#include <tuple>
+
+#include "../core/elements.hpp"
+#include "boxes.hpp"
+#include "sliding.hpp"
+
+namespace tenon {
+
+/// As the stop of a slice: past the last cell.
+inline constexpr std::int64_t to_end = (std::numeric_limits<std::int64_t>::max)();
+
+namespace detail {
+
+TENON_DETAIL_RULE(slice_step, >=, "slice: the step must be at least 1");
+TENON_DETAIL_RULE(slice_rank, >=, "slice, split and concat: the tensor must have at least one axis");
+TENON_DETAIL_RULE(split_total, ==, "split: the sizes must add up to the extent of the axis");
+TENON_DETAIL_RULE(split_not_negative, >=, "split: a size must not be negative");
+
+namespace op {
+
+/// Backward, it puts input 0 among zeros with the extents of input 1. Unless `Total` is dynamic, the axis has that
+/// extent.
+template <int Axis, int64_t Start, int64_t Stop, int64_t Step, int64_t Total = dynamic, bool Backward = false>
+struct slice : moves_boxes {
+  static constexpr step_traits traits{
+      .name = Backward ? "slice_gradient" : "slice", .shape_only = 0b10, .is_identity_if_same_extents = true};
+
+  static constexpr axes shape(verdict& check, axes x) {
+    const int axis = resolve_axis(check, Axis, x.rank);
+    if (!check.numbers<slice_rank>(x.rank, 1) || !check.numbers<slice_step>(Step, 1)) return x;
+    check.sizes<split_total>(Total, x[axis]);
+    const int64_t extent = Total != dynamic ? Total : x[axis];
+    if (extent != dynamic)
+      x[axis] = divide_up(greater(within(Stop, extent) - within(Start, extent), 0), greater(Step, 1));
+    return x;
+  }
+
+  static constexpr axes shape(verdict& /*check*/, const axes& /*dy*/, const axes& x) { return x; }
+
+  template <class T>
+  void list(const problem& task, box_copies& copies) const {
+    const box whole{Backward ? task.out[0] : task.in[0]};
+    const box part{Backward ? task.in[0] : task.out[0]};
+    const int axis = resolve_axis(Axis, whole.layout.rank());
+    const box chosen = whole.narrowed(axis, within(Start, whole.layout.extents[axis]), part.layout.extents[axis], Step);
+    const T zero{};
+    if (Backward) copies.fill(whole.layout, &zero);
+    copies.copy(0, Backward ? part : chosen, Backward ? chosen : part);
+  }
+
+  template <size_t>
+  [[nodiscard]] auto derivative(const auto& dy, const auto& /*y*/, const auto& x) const {
+    return apply(slice<Axis, Start, Stop, Step, Total, true>{}, dy, x);
+  }
+
+ private:
+  static constexpr int64_t within(int64_t place, int64_t extent) {
+    return lesser(greater(from_front(place, extent), 0), extent);
+  }
+};
+
+}  // namespace op
+
+template <int Axis, int64_t... Sizes, size_t... Place>
+auto split_into(const auto& x, std::index_sequence<Place...> /*places*/) {
+  constexpr auto before = [](size_t place) {
+    const int64_t sizes[] = {Sizes...};
+    int64_t total = 0;
+    while (place > 0) total += sizes[--place];
+    return total;
+  };
+  return std::tuple(apply(op::slice<Axis, before(Place), before(Place + 1), 1, (Sizes + ...)>{}, x)...);
+}
+
+}  // namespace detail
+
+/// Python's x[Start:Stop:Step] along one axis: a negative place counts from the end, and one out of range is clipped.
+template <int Axis, std::int64_t Start, std::int64_t Stop = to_end, std::int64_t Step = 1>
+auto slice(const Expression auto& x) {
+  return detail::apply(detail::op::slice<Axis, Start, Stop, Step>{}, x);
+}
+
+/// A tuple of the parts of x along an axis, whose extent the sizes must add up to.
+template <int Axis, std::int64_t First, std::int64_t... Sizes>
+auto split(const Expression auto& x) {
+  detail::expect<detail::split_not_negative, (std::min)({First, Sizes...}), 0>();
+  return detail::split_into<Axis, detail::greater(First, 0), detail::greater(Sizes, 0)...>(
+      x, std::make_index_sequence<1 + sizeof...(Sizes)>{});
+}
+
+}  // namespace tenon

@@ -1,0 +1,153 @@
+#pragma once
+
+#include <numbers>
+
+#include "optimizer.hpp"
+
+namespace tenon {
+namespace detail {
+
+/// The learning rate after a number of steps: a linear rise, and then a decay that starts where the rise ends.
+struct rate_curve {
+  [[nodiscard]] TENON_HOST_DEVICE float at(double base, int64_t steps) const {
+    if (steps < warm_up) {
+      return static_cast<float>(
+          base * (start_factor + (1 - start_factor) * static_cast<double>(steps) / static_cast<double>(warm_up)));
+    }
+    steps -= warm_up;
+    const int64_t periods = steps / period;
+    if (!cosine) return static_cast<float>(base * std::pow(gamma, static_cast<double>(periods)));
+    const double angle = std::numbers::pi * static_cast<double>(lesser(steps, period)) / static_cast<double>(period);
+    return static_cast<float>(floor + (base - floor) * (1 + std::cos(angle)) / 2);
+  }
+
+  int64_t warm_up;
+  double start_factor;
+  int64_t period = 1;
+  double gamma = 1;
+  bool cosine = false;
+  double floor = 0;
+};
+
+namespace op {
+
+/// Its inputs are the count of steps and one group's rate, both of which it writes.
+struct scheduled_rate {
+  static constexpr step_traits traits{.name = "schedule"};
+
+  rate_curve curve;
+  double base;
+  int64_t advance;  ///< 1 for the first group
+};
+
+}  // namespace op
+
+/// What all schedules share. Each group starts from the rate that it has when the schedule is made.
+class rate_schedule {
+ public:
+  rate_schedule(const rate_schedule&) = delete;
+  rate_schedule(rate_schedule&&) noexcept = default;
+  rate_schedule& operator=(const rate_schedule&) = delete;
+  ~rate_schedule() = default;
+
+  /// Moves the rates on by one step: between calls, or inside a program, where it happens on every call and needs no
+  /// wait.
+  template <class Compiled = compiled_backends>
+  void step() {
+    if (recording::active == nullptr) return seek(steps.item() + 1);
+    in_program<context<void, stage::free>, stage::training>("step", Compiled{}, [&]<class Context>(Context /*where*/) {
+      for (const scheduled& group : groups_) {
+        effect change(new effect_step<op::scheduled_rate, typename Context::backend_type>(
+            {curve_, group.base, &group == groups_.begin() ? 1 : 0}));
+        change.write(access::contents(steps), kind_of<int64_t>);
+        change.write(group.rate);
+        change.record();
+      }
+    });
+  }
+
+  /// Between calls: sets the count of steps, and the rates that go with it.
+  void seek(int64_t count) {
+    require_option(count >= 0, "schedule", "the count of steps must be zero or more");
+    steps.set(count);
+    for (const scheduled& group : groups_) fill_with(*group.rate, curve_.at(group.base, count));
+  }
+
+  state<int64_t> steps;
+
+ protected:
+  template <class Rule>
+  rate_schedule(optimizer<Rule>& subject, const rate_curve& curve) : curve_(curve) {
+    require_option(curve.warm_up >= 0, "schedule", "the steps of a warm-up must be zero or more");
+    require_option(curve.start_factor >= 0 && curve.start_factor <= 1, "schedule",
+                   "start_factor must be between 0 and 1");
+    require_option(curve.period >= 1, "schedule", "step_size, or the steps after the warm-up, must be at least 1");
+    require_option(curve.gamma >= 0 && curve.floor >= 0, "schedule", "gamma and min_lr must be zero or more");
+    optimizer_ledger& ledger = access::contents(subject);
+    require_option(!ledger.is_scheduled, "schedule", "the optimiser has one already; each takes a warm_up of its own");
+    ledger.is_scheduled = true;
+    for (const optimizer_ledger::group& group : ledger.groups)
+      groups_.push_back({group.rate, *static_cast<const float*>(group.rate->read().data)});
+    seek(0);
+  }
+
+ private:
+  struct scheduled {
+    variable_ptr rate;
+    double base;
+  };
+
+  rate_curve curve_;
+  vector<scheduled> groups_;
+};
+
+}  // namespace detail
+
+namespace optim {
+
+// During a warm-up the rate rises linearly from `start_factor` times its own.
+
+struct warm_up_lr_options {
+  std::int64_t steps;
+  double start_factor = 0;
+};
+
+struct step_lr_options {
+  std::int64_t step_size;
+  double gamma = 0.1;
+  std::int64_t warm_up = 0;
+  double start_factor = 0;
+};
+
+struct cosine_lr_options {
+  /// In all, the warm-up included. After them the rate stays at `min_lr`.
+  std::int64_t steps;
+  double min_lr = 0;
+  std::int64_t warm_up = 0;
+  double start_factor = 0;
+};
+
+/// A warm-up, and then a constant rate: PyTorch's LinearLR.
+struct warm_up_lr : detail::rate_schedule {
+  template <class Rule>
+  warm_up_lr(detail::optimizer<Rule>& subject, const warm_up_lr_options& options)
+      : rate_schedule(subject, {options.steps, options.start_factor}) {}
+};
+
+/// Multiplies the rate by `gamma` every `step_size` steps: PyTorch's StepLR.
+struct step_lr : detail::rate_schedule {
+  template <class Rule>
+  step_lr(detail::optimizer<Rule>& subject, const step_lr_options& options)
+      : rate_schedule(subject, {options.warm_up, options.start_factor, options.step_size, options.gamma}) {}
+};
+
+/// Half a cosine down to `min_lr`: PyTorch's CosineAnnealingLR.
+struct cosine_lr : detail::rate_schedule {
+  template <class Rule>
+  cosine_lr(detail::optimizer<Rule>& subject, const cosine_lr_options& options)
+      : rate_schedule(subject, {options.warm_up, options.start_factor, options.steps - options.warm_up, 1, true,
+                                options.min_lr}) {}
+};
+
+}  // namespace optim
+}  // namespace tenon

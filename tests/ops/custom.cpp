@@ -1,0 +1,33 @@
+#include "../../examples/own_ops.hpp"
+#include "../support/op_check.hpp"
+
+namespace test {
+
+namespace {
+
+struct hypotenuse {
+  TENON_HOST_DEVICE auto operator()(auto a, auto b) const { return std::hypot(a, b); }
+
+  template <int Input>
+  TENON_HOST_DEVICE auto derivative(auto a, auto b) const {
+    return (Input == 0 ? a : b) / std::hypot(a, b);
+  }
+};
+
+}  // namespace
+
+TEST_CASE("custom: the example's ops, and a functor of two operands, give PyTorch's numbers") {
+  check_op<any2>("mish", [](auto x) { return mish(x); });
+  check_op<any3, any2>("hypot", [](auto a, auto b) { return elementwise(hypotenuse{}, a, b); });
+  check_op<any2>("cumsum", [](auto x) { return cumsum(x); });
+}
+
+TEST_CASE("custom: a functor joins the chain around it, and a shape rule runs on dynamic extents") {
+  auto run = inference(tag{}, [](auto x) { return mish(x + 1) * 2; });
+  CHECK_ITEMS(run(make<shape<1>>(-1)), 0);
+  CHECK(mentions(run.describe(), "1 steps"));
+  CHECK_FAILS(shape_error, "at least the second: 0 >= 1 is false",
+              tensor(cumsum(to(tag{}, tensor<float, any2>{extents{2, 0}}))));
+}
+
+}  // namespace test
