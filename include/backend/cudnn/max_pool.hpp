@@ -75,7 +75,7 @@ __global__ void choose_maxima(const T* x, T* y, Choice* chosen, pool_extents siz
       const auto own = converted<computed<T>>(
           *reinterpret_cast<const bundle<T, Count>*>(x + at.offset(depth, row, column, size.channels, size.in)));
       for (int lane = 0; lane < Count; ++lane) {
-        if (own.items[lane] > best.items[lane] || isnan(own.items[lane]) || choice.items[lane] == cells) {
+        if (own.items[lane] > best.items[lane] || std::isnan(own.items[lane]) || choice.items[lane] == cells) {
           best.items[lane] = own.items[lane];
           choice.items[lane] = static_cast<Choice>(cell);
         }

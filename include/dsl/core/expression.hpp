@@ -174,7 +174,7 @@ link_t<Context> lower(const X& x) {
 template <class Context, class X>
 auto hold(const X& x) {
   if constexpr (InProgram<Context> || context_t<X>::phase == stage::eager) {
-    return value_like<Context, X>(access{}, lower<Context>(x));
+    return bare(value_like<Context, X>(access{}, lower<Context>(x)));
   } else if constexpr (Stored<X>) {
     return tensor_leaf<element_t<X>, shape_t<X>, backend_t<X>>{access::contents(x)};
   } else if constexpr (Holds<X, variable_ptr> && !requires { x.time; }) {
@@ -196,11 +196,17 @@ void wrong_backends() {
   static_assert(sizeof(Op) == 0, "backends: the operands of an op must be on one backend; use to(backend, t)");
 }
 
+/// Its operands' types are deduced, for the reason that `bare` gives.
+template <class Op, class... Operands>
+expr<Op, Operands...> make_expr(Op op, Operands... held) {
+  return {op, {{static_cast<Operands&&>(held)}...}};
+}
+
 /// Applies an op: the one place where expressions are built and checked.
 template <class Op, class... X>
 auto apply(Op op, const X&... x) {
   using where = context_of_op<Op, X...>;
-  using result = expr<Op, decltype(hold<where>(x))...>;
+  using result = decltype(make_expr(op, hold<where>(x)...));
   constexpr verdict outcome = result::checked::outcome;
   if constexpr (outcome.failed()) {
     broken<outcome.left, outcome.right>(rule<outcome.hash>{});
@@ -209,7 +215,7 @@ auto apply(Op op, const X&... x) {
   } else if constexpr (!joined<context_t<X>...>::agree) {
     wrong_backends<Op>();
   }
-  return result{op, {{hold<where>(x)}...}};
+  return make_expr(op, hold<where>(x)...);
 }
 
 }  // namespace tenon::detail

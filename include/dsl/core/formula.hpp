@@ -87,7 +87,7 @@ concept Formula = requires {
 
 template <class T, class Functor, class... Operands>
 constexpr auto make(Functor functor, Operands... operands) {
-  return call<Functor, T, Operands...>{functor, {{operands}...}};
+  return call<Functor, typename plain<T>::type, Operands...>{functor, {{operands}...}};
 }
 
 /// The type that a formula's last functor computes in.
@@ -126,11 +126,11 @@ struct compacted {
 
 template <class Numbering, size_t Index, class T>
 constexpr auto renumber(argument<Index, T> /*leaf*/) {
-  return argument<Numbering::of(Index), T>{};
+  return argument<Numbering::of(Index), typename plain<T>::type>{};
 }
 template <class Numbering, class T>
 constexpr auto renumber(literal<T> leaf) {
-  return leaf;
+ return literal<typename plain<T>::type>{leaf.number};
 }
 template <class Numbering, class Functor, class T, class... Operands>
 constexpr auto renumber(const call<Functor, T, Operands...>& f) {

@@ -17,13 +17,19 @@ namespace detail {
 /// What passes from layer to layer. A fold over these needs no recursion, which compilers limit.
 template <class X>
 struct passing {
-  template <class Layer>
-  auto operator|(const Layer& layer) && {
-    return passing<decltype(layer(static_cast<X&&>(x)))>{layer(static_cast<X&&>(x))};
-  }
-
   X x;
 };
+
+/// Its type is deduced, for the reason that `bare` gives.
+template <class X>
+passing<X> passed(X x) {
+  return {static_cast<X&&>(x)};
+}
+
+template <class X, class Layer>
+auto operator|(passing<X>&& before, const Layer& layer) {
+  return passed(layer(static_cast<X&&>(before.x)));
+}
 
 template <class... Layers>
 class layer_chain {

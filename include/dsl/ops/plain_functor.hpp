@@ -19,13 +19,19 @@ struct plain_traits {
   }();
 };
 
+template <class Plain, int Input, class... V>
+concept NamesInput = requires(const Plain& plain, V... x) { plain.template derivative<Input>(x...); };
+
+template <class Plain, int Input, class... V>
+concept HasSlope = NamesInput<Plain, Input, V...> || (sizeof...(V) == 1 && requires(const Plain& plain, V... x) { plain.derivative(x...); });
+
 template <class Plain, size_t Input>
 struct times_slope : plain_traits<Plain> {
   static constexpr const char* name = "element-wise";
 
   template <class V, class... X>
   TENON_HOST_DEVICE V operator()(V dy, X... x) const {
-    if constexpr (requires { plain.template derivative<Input>(x...); }) {
+    if constexpr (NamesInput<Plain, Input, X...>) {
       return dy * static_cast<V>(plain.template derivative<Input>(x...));
     } else {
       return dy * static_cast<V>(plain.derivative(x...));
@@ -45,10 +51,7 @@ struct from_plain : plain_traits<Plain>, floating_type {
   template <size_t Input, class Y, class... X>
   constexpr auto derivative(auto dy, Y /*y*/, X... x) const {
     using number = computed<typename Y::type>;
-    constexpr bool known = requires(std::conditional_t<true, number, X>... at) {
-      plain.template derivative<Input>(at...);
-    }
-    || (sizeof...(X) == 1 && requires(number at) { plain.derivative(at); });
+    constexpr bool known = HasSlope<Plain, Input, std::conditional_t<true, number, X>...>;
     static_assert(known,
                   "elementwise: in a training program the functor needs derivative(x), or with several operands "
                   "template <int Input> derivative(a, b, ...)");
