@@ -7,4 +7,10 @@ if(TENON_CUDA)
   tenon_cuda_source(sources lenet_train lenet_train.cpp)
   tenon_program(bench_cuda tenon::cudnn main.cpp ${sources})
   target_link_libraries(bench_cuda PRIVATE benchmark::benchmark)
+
+  # Built only when asked for.
+  tenon_cuda_source(layer_sources layers layers.cpp)
+  tenon_program(bench_layers tenon::cudnn main.cpp ${layer_sources})
+  target_link_libraries(bench_layers PRIVATE benchmark::benchmark)
+  set_target_properties(bench_layers PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()

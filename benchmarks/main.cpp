@@ -1,6 +1,6 @@
 // Times the workloads named on the command line, or all, and prints `NAME tenon MILLISECONDS ms` for each.
-// With --describe it also prints their steps, and with --heuristics it doesn't autotune. Google Benchmark's own flags
-// work too.
+// With --describe it also prints their steps, and with --heuristics it doesn't autotune. With --legacy the GPU takes
+// cuDNN's legacy calls. Google Benchmark's own flags work too.
 
 #include <cstdio>
 #include <map>
@@ -51,6 +51,7 @@ int main(int count, char** arguments) try {
   std::vector<std::string> names(arguments + 1, arguments + count);
   const bool describes = std::erase(names, "--describe") > 0;
   timing::options.autotune = std::erase(names, "--heuristics") == 0;
+  if (std::erase(names, "--legacy") > 0) timing::options.conv.path = tenon::cudnn::conv_path::legacy;
   std::string known;
   for (const auto& entry : registry()) known += " " + entry.first;
   for (const std::string& name : names) {

@@ -4,16 +4,18 @@ find_path(STB_INCLUDE_DIR stb_image_write.h PATH_SUFFIXES stb REQUIRED)
 
 tenon_program(descriptors tenon::tenon descriptors.cpp)
 
+# It also holds stb's PNG writer.
 add_library(contact_sheet OBJECT contact_sheet.cpp)
 target_compile_features(contact_sheet PRIVATE cxx_std_20)
-target_include_directories(contact_sheet SYSTEM PRIVATE ${STB_INCLUDE_DIR})
+target_include_directories(contact_sheet SYSTEM PUBLIC ${STB_INCLUDE_DIR})
 target_link_libraries(contact_sheet PRIVATE tenon_warnings)
 
-tenon_program(train_lenet_cpu tenon::tenon train_lenet.cpp)
-target_link_libraries(train_lenet_cpu PRIVATE contact_sheet ZLIB::ZLIB)
-
-if(TENON_CUDA)
-  tenon_cuda_source(sources train_lenet train_lenet.cpp)
-  tenon_program(train_lenet_cuda tenon::cudnn ${sources})
-  target_link_libraries(train_lenet_cuda PRIVATE contact_sheet ZLIB::ZLIB)
-endif()
+foreach(name own_ops train_lenet train_resnet train_unet)
+  tenon_program(${name}_cpu tenon::tenon ${name}.cpp)
+  target_link_libraries(${name}_cpu PRIVATE contact_sheet ZLIB::ZLIB)
+  if(TENON_CUDA)
+    tenon_cuda_source(${name}_sources ${name} ${name}.cpp)
+    tenon_program(${name}_cuda tenon::cudnn ${${name}_sources})
+    target_link_libraries(${name}_cuda PRIVATE contact_sheet ZLIB::ZLIB)
+  endif()
+endforeach()

@@ -7,9 +7,9 @@
 #include <stdexcept>
 #include <string>
 
-/// The command line of train_lenet.
+/// The command line of the training examples.
 struct flags {
-  flags(int count, char** arguments) {
+  flags(int count, char** arguments, int usual_epochs) : epochs(usual_epochs) {
     for (int place = 1; place < count; ++place) {
       const std::string name = arguments[place];
       if (name != "--epochs" && name != "--out" && name != "--data") {
@@ -36,7 +36,7 @@ struct flags {
     if (failure) throw std::runtime_error("can't write to " + out.string() + ": " + failure.message());
   }
 
-  int epochs = 5;
+  int epochs;
   std::filesystem::path out = "demo-output";
   std::filesystem::path data = "/usr/share/datasets/fashion-mnist";
 };

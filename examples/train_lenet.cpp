@@ -14,7 +14,7 @@
 using namespace tenon;
 
 int main(int count, char** arguments) try {
-  const flags given(count, arguments);
+  const flags given(count, arguments, 5);
   const fashion_mnist train(given.data, "train");
   const fashion_mnist test(given.data, "t10k");
   given.prepare_output();

@@ -5,6 +5,7 @@ import re
 import struct
 from pathlib import Path
 
+import numpy as np
 import pytest
 from compilers import ROOT, built, output_of, run
 from PIL import Image
@@ -85,6 +86,24 @@ def test_the_gpu_build_never_turns_into_the_cpu(data, tmp_path):
     result = run("env", "CUDA_VISIBLE_DEVICES=", built("examples/train_lenet_cuda"), "--data", data, "--out", tmp_path)
     assert (result.returncode, result.stderr.count("\n")) == (1, 1)
     assert "no GPU can be used" in result.stderr
+
+
+def test_the_resnet_learns(data, tmp_path):
+    printed = output_of(built("examples/train_resnet_cpu"), "--data", data, "--epochs", 20, "--out", tmp_path)
+    assert float(re.search(r"test accuracy: ([\d.]+)%", printed)[1]) > 55
+    assert load_file(tmp_path / "resnet.safetensors")["4.downsample.1.num_batches_tracked"] == 60
+
+
+def test_the_unet_takes_noise_off(data, tmp_path):
+    printed = output_of(built("examples/train_unet_cpu"), "--data", data, "--epochs", 20, "--out", tmp_path)
+    before, after = map(float, re.search(r"([\d.]+) dB before, ([\d.]+) dB after", printed).groups())
+    assert after > before + 4
+    noisy, denoised, original = np.asarray(Image.open(tmp_path / "denoised.png"), float).reshape(3, 90, 12 * 90)
+    assert np.square(denoised - original).mean() < np.square(noisy - original).mean() / 2
+
+
+def test_own_ops():
+    assert output_of(built("examples/own_ops_cpu")) == "y = [[0, 20, 50]]\ngradient = [[1.8, 2, 1]]\n"
 
 
 def test_descriptors():

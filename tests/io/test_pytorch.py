@@ -9,6 +9,7 @@ from compilers import ROOT
 from safetensors.torch import load_file
 
 sys.path.append(str(ROOT / "tests/reference"))
+import network
 from lenet import Lenet
 
 
@@ -22,3 +23,9 @@ def test_pytorch_predicts_the_same_classes(device):
     saved = load_file(folder / f"{device}-predictions.safetensors")
     assert len(saved["classes"].unique()) > 5
     assert model(saved["images"]).argmax(1).tolist() == saved["classes"].tolist()
+
+
+def test_pytorch_loads_a_sequential_with_running_statistics():
+    model = network.make()
+    model.load_state_dict(load_file(Path(os.environ["TENON_REFERENCE"]) / "network.cpu.safetensors"), strict=True)
+    assert model[1].num_batches_tracked == 3

@@ -36,7 +36,7 @@ TEST_CASE("layers: a sequential with inferred sizes loads PyTorch's file, and tr
     CHECK_MESSAGE(distance(found.items, reference("network/trained/" + entry.name).items) <= 1e-4, entry.name);
   }
   CHECK_REFERENCE(predict(x), "network/logits");
-  save(model, reference_path("network.saved.safetensors"));
+  save(model, reference_path(on_gpu ? "network.cuda.safetensors" : "network.cpu.safetensors"));
 }
 
 TEST_CASE("layers: mixed precision keeps float weights, and gives nearly the same") {

@@ -10,10 +10,21 @@ template <int Major, int Minor> using traits = cudnn::version_traits<Major, Mino
 using cudnn::feature;
 struct plain_struct { nn::linear<1, 1> hidden; };
 template <class Member> struct holder { TENON_MODULE(holder, (Member, member)); };
+struct twice { float operator()(float x) const { return 2 * x; } };
+struct first_column {
+  static constexpr const char* name = "first_column";
+  static constexpr extents shape(shape_check& check, extents x) {
+    if (check.equal(x.rank, 2)) check.at_least(x[1], 1);
+    return extents{x[0], 1};
+  }
+  void run(backend::eigen_t, auto y, auto x) const { for (int row = 0; row < x.extent(0); ++row) y(row, 0) = x(row, 0); }
+  template <int> auto derivative(auto dy, auto, auto) const { return dy; }  // right only for one column
+};
 """
 
 BY_HAND = "static constexpr cudnn::tensor_descriptor d"
 SUPPORTED = "traits<9, 0>::require_support<d>();"
+MANY_PARTS = ", ".join(["a"] * 63)
 LONG_CHAIN = " + ".join(["a"] * 62)
 
 # The code, and a part of the message.
@@ -38,10 +49,9 @@ MISTAKES: list[tuple[str, str]] = [
     ("sum<{2|1}>(f<2, 3>{});", "axis: it must be below the rank"),
     ("log_softmax<{-3|-2}>(f<2, 3>{});", "axis: a negative one must be at least minus the rank"),
     ("sum<1, {-1|0}>(f<2, 3>{});", "reduction: an axis may be listed only once"),
-    ("mean({i|f}<2>{});", "this op takes float or double"),
-    ("argmax<0{, 1|}>(f<2, 3>{});", "argmax: it takes one axis, or none for all elements"),
-    ("argmax<1>(f<2, {0|1}>{});", "argmax: there must be an element to choose from"),
-    ("argmax(f<65536, {65536|2}>{});", "argmax: the indices must fit in int32"),
+    ("mean({i|f}<2>{});", "this op takes floating operands"),
+    ("argmax<1>(f<2, {0|1}>{});", "arg forms: there must be an element to choose from"),
+    ("argmax(f<65536, {65536|2}>{});", "argmax and argmin: the indices must fit in int32"),
     ("reshape<{5|6}>(f<2, 3>{});", "reshape: the number of elements must stay the same"),
     ("reshape<{4|2}, -1>(f<2, 3>{});", "reshape: dividing the elements by the given extents must leave no remainder"),
     ("reshape<{-1|2}, -1>(f<2, 3>{});", "reshape: at most one extent may be left to infer"),
@@ -50,7 +60,7 @@ MISTAKES: list[tuple[str, str]] = [
     ("reshape<1, 1, 1, 1, 1, 1, 1, 1{, 1|}>(f<1>{});", "reshape: a tensor has at most 8 axes"),
     ("flatten<1, {0|1}>(f<2, 3>{});", "flatten: the first axis must not come after the last"),
     # Products
-    ("matmul(f<{|2, }3>{}, f<3, 4>{});", "matmul: each operand must be a matrix, with 2 axes"),
+    ("matmul(f<{|3}>{}, f<3, 4>{});", "matmul: each operand must have at least one axis"),
     ("matmul(f<2, 3>{}, f<{4|3}, 4>{});", "matmul: the columns of the left operand must equal the rows of the right"),
     ("matmul(f<2, 3>{}, cast<{double|float}>(f<3, 4>{}));", "operands of one type"),
     ("linear(f<{|3}>{}, f<2, 3>{});", "linear: the input must have at least one axis"),
@@ -64,19 +74,22 @@ MISTAKES: list[tuple[str, str]] = [
     ("max_pool<window<2, 2{, 2|}>>(image{});", "options: give one number for each spatial axis, or one for all"),
     (
         "max_pool<window<2>, stride<{0|1}>>(image{});",
-        "a window, kernel, stride, dilation or group count must be at least 1",
+        "a size, factor, stride, dilation or group count must be at least 1",
     ),
     ("max_pool<window<2>, padding<{-1|1}>>(image{});", "options: padding must not be negative"),
     ("max_pool<window<2>, stride<1>{, stride<2>|}>(image{});", "options: each may be given only once"),
     ("max_pool<window<{9|8}>>(image{});", "the padded input must be at least as long as the dilated window"),
-    ("max_pool<window<2>{, groups<2>|}>(image{});", "its options are window, stride, padding, dilation, ceil_mode"),
-    ("max_pool<{stride|window}<2>>(image{});", "max_pool: it needs one window<...> option"),
-    ("max_pool<window<2>, padding<{2|1}>>(image{});", "max_pool: padding must be at most half the window"),
+    (
+        "max_pool<window<2>{, groups<2>|}>(image{});",
+        "its options are window, stride, padding, padding_end, dilation, ceil_mode",
+    ),
+    ("max_pool<{stride|window}<2>>(image{});", "pooling: it needs one window<...> option"),
+    ("max_pool<window<2>, padding<{2|1}>>(image{});", "pooling: padding must be at most half the window"),
     ("max_pool<window<3>, dilation<2>, padding<{2|1}>>(image{});", "padding must be at most half the window"),
-    ("max_pool<window<{4097|2}>>(f<1, 1, 5000, 5000>{});", "max_pool: a window has at most 2^24 cells"),
+    ("max_pool<window<{4097|2}>>(f<1, 1, 5000, 5000>{});", "pooling: a window has at most 2^24 cells"),
     (
         "conv<{ceil_mode|}>(image{}, f<2, 4, 3, 3>{});",
-        "are stride, padding, padding_same, dilation, groups, flip_kernel",
+        "are stride, padding, padding_end, padding_same, dilation, groups, flip_kernel",
     ),
     ("conv<padding_same{, padding<1>|}>(image{}, f<2, 4, 3, 3>{});", "conv: give padding or padding_same, not both"),
     ("conv<padding_same, stride<{2|1}>>(image{}, f<2, 4, 3, 3>{});", "conv: padding_same needs a stride of 1"),
@@ -84,17 +97,17 @@ MISTAKES: list[tuple[str, str]] = [
     ("nn::conv2d<{3|4}, 2, 3>{}(image{});", "conv: the input's channels must equal the layer's input channels"),
     ("conv(image{}, f<{0|1}, 4, 3, 3>{});", "conv: there must be at least one input and one output channel"),
     ("conv<groups<2>>(image{}, f<{3|2}, 2, 3, 3>{});", "dividing the channels into the groups must leave no remainder"),
-    ("nn::conv2d<{3|4}, 2, 3, groups<2>>{};", "conv2d: the input channels must divide into the groups"),
+    ("nn::conv2d<{3|4}, 2, 3, groups<2>>{};", "into the groups must leave no remainder"),
     (
         "conv(image{}, f<2, 4, 3, 3>{}, f<{4|2}>{});",
         "the bias must be a vector with one element for each output channel",
     ),
     # Losses, gradients and programs
-    ("cross_entropy(f<{|2, }3>{}, i<2>{});", "cross_entropy: the logits are [N, classes, ...], with at least 2 axes"),
-    ("cross_entropy(f<2, 3>{}, i<2{, 3|}>{});", "the labels must have the axes of the logits, less the classes"),
-    ("cross_entropy(f<2, 3>{}, i<{3|2}>{});", "cross_entropy: there must be one label for each sample of the logits"),
-    ("cross_entropy(f<2, {0|1}>{}, i<2>{});", "cross_entropy: there must be at least one class"),
-    ("cross_entropy(f<2, 3>{}, {f|i}<2>{});", "labels of int32, int64 or uint8"),
+    ("cross_entropy(f<{|2, }3>{}, i<2>{});", "nll_loss: the input is [N, classes, ...], with at least 2 axes"),
+    ("cross_entropy(f<2, 3>{}, i<2{, 3|}>{});", "the labels must have the axes of the input, less the classes"),
+    ("cross_entropy(f<2, 3>{}, i<{3|2}>{});", "there must be one label for each sample of the input"),
+    ("cross_entropy(f<2, {0|1}>{}, i<2>{});", "nll_loss: there must be at least one class"),
+    ("cross_entropy(f<2, 3>{}, {f|i}<2>{});", "labels or indices of int32, int64 or uint8"),
     (
         "training(backend::eigen, [](auto x) { return gradient({|sum}(x), x); })(f<2>{});",
         "must be a scalar, with no axes; use sum or mean",
@@ -115,6 +128,96 @@ MISTAKES: list[tuple[str, str]] = [
         "as in `decltype(x) h = w;`",
     ),
     ("{to(backend::cudnn, f<>{})|f<>{}};", "define TENON_CUDNN"),
+    # Rearranging and indexing
+    ("squeeze<{0|1}>(f<2, 1>{});", "squeeze: the axis must have extent 1"),
+    ("permute<1{|, 0}>(f<2, 3>{});", "permute: it must list every axis"),
+    ("permute<1, {-1|0}>(f<2, 3>{});", "permute: an axis may be listed only once"),
+    ("pixel_shuffle<2>(f<{|4, }2, 3>{});", "the input is [..., C, H, W], with at least 3 axes"),
+    ("pixel_shuffle<{3|2}>(image{});", "by the square of the factor must leave no remainder"),
+    ("slice<0, 0, 2, {0|1}>(f<2>{});", "slice: the step must be at least 1"),
+    ("slice<0, 1>(f<{|2}>{});", "the tensor must have at least one axis"),
+    ("split<0, 2, {2|3}>(f<5>{});", "split: the sizes must add up to the extent of the axis"),
+    ("split<0, 5, {-1|0}>(f<5>{});", "split: a size must not be negative"),
+    ("concat<0>(f<2, 3>{}, f<{|2, }3>{});", "all parts must have the same number of axes"),
+    ("concat<0>(f<2, 3>{}, f<2, {4|3}>{});", "the parts must have the same extents on all other axes"),
+    ("stack<{3|2}>(f<2, 3>{}, f<2, 3>{});", "axis: it must be below the rank"),
+    ("pad<1{|, 1}>(f<2>{});", "so halving their count must leave no remainder"),
+    ("pad<1, 1, 1, 1>(f<{|2, }2>{});", "one pair for each axis, and at most three to reflect or replicate"),
+    ("pad<-1, {-2|-1}>(f<2>{});", "pad: negative padding can't take more cells than there are"),
+    ("pad<{2|1}, 0, pad_mode::reflect>(f<2>{});", "pad: to reflect, the padding must be less than the extent"),
+    ("pad<1, 0, pad_mode::replicate>(f<{0|1}>{});", "to reflect or replicate, the axis must have at least one cell"),
+    ("pad<1, 0, pad_mode::reflect>(f<2>{}{, 1|});", "only pad_mode::constant takes a value"),
+    ("gather<0>(f<2, 3>{}, i<{|2, }3>{});", "the indices must have as many axes as the input, and at least one"),
+    ("gather<0>(f<2, 3>{}, i<5, {4|3}>{});", "on the other axes, the indices can't be longer than the input"),
+    ("embedding(i<2>{}, f<{|2, }3>{});", "embedding: the weight must have 2 axes, [rows, features]"),
+    ("nn::embedding<4, 2>{}({f|i}<2>{});", "labels or indices of int32"),
+    ("one_hot<2>(i<1, 1, 1, 1, 1, 1, 1{, 1|}>{});", "the indices must have fewer than 8 axes"),
+    ("one_hot<{0|1}>(i<2>{});", "one_hot: there must be at least one class"),
+    ("top_k<{4|3}>(f<3>{});", "top_k: k must be between 0 and the extent of the axis"),
+    ("top_k<1>(f<{|1}>{});", "top_k: the input must have at least one axis"),
+    ("top_k<1>(f<{4294967296|2}>{});", "top_k: the indices must fit in int32"),
+    ("matmul(f<2, 3, 4>{}, f<{3|2}, 4, 5>{});", "must be equal or 1"),
+    # Transposed convolution, averages and upsampling
+    ("conv_transpose<{ceil_mode|}>(image{}, f<4, 2, 3, 3>{});", "output_padding, dilation, groups, flip_kernel"),
+    (
+        "conv_transpose<stride<2>, output_padding<{2|1}>>(image{}, f<4, 2, 3, 3>{});",
+        "must be less than the stride or the dilation",
+    ),
+    (
+        "conv_transpose<padding<{5|4}>>(image{}, f<4, 2, 3, 3>{});",
+        "once the padding is taken off, must have at least one cell",
+    ),
+    ("nn::conv_transpose2d<4, {3|2}, 3, groups<2>>{}(image{});", "into the groups must leave no remainder"),
+    ("nn::conv2d<4, 2, 3, no_bias{, no_bias|}>{}(image{});", "options: each may be given only once"),
+    ("nn::conv2d<4, 2, 3{, output_padding<1>|}>{}(image{});", "conv: its options are"),
+    ("nn::conv{1|2}d<4, 2, dims(3, 1)>{}(image{});", "give one number for each spatial axis"),
+    (
+        "avg_pool<window<2>{, dilation<2>|}>(image{});",
+        "window, stride, padding, padding_end, ceil_mode, exclude_padding",
+    ),
+    ("max_pool<window<2>{, exclude_padding|}>(image{});", "max_pool: its options are"),
+    ("global_avg_pool(f<1, 1, {0|1}>{});", "a spatial axis must have at least one cell"),
+    ("adaptive_max_pool<{0|1}>(image{});", "must be at least 1"),
+    ("upsample_nearest<scale_factor<2>{, align_corners|}>(image{});", "and for the linear form align_corners"),
+    (
+        "upsample_linear<scale_factor<2>{, output_size<4>|}>(image{});",
+        "one of scale_factor, output_size, and a tensor to match",
+    ),
+    ("upsample_linear(image{}, f<{|1, }1, 4, 4>{});", "the tensor to match must have as many axes as the input"),
+    # Norms, layers and the user's ops
+    ("lrn<3>(f<{|1, }4>{});", "lrn: the input is [N, C, ...], with at least 2 axes"),
+    ("lrn_within_channel<{2|3}>(image{});", "so halving it must leave a remainder of 1"),
+    ("instance_norm(f<2, 4{|, 3}>{});", "instance norm 3, and layer norm those that it spans"),
+    ("nn::batch_norm<{3|4}>{}(image{});", "with one element for each of the input's channels"),
+    ("nn::instance_norm<{3|4}>{}(image{});", "with one element for each of the input's channels"),
+    (
+        "nn::group_norm<{3|2}, 4>{}(image{});",
+        "group_norm: dividing the channels into the groups must leave no remainder",
+    ),
+    ("batch_norm(f<{1|2}, 4, 1, 1>{});", "batch norm takes one in evaluation mode"),
+    ("nn::layer_norm<{7|8}>{}(image{});", "the weight and bias must have the extents of the input's last axes"),
+    ("nn::rms_norm<{7|8}, nn::no_affine>{}(image{});", "the extents of the input's last axes"),
+    ("nn::group_norm<2, 4{, nn::momentum<0.1>|}>{}(image{});", "batch_norm has momentum too, and layer_norm no_bias"),
+    ("nn::batch_norm<4, nn::eps<1e-3>{, nn::eps<1e-4>|}>{}(image{});", "options: each may be given only once"),
+    ("prelu(image{}, f<4{, 1|}>{});", "weights for each channel must be a vector, with one axis"),
+    ("nn::dropout<{1.5|0.5}>{};", "dropout: the probability must be between 0 and 1"),
+    ("dropout_channels(f<{|1, }4>{});", "dropout_channels: the input is [N, C, ...], with at least 2 axes"),
+    ("nn::sequential<{|shape<3>, }nn::linear<nn::infer, 2>>{}(f<3>{});", "and a static extent there"),
+    ("nn::sequential<shape<2, {dynamic|3}>, nn::linear<nn::infer, 2>>{}(f<2, 3>{});", "and a static extent there"),
+    ("nn::sequential<shape<3>, nn::linear<{4|3}, 2>, nn::relu>{}(f<3>{});", "must equal the layer's input size"),
+    ("mse_loss(f<3, 1>{}, f<3{|, 1}>{});", "loss: the target must have the shape of the input"),
+    ("nll_loss(f<2, 3>{}, i<2>{}, f<{2|3}>{});", "the weights must be a vector with one element for each class"),
+    ("apply_op(first_column{}, f<{|2, }3>{});", "the op's shape rule needs these two numbers to be equal"),
+    ("apply_op(first_column{}, f<2, {0|1}>{});", "needs the first number to be at least the second"),
+    (
+        "training(backend::eigen, [](auto x) { return apply_op(first_column{}, x); })(f<2, {3|1}>{});",
+        "apply_op: the derivative must have the shape of its input",
+    ),
+    (
+        "{training|inference}(backend::eigen, [](auto x) { return elementwise(twice{}, x); })(f<2>{});",
+        "the functor needs derivative(x)",
+    ),
+    (f"f<2> a; concat<0>({MANY_PARTS}{{, a|}});", "they take at most 63 parts at once"),
     # Descriptors
     (
         "cudnn::tensor_descriptor_of<float, shape<{2147483648|2147483647}>>();",
@@ -141,7 +244,7 @@ MISTAKES: list[tuple[str, str]] = [
         "cudnn::pooling_descriptor_of<cudnn::pooling_mode::maximum, shape<1, 1, 4>, window<2>{, ceil_mode|}>();",
         "takes only window, stride and padding",
     ),
-    ("cudnn::lrn_descriptor_of<{0|1}>();", "lrn descriptor: the size must be at least 1"),
+    ("cudnn::lrn_descriptor_of<{0|1}>();", "lrn: the size must be at least 1"),
     ("cudnn::lrn_descriptor_of<{17|16}>();", "lrn descriptor: cuDNN takes a size of at most 16"),
     (
         "cudnn::rnn_descriptor_of<float, cudnn::rnn_cell::gru, 4, {0|1}>();",

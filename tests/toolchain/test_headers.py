@@ -1,10 +1,14 @@
 """The headers, as different compilers, flags and neighbours see them."""
 
 import re
+import sys
 from pathlib import Path
 
 import pytest
 from compilers import INCLUDES, ROOT, build, output_of
+
+sys.path.append(str(ROOT / "benchmarks"))
+from build_time import resnet_source
 
 HEADERS = sorted((ROOT / "include").rglob("*.hpp"))
 SOURCES = Path(__file__).parent
@@ -83,3 +87,18 @@ def test_depth_does_not_strain_the_compiler(tmp_path):
     limited = ["prlimit", f"--as={2 << 30}", "g++", "-std=c++20", "-O2", *INCLUDES]
     output_of(*limited, tmp_path / "deep.cpp", "-o", tmp_path / "deep")
     assert output_of(tmp_path / "deep") == "1"
+
+
+@pytest.mark.parametrize(
+    ("compiler", "flags"), [("clang++", ["-fsyntax-only"]), ("nvcc", ["-x", "cu", "-DTENON_CUDNN", "-c"])]
+)
+def test_resnet152_builds_with_default_limits(compiler, flags, tmp_path):
+    (tmp_path / "resnet.cpp").write_text(resnet_source(152))
+    build(compiler, *flags, tmp_path / "resnet.cpp", *(["-o", tmp_path / "resnet.o"] if compiler == "nvcc" else []))
+
+
+def test_resnet152_builds_in_two_gigabytes_and_takes_a_step(tmp_path):
+    (tmp_path / "resnet.cpp").write_text(resnet_source(152))
+    limited = ["prlimit", f"--as={2 << 30}", "g++", "-std=c++20", "-O2", *INCLUDES]
+    output_of(*limited, tmp_path / "resnet.cpp", "-o", tmp_path / "resnet")
+    assert 5 < float(output_of(tmp_path / "resnet").split()[1]) < 9  # near log(1000)

@@ -1,10 +1,14 @@
 """A mistake gives one error, in the rule's own words, and its corrected twin compiles."""
 
 import re
+import sys
 
 import pytest
 from compilers import ROOT, attempt, build
 from mistakes import MISTAKES, PRELUDE
+
+sys.path.append(str(ROOT / "benchmarks"))
+from build_time import resnet_source
 
 # Either side may hold one level of braces.
 SIDE = r"((?:[^{}|]|\{[^{}|]*\})*)"
@@ -63,3 +67,15 @@ def test_a_wrong_size_in_lenet_is_one_short_error(compiler, tmp_path):
     assert re.search(r"3136\D{1,20}3000", output)
     assert re.search(r"lenet.cpp:16:|line 16 of lenet.cu", output)
     assert len(output.encode()) < 3000, output
+
+
+@pytest.mark.parametrize("compiler", ["g++", "clang++", "nvcc"])
+def test_a_wrong_size_deep_inside_resnet50_is_one_short_error(compiler, tmp_path):
+    name = "resnet.cu" if compiler == "nvcc" else "resnet.cpp"
+    (tmp_path / name).write_text(resnet_source(50, wrong=True))
+    flags = ["-DTENON_CUDNN"] if compiler == "nvcc" else []
+    output = attempt(compiler, *flags, "-c", name, cwd=tmp_path).stderr.replace(str(ROOT), "/usr/local/tenon")
+    assert len(errors_in(output)) == 1, output
+    assert "conv: the input's channels must equal the layer's input channels" in errors_in(output)[0]
+    assert re.search(r"512\D{1,20}500", output)
+    assert len(output.encode()) < 6000, output

@@ -130,7 +130,7 @@ constexpr auto renumber(argument<Index, T> /*leaf*/) {
 }
 template <class Numbering, class T>
 constexpr auto renumber(literal<T> leaf) {
- return literal<typename plain<T>::type>{leaf.number};
+  return literal<typename plain<T>::type>{leaf.number};
 }
 template <class Numbering, class Functor, class T, class... Operands>
 constexpr auto renumber(const call<Functor, T, Operands...>& f) {

@@ -74,8 +74,8 @@ struct value_for<T, shape<Extents...>, Context> {
 template <class Context, class X>
 using value_like = typename value_for<element_t<X>, shape_t<X>, Context>::type;
 
-/// The same value, under a type that no alias spells. nvcc walks those spellings, and the ones in their arguments, so its
-/// time would otherwise double with each layer.
+/// The same value, under a type that no alias spells. nvcc walks those spellings, and the ones in their arguments, so
+/// its time would otherwise double with each layer.
 template <class T, class Shape, class Context>
 value<T, Shape, Context> bare(value<T, Shape, Context> spelled) {
   return spelled;

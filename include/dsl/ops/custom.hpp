@@ -27,6 +27,16 @@ class shape_check {
 };
 
 namespace detail {
+template <class Own, int Input, class... X>
+concept HasDerivative = requires(const Own& own, const X&... x) {
+  own.template derivative<Input>(x...);
+};
+
+template <class Own, class... X>
+concept Runs = requires(const Own& own, const X&... x) {
+  own.run(x...);
+};
+
 namespace op {
 
 template <class Own>
@@ -40,7 +50,7 @@ struct custom : op_defaults {
 
   template <size_t Input, class Y, class... X>
   [[nodiscard]] auto derivative(const Y& dy, const Y& y, const X&... x) const {
-    constexpr bool known = requires { own.template derivative<Input>(dy, y, x...); };
+    constexpr bool known = HasDerivative<Own, Input, Y, Y, X...>;
     static_assert(known,
                   "apply_op: in a training program the op needs template <int Input> derivative(dy, y, inputs...)");
     using input = type_at<Input, X...>;
@@ -90,17 +100,15 @@ class custom_launcher<Own, Tag, std::index_sequence<Place...>, Y, X...> final : 
 template <class Own, class Tag>
 struct kernel<op::custom<Own>, Tag> {
   template <class... X>
-  static launcher_ptr prepare(const op::custom<Own>& op, const problem& task) {
+  static launcher_ptr prepare(const op::custom<Own>& wrapped, const problem& task) {
     using checked = inferred<op::custom<Own>, shape_t<X>...>;
     using result = operand<element_t<type_at<0, X...>>,
                            decltype(shape_of_result<checked>(std::make_index_sequence<checked::result.rank>{}))>;
-    constexpr bool known = requires(const tensor_view<element_t<result>, shape_t<result>, Tag>& y,
-                                    const tensor_view<const element_t<X>, shape_t<X>, Tag>&... x) {
-      op.own.run(Tag{}, y, x...);
-    };
+    constexpr bool known = Runs<Own, Tag, tensor_view<element_t<result>, shape_t<result>, Tag>,
+                                tensor_view<const element_t<X>, shape_t<X>, Tag>...>;
     static_assert(known, "apply_op: the op has no run(tag, output, inputs...) const for this backend");
     if constexpr (known) {
-      return new custom_launcher<Own, Tag, std::index_sequence_for<X...>, result, X...>(op.own, task);
+      return new custom_launcher<Own, Tag, std::index_sequence_for<X...>, result, X...>(wrapped.own, task);
     } else {
       return nullptr;
     }

@@ -20,10 +20,13 @@ struct plain_traits {
 };
 
 template <class Plain, int Input, class... V>
-concept NamesInput = requires(const Plain& plain, V... x) { plain.template derivative<Input>(x...); };
+concept NamesInput = requires(const Plain& plain, V... x) {
+  plain.template derivative<Input>(x...);
+};
 
 template <class Plain, int Input, class... V>
-concept HasSlope = NamesInput<Plain, Input, V...> || (sizeof...(V) == 1 && requires(const Plain& plain, V... x) { plain.derivative(x...); });
+concept HasSlope = NamesInput<Plain, Input, V...> ||
+    (sizeof...(V) == 1 && requires(const Plain& plain, V... x) { plain.derivative(x...); });
 
 template <class Plain, size_t Input>
 struct times_slope : plain_traits<Plain> {
