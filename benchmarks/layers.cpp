@@ -8,20 +8,29 @@ namespace {
 
 using namespace tenon;
 
+template <class Layer>
+concept HasBias = requires(Layer layer) {
+  layer.bias;
+};
+
+template <class Layer, class X>
+auto slopes_of(const Layer& layer, X x) {
+  const auto y = layer(x);
+  const auto loss = sum(cast<float>(y * (y + 1)));
+  if constexpr (HasBias<Layer>) {
+    return sum<0, 1, 2>(square(gradient(loss, x))) +
+           cast<typename X::value_type>(sum(gradient(loss, layer.bias)) / 1e4);
+  } else {
+    return sum<0, 1, 2>(square(gradient(loss, x)));
+  }
+}
+
 template <class T, class Layer>
 timing::workload make() {
   using images = shape<dynamic, 64, 56, 56>;
   manual_seed(0);
   const auto layer = std::make_shared<Layer>();
-  const auto slopes = [layer](auto x) {
-    const auto y = (*layer)(x);
-    const auto loss = sum(cast<float>(y * (y + 1)));
-    if constexpr (requires { layer->bias; }) {
-      return sum<0, 1, 2>(square(gradient(loss, x))) + cast<T>(sum(gradient(loss, layer->bias)) / 1e4);
-    } else {
-      return sum<0, 1, 2>(square(gradient(loss, x)));
-    }
-  };
+  const auto slopes = [layer](auto x) { return slopes_of(*layer, x); };
   auto made = training(backend::best, slopes, timing::options);
   const auto timed = std::make_shared<decltype(made)>(std::move(made));
 

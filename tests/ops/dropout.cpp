@@ -60,7 +60,7 @@ TEST_CASE("dropout: the mask is not inferred from the values, and probability 1 
   const auto [y, dx] = with_gradients([](auto x) { return dropout(x, 1); }, make<shape<2>>(1, 2));
   CHECK_ITEMS(y, 0, 0);
   CHECK_ITEMS(dx, 0, 0);
-  CHECK_FAILS(data_error, "the probability must be between 0 and 1", dropout(y, 1.5));
+  CHECK_FAILS(data_error, "the probability must be between 0 and 1", dropout(make<shape<>>(1), 1.5));
 }
 
 TEST_CASE("dropout: by channel, it keeps or drops all pixels together") {

@@ -79,35 +79,35 @@ struct gelu_tanh {
   }
 };
 
-template <detail::real Slope = detail::real(0.01)>
+template <TENON_DETAIL_REAL Slope = 0.01>
 struct leaky_relu {
   template <Expression X>
   auto operator()(X&& x) const {
-    return tenon::leaky_relu(std::forward<X>(x), Slope.number());
+    return tenon::leaky_relu(std::forward<X>(x), double(Slope));
   }
 };
 
-template <detail::real Ceiling>
+template <TENON_DETAIL_REAL Ceiling>
 struct clipped_relu {
   template <Expression X>
   auto operator()(X&& x) const {
-    return tenon::clipped_relu(std::forward<X>(x), Ceiling.number());
+    return tenon::clipped_relu(std::forward<X>(x), double(Ceiling));
   }
 };
 
-template <detail::real Alpha = detail::real(1)>
+template <TENON_DETAIL_REAL Alpha = 1>
 struct elu {
   template <Expression X>
   auto operator()(X&& x) const {
-    return tenon::elu(std::forward<X>(x), Alpha.number());
+    return tenon::elu(std::forward<X>(x), double(Alpha));
   }
 };
 
-template <detail::real Beta = detail::real(1)>
+template <TENON_DETAIL_REAL Beta = 1>
 struct softplus {
   template <Expression X>
   auto operator()(X&& x) const {
-    return tenon::softplus(std::forward<X>(x), {Beta.number()});
+    return tenon::softplus(std::forward<X>(x), {double(Beta)});
   }
 };
 

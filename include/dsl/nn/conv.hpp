@@ -25,12 +25,12 @@ struct dims {
 
 namespace detail {
 
-template <class Leading, dims Kernel, class Spatial>
+template <class Leading, auto Kernel, class Spatial>
 struct weight_shape;
 
-template <int64_t... Leading, dims Kernel, int... Axis>
+template <int64_t... Leading, auto Kernel, int... Axis>
 struct weight_shape<shape<Leading...>, Kernel, std::integer_sequence<int, Axis...>> {
-  using type = shape<Leading..., greater(Kernel[Axis], 0)...>;
+  using type = shape<Leading..., greater(dims(Kernel)[Axis], 0)...>;
 };
 
 template <class... Options>
@@ -38,9 +38,10 @@ struct transposing {
   static auto of(const auto&... operands) { return conv_transpose<Options...>(operands...); }
 };
 
-template <int Rank, bool Transposed, int64_t In, int64_t Out, dims Kernel, class... Options>
+template <int Rank, bool Transposed, int64_t In, int64_t Out, auto Kernel, class... Options>
 struct conv_layer {
  private:
+  static constexpr int sizes_given = dims(Kernel).count();
   using given = option_set<Options...>;
   static constexpr int64_t group_count = greater(given::template numbers<groups<1>>(axes_of(1))[0], 1);
   static constexpr int64_t in = usable_size(In);
@@ -53,7 +54,7 @@ struct conv_layer {
     static constexpr verdict outcome = [] {
       verdict check;
       check.numbers<layer_size_known>(lesser(In, Out), 0);
-      check.numbers<option_numbers>(Kernel.count() == 1 ? Rank : Kernel.count(), Rank);
+      check.numbers<option_numbers>(sizes_given == 1 ? Rank : sizes_given, Rank);
       check.numbers<option_once>(given::most_repeats(), 1);
       check.numbers<conv_groups>(in % group_count, 0);
       check.numbers<conv_groups>(out % group_count, 0);
@@ -93,24 +94,25 @@ struct conv_layer {
 namespace nn {
 
 // x [N, In, spatial...] -> [N, Out, spatial...]. They take the options of `conv` or `conv_transpose`, and `no_bias`.
+// They are no aliases, because nvcc can't pass a `dims` through one.
 
-template <std::int64_t In, std::int64_t Out, dims Kernel, class... Options>
-using conv1d = detail::conv_layer<1, false, In, Out, Kernel, Options...>;
+template <std::int64_t In, std::int64_t Out, auto Kernel, class... Options>
+struct conv1d : detail::conv_layer<1, false, In, Out, Kernel, Options...> {};
 
-template <std::int64_t In, std::int64_t Out, dims Kernel, class... Options>
-using conv2d = detail::conv_layer<2, false, In, Out, Kernel, Options...>;
+template <std::int64_t In, std::int64_t Out, auto Kernel, class... Options>
+struct conv2d : detail::conv_layer<2, false, In, Out, Kernel, Options...> {};
 
-template <std::int64_t In, std::int64_t Out, dims Kernel, class... Options>
-using conv3d = detail::conv_layer<3, false, In, Out, Kernel, Options...>;
+template <std::int64_t In, std::int64_t Out, auto Kernel, class... Options>
+struct conv3d : detail::conv_layer<3, false, In, Out, Kernel, Options...> {};
 
-template <std::int64_t In, std::int64_t Out, dims Kernel, class... Options>
-using conv_transpose1d = detail::conv_layer<1, true, In, Out, Kernel, Options...>;
+template <std::int64_t In, std::int64_t Out, auto Kernel, class... Options>
+struct conv_transpose1d : detail::conv_layer<1, true, In, Out, Kernel, Options...> {};
 
-template <std::int64_t In, std::int64_t Out, dims Kernel, class... Options>
-using conv_transpose2d = detail::conv_layer<2, true, In, Out, Kernel, Options...>;
+template <std::int64_t In, std::int64_t Out, auto Kernel, class... Options>
+struct conv_transpose2d : detail::conv_layer<2, true, In, Out, Kernel, Options...> {};
 
-template <std::int64_t In, std::int64_t Out, dims Kernel, class... Options>
-using conv_transpose3d = detail::conv_layer<3, true, In, Out, Kernel, Options...>;
+template <std::int64_t In, std::int64_t Out, auto Kernel, class... Options>
+struct conv_transpose3d : detail::conv_layer<3, true, In, Out, Kernel, Options...> {};
 
 }  // namespace nn
 }  // namespace tenon

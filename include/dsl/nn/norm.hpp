@@ -29,7 +29,7 @@ struct norm_settings {
   using given = option_set<Options...>;
   static constexpr bool is_affine =
       AffineByDefault ? !given::template has<nn::no_affine> : given::template has<nn::affine>;
-  static constexpr norm_options options{real_option<nn::eps<real(1e-5)>, Options...>};
+  static constexpr norm_options options{real_option<nn::eps<1e-5>, Options...>};
 
   template <class Shape = shape<usable_size(Size)>, bool Present = true>
   using weights = std::conditional_t<is_affine && Present, nn::parameter<Shape>, absent>;
@@ -37,7 +37,7 @@ struct norm_settings {
   static constexpr verdict outcome = [] {
     verdict check;
     check.numbers<layer_size_known>(Size, 0);
-    check.numbers<norm_layer_options>(given::template unknown<nn::eps<real(0)>, nn::affine, nn::no_affine, Extra>, 0);
+    check.numbers<norm_layer_options>(given::template unknown<nn::eps<0>, nn::affine, nn::no_affine, Extra>, 0);
     check.numbers<option_once>(
         greater(given::most_repeats(), given::template count<nn::affine> + given::template count<nn::no_affine>), 1);
     return check;
@@ -90,12 +90,12 @@ struct channel_norm_layer {
   }
 };
 
-template <norm_kind Kind, dims Size, class... Options>
+template <norm_kind Kind, auto Size, class... Options>
 struct last_axes_norm_layer {
   static constexpr bool centres = Kind == norm_kind::layer;
-  using settings = norm_settings<lesser(Size[0], lesser(Size[1], Size[Size.count() - 1])), true,
+  using settings = norm_settings<lesser(dims(Size)[0], lesser(dims(Size)[1], dims(Size)[dims(Size).count() - 1])), true,
                                  std::conditional_t<centres, no_bias, void>, Options...>;
-  using spanned = typename weight_shape<shape<>, Size, std::make_integer_sequence<int, Size.count()>>::type;
+  using spanned = typename weight_shape<shape<>, Size, std::make_integer_sequence<int, dims(Size).count()>>::type;
   static constexpr bool has_bias = centres && !settings::given::template has<no_bias>;
 
   TENON_MODULE(last_axes_norm_layer, (typename settings::template weights<spanned>, weight),
@@ -105,12 +105,11 @@ struct last_axes_norm_layer {
 
   template <Expression X>
   auto operator()(const X& x) const {
-    const double eps =
-        centres || settings::given::template has<nn::eps<real(0)>> ? settings::options.eps : eps_for<X>({});
+    const double eps = centres || settings::given::template has<nn::eps<0>> ? settings::options.eps : eps_for<X>({});
     if constexpr (settings::outcome.failed()) {
       return detach(x);
     } else if constexpr (!settings::is_affine) {
-      return apply_norm<Kind, false, Size.count()>(eps, ending_with(spanned{}, x));
+      return apply_norm<Kind, false, dims(Size).count()>(eps, ending_with(spanned{}, x));
     } else if constexpr (has_bias) {
       return over_last_axes<Kind>(eps, x, weight, bias);
     } else {
@@ -148,9 +147,9 @@ namespace nn {
 template <std::int64_t Channels, class... Options>
 struct batch_norm {
  private:
-  using settings = detail::norm_settings<Channels, true, momentum<detail::real(0)>, Options...>;
+  using settings = detail::norm_settings<Channels, true, momentum<0>, Options...>;
   using statistic = state<float, shape<detail::usable_size(Channels)>>;
-  static constexpr double share = detail::real_option<momentum<detail::real(0.1)>, Options...>;
+  static constexpr double share = detail::real_option<momentum<0.1>, Options...>;
   static_assert(share >= 0 && share <= 1, "batch_norm: the momentum must be between 0 and 1");
 
  public:
@@ -203,11 +202,11 @@ template <std::int64_t Groups, std::int64_t Channels, class... Options>
 using group_norm = detail::channel_norm_layer<detail::norm_kind::group, Groups, Channels, Options...>;
 
 /// `Size` is the extent of the last axis, or `dims{...}` of the last two or three.
-template <dims Size, class... Options>
-using layer_norm = detail::last_axes_norm_layer<detail::norm_kind::layer, Size, Options...>;
+template <auto Size, class... Options>
+struct layer_norm : detail::last_axes_norm_layer<detail::norm_kind::layer, Size, Options...> {};
 
-template <dims Size, class... Options>
-using rms_norm = detail::last_axes_norm_layer<detail::norm_kind::rms, Size, Options...>;
+template <auto Size, class... Options>
+struct rms_norm : detail::last_axes_norm_layer<detail::norm_kind::rms, Size, Options...> {};
 
 }  // namespace nn
 }  // namespace tenon

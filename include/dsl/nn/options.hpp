@@ -6,16 +6,19 @@
 namespace tenon {
 namespace detail {
 
-/// A `double` as a template argument, which Clang takes only from version 18.
+// The type of a template argument such as 0.5, which Clang takes only from version 18.
+#if __cpp_nontype_template_args >= 201911L
+#define TENON_DETAIL_REAL auto
+#else
+#define TENON_DETAIL_REAL ::tenon::detail::real
+#endif
+
 struct real {
-  constexpr real(double number) : bits(same_bits<std::uint64_t>(number)) {}
+  constexpr real(double number) : bits(same_bits<int64_t>(number)) {}
   constexpr real(int number) : real(static_cast<double>(number)) {}
-  // nvcc hands a template argument to the host compiler as a list of its members.
-  constexpr explicit real(std::uint64_t as_is) : bits(as_is) {}
+  constexpr operator double() const { return same_bits<double>(bits); }
 
-  [[nodiscard]] constexpr double number() const { return same_bits<double>(bits); }
-
-  std::uint64_t bits;
+  int64_t bits;
 };
 
 }  // namespace detail
@@ -25,11 +28,11 @@ namespace nn {
 /// As a layer's input size, in a `sequential` that starts with its input's shape: whatever reaches the layer.
 inline constexpr std::int64_t infer = -3;
 
-template <detail::real Number>
+template <TENON_DETAIL_REAL Number>
 struct eps {};
 
 /// The share of each batch in the running statistics.
-template <detail::real Number>
+template <TENON_DETAIL_REAL Number>
 struct momentum {};
 
 /// Whether a norm has a weight and a bias.
@@ -51,10 +54,16 @@ TENON_DETAIL_RULE(layer_size_known, >=,
 /// A layer's size, or after a mistake a stand-in for it.
 constexpr int64_t usable_size(int64_t size) { return size < 0 ? 1 : size; }
 
-template <template <real> class Family, real Number>
-struct option_parts<Family<Number>> {
-  using family = Family<real(0)>;
-  static constexpr axes numbers = axes_of(Number.bits);
+template <TENON_DETAIL_REAL Number>
+struct option_parts<nn::eps<Number>> {
+  using family = nn::eps<0>;
+  static constexpr axes numbers = axes_of(real(Number).bits);
+};
+
+template <TENON_DETAIL_REAL Number>
+struct option_parts<nn::momentum<Number>> {
+  using family = nn::momentum<0>;
+  static constexpr axes numbers = axes_of(real(Number).bits);
 };
 
 template <int64_t Row>

@@ -80,9 +80,10 @@ struct fitted {
 template <class X>
 inline constexpr axes extents_in = static_extents<shape_t<X>>;
 
-template <int Rank, bool Transposed, int64_t In, int64_t Out, dims Kernel, class... Options, class X>
-struct fitted<conv_layer<Rank, Transposed, In, Out, Kernel, Options...>, X> {
-  using type = conv_layer<Rank, Transposed, sized(In, extents_in<X>, 1), Out, Kernel, Options...>;
+template <template <int64_t, int64_t, auto, class...> class Convolution, int64_t Out, auto Kernel, class... Options,
+          class X>
+struct fitted<Convolution<nn::infer, Out, Kernel, Options...>, X> {
+  using type = Convolution<sized(nn::infer, extents_in<X>, 1), Out, Kernel, Options...>;
 };
 
 template <int64_t In, int64_t Out, class... Options, class X>
@@ -100,11 +101,14 @@ struct fitted<channel_norm_layer<Kind, Groups, Channels, Options...>, X> {
   using type = channel_norm_layer<Kind, Groups, sized(Channels, extents_in<X>, 1), Options...>;
 };
 
-template <norm_kind Kind, dims Size, class... Options, class X>
-struct fitted<last_axes_norm_layer<Kind, Size, Options...>, X> {
-  static constexpr int64_t last = sized(Size.first, extents_in<X>, rank_of<X> - 1);
-  using type =
-      last_axes_norm_layer<Kind, dims(Size.count() == 1 ? last : Size.first, Size.second, Size.third), Options...>;
+template <class... Options, class X>
+struct fitted<nn::layer_norm<nn::infer, Options...>, X> {
+  using type = nn::layer_norm<sized(nn::infer, extents_in<X>, rank_of<X> - 1), Options...>;
+};
+
+template <class... Options, class X>
+struct fitted<nn::rms_norm<nn::infer, Options...>, X> {
+  using type = nn::rms_norm<sized(nn::infer, extents_in<X>, rank_of<X> - 1), Options...>;
 };
 
 template <int64_t Channels, class X>

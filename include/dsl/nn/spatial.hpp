@@ -70,11 +70,10 @@ struct unflatten {
   auto operator()(const Expression auto& x) const { return tenon::unflatten<Axis, Extents...>(x); }
 };
 
-template <std::int64_t Size, detail::real Alpha = detail::real(1e-4), detail::real Beta = detail::real(0.75),
-          detail::real K = detail::real(1)>
+template <std::int64_t Size, TENON_DETAIL_REAL Alpha = 1e-4, TENON_DETAIL_REAL Beta = 0.75, TENON_DETAIL_REAL K = 1>
 struct lrn {
   auto operator()(const Expression auto& x) const {
-    return tenon::lrn<Size>(x, {Alpha.number(), Beta.number(), K.number()});
+    return tenon::lrn<Size>(x, {double(Alpha), double(Beta), double(K)});
   }
 };
 

@@ -35,6 +35,12 @@ TENON_DETAIL_RULE(norm_features, ==,
 
 enum class norm_kind { batch, given_statistics, instance, group, layer, rms };
 
+constexpr const char* name_of(norm_kind kind) {
+  constexpr const char* names[] = {"batch_norm", "batch_norm_eval", "instance_norm",
+                                   "group_norm", "layer_norm",      "rms_norm"};
+  return names[static_cast<int>(kind)];
+}
+
 /// Every norm sees its data as [outer, length, inner]. Statistics are over the length and over `group` neighbouring
 /// columns, and weights are one for each column. The columns are the channels, except that layer and RMS norm have one.
 struct normalisation {
@@ -91,11 +97,8 @@ template <norm_kind Kind, bool Affine, int64_t Number = 1>
 struct norm : op_defaults {
   static constexpr bool backward = false;
   static constexpr bool spans_last_axes = Kind >= norm_kind::layer;
-  static constexpr const char* names[] = {"batch_norm", "batch_norm_eval", "instance_norm",
-                                          "group_norm", "layer_norm",      "rms_norm"};
-  static constexpr step_traits traits{.name = names[static_cast<int>(Kind)],
-                                      .no_gradient = ~std::uint64_t{Affine ? 0b111 : 0b1},
-                                      .derives_jointly = true};
+  static constexpr step_traits traits{
+      .name = name_of(Kind), .no_gradient = ~std::uint64_t{Affine ? 0b111 : 0b1}, .derives_jointly = true};
   static constexpr bool ignores_shapes = true;
 
   template <class T, class... Rest>
