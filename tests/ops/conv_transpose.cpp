@@ -4,7 +4,9 @@ namespace test {
 
 TEST_CASE("conv_transpose: PyTorch's numbers") {
   check_op<any4, any4, any1>("conv_transpose",
-                             [](auto x, auto w, auto b) { return relu(conv_transpose<stride<2>>(x, w, b)); });
+                             [](auto x, auto w, auto b) { return conv_transpose<stride<2>>(x, w, b); });
+  check_chain<any4, any4, any1>("conv_transpose_relu",
+                                [](auto x, auto w, auto b) { return relu(conv_transpose<stride<2>>(x, w, b)); });
   check_op<any4, any4, any1>("conv_transpose_all_options", [](auto x, auto w, auto b) {
     return conv_transpose<stride<3, 2>, padding<1, 4>, output_padding<2, 1>, groups<2>, dilation<2, 3>, flip_kernel>(
         x, w, b);

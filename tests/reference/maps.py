@@ -7,7 +7,7 @@ from cases import Case, Inputs, between, scaled
 SMALL = [(3, 37), (1, 1), (6, 48)]
 LENGTHS: list[Inputs] = [[(3, 37)], [(1, 1)], [(130, 601)]]
 PLAIN: list[Inputs] = [[s] for s in SMALL]
-WIDE: list[Inputs] = [[scaled(4, s)] for s in SMALL[::2]] + [[between(0.5, 1, (1, 1))]]
+WIDE: list[Inputs] = [[scaled(4, (3, 37))], [scaled(4, (6, 48))], [between(0.5, 1, (1, 1))]]
 POSITIVE: list[Inputs] = [[between(0.1, 5, s)] for s in SMALL]
 UNIT: list[Inputs] = [[between(-0.9, 0.9, s)] for s in SMALL]
 FEW_PAIRS = [((2, 3, 19), (3, 19)), ((2, 1, 19), (3, 1)), ((3, 2, 16), (2, 16))]

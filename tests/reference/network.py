@@ -21,7 +21,7 @@ def make() -> nn.Module:
     )
     with torch.no_grad():
         for weights in model.parameters():
-            weights += torch.randn(weights.shape) / 10
+            weights.add_(torch.randn(weights.shape) / 10)
     return model
 
 

@@ -42,7 +42,8 @@ def rates(make: Callable[[Optimizer], schedulers.LRScheduler]) -> torch.Tensor:
 def clipped_groups(start: torch.Tensor, x: torch.Tensor) -> dict[str, torch.Tensor]:
     """The norm starts above the limit and ends below it."""
     a, b = start.clone().requires_grad_(), x.clone().requires_grad_()
-    optimizer = SGD([{"params": [a]}, {"params": [b], "lr": 0.05, "momentum": 0.5, "weight_decay": 0.1}], lr=0.2)
+    optimizer = SGD([a], lr=0.2)
+    optimizer.add_param_group({"params": [b], "lr": 0.05, "momentum": 0.5, "weight_decay": 0.1})
     norms = []
     for _ in range(20):
         optimizer.zero_grad()

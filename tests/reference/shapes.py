@@ -22,7 +22,7 @@ def branches(x: torch.Tensor, w: torch.Tensor) -> torch.Tensor:
 
 
 def swapped_halves(x: torch.Tensor) -> torch.Tensor:
-    a, b, c = x.split([2, 4, 1], -1)  # type: ignore[no-untyped-call]
+    a, b, c = torch.split(x, [2, 4, 1], -1)
     return torch.cat([b, a, a], -1) + c
 
 

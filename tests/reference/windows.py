@@ -62,8 +62,12 @@ CASES: dict[str, Case] = {
         conv_shapes(((2, 3, 7, 6), (5, 3, 4, 3)), ((2, 8, 5, 6), (16, 8, 4, 3))),
     ),
     "conv_depthwise": (lambda x, w, b: F.conv2d(x, w, b, 2, 1, groups=24), conv_shapes(((2, 24, 9, 7), (24, 1, 3, 3)))),
-    "conv_transpose": (
+    "conv_transpose_relu": (
         lambda x, w, b: F.conv_transpose2d(x, w, b, stride=2).relu(),
+        [[(2, 3, 5, 7), (3, 8, 1, 3), (8,)]],
+    ),
+    "conv_transpose": (
+        lambda x, w, b: F.conv_transpose2d(x, w, b, stride=2),
         [
             [(2, 3, 5, 7), (3, 4, 2, 2), (4,)],
             [(1, 1, 1, 1), (1, 1, 1, 1), (1,)],

@@ -17,7 +17,7 @@ struct first_column {
     if (check.equal(x.rank, 2)) check.at_least(x[1], 1);
     return extents{x[0], 1};
   }
-  void run(backend::eigen_t, auto y, auto x) const { for (int row = 0; row < x.extent(0); ++row) y(row, 0) = x(row, 0); }
+  void run(backend::eigen_t, auto y, auto x) const { for (int n = 0; n < x.extent(0); ++n) y(n, 0) = x(n, 0); }
   template <int> auto derivative(auto dy, auto, auto) const { return dy; }  // right only for one column
 };
 """

@@ -6,7 +6,7 @@
 
 namespace tenon::detail::gpu {
 
-// The functors that cuDNN has. Its ELU's gradient wants both x and y, of which Tenon keeps one.
+// The functors that cuDNN has. Its gradients of ELU and clipped ReLU want both x and y, of which Tenon keeps one.
 constexpr cudnn::activation_descriptor activation_of(functor::relu /*own*/) { return {cudnn::activation_mode::relu}; }
 constexpr cudnn::activation_descriptor activation_of(functor::relu_gradient /*own*/) {
   return {cudnn::activation_mode::relu};
@@ -22,9 +22,6 @@ constexpr cudnn::activation_descriptor activation_of(functor::tanh_gradient /*ow
   return {cudnn::activation_mode::tanh};
 }
 constexpr cudnn::activation_descriptor activation_of(functor::clipped_relu own) {
-  return {cudnn::activation_mode::clipped_relu, own.ceiling};
-}
-constexpr cudnn::activation_descriptor activation_of(functor::clipped_relu_gradient own) {
   return {cudnn::activation_mode::clipped_relu, own.ceiling};
 }
 constexpr cudnn::activation_descriptor activation_of(functor::from_plain<functor::elu> own) {

@@ -183,10 +183,11 @@ class reduce final : public launcher {
   device_context& device_;
 };
 
-/// The bias gradient of dense data, as cuDNN's call; null off the legacy path.
+/// The bias gradient of dense data, as cuDNN's call; null off the legacy path, and for bfloat16, which it refuses.
 template <class T>
 [[gnu::cold]] launcher_ptr legacy_bias_gradient(const reduction_extents& size, const problem& task) {
-  if (!takes_legacy_path(task.options) || !fits_descriptor<T>(task.in[0])) return nullptr;
+  if (!takes_legacy_path(task.options) || !fits_descriptor<T>(task.in[0]) || std::is_same_v<T, bfloat16>)
+    return nullptr;
   handle_cache& handles = device_context::of(task).handles;
   // Gathering the reduced axes has put the channels first or last.
   const cudnn::tensor_descriptor subject =

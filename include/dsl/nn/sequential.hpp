@@ -20,10 +20,14 @@ struct passing {
   X x;
 };
 
-/// Its type is deduced, for the reason that `bare` gives.
+/// In a program it is cut to a value, which keeps the types in an error short.
 template <class X>
-passing<X> passed(X x) {
-  return {static_cast<X&&>(x)};
+auto passed(X x) {
+  if constexpr (requires { requires InProgram<context_t<X>> && X::valid; }) {
+    return passed(hold<context_t<X>>(x));
+  } else {
+    return passing<X>{static_cast<X&&>(x)};
+  }
 }
 
 template <class X, class Layer>

@@ -31,7 +31,8 @@ struct expand_batch : op_defaults {
 
   static constexpr axes shape(verdict& check, const axes& x, axes other) {
     other[other.rank - 1] = other[other.rank - 2] = 1;
-    return broadcast(check, x, other);
+    const axes wide = broadcast(check, x, other);
+    return check.failed() ? all_dynamic(wide.rank) : wide;
   }
 
   static void view(const geometry& in, geometry& out) {
@@ -167,8 +168,8 @@ auto matmul(const A& a, const B& b) {
   } else if constexpr (rank_of<A> == 1) {
     return squeeze<-2>(matmul(unsqueeze<0>(a), b));
   } else {
-    return detail::apply(detail::op::matmul{}, detail::apply(expand_batch{}, a, b),
-                         detail::apply(expand_batch{}, b, a));
+    const auto left = detail::apply(expand_batch{}, a, b);
+    return detail::apply(detail::op::matmul{}, left, detail::apply(expand_batch{}, b, left));
   }
 }
 
