@@ -49,7 +49,7 @@ tenon_program(test_short tenon::tenon ${support} ${windows} ${host_only} nn/opti
 target_link_libraries(test_short PRIVATE doctest::doctest ZLIB::ZLIB)
 set_target_properties(test_short PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP EXCLUDE_FROM_ALL ON)
 
-set(convolutions --source-file=*/ops/conv.cpp,*/lenet.cpp)
+set(convolutions --source-file=*/ops/conv*.cpp,*/lenet.cpp)
 suite(cpu.unmerged test_cpu --no-merge ${convolutions})
 
 if(TENON_CUDA)
@@ -60,7 +60,7 @@ if(TENON_CUDA)
   target_link_libraries(test_cuda PRIVATE doctest::doctest)
   suite(cuda test_cuda)
   suite(cuda.graph test_cuda --graph ${convolutions})
-  suite(cuda.legacy test_cuda --legacy ${convolutions})
+  suite(cuda.legacy test_cuda --legacy --source-file=*/ops/*,*/nn/*)
   suite(cuda.autotuned test_cuda --autotune ${convolutions})
   suite(cuda.unmerged test_cuda --no-merge --no-cuda-graph)
   suite(cuda.no_workspace test_cuda --no-workspace --source-file=*/lenet.cpp --test-case-exclude=*deterministic*)

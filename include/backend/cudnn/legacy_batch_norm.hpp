@@ -44,8 +44,8 @@ struct keep_statistics {
   double* variance;
 };
 
-/// The workspace has cuDNN's two saved statistics, and room for the weight gradients that nobody reads.
-template <class T>
+/// The workspace has cuDNN's two saved statistics, room for the weight gradients that nobody reads, and cuDNN's own.
+template <class T, class Traits = cudnn::header_traits>
 class legacy_batch_norm final : public launcher {
   using number = computed<T>;
 
@@ -53,59 +53,113 @@ class legacy_batch_norm final : public launcher {
   legacy_batch_norm(const normalisation& how, bool backward, const problem& task)
       : how_(how),
         backward_(backward),
-        channels_(task.in[0].extents[1]),
+        pitch_(round_up(task.in[0].extents[1], 64)),
         library_(device_context::of(task).cudnn_handle()),
-        each_channel_(task, {1, channels_}) {
+        each_channel_(task, {1, task.in[0].extents[1]}) {
     const axes& x = task.in[0].extents;
     const cudnn::tensor_descriptor subject = channels_last_descriptor<T>(axes_of(x[0], x[1], x.product(2, x.rank)));
     handle_cache& handles = device_context::of(task).handles;
     x_ = handles(subject);
-    weights_ = handles(describe_tensor(cudnn::data_type_of<number>, cudnn::tensor_format::nchw, axes_of(1, channels_)));
-    workspace_bytes = 4 * static_cast<size_t>(round_up(channels_, 16)) * sizeof(number);
-    note = "cuDNN, " + to_string(subject);
+    weights_ = handles(describe_tensor(cudnn::data_type_of<number>, cudnn::tensor_format::nchw, axes_of(1, x[1])));
+    if (how.kind == norm_kind::batch) own_bytes_ = persistent_workspace(task.options.workspace_limit);
+    workspace_bytes = 4 * static_cast<size_t>(pitch_) * sizeof(number) + own_bytes_.value_or(0);
+    note = text({"cuDNN, ", own_bytes_ ? "persistent, " : "", to_string(subject)});
   }
 
   void run(const buffers& data) override {
-    const auto spare = [&](int place) {
-      return static_cast<number*>(data.workspace) + place * round_up(channels_, 16);
-    };
-    const void* const one = scalar_for(cudnn::data_type_of<T>, true);
-    const void* const zero = scalar_for(cudnn::data_type_of<T>, false);
-    constexpr cudnnBatchNormMode_t mode = CUDNN_BATCHNORM_SPATIAL;
-    if (backward_) {
-      each_channel_(convert_statistics<number>{static_cast<double*>(data.in[2]), static_cast<double*>(data.in[3]),
-                                               spare(0), spare(1), how_.eps, true});
-      check_with(cudnnBatchNormalizationBackward(
-                     library_, mode, one, zero, one, zero, *x_, data.in[0], *x_, data.in[1], *x_, data.out[0],
-                     *weights_, data.in[4], data.out[1] != nullptr ? data.out[1] : spare(2),
-                     data.out[2] != nullptr ? data.out[2] : spare(3), how_.eps, spare(0), spare(1)),
-                 "cudnnBatchNormalizationBackward", *x_);
-    } else if (how_.kind == norm_kind::batch) {
-      check_with(cudnnBatchNormalizationForwardTraining(library_, mode, one, zero, *x_, data.in[0], *x_, data.out[0],
-                                                        *weights_, data.in[1], data.in[2], 0, nullptr, nullptr,
-                                                        how_.eps, spare(0), spare(1)),
-                 "cudnnBatchNormalizationForwardTraining", *x_);
-      each_channel_(convert_statistics<number>{data.output<double>(1), data.output<double>(2), spare(0), spare(1),
-                                               how_.eps, false});
-    } else {
-      check_with(
-          cudnnBatchNormalizationForwardInference(library_, mode, one, zero, *x_, data.in[0], *x_, data.out[0],
-                                                  *weights_, data.in[1], data.in[2], data.in[3], data.in[4], how_.eps),
-          "cudnnBatchNormalizationForwardInference", *x_);
-      if (data.out[1] != nullptr)
-        each_channel_(keep_statistics<number>{data.input<number>(3), data.input<number>(4), data.output<double>(1),
-                                              data.output<double>(2)});
-    }
+    if (backward_) return differentiate(data);
+    how_.kind == norm_kind::batch ? train(data) : evaluate(data);
   }
 
  private:
+  static constexpr auto persistent = late<Traits>(2);
+  static constexpr auto nothing_fused = late<Traits>(0);
+
+  /// Nothing if the persistent mode can't be had, or would need memory that lasts from one pass to the other.
+  [[nodiscard]] std::optional<size_t> persistent_workspace([[maybe_unused]] size_t limit) const {
+    if constexpr (Traits::has_persistent_batch_norm && !std::is_same_v<T, double>) {
+      size_t bytes = 0;
+      size_t reserve = 0;
+      const cudnnStatus_t status =
+          backward_
+              ? cudnnGetBatchNormalizationBackwardExWorkspaceSize(library_, persistent, nothing_fused, *x_, nullptr,
+                                                                  *x_, nullptr, *x_, *weights_, nullptr, &bytes)
+              : cudnnGetBatchNormalizationForwardTrainingExWorkspaceSize(library_, persistent, nothing_fused, *x_,
+                                                                         nullptr, *x_, *weights_, nullptr, &bytes);
+      if (is_unsupported(status)) return std::nullopt;
+      check_with(status, "cudnnGetBatchNormalizationExWorkspaceSize", *x_);
+      check_with(cudnnGetBatchNormalizationTrainingExReserveSpaceSize(library_, persistent, nothing_fused, nullptr, *x_,
+                                                                      &reserve),
+                 "cudnnGetBatchNormalizationTrainingExReserveSpaceSize", *x_);
+      if (reserve == 0 && bytes <= limit) return bytes;
+    }
+    return std::nullopt;
+  }
+
+  [[nodiscard]] number* spare(const buffers& data, int place) const {
+    return static_cast<number*>(data.workspace) + place * pitch_;
+  }
+
+  void train(const buffers& data) const {
+    number* const mean = spare(data, 0);
+    number* const inverse = spare(data, 1);
+    if (!own_bytes_) {
+      check_with(cudnnBatchNormalizationForwardTraining(library_, CUDNN_BATCHNORM_SPATIAL, one_, zero_, *x_, data.in[0],
+                                                        *x_, data.out[0], *weights_, data.in[1], data.in[2], 0, nullptr,
+                                                        nullptr, how_.eps, mean, inverse),
+                 "cudnnBatchNormalizationForwardTraining", *x_);
+    } else if constexpr (Traits::has_persistent_batch_norm) {
+      check_with(cudnnBatchNormalizationForwardTrainingEx(library_, persistent, nothing_fused, one_, zero_, *x_,
+                                                          data.in[0], nullptr, nullptr, *x_, data.out[0], *weights_,
+                                                          data.in[1], data.in[2], 0, nullptr, nullptr, how_.eps, mean,
+                                                          inverse, nullptr, spare(data, 4), *own_bytes_, nullptr, 0),
+                 "cudnnBatchNormalizationForwardTrainingEx", *x_);
+    }
+    each_channel_(
+        convert_statistics<number>{data.output<double>(1), data.output<double>(2), mean, inverse, how_.eps, false});
+  }
+
+  void differentiate(const buffers& data) const {
+    number* const mean = spare(data, 0);
+    number* const inverse = spare(data, 1);
+    void* const dweight = data.out[1] != nullptr ? data.out[1] : spare(data, 2);
+    void* const dbias = data.out[2] != nullptr ? data.out[2] : spare(data, 3);
+    each_channel_(convert_statistics<number>{static_cast<double*>(data.in[2]), static_cast<double*>(data.in[3]), mean,
+                                             inverse, how_.eps, true});
+    if (!own_bytes_) {
+      check_with(cudnnBatchNormalizationBackward(library_, CUDNN_BATCHNORM_SPATIAL, one_, zero_, one_, zero_, *x_,
+                                                 data.in[0], *x_, data.in[1], *x_, data.out[0], *weights_, data.in[4],
+                                                 dweight, dbias, how_.eps, mean, inverse),
+                 "cudnnBatchNormalizationBackward", *x_);
+    } else if constexpr (Traits::has_persistent_batch_norm) {
+      check_with(cudnnBatchNormalizationBackwardEx(
+                     library_, persistent, nothing_fused, one_, zero_, one_, zero_, *x_, data.in[0], nullptr, nullptr,
+                     *x_, data.in[1], nullptr, nullptr, *x_, data.out[0], *weights_, data.in[4], nullptr, dweight,
+                     dbias, how_.eps, mean, inverse, nullptr, spare(data, 4), *own_bytes_, nullptr, 0),
+                 "cudnnBatchNormalizationBackwardEx", *x_);
+    }
+  }
+
+  void evaluate(const buffers& data) const {
+    check_with(cudnnBatchNormalizationForwardInference(library_, CUDNN_BATCHNORM_SPATIAL, one_, zero_, *x_, data.in[0],
+                                                       *x_, data.out[0], *weights_, data.in[1], data.in[2], data.in[3],
+                                                       data.in[4], how_.eps),
+               "cudnnBatchNormalizationForwardInference", *x_);
+    if (data.out[1] == nullptr) return;
+    each_channel_(keep_statistics<number>{data.input<number>(3), data.input<number>(4), data.output<double>(1),
+                                          data.output<double>(2)});
+  }
+
   normalisation how_;
   bool backward_;
-  int64_t channels_;
+  int64_t pitch_;
   cudnnHandle_t library_;
   grid<backend::cudnn_t> each_channel_;
+  const void* one_ = scalar_for(cudnn::data_type_of<T>, true);
+  const void* zero_ = scalar_for(cudnn::data_type_of<T>, false);
   handle_cache::entry_for<cudnn::tensor_descriptor> x_;
   handle_cache::entry_for<cudnn::tensor_descriptor> weights_;
+  std::optional<size_t> own_bytes_;  ///< set in the persistent mode
 };
 
 }  // namespace gpu

@@ -93,6 +93,8 @@ struct version_traits {
                                                     : rnn_interface::none;
 
   static constexpr bool batch_norm_keeps_inverse_variance = Major < 5;
+  /// The Ex calls, whose persistent mode is the only quick batch norm over channels-last data.
+  static constexpr bool has_persistent_batch_norm = number >= 706;
   static constexpr double batch_norm_least_epsilon = number >= 706 ? 0 : 1e-5;
 
   /// What batch norm's running statistic holds for a variance.
