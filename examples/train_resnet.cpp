@@ -48,8 +48,9 @@ int main(int count, char** arguments) try {
   save(model, given.out / "resnet.safetensors");
 
   std::int64_t correct = 0;
-  for (const auto& [pixels, labels] : batches({.size = 250}, test.images, test.labels))
+  for (const auto& [pixels, labels] : batches({.size = 250}, test.images, test.labels)) {
     correct += count_correct(pixels, labels).item();
+  }
   std::printf("saved resnet.safetensors in %s\n", given.out.c_str());
   std::printf("test accuracy: %.2f%%\n", 100 * static_cast<double>(correct) / static_cast<double>(test.labels.size()));
   return 0;

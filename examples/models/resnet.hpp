@@ -8,17 +8,17 @@ namespace models {
 
 using namespace tenon;
 
-template <int In, int Out, int Kernel, int Stride = 1>
+template <std::int64_t In, std::int64_t Out, int Kernel, std::int64_t Stride = 1>
 using resnet_conv = nn::conv2d<In, Out, Kernel, stride<Stride>, padding<Kernel / 2>, no_bias>;
 
 /// Brings a block's input to the shape of its output.
-template <int In, int Out, int Stride>
+template <std::int64_t In, std::int64_t Out, std::int64_t Stride>
 using shortcut = std::conditional_t<In == Out && Stride == 1, nn::identity,
                                     nn::sequential<resnet_conv<In, Out, 1, Stride>, nn::batch_norm<Out>>>;
 
-template <int In, int Width, int Stride = 1>
+template <std::int64_t In, std::int64_t Width, std::int64_t Stride = 1>
 struct basic_block {
-  static constexpr int out = Width;
+  static constexpr std::int64_t out = Width;
 
   TENON_MODULE(basic_block, (resnet_conv<In, Width, 3, Stride>, conv1), (nn::batch_norm<Width>, bn1),
                (resnet_conv<Width, Width, 3>, conv2), (nn::batch_norm<Width>, bn2),
@@ -30,9 +30,9 @@ struct basic_block {
   }
 };
 
-template <int In, int Width, int Stride = 1>
+template <std::int64_t In, std::int64_t Width, std::int64_t Stride = 1>
 struct bottleneck {
-  static constexpr int out = 4 * Width;
+  static constexpr std::int64_t out = 4 * Width;
 
   TENON_MODULE(bottleneck, (resnet_conv<In, Width, 1>, conv1), (nn::batch_norm<Width>, bn1),
                (resnet_conv<Width, Width, 3, Stride>, conv2), (nn::batch_norm<Width>, bn2),
@@ -50,14 +50,16 @@ template <class First, class Rest, std::size_t... Place>
 nn::sequential<std::conditional_t<Place == 0, First, Rest>...> blocks_of(std::index_sequence<Place...>);
 
 /// The first of its blocks changes the shape, and the others keep it.
-template <template <int, int, int> class Block, int In, int Width, int Stride, int Count>
+template <template <std::int64_t, std::int64_t, std::int64_t> class Block, std::int64_t In, std::int64_t Width,
+          std::int64_t Stride, int Count>
 using stage = decltype(blocks_of<Block<In, Width, Stride>, Block<Block<In, Width, Stride>::out, Width, 1>>(
     std::make_index_sequence<Count>{}));
 
 /// Images [N, 3, H, W] -> logits [N, Classes].
-template <template <int, int, int> class Block, int Count1, int Count2, int Count3, int Count4, int Classes = 1000>
+template <template <std::int64_t, std::int64_t, std::int64_t> class Block, int Count1, int Count2, int Count3,
+          int Count4, std::int64_t Classes = 1000>
 struct resnet {
-  static constexpr int expansion = Block<64, 64, 1>::out / 64;
+  static constexpr std::int64_t expansion = Block<64, 64, 1>::out / 64;
 
   TENON_MODULE(resnet, (resnet_conv<3, 64, 7, 2>, conv1), (nn::batch_norm<64>, bn1),
                (stage<Block, 64, 64, 1, Count1>, layer1), (stage<Block, 64 * expansion, 128, 2, Count2>, layer2),

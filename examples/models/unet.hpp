@@ -8,12 +8,12 @@ namespace models {
 
 using namespace tenon;
 
-template <int In, int Out>
+template <std::int64_t In, std::int64_t Out>
 using double_conv = nn::sequential<nn::conv2d<In, Out, 3, padding<1>, no_bias>, nn::batch_norm<Out>, nn::relu,
                                    nn::conv2d<Out, Out, 3, padding<1>, no_bias>, nn::batch_norm<Out>, nn::relu>;
 
 /// [N, Channels, H, W] -> the same shape. H and W are multiples of 4.
-template <int Channels, int Width>
+template <std::int64_t Channels, std::int64_t Width>
 struct unet {
   TENON_MODULE(unet, (double_conv<Channels, Width>, down1), (double_conv<Width, 2 * Width>, down2),
                (double_conv<2 * Width, 4 * Width>, bottom),

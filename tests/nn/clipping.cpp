@@ -65,4 +65,11 @@ TEST_CASE("loss scaling: it saves a gradient that float16 would lose, and skips 
   }
 }
 
+TEST_CASE("loss scaling: it can't start while unscaled gradients wait") {
+  nn::parameter<shape<>> w;
+  optim::sgd sgd{w};
+  training(tag{}, [&](auto x) { sgd.accumulate(w * x); })(make<shape<>>(1));
+  CHECK_FAILS(error, "between accumulate and step", sgd.scale_loss());
+}
+
 }  // namespace test

@@ -4,7 +4,7 @@ namespace test {
 
 namespace {
 
-void check_spread(const nn::parameter<shape<40, 50, 5>>& w, double deviation, double bound = inf) {
+void check_spread(const nn::parameter<shape<40, 50, 5>>& w, double deviation, double bound = 1) {
   const auto drawn = w.get();
   CHECK(std::abs(std::sqrt(mean(square(drawn)).item()) / deviation - 1) < 0.03);
   CHECK(amax(abs(drawn)).item() <= bound);

@@ -94,7 +94,7 @@ TEST_CASE("batch_norm: in evaluation mode its statistics are constants") {
   layer.running_var.set(3);
   set_mode(layer, mode::eval);
   const nn::batch_norm<1, nn::eps<1>> copy = layer;
-  CHECK_ITEMS(std::get<1>(with_gradients([&](auto x) { return copy(x); }, make<shape<2, 1>>(5, -7))), 1, 1);
+  CHECK_ITEMS(std::get<1>(with_gradients([&](auto x) { return copy(x); }, make<shape<2, 1>>(5, -inf))), 1, 1);
 }
 
 TEST_CASE("batch_norm: its gradients accumulate like any other's, and a bad label spares its statistics") {

@@ -51,4 +51,15 @@ TEST_CASE("schedule: mistakes are named") {
   CHECK_FAILS(error, "before a schedule is made", &adam.add_group(layer.bias));
 }
 
+TEST_CASE("schedule: another may follow one that is gone, and a further group may be empty") {
+  nn::linear<1, 1, no_bias> layer;
+  optim::sgd sgd{layer, {.lr = 1}};
+  sgd.add_group(parameters(layer, [](const auto& each) { return each.rank() == 1; }));
+  optim::step_lr(sgd, {.step_size = 1, .gamma = 0.5}).step();
+  optim::step_lr(sgd, {.step_size = 1, .gamma = 0.25}).step();
+  layer.weight.set(0);
+  training(tag{}, [&](auto x) { sgd.minimize(sum(layer(x))); })(make<shape<1>>(1));
+  CHECK(layer.weight.item() == -0.125);
+}
+
 }  // namespace test

@@ -45,4 +45,16 @@ TEST_CASE("compare: gradients at ties") {
               0);
 }
 
+TEST_CASE("compare: a number that may be the result must fit the element type") {
+  const auto x = make<shape<2>, std::uint8_t>(1, 200);
+  CHECK_ITEMS(clamp(x, 2, 255), 2, 200);
+  CHECK_ITEMS(minimum(x, 300.0), 1, 200);
+  CHECK_FAILS(data_error, "clamp: the number is outside the range", clamp(x, 0, 300));
+  CHECK_FAILS(data_error, "maximum: the number is outside the range", maximum(x, -1));
+  CHECK_FAILS(data_error, "where: the number is outside the range", where(x > 1, x, 256));
+  CHECK_FAILS(data_error, "pad: the number is outside the range", (pad<1, 0>(x, -inf)));
+  constexpr std::int64_t largest = std::numeric_limits<std::int64_t>::max();
+  CHECK(amax(pad<1, 0>(cast<std::int64_t>(x), largest)).item() == largest);
+}
+
 }  // namespace test

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "../support/support.hpp"
+#include "../support/op_check.hpp"
 
 namespace test {
 
@@ -40,14 +40,20 @@ TEST_CASE("dropout: each call and layer draws a fresh mask, and a seed repeats t
   CHECK(draw() == second);
 }
 
+TEST_CASE("dropout: its gradients agree with finite differences") {
+  check_differences("softmax", recorded<double, any4>([](auto x) { return dropout(x, 0.3); }));
+  check_differences("softmax", recorded<double, any4>([](auto x) { return dropout_channels(x, 0.3); }));
+}
+
 TEST_CASE("dropout: calls that are only queued draw their own masks too") {
   auto run = training(
       tag{}, [](auto x) { return dropout(x, 0.25); }, options());
   const auto ones = to(tag{}, full<bfloat16, ones_shape>(3));
   std::vector results(20, ones);
   for (auto& result : results) run.into(result, ones);
-  for (std::size_t call = 1; call < results.size(); ++call)
+  for (std::size_t call = 1; call < results.size(); ++call) {
     CHECK(array_of(results[call]).items != array_of(results[call - 1]).items);
+  }
   CHECK(std::abs(count_of(array_of(results[0]).items, 4) - 3072) < 140);
 }
 

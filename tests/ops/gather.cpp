@@ -36,4 +36,16 @@ TEST_CASE("top_k: of equals the first comes first, and NaN is the largest") {
   CHECK_ITEMS(top_k<5>(x, {.largest = false}).first, -inf, 1, 2, 2, nan);
 }
 
+TEST_CASE("embedding: padding_idx is checked and counted from the end when the rows are dynamic too") {
+  const auto table = to(tag{}, tensor<float, shape<dynamic, 1>>{extents{2}});
+  const auto padded = [&](std::int64_t row) {
+    const auto take = [row](auto w) {
+      return embedding(tensor<std::int32_t, shape<2>>{0, 1}, w, {.padding_idx = row});
+    };
+    return std::get<1>(with_gradients(take, table));
+  };
+  CHECK_ITEMS(padded(-1), 1, 0);
+  CHECK_FAILS(data_error, "padding_idx 2 is out of range for 2 rows", padded(2));
+}
+
 }  // namespace test

@@ -45,6 +45,7 @@ class op_program {
       arguments.push_back(label ? placed<std::int32_t>(in[place], how) : placed<T>(in[place], how));
       orders.push_back(row_major::order(in[label ? 0 : place].extents.rank));
     }
+    manual_seed(0);
     const detail::trace& source = runner_.trace_for({typeid(T), typeid(tag), true, kinds, in.size(), &record}, this);
     std::vector<detail::region> results(in.size(), {nullptr, {}, sizeof(T)});
     runner_.run_to_fresh(runner_.plan_for(source, arguments, orders), arguments, results, detail::host);
@@ -80,8 +81,9 @@ class op_program {
 
 std::vector<array> inputs_of(const std::string& prefix) {
   std::vector<array> inputs{reference(prefix + "dy")};
-  for (int place = 0; has_reference(text({prefix, "x", place})); ++place)
+  for (int place = 0; has_reference(text({prefix, "x", place})); ++place) {
     inputs.push_back(reference(text({prefix, "x", place})));
+  }
   return inputs;
 }
 
@@ -156,6 +158,11 @@ void check_recorded(const std::string& name, const recorded_op& op) {
     if constexpr (std::is_same_v<T, double>) check_finite_differences(prefix_of(variant), run);
   }
   if constexpr (std::is_same_v<T, float>) check_adding(prefix_of(0), op);
+}
+
+void check_differences(const std::string& name, const recorded_op& op) {
+  op_program<double> run(op);
+  check_finite_differences(name + "/fine/0/", run);
 }
 
 template void check_recorded<float>(const std::string&, const recorded_op&);

@@ -27,6 +27,9 @@ struct recorded_op {
 template <class T>
 void check_recorded(const std::string& name, const recorded_op& op);
 
+/// For an op that has no twin: finite differences alone, at the inputs of the case `name`. Each run has the same seed.
+void check_differences(const std::string& name, const recorded_op& op);
+
 using in_training = detail::context<tag, detail::stage::training>;
 
 template <class T, class Shape>
@@ -37,27 +40,32 @@ template <class T, class Shape>
 struct placeholder<T, labels<Shape>> : placeholder<std::int32_t, Shape> {};
 
 template <class T, class... Shapes, class Function, std::size_t... Place>
-void check_in(const std::string& name, Function f, std::index_sequence<Place...> /*places*/) {
+recorded_op erase_types(Function f, std::index_sequence<Place...> /*places*/) {
   const auto record = [f](const detail::ticket* in) {
     return detail::lower<in_training>(
         detail::as_type<T>(f(typename placeholder<T, Shapes>::type(detail::access{}, in[Place])...)));
   };
-  check_recorded<T>(name, {{!std::is_same_v<typename placeholder<T, Shapes>::type::value_type, T>...}, record});
+  return {{!std::is_same_v<typename placeholder<T, Shapes>::type::value_type, T>...}, record};
+}
+
+template <class T, class... Shapes, class Function>
+recorded_op recorded(Function f) {
+  return erase_types<T, Shapes...>(f, std::index_sequence_for<Shapes...>{});
 }
 
 /// In `float` and `double` alone: for a chain of ops, in which rounding to 16 bits could change what a later one picks.
 template <class... Shapes, class Function>
 void check_chain(const std::string& name, Function f) {
-  check_in<float, Shapes...>(name, f, std::index_sequence_for<Shapes...>{});
-  check_in<double, Shapes...>(name, f, std::index_sequence_for<Shapes...>{});
+  check_recorded<float>(name, recorded<float, Shapes...>(f));
+  check_recorded<double>(name, recorded<double, Shapes...>(f));
 }
 
 /// In all four floating types.
 template <class... Shapes, class Function>
 void check_op(const std::string& name, Function f) {
   check_chain<Shapes...>(name, f);
-  check_in<float16, Shapes...>(name, f, std::index_sequence_for<Shapes...>{});
-  check_in<bfloat16, Shapes...>(name, f, std::index_sequence_for<Shapes...>{});
+  check_recorded<float16>(name, recorded<float16, Shapes...>(f));
+  check_recorded<bfloat16>(name, recorded<bfloat16, Shapes...>(f));
 }
 
 }  // namespace test

@@ -205,6 +205,16 @@ MISTAKES: list[tuple[str, str]] = [
     ("nn::sequential<{|shape<3>, }nn::linear<nn::infer, 2>>{}(f<3>{});", "and a static extent there"),
     ("nn::sequential<shape<2, {dynamic|3}>, nn::linear<nn::infer, 2>>{}(f<2, 3>{});", "and a static extent there"),
     ("nn::sequential<shape<3>, nn::linear<{4|3}, 2>, nn::relu>{}(f<3>{});", "must equal the layer's input size"),
+    (
+        "nn::sequential<shape<dynamic, 4, 6, 6>, nn::conv2d<nn::infer, 8, {7|3}>, nn::flatten<>,"
+        " nn::sequential<nn::linear<nn::infer, 3>>>{}(f<2, 4, 6, 6>{});",
+        "as long as the dilated window",
+    ),
+    (
+        "training(backend::eigen, [](auto x) { return gradient(sum(top_k<{9|2}>(x).first), x); })(f<6>{});",
+        "k must be between",
+    ),
+    ("where(f<2>{}{| > 0}, 1, 2);", "where: the condition must be bool"),
     ("mse_loss(f<3, 1>{}, f<3{|, 1}>{});", "loss: the target must have the shape of the input"),
     ("nll_loss(f<2, 3>{}, i<2>{}, f<{2|3}>{});", "the weights must be a vector with one element for each class"),
     ("apply_op(first_column{}, f<{|2, }3>{});", "the op's shape rule needs these two numbers to be equal"),

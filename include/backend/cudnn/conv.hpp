@@ -79,8 +79,9 @@ class conv_planner {
       const auto engines = [this](const conv_problem& part, graph::heuristics_mode mode) {
         return graph::conv_candidates<Traits>(device_.cudnn_handle(), part, task_.options, mode);
       };
-      if (whole_.has_tail() && whole_.pass == conv_pass::forward)
+      if (whole_.has_tail() && whole_.pass == conv_pass::forward) {
         offers.push_back({[=, this] { return engines(whole_, graph::heuristics_mode::a); }});
+      }
       for (const graph::heuristics_mode mode : {graph::heuristics_mode::a, graph::heuristics_mode::fallback}) {
         offers.push_back({[=, this] { return finished(engines(whole_.without_tail(), mode)); },
                           mode == graph::heuristics_mode::fallback});

@@ -43,8 +43,9 @@ __device__ void add_losses(const cross_entropy_job<T, Label>& job) {
   present = block_sum(present);
   if (threadIdx.x > 0) return;
   if (job.how.terms != reduction::none) job.how.conclude(total, present, job.total, job.divisor);
-  if (first_bad != ~0ULL)
+  if (first_bad != ~0ULL) {
     report_index(job.faults, job.how.labels, job.labels[first_bad], static_cast<int64_t>(first_bad));
+  }
 }
 
 template <class T, class Label>

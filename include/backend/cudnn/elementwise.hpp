@@ -82,8 +82,9 @@ struct mapping<Formula, Lanes, slots<std::index_sequence<Place...>, T...>> {
                                          operands.strides[0][Place + 1])}...};
     bundle<result, Lanes> out;
 #pragma unroll
-    for (int lane = 0; lane < Lanes; ++lane)
+    for (int lane = 0; lane < Lanes; ++lane) {
       out.items[lane] = static_cast<result>(formula(lane_source<bundles>{in, lane}));
+    }
     *reinterpret_cast<bundle<result, Lanes>*>(static_cast<result*>(operands.data[0]) + offsets[0]) = out;
   }
 };

@@ -112,8 +112,9 @@ constexpr void demand(verdict& check, int version, const cudnn::tensor_descripto
   const axes packed_strides =
       describe_tensor(tensor.type, tensor.format, tensor.extents, tensor.type == cudnn::data_type::int8x32 ? 32 : 4)
           .strides;
-  for (int axis = 0; axis < tensor.strides.rank; ++axis)
+  for (int axis = 0; axis < tensor.strides.rank; ++axis) {
     check.numbers<blocked_strides>(tensor.strides[axis], packed_strides[axis]);
+  }
 }
 
 constexpr void demand(verdict& check, int version, const cudnn::convolution_descriptor& conv) {

@@ -46,8 +46,9 @@ class stream_fence final : public fence {
     check(cudaEventSynchronize(event()), "cudaEventSynchronize");
     if (!record_ || std::atomic_ref(record_->filled).load() == 0) return;
     const fault_record found = *record_;
-    if (std::atomic_ref(record_->filled).exchange(0) != 0)
+    if (std::atomic_ref(record_->filled).exchange(0) != 0) {
       found.wording->raise(found.index, found.position, found.bound);
+    }
   }
 
  private:

@@ -31,9 +31,10 @@ class grid<backend::cudnn_t> {
   template <class Body>
   void operator()(const Body& body) const {
     const int64_t count = size_.outer * size_.inner;
-    if (count > 0)
+    if (count > 0) {
       gpu::launch(gpu::for_each_item<Body>, {gpu::blocks_for(count)}, device_.stream(), body, count, size_.inner,
                   skip_);
+    }
   }
 
  private:

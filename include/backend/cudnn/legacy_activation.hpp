@@ -36,8 +36,9 @@ concept LibraryActivation = requires(Functor own) {
 template <class T>
 [[gnu::cold]] launcher_ptr make_legacy_activation(const cudnn::activation_descriptor& activation, const problem& task) {
   const geometry& y = task.out[0];
-  if (!takes_legacy_path(task.options) || !fits_descriptor<T>(y) || !cudnn::header_traits::has(activation))
+  if (!takes_legacy_path(task.options) || !fits_descriptor<T>(y) || !cudnn::header_traits::has(activation)) {
     return nullptr;
+  }
   for (const geometry& input : task.in) {
     if (input.extents != y.extents || !input.addresses_like(y)) return nullptr;
   }
@@ -47,9 +48,10 @@ template <class T>
   return new library_call(task, flat,
                           [function = handles(activation), layout = handles(flat), backward = task.in.size() > 1](
                               const call_context& with, const buffers& data) {
-                            if (!backward)
+                            if (!backward) {
                               return cudnn::activation_forward(with.library, *function, with.one, *layout, data.in[0],
                                                                with.zero, *layout, data.out[0]);
+                            }
                             // Each of these gradients follows from y, which therefore stands in for x.
                             cudnn::activation_backward(with.library, *function, with.one, *layout, data.in[1],
                                                        data.in[0], data.in[1], with.zero, data.out[0]);

@@ -39,8 +39,9 @@ class product_descriptors {
                       : ""})),
         batches_(layout.batches) {
     const bool is_double = type == cudnn::data_type::float64;
-    if (batches_ > largest_legacy_number)
+    if (batches_ > largest_legacy_number) {
       fail<shape_error>({"matmul: the GPU takes fewer than 2^31 matrices in a batch"});
+    }
     const cublasComputeType_t compute = is_double ? CUBLAS_COMPUTE_64F
                                         : task.options.tf32 && type == cudnn::data_type::float32
                                             ? CUBLAS_COMPUTE_32F_FAST_TF32

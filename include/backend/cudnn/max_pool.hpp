@@ -62,8 +62,9 @@ __global__ void choose_maxima(const T* x, T* y, Choice* chosen, pool_extents siz
     const pixel at(element, size.channels, size.out);
     bundle<computed<T>, Count> best;
     bundle<Choice, Count> choice;
-    for (int lane = 0; lane < Count; ++lane)
+    for (int lane = 0; lane < Count; ++lane) {
       best.items[lane] = -static_cast<computed<T>>(INFINITY), choice.items[lane] = cells;
+    }
 #pragma unroll(cells <= 9 ? cells : 1)
     for (int cell = 0; cell < cells; ++cell) {
       const int64_t depth = Deep::cell(at.z, cell / Wide::size / High::size);

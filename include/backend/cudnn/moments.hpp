@@ -79,10 +79,14 @@ __global__ void apply_factors(line_terms<T> terms, line_factors<computed<T>> fac
     const auto factor = [&, single = inner == 1](const computed<T>* each) {
       return single ? repeated<Count>(each[line]) : *reinterpret_cast<const numbers*>(each + line);
     };
-    numbers y = converted<computed<T>>(*reinterpret_cast<const bundle<T, Count>*>(terms.x + element));
-    const numbers centre = factor(factors.centre), scale = factor(factors.scale), shift = factor(factors.shift);
-    for (int lane = 0; lane < Count; ++lane)
-      y.items[lane] = (y.items[lane] - centre.items[lane]) * scale.items[lane] + shift.items[lane];
+    numbers y{};
+    if (terms.x != nullptr) {
+      const auto x = *reinterpret_cast<const bundle<T, Count>*>(terms.x + element);
+      const numbers centre = factor(factors.centre), scale = factor(factors.scale), shift = factor(factors.shift);
+      for (int lane = 0; lane < Count; ++lane) {
+        y.items[lane] = (x.items[lane] - centre.items[lane]) * scale.items[lane] + shift.items[lane];
+      }
+    }
     if (terms.dy != nullptr) {
       const auto dy = *reinterpret_cast<const bundle<T, Count>*>(terms.dy + element);
       const numbers gain = factor(factors.gain);

@@ -63,8 +63,9 @@ struct searching {
 
   __device__ static total over(const T* x, const line_part& part) {
     total all = nothing();
-    for (int64_t index = part.first; index < part.end; index += part.step)
+    for (int64_t index = part.first; index < part.end; index += part.step) {
       all = join(all, {x[index * part.pitch], index});
+    }
     return all;
   }
 };
@@ -186,8 +187,9 @@ class reduce final : public launcher {
 /// The bias gradient of dense data, as cuDNN's call; null off the legacy path, and for bfloat16, which it refuses.
 template <class T>
 [[gnu::cold]] launcher_ptr legacy_bias_gradient(const reduction_extents& size, const problem& task) {
-  if (!takes_legacy_path(task.options) || !fits_descriptor<T>(task.in[0]) || std::is_same_v<T, bfloat16>)
+  if (!takes_legacy_path(task.options) || !fits_descriptor<T>(task.in[0]) || std::is_same_v<T, bfloat16>) {
     return nullptr;
+  }
   handle_cache& handles = device_context::of(task).handles;
   // Gathering the reduced axes has put the channels first or last.
   const cudnn::tensor_descriptor subject =

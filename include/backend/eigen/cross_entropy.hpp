@@ -32,8 +32,9 @@ class cross_entropy final : public launcher {
         losses[sample] = loss_of(data.input<T>(0) + sample * classes_, data.input<Label>(1)[sample], weights, slope);
       }
     });
-    if (how_.terms != reduction::none)
+    if (how_.terms != reduction::none) {
       how_.conclude(sum_run(losses, samples_.total), present, data.output<T>(), data.output<T>(2));
+    }
   }
 
  private:
@@ -63,8 +64,9 @@ class cross_entropy final : public launcher {
       loss += how_.target(weights, candidate, label) * (shift - (x[candidate] - found.peak));
     }
     scale(slope, classes_, static_cast<T>(mass / found.total));
-    for (int64_t candidate = first; candidate < end; ++candidate)
+    for (int64_t candidate = first; candidate < end; ++candidate) {
       slope[candidate] -= how_.target(weights, candidate, label);
+    }
     return static_cast<T>(loss);
   }
 

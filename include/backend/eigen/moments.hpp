@@ -30,8 +30,9 @@ class line_kernels {
     const int64_t count = size_.outer * size_.inner;
     two_sums* const partial = parts_.count > 1 ? static_cast<two_sums*>(scratch) : lines;
     sums_([&](int64_t item, int64_t part, int64_t end) {
-      for (; part < end; ++part)
+      for (; part < end; ++part) {
         sum_part(terms, item / columns_.count, item % columns_.count, part, partial + part * count);
+      }
     });
     for (int64_t part = 0; parts_.count > 1 && part < parts_.count; ++part) {
       for (int64_t line = 0; line < count; ++line) {
@@ -112,8 +113,11 @@ class line_kernels {
       const int64_t start = (outer * terms.size.length + row) * terms.size.inner;
       sweep<number>(width, [&]<class V>(V zero, int64_t column) {
         const auto factor = [&](const number* each) { return Single ? V(each[line]) : load<V>(each + line + column); };
-        V y = (load<V>(terms.x + start + column) - factor(factors.centre)) * factor(factors.scale) +
+        V y = zero;
+        if (terms.x != nullptr) {
+          y = (load<V>(terms.x + start + column) - factor(factors.centre)) * factor(factors.scale) +
               factor(factors.shift);
+        }
         if (terms.dy != nullptr) y = y + load<V>(terms.dy + start + column) * factor(factors.gain);
         store(relu ? math::select(y <= zero, zero, y) : y, out + start + column);
       });

@@ -139,8 +139,9 @@ class search final : public launcher {
         const T* x = data.input<T>(0) + line / size_.inner * size_.length * size_.inner + line % size_.inner;
         int64_t best = 0;
         for (int64_t index = 1; index < size_.length; ++index) {
-          if (math::beats<seeks_largest(Kind), computed<T>>(x[index * size_.inner], x[best * size_.inner]))
+          if (math::beats<seeks_largest(Kind), computed<T>>(x[index * size_.inner], x[best * size_.inner])) {
             best = index;
+          }
         }
         if constexpr (gives_index(Kind)) {
           data.output<std::int32_t>()[line] = static_cast<std::int32_t>(best);

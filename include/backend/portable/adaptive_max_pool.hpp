@@ -25,8 +25,9 @@ struct adaptive_windows {
     const int64_t image = pixel / own[4] / own[3] / own[2];
     for (int64_t z = deep.first; z < deep.end; ++z) {
       for (int64_t y = high.first; y < high.end; ++y) {
-        for (int64_t x = wide.first; x < wide.end; ++x)
+        for (int64_t x = wide.first; x < wide.end; ++x) {
           function(((image * other[2] + z) * other[3] + y) * other[4] + x);
+        }
       }
     }
   }
@@ -77,8 +78,9 @@ struct gather_adaptively {
     for (int64_t channel = first; channel < end; ++channel) dx[pixel * channels + channel] = 0;
     windows.visit(pixel, [&](int64_t window) {
       for (int64_t channel = first; channel < end; ++channel) {
-        if (chosen[window * channels + channel] == pixel)
+        if (chosen[window * channels + channel] == pixel) {
           dx[pixel * channels + channel] += dy[window * channels + channel];
+        }
       }
     });
   }

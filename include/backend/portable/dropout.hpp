@@ -16,8 +16,9 @@ struct draw_mask {
     const std::uint64_t start = random_stream::at(*key, draw);
     bool* const mask = kept;
     const std::uint64_t least = threshold;
-    for (; first < end; ++first)
+    for (; first < end; ++first) {
       mask[first] = random_stream::at(start, static_cast<std::uint64_t>(first)) >> 11 >= least;
+    }
   }
 
   std::uint64_t draw;

@@ -95,8 +95,9 @@ struct return_cells {
       for (int64_t column = first; column < end; ++column) {
         const gather_layout::place at = layout.moved(start, layout.last, column);
         const int64_t index = indices[at.index];
-        if (index >= 0 && index != frozen && (index & (parts - 1)) == part)
+        if (index >= 0 && index != frozen && (index & (parts - 1)) == part) {
           dx[at.in + index * layout.step] += dy[at.out];
+        }
       }
     }
   }
@@ -143,6 +144,7 @@ struct kernel<op::gather<Axis, Rows>, Tag> {
 
   template <class X, class Indices>
   static launcher_ptr prepare(const op::gather<Axis, Rows>& op, const problem& task) {
+    static_cast<void>(op.how().frozen(task.in[0].extents[0]));
     const gather_layout layout(op.how(), task.in[0], task.in[1].extents, task.out[0].extents);
     return make_portable<Tag>(task, take_cells<element_t<X>>{layout},
                               {task.out[0].size() / layout.inner(), layout.inner(), 2});
@@ -161,8 +163,9 @@ struct kernel<op::gather_gradient, Tag> {
     const int64_t lines = task.in[0].size() / length;
     const int64_t wanted = greater(lesser(grid<Tag>::filling_items / lines, length / 8), 1);
     const auto parts = static_cast<int64_t>(std::bit_floor(static_cast<std::uint64_t>(wanted)));
-    return new in_turn(clear, make_portable<Tag>(task, return_cells<T>{layout, op.how.frozen, parts},
-                                                 {lines / layout.inner() * parts, layout.inner(), length}));
+    return new in_turn(
+        clear, make_portable<Tag>(task, return_cells<T>{layout, op.how.frozen(task.out[0].extents[layout.axis]), parts},
+                                  {lines / layout.inner() * parts, layout.inner(), length}));
   }
 };
 

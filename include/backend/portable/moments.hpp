@@ -41,7 +41,7 @@ struct line_terms {
   const double* mean = nullptr;  ///< backward: one for each group of lines
 };
 
-/// out = (x - centre) * scale + shift, plus dy * gain if there is a dy. Each has one number a line.
+/// out = (x - centre) * scale + shift if there is an x, plus dy * gain if there is a dy. Each has one number a line.
 template <class Number>
 struct line_factors {
   Number* centre;

@@ -136,6 +136,8 @@ class norm_launcher final : public launcher {
       passes_.sum(job_.terms, job_.sums, job_.factors.gain + pitch_);
     }
     statistics_(job_);
+    // Through given statistics the gradient doesn't depend on x, even an infinite one.
+    if (backward_ && job_.how.kind == norm_kind::given_statistics) job_.terms.x = nullptr;
     if (has_data) passes_.apply(job_.terms, job_.factors, relu_, data.output<T>());
   }
 

@@ -44,6 +44,10 @@ concept Flat = requires {
   typename Functor::has_no_slope;
 };
 template <class Functor>
+concept Picks = requires {
+  typename Functor::picks_an_operand;
+};
+template <class Functor>
 concept ScalarOnly = requires {
   requires Functor::scalar_only;
 };

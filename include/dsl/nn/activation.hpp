@@ -103,11 +103,11 @@ struct elu {
   }
 };
 
-template <TENON_DETAIL_REAL Beta = 1>
+template <TENON_DETAIL_REAL Beta = 1, TENON_DETAIL_REAL Threshold = 20>
 struct softplus {
   template <Expression X>
   auto operator()(X&& x) const {
-    return tenon::softplus(std::forward<X>(x), {double(Beta)});
+    return tenon::softplus(std::forward<X>(x), {double(Beta), double(Threshold)});
   }
 };
 

@@ -20,17 +20,20 @@ namespace detail {
 /// Sets each element to `element(its place in row-major order)`.
 template <class Function>
 void generate_into(const nn::parameter_ref& target, Function element) {
-  if (recording::active != nullptr && recording::active->trains)
+  if (recording::active != nullptr && recording::active->trains) {
     fail<error>({"init: it can't be called inside a training program"});
+  }
   vector<float> elements(static_cast<size_t>(target.size()));
-  for (size_t place = 0; place < elements.size(); ++place)
+  for (size_t place = 0; place < elements.size(); ++place) {
     elements[place] = static_cast<float>(element(static_cast<int64_t>(place)));
+  }
   access::contents(target).subject->write(elements.data());
 }
 
 inline void require_matrix(const nn::parameter_ref& target, const char* user) {
-  if (target.rank() < 2)
+  if (target.rank() < 2) {
     fail<shape_error>({user, ": it needs at least 2 axes, but ", target.name(), " has ", target.rank()});
+  }
 }
 
 inline double fan_of(const nn::parameter_ref& target, nn::init::fan side) {

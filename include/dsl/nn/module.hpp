@@ -64,7 +64,7 @@ void list_variables(vector<named_variable>& found, const std::string& path, cons
     static_assert(
         Setting<X>,
         "module: a member must be a layer, a parameter, a state, a struct with TENON_MODULE, or a std::array of "
-        "these; declare anything else outside TENON_MODULE");
+        "these; declare anything else outside TENON_MODULE, and give that macro to a layer of yours that holds data");
   }
 }
 

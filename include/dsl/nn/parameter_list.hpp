@@ -22,8 +22,9 @@ class parameter_ref {
   [[nodiscard]] std::int64_t size() const { return contents_.subject->layout.size(); }
 
   [[nodiscard]] std::int64_t extent(int axis) const {
-    if (axis < -rank() || axis >= rank())
+    if (axis < -rank() || axis >= rank()) {
       detail::fail<shape_error>({"axis ", axis, " is outside ", name(), ", of rank ", rank()});
+    }
     return contents_.subject->layout.extents[static_cast<int>(detail::from_front(axis, rank()))];
   }
 

@@ -77,4 +77,11 @@ struct lrn {
   }
 };
 
+template <std::int64_t Size, TENON_DETAIL_REAL Alpha = 1e-4, TENON_DETAIL_REAL Beta = 0.75, TENON_DETAIL_REAL K = 1>
+struct lrn_within_channel {
+  auto operator()(const Expression auto& x) const {
+    return tenon::lrn_within_channel<Size>(x, {double(Alpha), double(Beta), double(K)});
+  }
+};
+
 }  // namespace tenon::nn

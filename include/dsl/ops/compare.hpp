@@ -38,6 +38,7 @@ struct is_special : floating_type {
 
 struct choose : any_type {
   static constexpr const char* name = "where";
+  using picks_an_operand = void;
 
   template <class V>
   TENON_HOST_DEVICE V operator()(V condition, V yes, V no) const {
@@ -66,6 +67,7 @@ struct extreme_gradient {
 template <bool Largest>
 struct extreme : any_type {
   static constexpr const char* name = Largest ? "maximum" : "minimum";
+  using picks_an_operand = void;
 
   template <class V>
   TENON_HOST_DEVICE V operator()(V a, V b) const {
@@ -98,6 +100,7 @@ struct clamp_gradient {
 
 struct clamp : any_type {
   static constexpr const char* name = "clamp";
+  using picks_an_operand = void;
 
   template <class V>
   TENON_HOST_DEVICE V operator()(V x, V low, V high) const {
@@ -189,9 +192,10 @@ auto isfinite(X&& x) {
 }
 
 /// `yes` where the condition holds, and else `no`. Either may be a number.
-template <detail::Mask Condition, class Yes, class No>
+template <Expression Condition, class Yes, class No>
 requires detail::Mappable<Condition, Yes, No>
 auto where(Condition&& condition, Yes&& yes, No&& no) {
+  static_assert(detail::Mask<Condition>, "where: the condition must be bool, such as a comparison gives");
   return detail::map(detail::functor::choose{}, std::forward<Condition>(condition), std::forward<Yes>(yes),
                      std::forward<No>(no));
 }

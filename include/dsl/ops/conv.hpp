@@ -39,7 +39,7 @@ struct conv_settings {
                        given::template numbers<groups<1>>(axes_of(1))[0], given::template has<flip_kernel>};
     if (!check.numbers<option_positive>(result.groups, 1)) result.groups = 1;
     if (!given::template has<padding_same>) return result;
-    check.numbers<conv_one_padding>(given::template has<padding<0>> || given::template has<padding_end<0>> ? 2 : 1, 1);
+    check.numbers<conv_one_padding>(1 + given::template count<padding<0>> + given::template count<padding_end<0>>, 1);
     for (slide& along : result.window.along) {
       check.numbers<conv_same_stride>(along.stride, 1);
       along.before = (along.reach() - 1) / 2;

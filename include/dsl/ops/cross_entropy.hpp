@@ -74,8 +74,9 @@ struct cross_entropy : op_defaults {
                               const std::same_as<axes> auto&... weights) {
     if (check.numbers<logits_rank>(x.rank, 2) && check.numbers<labels_rank>(labels.rank, x.rank - 1)) {
       check.sizes<class_count>(x[1], 1);
-      for (int axis = 0; axis < labels.rank; ++axis)
+      for (int axis = 0; axis < labels.rank; ++axis) {
         check.sizes<labels_extent>(labels[axis], x[axis == 0 ? 0 : axis + 1]);
+      }
       ((check.numbers<class_weights>(weights.rank, 1), check.sizes<class_weights>(weights[0], x[1])), ...);
     }
     return Terms == reduction::none ? labels : axes{};
@@ -121,8 +122,9 @@ struct cross_entropy_arrangement {
 template <reduction Terms, class X, class Labels, class... Weights>
 auto classify(const cross_entropy_options& options, bool from_logits, const X& x, const Labels& labels,
               const Weights&... weights) {
-  if (!(options.label_smoothing >= 0 && options.label_smoothing <= 1))
+  if (!(options.label_smoothing >= 0 && options.label_smoothing <= 1)) {
     fail<data_error>({"cross_entropy: label_smoothing must be between 0 and 1"});
+  }
   using T = computed<element_t<X>>;
   return apply(op::cross_entropy<Terms>{{}, options, from_logits}, as_type<T>(x), labels, as_type<T>(weights)...);
 }

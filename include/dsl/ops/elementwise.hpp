@@ -173,11 +173,26 @@ struct tensor_type<X> {
   using type = element_t<X>;
 };
 
+/// Throws if `given` is a number that T, an integer type, can't hold.
+template <class T, class X>
+void check_fits(const char* user, const X& given) {
+  if constexpr (Scalar<X> && std::is_integral_v<T>) {
+    const auto number = static_cast<long double>(given);  // it holds every int64
+    if (!(number >= std::numeric_limits<T>::lowest() && number <= (std::numeric_limits<T>::max)())) {
+      fail<data_error>({user, ": the number is outside the range of the tensor's element type; use cast<T>"});
+    }
+  }
+}
+
 /// Applies a functor to operands, any but one of which may be numbers.
 template <class Functor, class... X>
 auto map(Functor functor, X&&... x) {
   using beside = typename Functor::template result<promoted<typename tensor_type<X>::type...>>;
   constexpr bool compared = formula::Predicate<Functor>;
+  // Arithmetic wraps, as in PyTorch, but a number that may itself be the result must fit.
+  if constexpr (formula::Picks<Functor>) {
+    (check_fits<typename decltype(fragment_of<beside>(x))::type>(Functor::name, x), ...);
+  }
   using common = promoted<typename decltype(fragment_of<beside, compared>(std::forward<X>(x)))::type...>;
   const auto whole = join<typename Functor::template result<common>>(
       functor, std::index_sequence_for<X...>{}, fragment_of<beside, compared>(std::forward<X>(x))...);

@@ -26,9 +26,19 @@ inline constexpr index_wording one_hot_wording{"one_hot", "label", "classes"};
 
 /// Which cells a gather takes. With `rows`, each index stands for a whole row of a matrix.
 struct gathering {
+  /// The index that gets no gradient, or -1, if the axis has this extent.
+  [[nodiscard]] int64_t frozen(int64_t extent) const {
+    if (!pads || extent == dynamic) return -1;
+    if (padding < -extent || padding >= extent) {
+      fail<data_error>({"embedding: padding_idx ", padding, " is out of range for ", extent, " rows"});
+    }
+    return from_front(padding, extent);
+  }
+
   int axis;
   bool rows;
-  int64_t frozen;  ///< the index that gets no gradient, or -1
+  bool pads;
+  int64_t padding;
 };
 
 namespace op {
@@ -70,9 +80,10 @@ struct gather : op_defaults {
     return apply(gather_gradient{{}, how()}, dy, indices, x);
   }
 
-  [[nodiscard]] gathering how() const { return {Axis, Rows, frozen}; }
+  [[nodiscard]] gathering how() const { return {Axis, Rows, pads, padding}; }
 
-  int64_t frozen = -1;
+  bool pads = false;
+  int64_t padding = 0;
 };
 
 template <int64_t Classes>
@@ -81,8 +92,9 @@ struct one_hot : op_defaults {
   static constexpr bool ignores_shapes = true;
 
   static constexpr axes shape(verdict& check, axes labels) {
-    if (check.numbers<one_hot_classes>(Classes, 1) && check.numbers<added_axis>(labels.rank, max_rank))
+    if (check.numbers<one_hot_classes>(Classes, 1) && check.numbers<added_axis>(labels.rank, max_rank)) {
       labels.push_back(Classes);
+    }
     return labels;
   }
 };
@@ -102,14 +114,10 @@ auto gather(const Expression auto& x, const Expression auto& indices) {
 /// The rows of weight [rows, features] that indices [...] name -> [..., features].
 template <Expression Weight>
 auto embedding(const Expression auto& indices, const Weight& weight, const embedding_options& options = {}) {
-  const std::int64_t rows = detail::static_extents<detail::shape_t<Weight>>[0];
-  const std::int64_t frozen = options.padding_idx ? detail::from_front(*options.padding_idx, rows) : -1;
-  if (options.padding_idx && (frozen < 0 || (rows != dynamic && frozen >= rows))) {
-    detail::fail<data_error>({"embedding: padding_idx ", *options.padding_idx, " is no row of a weight ",
-                              detail::static_extents<detail::shape_t<Weight>>});
-  }
+  const detail::op::gather<0, true> op{{}, options.padding_idx.has_value(), options.padding_idx.value_or(0)};
+  static_cast<void>(op.how().frozen(detail::static_extents<detail::shape_t<Weight>>[0]));
   const auto checked = detail::apply(detail::op::checked_indices{{}, {&detail::embedding_wording}, 0}, indices, weight);
-  return detail::apply(detail::op::gather<0, true>{{}, frozen}, weight, checked);
+  return detail::apply(op, weight, checked);
 }
 
 /// Labels [...] -> int64 [..., Classes], which is 1 at the label and else 0.

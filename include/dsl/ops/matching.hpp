@@ -12,8 +12,9 @@ struct matching : op_defaults {
 
   static constexpr axes shape(verdict& check, const axes& own, const axes& other) {
     bool fits = LastAxes ? own.rank <= other.rank : check.numbers<Rule>(own.rank, other.rank);
-    for (int back = 1; fits && back <= own.rank; ++back)
+    for (int back = 1; fits && back <= own.rank; ++back) {
       fits = check.sizes<Rule>(other[other.rank - back], own[own.rank - back]);
+    }
     return fits && LastAxes ? own : other;
   }
 

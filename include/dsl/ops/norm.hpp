@@ -118,8 +118,9 @@ struct norm : op_defaults {
     if (Kind == norm_kind::group && x[1] != dynamic) check.numbers<norm_groups>(x[1] % greater(Number, 1), 0);
     if (Kind == norm_kind::instance) check.sizes<norm_count>(x.product(2, x.rank), 2);
     // A layer may be in either mode, so the compiler must let this pass.
-    if (Kind == norm_kind::batch && !std::is_constant_evaluated())
+    if (Kind == norm_kind::batch && !std::is_constant_evaluated()) {
       check.numbers<norm_count>(x[0] * x.product(2, x.rank), 2);
+    }
     return x;
   }
 
@@ -176,8 +177,9 @@ double eps_for(const rms_norm_options& options) {
 template <class X>
 void expect_several_values() {
   constexpr axes x = static_extents<shape_t<X>>;
-  if constexpr (x.rank >= 2 && x[0] != dynamic && x.product(2, x.rank) != dynamic)
+  if constexpr (x.rank >= 2 && x[0] != dynamic && x.product(2, x.rank) != dynamic) {
     expect<norm_count, x[0] * x.product(2, x.rank), 2>();
+  }
 }
 
 }  // namespace detail

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "boxes.hpp"
+#include "elementwise.hpp"
 #include "resample.hpp"
 
 namespace tenon {
@@ -43,8 +44,9 @@ struct pad_rule {
   static constexpr axes shape(verdict& check, axes x) {
     check.numbers<option_once>(static_cast<int>(sizeof...(Items)) - count, 1);
     check.numbers<pad_pairs>(count % 2, 0);
-    if (!check.numbers<pad_axes>(count / 2, mode == pad_mode::constant ? x.rank : lesser(x.rank, max_spatial_rank)))
+    if (!check.numbers<pad_axes>(count / 2, mode == pad_mode::constant ? x.rank : lesser(x.rank, max_spatial_rank))) {
       return x;
+    }
     for (int back = 0; back < count / 2; ++back) {
       int64_t& extent = x[x.rank - 1 - back];
       const int64_t before = cells(back, false);
@@ -86,8 +88,8 @@ struct pad : moves_boxes {
       from = from.narrowed(axis, greater(-before, 0), kept);
       to = to.narrowed(axis, greater(before, 0), kept);
     }
-    const auto element = static_cast<T>(filler);
-    if (to.layout.size() < task.out[0].size()) copies.fill(task.out[0], &element);
+
+    if (to.layout.size() < task.out[0].size()) copies.fill(task.out[0], &filler);
     copies.copy(0, from, to);
   }
 
@@ -96,7 +98,7 @@ struct pad : moves_boxes {
     return apply(pad<Rule, true>{}, dy, x);
   }
 
-  double filler = 0;
+  std::uint64_t filler = 0;  ///< it starts with the bytes of one element
 };
 
 }  // namespace op
@@ -112,11 +114,15 @@ auto pad(const Expression auto& x) {
 }
 
 /// With another constant than 0.
-template <auto... Items>
-auto pad(const Expression auto& x, double constant) {
+template <auto... Items, Expression X>
+auto pad(const X& x, detail::Scalar auto constant) {
   using rule = detail::pad_rule<Items...>;
   static_assert(rule::mode == pad_mode::constant, "pad: only pad_mode::constant takes a value");
-  return detail::apply(detail::op::pad<rule>{{}, constant}, x);
+  detail::check_fits<detail::element_t<X>>("pad", constant);
+  const auto element = static_cast<detail::element_t<X>>(constant);
+  detail::op::pad<rule> op;
+  std::memcpy(&op.filler, &element, sizeof element);
+  return detail::apply(op, x);
 }
 
 }  // namespace tenon

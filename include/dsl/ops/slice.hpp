@@ -33,8 +33,9 @@ struct slice : moves_boxes {
     if (!check.numbers<slice_rank>(x.rank, 1) || !check.numbers<slice_step>(Step, 1)) return x;
     check.sizes<split_total>(Total, x[axis]);
     const int64_t extent = Total != dynamic ? Total : x[axis];
-    if (extent != dynamic)
+    if (extent != dynamic) {
       x[axis] = divide_up(greater(within(Stop, extent) - within(Start, extent), 0), greater(Step, 1));
+    }
     return x;
   }
 

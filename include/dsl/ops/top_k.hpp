@@ -2,6 +2,7 @@
 
 #include "elementwise.hpp"
 #include "gather.hpp"
+#include "reshape.hpp"
 
 namespace tenon {
 
@@ -47,7 +48,7 @@ auto top_k(const Expression auto& x, const top_k_options& options = {}) {
   if constexpr (decltype(indices)::valid) {
     return std::pair(detail::apply(detail::op::gather<Axis>{}, x, indices), cast<std::int32_t>(indices));
   } else {
-    return std::pair(indices, indices);
+    return std::pair(detach(x), cast<std::int32_t>(indices));
   }
 }
 

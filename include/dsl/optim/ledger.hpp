@@ -23,7 +23,7 @@ class optimizer_ledger {
 
   [[gnu::cold]] void add_group(const vector<named_variable>& variables, const variable_ptr& rate,
                                const update_inputs& inputs) {
-    if (is_scheduled) fail<error>({"optimizer: add all its groups before a schedule is made for it"});
+    if (is_scheduled()) fail<error>({"optimizer: add all its groups before a schedule is made for it"});
     vector<entry> all = entries_;
     for (const named_variable& candidate : variables) {
       if (candidate.subject->kind != variable::role::parameter) continue;
@@ -34,11 +34,24 @@ class optimizer_ledger {
       for (int moment = 0; moment < inputs.moments; ++moment) fresh.moments[moment] = zeros_like(*candidate.subject);
       if (inputs.counts) fresh.count = zero_count();
     }
-    if (all.size() == entries_.size())
-      fail<error>({"optimizer: the module has no parameters; list its layers in TENON_MODULE"});
+
+    if (all.empty()) {
+      fail<error>({"optimizer: the module has no parameters; list its layers in TENON_MODULE, or widen the predicate"});
+    }
     entries_ = std::move(all);
     groups.push_back({rate, inputs});
     revise();
+  }
+
+  [[nodiscard]] bool is_scheduled() const { return !schedule_token->has_one_owner(); }
+
+  /// Whether gradients have been accumulated that no step has taken yet.
+  [[nodiscard, gnu::cold]] bool has_pending() const {
+    bool pending = false;
+    for (const entry& item : entries_) {
+      pending |= item.pending && *static_cast<const int64_t*>(item.pending->read().data) != 0;
+    }
+    return pending;
   }
 
   /// Makes the programs that use the optimiser record again.
@@ -60,8 +73,9 @@ class optimizer_ledger {
     measure.write(scale);
     measure.write(streak_, kind_of<int64_t>);
     for (const entry& item : entries_) {
-      if (has_gradient(item, slopes))
+      if (has_gradient(item, slopes)) {
         slopes != nullptr ? measure.read(slopes->of(*item.weights)) : measure.read(item.accumulator);
+      }
     }
     measure.record();
   }
@@ -113,7 +127,7 @@ class optimizer_ledger {
   }
 
   vector<group> groups;
-  bool is_scheduled = false;
+  shared<counted> schedule_token = new counted;  ///< a schedule shares it for as long as it lives
 
  private:
   struct entry {

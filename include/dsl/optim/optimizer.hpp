@@ -30,11 +30,13 @@ class optimizer {
   using options = typename Rule::options;
 
   /// `model` is a module, a parameter, or what `parameters` gives.
-  template <class Module>
+  template <class Module>  // NOLINTBEGIN(bugprone-forwarding-reference-overload): the constraint prevents that
   requires(!std::derived_from<std::remove_cvref_t<Module>, optimizer>) explicit optimizer(Module&& model,
                                                                                           const options& given = {}) {
     enlist(variables_of(model), lr, given);
   }
+
+  // NOLINTEND(bugprone-forwarding-reference-overload)
 
   optimizer(const optimizer&) = delete;
   optimizer(optimizer&&) noexcept = default;
@@ -90,6 +92,7 @@ class optimizer {
                    Rule::name,
                    "loss scaling needs a positive init_scale, a growth_factor and growth_interval of at least 1, and a "
                    "backoff_factor in (0, 1]");
+    require_option(!contents_.has_pending(), Rule::name, "scale_loss can't be called between accumulate and step");
     control_.scales = true;
     control_.scaling = given;
     fill_with(*access::contents(loss_scale), static_cast<float>(given.init_scale));

@@ -84,10 +84,12 @@ class rate_schedule {
     require_option(curve.period >= 1, "schedule", "step_size, or the steps after the warm-up, must be at least 1");
     require_option(curve.gamma >= 0 && curve.floor >= 0, "schedule", "gamma and min_lr must be zero or more");
     optimizer_ledger& ledger = access::contents(subject);
-    require_option(!ledger.is_scheduled, "schedule", "the optimiser has one already; each takes a warm_up of its own");
-    ledger.is_scheduled = true;
-    for (const optimizer_ledger::group& group : ledger.groups)
+    require_option(!ledger.is_scheduled(), "schedule",
+                   "the optimiser has one already; each takes a warm_up of its own");
+    token_ = ledger.schedule_token;
+    for (const optimizer_ledger::group& group : ledger.groups) {
       groups_.push_back({group.rate, *static_cast<const float*>(group.rate->read().data)});
+    }
     seek(0);
   }
 
@@ -97,6 +99,7 @@ class rate_schedule {
     double base;
   };
 
+  shared<counted> token_;
   rate_curve curve_;
   vector<scheduled> groups_;
 };
