@@ -1,5 +1,6 @@
 """Runs a case: a function, and lists of its inputs. tests/ops has its twin, by name."""
 
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -50,6 +51,7 @@ def rounded(x: torch.Tensor, coarse: bool) -> torch.Tensor:
 
 
 def record(name: str, function: Callable[..., torch.Tensor], inputs: Inputs, coarse: bool) -> dict[str, torch.Tensor]:
+    torch.manual_seed(zlib.crc32(name.encode()))
     given = [item if isinstance(item, Drawn) else Drawn(item, torch.randn) for item in inputs]
     xs = [rounded(item.draw(item.shape), coarse).requires_grad_(item.has_gradient) for item in given]
     y = function(*xs).double()

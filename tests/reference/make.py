@@ -20,13 +20,18 @@ from safetensors.torch import save_file
 def main() -> None:
     folder = Path(sys.argv[1])
     folder.mkdir(parents=True, exist_ok=True)
+    # Each part, and each case, has its own seed, so that a new one leaves the others' numbers alone.
     torch.manual_seed(0)
     model = lenet.Lenet()
     save_file(model.state_dict(), folder / "lenet.safetensors")
+    numbers = lenet.numbers(model)
+    torch.manual_seed(0)
     layers = network.make()
     save_file(layers.state_dict(), folder / "network.safetensors")
-    numbers = lenet.numbers(model) | network.numbers(layers) | optimizers.numbers()
-    numbers |= shapes.searches() | norms.far_from_zero()
+    numbers |= network.numbers(layers)
+    for part in (optimizers.numbers, shapes.searches, norms.far_from_zero):
+        torch.manual_seed(0)
+        numbers |= part()
     numbers |= cases.numbers(maps.CASES | shapes.CASES | windows.CASES | norms.CASES | losses.CASES)
     save_file(
         {name: x.detach().double().contiguous().clone() for name, x in numbers.items()}, folder / "numbers.safetensors"
