@@ -19,3 +19,5 @@ foreach(name own_ops train_lenet train_resnet train_unet)
     target_link_libraries(${name}_cuda PRIVATE contact_sheet ZLIB::ZLIB)
   endif()
 endforeach()
+
+add_subdirectory(classifier)

@@ -45,6 +45,8 @@
 #include "dsl/nn/norm.hpp"
 #include "dsl/nn/sequential.hpp"
 #include "dsl/nn/spatial.hpp"
+#include "dsl/nn/summary.hpp"
+#include "dsl/nn/tap.hpp"
 #include "dsl/optim/adam.hpp"
 #include "dsl/optim/rmsprop.hpp"
 #include "dsl/optim/schedule.hpp"

@@ -26,7 +26,7 @@ has_header() { printf '#if !__has_include(<%s>)\n#error\n#endif\n' "$1" | "${CXX
 
 is_present() {
   case $1 in
-  g++ | clang | clang-format | clang-tidy | cmake | shellcheck) command -v "$1" >/dev/null ;;
+  g++ | clang | clang-format | clang-tidy | cmake | curl | shellcheck) command -v "$1" >/dev/null ;;
   libclang-rt-dev) compgen -G "$(clang++ -print-runtime-dir 2>/dev/null)/libclang_rt.asan*" >/dev/null ;;
   ninja-build) command -v ninja >/dev/null ;;
   libeigen3-dev) has_header eigen3/Eigen/Core ;;

@@ -13,9 +13,10 @@ set(windows support/op_check.cpp ops/conv.cpp ops/conv_transpose.cpp ops/max_poo
 set(statistics ops/avg_pool.cpp ops/cross_entropy.cpp ops/loss.cpp ops/lrn.cpp ops/norm.cpp)
 set(programs core/expression.cpp core/short_float.cpp core/tensor.cpp ops/dropout.cpp plan/gradient.cpp plan/program.cpp)
 set(models nn/clipping.cpp nn/init.cpp nn/layers.cpp nn/module.cpp nn/optimizer.cpp nn/schedule.cpp)
-set(host_only io/batches.cpp io/idx.cpp io/safetensors.cpp cudnn/descriptors.cpp cudnn/tuning_file.cpp)
+set(serving nn/checkpoint.cpp nn/inspection.cpp plan/serving.cpp plan/threads.cpp)
+set(host_only io/batches.cpp io/idx.cpp io/npy.cpp io/safetensors.cpp io/weights.cpp cudnn/descriptors.cpp cudnn/tuning_file.cpp)
 set(gpu_only cudnn/choice.cpp cudnn/streams.cpp)
-set(groups activations maths shapes windows statistics programs models)
+set(groups activations maths shapes windows statistics programs models serving)
 
 add_test(NAME reference COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/reference/make.py ${CMAKE_CURRENT_BINARY_DIR}/reference)
 set_tests_properties(reference PROPERTIES FIXTURES_SETUP reference)
@@ -49,6 +50,15 @@ tenon_program(test_short tenon::tenon ${support} ${windows} ${host_only} nn/opti
 target_link_libraries(test_short PRIVATE doctest::doctest ZLIB::ZLIB)
 set_target_properties(test_short PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP EXCLUDE_FROM_ALL ON)
 
+tenon_program(test_threads tenon::tenon ${support} plan/threads.cpp)
+target_link_libraries(test_threads PRIVATE doctest::doctest)
+target_compile_options(test_threads PRIVATE -fsanitize=thread -O1)
+target_link_options(test_threads PRIVATE -fsanitize=thread)
+# ThreadSanitizer can't cope with the widest address randomisation.
+suite(cpu.thread_sanitizer setarch -R $<TARGET_FILE:test_threads>)
+
+tenon_program(twin_cpu tenon::tenon models/twin.cpp)
+
 set(convolutions --source-file=*/ops/conv*.cpp,*/lenet.cpp)
 suite(cpu.unmerged test_cpu --no-merge ${convolutions})
 
@@ -58,6 +68,8 @@ if(TENON_CUDA)
   endforeach()
   tenon_program(test_cuda tenon::cudnn ${support} ${cuda_sources})
   target_link_libraries(test_cuda PRIVATE doctest::doctest)
+  tenon_cuda_source(twin_source twin models/twin.cpp)
+  tenon_program(twin_cuda tenon::cudnn ${twin_source})
   suite(cuda test_cuda)
   suite(cuda.graph test_cuda --graph ${convolutions})
   suite(cuda.legacy test_cuda --legacy --source-file=*/ops/*,*/nn/*)
@@ -79,7 +91,8 @@ endif()
 
 add_subdirectory(cudnn)
 
-foreach(path examples/test_examples io/test_pytorch toolchain/test_docs toolchain/test_headers toolchain/test_mistakes)
+foreach(path examples/test_classifier examples/test_examples io/test_pytorch models/test_models
+     toolchain/test_docs toolchain/test_headers toolchain/test_mistakes)
   string(REGEX REPLACE ".*test_" "" name ${path})
   suite(${name} Python3::Interpreter -m pytest ${path}.py)
 endforeach()

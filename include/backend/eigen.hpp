@@ -9,6 +9,7 @@
 #include "eigen/indices.hpp"
 #include "eigen/lrn.hpp"
 #include "eigen/matmul.hpp"
+#include "eigen/matrix.hpp"
 #include "eigen/max_pool.hpp"
 #include "eigen/moments.hpp"
 #include "eigen/reduce.hpp"

@@ -71,8 +71,8 @@ TEST_CASE("safetensors: types are converted, never guessed") {
   CHECK(loaded_weight(entry("fc.weight", "F64", "[1,1]", 0, 8), bytes_of(1.5)) == 1.5);
   CHECK_FAILS(file_error, "doesn't fit in F32",
               loaded_weight(entry("fc.weight", "F64", "[1,1]", 0, 8), bytes_of(1e300)));
-  CHECK_FAILS(file_error, "fc.weight has the unknown type F8_E4M3",
-              loaded_weight(entry("fc.weight", "F8_E4M3", "[1,1]", 0, 1), "x"));
+  CHECK_FAILS(file_error, "fc.weight has the unknown type Q4_K",
+              loaded_weight(entry("fc.weight", "Q4_K", "[1,1]", 0, 1), "x"));
   CHECK_FAILS(file_error, "is I32 in the file but F32",
               loaded_weight(entry("fc.weight", "I32", "[1,1]", 0, 4), "xxxx"));
 }
@@ -133,9 +133,12 @@ TEST_CASE("safetensors: a missing, cut or foreign file is named for what it is")
     CHECK_FAILS(file_error, "cut short", load(model, write_file("cut", whole.substr(0, length))));
   }
   CHECK_FAILS(file_error, "absent: No such file", load(model, scratch_path("absent")));
-  CHECK_FAILS(file_error, "Is a directory", load(model, scratch_path("")));
+  CHECK_FAILS(file_error, "has neither model.safetensors nor", load(model, scratch_path("")));
   CHECK_FAILS(file_error, "PyTorch pickle", load(model, write_file("zip", "PK\3\4 and so on")));
-  CHECK_FAILS(file_error, "not a safetensors file", load(model, write_file("text", "version https://git-lfs")));
+  CHECK_FAILS(file_error, "Git LFS pointer", load(model, write_file("pointer", "version https://git-lfs")));
+  CHECK_FAILS(file_error, "over the limit of 100 MB",
+              load(model, write_file("huge", bytes_of<std::uint64_t>(100'000'001))));
+  CHECK_FAILS(file_error, "limit of 10 million items", loaded_weight(R"("a":)" + std::string(10'000'000, '['), ""));
   CHECK_FAILS(file_error, "not a JSON object", loaded_weight("oops", ""));
   CHECK_FAILS(file_error, "no dtype", loaded_weight(R"("fc.weight":3)", ""));
   CHECK_FAILS(file_error, "but has 8 bytes", loaded_weight(entry("fc.weight", "F32", "[1,1]", 0, 8), "12345678"));

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import cases
+import files
 import lenet
 import losses
 import maps
@@ -24,6 +25,7 @@ def main() -> None:
     torch.manual_seed(0)
     model = lenet.Lenet()
     save_file(model.state_dict(), folder / "lenet.safetensors")
+    files.write(folder, model)
     numbers = lenet.numbers(model)
     torch.manual_seed(0)
     layers = network.make()

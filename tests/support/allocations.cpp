@@ -11,6 +11,7 @@
 namespace {
 
 std::atomic<long> count = 0;
+std::atomic<long> freed = 0;
 
 void* allocate(std::size_t bytes, std::size_t alignment) noexcept {
   constexpr std::size_t most_poisoned = std::size_t{1} << 27;
@@ -20,12 +21,18 @@ void* allocate(std::size_t bytes, std::size_t alignment) noexcept {
   return alignment > alignof(std::max_align_t) ? std::memset(memory, 0xff, std::min(bytes, most_poisoned)) : memory;
 }
 
+void release(void* memory) noexcept {
+  freed += memory != nullptr ? 1 : 0;
+  std::free(memory);
+}
+
 void* or_throw(void* memory) { return memory != nullptr ? memory : throw std::bad_alloc(); }
 
 }  // namespace
 
 namespace test {
 long allocations() { return count; }
+long allocated_blocks() { return count - freed; }
 }  // namespace test
 
 void* operator new(std::size_t bytes) { return or_throw(allocate(bytes, alignof(std::max_align_t))); }
@@ -38,9 +45,7 @@ void* operator new(std::size_t bytes, std::align_val_t alignment) {
 void* operator new(std::size_t bytes, std::align_val_t alignment, const std::nothrow_t& /*quiet*/) noexcept {
   return allocate(bytes, static_cast<std::size_t>(alignment));
 }
-void operator delete(void* memory) noexcept { std::free(memory); }
-void operator delete(void* memory, std::size_t /*bytes*/) noexcept { std::free(memory); }
-void operator delete(void* memory, std::align_val_t /*alignment*/) noexcept { std::free(memory); }
-void operator delete(void* memory, std::size_t /*bytes*/, std::align_val_t /*alignment*/) noexcept {
-  std::free(memory);
-}
+void operator delete(void* memory) noexcept { release(memory); }
+void operator delete(void* memory, std::size_t /*bytes*/) noexcept { release(memory); }
+void operator delete(void* memory, std::align_val_t /*alignment*/) noexcept { release(memory); }
+void operator delete(void* memory, std::size_t /*bytes*/, std::align_val_t /*alignment*/) noexcept { release(memory); }

@@ -22,9 +22,8 @@ const std::map<std::string, array>& references() {
     std::map<std::string, array> found;
     detail::safetensors_reader file(reference_path("numbers.safetensors"));
     for (const auto& entry : file.entries) {
-      const auto bytes = file.read(entry, detail::stored_type_of(typeid(double)));
-      array& item = found[entry.name] = {entry.extents, std::vector<double>(bytes.size() / sizeof(double))};
-      std::memcpy(item.items.data(), bytes.data(), bytes.size());
+      found[entry.name] =
+          array_of(file.read_tensor(entry, detail::stored_type_of(typeid(double)), entry.extents), &read_as<double>);
     }
     return found;
   }();

@@ -21,6 +21,8 @@ program_options& options();
 
 /// How often operator new has been called.
 long allocations();
+/// How many of those blocks have not been deleted.
+long allocated_blocks();
 
 /// A path in a folder that is removed at exit.
 std::string scratch_path(const std::string& name);

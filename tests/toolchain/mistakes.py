@@ -102,6 +102,14 @@ MISTAKES: list[tuple[str, str]] = [
         "conv(image{}, f<2, 4, 3, 3>{}, f<{4|2}>{});",
         "the bias must be a vector with one element for each output channel",
     ),
+    # Other libraries' arrays, and taps
+    ("std::vector<float> v; view({std::move|}(v));", "view: this temporary would take its elements with it"),
+    ("to_eigen(f<1, 1{, 1|}>{});", "to_eigen: it takes one or two axes"),
+    (
+        "std::vector<{double|float}> v; inference(backend::eigen, [](auto x) { return x; }).into(v, f<1>{});",
+        "into: a target must be writable, and have its result's element type",
+    ),
+    ("program<f<2>(f<2>)> p; p(f<{3|2}>{});", "assignment: both sides must have the same extents"),
     # Losses, gradients and programs
     ("cross_entropy(f<{|2, }3>{}, i<2>{});", "nll_loss: the input is [N, classes, ...], with at least 2 axes"),
     ("cross_entropy(f<2, 3>{}, i<2{, 3|}>{});", "the labels must have the axes of the input, less the classes"),

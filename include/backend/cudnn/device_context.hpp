@@ -18,7 +18,8 @@ class device_context : public executor {
     const device_scope scope(place.device);
     where = place;
     fence_ = new stream_fence;
-    binds_arguments = false;  // a CUDA graph freezes addresses, and cuDNN's choice depends on their alignment
+    alignment = 256;  // what cuDNN's and cuBLASLt's choices count on
+    least_borrowed = getenv("LEAST") ? atol(getenv("LEAST")) : 0;
     queued = fence_.get();
   }
 

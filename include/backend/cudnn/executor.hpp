@@ -1,6 +1,7 @@
 #pragma once
 
 #include "elementwise.hpp"
+#include "sequence.hpp"
 
 namespace tenon::detail {
 namespace gpu {
@@ -8,6 +9,19 @@ namespace gpu {
 template <class Word>
 __global__ void put_word(Word* target, Word word) {
   *target = word;
+}
+
+template <class Flag>
+__global__ void find_nonfinite(const void* data, int64_t count, element_kind element, Flag* found) {
+  bool any = false;
+  for (int64_t place = grid_position(); place < count; place += grid_size()) any |= is_nonfinite(data, place, element);
+  if (__syncthreads_or(any) != 0 && threadIdx.x == 0) *found = 1;
+}
+
+template <class Cycles>
+__global__ void keep_busy(Cycles cycles) {
+  for (const Cycles start = clock64(); clock64() - start < cycles;) {
+  }
 }
 
 /// Queues a program's work on one stream of one device.
@@ -27,13 +41,10 @@ class stream_executor final : public device_context {
   }
 
   shared<sequence> compile(span<const task> tasks, bool repeated) override {
-    const shared<queued_sequence> steps = new queued_sequence(*this, tasks);
-    if (repeated && options.cuda_graph && !tasks.empty()) steps->capture();
-    return steps.get();
+    return new queued_sequence(*this, tasks, fault_flag_ ? fault_flag_->data : nullptr, repeated && options.cuda_graph);
   }
 
-  void transfer(void* target, const void* source, size_t bytes, const region& callers) override {
-    if (bytes == 0) return;
+  void follow(const region& callers) override {
     if (callers.owner && callers.owner->writer && callers.owner->writer != queued) {
       check(cudaStreamWaitEvent(where.stream, static_cast<stream_fence&>(*callers.owner->writer).event()),
             "cudaStreamWaitEvent");
@@ -42,7 +53,34 @@ class stream_executor final : public device_context {
       const device_scope scope(callers.where.device);
       check(cudaStreamSynchronize(callers.where.stream), "cudaStreamSynchronize");
     }
-    check(cudaMemcpyAsync(target, source, bytes, cudaMemcpyDefault, where.stream), "cudaMemcpyAsync");
+  }
+
+  void transfer(void* target, const void* source, size_t bytes, const location& /*callers*/) override {
+    if (bytes > 0) check(cudaMemcpyAsync(target, source, bytes, cudaMemcpyDefault, where.stream), "cudaMemcpyAsync");
+  }
+
+  bool finds_nonfinite(const void* data, size_t bytes, element_kind element) override {
+    if (!nonfinite_) nonfinite_ = mapped_to_devices<int>();
+    *nonfinite_ = 0;
+    const int64_t count = static_cast<int64_t>(bytes) / element.size;
+    launch(find_nonfinite<int>, {blocks_for(count, 16 * block_threads)}, where.stream, data, count, element,
+           nonfinite_.get());
+    submit();
+    fence_->wait();  // a bad label, if there was one, is the cause
+    return *nonfinite_ != 0;
+  }
+
+  double seconds_for(const task& timed) override {
+    const event start = make_event(cudaEventDefault);
+    const event end = make_event(cudaEventDefault);
+    launch(keep_busy<int64_t>, {1, 1}, where.stream, head_start_cycles);
+    check(cudaEventRecord(start.get(), where.stream), "cudaEventRecord");
+    timed();
+    check(cudaEventRecord(end.get(), where.stream), "cudaEventRecord");
+    check(cudaEventSynchronize(end.get()), "cudaEventSynchronize");
+    float milliseconds = 0;
+    check(cudaEventElapsedTime(&milliseconds, start.get(), end.get()), "cudaEventElapsedTime");
+    return milliseconds / 1e3;
   }
 
   [[nodiscard]] location current() const override { return {where.space, where.device, stream()}; }
@@ -54,48 +92,8 @@ class stream_executor final : public device_context {
   void submit() override { check(cudaEventRecord(fence_->event(), where.stream), "cudaEventRecord"); }
 
  private:
-  class queued_sequence final : public sequence {
-   public:
-    queued_sequence(stream_executor& device, span<const task> tasks) : device_(device), tasks_(tasks) {}
-
-    void run() override {
-      if (graph_) return check(cudaGraphLaunch(graph_.get(), device_.where.stream), "cudaGraphLaunch");
-      if (tasks_.empty()) return;
-      if (device_.fault_flag_) {
-        check(cudaMemsetAsync(device_.fault_flag_->data, 0, sizeof(int), device_.stream()), "cudaMemsetAsync");
-      }
-      for (const task& next : tasks_) next();
-    }
-
-    /// Records the tasks without running them. The default stream can't be captured, so a private one stands in.
-    void capture() {
-      cudaStream_t made = nullptr;
-      check(cudaStreamCreateWithFlags(&made, cudaStreamNonBlocking), "cudaStreamCreateWithFlags");
-      const owned<cudaStream_t, &cudaStreamDestroy> stream(made);
-      cudaGraph_t recorded = nullptr;
-      try {
-        device_.use_stream(made);
-        check(cudaStreamBeginCapture(made, cudaStreamCaptureModeRelaxed), "cudaStreamBeginCapture");
-        run();
-        check(cudaStreamEndCapture(made, &recorded), "cudaStreamEndCapture");
-      } catch (...) {
-        if (cudaStreamEndCapture(made, &recorded) == cudaSuccess) static_cast<void>(cudaGraphDestroy(recorded));
-        static_cast<void>(cudaGetLastError());
-        device_.use_stream(device_.where.stream);
-        throw;
-      }
-      const owned<cudaGraph_t, &cudaGraphDestroy> graph(recorded);
-      device_.use_stream(device_.where.stream);
-      cudaGraphExec_t ready = nullptr;
-      check(cudaGraphInstantiateWithFlags(&ready, recorded, 0), "cudaGraphInstantiateWithFlags");
-      graph_.reset(ready);
-    }
-
-   private:
-    stream_executor& device_;
-    span<const task> tasks_;
-    owned<cudaGraphExec_t, &cudaGraphExecDestroy> graph_;
-  };
+  /// The GPU idles this long before a timed task, so that the host's time to launch it is not counted.
+  static constexpr int64_t head_start_cycles = 200'000;
 
   template <class Bits>
   launcher_ptr copier_of(span<const geometry* const> layouts, const int* skip) {
@@ -103,6 +101,7 @@ class stream_executor final : public device_context {
   }
 
   std::optional<device_scope> scope_;
+  mapped<int> nonfinite_;
 };
 
 }  // namespace gpu

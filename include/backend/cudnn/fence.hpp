@@ -25,20 +25,10 @@ struct fault_site {
 /// The end of the last call that a program queued. Tensors that the call wrote share it, so it may outlive the program.
 class stream_fence final : public fence {
  public:
-  stream_fence() {
-    cudaEvent_t event = nullptr;
-    check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "cudaEventCreateWithFlags");
-    event_.reset(event);
-  }
-
   [[nodiscard]] cudaEvent_t event() const { return event_.get(); }
 
   fault_record* record() {
-    if (!record_) {
-      void* mapped = nullptr;
-      check(cudaHostAlloc(&mapped, sizeof(fault_record), cudaHostAllocMapped | cudaHostAllocPortable), "cudaHostAlloc");
-      record_.reset(new (mapped) fault_record{});
-    }
+    if (!record_) record_ = mapped_to_devices<fault_record>();
     return record_.get();
   }
 
@@ -52,8 +42,8 @@ class stream_fence final : public fence {
   }
 
  private:
-  owned<cudaEvent_t, &cudaEventDestroy> event_;
-  owned<fault_record*, &cudaFreeHost> record_;
+  gpu::event event_ = make_event(cudaEventDisableTiming);
+  mapped<fault_record> record_;
 };
 
 }  // namespace tenon::detail::gpu

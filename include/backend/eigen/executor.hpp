@@ -43,9 +43,23 @@ class host_executor final : public executor {
 
   shared<sequence> compile(span<const task> tasks, bool /*repeated*/) override { return new plain_sequence(tasks); }
 
-  void transfer(void* target, const void* source, size_t bytes, const region& callers) override {
-    callers.settle();
-    copy_bytes(target, callers.where, source, callers.where, bytes);
+  void follow(const region& callers) override { callers.settle(); }
+
+  void transfer(void* target, const void* source, size_t bytes, const location& callers) override {
+    copy_bytes(target, callers, source, callers, bytes);
+  }
+
+  bool finds_nonfinite(const void* data, size_t bytes, element_kind element) override {
+    bool found = false;
+    for (int64_t place = static_cast<int64_t>(bytes) / element.size; place-- > 0;)
+      found |= is_nonfinite(data, place, element);
+    return found;
+  }
+
+  double seconds_for(const task& timed) override {
+    const auto start = std::chrono::steady_clock::now();
+    timed();
+    return static_cast<double>(std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count()) / 1e9;
   }
 
  private:

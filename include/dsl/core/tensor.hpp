@@ -115,6 +115,21 @@ template <Expression X>
 requires(!requires { typename X::layout_type; }) tensor(const X&)
 ->tensor<detail::element_t<X>, detail::shape_t<X>, detail::backend_t<X>>;
 
+namespace detail {
+
+/// The elements of any expression: its own, if they are in that order and place already.
+template <class X>
+region row_major_on_host(const X& x) {
+  if constexpr (Stored<X>) {
+    const geometry& layout = access::contents(x).layout;
+    if (layout.addresses_like(laid_out<row_major>(layout.extents))) return host_readable(access::contents(x));
+  }
+  const tensor<element_t<X>, shape_t<X>, backend_t<X>> evaluated = x;
+  return host_readable(access::contents(evaluated));
+}
+
+}  // namespace detail
+
 /// A copy on another backend or device. A tensor keeps its layout.
 template <class Backend, Expression X>
 auto to(Backend tag, const X& source) {

@@ -62,19 +62,37 @@ inline region gather_samples(const region& source, std::span<const int64_t> chos
   return result;
 }
 
+/// How far a `batches` has come.
+struct batch_position {
+  [[nodiscard]] int64_t size() const { return order.empty() ? 0 : (std::ssize(order) - 1) / options.size + 1; }
+
+  /// An iterator has come to this batch.
+  void reach(int64_t number) {
+    taken = number < size() ? number + 1 : 0;
+    passes += number == size() ? 1 : 0;
+  }
+
+  batch_options options;
+  std::vector<int64_t> order{};
+  int64_t passes = 0;
+  int64_t taken = 0;     ///< of the pass under way, the one in hand included
+  bool resumes = false;  ///< a checkpoint has set it, and the next `begin` goes on from there
+};
+
 }  // namespace detail
 
 /// Cuts host tensors into batches along their first axis. The last batch is short if it must be; no sample is dropped.
 ///
 ///     for (const auto& [x, y] : batches({.size = 128, .shuffle = true}, images, labels)) step(x, y);
 ///
-/// It shares the tensors' elements, and keeps them alive. Each `begin` starts a new pass.
+/// It shares the tensors' elements, and keeps them alive. Each `begin` starts a new pass, or goes on with one that a
+/// checkpoint was saved in.
 template <class... Batch>
 class batches {
  public:
   template <detail::Stored... Source>
   explicit batches(const batch_options& options, const Source&... data)
-      : options_(options), sources_{detail::access::contents(data)...} {
+      : contents_{options}, sources_{detail::access::contents(data)...} {
     static_assert((std::is_same_v<detail::backend_t<Source>, backend::eigen_t> && ...),
                   "batches: the tensors must be on the host");
     detail::report<detail::sample_shapes<detail::shape_t<Source>...>>();
@@ -84,8 +102,8 @@ class batches {
       detail::verdict check;
       if (!check.numbers<detail::sample_count>(samples, source.layout.extents[0])) check.raise();
     }
-    order_.resize(static_cast<std::size_t>(samples));
-    std::iota(order_.begin(), order_.end(), std::int64_t{0});
+    contents_.order.resize(static_cast<std::size_t>(samples));
+    std::iota(contents_.order.begin(), contents_.order.end(), std::int64_t{0});
   }
 
   class iterator {
@@ -93,46 +111,53 @@ class batches {
     using value_type = std::tuple<Batch...>;
     using difference_type = std::int64_t;
 
-    iterator(const batches& owner, std::int64_t number) : owner_(&owner), number_(number) {}
+    iterator(batches& owner, std::int64_t number) : owner_(&owner), number_(number) { owner.contents_.reach(number); }
 
     value_type operator*() const { return owner_->batch(number_); }
     iterator& operator++() {
-      ++number_;
+      owner_->contents_.reach(++number_);
       return *this;
     }
-    void operator++(int) { ++number_; }
+    void operator++(int) { ++*this; }
     bool operator==(std::default_sentinel_t /*end*/) const { return number_ == owner_->size(); }
 
    private:
-    const batches* owner_;
+    batches* owner_;
     std::int64_t number_;
   };
 
   iterator begin() {
-    if (options_.shuffle) {
+    if (std::exchange(contents_.resumes, false)) return {*this, contents_.taken};
+    if (contents_.options.shuffle) {
       auto stream = detail::random_stream::split();
-      for (std::size_t rest = order_.size(); rest > 1; --rest) std::swap(order_[rest - 1], order_[stream.below(rest)]);
+      for (std::size_t rest = contents_.order.size(); rest > 1; --rest)
+        std::swap(contents_.order[rest - 1], contents_.order[stream.below(rest)]);
     }
     return {*this, 0};
   }
   [[nodiscard]] std::default_sentinel_t end() const { return {}; }
 
   /// The number of batches in a pass.
-  [[nodiscard]] std::int64_t size() const { return order_.empty() ? 0 : (std::ssize(order_) - 1) / options_.size + 1; }
+  [[nodiscard]] std::int64_t size() const { return contents_.size(); }
+
+  /// The number of passes that have come to their end.
+  [[nodiscard]] std::int64_t passes() const { return contents_.passes; }
 
  private:
+  friend struct detail::access;
+
   [[nodiscard]] std::tuple<Batch...> batch(std::int64_t number) const {
-    const std::int64_t first = number * options_.size;
-    const std::span chosen(order_.data() + first,
-                           static_cast<std::size_t>(detail::lesser(options_.size, std::ssize(order_) - first)));
+    const std::int64_t first = number * contents_.options.size;
+    const std::span chosen(
+        contents_.order.data() + first,
+        static_cast<std::size_t>(detail::lesser(contents_.options.size, std::ssize(contents_.order) - first)));
     const detail::region* source = sources_;
     const auto next = [&] { return detail::gather_samples(*source++, chosen); };
     return std::tuple<Batch...>{detail::access::make<Batch>(next())...};
   }
 
-  batch_options options_;
+  detail::batch_position contents_;
   detail::region sources_[sizeof...(Batch)];
-  std::vector<std::int64_t> order_;
 };
 
 template <detail::Stored... Source>

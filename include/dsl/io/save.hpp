@@ -1,39 +1,86 @@
 #pragma once
 
-#include <filesystem>
+#include <functional>
+#include <map>
+#include <set>
 
-#include "../nn/module.hpp"
-#include "atomic_file.hpp"
-#include "stored_name.hpp"
+#include "safetensors_writer.hpp"
+#include "weight_files.hpp"
 
 namespace tenon {
+
+struct save_options {
+  std::map<std::string, std::string> metadata{};
+  /// Gives the file's key for a name of the model, or "" to leave it out.
+  std::function<std::string(const std::string& name)> rename{};
+  /// Says, by the model's name, whether an array is written with its last two axes swapped.
+  std::function<bool(const std::string& name)> transpose{};
+};
+
 namespace detail {
 
-[[gnu::cold]] inline void save_variables(const vector<named_variable>& variables, const char* path) {
-  // The widest elements go first, so that all are aligned with no gaps, as other readers demand.
-  vector<const region*> contents;
-  std::string header = R"({"__metadata__":{"format":"pt"})";
-  size_t offset = 0;
-  for (const int size : {8, 4, 2, 1}) {
-    for (const named_variable& item : variables) {
-      if (item.subject->element_size != size) continue;
-      const region& elements = *contents.push_back(&item.subject->read());
-      // A name is made of C++ identifiers, numbers and dots, so nothing in it needs escaping.
-      header.append(
-          text({",\"", item.name, R"(":{"dtype":")", stored_name(*item.element), R"(","shape":)",
-                elements.layout.extents, R"(,"data_offsets":)", axes_of(offset, offset + elements.bytes()), "}"}));
-      offset += elements.bytes();
-    }
-  }
-  header += '}';
-  const auto length = static_cast<std::uint64_t>(round_up(std::ssize(header), 8));
-  header.resize(length, ' ');
+/// With this, a header stays within what `load` reads.
+inline constexpr int64_t largest_metadata = 5'000'000;
 
-  atomic_file file(path);
-  file.write({reinterpret_cast<const char*>(&length), sizeof length});
-  file.write(header);
-  for (const region* elements : contents) file.write({static_cast<const char*>(elements->data), elements->bytes()});
-  file.commit();
+[[gnu::cold]] inline void save_plainly(const vector<named_variable>& keys, const char* path) {
+  vector<outgoing> arrays;
+  for (const named_variable& key : keys) arrays.push_back(outgoing(key));
+  write_safetensors(path, arrays, usual_metadata);
+}
+
+[[gnu::cold]] inline region converted(const outgoing& item, const char* path) {
+  const region& source = item.source.subject->read();
+  region result = allocate_region(laid_out<row_major>(item.extents), item.element_size, host);
+  conversion convert(stored_type_of(*item.source.element), *stored_type_named(item.type_name), result.data,
+                     seen_as(item.extents, item.transposed));
+  if (!convert.next(source.data, source.layout.size())) {
+    fail<file_error>({"can't write ", path, ": an element of ", item.source.name, " doesn't fit in ", item.type_name});
+  }
+  return result;
+}
+
+/// Floating arrays get the type `floating`, unless that is void.
+[[gnu::cold]] inline vector<outgoing> arrays_for(const vector<named_variable>& keys, const std::type_info& floating,
+                                                 const save_options& options) {
+  vector<outgoing> arrays;
+  std::set<std::string> taken{"__metadata__"};
+  for (const named_variable& key : keys) {
+    const std::string name = options.rename ? options.rename(key.name) : key.name;
+    if (name.empty()) continue;
+    if (!taken.insert(name).second) fail<file_error>({"save: the key ", name, ", for ", key.name, ", is taken"});
+    outgoing& item = arrays.push_back(outgoing(key));
+    const bool retyped = floating != typeid(void) && floating != *key.element && stored_type_of(*key.element).floating;
+    const stored_type& type = stored_type_of(retyped ? floating : *key.element);
+    item.key = json_string(name);
+    item.type_name = type.name;
+    item.element_size = type.size;
+    item.transposed = item.extents.rank >= 2 && options.transpose && options.transpose(key.name);
+    item.extents = seen_as(item.extents, item.transposed).extents;
+    if (retyped || item.transposed) item.convert = &converted;
+  }
+  return arrays;
+}
+
+[[gnu::cold]] inline std::string json_members(std::map<std::string, std::string> metadata) {
+  metadata.try_emplace("format", "pt");
+  std::string members;
+  for (const auto& [key, words] : metadata)
+    members += text({members.empty() ? "" : ",", json_string(key), ":", json_string(words)});
+  if (std::ssize(members) > largest_metadata) fail<file_error>({"save: the metadata is over the limit of 5 MB"});
+  return members;
+}
+
+/// A user's, which must not make a plain file look like a checkpoint.
+inline std::string metadata_for(const save_options& options) {
+  std::map<std::string, std::string> metadata = options.metadata;
+  metadata.erase(checkpoint_key);
+  return json_members(std::move(metadata));
+}
+
+template <class T, class Module>
+vector<outgoing> arrays_of(const Module& model, const save_options& options) {
+  static_assert(std::is_void_v<T> || Floating<T>, "save: the type to save in must be floating");
+  return arrays_for(stored_keys(inventory_of(model)), typeid(T), options);
 }
 
 }  // namespace detail
@@ -42,7 +89,19 @@ namespace detail {
 /// was there stays whole until the new one is.
 template <class Module>
 void save(const Module& model, const std::filesystem::path& path) {
-  detail::save_variables(detail::variables_of(model), path.c_str());
+  detail::save_plainly(detail::stored_keys(detail::inventory_of(model)), path.c_str());
+}
+
+/// Likewise with options.
+template <class Module>
+void save(const Module& model, const std::filesystem::path& path, const save_options& options) {
+  detail::write_safetensors(path.c_str(), detail::arrays_of<void>(model, options), detail::metadata_for(options));
+}
+
+/// Likewise with all floating arrays converted to T.
+template <detail::Floating T, class Module>
+void save(const Module& model, const std::filesystem::path& path, const save_options& options = {}) {
+  detail::write_safetensors(path.c_str(), detail::arrays_of<T>(model, options), detail::metadata_for(options));
 }
 
 }  // namespace tenon

@@ -63,8 +63,8 @@ struct conv_layer {
   };
 
  public:
-  TENON_MODULE(conv_layer, (nn::parameter<weights>, weight),
-               (std::conditional_t<has_bias, nn::parameter<shape<out>>, absent>, bias));
+  BOOST_HANA_DEFINE_STRUCT(conv_layer, (nn::parameter<weights>, weight),
+                           (std::conditional_t<has_bias, nn::parameter<shape<out>>, absent>, bias));
 
   conv_layer() {
     report<checked>();
@@ -78,13 +78,13 @@ struct conv_layer {
     if constexpr (checked::outcome.failed()) {
       return unknown_like<Rank + 2>(x);
     } else if constexpr (Transposed && has_bias) {
-      return plain::of(x, in_precision_of<X>(weight), in_precision_of<X>(bias));
+      return observed(*this, plain::of(x, in_precision_of<X>(weight), in_precision_of<X>(bias)));
     } else if constexpr (Transposed) {
-      return plain::of(x, in_precision_of<X>(weight));
+      return observed(*this, plain::of(x, in_precision_of<X>(weight)));
     } else if constexpr (has_bias) {
-      return detail::apply(plain{}, x, in_precision_of<X>(weight), in_precision_of<X>(bias));
+      return observed(*this, detail::apply(plain{}, x, in_precision_of<X>(weight), in_precision_of<X>(bias)));
     } else {
-      return detail::apply(plain{}, x, in_precision_of<X>(weight));
+      return observed(*this, detail::apply(plain{}, x, in_precision_of<X>(weight)));
     }
   }
 };

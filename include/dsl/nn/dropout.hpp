@@ -12,9 +12,9 @@ struct dropout_layer {
   static_assert(double(Probability) >= 0 && double(Probability) <= 1,
                 "dropout: the probability must be between 0 and 1");
 
-  TENON_MODULE(dropout_layer, (mode_flag, in_mode));
+  BOOST_HANA_DEFINE_STRUCT(dropout_layer, (mode_flag, in_mode));
 
-  auto operator()(const Expression auto& x) const { return drop<ByChannel>(x, p, in_mode.trains()); }
+  auto operator()(const Expression auto& x) const { return observed(*this, drop<ByChannel>(x, p, in_mode.trains())); }
 
   /// A program keeps the one that it was recorded with.
   double p = double(Probability);

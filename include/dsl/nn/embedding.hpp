@@ -18,7 +18,7 @@ struct embedding {
                 "embedding: its one option is padding_idx, which must name one of its rows");
 
  public:
-  TENON_MODULE(embedding, (parameter<shape<Rows, Features>>, weight));
+  BOOST_HANA_DEFINE_STRUCT(embedding, (parameter<shape<Rows, Features>>, weight));
 
   embedding() {
     auto stream = detail::random_stream::split();
@@ -27,7 +27,8 @@ struct embedding {
   }
 
   auto operator()(const Expression auto& indices) const {
-    return tenon::embedding(indices, weight, pads ? embedding_options{padding_row} : embedding_options{});
+    return observed(*this,
+                    tenon::embedding(indices, weight, pads ? embedding_options{padding_row} : embedding_options{}));
   }
 };
 

@@ -12,9 +12,9 @@ struct linear {
   static_assert(sizeof...(Options) <= 1 && (std::is_same_v<Options, no_bias> && ...),
                 "linear: its one option is no_bias");
 
-  TENON_MODULE(linear, (parameter<shape<detail::usable_size(Out), detail::usable_size(In)>>, weight),
-               (std::conditional_t<sizeof...(Options) == 0, parameter<shape<detail::usable_size(Out)>>, detail::absent>,
-                bias));
+  BOOST_HANA_DEFINE_STRUCT(
+      linear, (parameter<shape<detail::usable_size(Out), detail::usable_size(In)>>, weight),
+      (std::conditional_t<sizeof...(Options) == 0, parameter<shape<detail::usable_size(Out)>>, detail::absent>, bias));
 
   linear() {
     detail::expect<detail::layer_size_known, detail::lesser(In, Out), 0>();
@@ -26,10 +26,10 @@ struct linear {
     if constexpr (In < 0 || Out < 0) {
       return detail::unknown_like<detail::rank_of<X>>(x);
     } else if constexpr (sizeof...(Options) == 0) {
-      return detail::apply(detail::op::linear{}, x, detail::in_precision_of<X>(weight),
-                           detail::in_precision_of<X>(bias));
+      return observed(*this, detail::apply(detail::op::linear{}, x, detail::in_precision_of<X>(weight),
+                                           detail::in_precision_of<X>(bias)));
     } else {
-      return detail::apply(detail::op::linear{}, x, detail::in_precision_of<X>(weight));
+      return observed(*this, detail::apply(detail::op::linear{}, x, detail::in_precision_of<X>(weight)));
     }
   }
 };

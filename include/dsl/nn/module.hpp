@@ -5,12 +5,27 @@
 #include <boost/hana/concept/struct.hpp>
 #include <boost/hana/define_struct.hpp>
 
+#include "observed.hpp"
 #include "parameter.hpp"
 
 /// Declares the members of a module, as `(type, name)` pairs, so that optimisers and files can find its weights.
-#define TENON_MODULE(...) BOOST_HANA_DEFINE_STRUCT(__VA_ARGS__)
+#define TENON_MODULE(...) \
+  BOOST_HANA_DEFINE_STRUCT(__VA_ARGS__); \
+  ::tenon::detail::labeller tenon_labeller { ::tenon::detail::access{}, *this }
 
 namespace tenon {
+namespace nn {
+
+/// A second name, in files, for a parameter that a module uses twice. Both are relative to the module that has
+///
+///     static constexpr nn::tie tied[] = {{"head.weight", "embed.weight"}};
+struct tie {
+  const char* alias;
+  const char* name;
+};
+
+}  // namespace nn
+
 namespace detail {
 
 /// A parameter or state of a module, under the name that PyTorch would give it.
@@ -20,8 +35,38 @@ struct named_variable {
   const std::type_info* element;
 };
 
+/// A module or a layer. Its name is empty if it is the root.
+struct named_layer {
+  std::string name;
+  layer_identity identity;
+  span<const nn::tie> ties;
+};
+
+/// What a module holds, in the order of its declaration.
+struct inventory {
+  vector<named_variable> variables;
+  vector<named_layer> layers;
+
+  /// A path has a dot before each name.
+  [[gnu::cold, gnu::noinline]] void add(const std::string& path, const variable_ptr& subject,
+                                        const std::type_info& element) {
+    check_not_moved(subject);
+    variables.push_back({path.empty() ? "weight" : path.substr(1), subject, &element});
+  }
+
+  [[gnu::cold, gnu::noinline]] void add(const std::string& path, layer_identity identity,
+                                        span<const nn::tie> ties = {}) {
+    layers.push_back({path.empty() ? path : path.substr(1), identity, ties});
+  }
+};
+
 template <class X>
 concept Reflected = boost::hana::Struct<X>::value;
+
+template <class X>
+concept Tied = requires {
+  span<const nn::tie>(X::tied);
+};
 
 /// A std::array. Assigning to a vector would replace its parameters rather than write into them.
 template <class X>
@@ -35,40 +80,63 @@ template <class X>
 concept Setting = std::is_arithmetic_v<X> || std::is_enum_v<X> || std::is_empty_v<X> || Stored<X> ||
     std::is_convertible_v<X, std::string_view>;
 
-[[gnu::cold, gnu::noinline]] inline void list_variable(vector<named_variable>& found, const std::string& path,
-                                                       const variable_ptr& subject, const std::type_info& element) {
-  check_not_moved(subject);
-  found.push_back({path.empty() ? "weight" : path.substr(1), subject, &element});
-}
-
 template <class X>
-void list_variables(vector<named_variable>& found, const std::string& path, const X& member) {
+void list_members(inventory& found, const std::string& path, const X& member) {
   if constexpr (Holds<X, variable_ptr>) {
-    list_variable(found, path, access::contents(member), typeid(element_t<X>));
+    found.add(path, access::contents(member), typeid(element_t<X>));
   } else if constexpr (Reflected<X>) {
+    if constexpr (Tied<X>) {
+      found.add(path, identity_of(member), X::tied);
+    } else {
+      found.add(path, identity_of(member));
+    }
     boost::hana::unpack(boost::hana::accessors<X>(), [&](auto... field) {
-      (list_variables(found, text({path, ".", boost::hana::first(field).c_str()}), boost::hana::second(field)(member)),
+      (list_members(found, text({path, ".", boost::hana::first(field).c_str()}), boost::hana::second(field)(member)),
        ...);
     });
-  } else if constexpr (requires { typename X::numbers_layers; }) {
+  } else if constexpr (Chain<X>) {
+    found.add(path, identity_of(member));
     unpack(access::contents(member), [&](const auto&... layer) {
       [[maybe_unused]] int64_t place = 0;
-      (list_variables(found, text({path, ".", place++}), layer), ...);
+      (list_members(found, text({path, ".", place++}), layer), ...);
     });
   } else if constexpr (requires { typename X::lists_variables; }) {
-    for (const auto& item : member) found.push_back(access::contents(item));
+    for (const auto& item : member) found.variables.push_back(access::contents(item));
   } else if constexpr (Sequence<X>) {
     int64_t place = 0;
-    for (const auto& item : member) list_variables(found, text({path, ".", place++}), item);
+    for (const auto& item : member) list_members(found, text({path, ".", place++}), item);
   } else {
     static_assert(
         Setting<X>,
         "module: a member must be a layer, a parameter, a state, a struct with TENON_MODULE, or a std::array of "
         "these; declare anything else outside TENON_MODULE, and give that macro to a layer of yours that holds data");
+    if constexpr (std::is_empty_v<X> && !std::is_same_v<X, absent>) found.add(path, identity_of(member));
   }
 }
 
-[[gnu::cold]] inline vector<named_variable> sift(const vector<named_variable>& all, bool modes) {
+template <class Module>
+[[gnu::cold]] inventory inventory_of(const Module& root) {
+  inventory found;
+  list_members(found, "", root);
+  return found;
+}
+
+/// Tells the variables their names, so that a program can say in which layer a step is. An outer module is finished
+/// after those in it, so its names are the ones that stay.
+[[gnu::cold, gnu::noinline]] inline void label_variables(const inventory& found) {
+  if (recording::active != nullptr) return;  // there a copy shares the variables of another module
+  for (const named_variable& entry : found.variables) entry.subject->label = entry.name;
+}
+
+/// A module's last member. Tenon's own layers do without: a name such as "weight" would say nothing.
+struct labeller {
+  template <class Module>
+  labeller(access /*key*/, const Module& finished) {
+    label_variables(inventory_of(finished));
+  }
+};
+
+[[gnu::cold]] inline vector<named_variable> sift(const vector<named_variable>& all, bool modes = false) {
   vector<named_variable> kept;
   for (const named_variable& entry : all) {
     if ((entry.subject->kind == variable::role::mode) == modes) kept.push_back(entry);
@@ -76,12 +144,10 @@ void list_variables(vector<named_variable>& found, const std::string& path, cons
   return kept;
 }
 
-/// The parameters and states of a module, or else its layers' modes, in the order of their declaration.
+/// The parameters and states of a module, or else its layers' modes.
 template <class Module>
 [[gnu::cold]] vector<named_variable> variables_of(const Module& root, bool modes = false) {
-  vector<named_variable> found;
-  list_variables(found, "", root);
-  return sift(found, modes);
+  return sift(inventory_of(root).variables, modes);
 }
 
 [[gnu::cold]] inline void set_frozen(const vector<named_variable>& variables, bool frozen) {

@@ -71,8 +71,8 @@ template <norm_kind Kind, int64_t Groups, int64_t Channels, class... Options>
 struct channel_norm_layer {
   using settings = norm_settings<Channels, Kind == norm_kind::group, void, Options...>;
 
-  TENON_MODULE(channel_norm_layer, (typename settings::template weights<>, weight),
-               (typename settings::template weights<>, bias));
+  BOOST_HANA_DEFINE_STRUCT(channel_norm_layer, (typename settings::template weights<>, weight),
+                           (typename settings::template weights<>, bias));
 
   channel_norm_layer() {
     settings::start(weight);
@@ -83,9 +83,10 @@ struct channel_norm_layer {
     if constexpr (settings::outcome.failed()) {
       return detach(x);
     } else if constexpr (settings::is_affine) {
-      return apply_norm<Kind, true, Groups>(settings::options.eps, x, weight, bias);
+      return observed(*this, apply_norm<Kind, true, Groups>(settings::options.eps, x, weight, bias));
     } else {
-      return apply_norm<Kind, false, Groups>(settings::options.eps, apply(has_channels<Channels>{}, x));
+      return observed(*this,
+                      apply_norm<Kind, false, Groups>(settings::options.eps, apply(has_channels<Channels>{}, x)));
     }
   }
 };
@@ -98,8 +99,8 @@ struct last_axes_norm_layer {
   using spanned = typename weight_shape<shape<>, Size, std::make_integer_sequence<int, dims(Size).count()>>::type;
   static constexpr bool has_bias = centres && !settings::given::template has<no_bias>;
 
-  TENON_MODULE(last_axes_norm_layer, (typename settings::template weights<spanned>, weight),
-               (typename settings::template weights<spanned, has_bias>, bias));
+  BOOST_HANA_DEFINE_STRUCT(last_axes_norm_layer, (typename settings::template weights<spanned>, weight),
+                           (typename settings::template weights<spanned, has_bias>, bias));
 
   last_axes_norm_layer() { settings::start(weight); }
 
@@ -109,11 +110,11 @@ struct last_axes_norm_layer {
     if constexpr (settings::outcome.failed()) {
       return detach(x);
     } else if constexpr (!settings::is_affine) {
-      return apply_norm<Kind, false, dims(Size).count()>(eps, ending_with(spanned{}, x));
+      return observed(*this, apply_norm<Kind, false, dims(Size).count()>(eps, ending_with(spanned{}, x)));
     } else if constexpr (has_bias) {
-      return over_last_axes<Kind>(eps, x, weight, bias);
+      return observed(*this, over_last_axes<Kind>(eps, x, weight, bias));
     } else {
-      return over_last_axes<Kind>(eps, x, weight);
+      return observed(*this, over_last_axes<Kind>(eps, x, weight));
     }
   }
 
@@ -153,9 +154,10 @@ struct batch_norm {
   static_assert(share >= 0 && share <= 1, "batch_norm: the momentum must be between 0 and 1");
 
  public:
-  TENON_MODULE(batch_norm, (typename settings::template weights<>, weight),
-               (typename settings::template weights<>, bias), (statistic, running_mean), (statistic, running_var),
-               (state<std::int64_t>, num_batches_tracked), (detail::mode_flag, in_mode));
+  BOOST_HANA_DEFINE_STRUCT(batch_norm, (typename settings::template weights<>, weight),
+                           (typename settings::template weights<>, bias), (statistic, running_mean),
+                           (statistic, running_var), (state<std::int64_t>, num_batches_tracked),
+                           (detail::mode_flag, in_mode));
 
   batch_norm() {
     settings::start(weight);
@@ -170,15 +172,16 @@ struct batch_norm {
       return detach(x);
     } else if constexpr (context::phase == detail::stage::training) {
       using result = detail::value_like<context, X>;
-      if (!in_mode.trains()) return result(normalise<norm_kind::given_statistics>(x, running_mean, running_var));
+      if (!in_mode.trains())
+        return observed(*this, result(normalise<norm_kind::given_statistics>(x, running_mean, running_var)));
       const result y = normalise<norm_kind::batch>(x);
       const detail::variable_ptr running[] = {access::contents(running_mean), access::contents(running_var),
                                               access::contents(num_batches_tracked)};
       detail::record_running_statistics<typename context::backend_type>(share, running, access::contents(y));
-      return y;
+      return observed(*this, y);
     } else {
       if (in_mode.trains()) detail::refuse_unbound("batch_norm");
-      return normalise<norm_kind::given_statistics>(x, running_mean, running_var);
+      return observed(*this, normalise<norm_kind::given_statistics>(x, running_mean, running_var));
     }
   }
 

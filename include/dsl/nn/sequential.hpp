@@ -32,13 +32,17 @@ auto passed(X x) {
 
 template <class X, class Layer>
 auto operator|(passing<X>&& before, const Layer& layer) {
-  return passed(layer(static_cast<X&&>(before.x)));
+  auto after = passed(layer(static_cast<X&&>(before.x)));
+  if constexpr (Expression<decltype(after.x)>) note_output(identity_of(layer), nullptr, after.x);
+  return after;
 }
 
 template <class... Layers>
 class layer_chain {
  public:
-  using numbers_layers = void;
+  using chain_type = layer_chain;
+
+  layer_chain() : contents_() { label_variables(inventory_of(*this)); }
 
   template <Expression X>
   auto operator()(X&& x) const {
@@ -62,9 +66,11 @@ class layer_chain {
   template <class X, size_t... Place>
   auto through(X&& x, std::index_sequence<Place...> /*places*/) const {
     if constexpr (sizeof...(Place) == 0) {
-      return nn::identity{}(x);
+      return observed(*this, hold<context_t<X>>(x));
     } else {
-      return (passing<X&&>{std::forward<X>(x)} | ... | item_at<Place>(contents_)).x;
+      auto y = (passing<X&&>{std::forward<X>(x)} | ... | item_at<Place>(contents_)).x;
+      if constexpr (Expression<decltype(y)>) note_output(identity_of(*this), nullptr, y);
+      return y;
     }
   }
 

@@ -54,6 +54,12 @@ struct conv_settings {
   }
 };
 
+/// Each cell of the output, or of the input if it is `Transposed`, meets one filter of input 1.
+template <bool Transposed>
+int64_t products_with_weights(span<const geometry> in, const geometry& out) {
+  return (Transposed ? in[0] : out).size() * in[1].extents.product(1, in[1].rank());
+}
+
 namespace op {
 
 /// dx from (dy, w), with the extents of x.
@@ -89,7 +95,7 @@ template <class... Options>
 struct conv : floating_op {
   using settings = conv_settings<Options...>;
   static constexpr conv_pass pass = conv_pass::forward;
-  static constexpr step_traits traits{.name = "conv"};
+  static constexpr step_traits traits{.name = "conv", .products = &products_with_weights<false>};
 
   static constexpr axes shape(verdict& check, const axes& x, const axes& w, const std::same_as<axes> auto&... bias) {
     if (!check.numbers<conv_rank>(x.rank, w.rank) || !has_spatial_axes(check, x.rank)) return all_dynamic(w.rank);

@@ -13,6 +13,10 @@ TENON_DETAIL_RULE(linear_weight_rank, ==, "linear: the weight must have 2 axes, 
 TENON_DETAIL_RULE(linear_features, ==, "linear: the input's last axis must equal the layer's input size");
 TENON_DETAIL_RULE(linear_bias, ==, "linear: the bias must be a vector with one element for each output");
 
+inline int64_t products_along_rows(span<const geometry> in, const geometry& out) {
+  return out.size() * in[0].extents[in[0].rank() - 1];
+}
+
 namespace op {
 
 template <class X>
@@ -49,7 +53,7 @@ struct expand_batch : op_defaults {
 
 /// a [batch..., M, K] times b [batch..., K, N], or times one matrix b.
 struct matmul : floating_op {
-  static constexpr step_traits traits{.name = "matmul"};
+  static constexpr step_traits traits{.name = "matmul", .products = &products_along_rows};
 
   static constexpr axes shape(verdict& check, const axes& a, const axes& b) {
     if (!check.numbers<matmul_rank>(lesser(a.rank, b.rank), 1)) return all_dynamic(2);
@@ -72,7 +76,7 @@ struct matmul : floating_op {
 };
 
 struct linear : floating_op {
-  static constexpr step_traits traits{.name = "linear"};
+  static constexpr step_traits traits{.name = "linear", .products = &products_along_rows};
 
   static constexpr axes shape(verdict& check, axes x, const axes& w, const std::same_as<axes> auto&... bias) {
     if (!check.numbers<linear_weight_rank>(w.rank, 2)) return x;

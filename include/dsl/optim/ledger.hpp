@@ -30,7 +30,7 @@ class optimizer_ledger {
       for (const entry& known : all) {
         if (known.weights == candidate.subject) fail<error>({"optimizer: ", candidate.name, " is in a group already"});
       }
-      entry& fresh = all.push_back({candidate.subject, groups.size()});
+      entry& fresh = all.push_back({candidate.name, candidate.subject, groups.size()});
       for (int moment = 0; moment < inputs.moments; ++moment) fresh.moments[moment] = zeros_like(*candidate.subject);
       if (inputs.counts) fresh.count = zero_count();
     }
@@ -105,12 +105,7 @@ class optimizer_ledger {
     update.read(one_);
     for (entry& item : entries_) {
       if (!has_gradient(item, &slopes)) continue;
-      if (!item.accumulator) {
-        item.accumulator = zeros_like(*item.weights);
-        item.pending = zero_count();
-        accumulates_ = true;
-        revise();
-      }
+      open_accumulator(item);
       update.write(item.accumulator);
       update.write(item.pending, kind_of<int64_t>);
       update.read(slopes.of(*item.weights));
@@ -130,7 +125,10 @@ class optimizer_ledger {
   shared<counted> schedule_token = new counted;  ///< a schedule shares it for as long as it lives
 
  private:
+  friend class checkpoint_contents;
+
   struct entry {
+    std::string name;
     variable_ptr weights;
     size_t group;
     variable_ptr moments[max_moments]{};
@@ -138,6 +136,14 @@ class optimizer_ledger {
     variable_ptr accumulator{};
     variable_ptr pending{};  ///< how many gradients the accumulator holds
   };
+
+  void open_accumulator(entry& item) {
+    if (item.accumulator) return;
+    item.pending = zero_count();
+    item.accumulator = zeros_like(*item.weights);
+    accumulates_ = true;
+    revise();
+  }
 
   static variable_ptr zero_count() { return variable::zeros(variable::role::state, {}, sizeof(int64_t)); }
   static variable_ptr zeros_like(const variable& weights) {

@@ -107,6 +107,9 @@ class optimizer {
 
  private:
   friend struct access;
+  friend class checkpoint_contents;
+
+  static constexpr const char* rule_name = Rule::name;
 
   struct further_rate final : counted {
     state<float> rate;

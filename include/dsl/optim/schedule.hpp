@@ -94,6 +94,8 @@ class rate_schedule {
   }
 
  private:
+  friend class checkpoint_contents;
+
   struct scheduled {
     variable_ptr rate;
     double base;

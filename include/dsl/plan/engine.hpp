@@ -1,7 +1,8 @@
 #pragma once
 
-#include "plan.hpp"
 #include "recording.hpp"
+#include "report.hpp"
+#include "stopwatch.hpp"
 
 namespace tenon::detail {
 
@@ -67,22 +68,21 @@ class engine final : public counted {
     return make_plan(source, arguments, orders);
   }
 
-  /// Runs a plan. It waits if asked to, or if any of the memory is the host's, which the caller may reuse at once.
-  [[gnu::noinline]] void run(plan& chosen, span<const region> arguments, span<const region> targets, bool wait) {
+  /// Writes to the caller's memory. `orders` start as row-major, and stay so for a target that is flat or that
+  /// row-major describes, so that equal layouts share a plan.
+  [[gnu::noinline]] void run_into(const trace& source, span<const region> arguments, span<const region> targets,
+                                  span<axes> orders) {
     for (size_t place = 0; place < targets.size(); ++place) {
       const geometry& target = targets[place].layout;
-      if (target.extents != chosen.result_layout(place).extents) {
-        check_assignable(target.extents, chosen.result_layout(place).extents);
-      }
-      if (!target.addresses_like(chosen.result_layout(place))) {
-        fail<shape_error>({"into: a result needs memory without gaps, but its strides are ", target.strides});
-      }
+      if (!target.addresses_like(laid_out<row_major>(target.extents))) orders[place] = target.order();
+    }
+    plan& chosen = plan_for(source, arguments, orders);
+    bool wait = false;
+    for (size_t place = 0; place < targets.size(); ++place) {
+      check_target(targets[place].layout, chosen.result_layout(place));
       wait |= targets[place].where.on_host();
     }
-    for (const region& argument : arguments) wait |= argument.where.on_host();
-    const entered scope(*device_);
-    chosen.run(arguments, targets);
-    if (wait && device_->queued) device_->queued->wait();
+    run(chosen, arguments, targets, wait);
   }
 
   /// Runs a plan and waits. `results` have their element sizes, and get fresh memory at `where`.
@@ -106,8 +106,28 @@ class engine final : public counted {
 
   [[nodiscard, gnu::cold]] std::string describe() const {
     std::string out;
-    for (const cached& entry : plans_) out += entry.ready->describe();
+    for (const cached& entry : plans_) out += plan_report(*entry.ready).lines();
     return out.empty() ? "no plan yet: call or prepare the program first\n" : out + device_->remarks();
+  }
+
+  [[nodiscard, gnu::cold]] std::string graphviz() const {
+    std::string out = "digraph program {\n";
+    for (size_t place = 0; place < plans_.size(); ++place) out += plan_report(*plans_[place].ready).cluster(place);
+    return out + "}\n";
+  }
+
+  /// Times the steps of a plan, and describes it.
+  [[gnu::cold]] std::string measure(plan& chosen, span<const region> arguments) {
+    const entered scope(*device_);
+    stopwatch::measure(chosen, arguments);
+    return plan_report(chosen).lines();
+  }
+
+  /// Does what the next call of a plan would otherwise have to do first.
+  [[gnu::cold]] void warm(plan& chosen) {
+    const entered scope(*device_);
+    chosen.refresh();
+    chosen.touch_pages();
   }
 
   [[nodiscard]] const location& where() const { return device_->where; }
@@ -124,6 +144,25 @@ class engine final : public counted {
     variable_ptr original;
     variable_ptr own;
   };
+
+  static void check_target(const geometry& target, const geometry& result) {
+    if (target.rank() != result.rank()) {
+      if (target.size() == result.size()) return;
+      fail<shape_error>({"into: the target has ", target.size(), " elements, but the result is ", result.extents});
+    }
+    if (target.extents != result.extents) check_assignable(target.extents, result.extents);
+    if (!target.addresses_like(result)) {
+      fail<shape_error>({"into: a result needs memory without gaps, but its strides are ", target.strides});
+    }
+  }
+
+  /// It waits if asked to, or if an argument is in the host's memory, which the caller may reuse at once.
+  [[gnu::noinline]] void run(plan& chosen, span<const region> arguments, span<const region> targets, bool wait) {
+    for (const region& argument : arguments) wait |= argument.where.on_host();
+    const entered scope(*device_);
+    chosen.run(arguments, targets);
+    if (wait && device_->queued) device_->queued->wait();
+  }
 
   /// The variable that a clone uses in place of `subject`.
   [[nodiscard]] const variable_ptr& own(const variable_ptr& subject) const {

@@ -5,16 +5,56 @@
 #include "program.hpp"
 
 namespace tenon {
+namespace detail {
 
-template <class Signature>
-class program;
+template <class X>
+using view_like = tensor_view<element_t<X>, shape_t<X>, backend_t<X>>;
+
+/// `given` as the parameter In. Whatever has elements of that type lends them, from any backend if `Anywhere`.
+template <class In, bool Anywhere, class X>
+view_like<In> lent_as(const X& given) {
+  if constexpr (Flat<const X>) {
+    return lent_as<In, Anywhere>(view<shape_t<In>>(given));
+  } else if constexpr (Matrix<const X>) {
+    return lent_as<In, Anywhere>(view(given));
+  } else if constexpr (!Stored<X>) {
+    return lent_as<In, Anywhere>(tensor<element_t<In>, shape_t<In>, backend_t<In>>(given));
+  } else {
+    using home = std::conditional_t<Anywhere, backend_t<X>, backend_t<In>>;
+    if constexpr (!fits_tensor<element_t<In>, shape_t<In>, home, X>)
+      explain_misfit<element_t<In>, shape_t<In>, home, X>();
+    check_assignable(static_extents<shape_t<In>>, access::contents(given).layout.extents);
+    return access::make<view_like<In>>(access::contents(given));
+  }
+}
+
+/// The targets of `into` for these results.
+template <class Results>
+struct target_views;
+
+template <class... Results>
+struct target_views<type_list<Results...>> {
+  using type = std::tuple<view_like<Results>...>;
+
+  template <class... Targets>
+  static type of(Targets&... out) {
+    expect<target_count, sizeof...(Targets), sizeof...(Results)>();
+    if constexpr (sizeof...(Targets) == sizeof...(Results)) {
+      return type(access::make<view_like<Results>>(target_from<Results>(out))...);
+    } else {
+      fail<error>({});
+    }
+  }
+};
+
+}  // namespace detail
 
 /// A training or inference program under a type that names only its results and arguments. A class can hold one, and
-/// only the file that constructs it needs nvcc. `Out` is a tensor, a std::tuple of them, or void.
+/// only the file that constructs it needs nvcc. `Out` is a tensor, a std::tuple of them, or void. Views, containers and
+/// matrices may stand for the tensors, and are not copied.
 template <class Out, class... In>
 class program<Out(In...)> {
-  /// A reference to void can't be formed, even where nothing uses it.
-  using target = std::conditional_t<std::is_void_v<Out>, std::tuple<>, Out>;
+  using targets = detail::target_views<typename detail::members<Out>::type>;
 
  public:
   /// Holds nothing, until one is assigned.
@@ -26,10 +66,29 @@ class program<Out(In...)> {
 
   explicit operator bool() const { return self_ != nullptr; }
 
-  Out operator()(const In&... in) { return held().call(in...); }
-  void into(target& out, const In&... in) { held().into(out, in...); }
-  void prepare(const In&... in) { held().prepare(in...); }
-  [[nodiscard]] std::string describe() const { return held().describe(); }
+  template <class... Given>
+  requires(sizeof...(Given) == sizeof...(In)) Out operator()(const Given&... in) {
+    return held().call(detail::lent_as<In, false>(in)...);
+  }
+
+  template <class Target, class... Given>
+  requires(sizeof...(Given) == sizeof...(In)) void into(Target&& out, const Given&... in) {
+    held().into(detail::with_members(out, [](auto&... each) { return targets::of(each...); }),
+                detail::lent_as<In, true>(in)...);
+  }
+
+  template <class... Given>
+  requires(sizeof...(Given) == sizeof...(In)) void prepare(const Given&... in) {
+    held().prepare(detail::lent_as<In, true>(in)...);
+  }
+
+  template <class... Given>
+  requires(sizeof...(Given) == sizeof...(In)) std::string measure(const Given&... in) {
+    return held().measure(detail::lent_as<In, true>(in)...);
+  }
+
+  [[nodiscard]] std::string describe() const { return held().runner().describe(); }
+  [[nodiscard]] std::string graphviz() const { return held().runner().graphviz(); }
 
   /// A clone for another thread, device or stream. The backend must stay the same: kernels for no other were compiled.
   template <class Backend>
@@ -40,10 +99,11 @@ class program<Out(In...)> {
  private:
   struct callable {
     virtual ~callable() = default;
-    virtual Out call(const In&... in) = 0;
-    virtual void into(target& out, const In&... in) = 0;
-    virtual void prepare(const In&... in) = 0;
-    [[nodiscard]] virtual std::string describe() const = 0;
+    virtual Out call(const detail::view_like<In>&... in) = 0;
+    virtual void into(typename targets::type out, const detail::view_like<In>&... in) = 0;
+    virtual void prepare(const detail::view_like<In>&... in) = 0;
+    virtual std::string measure(const detail::view_like<In>&... in) = 0;
+    [[nodiscard]] virtual const detail::engine& runner() const = 0;
     virtual program clone(const std::type_info& backend_type, const void* tag) const = 0;
   };
 
@@ -51,10 +111,11 @@ class program<Out(In...)> {
   struct holder final : callable {
     explicit holder(detail::runnable<Context, Function> source) : inner(std::move(source)) {}
 
-    Out call(const In&... in) override { return inner(in...); }
-    void into(target& out, const In&... in) override { inner.into(out, in...); }
-    void prepare(const In&... in) override { inner.prepare(in...); }
-    [[nodiscard]] std::string describe() const override { return inner.describe(); }
+    Out call(const detail::view_like<In>&... in) override { return inner(in...); }
+    void into(typename targets::type out, const detail::view_like<In>&... in) override { inner.into(out, in...); }
+    void prepare(const detail::view_like<In>&... in) override { inner.prepare(in...); }
+    std::string measure(const detail::view_like<In>&... in) override { return inner.measure(in...); }
+    [[nodiscard]] const detail::engine& runner() const override { return inner.held(); }
 
     program clone(const std::type_info& backend_type, const void* tag) const override {
       using own = typename Context::backend_type;

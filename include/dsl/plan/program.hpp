@@ -3,10 +3,14 @@
 #include <tuple>
 
 #include "../core/expression.hpp"
-#include "../core/tensor.hpp"
+#include "../core/foreign.hpp"
 #include "engine.hpp"
 
 namespace tenon {
+
+template <class Signature>
+class program;
+
 namespace detail {
 
 template <class X>
@@ -53,15 +57,12 @@ struct tensor_for<T, shape<Extents...>, Backend> {
 template <class X, class Backend>
 using result_tensor = typename tensor_for<element_t<X>, shape_t<X>, Backend>::type;
 
-/// Row-major wherever that describes the layout, so that equal layouts share a plan.
-[[gnu::noinline]] inline axes order_of(const geometry& layout) {
-  return layout.addresses_like(laid_out<row_major>(layout.extents)) ? row_major::order(layout.rank()) : layout.order();
-}
-
-/// An argument that is not a tensor or a view is evaluated first.
+/// An argument that has no elements of its own is evaluated first.
 template <class X>
 region argument_from(const X& x) {
-  if constexpr (Stored<X>) {
+  if constexpr (Foreign<const X>) {
+    return argument_from(view(x));
+  } else if constexpr (Stored<X>) {
     return access::contents(x);
   } else if constexpr (InProgram<context_t<X>>) {
     static_assert(sizeof(X) == 0, "a program can't be called inside another; call its function or its model instead");
@@ -72,6 +73,15 @@ region argument_from(const X& x) {
 }
 
 TENON_DETAIL_RULE(target_count, ==, "into: give one target for each result");
+
+/// Where `into` writes a Result. A flat container keeps its one axis, whatever the result's shape.
+template <class Result, class X>
+region target_from(X& out) {
+  static_assert(std::is_same_v<decltype(out.data()), element_t<Result>*>,
+                "into: a target must be writable, and have its result's element type");
+  if constexpr (!Flat<X>) report<assignment<shape_t<expression_t<X>>, shape_t<Result>>>();
+  return argument_from(out);
+}
 
 /// A program's function over placeholders of the types `Values`. Its arrays end in a spare item, since none may be
 /// empty.
@@ -132,13 +142,9 @@ struct typed_call<Function, Backend, Returned, type_list<Results...>, std::index
   static void write(engine& runner, const trace& source, const region* arguments, Targets&... out) {
     expect<target_count, sizeof...(Targets), sizeof...(Results)>();
     if constexpr (sizeof...(Targets) == sizeof...(Results)) {
-      static_assert((std::is_same_v<decltype(out.data()), element_t<Results>*> && ...),
-                    "into: a target must be writable, and have its result's element type");
-      (report<assignment<shape_t<Targets>, shape_t<Results>>>(), ...);
-      const region targets[] = {access::contents(out)..., {}};
-      const axes orders[] = {order_of(access::contents(out).layout)..., {}};
-      const span<const region> in(arguments, sizeof...(Values));
-      runner.run(runner.plan_for(source, in, {orders, sizeof...(out)}), in, {targets, sizeof...(out)}, false);
+      const region targets[] = {target_from<Results>(out)..., {}};
+      axes orders[] = {row_major::order(rank_of<Results>)..., {}};
+      runner.run_into(source, {arguments, sizeof...(Values)}, {targets, sizeof...(out)}, {orders, sizeof...(out)});
     }
   }
 };
@@ -153,7 +159,7 @@ class runnable {
   template <class Returned, class... In>
   using call_with = typed_call<Function, backend_type, std::remove_cvref_t<Returned>,
                                typename members<std::remove_cvref_t<Returned>>::type, std::index_sequence_for<In...>,
-                               value_like<Context, In>...>;
+                               value_like<Context, expression_t<In>>...>;
 
  public:
   runnable(backend_type tag, Function function, const program_options& options)
@@ -164,30 +170,39 @@ class runnable {
   ~runnable() = default;
 
   /// Runs and waits. The results are new tensors on the first argument's backend.
-  template <Expression... In>
+  template <Argument... In>
   auto operator()(const In&... in) {
-    using typed = call_with<decltype(function_(std::declval<value_like<Context, In>&>()...)), In...>;
+    using typed = call_with<decltype(function_(std::declval<value_like<Context, expression_t<In>>&>()...)), In...>;
     const region arguments[] = {argument_from(in)..., {}};
-    return typed::template call<type_at<0, backend_t<In>..., backend_type>>(
+    return typed::template call<type_at<0, backend_t<expression_t<In>>..., backend_type>>(
         held(), typed::template traced<Context>(held(), function_), arguments);
   }
 
-  /// Writes the results to a tensor, a view or a tuple of them (std::tie), and allocates nothing. If all of these and
-  /// the arguments are on the GPU, it only queues the work on the program's stream.
-  template <class Out, Expression... In>
+  /// Writes the results to a tensor, view, container or matrix, or a std::tie of them, and allocates nothing. If all of
+  /// these and the arguments are on the GPU, it only queues the work on the program's stream.
+  template <class Out, Argument... In>
   void into(Out&& out, const In&... in) {
-    using typed = call_with<decltype(function_(std::declval<value_like<Context, In>&>()...)), In...>;
+    using typed = call_with<decltype(function_(std::declval<value_like<Context, expression_t<In>>&>()...)), In...>;
     const region arguments[] = {argument_from(in)..., {}};
     const trace& source = typed::template traced<Context>(held(), function_);
     with_members(out, [&](auto&... target) { typed::write(*engine_, source, arguments, target...); });
   }
 
   /// Records and plans for arguments like these, without running.
-  template <Expression... In>
+  template <Argument... In>
   void prepare(const In&... in) {
-    using typed = call_with<decltype(function_(std::declval<value_like<Context, In>&>()...)), In...>;
+    using typed = call_with<decltype(function_(std::declval<value_like<Context, expression_t<In>>&>()...)), In...>;
     const region arguments[] = {argument_from(in)..., {}};
-    typed::planned(held(), typed::template traced<Context>(held(), function_), arguments);
+    held().warm(typed::planned(held(), typed::template traced<Context>(held(), function_), arguments));
+  }
+
+  /// Times each step on these arguments, and describes their plan. It leaves parameters and states as they were.
+  template <Argument... In>
+  std::string measure(const In&... in) {
+    using typed = call_with<decltype(function_(std::declval<value_like<Context, expression_t<In>>&>()...)), In...>;
+    const region arguments[] = {argument_from(in)..., {}};
+    return held().measure(typed::planned(held(), typed::template traced<Context>(held(), function_), arguments),
+                          {arguments, sizeof...(In)});
   }
 
   /// Another program, for another thread, stream or backend. It shares the parameters, and has its own copy of the
@@ -199,12 +214,17 @@ class runnable {
     return copy;
   }
 
-  /// The steps of each plan, one a line.
+  /// The steps of each plan, one a line, with their memory, and with their times if they have been measured.
   [[nodiscard]] std::string describe() const { return held().describe(); }
+
+  /// The same as a graph, in Graphviz's language.
+  [[nodiscard]] std::string graphviz() const { return held().graphviz(); }
 
  private:
   template <class, class>
   friend class runnable;
+  template <class>
+  friend class tenon::program;
 
   [[nodiscard]] engine& held() const {
     if (!engine_) fail<error>({"a program was used after it was moved from"});

@@ -1,0 +1,56 @@
+#include "model_folder.hpp"
+
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+namespace {
+
+/// Calls `use` with the JSON in a file, and names the file in any complaint.
+template <class Use>
+void read(const std::filesystem::path& path, Use use) {
+  std::ifstream file(path);
+  if (!file)
+    throw std::runtime_error("can't read " + path.string() + "; scripts/fetch-classifier fills a model folder");
+  try {
+    use(nlohmann::json::parse(file));
+  } catch (const std::exception& failure) {
+    throw std::runtime_error("can't use " + path.string() + ": " + failure.what());
+  }
+}
+
+void write(const std::filesystem::path& path, const nlohmann::json& contents) {
+  std::ofstream file(path);
+  file << contents.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) << '\n';
+  if (!file.flush()) throw std::runtime_error("can't write " + path.string());
+}
+
+}  // namespace
+
+model_folder::model_folder(std::filesystem::path folder) : path(std::move(folder)) {
+  read(path / "config.json", [&](const nlohmann::json& config) {
+    const nlohmann::json& input = config.at("pretrained_cfg");
+    config.at("architecture").get_to(architecture);
+    input.at("input_size").at(1).get_to(side);
+    input.at("crop_pct").get_to(crop_share);
+    input.at("mean").get_to(mean);
+    input.at("std").get_to(deviation);
+    if (side < 1 || side > 4096 || crop_share < 0.1 || crop_share > 1) {
+      throw std::runtime_error("input_size must be from 1 to 4096, and crop_pct from 0.1 to 1");
+    }
+  });
+  read(path / "labels.json", [&](const nlohmann::json& config) {
+    const nlohmann::json& names = config.at("id2label");
+    if (names.empty() || names.size() > most_classes) throw std::runtime_error("it must have from 1 to 1000 labels");
+    while (labels.size() < names.size()) labels.push_back(names.at(std::to_string(labels.size())));
+  });
+}
+
+void model_folder::describe_in(const std::filesystem::path& other) const {
+  nlohmann::json names;
+  for (const std::string& label : labels) names.emplace(std::to_string(names.size()), label);
+  write(other / "labels.json", {{"id2label", names}});
+  write(other / "config.json",
+        {{"architecture", architecture},
+         {"pretrained_cfg",
+          {{"input_size", {3, side, side}}, {"crop_pct", crop_share}, {"mean", mean}, {"std", deviation}}}});
+}

@@ -1,0 +1,174 @@
+#pragma once
+
+#include "../data/batches.hpp"
+#include "../optim/schedule.hpp"
+#include "load.hpp"
+#include "save.hpp"
+
+namespace tenon {
+namespace detail {
+
+/// The keys of a checkpoint, and what stands behind them. docs/files.md describes the format.
+class checkpoint_contents {
+ public:
+  /// `source` is the file that will be loaded, or null for a save.
+  explicit checkpoint_contents(const weight_files* source) : source_(source) {
+    const auto position = static_cast<int64_t>(random_stream::global_position.load());
+    random_ = add_numbers("random", {}, &position);
+  }
+
+  template <class Part>
+  void add(Part& part) {
+    if constexpr (Holds<Part, batch_position>) {
+      add_batches(const_cast<batch_position&>(access::contents(part)));
+    } else if constexpr (Holds<Part, optimizer_ledger>) {
+      const std::string prefix = next("optimizer");
+      facts[prefix] = Part::rule_name;
+      add_optimizer(prefix, const_cast<optimizer_ledger&>(access::contents(part)));
+      add_key(prefix + ".grad_norm", access::contents(part.grad_norm));
+      add_key(prefix + ".loss_scale", access::contents(part.loss_scale));
+    } else if constexpr (std::derived_from<Part, rate_schedule>) {
+      add_schedule(part);
+    } else if constexpr (Holds<Part, variable_ptr>) {
+      keys.push_back({next("value"), variables_of(part)[0].subject, &typeid(element_t<Part>)});
+    } else {
+      static_assert(Reflected<std::remove_const_t<Part>> || Chain<Part> || Sequence<Part>,
+                    "checkpoint: a part is a module, an optimiser, a schedule, batches, a state or a parameter; keep a "
+                    "number in a state");
+      const std::string prefix = next("model");
+      for (const named_variable& key : stored_keys(inventory_of(part)))
+        keys.push_back({text({prefix, ".", key.name}), key.subject, key.element});
+    }
+  }
+
+  /// Reads and checks everything, and only then changes anything.
+  [[gnu::cold]] void restore() const {
+    if (!source_->is_checkpoint()) source_->refuse({"it is no checkpoint; for weights alone, use load"});
+    for (const auto& [key, wanted] : facts) {
+      const auto found = source_->metadata.find(key);
+      if (found != source_->metadata.end() && found->second != wanted) {
+        source_->refuse({"its ", key, " is ", found->second, ", but this run's is ", wanted});
+      }
+    }
+    const staged_load staged(*source_, keys, {});
+    std::vector<batch_position> positions;
+    for (const listed_batches& data : batches_) positions.push_back(position_in(staged, data));
+
+    staged.commit();
+    for (size_t place = 0; place < positions.size(); ++place) *batches_[place].position = std::move(positions[place]);
+    for (const variable_ptr& stale : emptied_)
+      stale->write(variable::zeros(stale->kind, stale->layout.extents, stale->element_size)->read().data);
+    random_stream::global_position = static_cast<std::uint64_t>(staged.elements_for<int64_t>(random_)[0]);
+  }
+
+  vector<named_variable> keys;
+  /// What a run must share with the one that it resumes.
+  std::map<std::string, std::string> facts{{checkpoint_key, checkpoint_version}};
+
+ private:
+  struct listed_batches {
+    batch_position* position;
+    variable_ptr order;
+    variable_ptr counts;
+  };
+
+  /// "model", "model2", ...
+  std::string next(const char* kind) { return ++counts_[kind] == 1 ? kind : text({kind, counts_[kind]}); }
+
+  void add_key(const std::string& key, const variable_ptr& subject) {
+    check_not_moved(subject);
+    keys.push_back({key, subject, subject->element_size == sizeof(float) ? &typeid(float) : &typeid(int64_t)});
+  }
+
+  variable_ptr add_numbers(const std::string& key, const axes& extents, const int64_t* numbers) {
+    variable_ptr copy = variable::zeros(variable::role::state, extents, sizeof(int64_t));
+    if (extents.product() > 0) copy->write(numbers);
+    add_key(key, copy);
+    return copy;
+  }
+
+  [[gnu::cold]] void add_optimizer(const std::string& prefix, optimizer_ledger& ledger) {
+    for (size_t group = 0; group < ledger.groups.size(); ++group)
+      add_key(text({prefix, ".lr.", group}), ledger.groups[group].rate);
+    add_key(prefix + ".good_steps", ledger.streak_);
+    for (size_t place = 0; place < ledger.entries_.size(); ++place) {
+      optimizer_ledger::entry& item = ledger.entries_[place];
+      const std::string own = text({prefix, ".", place, ".", item.name});
+      for (int moment = 0; moment < ledger.groups[item.group].inputs.moments; ++moment) {
+        add_key(text({own, ".moment", moment + 1}), item.moments[moment]);
+      }
+      if (item.count) add_key(own + ".step", item.count);
+      if (source_ != nullptr ? source_->find(own + ".accumulated") != nullptr : static_cast<bool>(item.accumulator)) {
+        ledger.open_accumulator(item);  // an empty one changes no result, should the load fail
+        add_key(own + ".accumulated", item.accumulator);
+        add_key(own + ".pending", item.pending);
+      } else if (item.accumulator) {
+        emptied_.insert(emptied_.end(), {item.accumulator, item.pending});
+      }
+    }
+  }
+
+  [[gnu::cold]] void add_schedule(const rate_schedule& schedule) {
+    const std::string prefix = next("schedule");
+    add_key(prefix + ".steps", access::contents(schedule.steps));
+    for (size_t group = 0; group < schedule.groups_.size(); ++group)
+      add_key(text({prefix, ".lr.", group}), schedule.groups_[group].rate);
+  }
+
+  [[gnu::cold]] void add_batches(batch_position& position) {
+    const std::string prefix = next("batches");
+    facts[prefix] = text(
+        {position.order.size(), " samples by ", position.options.size, position.options.shuffle ? ", shuffled" : ""});
+    const int64_t counts[] = {position.passes, position.taken};
+    batches_.push_back({&position,
+                        add_numbers(prefix + ".order", axes_of(position.order.size()), position.order.data()),
+                        add_numbers(prefix + ".position", axes_of(2), &counts[0])});
+  }
+
+  [[nodiscard]] batch_position position_in(const staged_load& staged, const listed_batches& data) const {
+    const auto order = staged.elements_for<int64_t>(data.order);
+    const auto counts = staged.elements_for<int64_t>(data.counts);
+    batch_position found{data.position->options, {order.begin(), order.end()}, counts[0], counts[1], counts[1] > 0};
+    bool valid = found.passes >= 0 && found.passes < max_elements && found.taken >= 0 && found.taken <= found.size();
+    std::vector<bool> seen(order.size());
+    for (const int64_t sample : order) {
+      valid = valid && sample >= 0 && sample < std::ssize(order) && !seen[static_cast<size_t>(sample)];
+      if (valid) seen[static_cast<size_t>(sample)] = true;
+    }
+    if (!valid) source_->refuse({"its position in the data is damaged"});
+    return found;
+  }
+
+  const weight_files* source_;
+  std::map<std::string, int> counts_;
+  variable_ptr random_;
+  std::vector<listed_batches> batches_;
+  std::vector<variable_ptr> emptied_;  ///< accumulators that the file lacks
+};
+
+}  // namespace detail
+
+/// Saves the random state and these parts of a run: modules, optimisers, schedules, `batches`, states and parameters.
+/// A file that was there stays whole until the new one is.
+template <class... Parts>
+void save_checkpoint(const std::filesystem::path& path, const Parts&... parts) {
+  detail::checkpoint_contents contents(nullptr);
+  (contents.add(parts), ...);
+  detail::write_safetensors(path.c_str(), detail::arrays_for(contents.keys, typeid(void), {}),
+                            detail::json_members(contents.facts));
+}
+
+/// Restores them, so that the run goes on as the saved one did. Parts of one kind come in the order in which they were
+/// saved. If anything is wrong, it throws file_error and changes nothing.
+template <class... Parts>
+void load_checkpoint(const std::filesystem::path& path, Parts&... parts) {
+  static_assert(!(std::is_const_v<Parts> || ...), "load_checkpoint: a part is const");
+  detail::while_loading(path, [&] {
+    const detail::weight_files file(path);
+    detail::checkpoint_contents contents(&file);
+    (contents.add(parts), ...);
+    contents.restore();
+  });
+}
+
+}  // namespace tenon

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+#include <vector>
+
+#include "../core/shape.hpp"
+#include "atomic_file.hpp"
+#include "conversion.hpp"
+
+namespace tenon::detail {
+
+[[noreturn, gnu::cold]] inline void refuse_file(const std::string& name, std::initializer_list<phrase> reason) {
+  fail<file_error>({"can't load ", name, ": ", text(reason)});
+}
+
+/// Where an array lies in a file.
+struct stored_array {
+  std::string name;
+  const stored_type* type;  ///< null if it is unknown
+  axes extents;
+  int64_t first;  ///< in bytes
+  bool big_endian = false;
+};
+
+/// A regular file that is read in parts.
+class input_file {
+ public:
+  [[gnu::cold]] explicit input_file(const std::filesystem::path& path) : name(path.string()) {
+    std::error_code failure;
+    size = static_cast<int64_t>(std::filesystem::file_size(path, failure));
+    if (failure) fail_on("read", path.c_str(), failure.value());
+    in_.open(path, std::ios::binary);
+    if (!in_) fail_on("read", path.c_str());
+  }
+
+  [[noreturn]] void refuse(std::initializer_list<phrase> reason) const { refuse_file(name, reason); }
+
+  /// The sizes are checked before anything is allocated.
+  std::string read(int64_t offset, int64_t bytes) {
+    if (bytes > size - offset) refuse({"it is cut short, at ", size, " bytes of at least ", offset + bytes});
+    std::string result(static_cast<size_t>(bytes), '\0');
+    read_to(result.data(), offset, bytes);
+    return result;
+  }
+
+  /// Converts the elements of an array, in the file's order, and puts each where `places` says.
+  [[gnu::cold]] void read(const stored_array& array, const stored_type& wanted, void* target, const geometry& places) {
+    constexpr int64_t batch = 1 << 15;
+    conversion convert(*array.type, wanted, target, places);
+    const int64_t count = places.size();
+    const int each = array.type->size;
+    if (convert.is_copy() && !array.big_endian) return read_to(target, array.first, count * each);
+    for (int64_t done = 0; done < count; done += batch) {
+      std::string bytes = read(array.first + done * each, lesser(batch, count - done) * each);
+      for (auto item = bytes.begin(); array.big_endian && item != bytes.end(); item += each)
+        std::reverse(item, item + each);
+      if (!convert.next(bytes.data(), lesser(batch, count - done))) {
+        refuse({"an element of ", array.name, " doesn't fit in ", wanted.name});
+      }
+    }
+  }
+
+  /// The number of elements, which may be no more than a tensor can have.
+  [[nodiscard]] int64_t count_of(const stored_array& array) const {
+    int64_t bound = 1;
+    for (const int64_t extent : array.extents) {
+      if (extent > max_elements / bound) refuse({array.name, " has more than 2^56 elements"});
+      bound *= greater(extent, 1);
+    }
+    return array.extents.product();
+  }
+
+  /// An array as a row-major tensor's memory, if it has extents that `declared` allows. Integers may become floating.
+  [[gnu::cold]] region read_tensor(const stored_array& array, const stored_type& wanted, const axes& declared,
+                                   bool column_major = false) {
+    if (array.type->floating && !wanted.floating) {
+      refuse({array.name, " is ", array.type->name, ", which is not read as ", wanted.name,
+              "; load it as floating and cast it"});
+    }
+    if (assignable(declared, array.extents).failed()) refuse({array.name, " is ", array.extents, ", not ", declared});
+    region result = allocate_region(laid_out<row_major>(array.extents), wanted.size, host);
+    geometry places = result.layout;
+    for (int axis = 0; column_major && axis < places.rank() / 2; ++axis)
+      swap_axes(places, axis, places.rank() - 1 - axis);
+    read(array, wanted, result.data, places);
+    return result;
+  }
+
+  std::string name;
+  int64_t size = 0;
+
+ private:
+  void read_to(void* target, int64_t offset, int64_t bytes) {
+    if (!in_.seekg(offset).read(static_cast<char*>(target), bytes)) refuse({"reading it failed"});
+  }
+
+  std::ifstream in_;
+};
+
+}  // namespace tenon::detail

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include "input_file.hpp"
+
+namespace tenon::detail {
+
+inline constexpr int64_t largest_json = 100'000'000;
+inline constexpr int64_t most_json_items = 10'000'000;
+
+/// The JSON object in a part of a file. `what` names that part.
+[[gnu::cold]] inline nlohmann::json read_object(input_file& file, int64_t offset, int64_t bytes, const char* what) {
+  if (bytes > largest_json) file.refuse({what, " is over the limit of 100 MB"});
+  const std::string letters = file.read(offset, bytes);
+  int64_t items = 0;
+  for (const char letter : letters) items += letter == ',' || letter == '[' || letter == '{' ? 1 : 0;
+  if (items > most_json_items) file.refuse({what, " is over the limit of 10 million items"});
+  auto root = nlohmann::json::parse(letters.data(), letters.data() + letters.size(), nullptr, false);
+  if (!root.is_object()) file.refuse({what, " is not a JSON object"});
+  return root;
+}
+
+/// As a JSON string, which Python reads alike.
+[[gnu::cold]] inline std::string json_string(const std::string& words, bool mends = false) {
+  try {
+    using handling = nlohmann::json::error_handler_t;
+    return nlohmann::json(words).dump(-1, ' ', false, mends ? handling::replace : handling::strict);
+  } catch (const nlohmann::json::type_error&) {
+    fail<file_error>({"names and metadata in a file must be UTF-8, but this is not: ", words});
+  }
+}
+
+}  // namespace tenon::detail

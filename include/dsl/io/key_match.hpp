@@ -1,0 +1,146 @@
+#pragma once
+
+#include <functional>
+
+#include "../core/nearest_name.hpp"
+#include "stored_keys.hpp"
+#include "weight_files.hpp"
+
+namespace tenon {
+
+struct load_options {
+  /// Whether a key that only the model has, or only the file, or that has other extents there, is an error.
+  bool strict = true;
+  /// Gives the model's name for a key of the file, or "" to pass over it.
+  std::function<std::string(const std::string& key)> rename{};
+  /// Says, by the model's name, whether the file has an array with its last two axes swapped.
+  std::function<bool(const std::string& name)> transpose{};
+};
+
+/// What a load passed over, and what else the file says.
+struct load_report {
+  std::vector<std::string> missing;    ///< in the model, but not in the file
+  std::vector<std::string> unused;     ///< in the file, but not in the model
+  std::vector<std::string> misshapen;  ///< in both, with other extents
+  std::map<std::string, std::string> metadata;
+};
+
+namespace detail {
+
+/// A key without what torch.compile adds, and without the first `wrappers` prefixes that DataParallel adds. Empty if it
+/// has fewer.
+inline std::string unwrapped(const std::string& key, int wrappers) {
+  constexpr std::string_view compiled = "_orig_mod.";
+  constexpr std::string_view parallel = "module.";
+  std::string result;
+  for (std::string_view rest = key; !rest.empty();) {
+    const std::string_view part = rest.substr(0, std::min(rest.find('.'), rest.size() - 1) + 1);
+    rest.remove_prefix(part.size());
+    if (part == parallel && result.empty() && wrappers > 0) {
+      --wrappers;
+    } else if (part != compiled) {
+      result += part;
+    }
+  }
+  return wrappers == 0 ? result : "";
+}
+
+/// Pairs the entries of a file with the keys of a model, or throws one error that lists all that doesn't fit.
+class key_match {
+ public:
+  struct source {
+    const weight_files::entry* item = nullptr;
+    bool transposed = false;
+  };
+
+  [[gnu::cold]] key_match(const weight_files& files, const vector<named_variable>& keys, const load_options& options)
+      : sources(keys.size()) {
+    for (size_t place = 0; place < keys.size(); ++place) places_[keys[place].name] = place;
+    pair_up(files, options);
+    std::map<const variable*, bool> supplied;
+    for (size_t place = 0; place < keys.size(); ++place)
+      supplied[keys[place].subject.get()] |= sources[place].item != nullptr;
+    for (size_t place = 0; place < keys.size(); ++place) {
+      const named_variable& key = keys[place];
+      if (sources[place].item != nullptr) check(sources[place], key, options);
+      if (!std::exchange(supplied[key.subject.get()], true) && !is_batch_count(key.name))
+        report.missing.push_back(key.name);
+    }
+    std::string complaints;
+    if (options.strict) complain(complaints, "missing keys: ", report.missing, name_search(report.unused));
+    if (options.strict) complain(complaints, "unused keys: ", report.unused, name_search(report.missing));
+    complain(complaints, "", misfits_, name_search({}));
+    if (!complaints.empty()) files.refuse({complaints});
+    report.metadata = files.metadata;
+  }
+
+  std::vector<source> sources;  ///< for each key
+  load_report report;
+
+ private:
+  static constexpr int most_wrappers = 3;
+  static constexpr size_t most_listed = 1000;
+
+  /// Files from before PyTorch 0.4.1 lack it, and PyTorch loads them too.
+  static bool is_batch_count(const std::string& name) { return name.ends_with("num_batches_tracked"); }
+
+  void pair_up(const weight_files& files, const load_options& options) {
+    std::vector<std::string> names;
+    for (const weight_files::entry* item : files.entries)
+      names.push_back(options.rename ? options.rename(item->name) : item->name);
+    // A child may really be called `module`, so the number of wrappers is the one that fits best.
+    int wrappers = 0;
+    size_t best = 0;
+    for (int tried = 0; tried <= most_wrappers; ++tried) {
+      size_t count = 0;
+      for (const std::string& name : names) count += places_.count(unwrapped(name, tried));
+      if (count <= best) continue;
+      best = count;
+      wrappers = tried;
+    }
+    for (size_t place = 0; place < names.size(); ++place) {
+      const weight_files::entry* item = files.entries[place];
+      if (options.rename && names[place].empty()) continue;
+      const auto found = places_.find(unwrapped(names[place], wrappers));
+      if (found == places_.end()) {
+        if (!is_batch_count(item->name)) report.unused.push_back(item->name);
+      } else if (const auto* other = std::exchange(sources[found->second].item, item)) {
+        files.refuse({"both ", other->name, " and ", item->name, " stand for ", found->first});
+      }
+    }
+  }
+
+  /// Forgets a source that can't fill its key.
+  void check(source& from, const named_variable& key, const load_options& options) {
+    const weight_files::entry& item = *from.item;
+    const stored_type& wanted = stored_type_of(*key.element);
+    const axes& extents = key.subject->layout.extents;
+    from.transposed = extents.rank >= 2 && options.transpose && options.transpose(key.name);
+    if (item.type == nullptr) {
+      misfits_.push_back(text({item.name, " has the unknown type ", item.type_name}));
+    } else if (item.type->floating != wanted.floating) {
+      misfits_.push_back(text({item.name, " is ", item.type_name, " in the file but ", wanted.name, " in the model"}));
+    } else if (item.extents != seen_as(extents, from.transposed).extents) {
+      report.misshapen.push_back(key.name);
+      from.item = nullptr;
+      if (!options.strict) return;
+      misfits_.push_back(text({item.name, " is ", item.extents, " in the file but ", extents, " in the model",
+                               from.transposed ? ", and is to be transposed" : ""}));
+    }
+  }
+
+  static void complain(std::string& out, const char* heading, const std::vector<std::string>& items,
+                       name_search others) {
+    if (!items.empty()) out += text({out.empty() ? "" : "; ", heading});
+    for (size_t place = 0; place < std::min(items.size(), most_listed); ++place) {
+      out += text({place > 0 ? ", " : "", items[place], others.hint_for(items[place])});
+    }
+    if (items.size() > most_listed) out += text({" and ", items.size() - most_listed, " more"});
+  }
+
+  std::map<std::string, size_t> places_;
+  std::vector<std::string> misfits_;
+};
+
+}  // namespace detail
+}  // namespace tenon

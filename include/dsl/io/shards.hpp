@@ -1,0 +1,87 @@
+#pragma once
+
+#include "save.hpp"
+
+namespace tenon {
+namespace detail {
+
+/// Names as the Hugging Face Hub has them, but none that a file in the folder has: the old shards must outlive the old
+/// index.
+[[gnu::cold]] inline std::vector<std::string> free_shard_names(const std::filesystem::path& folder, size_t count) {
+  for (int generation = 1;; ++generation) {
+    std::vector<std::string> names;
+    bool taken = false;
+    while (names.size() < count && !taken) {
+      char numbers[64];
+      static_cast<void>(std::snprintf(numbers, sizeof numbers, "%05zu-of-%05zu", names.size() + 1, count));
+      std::error_code unknown;  // writing it says why
+      names.push_back(text({"model-", &numbers[0], generation > 1 ? text({".", generation}) : "", ".safetensors"}));
+      taken = std::filesystem::exists(folder / names.back(), unknown);
+    }
+    if (!taken) return names;
+  }
+}
+
+inline void remove_shards(const std::filesystem::path& folder, const std::vector<std::string>& names) {
+  std::error_code ignored;
+  for (const std::string& name : names) {
+    if (name.starts_with("model-") && name.ends_with(".safetensors")) std::filesystem::remove(folder / name, ignored);
+  }
+}
+
+[[gnu::cold]] inline void write_shards(const std::filesystem::path& folder, const vector<outgoing>& arrays,
+                                       const std::string& metadata, int64_t most_bytes) {
+  if (most_bytes < 1) fail<error>({"save_shards: a shard must have at least one byte, but got ", most_bytes});
+  std::vector<span<const outgoing>> shards;
+  size_t filled = 0;
+  size_t total = 0;
+  for (const outgoing& item : arrays) {
+    const bool fits = !shards.empty() && filled + item.bytes() <= static_cast<size_t>(most_bytes);
+    if (!fits) shards.emplace_back(&item, 0);
+    shards.back() = {shards.back().data(), shards.back().size() + 1};
+    filled = (fits ? filled : 0) + item.bytes();
+    total += item.bytes();
+  }
+
+  std::error_code failure;
+  std::filesystem::create_directories(folder, failure);
+  if (failure) fail_on("write", folder.c_str(), failure.value());
+  const std::filesystem::path index_path = folder / index_name;
+  const std::vector<std::string> names = free_shard_names(folder, shards.size());
+  std::vector<std::string> old;
+  try {
+    for (const auto& [key, shard] : read_index(index_path)) {
+      if (std::find(names.begin(), names.end(), shard) == names.end()) old.push_back(shard);
+    }
+  } catch (const file_error&) {
+    // With no index to say which files were the old model's, none is removed.
+  }
+
+  try {
+    std::string listed;
+    for (size_t place = 0; place < shards.size(); ++place) {
+      write_safetensors((folder / names[place]).c_str(), shards[place], metadata);
+      for (const outgoing& item : shards[place])
+        listed += text({listed.empty() ? "\n" : ",\n", "    ", item.key, ": \"", names[place], "\""});
+    }
+    atomic_file index(index_path.c_str());
+    index.write(text({"{\n  \"metadata\": {\"total_size\": ", total, "},\n  \"weight_map\": {", listed, "\n  }\n}\n"}));
+    index.commit();
+  } catch (...) {
+    remove_shards(folder, names);
+    throw;
+  }
+  remove_shards(folder, old);
+}
+
+}  // namespace detail
+
+/// As `save`, in files of at most `shard_bytes` of elements each and their index. A larger array has a file to itself.
+/// The model that was in the folder stays whole until the new one is, and is then removed.
+template <class T = void, class Module>
+void save_shards(const Module& model, const std::filesystem::path& folder, std::int64_t shard_bytes,
+                 const save_options& options = {}) {
+  detail::write_shards(folder, detail::arrays_of<T>(model, options), detail::metadata_for(options), shard_bytes);
+}
+
+}  // namespace tenon

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "../nn/module.hpp"
+
+namespace tenon::detail {
+
+/// The keys that a module has in files. A tied parameter is there once for each of its names.
+[[gnu::cold]] inline vector<named_variable> stored_keys(const inventory& members) {
+  vector<named_variable> keys = sift(members.variables);
+  for (const named_layer& layer : members.layers) {
+    for (const nn::tie& tie : layer.ties) {
+      named_variable added{text({layer.name, layer.name.empty() ? "" : ".", tie.alias}), {}, nullptr};
+      const std::string name = text({layer.name, layer.name.empty() ? "" : ".", tie.name});
+      bool plain = !added.name.empty();
+      for (const char letter : added.name) plain &= letter > ' ' && letter != '"' && letter != '\\';
+      for (const named_variable& known : keys) {
+        plain &= known.name != added.name;
+        if (known.name == name) added = {added.name, known.subject, known.element};
+      }
+      if (!added.subject) fail<error>({"tied: the module has no parameter ", name});
+      if (!plain)
+        fail<error>({"tied: ", added.name, " must be a plain name that no member has; use ", name, " twice instead"});
+      keys.push_back(added);
+    }
+  }
+  return keys;
+}
+
+}  // namespace tenon::detail

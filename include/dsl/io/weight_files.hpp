@@ -1,0 +1,90 @@
+#pragma once
+
+#include "safetensors.hpp"
+
+namespace tenon::detail {
+
+inline constexpr const char* index_name = "model.safetensors.index.json";
+inline constexpr const char* checkpoint_key = "tenon_checkpoint";
+inline constexpr const char* checkpoint_version = "1";
+
+/// The shard of each key, from an index.
+[[gnu::cold]] inline std::map<std::string, std::string> read_index(const std::filesystem::path& path) {
+  input_file file(path);
+  const nlohmann::json root = read_object(file, 0, file.size, "the index");
+  const auto listed = root.find("weight_map");
+  if (listed == root.end() || !listed->is_object())
+    file.refuse({"it is no index of shards, since it has no weight_map"});
+  std::map<std::string, std::string> shards;
+  for (const auto& [key, shard] : listed->get_ref<const nlohmann::json::object_t&>()) {
+    const std::filesystem::path name = shard.is_string() ? shard.get_ref<const std::string&>() : "";
+    if (name.empty() || name.is_absolute() || *name.lexically_normal().begin() == "..") {
+      file.refuse({"the shard of ", key, " must be a file in the index's folder"});
+    }
+    shards.emplace_hint(shards.end(), key, name.string());
+  }
+  return shards;
+}
+
+/// The entries of a safetensors file, of the shards that an index lists, or of a folder with either.
+class weight_files {
+ public:
+  using entry = safetensors_reader::entry;
+
+  [[gnu::cold]] explicit weight_files(const std::filesystem::path& given) : name_(given.string()) {
+    std::error_code unknown;  // opening it says why
+    const std::filesystem::path path = std::filesystem::is_directory(given, unknown) ? only_model_in(given) : given;
+    if (path.extension() != ".json") {
+      for (const entry& item : open(path).entries) entries.push_back(&item);
+    } else {
+      for (const auto& [key, shard] : read_index(path)) {
+        const safetensors_reader& file = open(path.parent_path() / shard);
+        const auto found = std::partition_point(file.entries.begin(), file.entries.end(),
+                                                [&sought = key](const entry& item) { return item.name < sought; });
+        if (found == file.entries.end() || found->name != key)
+          refuse({"the index puts ", key, " in ", shard, ", which lacks it"});
+        entries.push_back(&*found);
+      }
+    }
+    if (is_checkpoint() && metadata[checkpoint_key] != checkpoint_version) {
+      refuse({"it is a checkpoint of version ", metadata[checkpoint_key], ", and this release of Tenon reads version ",
+              checkpoint_version});
+    }
+  }
+
+  [[noreturn]] void refuse(std::initializer_list<phrase> reason) const { refuse_file(name_, reason); }
+
+  [[nodiscard]] bool is_checkpoint() const { return metadata.contains(checkpoint_key); }
+
+  /// Null if there is none.
+  [[nodiscard]] const entry* find(const std::string& key) const {
+    const auto found =
+        std::partition_point(entries.begin(), entries.end(), [&](const entry* item) { return item->name < key; });
+    return found != entries.end() && (*found)->name == key ? *found : nullptr;
+  }
+
+  std::vector<const entry*> entries;  ///< in the order of their names
+  std::map<std::string, std::string> metadata;
+
+ private:
+  [[nodiscard]] std::filesystem::path only_model_in(const std::filesystem::path& folder) const {
+    std::error_code absent;
+    const bool whole = std::filesystem::exists(folder / "model.safetensors", absent);
+    if (whole == std::filesystem::exists(folder / index_name, absent)) {
+      refuse({"the folder has ", whole ? "both" : "neither", " model.safetensors ", whole ? "and " : "nor ", index_name,
+              "; name the file"});
+    }
+    return folder / (whole ? "model.safetensors" : index_name);
+  }
+
+  const safetensors_reader& open(const std::filesystem::path& path) {
+    const auto [file, fresh] = files_.try_emplace(path.lexically_normal().string(), path);
+    if (fresh) metadata.insert(file->second.metadata.begin(), file->second.metadata.end());
+    return file->second;
+  }
+
+  std::string name_;
+  std::map<std::string, safetensors_reader> files_;
+};
+
+}  // namespace tenon::detail

@@ -1,0 +1,125 @@
+#pragma once
+
+#include <ostream>
+
+#include "watched_call.hpp"
+
+namespace tenon {
+
+/// What `summary` gives. It prints as a table.
+struct model_summary {
+  struct layer {
+    std::string name;
+    std::vector<std::int64_t> output;  ///< the extents; empty if its output was not seen
+    std::int64_t parameters = 0;       ///< with those of the layers in it, as are the FLOPs
+    std::int64_t flops = 0;
+  };
+
+  std::vector<layer> layers;
+  std::vector<std::int64_t> output;
+  std::int64_t parameters = 0;
+  /// Two for each multiplication in a convolution or a product, as PyTorch's FlopCounterMode counts.
+  std::int64_t flops = 0;
+};
+
+namespace detail {
+
+/// Whether the variable or layer `name` is somewhere in the layer `outer`.
+inline bool is_within(const std::string& name, const std::string& outer) {
+  return name.size() > outer.size() && name.starts_with(outer) && name[outer.size()] == '.';
+}
+
+inline int64_t flops_of(const draft& outline, const draft::entry& current) {
+  const auto products = current.action->traits.products;
+  return products == nullptr ? 0
+                             : 2 * products(outline.layouts(current.inputs), outline.values[current.outputs[0]].layout);
+}
+
+[[gnu::cold]] inline model_summary summarise(watched_call call, span<const region> arguments) {
+  draft& outline = call.recorded->outline;
+  infer_extents(outline, arguments, {});
+  const auto extents_of = [&](size_t result) {
+    const axes& sizes = outline.values[outline.results[result]].layout.extents;
+    return std::vector<int64_t>(sizes.begin(), sizes.end());
+  };
+
+  model_summary found{{}, extents_of(call.outputs.size())};
+  for (const named_layer& layer : call.members.layers) {
+    if (layer.name.empty()) continue;
+    model_summary::layer& row = found.layers.emplace_back(model_summary::layer{layer.name, {}});
+    for (size_t place = 0; place < call.outputs.size(); ++place) {
+      if (call.outputs[place].name == layer.name) row.output = extents_of(place);
+    }
+  }
+  for (const named_variable& entry : call.members.variables) {
+    const int64_t count = entry.subject->kind == variable::role::parameter ? entry.subject->layout.size() : 0;
+    int64_t flops = 0;
+    for (const draft::entry& current : outline.steps) {
+      if (current.from.inside && current.from.weights == entry.subject) flops += flops_of(outline, current);
+    }
+    found.parameters += count;
+    for (model_summary::layer& row : found.layers) {
+      row.parameters += is_within(entry.name, row.name) ? count : 0;
+      row.flops += is_within(entry.name, row.name) ? flops : 0;
+    }
+  }
+  for (const draft::entry& current : outline.steps) found.flops += flops_of(outline, current);
+  return found;
+}
+
+inline std::string with_commas(int64_t number) {
+  std::string digits = text({number});
+  for (size_t place = digits.size(); place > 3;) digits.insert(place -= 3, ",");
+  return digits;
+}
+
+template <class Module, class... X>
+model_summary summary_for(const Module& model, span<const region> arguments) {
+  return summarise(watch<backend::eigen_t, X...>(model), arguments);
+}
+
+}  // namespace detail
+
+/// Each layer's name, output shape, parameters and FLOPs, for a `float` input of this shape. Nothing is computed.
+/// Dynamic axes take `extents{...}`, except that a dynamic batch alone is 1.
+template <class Module, std::int64_t... Extents>
+model_summary summary(const Module& model, shape<Extents...> /*input*/, extents sizes = extents{}) {
+  constexpr detail::axes declared = detail::static_extents<shape<Extents...>>;
+  if (sizes.rank == 0 && declared[0] == dynamic && declared.product(1, declared.rank) != dynamic) sizes = extents{1};
+  const detail::region input{nullptr, detail::laid_out<row_major>(detail::complete_extents(declared, sizes))};
+  return detail::summary_for<Module, detail::operand<float, shape<Extents...>>>(model, {&input, 1});
+}
+
+/// Likewise for inputs like these tensors.
+template <class Module, detail::Stored... X>
+model_summary summary(const Module& model, const X&... example) {
+  const detail::region inputs[] = {detail::access::contents(example)...};
+  return detail::summary_for<Module, detail::operand<detail::element_t<X>, detail::shape_t<X>>...>(model, inputs);
+}
+
+inline std::ostream& operator<<(std::ostream& out, const model_summary& found) {
+  using cells = std::array<std::string, 4>;
+  std::vector<cells> rows{{"layer", "output", "parameters", "FLOPs"}};
+  const auto add = [&](const model_summary::layer& row) {
+    detail::axes sizes;
+    for (const std::int64_t size : row.output) sizes.push_back(size);
+    rows.push_back({row.name, sizes.rank > 0 ? detail::text({sizes}) : "", detail::with_commas(row.parameters),
+                    detail::with_commas(row.flops)});
+  };
+  for (const model_summary::layer& row : found.layers) add(row);
+  add({"total", found.output, found.parameters, found.flops});
+
+  std::size_t widths[4]{};
+  for (const cells& row : rows) {
+    for (std::size_t column = 0; column < row.size(); ++column) {
+      widths[column] = row[column].size() > widths[column] ? row[column].size() : widths[column];
+    }
+  }
+  for (const cells& row : rows) {
+    const auto gap = [&](std::size_t column) { return std::string(widths[column] - row[column].size() + 2, ' '); };
+    out << row[0] << gap(0) << row[1] << gap(1).substr(2) << gap(2) << row[2] << gap(3) << row[3] << '\n';
+  }
+  return out;
+}
+
+}  // namespace tenon

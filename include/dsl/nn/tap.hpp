@@ -1,0 +1,139 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "../core/nearest_name.hpp"
+#include "../plan/program.hpp"
+#include "module.hpp"
+
+namespace tenon {
+namespace detail {
+
+/// The outputs that were noted during one call of a model, by name. A layer's second call has "#2" after its name.
+class layer_outputs {
+ public:
+  struct entry {
+    std::string name;
+    ticket output;
+    const std::type_info* element;
+  };
+
+  /// From the notes of the active recording, starting at `first`.
+  [[gnu::cold]] layer_outputs(inventory members, size_t first) : members_(std::move(members)) {
+    std::multimap<const void*, const named_layer*> by_address;
+    for (const named_layer& layer : members_.layers) by_address.emplace(layer.identity.address, &layer);
+    std::map<std::string, std::pair<int, size_t>> calls;  // how many there were, and the place of the last
+    const vector<layer_note>& notes = recording::active->notes;
+    for (size_t place = first; place < notes.size(); ++place) {
+      const layer_note& note = notes[place];
+      std::string name = note.name != nullptr ? note.name : "";
+      for (auto [next, end] = by_address.equal_range(note.layer.address); next != end; ++next) {
+        if (*next->second->identity.type == *note.layer.type) name = next->second->name;
+      }
+      if (name.empty()) continue;
+      auto& [count, last] = calls[name];
+      // A layer in a sequential is noted by both.
+      if (count > 0 && last + 1 == place && same(notes[last].output, note.output)) continue;
+      last = place;
+      entries.push_back({++count == 1 ? name : text({name, "#", count}), note.output, note.element});
+    }
+  }
+
+  [[nodiscard]] const entry* find(std::string_view name) const {
+    for (const entry& known : entries) {
+      if (known.name == name) return &known;
+    }
+    return nullptr;
+  }
+
+  [[nodiscard, gnu::cold]] ticket require(std::string_view name, const std::type_info& element) const {
+    if (const entry* found = find(name)) {
+      if (*found->element != element) fail<error>({"tap: ", name, " gives another element type than the model does"});
+      return found->output;
+    }
+    for (const named_layer& layer : members_.layers) {
+      if (layer.name != name) continue;
+      fail<error>({"tap: the output of ", name,
+                   " was not seen: it must be called on a value of the program, and not through a copy; a module of "
+                   "yours that is in no sequential must return observed(*this, y)"});
+    }
+    std::vector<std::string> names;
+    for (const entry& known : entries) names.push_back(known.name);
+    fail<error>({"tap: the model has no layer ", name, name_search(names).hint_for(name)});
+  }
+
+  [[nodiscard]] const inventory& members() const { return members_; }
+
+  std::vector<entry> entries;
+
+ private:
+  static bool same(ticket a, ticket b) { return recording::redeem(a).source == recording::redeem(b).source; }
+
+  inventory members_;
+};
+
+namespace op {
+
+/// Input 0 as it is, once it has been found to have these extents.
+template <class Shape>
+struct tapped : forward_reshaping {
+  static constexpr axes shape(verdict& check, const axes& x) {
+    check = assignable(static_extents<Shape>, x);
+    if (check.failed()) check.sentence = "tap: the layer's output must have the shape that is given";
+    return x;
+  }
+};
+
+}  // namespace op
+
+/// What a model gives, or the first of several.
+template <class Y>
+auto leading_value(const Y& y) {
+  if constexpr (is_tuple<Y>) {
+    return leading_value(std::get<0>(y));
+  } else {
+    return hold<context_t<Y>>(y);
+  }
+}
+
+template <class Shape, class Y>
+auto tapped_value(const layer_outputs& seen, std::string_view name, const Y& y) {
+  using result = value_like<context_t<Y>, operand<floating<element_t<Y>>, Shape>>;
+  if (name.empty() && !Floating<element_t<Y>>) fail<error>({"tap: only floating outputs can be tapped"});
+  const ticket output = name.empty() ? lower<context_t<Y>>(y) : seen.require(name, typeid(element_t<result>));
+  return hold<context_t<Y>>(apply(op::tapped<Shape>{}, result(access{}, output)));
+}
+
+template <class... Shapes, class Module, class... X>
+auto tapped_values(const Module& model, const std::string_view* names, const X&... x) {
+  if constexpr ((InProgram<context_t<X>> || ...)) {
+    const size_t first = recording::required("tap").notes.size();
+    const auto y = leading_value(model(x...));
+    const layer_outputs seen(inventory_of(model), first);
+    const auto next = [&] { return *names++; };
+    return std::tuple<decltype(tapped_value<Shapes>(seen, "", y))...>{tapped_value<Shapes>(seen, next(), y)...};
+  } else {
+    return inference(type_at<0, backend_t<X>...>{},
+                     [&](auto... in) { return tapped_values<Shapes...>(model, names, in...); },
+                     {.cuda_graph = false})(x...);
+  }
+}
+
+}  // namespace detail
+
+/// Calls `model(x...)`, and gives the output of the layer with this name, which has this shape. In a program,
+/// gradients flow through it, and the steps that nothing needs are dropped.
+template <class Shape, class Module, Expression... X>
+auto tap(const Module& model, std::string_view name, const X&... x) {
+  return std::get<0>(detail::tapped_values<Shape>(model, &name, x...));
+}
+
+/// Likewise a tuple for several layers, from one call. The name "" stands for the model itself.
+template <class... Shapes, class Module, std::size_t Count, Expression... X>
+auto tap(const Module& model, const std::string_view (&names)[Count], const X&... x) {
+  static_assert(Count == sizeof...(Shapes), "tap: give one shape for each name");
+  return detail::tapped_values<Shapes...>(model, &names[0], x...);
+}
+
+}  // namespace tenon

@@ -1,0 +1,191 @@
+// What `load` and `save` do beyond one plain file: shards, ties, hooks, types and metadata.
+
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <csignal>
+#include <dsl/io.hpp>
+
+#include "../support/op_check.hpp"
+
+namespace test {
+
+namespace {
+
+namespace files = std::filesystem;
+
+struct two_values {
+  TENON_MODULE(two_values, (nn::parameter<shape<>>, a), (nn::parameter<shape<>>, b));
+};
+
+struct tied_words {
+  TENON_MODULE(tied_words, (nn::embedding<4, 2>, embed));
+  static constexpr nn::tie tied[] = {{"head.weight", "embed.weight"}};
+};
+
+struct around_tied_words {
+  TENON_MODULE(around_tied_words, (tied_words, inner));
+};
+
+struct tied_to_nothing {
+  TENON_MODULE(tied_to_nothing, (nn::embedding<4, 2>, embed));
+  static constexpr nn::tie tied[] = {{"head.weight", "embedding.weight"}};
+};
+
+two_values values(float a, float b) { return {nn::parameter<shape<>>(a), nn::parameter<shape<>>(b)}; }
+
+std::vector<float> loaded_values(const files::path& path) {
+  two_values model;
+  load(model, path);
+  return {model.a.item(), model.b.item()};
+}
+
+std::ptrdiff_t files_in(const files::path& folder) { return std::distance(files::directory_iterator(folder), {}); }
+
+/// Runs `action` in another process, which the system kills once it has written this much to one file.
+void killed_after(rlim_t bytes, const auto& action) {
+  const pid_t child = fork();
+  if (child == 0) {
+    const rlimit none{0, 0};
+    const rlimit most{bytes, bytes};
+    setrlimit(RLIMIT_CORE, &none);
+    setrlimit(RLIMIT_FSIZE, &most);
+    static_cast<void>(std::signal(SIGXFSZ, SIG_DFL));
+    static_cast<void>(thrown<error>(action));
+    _exit(0);
+  }
+  int status = 0;
+  waitpid(child, &status, 0);
+  CHECK(WIFSIGNALED(status));
+}
+
+}  // namespace
+
+TEST_CASE("shards: only the index says which file holds a tensor") {
+  const files::path folder = scratch_path("shards");
+  files::create_directory(folder);
+  save(values(1, -1), folder / "one.safetensors");
+  save(values(-2, 2), folder / "two.safetensors");
+  save(values(-3, -3), folder / "model-00001-of-00002.safetensors");
+  const auto index = [](const std::string& shard) {
+    return write_file("shards/model.safetensors.index.json",
+                      "\xef\xbb\xbf{\r\n\"weight_map\": {\"a\": \"one.safetensors\", \"b\": \"" + shard + "\"}}\r\n");
+  };
+  CHECK(loaded_values(index("two.safetensors")) == std::vector<float>{1, 2});
+  CHECK(loaded_values(folder) == std::vector<float>{1, 2});
+  CHECK_FAILS(file_error, "three.safetensors: No such file", loaded_values(index("three.safetensors")));
+  CHECK_FAILS(file_error, "in the index's folder", loaded_values(index("x/../../two.safetensors")));
+  CHECK_FAILS(file_error, "in the index's folder", loaded_values(index("/two.safetensors")));
+  save(nn::linear<1, 1>{}, folder / "other");
+  CHECK_FAILS(file_error, "puts b in other, which lacks it", loaded_values(index("other")));
+  CHECK_FAILS(file_error, "no weight_map", loaded_values(write_file("config.json", "{}")));
+  save(values(0, 0), folder / "model.safetensors");
+  CHECK_FAILS(file_error, "has both model.safetensors and", loaded_values(folder));
+}
+
+TEST_CASE("shards: saving replaces the old ones only once the new ones are whole") {
+  const files::path folder = scratch_path("new/folder");
+  save_shards(values(1, 2), folder, 4);
+  CHECK(files::exists(folder / "model-00002-of-00002.safetensors"));
+  save_shards<float16>(values(3, 4), folder, 2, {.metadata = {{"run", "7"}}});
+  CHECK(files_in(folder) == 3);
+  CHECK(loaded_values(folder) == std::vector<float>{3, 4});
+  CHECK(load_metadata(folder).at("run") == "7");
+
+  CHECK_FAILS(file_error, "an element of b doesn't fit in F16", save_shards<float16>(values(5, 1e9), folder, 1));
+  CHECK(files_in(folder) == 3);
+  killed_after(130, [&] { save_shards(values(5, 6), folder, 1); });  // at the index
+  CHECK(loaded_values(folder) == std::vector<float>{3, 4});
+  CHECK_FAILS(error, "at least one byte", save_shards(values(5, 6), folder, 0));
+}
+
+TEST_CASE("safetensors: a save that is killed halfway leaves the old file whole") {
+  const std::string path = scratch_path("killed");
+  save(values(1, 2), path);
+  killed_after(1000, [&] { save(nn::linear<100, 100>{}, path); });
+  killed_after(1000, [&] { save_checkpoint(path, nn::linear<100, 100>{}); });
+  CHECK(loaded_values(path) == std::vector<float>{1, 2});
+}
+
+TEST_CASE("safetensors: tied weights load from either name or from both, and are saved under both") {
+  for (const char* name : {"tied-both", "tied-embed", "tied-head"}) {
+    tied_words model;
+    load(model, reference_path(name));
+    CHECK_ITEMS(model.embed.weight, 0, 1, 2, 3, 4, 5, 6, 7);
+    CHECK(parameters(model).size() == 1);
+    save(model, reference_path("tied.saved"));
+  }
+  around_tied_words outer;
+  save(outer, scratch_path("outer"));
+  CHECK(array_of(load_tensor<float, any2>(scratch_path("outer"), "inner.head.weight")).items ==
+        array_of(outer.inner.embed.weight).items);
+  CHECK_FAILS(file_error, "embed.weight and head.weight are tied in the model, but differ",
+              load(outer.inner, reference_path("tied-differing")));
+  CHECK(load(outer, reference_path("tied-both"), {.strict = false}).missing ==
+        std::vector<std::string>{"inner.embed.weight"});
+  CHECK_FAILS(error, "no parameter embedding.weight", save(tied_to_nothing{}, scratch_path("nothing")));
+}
+
+TEST_CASE("safetensors: every floating type converts as in PyTorch, in and out") {
+  const std::string path = reference_path("types.safetensors");
+  for (const std::string type : {"float8_e4m3fn", "float8_e5m2", "float16", "bfloat16"}) {
+    const auto found = array_of(load_tensor<float, any1>(path, type)).items;
+    CHECK_MESSAGE(distance(found, array_of(load_tensor<double, any1>(path, type + " widened")).items) == 0, type);
+  }
+  CHECK_FAILS(file_error, "no key flot16 (nearest: float16)", load_tensor<float, any1>(path, "flot16"));
+
+  nn::batch_norm<2> model;
+  model.weight.set(tensor<float, shape<2>>{1.00390625, 0.1});
+  model.num_batches_tracked.set(257);
+  save<bfloat16>(model, scratch_path("short"));
+  load(model, scratch_path("short"));
+  CHECK_ITEMS(model.weight, 1, 0.10009765625);
+  CHECK(model.num_batches_tracked.item() == 257);
+  CHECK(occurrences(read_file(scratch_path("short")), "BF16") == 4);
+}
+
+TEST_CASE("safetensors: hooks rename, leave out and transpose, in and out") {
+  nn::linear<3, 2> model;
+  model.weight.set(tensor<float, shape<2, 3>>{1, 2, 3, 4, 5, 6});
+  const auto all = [](const std::string& /*name*/) { return true; };
+  const std::string path = scratch_path("hooked");
+  save(model, path, {.rename = [](const std::string& name) { return "c_fc/\"" + name; }, .transpose = all});
+  CHECK_ITEMS((load_tensor<float, shape<3, 2>>(path, "c_fc/\"weight")), 1, 4, 2, 5, 3, 6);
+
+  const auto weight_alone = [](const std::string& key) { return key.ends_with("bias") ? "" : key.substr(6); };
+  nn::linear<3, 2, no_bias> copy;
+  CHECK_FAILS(file_error, "is [3, 2] in the file but [2, 3] in the model", load(copy, path, {.rename = weight_alone}));
+  load(copy, path, {.rename = weight_alone, .transpose = all});
+  CHECK_ITEMS(copy.weight, 1, 2, 3, 4, 5, 6);
+  CHECK_FAILS(file_error, "the key same, for bias, is taken",
+              save(model, path, {.rename = [](const std::string&) { return "same"; }}));
+}
+
+TEST_CASE("safetensors: metadata stays text") {
+  const std::map<std::string, std::string> metadata{{"format", "pt"}, {"a\"b", "{\"c\": [1]}\n\\ \xc3\xa9"}};
+  two_values model = values(1, 2);
+  save(model, reference_path("metadata.saved"), {.metadata = metadata});
+  CHECK(load(model, reference_path("metadata.saved")).metadata == metadata);
+  CHECK_FAILS(file_error, "must be UTF-8",
+              save(model, reference_path("metadata.saved"), {.metadata = {{"a", "\xe9"}}}));
+  CHECK(load_metadata(reference_path("metadata.saved")) == metadata);
+}
+
+TEST_CASE("safetensors: an error gives the nearest names, and a partial load says what it skipped") {
+  const nn::sequential<nn::linear<2, 2>, nn::linear<2, 1000>> published;
+  const std::string path = scratch_path("published");
+  save(published, path, {.rename = [](const std::string& name) { return name == "0.bias" ? "0.biases" : name; }});
+  nn::sequential<nn::linear<2, 2>, nn::linear<2, 3>> model;
+  CHECK_FAILS(file_error,
+              "missing keys: 0.bias (nearest: 0.biases); unused keys: 0.biases (nearest: 0.bias); 1.weight is [1000, "
+              "2] in the file but [3, 2] in the model, 1.bias is",
+              load(model, path));
+  const auto head = array_of(get<1>(model).weight).items;
+  const load_report report = load(model, path, {.strict = false});
+  CHECK(report.missing == std::vector<std::string>{"0.bias"});
+  CHECK(report.unused == std::vector<std::string>{"0.biases"});
+  CHECK(report.misshapen == std::vector<std::string>{"1.weight", "1.bias"});
+  CHECK(array_of(get<0>(model).weight).items == array_of(get<0>(published).weight).items);
+  CHECK(array_of(get<1>(model).weight).items == head);
+}
+
+}  // namespace test
