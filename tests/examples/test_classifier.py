@@ -83,7 +83,7 @@ def test_the_published_weights_give_pytorchs_logits_and_top_five(name, library):
     found = classify(folder, *(PHOTOS / photo for photo in SUBJECTS))
     for own, theirs, subject in zip(found, expected, SUBJECTS.values(), strict=True):
         assert list(own) == [labels[str(number)] for number in theirs.topk(5).indices.tolist()]
-        assert np.allclose(list(own.values()), 100 * theirs.softmax(0).topk(5).values, atol=2)
+        assert np.allclose(list(own.values()), 100 * theirs.softmax(0).topk(5).values, atol=0.3)
         assert subject in next(iter(own))
 
 
@@ -119,7 +119,19 @@ def test_a_c_program_uses_the_library(tmp_path):
         "classifier_"
     }
     source = ROOT / "examples/classifier/client.c"
-    output_of("gcc", "-std=c99", "-Wall", "-Wextra", "-Wpedantic", "-Werror", source, shared, "-o", tmp_path / "client")
+    output_of(
+        "gcc",
+        "-std=c99",
+        "-Wall",
+        "-Wextra",
+        "-Wpedantic",
+        "-Werror",
+        source,
+        shared,
+        f"-Wl,-rpath,{shared.parent}",
+        "-o",
+        tmp_path / "client",
+    )
     folder = fetched("resnet18")
     best = pytorch_logits(folder, torch.zeros(1, 3, 160, 200)).argmax().item()
     label = json.loads((folder / "labels.json").read_text())["id2label"][str(best)]
@@ -177,7 +189,9 @@ def test_the_dump_script_writes_every_layer(tmp_path):
     script = [sys.executable, "-W", "ignore", ROOT / "scripts/dump_activations.py", "torchvision.models:resnet18"]
     output_of(*script, weights, "1,3,64,64", tmp_path / "activations.safetensors")
     shutil.copy(weights, tmp_path / "weights.safetensors")
-    assert output_of(built("tests/twin_cpu"), "resnet18", tmp_path).startswith("all 61 compared outputs agree")
+    agreeing, unmatched, _ = output_of(built("tests/twin_cpu"), "resnet18", tmp_path).splitlines()
+    assert agreeing == "all 58 compared outputs agree to 0.0001"
+    assert unmatched.startswith("not compared: avgpool, layer1.0.relu, layer1.0.relu#2")
 
 
 @pytest.mark.parametrize(("name", "zipped"), [("model.pt", True), ('it\'s "old".bin', False)])

@@ -1,13 +1,17 @@
-"""Every C++ block in the docs is a whole program. It builds with no warning, and prints the text block after it."""
+"""Every C++ block in the docs is a whole program. It builds with no warning, and prints the text block after it.
+
+A page's Python blocks run first, in the same folder.
+"""
 
 import re
+import sys
 
 import pytest
 from compilers import GPU_FLAGS, ROOT, build, output_of, run
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCKS = [
-    pytest.param(match[1], match[2], id=f"{page.stem}-{number}")
+    pytest.param(match[1], match[2], page, id=f"{page.stem}-{number}")
     for page in PAGES
     for number, match in enumerate(
         re.finditer(r"```cpp\n(.*?)```\n(?:\n```text\n(.*?)```)?", page.read_text(), re.DOTALL)
@@ -23,8 +27,10 @@ def run_on_gpu(program):
     return result.stdout
 
 
-@pytest.mark.parametrize(("code", "printed"), BLOCKS)
-def test_block(code, printed, tmp_path):
+@pytest.mark.parametrize(("code", "printed", "page"), BLOCKS)
+def test_block(code, printed, page, tmp_path):
+    for script in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
+        output_of("env", f"PYTHONPATH={ROOT / 'scripts'}", sys.executable, "-W", "ignore", "-c", script, cwd=tmp_path)
     if "backend::cudnn" in code or "make_handle" in code:
         (tmp_path / "block.cu").write_text(code)
         build("nvcc", tmp_path / "block.cu", *GPU_FLAGS, "-o", tmp_path / "block")

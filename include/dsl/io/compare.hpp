@@ -116,7 +116,9 @@ activation_report compare_activations(const Module& model, const std::filesystem
 inline std::ostream& operator<<(std::ostream& out, const activation_report& report) {
   if (const activation_report::layer* first = report.first_difference()) {
     out << "the first layer that differs is " << first->name;
-    first->remark.empty() ? out << ", by " << first->error << '\n' : out << ": " << first->remark << '\n';
+    char error[32];
+    static_cast<void>(std::snprintf(error, sizeof error, ", by %.3g", first->error));
+    out << (first->remark.empty() ? &error[0] : ": " + first->remark) << '\n';
     if (first != report.layers.data()) out << "the last before it is " << first[-1].name << ", which agrees\n";
   } else {
     out << "all " << report.layers.size() << " compared outputs agree to " << report.tolerance << '\n';
