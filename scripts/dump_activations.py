@@ -19,6 +19,9 @@ from safetensors.torch import load_model, save_file
 
 def dump(model: torch.nn.Module, path: str | Path, *inputs: torch.Tensor) -> None:
     """Runs the model in evaluation mode. A layer's second call is kept as "name#2"; of several outputs, the first."""
+    wrappers = (torch.nn.DataParallel, torch.nn.parallel.DistributedDataParallel)
+    while isinstance(model, wrappers) or hasattr(model, "_orig_mod"):
+        model = next(model.children())
     found: dict[str, torch.Tensor] = {}
     calls: Counter[str] = Counter()
 
@@ -32,7 +35,13 @@ def dump(model: torch.nn.Module, path: str | Path, *inputs: torch.Tensor) -> Non
     for x in inputs:
         keep("(input)", None, None, x)
     modes = {layer: layer.training for layer in model.modules()}
-    hooks = [layer.register_forward_hook(partial(keep, name or "(output)")) for name, layer in model.named_modules()]
+    hooks = [
+        layer.register_forward_hook(
+            partial(keep, name.removesuffix("._orig_mod").replace("_orig_mod.", "") or "(output)")
+        )
+        for name, layer in model.named_modules()
+        if not hasattr(layer, "_orig_mod")
+    ]
     try:
         with torch.no_grad():
             model.eval()(*inputs)

@@ -178,6 +178,7 @@ def test_fine_tuning_refuses_what_would_lose_or_learn_nothing(albums, tmp_path):
         return result.stderr
 
     assert "would overwrite" in complaint(albums, folder)
+    assert "outside --data" in complaint(albums, albums / "out")
     assert "but has 1" in complaint(albums / "cat", tmp_path / "out")
     assert "No such file" in complaint(tmp_path / "absent", tmp_path / "out")
     (albums / "dog").mkdir()
@@ -198,7 +199,7 @@ def test_the_dump_script_writes_every_layer(tmp_path):
 def test_the_two_lines_in_the_message_convert_a_pickle(name, zipped, tmp_path):
     model = torchvision.models.resnet18().to(memory_format=torch.channels_last)
     torch.save(
-        {"state_dict": model.state_dict()} if zipped else model.state_dict(),
+        {"model": model.state_dict(), "epoch": 3} if zipped else model.state_dict(),
         tmp_path / name,
         _use_new_zipfile_serialization=zipped,
     )

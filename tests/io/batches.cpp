@@ -35,6 +35,7 @@ TEST_CASE("batches: in order unless shuffled, and none for no samples") {
 
 TEST_CASE("batches: mistakes are named") {
   const tensor<float, shape<3>> three;
+  CHECK_FAILS(error, "no batch left", *++batches({.size = 5}, three).begin());
   CHECK_FAILS(error, "at least 1", batches({.size = 0}, three));
   CHECK_FAILS(shape_error, "same number of samples: 3 == 4",
               batches({.size = 1}, three, tensor<float, shape<dynamic>>{extents{4}}));

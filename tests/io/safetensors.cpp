@@ -83,6 +83,9 @@ TEST_CASE("safetensors: metadata and PyTorch's counters don't stop a load") {
   }
   CHECK(loaded_weight(plain_weight() + "," + entry("bn.num_batches_tracked", "I64", "[]", 4, 12),
                       bytes_of(2.0F) + "12345678") == 2);
+  nn::batch_norm<1> norm;
+  const std::string halved = file_with(entry("num_batches_tracked", "F16", "[]", 0, 2), std::string("\0\x7c", 2));
+  CHECK(load(norm, halved, {.strict = false}).missing.size() == 4);
 }
 
 TEST_CASE("safetensors: wrapper prefixes are stripped, but a child called module is not") {
@@ -138,7 +141,10 @@ TEST_CASE("safetensors: a missing, cut or foreign file is named for what it is")
   CHECK_FAILS(file_error, "Git LFS pointer", load(model, write_file("pointer", "version https://git-lfs")));
   CHECK_FAILS(file_error, "over the limit of 100 MB",
               load(model, write_file("huge", bytes_of<std::uint64_t>(100'000'001))));
-  CHECK_FAILS(file_error, "limit of 10 million items", loaded_weight(R"("a":)" + std::string(10'000'000, '['), ""));
+  CHECK_FAILS(file_error, "or 32 levels", loaded_weight(R"("a":)" + std::string(32, '['), ""));
+  CHECK_FAILS(file_error, "limit of 5 million items", loaded_weight(std::string(5'000'000, ','), ""));
+  CHECK_FAILS(file_error, "a key twice",
+              loaded_weight(plain_weight() + "," + entry("fc.weight", "F32", "[1,1]", 4, 8), "12345678"));
   CHECK_FAILS(file_error, "not a JSON object", loaded_weight("oops", ""));
   CHECK_FAILS(file_error, "no dtype", loaded_weight(R"("fc.weight":3)", ""));
   CHECK_FAILS(file_error, "but has 8 bytes", loaded_weight(entry("fc.weight", "F32", "[1,1]", 0, 8), "12345678"));

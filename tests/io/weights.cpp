@@ -80,6 +80,10 @@ TEST_CASE("shards: only the index says which file holds a tensor") {
   CHECK_FAILS(file_error, "no weight_map", loaded_values(write_file("config.json", "{}")));
   save(values(0, 0), folder / "model.safetensors");
   CHECK_FAILS(file_error, "has both model.safetensors and", loaded_values(folder));
+  CHECK_FAILS(file_error, "which would hide them", save_shards(values(0, 0), folder, 1));
+  files::create_directory(scratch_path("pickled"));
+  write_file("pickled/pytorch_model.bin", "PK\3\4 and so on");
+  CHECK_FAILS(file_error, "PyTorch pickle", loaded_values(scratch_path("pickled")));
 }
 
 TEST_CASE("shards: saving replaces the old ones only once the new ones are whole") {
@@ -127,7 +131,8 @@ TEST_CASE("safetensors: tied weights load from either name or from both, and are
 
 TEST_CASE("safetensors: every floating type converts as in PyTorch, in and out") {
   const std::string path = reference_path("types.safetensors");
-  for (const std::string type : {"float8_e4m3fn", "float8_e5m2", "float16", "bfloat16"}) {
+  for (const std::string type :
+       {"float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float8_e5m2fnuz", "float16", "bfloat16"}) {
     const auto found = array_of(load_tensor<float, any1>(path, type)).items;
     CHECK_MESSAGE(distance(found, array_of(load_tensor<double, any1>(path, type + " widened")).items) == 0, type);
   }
@@ -154,6 +159,9 @@ TEST_CASE("safetensors: hooks rename, leave out and transpose, in and out") {
   const auto weight_alone = [](const std::string& key) { return key.ends_with("bias") ? "" : key.substr(6); };
   nn::linear<3, 2, no_bias> copy;
   CHECK_FAILS(file_error, "is [3, 2] in the file but [2, 3] in the model", load(copy, path, {.rename = weight_alone}));
+  CHECK_FAILS(
+      file_error, "weight (nearest: c_fc/\"weight as eight)",
+      load(copy, path, {.rename = [](const std::string& key) { return key.ends_with("bias") ? "" : key.substr(7); }}));
   load(copy, path, {.rename = weight_alone, .transpose = all});
   CHECK_ITEMS(copy.weight, 1, 2, 3, 4, 5, 6);
   CHECK_FAILS(file_error, "the key same, for bias, is taken",

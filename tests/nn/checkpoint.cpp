@@ -136,6 +136,8 @@ TEST_CASE("checkpoint: one that doesn't fit is named, and changes nothing") {
   save(run.model, scratch_path("weights"));
   CHECK_FAILS(file_error, "no checkpoint", run.resume(scratch_path("weights")));
   CHECK(run.saved() == read_file(scratch_path("own")));
+  CHECK_FAILS(error, "model2 has no parameter or state",
+              save_checkpoint(scratch_path("own"), run.model, nn::dropout<>{}));
 
   CHECK_FAILS(file_error, "its optimizer is adamw, but this run's is adam",
               training_run<optim::adam>(0).resume(scratch_path("good")));

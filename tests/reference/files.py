@@ -39,7 +39,7 @@ def write_weights(folder: Path) -> None:
     save_file({"embed.weight": table, "head.weight": table + 1}, folder / "tied-differing")
 
     every: dict[str, torch.Tensor] = {}
-    for name in ("float8_e4m3fn", "float8_e5m2", "float16", "bfloat16"):
+    for name in ("float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float8_e5m2fnuz", "float16", "bfloat16"):
         dtype = getattr(torch, name)
         bits = torch.arange(256**dtype.itemsize).to(torch.uint8 if dtype.itemsize == 1 else torch.int16)
         every |= {name: bits.view(dtype), f"{name} widened": bits.view(dtype).double()}

@@ -1,6 +1,7 @@
 """Code that must not compile. In each, `{wrong|right}` marks the mistake and its correction."""
 
 PRELUDE = """
+#include <dsl/io.hpp>
 #include <tenon.hpp>
 using namespace tenon;
 template <std::int64_t... Extents> using f = tensor<float, shape<Extents...>>;
@@ -104,6 +105,11 @@ MISTAKES: list[tuple[str, str]] = [
     ),
     # Other libraries' arrays, and taps
     ("std::vector<float> v; view({std::move|}(v));", "view: this temporary would take its elements with it"),
+    ("std::array<float, 1> a{}; view({Eigen::Vector3f(1, 2, 3)|std::span(a)});", "view: this temporary would take"),
+    ("program<f<1>(f<1>)> p; Eigen::VectorXf v; p((v * 2){|.eval()});", "call .eval() on one of Eigen's expressions"),
+    ('save({f<1>|state<float>}(), "a");', "for a tensor, use save_npy and load_npy"),
+    ('{const |}nn::linear<1, 1> m; load(m, "a");', "load: the model is const"),
+    ('{int|state<int>} n; load_checkpoint("a", n);', "keep a number in a state"),
     ("to_eigen(f<1, 1{, 1|}>{});", "to_eigen: it takes one or two axes"),
     (
         "std::vector<{double|float}> v; inference(backend::eigen, [](auto x) { return x; }).into(v, f<1>{});",

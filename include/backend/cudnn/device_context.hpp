@@ -19,7 +19,7 @@ class device_context : public executor {
     where = place;
     fence_ = new stream_fence;
     alignment = 256;  // what cuDNN's and cuBLASLt's choices count on
-    least_borrowed = getenv("LEAST") ? atol(getenv("LEAST")) : 0;
+
     queued = fence_.get();
   }
 

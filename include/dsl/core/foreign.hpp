@@ -25,6 +25,7 @@ concept Matrix = HoldsElements<X> && requires(X& x) {
 template <class X>
 concept Flat = HoldsElements<X> && !Matrix<X> && requires(X & x) {
   x.size();
+  x.end() - x.begin();
 };
 
 template <class X>
@@ -44,9 +45,15 @@ inline axes extents_holding(int64_t count, const axes& declared, axes given) {
   return sizes;
 }
 
+/// Whether the elements outlive an X.
+template <class X>
+inline constexpr bool lends = std::ranges::enable_borrowed_range<X>;
+template <Matrix X>
+inline constexpr bool lends<X> = !std::is_base_of_v<typename X::PlainObject, X>;
+
 template <class X>
 void refuse_temporary() {
-  static_assert(std::is_lvalue_reference_v<X> || std::is_trivially_destructible_v<X>,
+  static_assert(std::is_lvalue_reference_v<X> || lends<std::remove_cvref_t<X>>,
                 "view: this temporary would take its elements with it; give it a name");
 }
 

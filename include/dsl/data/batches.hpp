@@ -147,6 +147,7 @@ class batches {
   friend struct detail::access;
 
   [[nodiscard]] std::tuple<Batch...> batch(std::int64_t number) const {
+    if (number >= size()) detail::fail<error>({"batches: this pass has no batch left"});
     const std::int64_t first = number * contents_.options.size;
     const std::span chosen(
         contents_.order.data() + first,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -19,7 +20,7 @@ namespace tenon::detail {
 /// Writes beside the target and then renames, so that the old file is whole until the new one is.
 class atomic_file {
  public:
-  /// `path` outlives this. A link stays a link, and a file keeps its permissions.
+  /// `path` outlives this. A link to a file stays a link, and a file keeps its permissions.
   [[gnu::cold]] explicit atomic_file(const char* path) : path_(path) {
     static std::atomic<int> count = 0;
     struct stat old {};
@@ -27,9 +28,12 @@ class atomic_file {
     if (replaces && !S_ISREG(old.st_mode)) fail<file_error>({"can't write ", path, ": it is not a regular file"});
     target_ = realpath(path, resolved_) != nullptr ? resolved_ : path;
     const char* slash = std::strrchr(target_, '/');
-    draft_ = text({std::string_view(target_, slash != nullptr ? slash + 1 : target_), ".tenon-", getpid(), "-", count++,
-                   ".part"});
-    file_ = std::fopen(draft_.c_str(), "wb");
+    folder_ = text({slash != nullptr ? std::string_view(target_, slash + 1) : "./"});
+    // Processes in different containers may have one number.
+    do {
+      draft_ = text({folder_, ".tenon-", getpid(), "-", count++, ".part"});
+      file_ = std::fopen(draft_.c_str(), "wbx");
+    } while (file_ == nullptr && errno == EEXIST);
     if (file_ == nullptr) fail_on("write", path);
     if (replaces) fchmod(fileno(file_), old.st_mode);
   }
@@ -51,12 +55,18 @@ class atomic_file {
       fail_on("write", path_);
     }
     committed_ = true;
+    // So that the new name outlasts a power cut. Not every file system can do it.
+    const int folder = open(folder_.c_str(), O_RDONLY | O_CLOEXEC);
+    if (folder < 0) return;
+    fsync(folder);
+    close(folder);
   }
 
  private:
   const char* path_;
   const char* target_ = nullptr;
   char resolved_[PATH_MAX]{};
+  std::string folder_;
   std::string draft_;
   std::FILE* file_ = nullptr;
   bool committed_ = false;

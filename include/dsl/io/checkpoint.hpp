@@ -36,8 +36,10 @@ class checkpoint_contents {
                     "checkpoint: a part is a module, an optimiser, a schedule, batches, a state or a parameter; keep a "
                     "number in a state");
       const std::string prefix = next("model");
-      for (const named_variable& key : stored_keys(inventory_of(part)))
-        keys.push_back({text({prefix, ".", key.name}), key.subject, key.element});
+      const vector<named_variable> own = keys_of(part);
+      if (own.empty())
+        fail<error>({"checkpoint: ", prefix, " has no parameter or state; numbers and tensors are not saved"});
+      for (const named_variable& key : own) keys.push_back({text({prefix, ".", key.name}), key.subject, key.element});
     }
   }
 

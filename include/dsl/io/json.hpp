@@ -7,17 +7,33 @@
 namespace tenon::detail {
 
 inline constexpr int64_t largest_json = 100'000'000;
-inline constexpr int64_t most_json_items = 10'000'000;
+inline constexpr int64_t most_json_items = 5'000'000;
+inline constexpr int64_t deepest_json = 32;
 
 /// The JSON object in a part of a file. `what` names that part.
 [[gnu::cold]] inline nlohmann::json read_object(input_file& file, int64_t offset, int64_t bytes, const char* what) {
   if (bytes > largest_json) file.refuse({what, " is over the limit of 100 MB"});
   const std::string letters = file.read(offset, bytes);
+  // The parser takes many times the bytes of an item, and lets a repeated key replace the first. So both are counted
+  // here.
   int64_t items = 0;
-  for (const char letter : letters) items += letter == ',' || letter == '[' || letter == '{' ? 1 : 0;
-  if (items > most_json_items) file.refuse({what, " is over the limit of 10 million items"});
+  int64_t depth = 0;
+  size_t keys = 0;
+  bool quoted = false;
+  for (size_t place = 0; place < letters.size(); ++place) {
+    const char letter = letters[place];
+    quoted ^= letter == '"';
+    place += letter == '\\' ? 1 : 0;
+    if (quoted) continue;
+    depth += letter == '[' || letter == '{' ? 1 : letter == ']' || letter == '}' ? -1 : 0;
+    keys += letter == ':' && depth == 1 ? 1 : 0;
+    items += letter == ',' || letter == '[' || letter == '{' ? 1 : 0;
+    if (items > most_json_items || depth > deepest_json)
+      file.refuse({what, " is over the limit of 5 million items or 32 levels"});
+  }
   auto root = nlohmann::json::parse(letters.data(), letters.data() + letters.size(), nullptr, false);
   if (!root.is_object()) file.refuse({what, " is not a JSON object"});
+  if (root.size() != keys) file.refuse({what, " has a key twice"});
   return root;
 }
 

@@ -67,8 +67,8 @@ class key_match {
         report.missing.push_back(key.name);
     }
     std::string complaints;
-    if (options.strict) complain(complaints, "missing keys: ", report.missing, name_search(report.unused));
-    if (options.strict) complain(complaints, "unused keys: ", report.unused, name_search(report.missing));
+    if (options.strict) complain(complaints, "missing keys: ", report.missing, name_search(strays_));
+    if (options.strict) complain(complaints, "unused keys: ", strays_, name_search(report.missing));
     complain(complaints, "", misfits_, name_search({}));
     if (!complaints.empty()) files.refuse({complaints});
     report.metadata = files.metadata;
@@ -103,7 +103,9 @@ class key_match {
       if (options.rename && names[place].empty()) continue;
       const auto found = places_.find(unwrapped(names[place], wrappers));
       if (found == places_.end()) {
-        if (!is_batch_count(item->name)) report.unused.push_back(item->name);
+        if (is_batch_count(item->name)) continue;
+        report.unused.push_back(item->name);
+        strays_.push_back(names[place] == item->name ? item->name : text({item->name, " as ", names[place]}));
       } else if (const auto* other = std::exchange(sources[found->second].item, item)) {
         files.refuse({"both ", other->name, " and ", item->name, " stand for ", found->first});
       }
@@ -116,7 +118,9 @@ class key_match {
     const stored_type& wanted = stored_type_of(*key.element);
     const axes& extents = key.subject->layout.extents;
     from.transposed = extents.rank >= 2 && options.transpose && options.transpose(key.name);
-    if (item.type == nullptr) {
+    if (is_batch_count(key.name) && item.type != nullptr && item.type->floating) {
+      from.item = nullptr;  // a whole state dict was converted, and the count was rounded with it
+    } else if (item.type == nullptr) {
       misfits_.push_back(text({item.name, " has the unknown type ", item.type_name}));
     } else if (item.type->floating != wanted.floating) {
       misfits_.push_back(text({item.name, " is ", item.type_name, " in the file but ", wanted.name, " in the model"}));
@@ -139,6 +143,7 @@ class key_match {
   }
 
   std::map<std::string, size_t> places_;
+  std::vector<std::string> strays_;  ///< the unused keys, with what they were renamed to
   std::vector<std::string> misfits_;
 };
 

@@ -85,8 +85,8 @@ auto while_loading(const std::filesystem::path& path, Action action) {
 /// anything is wrong, it throws one file_error that lists it all, and changes nothing.
 template <class Module>
 load_report load(Module& model, const std::filesystem::path& path, const load_options& options = {}) {
-  return detail::while_loading(
-      path, [&] { return detail::load_keys(detail::stored_keys(detail::inventory_of(model)), path, options); });
+  static_assert(!std::is_const_v<Module>, "load: the model is const");
+  return detail::while_loading(path, [&] { return detail::load_keys(detail::keys_of(model), path, options); });
 }
 
 /// One array of such a file.

@@ -45,8 +45,9 @@ class safetensors_reader : public input_file {
         {"it is a PyTorch pickle, not safetensors. These two lines of Python convert it:\n"
          "  import torch, safetensors.torch as st; d = torch.load(",
          json_string(name, true),
-         ", map_location=\"cpu\")\n"
-         "  st.save_file({k: v.contiguous().clone() for k, v in d.get(\"state_dict\", d).items()}, ",
+         ", map_location=\"cpu\"); "
+         "d = d.get(\"state_dict\", d.get(\"model_state_dict\", d.get(\"model\", d)))\n"
+         "  st.save_file({k: v.contiguous().clone() for k, v in d.items()}, ",
          json_string(path.extension() == ".safetensors" ? name + ".safetensors"
                                                         : path.replace_extension("safetensors").string(),
                      true),

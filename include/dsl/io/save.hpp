@@ -80,7 +80,7 @@ inline std::string metadata_for(const save_options& options) {
 template <class T, class Module>
 vector<outgoing> arrays_of(const Module& model, const save_options& options) {
   static_assert(std::is_void_v<T> || Floating<T>, "save: the type to save in must be floating");
-  return arrays_for(stored_keys(inventory_of(model)), typeid(T), options);
+  return arrays_for(keys_of(model), typeid(T), options);
 }
 
 }  // namespace detail
@@ -89,7 +89,7 @@ vector<outgoing> arrays_of(const Module& model, const save_options& options) {
 /// was there stays whole until the new one is.
 template <class Module>
 void save(const Module& model, const std::filesystem::path& path) {
-  detail::save_plainly(detail::stored_keys(detail::inventory_of(model)), path.c_str());
+  detail::save_plainly(detail::keys_of(model), path.c_str());
 }
 
 /// Likewise with options.

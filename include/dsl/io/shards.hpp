@@ -44,6 +44,10 @@ inline void remove_shards(const std::filesystem::path& folder, const std::vector
   }
 
   std::error_code failure;
+  if (std::filesystem::exists(folder / "model.safetensors", failure)) {
+    fail<file_error>(
+        {"can't write shards to ", folder.string(), ": it has a model.safetensors, which would hide them"});
+  }
   std::filesystem::create_directories(folder, failure);
   if (failure) fail_on("write", folder.c_str(), failure.value());
   const std::filesystem::path index_path = folder / index_name;
@@ -77,7 +81,7 @@ inline void remove_shards(const std::filesystem::path& folder, const std::vector
 }  // namespace detail
 
 /// As `save`, in files of at most `shard_bytes` of elements each and their index. A larger array has a file to itself.
-/// The model that was in the folder stays whole until the new one is, and is then removed.
+/// Shards that were in the folder stay whole until the new ones are, and are then removed.
 template <class T = void, class Module>
 void save_shards(const Module& model, const std::filesystem::path& folder, std::int64_t shard_bytes,
                  const save_options& options = {}) {

@@ -26,4 +26,16 @@ namespace tenon::detail {
   return keys;
 }
 
+template <class X>
+inline constexpr bool holds_weights = !Setting<X> || std::is_empty_v<X>;
+template <class X, size_t Count>
+inline constexpr bool holds_weights<std::array<X, Count>> = holds_weights<X>;
+
+template <class Module>
+vector<named_variable> keys_of(const Module& root) {
+  static_assert(holds_weights<Module>,
+                "save and load take modules, parameters and states; for a tensor, use save_npy and load_npy");
+  return stored_keys(inventory_of(root));
+}
+
 }  // namespace tenon::detail

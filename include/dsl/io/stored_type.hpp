@@ -47,26 +47,44 @@ constexpr stored_type stored_as(const char* name) {
           }};
 }
 
-/// It is the upper byte of a float16.
-inline stored_number widen_e5m2(const std::byte* from) {
-  return {static_cast<double>(std::bit_cast<float16>(static_cast<std::uint16_t>(static_cast<unsigned>(*from) << 8)))};
-}
+enum class byte_float {
+  ieee,           ///< the highest exponent is for infinity and NaN
+  finite,         ///< all ones is NaN, and there is no infinity
+  unsigned_zero,  ///< what would be -0 is NaN, there is no infinity, and the bias is one more
+};
 
-/// A sign, four bits of exponent with a bias of 7, and three of mantissa. All ones is NaN, and there is no infinity.
-inline stored_number widen_e4m3(const std::byte* from) {
+/// A sign, an exponent, and `Digits` bits of mantissa in one byte.
+template <int Digits, byte_float Kind>
+stored_number widen_byte(const std::byte* from) {
+  constexpr int one = 1 << Digits;
+  constexpr int bias = 64 / one - (Kind == byte_float::unsigned_zero ? 0 : 1);
   const int bits = static_cast<int>(*from) & 0x7f;
-  const double size = bits == 0x7f ? std::nan("")
-                      : bits < 8   ? std::ldexp(bits, -9)
-                                   : std::ldexp(8 + bits % 8, bits / 8 - 10);
-  return {bits == static_cast<int>(*from) ? size : -size};
+  const bool negative = bits != static_cast<int>(*from);
+  double size =
+      bits < one ? std::ldexp(bits, 1 - bias - Digits) : std::ldexp(one + bits % one, bits / one - bias - Digits);
+  if (Kind == byte_float::ieee && bits >= 0x80 - one) size = bits == 0x80 - one ? HUGE_VAL : NAN;
+  if (Kind == byte_float::finite ? bits == 0x7f : Kind == byte_float::unsigned_zero && negative && bits == 0)
+    size = NAN;
+  return {negative ? -size : size};
 }
 
-inline constexpr stored_type stored_types[] = {
-    stored_as<float>("F32"),         stored_as<double>("F64"),          stored_as<float16>("F16"),
-    stored_as<bfloat16>("BF16"),     {"F8_E5M2", 1, true, &widen_e5m2}, {"F8_E4M3", 1, true, &widen_e4m3},
-    stored_as<std::int8_t>("I8"),    stored_as<std::int16_t>("I16"),    stored_as<std::int32_t>("I32"),
-    stored_as<std::int64_t>("I64"),  stored_as<std::uint8_t>("U8"),     stored_as<std::uint16_t>("U16"),
-    stored_as<std::uint32_t>("U32"), stored_as<std::uint64_t>("U64"),   stored_as<bool, std::uint8_t>("BOOL")};
+inline constexpr stored_type stored_types[] = {stored_as<float>("F32"),
+                                               stored_as<double>("F64"),
+                                               stored_as<float16>("F16"),
+                                               stored_as<bfloat16>("BF16"),
+                                               {"F8_E5M2", 1, true, &widen_byte<2, byte_float::ieee>},
+                                               {"F8_E4M3", 1, true, &widen_byte<3, byte_float::finite>},
+                                               {"F8_E5M2FNUZ", 1, true, &widen_byte<2, byte_float::unsigned_zero>},
+                                               {"F8_E4M3FNUZ", 1, true, &widen_byte<3, byte_float::unsigned_zero>},
+                                               stored_as<std::int8_t>("I8"),
+                                               stored_as<std::int16_t>("I16"),
+                                               stored_as<std::int32_t>("I32"),
+                                               stored_as<std::int64_t>("I64"),
+                                               stored_as<std::uint8_t>("U8"),
+                                               stored_as<std::uint16_t>("U16"),
+                                               stored_as<std::uint32_t>("U32"),
+                                               stored_as<std::uint64_t>("U64"),
+                                               stored_as<bool, std::uint8_t>("BOOL")};
 
 /// Null if Tenon doesn't know it.
 inline const stored_type* stored_type_named(std::string_view name) {

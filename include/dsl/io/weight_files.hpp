@@ -70,7 +70,11 @@ class weight_files {
   [[nodiscard]] std::filesystem::path only_model_in(const std::filesystem::path& folder) const {
     std::error_code absent;
     const bool whole = std::filesystem::exists(folder / "model.safetensors", absent);
-    if (whole == std::filesystem::exists(folder / index_name, absent)) {
+    const bool sharded = std::filesystem::exists(folder / index_name, absent);
+    // Opening a pickle gives the way to convert it.
+    if (!whole && !sharded && std::filesystem::exists(folder / "pytorch_model.bin", absent))
+      return folder / "pytorch_model.bin";
+    if (whole == sharded) {
       refuse({"the folder has ", whole ? "both" : "neither", " model.safetensors ", whole ? "and " : "nor ", index_name,
               "; name the file"});
     }

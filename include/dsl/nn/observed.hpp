@@ -32,8 +32,9 @@ template <class X>
 concept Observable = InProgram<context_t<X>> &&(Holds<X, ticket> || X::valid);
 
 template <class X>
-void note_output(layer_identity layer, const char* name, const X& y) {
-  if constexpr (Observable<X>) recording::note({layer, name, lower<context_t<X>>(y), &typeid(element_t<X>)});
+void note_output(layer_identity layer, const char* name, const X& y, bool by_container = false) {
+  if constexpr (Observable<X>)
+    recording::note({layer, name, lower<context_t<X>>(y), &typeid(element_t<X>)}, by_container);
 }
 
 }  // namespace detail

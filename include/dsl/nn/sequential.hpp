@@ -33,7 +33,7 @@ auto passed(X x) {
 template <class X, class Layer>
 auto operator|(passing<X>&& before, const Layer& layer) {
   auto after = passed(layer(static_cast<X&&>(before.x)));
-  if constexpr (Expression<decltype(after.x)>) note_output(identity_of(layer), nullptr, after.x);
+  if constexpr (Expression<decltype(after.x)>) note_output(identity_of(layer), nullptr, after.x, true);
   return after;
 }
 

@@ -23,7 +23,7 @@ class layer_outputs {
   [[gnu::cold]] layer_outputs(inventory members, size_t first) : members_(std::move(members)) {
     std::multimap<const void*, const named_layer*> by_address;
     for (const named_layer& layer : members_.layers) by_address.emplace(layer.identity.address, &layer);
-    std::map<std::string, std::pair<int, size_t>> calls;  // how many there were, and the place of the last
+    std::map<std::string, int> calls;
     const vector<layer_note>& notes = recording::active->notes;
     for (size_t place = first; place < notes.size(); ++place) {
       const layer_note& note = notes[place];
@@ -32,11 +32,8 @@ class layer_outputs {
         if (*next->second->identity.type == *note.layer.type) name = next->second->name;
       }
       if (name.empty()) continue;
-      auto& [count, last] = calls[name];
-      // A layer in a sequential is noted by both.
-      if (count > 0 && last + 1 == place && same(notes[last].output, note.output)) continue;
-      last = place;
-      entries.push_back({++count == 1 ? name : text({name, "#", count}), note.output, note.element});
+      const int count = ++calls[name];
+      entries.push_back({count == 1 ? name : text({name, "#", count}), note.output, note.element});
     }
   }
 
@@ -68,8 +65,6 @@ class layer_outputs {
   std::vector<entry> entries;
 
  private:
-  static bool same(ticket a, ticket b) { return recording::redeem(a).source == recording::redeem(b).source; }
-
   inventory members_;
 };
 

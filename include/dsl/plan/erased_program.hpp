@@ -17,6 +17,10 @@ view_like<In> lent_as(const X& given) {
     return lent_as<In, Anywhere>(view<shape_t<In>>(given));
   } else if constexpr (Matrix<const X>) {
     return lent_as<In, Anywhere>(view(given));
+  } else if constexpr (!Expression<X> && !Scalar<X>) {
+    static_assert(sizeof(X) == 0,
+                  "program: an argument is an expression, a contiguous container or a matrix; call .eval() on one of "
+                  "Eigen's expressions");
   } else if constexpr (!Stored<X>) {
     return lent_as<In, Anywhere>(tensor<element_t<In>, shape_t<In>, backend_t<In>>(given));
   } else {
