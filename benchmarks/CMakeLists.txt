@@ -1,6 +1,6 @@
 find_package(benchmark REQUIRED)
 
-tenon_program(bench_cpu tenon::tenon main.cpp lenet_train.cpp mlp_infer_1.cpp)
+tenon_program(bench_cpu tenon::tenon main.cpp lenet_train.cpp lstm_infer_1.cpp mlp_infer_1.cpp)
 target_link_libraries(bench_cpu PRIVATE benchmark::benchmark)
 
 # Built only when asked for.
@@ -9,6 +9,7 @@ set_target_properties(bench_serving PROPERTIES EXCLUDE_FROM_ALL ON)
 
 if(TENON_CUDA)
   tenon_cuda_source(sources lenet_train lenet_train.cpp)
+  tenon_cuda_source(sources lstm_train lstm_train.cpp)
   tenon_program(bench_cuda tenon::cudnn main.cpp ${sources})
   target_link_libraries(bench_cuda PRIVATE benchmark::benchmark)
 

@@ -1,6 +1,6 @@
 // Times the workloads named on the command line, or all, and prints `NAME tenon MILLISECONDS ms` for each.
 // With --describe it also prints their steps, and with --heuristics it doesn't autotune. With --legacy the GPU takes
-// cuDNN's legacy calls. Google Benchmark's own flags work too.
+// cuDNN's legacy calls, and --rnn=NAME pins a recurrent algorithm. Google Benchmark's own flags work too.
 
 #include <cstdio>
 #include <map>
@@ -52,6 +52,10 @@ int main(int count, char** arguments) try {
   const bool describes = std::erase(names, "--describe") > 0;
   timing::options.autotune = std::erase(names, "--heuristics") == 0;
   if (std::erase(names, "--legacy") > 0) timing::options.conv.path = tenon::cudnn::conv_path::legacy;
+  for (int number = 0; number < static_cast<int>(tenon::cudnn::rnn_algorithm::automatic); ++number) {
+    const auto algorithm = static_cast<tenon::cudnn::rnn_algorithm>(number);
+    if (std::erase(names, std::string("--rnn=") + name_of(algorithm)) > 0) timing::options.rnn = algorithm;
+  }
   std::string known;
   for (const auto& entry : registry()) known += " " + entry.first;
   for (const std::string& name : names) {

@@ -10,7 +10,7 @@ target_compile_features(contact_sheet PRIVATE cxx_std_20)
 target_include_directories(contact_sheet SYSTEM PUBLIC ${STB_INCLUDE_DIR})
 target_link_libraries(contact_sheet PRIVATE tenon_warnings)
 
-foreach(name own_ops train_lenet train_resnet train_unet)
+foreach(name char_lstm own_ops train_lenet train_resnet train_unet)
   tenon_program(${name}_cpu tenon::tenon ${name}.cpp)
   target_link_libraries(${name}_cpu PRIVATE contact_sheet ZLIB::ZLIB)
   if(TENON_CUDA)
@@ -19,5 +19,9 @@ foreach(name own_ops train_lenet train_resnet train_unet)
     target_link_libraries(${name}_cuda PRIVATE contact_sheet ZLIB::ZLIB)
   endif()
 endforeach()
+
+find_library(SNDFILE_LIBRARY sndfile REQUIRED)
+tenon_program(stream_gru tenon::tenon stream_gru.cpp)
+target_link_libraries(stream_gru PRIVATE ${SNDFILE_LIBRARY})
 
 add_subdirectory(classifier)

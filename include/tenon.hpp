@@ -43,6 +43,7 @@
 #include "dsl/nn/init.hpp"
 #include "dsl/nn/linear.hpp"
 #include "dsl/nn/norm.hpp"
+#include "dsl/nn/recurrent_cell.hpp"
 #include "dsl/nn/sequential.hpp"
 #include "dsl/nn/spatial.hpp"
 #include "dsl/nn/summary.hpp"

@@ -14,9 +14,11 @@ set(statistics ops/avg_pool.cpp ops/cross_entropy.cpp ops/loss.cpp ops/lrn.cpp o
 set(programs core/expression.cpp core/short_float.cpp core/tensor.cpp ops/dropout.cpp plan/gradient.cpp plan/program.cpp)
 set(models nn/clipping.cpp nn/init.cpp nn/layers.cpp nn/module.cpp nn/optimizer.cpp nn/schedule.cpp)
 set(serving nn/checkpoint.cpp nn/inspection.cpp plan/serving.cpp plan/threads.cpp)
+set(recurrent nn/recurrent.cpp)
+set(streaming nn/recurrent_use.cpp)
 set(host_only io/batches.cpp io/idx.cpp io/npy.cpp io/safetensors.cpp io/weights.cpp cudnn/descriptors.cpp cudnn/tuning_file.cpp)
 set(gpu_only cudnn/choice.cpp cudnn/streams.cpp)
-set(groups activations maths shapes windows statistics programs models serving)
+set(groups activations maths shapes windows statistics programs models serving recurrent streaming)
 
 add_test(NAME reference COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/reference/make.py ${CMAKE_CURRENT_BINARY_DIR}/reference)
 set_tests_properties(reference PROPERTIES FIXTURES_SETUP reference)

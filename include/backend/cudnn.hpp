@@ -17,6 +17,8 @@
 #include "cudnn/matmul.hpp"
 #include "cudnn/max_pool.hpp"
 #include "cudnn/moments.hpp"
+#include "cudnn/recurrence.hpp"
+#include "cudnn/recurrent_stack.hpp"
 #include "cudnn/reduce.hpp"
 #include "cudnn/resample.hpp"
 #include "cudnn/softmax.hpp"

@@ -12,6 +12,7 @@ import maps
 import network
 import norms
 import optimizers
+import recurrent
 import shapes
 import torch
 import windows
@@ -34,7 +35,8 @@ def main() -> None:
     for part in (optimizers.numbers, shapes.searches, norms.far_from_zero):
         torch.manual_seed(0)
         numbers |= part()
-    numbers |= cases.numbers(maps.CASES | shapes.CASES | windows.CASES | norms.CASES | losses.CASES)
+    numbers |= recurrent.numbers(folder)
+    numbers |= cases.numbers(recurrent.CASES | maps.CASES | shapes.CASES | windows.CASES | norms.CASES | losses.CASES)
     save_file(
         {name: x.detach().double().contiguous().clone() for name, x in numbers.items()}, folder / "numbers.safetensors"
     )

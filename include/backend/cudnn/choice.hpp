@@ -15,7 +15,7 @@ struct offer {
 class stopwatch {
  public:
   stopwatch(const problem& task, int element_size)
-      : device_(device_context::of(task)), start_(make_event()), stop_(make_event()) {
+      : device_(device_context::of(task)), start_(make_event(cudaEventDefault)), stop_(make_event(cudaEventDefault)) {
     for (const span<const geometry> layouts : {task.in, task.out}) {
       for (const geometry& layout : layouts) {
         const block& scratch = *blocks_.emplace_back(
@@ -58,13 +58,6 @@ class stopwatch {
  private:
   static constexpr int rounds = 3;
   static constexpr int runs = 3;
-  using event = owned<cudaEvent_t, &cudaEventDestroy>;
-
-  static event make_event() {
-    cudaEvent_t made = nullptr;
-    check(cudaEventCreate(&made), "cudaEventCreate");
-    return event(made);
-  }
 
   device_context& device_;
   event start_;

@@ -70,6 +70,8 @@ class device_context : public executor {
   handle_cache handles;
   /// What has been timed, so that equal layers and later plans aren't timed again.
   std::map<std::string, std::string> tuned;
+  /// What several steps must agree on, for as long as one of them holds it.
+  std::map<std::string, std::weak_ptr<void>> shared_plans;
 
  protected:
   shared<stream_fence> fence_;

@@ -43,6 +43,9 @@ TENON_DETAIL_RULE(needs_wide_integers, >=, "cuDNN: int64 and bool need version 8
 TENON_DETAIL_RULE(
     needs_native_groups, >=,
     "cuDNN: groups in a convolution descriptor need version 7 or later; conv loops over them before that");
+TENON_DETAIL_RULE(needs_persistent_rnn, >=, "cuDNN: the persistent recurrent algorithms need version 6 or later");
+TENON_DETAIL_RULE(needs_small_persistent_rnn, >=, "cuDNN: persistent_static_small needs version 8.2 or later");
+TENON_DETAIL_RULE(needs_projection, >=, "cuDNN: an LSTM's projection needs version 7.1 or later");
 TENON_DETAIL_RULE(needs_bfloat16_rnn, >=, "cuDNN: a recurrent layer in bfloat16 needs version 9 or later");
 TENON_DETAIL_RULE(descriptor_ranks, ==, "descriptor: its lists must all have one number for each axis");
 TENON_DETAIL_RULE(blocked_strides, ==, "descriptor: blocked channels must be packed");
@@ -150,6 +153,9 @@ constexpr void demand(verdict& check, int /*version*/, const cudnn::lrn_descript
 constexpr void demand(verdict& check, int version, const cudnn::rnn_descriptor& rnn) {
   demand(check, version, cudnn::feature::rnn);
   if (rnn.type == cudnn::data_type::bfloat16) check.numbers<needs_bfloat16_rnn>(version, 900);
+  if (rnn.algorithm != cudnn::rnn_algorithm::standard) check.numbers<needs_persistent_rnn>(version, 600);
+  if (rnn.algorithm == cudnn::rnn_algorithm::persistent_static_small) check.numbers<needs_small_persistent_rnn>(version, 802);
+  if (rnn.projected > 0) check.numbers<needs_projection>(version, 701);
   demand(check, version, rnn.type);
   check_legacy_numbers(check, {axes_of(rnn.inputs, rnn.hidden, rnn.layers)});
 }

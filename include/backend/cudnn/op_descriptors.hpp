@@ -1,5 +1,7 @@
 #pragma once
 
+#include "../rnn_options.hpp"
+
 #include "../../dsl/ops/conv.hpp"
 #include "../../dsl/ops/lrn.hpp"
 #include "../../dsl/ops/pooling.hpp"
@@ -66,6 +68,10 @@ struct rnn_descriptor {
   std::int64_t hidden = 0;
   std::int64_t layers = 1;
   bool bidirectional = false;
+  std::int64_t projected = 0;  ///< the size of an LSTM's projection, if it has one
+  bool skips_input = false;
+  bool padded = false;  ///< samples may have lengths of their own
+  rnn_algorithm algorithm = rnn_algorithm::standard;
 
   friend constexpr bool operator==(const rnn_descriptor&, const rnn_descriptor&) = default;
 };

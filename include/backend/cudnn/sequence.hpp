@@ -14,9 +14,9 @@ class queued_sequence final : public sequence {
   queued_sequence(device_context& device, span<const task> tasks, void* fault_flag, bool as_graphs)
       : device_(device), fault_flag_(fault_flag) {
     for (size_t first = 0, end = 0; first < tasks.size(); first = end) {
-      while (end < tasks.size() && tasks[end].borrows == tasks[first].borrows) ++end;
+      while (end < tasks.size() && manner_of(tasks[end]) == manner_of(tasks[first])) ++end;
       stretch& added = stretches_.emplace_back(stretch{{&tasks[first], end - first}, nullptr});
-      if (!as_graphs) continue;
+      if (!as_graphs || tasks[first].kernel->waits) continue;
       const graph recorded = capture(added);  // this also loads the kernels, which the first call would otherwise do
       if (tasks[first].borrows) continue;
       cudaGraphExec_t ready = nullptr;
@@ -38,6 +38,8 @@ class queued_sequence final : public sequence {
     span<const task> tasks;
     owned<cudaGraphExec_t, &cudaGraphExecDestroy> replay;
   };
+
+  static int manner_of(const task& own) { return own.kernel->waits ? 2 : own.borrows ? 1 : 0; }
 
   void queue(const stretch& part) const {
     if (fault_flag_ != nullptr && &part == stretches_.data()) {

@@ -161,7 +161,7 @@ struct setter<cudnn::lrn_descriptor, Traits> {
   }
 };
 
-/// With the standard algorithm.
+
 template <class Traits>
 struct setter<cudnn::rnn_descriptor, Traits> {
   using raw = cudnnRNNStruct*;
@@ -185,21 +185,26 @@ struct setter<cudnn::rnn_descriptor, Traits> {
         std::array{static_cast<int>(rnn.inputs), static_cast<int>(rnn.hidden), static_cast<int>(rnn.layers)};
     [[maybe_unused]] const auto cell = late<Traits>(rnn.cell);
     [[maybe_unused]] const auto direction = late<Traits>(rnn.bidirectional ? 1 : 0);
-    [[maybe_unused]] constexpr auto linear_input = late<Traits>(0);
-    [[maybe_unused]] constexpr auto standard = late<Traits>(0);
+    [[maybe_unused]] const auto input = late<Traits>(rnn.skips_input ? 1 : 0);
+    [[maybe_unused]] const auto algorithm = late<Traits>(rnn.algorithm);
+    [[maybe_unused]] const int size = rnn.projected > 0 ? static_cast<int>(rnn.projected) : hidden;
     if constexpr (Traits::rnn == cudnn::rnn_interface::v8) {
       constexpr auto double_bias = late<Traits>(2);
-      constexpr unsigned padded_io = 1;
       const cudnn::math_type math = Traits::math_for(rnn.type, options.tf32);
-      return {cudnnSetRNNDescriptor_v8(target, standard, cell, double_bias, direction, linear_input,
+      return {cudnnSetRNNDescriptor_v8(target, algorithm, cell, double_bias, direction, input,
                                        late<Traits>(rnn.type), late<Traits>(rnn.compute_type), late<Traits>(math),
-                                       inputs, hidden, hidden, layers, options.dropout, padded_io),
+                                       inputs, hidden, size, layers, options.dropout, rnn.padded ? 1U : 0U),
               "cudnnSetRNNDescriptor_v8"};
     } else if constexpr (Traits::rnn == cudnn::rnn_interface::v6) {
-      const call_status last{
-          cudnnSetRNNDescriptor_v6(options.library, target, hidden, layers, options.dropout, linear_input, direction,
-                                   cell, standard, late<Traits>(rnn.compute_type)),
+      call_status last{
+          cudnnSetRNNDescriptor_v6(options.library, target, hidden, layers, options.dropout, input, direction,
+                                   cell, algorithm, late<Traits>(rnn.compute_type)),
           "cudnnSetRNNDescriptor_v6"};
+      if constexpr (Traits::has_rnn_projection) {
+        if (last.status == CUDNN_STATUS_SUCCESS && size != hidden) {
+          last = {cudnnSetRNNProjectionLayers(options.library, late<Traits>(target), size, 0), "cudnnSetRNNProjectionLayers"};
+        }
+      }
       if constexpr (Traits::has_math_type) {
         if (last.status == CUDNN_STATUS_SUCCESS) {
           return {cudnnSetRNNMatrixMathType(target, late<Traits>(Traits::math_for(rnn.type, options.tf32))),
@@ -208,7 +213,7 @@ struct setter<cudnn::rnn_descriptor, Traits> {
       }
       return last;
     } else if constexpr (Traits::rnn == cudnn::rnn_interface::v5) {
-      return {cudnnSetRNNDescriptor(target, hidden, layers, options.dropout, linear_input, direction, cell,
+      return {cudnnSetRNNDescriptor(target, hidden, layers, options.dropout, input, direction, cell,
                                     late<Traits>(rnn.type)),
               "cudnnSetRNNDescriptor"};
     } else {

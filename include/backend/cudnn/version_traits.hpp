@@ -92,6 +92,8 @@ struct version_traits {
                                        : Major == 5 ? rnn_interface::v5
                                                     : rnn_interface::none;
 
+  static constexpr bool has_rnn_projection = number >= 701;
+
   static constexpr bool batch_norm_keeps_inverse_variance = Major < 5;
   /// The Ex calls, whose persistent mode is the only quick batch norm over channels-last data.
   static constexpr bool has_persistent_batch_norm = number >= 706;

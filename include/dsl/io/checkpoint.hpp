@@ -32,7 +32,7 @@ class checkpoint_contents {
     } else if constexpr (Holds<Part, variable_ptr>) {
       keys.push_back({next("value"), variables_of(part)[0].subject, &typeid(element_t<Part>)});
     } else {
-      static_assert(Reflected<std::remove_const_t<Part>> || Chain<Part> || Sequence<Part>,
+      static_assert(Reflected<std::remove_const_t<Part>> || Chain<Part> || ListsItself<Part> || Sequence<Part>,
                     "checkpoint: a part is a module, an optimiser, a schedule, batches, a state or a parameter; keep a "
                     "number in a state");
       const std::string prefix = next("model");

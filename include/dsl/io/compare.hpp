@@ -79,7 +79,7 @@ namespace detail {
     orders.push_back(row_major::order(outline.values[result].layout.rank()));
     elements.push_back({nullptr, {}, outline.values[result].element.size});
   }
-  engine once(device, {.cuda_graph = false});
+  engine once(device, for_one_call());
   once.run_to_fresh(once.plan_for(*call.recorded, arguments, orders), arguments,
                     {&elements[arguments.size()], orders.size()}, host);
 
@@ -110,7 +110,7 @@ activation_report compare_activations(const Module& model, const std::filesystem
   const std::type_info* const inputs[] = {&typeid(element_t<First>), &typeid(element_t<Rest>)...};
   return compare_call(
       watch<tag, operand<element_t<First>, shape_t<First>>, operand<element_t<Rest>, shape_t<Rest>>...>(model),
-      executor_for<tag>::make(locator<tag>::find({}), {.cuda_graph = false}), arguments, inputs, path);
+      executor_for<tag>::make(locator<tag>::find({}), for_one_call()), arguments, inputs, path);
 }
 
 inline std::ostream& operator<<(std::ostream& out, const activation_report& report) {

@@ -64,6 +64,9 @@ template <class X>
 concept Reflected = boost::hana::Struct<X>::value;
 
 template <class X>
+concept ListsItself = requires { &X::list_own_members; };
+
+template <class X>
 concept Tied = requires {
   span<const nn::tie>(X::tied);
 };
@@ -94,6 +97,9 @@ void list_members(inventory& found, const std::string& path, const X& member) {
       (list_members(found, text({path, ".", boost::hana::first(field).c_str()}), boost::hana::second(field)(member)),
        ...);
     });
+  } else if constexpr (ListsItself<X>) {
+    found.add(path, identity_of(member));
+    member.list_own_members(found, path);
   } else if constexpr (Chain<X>) {
     found.add(path, identity_of(member));
     unpack(access::contents(member), [&](const auto&... layer) {

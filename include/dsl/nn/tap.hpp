@@ -111,7 +111,7 @@ auto tapped_values(const Module& model, const std::string_view* names, const X&.
   } else {
     return inference(type_at<0, backend_t<X>...>{},
                      [&](auto... in) { return tapped_values<Shapes...>(model, names, in...); },
-                     {.cuda_graph = false})(x...);
+                     for_one_call())(x...);
   }
 }
 

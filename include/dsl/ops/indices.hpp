@@ -21,8 +21,9 @@ struct index_wording {
 struct index_check {
   const index_wording* wording;
   int64_t bound = 0;
+  int64_t least = 0;  ///< the range is the `bound` numbers from this one
 
-  [[nodiscard]] TENON_HOST_DEVICE bool holds(int64_t index) const { return index >= 0 && index < bound; }
+  [[nodiscard]] TENON_HOST_DEVICE bool holds(int64_t index) const { return index >= least && index < least + bound; }
 };
 
 namespace op {

@@ -2,7 +2,7 @@
 
 #include "recording.hpp"
 #include "report.hpp"
-#include "stopwatch.hpp"
+#include "step_timer.hpp"
 
 namespace tenon::detail {
 
@@ -119,7 +119,7 @@ class engine final : public counted {
   /// Times the steps of a plan, and describes it.
   [[gnu::cold]] std::string measure(plan& chosen, span<const region> arguments) {
     const entered scope(*device_);
-    stopwatch::measure(chosen, arguments);
+    step_timer::measure(chosen, arguments);
     return plan_report(chosen).lines();
   }
 
@@ -133,6 +133,7 @@ class engine final : public counted {
   [[nodiscard]] const location& where() const { return device_->where; }
 
   const program_options options;
+  std::atomic<bool> resets = false;  ///< the next call starts from states of zeros
 
  private:
   struct cached {
@@ -160,6 +161,7 @@ class engine final : public counted {
   [[gnu::noinline]] void run(plan& chosen, span<const region> arguments, span<const region> targets, bool wait) {
     for (const region& argument : arguments) wait |= argument.where.on_host();
     const entered scope(*device_);
+    if (resets.load(std::memory_order_relaxed) && resets.exchange(false)) chosen.clear_states();
     chosen.run(arguments, targets);
     if (wait && device_->queued) device_->queued->wait();
   }
@@ -198,6 +200,8 @@ class engine final : public counted {
 
   [[gnu::cold]] const trace& record(const recipe& how, void* function) {
     recording recorded(how.backend, how.trains);
+    recorded.options = &options;
+    recorded.where = device_->where;
     const recording::scope inside(&recorded);
     vector<edge> arguments;
     vector<ticket> placeholders;

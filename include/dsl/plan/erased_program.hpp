@@ -91,6 +91,8 @@ class program<Out(In...)> {
     return held().measure(detail::lent_as<In, true>(in)...);
   }
 
+  void reset() { held().reset(); }
+
   [[nodiscard]] std::string describe() const { return held().runner().describe(); }
   [[nodiscard]] std::string graphviz() const { return held().runner().graphviz(); }
 
@@ -107,6 +109,7 @@ class program<Out(In...)> {
     virtual void into(typename targets::type out, const detail::view_like<In>&... in) = 0;
     virtual void prepare(const detail::view_like<In>&... in) = 0;
     virtual std::string measure(const detail::view_like<In>&... in) = 0;
+    virtual void reset() = 0;
     [[nodiscard]] virtual const detail::engine& runner() const = 0;
     virtual program clone(const std::type_info& backend_type, const void* tag) const = 0;
   };
@@ -119,6 +122,7 @@ class program<Out(In...)> {
     void into(typename targets::type out, const detail::view_like<In>&... in) override { inner.into(out, in...); }
     void prepare(const detail::view_like<In>&... in) override { inner.prepare(in...); }
     std::string measure(const detail::view_like<In>&... in) override { return inner.measure(in...); }
+    void reset() override { inner.reset(); }
     [[nodiscard]] const detail::engine& runner() const override { return inner.held(); }
 
     program clone(const std::type_info& backend_type, const void* tag) const override {

@@ -20,7 +20,7 @@ using executor_maker = shared<executor> (*)(const location&, const program_optio
     sources.push_back({member});
     arguments.push_back(member->tensor);
   }
-  const program_options options{.cuda_graph = false};
+  const program_options options = for_one_call();
   const trace recorded(typeid(void), recording(typeid(void), false), sources, {&root, 1});
   engine once(start(arguments.empty() ? otherwise : arguments[0].where, options), options);
   region result;

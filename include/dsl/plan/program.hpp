@@ -205,6 +205,13 @@ class runnable {
                           {arguments, sizeof...(In)});
   }
 
+  /// The next call first sets the states that it assigns to zero. This allocates and locks nothing, and any thread may
+  /// call it.
+  void reset() {
+    if (Context::phase == stage::training) fail<error>({"reset: it would clear a training program's optimiser too; use set(0) on the state"});
+    held().resets = true;
+  }
+
   /// Another program, for another thread, stream or backend. It shares the parameters, and has its own copy of the
   /// states that it writes.
   template <class Backend>

@@ -52,10 +52,10 @@ class table_step final : public step {
                                                                          : nullptr;
   }
 
-  [[gnu::cold]] void differentiate(std::uint64_t wanted, const edge& gradient, node& self,
+  [[gnu::cold]] void differentiate(std::uint64_t wanted, span<const share> slopes, node& self,
                                    span<share> found) const override {
     vector<ticket> links;
-    links.push_back(recording::issue(gradient));
+    links.push_back(recording::issue(slopes[0].slope));
     for (edge own{&self}; static_cast<size_t>(own.output) < self.outputs.size(); ++own.output) {
       links.push_back(recording::issue(own));
     }
@@ -64,7 +64,7 @@ class table_step final : public step {
     for (size_t input = 0; input < found.size(); ++input) {
       if ((wanted >> input & 1U) == 0) continue;
       const auto& [record, add] = table_.derivatives[input];
-      if (record == nullptr) return step::differentiate(wanted, gradient, self, found);
+      if (record == nullptr) return step::differentiate(wanted, slopes, self, found);
       if (!made || !traits.derives_jointly) made = recording::redeem(record(op_.data(), links.data()));
       if (traits.derives_jointly) made.output = static_cast<int>(input);
       found[input] = {made, add};

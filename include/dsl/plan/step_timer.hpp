@@ -5,7 +5,7 @@
 namespace tenon::detail {
 
 /// Times each step of a plan.
-class stopwatch {
+class step_timer {
  public:
   /// Each step keeps its best time of several calls. No variable stays changed, and no random number is drawn.
   [[gnu::cold]] static void measure(plan& timed, span<const region> arguments) {

@@ -1,0 +1,95 @@
+#pragma once
+
+#include "../plan/gradient.hpp"
+#include "../plan/open_step.hpp"
+#include "matmul.hpp"
+#include "recurrent_cell.hpp"
+
+namespace tenon::detail {
+
+template <class T, class Context>
+using sequence_value = value<T, shape<dynamic, dynamic, dynamic>, Context>;
+
+namespace op {
+
+/// What the two passes over one direction of one layer share. There are `Hidden` units, whose output is projected to
+/// `Projected` numbers unless that is 0. Both passes have W_hh, W_hr and the int64 lengths in the same places.
+template <cell_kind Cell, int64_t Hidden, int64_t Projected>
+struct recurrence_pass {
+  enum : size_t { weight_hh = 1, weight_hr = 2, lengths = 6 };
+
+  static constexpr cell_kind cell = Cell;
+  static constexpr int64_t hidden = Hidden;
+  static constexpr bool projects = Projected > 0;
+  static constexpr int64_t size = projects ? Projected : Hidden;  ///< of h
+
+  bool reverse;
+};
+
+/// The gradients of the gates, and of the first h and c. Past a sample's length they are zero.
+template <cell_kind Cell, int64_t Hidden, int64_t Projected>
+struct recurrence_gradient : recurrence_pass<Cell, Hidden, Projected> {
+  enum : size_t { notes = 0, dy = 3, dh = 4, dc = 5 };
+  enum : int { d_in, dh0, dc0, d_own, d_projected, output_count };  // only a GRU's `d_own` differs from `d_in`
+
+  static constexpr step_traits traits{.name = "recurrence_gradient"};
+
+  void infer(span<const geometry> in, span<geometry> out) const {
+    const int64_t batch = in[0].extents[0];
+    out[d_in].extents = out[d_own].extents = axes_of(batch, in[0].extents[1], gates_of(Cell) * Hidden);
+    out[dh0].extents = axes_of(1, batch, this->size);
+    out[dc0].extents = axes_of(1, batch, Hidden);
+    out[d_projected].extents = axes_of(batch, in[0].extents[1], this->size);
+  }
+};
+
+/// y [N, T, size] and the last h and c, [1, N, ...], from W_ih x + b for all steps: [N, T, gates * Hidden]. Only a GRU
+/// has a bias here. A sample's state stands still past its length, where y is zero.
+template <cell_kind Cell, int64_t Hidden, int64_t Projected>
+struct recurrence : recurrence_pass<Cell, Hidden, Projected> {
+  using pass = recurrence_pass<Cell, Hidden, Projected>;
+  enum : size_t { gates = 0, bias_hh = 3, h0 = 4, c0 = 5 };
+  enum : int { y, h, c, notes, previous, unprojected, output_count };  // `previous` is the h that each step took
+
+  static int64_t products(span<const geometry> in, const geometry& out) {
+    return in[0].size() * pass::size + (pass::projects ? out.size() * Hidden : 0);
+  }
+
+  static constexpr step_traits traits{.name = name_of(Cell), .products = &products};
+
+  void infer(span<const geometry> in, span<geometry> out) const {
+    const int64_t batch = in[0].extents[0];
+    const int64_t steps = in[0].extents[1];
+    out[y].extents = out[previous].extents = axes_of(batch, steps, pass::size);
+    out[h].extents = axes_of(1, batch, pass::size);
+    out[c].extents = axes_of(1, batch, Hidden);
+    out[notes].extents = axes_of(batch, steps, notes_of(Cell) * Hidden);
+    out[unprojected].extents = axes_of(batch, steps, Hidden);
+  }
+
+  template <class Backend, class T>
+  void derive(const edge& self, span<const share> slopes, span<edge> found) const {
+    using where = context<Backend, stage::inference>;
+    using opposite = recurrence_gradient<Cell, Hidden, Projected>;
+    const element_kind kinds[opposite::output_count] = {kind_of<T>, kind_of<T>, kind_of<T>, kind_of<T>, kind_of<T>};
+    const edge made = open_step<opposite, where, T>::record(
+        {{this->reverse}},
+        edges({output_of(self, notes), input_of(self, pass::weight_hh), input_of(self, pass::weight_hr), slopes[y].slope, slopes[h].slope,
+               slopes[c].slope, input_of(self, pass::lengths)}),
+        kinds);
+    const auto rows_of = [](const edge& link, int output) { return rows(value_at<sequence_value<T, where>>(output_of(link, output))); };
+    const auto summed_over_steps = [&](int slope, int factor) {
+      return edge_of<where>(apply(matmul{}, tenon::transpose(rows_of(made, slope)), rows_of(self, factor)));
+    };
+    constexpr int d_own = Cell == cell_kind::gru ? opposite::d_own : opposite::d_in;
+    found[gates] = output_of(made, opposite::d_in);
+    found[h0] = output_of(made, opposite::dh0);
+    found[c0] = output_of(made, opposite::dc0);
+    found[pass::weight_hh] = summed_over_steps(d_own, previous);
+    if (pass::projects) found[pass::weight_hr] = summed_over_steps(opposite::d_projected, unprojected);
+    if (Cell == cell_kind::gru) found[bias_hh] = edge_of<where>(tenon::sum<0>(rows_of(made, d_own)));
+  }
+};
+
+}  // namespace op
+}  // namespace tenon::detail

@@ -1,0 +1,157 @@
+#pragma once
+
+#include <array>
+
+#include "concat.hpp"
+#include "dropout.hpp"
+#include "indices.hpp"
+#include "recurrence.hpp"
+#include "recurrent_stack.hpp"
+
+namespace tenon::detail {
+
+/// The operands of a recurrent layer, or its results, in whose `x` is y. Those that are absent are empty.
+struct recurrent_links {
+  edge x{};
+  edge h{};
+  edge c{};
+  edge lengths{};
+};
+
+/// Records recurrent layers over elements of type T. `Layers::settings` is their stack_settings.
+template <class Layers, class Context, class T>
+class recurrent_recorder {
+  static constexpr stack_settings settings = Layers::settings;
+  static constexpr size_t directions = settings.directions;
+  static constexpr size_t layers = settings.layers;
+
+  using route = recurrent_route<typename Context::backend_type>;
+  /// Where no library takes 16 bits, the steps are computed in `float`.
+  using element = std::conditional_t<route::whole_stacks, T, computed<T>>;
+  using sequence = sequence_value<element, Context>;
+  using matrix = value<element, shape<dynamic, dynamic>, Context>;
+  using line = value<element, shape<dynamic>, Context>;
+
+ public:
+  /// `weights` are `float`, and `dropout` is the probability between the layers.
+  [[gnu::cold]] static recurrent_links record(recurrent_links in, span<const edge> weights, double dropout) {
+    for (edge* link : {&in.x, &in.h, &in.c}) *link = converted<element, T>(*link);
+    recurrent_links out = routed(in, weights, Context::phase == stage::training ? dropout : 0);
+    for (edge* link : {&out.x, &out.h, &out.c}) *link = converted<T, element>(*link);
+    return out;
+  }
+
+ private:
+  /// An element-wise step doesn't look at static shapes.
+  template <class To, class From>
+  static edge converted(const edge& link) {
+    return link ? edge_of<Context>(as_type<To>(value_at<value<From, shape<>, Context>>(link))) : link;
+  }
+
+  static edge weight(const edge& link) { return converted<element, float>(link); }
+
+  static recurrent_links routed(const recurrent_links& in, span<const edge> weights, double dropout) {
+    if constexpr (route::whole_stacks) {
+      constexpr bool has_own = route::template has_recurrence<T>(settings);
+      const recording* program = InProgram<Context> ? recording::active : nullptr;
+      const bool own = program != nullptr && program->options != nullptr && route::prefers_recurrence(has_own, *program->options, program->where);
+      if constexpr (has_own) {
+        if (own) return layer_by_layer<1>(in, weights, dropout, &by_recurrences);
+      }
+      if (dropout == 0 && weights.size() <= op::recurrent_stack::most_weights) return by_stack(settings, in, weights, false);
+      return layer_by_layer<directions>(in, weights, dropout, &by_stack);
+    } else {
+      return layer_by_layer<1>(in, weights, dropout, &by_recurrences);
+    }
+  }
+
+  /// `record_part` takes `Together` directions of one layer.
+  template <size_t Together>
+  static recurrent_links layer_by_layer(recurrent_links in, span<const edge> weights, double dropout,
+                                        recurrent_links (*record_part)(const stack_settings&, const recurrent_links&, span<const edge>, bool)) {
+    constexpr size_t each = directions / Together;
+    constexpr auto parts = std::make_index_sequence<layers * each>{};
+    std::array h = split_states<Together>(in.h, parts);
+    std::array c = split_states<Together>(in.c, parts);
+    for (size_t layer = 0; layer < layers; ++layer) {
+      if (layer > 0 && dropout > 0) in.x = edge_of<Context>(drop<false>(value_at<sequence>(in.x), dropout, true));
+      std::array<edge, each> y;
+      for (size_t side = 0; side < each; ++side) {
+        const size_t part = layer * each + side;
+        constexpr size_t count = Together * weights_of_a_direction;
+        const recurrent_links made =
+            record_part(settings.layer(static_cast<int64_t>(layer)), {in.x, h[part], c[part], in.lengths}, {&weights[part * count], count}, side == 1);
+        y[side] = made.x;
+        h[part] = made.h;
+        c[part] = made.c;
+      }
+      in.x = joined_along<2>(y, std::make_index_sequence<each>{});
+    }
+    return {in.x, joined_along<0>(h, parts), settings.cell == cell_kind::lstm ? joined_along<0>(c, parts) : edge{}};
+  }
+
+  template <size_t Together, size_t... Part>
+  static std::array<edge, sizeof...(Part)> split_states(const edge& states, std::index_sequence<Part...> /*parts*/) {
+    if (!states || sizeof...(Part) == 1) return {states};
+    const auto all = value_at<sequence>(states);
+    return {edge_of<Context>(tenon::slice<0, Part * Together, (Part + 1) * Together>(all))...};
+  }
+
+  template <int Axis, size_t... Part>
+  static edge joined_along(const std::array<edge, sizeof...(Part)>& parts, std::index_sequence<Part...> /*parts*/) {
+    if constexpr (sizeof...(Part) == 1) {
+      return parts[0];
+    } else {
+      return edge_of<Context>(tenon::concat<Axis>(value_at<sequence>(parts[Part])...));
+    }
+  }
+
+  /// W_ih x + b for all steps at once. But for a GRU's, the two biases act as one.
+  static edge input_gates(const stack_settings& layer, const edge& x, span<const edge> weights) {
+    edge bias = weights[bias_ih];
+    if constexpr (settings.has_bias && settings.cell != cell_kind::gru) {
+      using master = value<float, shape<>, Context>;
+      bias = edge_of<Context>(value_at<master>(bias) + value_at<master>(weights[bias_hh]));
+    }
+    if constexpr (settings.skips_input) {
+      if (layer.skips_input) {
+        std::array<edge, gates_of(settings.cell)> copies;
+        copies.fill(x);
+        const edge all = joined_along<2>(copies, std::make_index_sequence<gates_of(settings.cell)>{});
+        return bias ? edge_of<Context>(value_at<sequence>(all) + value_at<line>(weight(bias))) : all;
+      }
+    }
+    const auto w = value_at<matrix>(weight(weights[weight_ih]));
+    if constexpr (settings.has_bias) {
+      return edge_of<Context>(tenon::linear(value_at<sequence>(x), w, value_at<line>(weight(bias))));
+    } else {
+      return edge_of<Context>(tenon::linear(value_at<sequence>(x), w));
+    }
+  }
+
+  static recurrent_links by_recurrences(const stack_settings& layer, const recurrent_links& in, span<const edge> weights, bool reverse) {
+    using pass = op::recurrence<settings.cell, settings.hidden, settings.projected>;
+    std::array<element_kind, pass::output_count> kinds{};
+    kinds.fill(kind_of<element>);
+    const edge made = open_step<pass, Context, element>::record(
+        {{reverse}},
+        edges({input_gates(layer, in.x, weights), weight(weights[weight_hh]), weight(weights[weight_hr]),
+               settings.cell == cell_kind::gru ? weight(weights[bias_hh]) : edge{}, in.h, in.c, in.lengths}),
+        kinds);
+    return {output_of(made, pass::y), output_of(made, pass::h), output_of(made, pass::c)};
+  }
+
+  static recurrent_links by_stack(const stack_settings& part, const recurrent_links& in, span<const edge> weights, bool /*reverse*/) {
+    using stack = op::recurrent_stack;
+    const op::stack_call call{part, static_cast<bool>(in.lengths)};
+    vector<edge> loose = edges({in.x});
+    vector<edge> inputs = edges({in.x, {}, in.h, in.c, in.lengths});
+    for (const edge& link : weights) inputs.push_back(loose.push_back(weight(link)));
+    const element_kind kinds[stack::output_count] = {kind_of<T>, kind_of<T>, kind_of<T>, kind_of<std::uint8_t>};
+    inputs[stack::packed] = open_step<op::pack_stack, context<typename Context::backend_type, stage::inference>, T>::record({call}, loose, {&kinds[stack::reserve], 1});
+    const edge made = open_step<stack, Context, T>::record({call}, inputs, kinds);
+    return {output_of(made, stack::y), output_of(made, stack::h), settings.cell == cell_kind::lstm ? output_of(made, stack::c) : edge{}};
+  }
+};
+
+}  // namespace tenon::detail

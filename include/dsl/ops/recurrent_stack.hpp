@@ -1,0 +1,132 @@
+#pragma once
+
+#include "../plan/gradient.hpp"
+#include "../plan/open_step.hpp"
+#include "recurrent_cell.hpp"
+
+// Several recurrent layers as one step, for a backend whose library takes them so.
+namespace tenon::detail {
+
+/// The weights of one direction of one layer, in PyTorch's order.
+enum recurrent_weight : size_t { weight_ih, weight_hh, bias_ih, bias_hh, weight_hr, weights_of_a_direction };
+
+struct stack_settings {
+  [[nodiscard]] constexpr int64_t size() const { return projected > 0 ? projected : hidden; }
+  [[nodiscard]] constexpr size_t weight_count() const { return static_cast<size_t>(layers * directions) * weights_of_a_direction; }
+
+  /// Weights are numbered through all directions. One that is absent has no elements.
+  [[nodiscard]] constexpr axes extents_of(size_t weight) const {
+    const bool is_first = weight / weights_of_a_direction < static_cast<size_t>(directions);
+    const int64_t rows = gates_of(cell) * hidden;
+    switch (weight % weights_of_a_direction) {
+      case weight_ih:
+        return axes_of(is_first && skips_input ? 0 : rows, is_first ? inputs : directions * size());
+      case weight_hh:
+        return axes_of(rows, size());
+      case weight_hr:
+        return axes_of(projected, hidden);
+      default:
+        return axes_of(has_bias ? rows : 0);
+    }
+  }
+
+  /// The one layer with this number.
+  [[nodiscard]] constexpr stack_settings layer(int64_t number) const {
+    return {cell, number == 0 ? inputs : directions * size(), hidden, projected, 1, directions, has_bias, skips_input && number == 0};
+  }
+
+  cell_kind cell;
+  int64_t inputs;
+  int64_t hidden;
+  int64_t projected;  ///< 0 if there is no projection
+  int64_t layers;
+  int64_t directions;
+  bool has_bias;
+  bool skips_input;
+};
+
+namespace op {
+
+/// What the three steps of one call of a stack share. Each has x [N, T, inputs] first.
+struct stack_call {
+  enum : size_t { x, packed, h0, c0, lengths, shared_inputs };
+
+  struct tally final : counted {
+    int backward_passes = 0;  ///< it is final by the time that kernels are prepared
+  };
+
+  stack_settings settings;
+  bool has_lengths;
+  shared<tally> uses = new tally;
+};
+
+/// The weights, which follow x, in the library's own form. Its kernel says how many bytes that takes.
+struct pack_stack : stack_call {
+  static constexpr step_traits traits{.name = "pack weights", .shape_only = 1, .no_gradient = ~std::uint64_t{0}};
+
+  static void infer(span<const geometry> /*in*/, span<geometry> out) { out[0].extents = axes_of(1); }
+};
+
+/// The gradients of x, of the first h and c, and of each weight.
+struct stack_gradient : stack_call {
+  enum : size_t { y = shared_inputs, reserve, dy, dh, dc };
+  enum : int { dx, dh0, dc0, first_weight };
+
+  static constexpr step_traits traits{.name = "recurrent_gradient"};
+
+  void infer(span<const geometry> in, span<geometry> out) const {
+    out[dx].extents = in[x].extents;
+    out[dh0].extents = axes_of(settings.layers * settings.directions, in[x].extents[0], settings.size());
+    out[dc0].extents = axes_of(settings.layers * settings.directions, in[x].extents[0], settings.hidden);
+    for (size_t weight = 0; weight < settings.weight_count(); ++weight) out[first_weight + weight].extents = settings.extents_of(weight);
+  }
+};
+
+/// y, and the last h and c. The weights follow the shared inputs, only to take their gradients.
+struct recurrent_stack : stack_call {
+  enum : int { y, h, c, reserve, output_count };
+
+  static constexpr step_traits traits{.name = "recurrent"};
+  /// Each input needs a bit in its traits.
+  static constexpr size_t most_weights = 64 - shared_inputs;
+
+  void infer(span<const geometry> in, span<geometry> out) const {
+    const int64_t batch = in[x].extents[0];
+    out[y].extents = axes_of(batch, in[x].extents[1], settings.directions * settings.size());
+    out[h].extents = axes_of(settings.layers * settings.directions, batch, settings.size());
+    out[c].extents = axes_of(settings.layers * settings.directions, batch, settings.hidden);
+    out[reserve].extents = axes_of(1);
+  }
+
+  template <class Backend, class T>
+  void derive(const edge& self, span<const share> slopes, span<edge> found) const {
+    ++uses->backward_passes;
+    vector<element_kind> kinds;
+    while (kinds.size() < stack_gradient::first_weight + settings.weight_count()) kinds.push_back(kind_of<T>);
+    const edge made = open_step<stack_gradient, context<Backend, stage::inference>, T>::record(
+        {*this},
+        edges({input_of(self, x), input_of(self, packed), input_of(self, h0), input_of(self, c0), input_of(self, lengths), output_of(self, y),
+               output_of(self, reserve), slopes[y].slope, slopes[h].slope, slopes[c].slope}),
+        kinds);
+    found[x] = output_of(made, stack_gradient::dx);
+    found[h0] = output_of(made, stack_gradient::dh0);
+    found[c0] = output_of(made, stack_gradient::dc0);
+    for (size_t weight = 0; weight < settings.weight_count(); ++weight) {
+      found[shared_inputs + weight] = output_of(made, stack_gradient::first_weight + static_cast<int>(weight));
+    }
+  }
+};
+
+}  // namespace op
+
+/// How a backend runs recurrent layers: as a product and an op::recurrence for each direction, unless it has
+/// `whole_stacks`. If it does, it also has
+///
+///     template <class T> static constexpr bool has_recurrence(const stack_settings&);
+///     static bool prefers_recurrence(bool has_it, const program_options&, const location&);
+template <class Backend>
+struct recurrent_route {
+  static constexpr bool whole_stacks = false;
+};
+
+}  // namespace tenon::detail

@@ -1,0 +1,126 @@
+#include "../support/recurrent_check.hpp"
+
+namespace test {
+
+namespace {
+
+void fill_weights(auto& layer, float number) {
+  for (const auto& weights : parameters(layer)) nn::init::constant(weights, number);
+}
+
+}  // namespace
+
+TEST_CASE("recurrent: cells give PyTorch's numbers") {
+  recurrent_check<nn::lstm_cell<5, 7>, float>("lstm cell").cell();
+  recurrent_check<nn::lstm_cell<5, 7>, float16>("lstm cell").cell();
+  recurrent_check<nn::gru_cell<5, 7>, float>("gru cell").cell();
+  recurrent_check<nn::rnn_cell<5, 7, no_bias>, float>("tanh cell").cell();
+  recurrent_check<nn::rnn_cell<5, 7, nn::relu>, float>("relu cell").cell();
+}
+
+TEST_CASE("recurrent: a GRU's gates are r, z, n, and r multiplies the hidden bias too") {
+  nn::gru<1, 1> gru;
+  fill_weights(gru, 0);
+  gru.weights<0>().bias_hh.set(tensor<float, shape<3>>{0, 0, 1});
+  const auto x = make<shape<1, 2, 1>>(0, 0);
+  CHECK(distance(array_of(std::get<0>(gru(x))).items, {0.231059, 0.346588}) <= 1e-5);
+  gru.weights<0>().bias_ih.set(tensor<float, shape<3>>{0, std::log(3), 0});
+  CHECK(distance(array_of(std::get<0>(gru(x))).items, {0.115529, 0.202176}) <= 1e-5);
+}
+
+TEST_CASE("recurrent: an LSTM's gates are i, f, g, o, and both biases are added") {
+  nn::lstm<1, 1> lstm;
+  fill_weights(lstm, 0);
+  lstm.weights<0>().bias_ih = tensor<float, shape<4>>{0.1, 0.2, 0.3, 0.4};
+  lstm.weights<0>().bias_hh = lstm.weights<0>().bias_ih;
+  const auto zero = make<shape<1, 1, 1>>(0);
+  const auto [y, h, c] = lstm(zero, zero, zero + 1);
+  CHECK(distance({c.item(), h.item(), y.item()}, {0.893976, 0.492195, 0.492195}) <= 1e-5);
+}
+
+TEST_CASE("recurrent: the reverse direction's last state is its output at the first step") {
+  nn::rnn<1, 1, nn::relu, bidirectional, no_bias> rnn;
+  fill_weights(rnn, 1);
+  const auto [y, h] = rnn(make<shape<1, 4, 1>>(0, 0, 1, 1));
+  CHECK_ITEMS(transpose(y), 0, 0, 1, 2, 2, 2, 2, 1);
+  CHECK_ITEMS(h, 2, 2);
+}
+
+TEST_CASE("recurrent: feeding it in pieces equals feeding it whole, and neither that nor a reset allocates") {
+  const nn::lstm<3, 20, layers<2>> lstm;
+  state<float, shape<2, 1, 20>> h;
+  state<float, shape<2, 1, 20>> c;
+  auto stream = inference(tag{}, [&](auto block) {
+    auto [y, next_h, next_c] = lstm(block, h, c);
+    assign(h, next_h);
+    assign(c, next_c);
+    return y;
+  }, options());
+  const auto x = randn<float, shape<1, 12, 3>>();
+  const auto whole = array_of(std::get<0>(lstm(to(tag{}, x)))).items;
+  tensor<float, shape<1, 12, 20>> y;
+  const auto feed = [&] {
+    int first = 0;
+    for (const int steps : {1, 5, 1, 5}) {
+      stream.into(view<shape<1, dynamic, 20>>(&y(0, first, 0), extents{steps}), view<shape<1, dynamic, 3>>(&x(0, first, 0), extents{steps}));
+      first += steps;
+    }
+  };
+  feed();
+  CHECK(distance(array_of(y).items, whole) <= 1e-5);
+  feed();
+  CHECK(distance(array_of(y).items, whole) > 1e-2);
+  const long before = allocations();
+  stream.reset();
+  feed();
+  CHECK(allocations() == before);
+  CHECK(distance(array_of(y).items, whole) <= 1e-5);
+  CHECK(mentions(stream.describe(), on_gpu ? "when weights change: pack weights" : "when weights change: pack for lstm"));
+  CHECK_FAILS(error, "use set(0)", training(tag{}, [] {}).reset());
+}
+
+TEST_CASE("recurrent: dropout acts between the layers, and only in training") {
+  nn::gru<3, 8, layers<2>, nn::dropout<1>> gru;
+  auto step = training(tag{}, [&](auto x) { return std::get<0>(gru(x)); }, options());
+  const auto x = to(tag{}, randn<float, shape<2, 4, 3>>());
+  CHECK(array_of(step(x)).items == array_of(step(x * 2)).items);
+  CHECK(amax(abs(step(x))).item() > 0);
+  set_mode(gru, mode::eval);
+  CHECK(distance(array_of(step(x)).items, array_of(std::get<0>(gru(x))).items) <= 1e-5);
+  CHECK(array_of(step(x)).items != array_of(step(x * 2)).items);
+}
+
+TEST_CASE("recurrent: two losses through one layer each get their gradient, and an empty batch gives none") {
+  nn::lstm<3, 20, layers<2>> lstm;
+  const auto x = to(tag{}, randn<float, shape<dynamic, 4, 3>>(extents{2}));
+  auto both = training(tag{}, [&](auto in) {
+    auto y = std::get<0>(lstm(in));
+    return std::tuple(gradient(sum(y), in) * 2, gradient(sum(y * 2), in), gradient(sum(y), lstm.weights<1>().weight_hh));
+  }, options());
+  const auto [first, second, slope] = both(x);
+  CHECK(distance(array_of(first).items, array_of(second).items) <= 1e-5);
+  CHECK(amax(abs(slope)).item() > 0);
+  CHECK(amax(abs(std::get<2>(both(tensor<float, shape<dynamic, 4, 3>>{})))).item() == 0);
+}
+
+TEST_CASE("recurrent: a bad length or state throws, and a checkpoint of another depth names its keys") {
+  nn::gru<3, 8, layers<2>> gru;
+  auto run = inference(tag{}, [&](auto... in) { return std::get<1>(gru(in...)); }, options());
+  const tensor<float, shape<dynamic, dynamic, 3>> x{extents{2, 4}};
+  using lengths = tensor<std::int64_t, shape<2>>;
+  CHECK_FAILS(data_error, "gru: length 0 at position 1 is out of range for 4 steps", run(x, lengths{4, 0}));
+  CHECK_FAILS(data_error, "gru: length 5 at position 0", run(x, lengths{5, 1}));
+  CHECK(run(x, lengths{4, 1}).extent(1) == 2);
+  CHECK_FAILS(shape_error, "one for each sample: 3 == 2", run(x, tensor<std::int32_t, shape<3>>{}));
+  CHECK_FAILS(shape_error, "a state is [layers * directions, batch, its size]: 3 == 2", run(x, tensor<float, shape<2, 3, 8>>{}));
+  CHECK_FAILS(shape_error, "at least one step", run(tensor<float, shape<dynamic, dynamic, 3>>{extents{2, 0}}));
+
+  nn::gru<3, 8> shallow;
+  save(gru, scratch_path("two layers"));
+  save(shallow, scratch_path("one layer"));
+  CHECK_FAILS(file_error, "unused keys: bias_hh_l1, bias_ih_l1, weight_hh_l1, weight_ih_l1", load(shallow, scratch_path("two layers")));
+  CHECK_FAILS(file_error, "missing keys: weight_ih_l1, weight_hh_l1, bias_ih_l1, bias_hh_l1", load(gru, scratch_path("one layer")));
+  CHECK(summary(gru, shape<2, 4, 3>{}).flops == 2 * (2 * 4) * (24 * (3 + 8) + 24 * (8 + 8)));
+}
+
+}  // namespace test
