@@ -1,4 +1,5 @@
-// One step of SGD with momentum on the tagger in float16, with 64 sequences of 128 steps that are already on the device.
+// One step of SGD with momentum on the tagger in float16, with 64 sequences of 128 steps that are already on the
+// device.
 
 #include "tagger.hpp"
 #include "timing.hpp"
@@ -10,6 +11,7 @@ using namespace tenon;
 template <class Backend, class T>
 struct trainer {
   trainer(const tagger& start, const program_options& options) : model(start) {
+    sgd.scale_loss({.init_scale = 1024});  // without it, most of these gradients would underflow
     step = training(
         Backend{},
         [this](auto x, auto labels) {
@@ -22,7 +24,9 @@ struct trainer {
 
   tagger model;
   optim::sgd sgd{model, {.lr = 1e-3, .momentum = 0.9}};
-  program<tensor<float, shape<>, Backend>(tensor<T, shape<64, 128, 256>, Backend>, tensor<std::int32_t, shape<8192>, Backend>)> step;
+  program<tensor<float, shape<>, Backend>(tensor<T, shape<64, 128, 256>, Backend>,
+                                          tensor<std::int32_t, shape<8192>, Backend>)>
+      step;
 };
 
 timing::workload make() {
@@ -37,13 +41,17 @@ timing::workload make() {
   // Three steps must move the first layer as they do in float on the CPU, which the tests hold to PyTorch's.
   trainer<backend::eigen_t, float> reference(start, {});
   for (int round = 0; round < 3; ++round) {
-    timing::check_agree("the loss", to(backend::eigen, timed->step(x, y)), reference.step(cast<float>(sequences), labels), 1e-2);
+    timing::check_agree("the loss", to(backend::eigen, timed->step(x, y)),
+                        reference.step(cast<float>(sequences), labels), 1e-2);
   }
-  const auto change = [&](const tagger& model) { return tensor(model.lstm.weights<0>().weight_ih.get() - start.lstm.weights<0>().weight_ih.get()); };
+  const auto change = [&](const tagger& model) {
+    return tensor(model.lstm.weights<0>().weight_ih.get() - start.lstm.weights<0>().weight_ih.get());
+  };
   timing::check_agree("the update", change(timed->model), change(reference.model), 5e-2);
 
   const auto loss = std::make_shared<tensor<float, shape<>, backend::best_t>>();
-  return {[=] { timed->step.into(*loss, x, y); }, [=] { benchmark::DoNotOptimize(loss->item()); }, [=] { return timed->step.measure(x, y); }};
+  return {[=] { timed->step.into(*loss, x, y); }, [=] { benchmark::DoNotOptimize(loss->item()); },
+          [=] { return timed->step.measure(x, y); }};
 }
 
 const bool added = timing::add("lstm_train", make);

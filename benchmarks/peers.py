@@ -18,7 +18,11 @@ from torch import nn
 Step = Callable[[], object]
 
 MODES = {
-    "cpu": {"lenet_train": ["eager", "compile"], "lstm_infer_1": ["eager", "ort"], "mlp_infer_1": ["eager", "compile", "ort"]},
+    "cpu": {
+        "lenet_train": ["eager", "compile"],
+        "lstm_infer_1": ["eager", "ort"],
+        "mlp_infer_1": ["eager", "compile", "ort"],
+    },
     "cuda": {"lenet_train": ["graph", "compile"], "lstm_train": ["graph"]},
 }
 

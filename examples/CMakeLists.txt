@@ -20,8 +20,10 @@ foreach(name char_lstm own_ops train_lenet train_resnet train_unet)
   endif()
 endforeach()
 
-find_library(SNDFILE_LIBRARY sndfile REQUIRED)
-tenon_program(stream_gru tenon::tenon stream_gru.cpp)
-target_link_libraries(stream_gru PRIVATE ${SNDFILE_LIBRARY})
+find_library(SNDFILE_LIBRARY sndfile)
+if(SNDFILE_LIBRARY)
+  tenon_program(stream_gru tenon::tenon stream_gru.cpp)
+  target_link_libraries(stream_gru PRIVATE ${SNDFILE_LIBRARY})
+endif()
 
 add_subdirectory(classifier)

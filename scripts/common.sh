@@ -33,6 +33,7 @@ is_present() {
   libboost-dev) has_header boost/hana.hpp ;;
   nlohmann-json3-dev) has_header nlohmann/json.hpp ;;
   zlib1g-dev) has_header zlib.h ;;
+  libsndfile1-dev) has_header sndfile.h ;;
   libstb-dev) has_header stb/stb_easy_font.h ;;
   doctest-dev) has_header doctest/doctest.h ;;
   libbenchmark-dev) has_header benchmark/benchmark.h ;;

@@ -13,6 +13,7 @@ using labels = tensor<std::int32_t, shape<dynamic>>;
 
 // NOLINTBEGIN(cert-err58-cpp): globals are the point
 lenet model;
+nn::lstm<10, 10> lstm;
 optim::adam adam{model};
 program<tensor<float, shape<>>(images, labels)> step;
 // NOLINTEND(cert-err58-cpp)
@@ -21,7 +22,7 @@ program<tensor<float, shape<>>(images, labels)> step;
 
 int main() try {
   step = training(backend::best, [](auto x, auto y) {
-    auto loss = cross_entropy(log_softmax<1>(model(x)), y);
+    auto loss = cross_entropy(log_softmax<1>(squeeze<1>(std::get<0>(lstm(unsqueeze<1>(model(x)))))), y);
     adam.minimize(loss);
     return loss;
   });

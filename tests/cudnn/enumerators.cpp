@@ -149,6 +149,10 @@ static_assert(same(cudnn::rnn_cell::relu, CUDNN_RNN_RELU));
 static_assert(same(cudnn::rnn_cell::tanh, CUDNN_RNN_TANH));
 static_assert(same(cudnn::rnn_cell::lstm, CUDNN_LSTM));
 static_assert(same(cudnn::rnn_cell::gru, CUDNN_GRU));
+static_assert(same(cudnn::rnn_algorithm::standard, CUDNN_RNN_ALGO_STANDARD));
+static_assert(same(cudnn::rnn_algorithm::persistent_static, CUDNN_RNN_ALGO_PERSIST_STATIC));
+static_assert(same(cudnn::rnn_algorithm::persistent_dynamic, CUDNN_RNN_ALGO_PERSIST_DYNAMIC));
+static_assert(same(cudnn::rnn_algorithm::persistent_static_small, CUDNN_RNN_ALGO_PERSIST_STATIC_SMALL_H));
 
 static_assert(same(cudnn::math_type::standard, CUDNN_DEFAULT_MATH));
 static_assert(same(cudnn::math_type::tensor_op, CUDNN_TENSOR_OP_MATH));

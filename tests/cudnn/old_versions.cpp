@@ -5,6 +5,7 @@
 
 #include <backend/cudnn/legacy_calls.hpp>
 #include <backend/cudnn/legacy_conv.hpp>
+#include <backend/cudnn/rnn_calls.hpp>
 
 namespace {
 
@@ -78,6 +79,46 @@ void check_what_5_added(cudnnHandle_t library) {
                                                  : "cudnnSetRNNDescriptor_v6 16 3 <none> 0 1 2 0 0"));
   }
   CHECK(Traits::has(lstm) == (release >= 500));
+}
+
+template <class Traits>
+void check_recurrent_calls([[maybe_unused]] cudnnHandle_t library) {
+  if constexpr (Traits::has(cudnn::feature::rnn)) {
+    using calls = detail::gpu::rnn_calls<Traits>;
+    detail::gpu::rnn_problem task{cudnn::rnn_descriptor_of<float, cudnn::rnn_cell::lstm, 8, 16, 3, true>(), 2, 5,
+                                  false};
+    const auto at = [](int place) -> void* { return stand_in::memory + place; };
+    const detail::gpu::rnn_memory memory{nullptr, at(1),  at(2),  at(3),  at(10), at(11), at(12), at(20), at(21),
+                                         at(22),  at(30), at(31), at(32), at(40), at(41), at(42), at(50)};
+    calls(library, task).forward(memory);
+    CHECK(stand_in::log.back() ==
+          "cudnnRNNForwardInference 5 <0 2,8,1 8,1,1> @10 <0 6,2,16 32,16,1> @11 @12 <0 0 100,1,1> @1 <0 2,32,1 "
+          "32,1,1> @20 @21 @22 @2 500");
+
+    task.training = true;
+    const calls trained(library, task);
+    CHECK(trained.offset_of(3, 7, false, at(1)) == 370);
+    CHECK(trained.offset_of(1, 2, true, at(1)) == 121);
+    stand_in::log.clear();
+    trained.forward(memory);
+    trained.backward(memory);
+    CHECK(stand_in::log == lines{"cudnnRNNForwardTraining 5 @10 @11 @12 @1 @20 @21 @22 @2 500 @3 600",
+                                 "cudnnRNNBackwardData @20 <0 2,32,1 32,1,1> @30 @31 @32 @1 @11 @12 <0 2,8,1 8,1,1> "
+                                 "@40 @41 @42 @2 500 @3 600",
+                                 "cudnnRNNBackwardWeights 5 @10 @11 @20 @2 500 @50 @3 600"});
+
+    task.rnn.padded = true;
+    CHECK_THROWS_WITH_AS(calls(library, task), Contains("lengths of their own need cuDNN 8"), device_error);
+    task.rnn.padded = false;
+    task.rnn.skips_input = true;
+    task.rnn.algorithm = cudnn::rnn_algorithm::persistent_dynamic;
+    if (release < 600) {
+      CHECK_THROWS_WITH_AS(calls(library, task), Contains("persistent recurrent algorithms need version 6"), error);
+    } else {
+      const calls persistent(library, task);
+      CHECK(std::ranges::count(stand_in::log, "cudnnSetPersistentRNNPlan <<16 3 <0 0> 1 1 2 2 0> 2 0>") == 1);
+    }
+  }
 }
 
 template <class Traits>
@@ -183,6 +224,7 @@ TEST_CASE_FIXTURE(fresh, "a new batch size redoes only what depends on it") {
 
 TEST_CASE_FIXTURE(fresh, "what later versions added is used, or refused by name") {
   check_what_5_added<traits>(&library);
+  check_recurrent_calls<traits>(&library);
   check_what_6_added<traits>(*this);
   CHECK_THROWS_WITH_AS(descriptor_handle(cudnn::tensor_descriptor_of<bfloat16, shape<1>>()),
                        Contains("bfloat16 needs version 8.1"), error);

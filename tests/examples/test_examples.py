@@ -3,13 +3,15 @@
 import gzip
 import re
 import struct
+import wave
 from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from compilers import ROOT, built, output_of, run
 from PIL import Image
-from safetensors.numpy import load_file
+from safetensors.numpy import load_file, save_file
 
 DATASET = Path("/usr/share/datasets/fashion-mnist")
 
@@ -102,6 +104,45 @@ def test_the_unet_takes_noise_off(data, tmp_path):
     assert np.square(denoised - original).mean() < np.square(noisy - original).mean() / 2
 
 
+def test_the_character_model_learns_a_text(tmp_path):
+    line = "Sphinx of black quartz, judge my vow. Über den Fluß, und zurück!\r\n"
+    (tmp_path / "text").write_bytes(line.encode() * 40)
+    printed = output_of(built("examples/char_lstm_cpu"), tmp_path / "text", 200)
+    assert float(re.search(r"step 200/200: ([\d.]+) bits", printed)[1]) < 0.3
+    assert printed.count(line.strip()) >= 3
+    (tmp_path / "text").write_text("too short")
+    assert "from 65 bytes" in run(built("examples/char_lstm_cpu"), tmp_path / "text").stderr
+    assert "not 1x" in run(built("examples/char_lstm_cpu"), tmp_path / "text", "1x").stderr
+
+
+def test_the_streamed_gru_learns_the_pedal_and_equals_pytorchs_on_the_whole_file(tmp_path):
+    time = np.arange(4001) / 8000
+    dry = (np.stack([0.6 * np.sin(2 * np.pi * 220 * time), 0.2 * np.sin(2 * np.pi * 700 * time)], 1) * 2**15).astype(
+        "<i2"
+    )
+    with wave.open(str(tmp_path / "in.wav"), "wb") as file:
+        file.setparams((2, 2, 8000, 0, "NONE", ""))
+        file.writeframes(dry.tobytes())
+
+    def streamed(*weights):
+        output_of(built("examples/stream_gru"), tmp_path / "in.wav", tmp_path / "out.wav", *weights)
+        written = (tmp_path / "out.wav").read_bytes()
+        return np.frombuffer(written, "<f4", offset=written.index(b"data") + 8).reshape(dry.shape)
+
+    pedal = 0.5 * np.tanh(4 * (dry / 2**15))
+    pedal = np.stack([np.convolve(side, 0.5 ** np.arange(1, 30))[: len(dry)] for side in pedal.T], 1)
+    assert np.abs(streamed() - pedal).max() < 0.03
+
+    model = torch.nn.ModuleDict({"gru": torch.nn.GRU(1, 16, batch_first=True), "out": torch.nn.Linear(16, 1)})
+    save_file({key: weights.numpy() for key, weights in model.state_dict().items()}, tmp_path / "weights")
+    with torch.no_grad():
+        whole = model.out(model.gru(torch.tensor(dry.T / 2**15).float()[..., None])[0])[..., 0].T.numpy()
+    assert np.abs(streamed(tmp_path / "weights") - whole).max() <= 1e-4 * np.abs(whole).max()
+
+    assert "can't read" in run(built("examples/stream_gru"), tmp_path / "weights", tmp_path / "out.wav").stderr
+    assert "overwrite" in run(built("examples/stream_gru"), tmp_path / "in.wav", tmp_path / "in.wav").stderr
+
+
 def test_own_ops():
     assert output_of(built("examples/own_ops_cpu")) == "y = [[0, 20, 50]]\ngradient = [[1.8, 2, 1]]\n"
 
@@ -115,6 +156,7 @@ def test_descriptors():
 
 def test_the_benchmarks_pass_their_own_checks():
     assert re.fullmatch(
-        r"lenet_train tenon [\d.]+ ms\nmlp_infer_1 tenon [\d.]+ ms\n", output_of(built("benchmarks/bench_cpu"))
+        r"lenet_train tenon [\d.]+ ms\nlstm_infer_1 tenon [\d.]+ ms\nmlp_infer_1 tenon [\d.]+ ms\n",
+        output_of(built("benchmarks/bench_cpu")),
     )
     assert "no workload" in run(built("benchmarks/bench_cpu"), "absent").stderr

@@ -18,7 +18,10 @@ LENGTHS = [3, 6, 1, 5, 6, 2, 4, 1, 6, 3, 2]
 # Those whose names end in "skip" have identity input weights in their first layer, which Tenon's twins leave out.
 LAYERS: dict[str, tuple[Any, dict[str, Any]]] = {
     "lstm": (nn.LSTM, {"input_size": 5, "hidden_size": 7, "num_layers": 2, "bidirectional": True}),
-    "lstm projected": (nn.LSTM, {"input_size": 6, "hidden_size": 70, "num_layers": 2, "bidirectional": True, "proj_size": 5}),
+    "lstm projected": (
+        nn.LSTM,
+        {"input_size": 6, "hidden_size": 70, "num_layers": 2, "bidirectional": True, "proj_size": 5},
+    ),
     "lstm wide": (nn.LSTM, {"input_size": 24, "hidden_size": 256}),
     "lstm skip": (nn.LSTM, {"input_size": 64, "hidden_size": 64, "num_layers": 2}),
     "gru": (nn.GRU, {"input_size": 33, "hidden_size": 96, "num_layers": 2, "bidirectional": True}),
@@ -69,7 +72,10 @@ def layer_numbers(name: str, folder: Path) -> Numbers:
     weights = prepared(name, layer, folder)
     directions = 2 if layer.bidirectional else 1
     size = layer.proj_size or layer.hidden_size
-    shapes = {"h": (layer.num_layers * directions, BATCH, size), "c": (layer.num_layers * directions, BATCH, layer.hidden_size)}
+    shapes = {
+        "h": (layer.num_layers * directions, BATCH, size),
+        "c": (layer.num_layers * directions, BATCH, layer.hidden_size),
+    }
     first = {f"{key}0": drawn(*shape) for key, shape in shapes.items()}
     factors = {key: drawn(*shape) for key, shape in (shapes | {"y": (BATCH, STEPS, directions * size)}).items()}
     x = drawn(BATCH, STEPS, layer.input_size)

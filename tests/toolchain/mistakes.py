@@ -25,6 +25,10 @@ struct first_column {
 
 BY_HAND = "static constexpr cudnn::tensor_descriptor d"
 SUPPORTED = "traits<9, 0>::require_support<d>();"
+RNN = (
+    "static constexpr cudnn::rnn_descriptor d{{.inputs = 4, .hidden = 4, {} .algorithm = cudnn::rnn_algorithm::{}}};"
+    "traits<{}>::require_support<d>();"
+)
 MANY_PARTS = ", ".join(["a"] * 63)
 LONG_CHAIN = " + ".join(["a"] * 62)
 
@@ -116,6 +120,34 @@ MISTAKES: list[tuple[str, str]] = [
         "into: a target must be writable, and have its result's element type",
     ),
     ("program<f<2>(f<2>)> p; p(f<{3|2}>{});", "assignment: both sides must have the same extents"),
+    # Recurrent layers
+    ("nn::{gru|lstm}<4, 4, projection<2>>();", "lstm has projection too, and rnn nn::relu or nn::tanh"),
+    ("nn::rnn<4, 4, nn::relu{, nn::tanh|}>();", "options: each may be given only once"),
+    ("nn::gru<4, {0|1}>();", "recurrent layer: its inputs, hidden units and layers must each be at least 1"),
+    ("nn::gru<1, 1, layers<{31|30}>>();", "recurrent layer: it has at most 30 layers"),
+    ("nn::lstm<4, 4, projection<{4|3}>>();", "a projection must be from 1 to one less than the hidden units"),
+    ("nn::lstm<{3|4}, 4, skip_input>();", "skip_input needs as many inputs as hidden units"),
+    ("nn::gru<4, 4, nn::dropout<0.1>{|, layers<2>}>();", "dropout acts between layers, so it needs at least two"),
+    ("nn::gru<4, 4>()(f<{|1, }2, 4>());", "recurrent layer: the input is [batch, steps, features]"),
+    ("nn::gru<4, 4>()(f<1, 2, {5|4}>());", "recurrent layer: the input's last axis must equal the layer's input size"),
+    ("nn::gru<4, 4>()(f<1, {0|1}, 4>());", "recurrent layer: the input must have at least one step"),
+    (
+        "nn::gru<4, 5, bidirectional>()(f<3, 2, 4>(), f<{1|2}, 3, 5>());",
+        "a state is [layers * directions, batch, its size]",
+    ),
+    (
+        "nn::lstm<4, 5, projection<2>>()(f<3, 2, 4>(), f<1, 3, 2>(), f<1, 3, {2|5}>());",
+        "a state is [layers * directions",
+    ),
+    ("nn::gru<4, 5>()(f<3, 2, 4>(), i<{2|3}>());", "the lengths are a vector with one for each sample"),
+    ("nn::lstm<4, 5>()(f<3, 2, 4>(), f<1, 3, 5>(){|, f<1, 3, 5>()});", "then no state or all"),
+    ("nn::gru<4, 5>().weights<0{, true|}>();", "weights: there is no such layer or direction"),
+    ("nn::gru_cell<4, 5{, layers<2>|}>();", "its option is no_bias; rnn_cell has nn::relu or nn::tanh too"),
+    ("nn::rnn_cell<4, 5>()(f<{1, |}3, 4>(), f<3, 5>());", "recurrent cell: the input is [batch, features]"),
+    ("nn::lstm_cell<4, 5>()(f<3, 4>(), f<3, 5>(), f<{1|3}, 5>());", "recurrent cell: a state is [batch, hidden units]"),
+    (RNN.format("", "persistent_static", "{5|6}, 0"), "the persistent recurrent algorithms need version 6 or later"),
+    (RNN.format("", "persistent_static_small", "8, {1|2}"), "persistent_static_small needs version 8.2 or later"),
+    (RNN.format(".projected = 2,", "standard", "7, {0|1}"), "an LSTM's projection needs version 7.1 or later"),
     # Losses, gradients and programs
     ("cross_entropy(f<{|2, }3>{}, i<2>{});", "nll_loss: the input is [N, classes, ...], with at least 2 axes"),
     ("cross_entropy(f<2, 3>{}, i<2{, 3|}>{});", "the labels must have the axes of the input, less the classes"),

@@ -9,7 +9,10 @@ namespace gpu {
 template <class Traits>
 class stack_launcher : public launcher {
  public:
-  stack_launcher(std::shared_ptr<rnn_plan<Traits>> chosen, const problem& task) : plan_(std::move(chosen)), device_(device_context::of(task)) {}
+  stack_launcher(std::shared_ptr<rnn_plan<Traits>> chosen, const problem& task)
+      : plan_(std::move(chosen)), device_(device_context::of(task)) {
+    is_many_calls = true;
+  }
 
  protected:
   using call = op::stack_call;
@@ -28,7 +31,8 @@ class stack_launcher : public launcher {
   }
 
   void copy(void* to, size_t to_offset, const void* from, size_t from_offset, size_t bytes) const {
-    check(cudaMemcpyAsync(static_cast<std::byte*>(to) + to_offset, static_cast<const std::byte*>(from) + from_offset, bytes, cudaMemcpyDeviceToDevice, device_.stream()),
+    check(cudaMemcpyAsync(static_cast<std::byte*>(to) + to_offset, static_cast<const std::byte*>(from) + from_offset,
+                          bytes, cudaMemcpyDeviceToDevice, device_.stream()),
           "cudaMemcpyAsync");
   }
 
@@ -43,14 +47,16 @@ class stack_step;
 template <class Traits>
 class stack_step<op::pack_stack, Traits> final : public stack_launcher<Traits> {
  public:
-  stack_step(const op::pack_stack& /*op*/, std::shared_ptr<rnn_plan<Traits>> chosen, const problem& task) : stack_launcher<Traits>(std::move(chosen), task) {
+  stack_step(const op::pack_stack& /*op*/, std::shared_ptr<rnn_plan<Traits>> chosen, const problem& task)
+      : stack_launcher<Traits>(std::move(chosen), task) {
     this->opaque_output = 0;
     this->opaque_bytes = this->plan_->calls.weight_bytes;
   }
 
   void run(const buffers& data) override {
     this->cleared(data.out[0], this->opaque_bytes);
-    for (const auto& part : this->plan_->pieces) this->copy(data.out[0], part.to, data.in[1 + part.weight], part.from, part.bytes);
+    for (const auto& part : this->plan_->pieces)
+      this->copy(data.out[0], part.to, data.in[1 + part.weight], part.from, part.bytes);
   }
 };
 
@@ -59,7 +65,8 @@ class stack_step<op::recurrent_stack, Traits> final : public stack_launcher<Trai
   using Op = op::recurrent_stack;
 
  public:
-  stack_step(const Op& op, std::shared_ptr<rnn_plan<Traits>> chosen, const problem& task) : stack_launcher<Traits>(std::move(chosen), task) {
+  stack_step(const Op& op, std::shared_ptr<rnn_plan<Traits>> chosen, const problem& task)
+      : stack_launcher<Traits>(std::move(chosen), task) {
     const rnn_calls<Traits>& calls = this->plan_->calls;
     this->opaque_output = Op::reserve;
     this->opaque_bytes = calls.reserve_bytes;
@@ -77,8 +84,6 @@ class stack_step<op::recurrent_stack, Traits> final : public stack_launcher<Trai
     at.c = data.out[Op::c];
     this->plan_->calls.forward(at);
   }
-
- 
 };
 
 template <class Traits>
@@ -110,7 +115,8 @@ class stack_step<op::stack_gradient, Traits> final : public stack_launcher<Trait
     at.dh0 = data.out[Op::dh0];
     at.dc0 = data.out[Op::dc0];
     void* const* const slopes = data.out + Op::first_weight;
-    const bool trains = std::any_of(plan.pieces.begin(), plan.pieces.end(), [&](const auto& part) { return slopes[part.weight] != nullptr; });
+    const bool trains = std::any_of(plan.pieces.begin(), plan.pieces.end(),
+                                    [&](const auto& part) { return slopes[part.weight] != nullptr; });
     at.d_weights = trains ? this->cleared(at.d_weights, plan.calls.weight_bytes) : nullptr;
     plan.calls.backward(at);
     for (const auto& part : plan.pieces) {
@@ -133,12 +139,14 @@ class stack_step<op::stack_gradient, Traits> final : public stack_launcher<Trait
 class empty_stack final : public launcher {
  public:
   empty_stack(const problem& task, size_t element_size, size_t first_cleared) : device_(device_context::of(task)) {
-    for (const geometry& layout : task.out) bytes_.push_back(bytes_.size() < first_cleared ? 0 : static_cast<size_t>(layout.size()) * element_size);
+    for (const geometry& layout : task.out)
+      bytes_.push_back(bytes_.size() < first_cleared ? 0 : static_cast<size_t>(layout.size()) * element_size);
   }
 
   void run(const buffers& data) override {
     for (size_t output = 0; output < bytes_.size(); ++output) {
-      if (data.out[output] != nullptr && bytes_[output] > 0) check(cudaMemsetAsync(data.out[output], 0, bytes_[output], device_.stream()), "cudaMemsetAsync");
+      if (data.out[output] != nullptr && bytes_[output] > 0)
+        check(cudaMemsetAsync(data.out[output], 0, bytes_[output], device_.stream()), "cudaMemsetAsync");
     }
   }
 
@@ -160,8 +168,10 @@ struct kernel<Op, backend::cudnn_t> {
 
   template <class T, class Traits = cudnn::header_traits>
   static launcher_ptr prepare(const Op& op, const problem& task) {
-    if (task.in[0].size() == 0) return new gpu::empty_stack(task, sizeof(T), std::is_same_v<Op, op::stack_gradient> ? 0 : task.out.size());
-    return new gpu::stack_step<Op, Traits>(op, gpu::rnn_planner<Traits>(op, cudnn::data_type_of<T>, cudnn::compute_type_of<T>, task).plan(), task);
+    if (task.in[0].size() == 0)
+      return new gpu::empty_stack(task, sizeof(T), std::is_same_v<Op, op::stack_gradient> ? 0 : task.out.size());
+    return new gpu::stack_step<Op, Traits>(
+        op, gpu::rnn_planner<Traits>(op, cudnn::data_type_of<T>, cudnn::compute_type_of<T>, task).plan(), task);
   }
 };
 

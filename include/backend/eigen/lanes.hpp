@@ -188,11 +188,12 @@ inline constexpr int64_t width_of<lanes<T>> = lanes<T>::width;
 /// Calls `function(zero, position)` over `count` elements: `zero` is a vector while one fits, and then a number.
 template <class T, class Function>
 [[gnu::always_inline]] inline void sweep(int64_t count, Function function) {
-  int64_t position = 0;
+  int64_t whole = 0;
   if constexpr (std::is_floating_point_v<T>) {
-    for (; position + lanes<T>::width <= count; position += lanes<T>::width) function(lanes<T>(0), position);
+    whole = count - count % lanes<T>::width;
+    for (int64_t position = 0; position < whole; position += lanes<T>::width) function(lanes<T>(0), position);
   }
-  for (; position < count; ++position) function(T{0}, position);
+  for (int64_t position = whole; position < count; ++position) function(T{0}, position);
 }
 
 }  // namespace TENON_DETAIL_SIMD

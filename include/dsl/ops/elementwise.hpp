@@ -29,11 +29,17 @@ template <class Functor, class T, size_t... Index>
 inline constexpr step_traits formula_traits<formula::call<Functor, T, formula::argument<Index, T>...>> = [] {
   step_traits traits{.name = Functor::name,
                      .no_gradient = ~formula::call<Functor, T, formula::argument<Index, T>...>::smooth};
-  traits.is_cast = std::is_same_v<Functor, formula::convert>;
   constexpr bool in_order = std::is_same_v<std::index_sequence<Index...>, std::make_index_sequence<sizeof...(Index)>>;
   if constexpr (in_order && requires { Functor::acts_as; }) traits.acts_as = Functor::acts_as;
   return traits;
 }();
+
+template <class To, class From>
+requires(!std::is_same_v<To, From>) inline constexpr step_traits
+    formula_traits<formula::call<formula::convert, To, formula::argument<0, From>>>{
+        .name = "cast",
+        .no_gradient = ~formula::call<formula::convert, To, formula::argument<0, From>>::smooth,
+        .is_cast = true};
 
 namespace op {
 

@@ -10,7 +10,8 @@
 
 namespace tenon::detail {
 
-/// The operands of a recurrent layer, or its results, in whose `x` is y. Those that are absent are empty.
+/// The operands of a recurrent layer, or its results, in whose `x` is y. Absent operands are empty, and only an LSTM's
+/// c means anything.
 struct recurrent_links {
   edge x{};
   edge h{};
@@ -54,11 +55,13 @@ class recurrent_recorder {
     if constexpr (route::whole_stacks) {
       constexpr bool has_own = route::template has_recurrence<T>(settings);
       const recording* program = InProgram<Context> ? recording::active : nullptr;
-      const bool own = program != nullptr && program->options != nullptr && route::prefers_recurrence(has_own, *program->options, program->where);
+      const bool own = program != nullptr && program->options != nullptr &&
+                       route::prefers_recurrence(has_own, *program->options, program->where);
       if constexpr (has_own) {
         if (own) return layer_by_layer<1>(in, weights, dropout, &by_recurrences);
       }
-      if (dropout == 0 && weights.size() <= op::recurrent_stack::most_weights) return by_stack(settings, in, weights, false);
+      if (dropout == 0 && weights.size() <= op::recurrent_stack::most_weights)
+        return by_stack(settings, in, weights, false);
       return layer_by_layer<directions>(in, weights, dropout, &by_stack);
     } else {
       return layer_by_layer<1>(in, weights, dropout, &by_recurrences);
@@ -68,7 +71,8 @@ class recurrent_recorder {
   /// `record_part` takes `Together` directions of one layer.
   template <size_t Together>
   static recurrent_links layer_by_layer(recurrent_links in, span<const edge> weights, double dropout,
-                                        recurrent_links (*record_part)(const stack_settings&, const recurrent_links&, span<const edge>, bool)) {
+                                        recurrent_links (*record_part)(const stack_settings&, const recurrent_links&,
+                                                                       span<const edge>, bool)) {
     constexpr size_t each = directions / Together;
     constexpr auto parts = std::make_index_sequence<layers * each>{};
     std::array h = split_states<Together>(in.h, parts);
@@ -80,14 +84,15 @@ class recurrent_recorder {
         const size_t part = layer * each + side;
         constexpr size_t count = Together * weights_of_a_direction;
         const recurrent_links made =
-            record_part(settings.layer(static_cast<int64_t>(layer)), {in.x, h[part], c[part], in.lengths}, {&weights[part * count], count}, side == 1);
+            record_part(settings.layer(static_cast<int64_t>(layer)), {in.x, h[part], c[part], in.lengths},
+                        {&weights[part * count], count}, side == 1);
         y[side] = made.x;
         h[part] = made.h;
         c[part] = made.c;
       }
       in.x = joined_along<2>(y, std::make_index_sequence<each>{});
     }
-    return {in.x, joined_along<0>(h, parts), settings.cell == cell_kind::lstm ? joined_along<0>(c, parts) : edge{}};
+    return {in.x, joined_along<0>(h, parts), joined_along<0>(c, parts)};
   }
 
   template <size_t Together, size_t... Part>
@@ -129,28 +134,34 @@ class recurrent_recorder {
     }
   }
 
-  static recurrent_links by_recurrences(const stack_settings& layer, const recurrent_links& in, span<const edge> weights, bool reverse) {
+  static recurrent_links by_recurrences(const stack_settings& layer, const recurrent_links& in,
+                                        span<const edge> weights, bool reverse) {
     using pass = op::recurrence<settings.cell, settings.hidden, settings.projected>;
     std::array<element_kind, pass::output_count> kinds{};
     kinds.fill(kind_of<element>);
+    edge own_bias;  // as a conditional expression in the list below, it would crash nvcc 13.0
+    if (settings.cell == cell_kind::gru) own_bias = weights[bias_hh];
     const edge made = open_step<pass, Context, element>::record(
         {{reverse}},
         edges({input_gates(layer, in.x, weights), weight(weights[weight_hh]), weight(weights[weight_hr]),
-               settings.cell == cell_kind::gru ? weight(weights[bias_hh]) : edge{}, in.h, in.c, in.lengths}),
+               weight(own_bias), in.h, in.c, in.lengths}),
         kinds);
     return {output_of(made, pass::y), output_of(made, pass::h), output_of(made, pass::c)};
   }
 
-  static recurrent_links by_stack(const stack_settings& part, const recurrent_links& in, span<const edge> weights, bool /*reverse*/) {
+  static recurrent_links by_stack(const stack_settings& part, const recurrent_links& in, span<const edge> weights,
+                                  bool /*reverse*/) {
     using stack = op::recurrent_stack;
     const op::stack_call call{part, static_cast<bool>(in.lengths)};
     vector<edge> loose = edges({in.x});
     vector<edge> inputs = edges({in.x, {}, in.h, in.c, in.lengths});
     for (const edge& link : weights) inputs.push_back(loose.push_back(weight(link)));
     const element_kind kinds[stack::output_count] = {kind_of<T>, kind_of<T>, kind_of<T>, kind_of<std::uint8_t>};
-    inputs[stack::packed] = open_step<op::pack_stack, context<typename Context::backend_type, stage::inference>, T>::record({call}, loose, {&kinds[stack::reserve], 1});
+    inputs[stack::packed] =
+        open_step<op::pack_stack, context<typename Context::backend_type, stage::inference>, T>::record(
+            {call}, loose, {&kinds[stack::reserve], 1});
     const edge made = open_step<stack, Context, T>::record({call}, inputs, kinds);
-    return {output_of(made, stack::y), output_of(made, stack::h), settings.cell == cell_kind::lstm ? output_of(made, stack::c) : edge{}};
+    return {output_of(made, stack::y), output_of(made, stack::h), output_of(made, stack::c)};
   }
 };
 

@@ -21,3 +21,5 @@ inline cudnnStatus_t cudnnSetRNNDescriptor(cudnnRNNDescriptor_t target, int hidd
                                            cudnnDirectionMode_t direction, cudnnRNNMode_t cell, cudnnDataType_t type) {
   return fill(__func__, target, hidden, layers, dropout, input, direction, cell, type);
 }
+
+#include "recurrent.h"

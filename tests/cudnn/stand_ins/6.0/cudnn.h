@@ -34,3 +34,14 @@ inline cudnnStatus_t cudnnConvolutionBiasActivationForward(
   return record(__func__, stand_in::scalar{alpha}, x, w, algorithm, stand_in::scalar{z_factor}, z, bias_layout, bias,
                 activation, y);
 }
+
+struct cudnnPersistentRNNPlan : stand_in::descriptor {};
+inline cudnnStatus_t cudnnCreatePersistentRNNPlan(cudnnRNNDescriptor_t rnn, int batch, cudnnDataType_t type,
+                                                  cudnnPersistentRNNPlan** made) {
+  stand_in::create(__func__, made);
+  return fill(__func__, *made, rnn, batch, type);
+}
+inline cudnnStatus_t cudnnSetPersistentRNNPlan(cudnnRNNDescriptor_t /*rnn*/, cudnnPersistentRNNPlan* plan) {
+  return record(__func__, plan);
+}
+inline cudnnStatus_t cudnnDestroyPersistentRNNPlan(cudnnPersistentRNNPlan* plan) { return stand_in::destroy(plan); }
