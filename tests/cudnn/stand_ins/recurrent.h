@@ -61,7 +61,7 @@ inline cudnnStatus_t cudnnRNNForwardTraining(
     const void* c0, cudnnFilterDescriptor_t /*w_layout*/, const void* w, const cudnnTensorDescriptor_t* /*y_layouts*/,
     void* y, cudnnTensorDescriptor_t /*h_layout*/, void* h, cudnnTensorDescriptor_t /*c_layout*/, void* c, void* work,
     std::size_t work_bytes, void* reserve, std::size_t reserve_bytes) {
-  return record(__func__, steps, x, h0, c0, w, y, h, c, work, work_bytes, reserve, reserve_bytes);
+  return stand_in::record(__func__, steps, x, h0, c0, w, y, h, c, work, work_bytes, reserve, reserve_bytes);
 }
 inline cudnnStatus_t cudnnRNNBackwardData(
     cudnnHandle_t /*handle*/, cudnnRNNDescriptor_t /*rnn*/, int steps, const cudnnTensorDescriptor_t* /*y_layouts*/,
@@ -81,5 +81,5 @@ inline cudnnStatus_t cudnnRNNBackwardWeights(cudnnHandle_t /*handle*/, cudnnRNND
                                              const void* work, std::size_t work_bytes,
                                              cudnnFilterDescriptor_t /*dw_layout*/, void* dw, const void* reserve,
                                              std::size_t reserve_bytes) {
-  return record(__func__, steps, x, h0, y, work, work_bytes, dw, reserve, reserve_bytes);
+  return stand_in::record(__func__, steps, x, h0, y, work, work_bytes, dw, reserve, reserve_bytes);
 }
