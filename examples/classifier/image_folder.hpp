@@ -65,7 +65,7 @@ class image_folder {
   }
 
   /// Adds the files in a folder and below it to the next class, and counts them.
-  std::size_t gather(const std::filesystem::path& folder) {  // NOLINT(misc-no-recursion)
+  std::size_t gather(const std::filesystem::path& folder) {
     const std::size_t before = samples.size();
     for (const auto& path : sorted_in(folder)) {
       if (is_directory(symlink_status(path))) {

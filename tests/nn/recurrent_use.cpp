@@ -50,19 +50,23 @@ TEST_CASE("recurrent: feeding it in pieces equals feeding it whole, and neither 
   const nn::lstm<3, 20, layers<2>> lstm;
   state<float, shape<2, 1, 20>> h;
   state<float, shape<2, 1, 20>> c;
-  auto stream = inference(tag{}, [&](auto block) {
-    auto [y, next_h, next_c] = lstm(block, h, c);
-    assign(h, next_h);
-    assign(c, next_c);
-    return y;
-  }, options());
+  auto stream = inference(
+      tag{},
+      [&](auto block) {
+        auto [y, next_h, next_c] = lstm(block, h, c);
+        assign(h, next_h);
+        assign(c, next_c);
+        return y;
+      },
+      options());
   const auto x = randn<float, shape<1, 12, 3>>();
   const auto whole = array_of(std::get<0>(lstm(to(tag{}, x)))).items;
   tensor<float, shape<1, 12, 20>> y;
   const auto feed = [&] {
     int first = 0;
     for (const int steps : {1, 5, 1, 5}) {
-      stream.into(view<shape<1, dynamic, 20>>(&y(0, first, 0), extents{steps}), view<shape<1, dynamic, 3>>(&x(0, first, 0), extents{steps}));
+      stream.into(view<shape<1, dynamic, 20>>(&y(0, first, 0), extents{steps}),
+                  view<shape<1, dynamic, 3>>(&x(0, first, 0), extents{steps}));
       first += steps;
     }
   };
@@ -75,13 +79,72 @@ TEST_CASE("recurrent: feeding it in pieces equals feeding it whole, and neither 
   feed();
   CHECK(allocations() == before);
   CHECK(distance(array_of(y).items, whole) <= 1e-5);
-  CHECK(mentions(stream.describe(), on_gpu ? "when weights change: pack weights" : "when weights change: pack for lstm"));
+  CHECK(
+      mentions(stream.describe(), on_gpu ? "when weights change: pack weights" : "when weights change: pack for lstm"));
   CHECK_FAILS(error, "use set(0)", training(tag{}, [] {}).reset());
+}
+
+TEST_CASE("recurrent: a reset reaches a clone, and states that the next call doesn't assign") {
+  state<float> total;
+  auto add = inference(
+      tag{},
+      [&](auto... x) {
+        (assign(total, total + x), ...);
+        return total * 1;
+      },
+      options());
+  const auto one = make<shape<>>(1);
+  add(one);
+  add.reset();
+  CHECK(add.clone(tag{})(one).item() == 1);
+  CHECK(add().item() == 0);
+  CHECK(add(one).item() == 1);
+}
+
+TEST_CASE("recurrent: outside a program, the results may be assigned to the states that they came from") {
+  const nn::lstm<1, 8> lstm;
+  const nn::lstm_cell<1, 8> cell;
+  const auto x = make<shape<1, 1, 1>>(1);
+  tensor<float, shape<1, 1, 8>, tag> y, h, c;
+  for (int step = 0; step < 2; ++step) std::tie(y, h, c) = lstm(x, std::tie(h, c));
+  CHECK(distance(array_of(c).items, array_of(std::get<2>(lstm(concat<1>(x, x)))).items) <= 1e-5);
+
+  tensor<float, shape<1, 8>, tag> cell_h, cell_c;
+  std::tie(cell_h, cell_c) = cell(squeeze<0>(x), cell_h, cell_c);
+  CHECK(array_of(cell_c).items == array_of(std::get<1>(cell(squeeze<0>(x)))).items);
+}
+
+TEST_CASE("recurrent: a learned first state serves any batch, and a cell trains on a captured input") {
+  const nn::gru<3, 4> gru;
+  const nn::gru_cell<3, 4> cell;
+  const nn::parameter<shape<1, 1, 4>> start(0.5);
+  const auto x = randn<float, shape<dynamic, 2, 3>>(extents{5});
+  const auto token = full<float, shape<5, 3>>(1);
+  const auto [shared, each, slope] = training(
+      tag{},
+      [&](auto in, auto h0) {
+        auto h = std::get<1>(gru(in, h0));
+        return std::tuple(gradient(sum(std::get<0>(gru(in, expand<1>(start, in)))), start),
+                          gradient(sum(std::get<0>(gru(in, h0))), h0),
+                          gradient(sum(cell(token, squeeze<0>(h))), cell.weight_ih));
+      },
+      options())(x, full<float, shape<1, 5, 4>>(0.5));
+  CHECK(distance(array_of(shared).items, array_of(sum<1>(each)).items) <= 1e-5);
+  CHECK(amax(abs(slope)).item() > 0);
+}
+
+TEST_CASE("recurrent: check_finite looks at the last states too") {
+  const nn::lstm<1, 2> lstm;
+  auto last =
+      inference(tag{}, [&](auto x, auto c) { return std::get<2>(lstm(x, detach(x) * tensor<float, shape<2>>{}, c)); },
+                {.check_finite = true});
+  CHECK_FAILS(data_error, "in the forward pass", last(make<shape<1, 1, 1>>(1), make<shape<1, 1, 2>>(inf, 0)));
 }
 
 TEST_CASE("recurrent: dropout acts between the layers, and only in training") {
   nn::gru<3, 8, layers<2>, nn::dropout<1>> gru;
-  auto step = training(tag{}, [&](auto x) { return std::get<0>(gru(x)); }, options());
+  auto step = training(
+      tag{}, [&](auto x) { return std::get<0>(gru(x)); }, options());
   const auto x = to(tag{}, randn<float, shape<2, 4, 3>>());
   CHECK(array_of(step(x)).items == array_of(step(x * 2)).items);
   CHECK(amax(abs(step(x))).item() > 0);
@@ -93,10 +156,14 @@ TEST_CASE("recurrent: dropout acts between the layers, and only in training") {
 TEST_CASE("recurrent: two losses through one layer each get their gradient, and an empty batch gives none") {
   nn::lstm<3, 20, layers<2>> lstm;
   const auto x = to(tag{}, randn<float, shape<dynamic, 4, 3>>(extents{2}));
-  auto both = training(tag{}, [&](auto in) {
-    auto y = std::get<0>(lstm(in));
-    return std::tuple(gradient(sum(y), in) * 2, gradient(sum(y * 2), in), gradient(sum(y), lstm.weights<1>().weight_hh));
-  }, options());
+  auto both = training(
+      tag{},
+      [&](auto in) {
+        auto y = std::get<0>(lstm(in));
+        return std::tuple(gradient(sum(y), in) * 2, gradient(sum(y * 2), in),
+                          gradient(sum(y), lstm.weights<1>().weight_hh));
+      },
+      options());
   const auto [first, second, slope] = both(x);
   CHECK(distance(array_of(first).items, array_of(second).items) <= 1e-5);
   CHECK(amax(abs(slope)).item() > 0);
@@ -105,21 +172,25 @@ TEST_CASE("recurrent: two losses through one layer each get their gradient, and 
 
 TEST_CASE("recurrent: a bad length or state throws, and a checkpoint of another depth names its keys") {
   nn::gru<3, 8, layers<2>> gru;
-  auto run = inference(tag{}, [&](auto... in) { return std::get<1>(gru(in...)); }, options());
+  auto run = inference(
+      tag{}, [&](auto... in) { return std::get<1>(gru(in...)); }, options());
   const tensor<float, shape<dynamic, dynamic, 3>> x{extents{2, 4}};
   using lengths = tensor<std::int64_t, shape<2>>;
   CHECK_FAILS(data_error, "gru: length 0 at position 1 is out of range for 4 steps", run(x, lengths{4, 0}));
   CHECK_FAILS(data_error, "gru: length 5 at position 0", run(x, lengths{5, 1}));
   CHECK(run(x, lengths{4, 1}).extent(1) == 2);
   CHECK_FAILS(shape_error, "one for each sample: 3 == 2", run(x, tensor<std::int32_t, shape<3>>{}));
-  CHECK_FAILS(shape_error, "a state is [layers * directions, batch, its size]: 3 == 2", run(x, tensor<float, shape<2, 3, 8>>{}));
+  CHECK_FAILS(shape_error, "a state is [layers * directions, batch, its size]: 3 == 2",
+              run(x, tensor<float, shape<2, 3, 8>>{}));
   CHECK_FAILS(shape_error, "at least one step", run(tensor<float, shape<dynamic, dynamic, 3>>{extents{2, 0}}));
 
   nn::gru<3, 8> shallow;
   save(gru, scratch_path("two layers"));
   save(shallow, scratch_path("one layer"));
-  CHECK_FAILS(file_error, "unused keys: bias_hh_l1, bias_ih_l1, weight_hh_l1, weight_ih_l1", load(shallow, scratch_path("two layers")));
-  CHECK_FAILS(file_error, "missing keys: weight_ih_l1, weight_hh_l1, bias_ih_l1, bias_hh_l1", load(gru, scratch_path("one layer")));
+  CHECK_FAILS(file_error, "unused keys: bias_hh_l1, bias_ih_l1, weight_hh_l1, weight_ih_l1",
+              load(shallow, scratch_path("two layers")));
+  CHECK_FAILS(file_error, "missing keys: weight_ih_l1, weight_hh_l1, bias_ih_l1, bias_hh_l1",
+              load(gru, scratch_path("one layer")));
   CHECK(summary(gru, shape<2, 4, 3>{}).flops == 2 * (2 * 4) * (24 * (3 + 8) + 24 * (8 + 8)));
 }
 

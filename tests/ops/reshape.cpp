@@ -27,4 +27,8 @@ TEST_CASE("reshape: permuting and squeezing give PyTorch's numbers") {
   check_op<any4>("pixel_shuffle", [](auto x) { return pixel_shuffle<3>(x); });
 }
 
+TEST_CASE("expand: it gives PyTorch's numbers") {
+  check_op<any3>("expand", [](auto x) { return expand<1, -1>(x, x); });
+}
+
 }  // namespace test

@@ -41,6 +41,7 @@ CASES: dict[str, Case] = {
     "transpose": (lambda x: x.transpose(1, 3).flatten(0, 1), BLOCKS),
     "permute": (lambda x: x.permute(2, 0, 3, 1).unsqueeze(1).flatten(-2), FEW_BLOCKS),
     "squeeze": (lambda x: x.squeeze(0, 2).unflatten(0, (2, -1)), [[(1, 6, 1, 5)]]),
+    "expand": (lambda x: x.expand(-1, x.shape[-1], -1), [[(3, 1, 5)], [(2, 1, 1)]]),
     "pixel_shuffle": (lambda x: F.pixel_shuffle(x, 3), [[(2, 18, 5, 7)], [(1, 9, 1, 2)]]),
     "slice": (lambda x: x[:, 1:, :, -6:-1:2], FEW_BLOCKS),
     "split": (swapped_halves, [[(2, 3, 5, 7)]]),

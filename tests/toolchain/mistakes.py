@@ -120,6 +120,7 @@ MISTAKES: list[tuple[str, str]] = [
         "into: a target must be writable, and have its result's element type",
     ),
     ("program<f<2>(f<2>)> p; p(f<{3|2}>{});", "assignment: both sides must have the same extents"),
+    ("expand<0>(f<{2|1}, 3>(), f<4>());", "expand: the axis must have extent 1"),
     # Recurrent layers
     ("nn::{gru|lstm}<4, 4, projection<2>>();", "lstm has projection too, and rnn nn::relu or nn::tanh"),
     ("nn::rnn<4, 4, nn::relu{, nn::tanh|}>();", "options: each may be given only once"),

@@ -13,7 +13,8 @@ class carver {
   explicit carver(void* start = nullptr) : start_(static_cast<std::byte*>(start)) {}
 
   void* take(size_t bytes) {
-    const size_t offset = std::exchange(used, used + static_cast<size_t>(round_up(static_cast<int64_t>(bytes), arena_alignment)));
+    const size_t offset =
+        std::exchange(used, used + static_cast<size_t>(round_up(static_cast<int64_t>(bytes), arena_alignment)));
     return start_ != nullptr ? start_ + offset : nullptr;
   }
 
@@ -49,15 +50,19 @@ class rnn_plan {
   /// cuDNN wants the lengths on the host too, so this waits for the stream. A bad one has been reported already.
   const std::int32_t* lengths_from(const void* checked) {
     if (checked != nullptr) {
-      device_.where.space->copy(wide_lengths_.data(), checked, wide_lengths_.size() * sizeof(int64_t), device_.current());
-      std::transform(wide_lengths_.begin(), wide_lengths_.end(), lengths_.begin(), [](int64_t length) { return static_cast<std::int32_t>(greater(length, 1)); });
+      device_.where.space->copy(wide_lengths_.data(), checked, wide_lengths_.size() * sizeof(int64_t),
+                                device_.current());
+      std::transform(wide_lengths_.begin(), wide_lengths_.end(), lengths_.begin(),
+                     [](int64_t length) { return static_cast<std::int32_t>(greater(length, 1)); });
       device_.where.space->copy(on_device_.data, lengths_.data(), on_device_.bytes, device_.current());
       calls.set_lengths(lengths_.data());
     }
     return static_cast<const std::int32_t*>(on_device_.data);
   }
 
-  [[nodiscard]] size_t bytes_for(int64_t features) const { return static_cast<size_t>(task.steps * task.batch * features * size_of(task.rnn.type)); }
+  [[nodiscard]] size_t bytes_for(int64_t features) const {
+    return static_cast<size_t>(task.steps * task.batch * features * size_of(task.rnn.type));
+  }
   [[nodiscard]] size_t x_bytes() const { return bytes_for(task.rnn.inputs); }
   [[nodiscard]] size_t y_bytes() const { return bytes_for(task.directions() * task.size()); }
 
@@ -75,7 +80,8 @@ class rnn_plan {
     const auto bytes = static_cast<size_t>(settings.extents_of(weight).product() / count * size_of(task.rnn.type));
     for (int gate = 0; gate < count && bytes > 0; ++gate) {
       // Only the distance from this address counts.
-      const size_t to = calls.offset_of(static_cast<int>(weight / weights_of_a_direction), first + gate, kind == bias_ih || kind == bias_hh, on_device_.data);
+      const size_t to = calls.offset_of(static_cast<int>(weight / weights_of_a_direction), first + gate,
+                                        kind == bias_ih || kind == bias_hh, on_device_.data);
       if (gate > 0 && pieces.back().to + pieces.back().bytes == to) {
         pieces.back().bytes += bytes;
       } else {
@@ -112,7 +118,8 @@ class rnn_trial final : public launcher {
  private:
   rnn_memory lay_out(carver& space) const {
     const rnn_calls<Traits>& calls = plan->calls;
-    rnn_memory at{plan->lengths_from(nullptr), space.take(calls.weight_bytes), space.take(calls.work_bytes), space.take(calls.reserve_bytes)};
+    rnn_memory at{plan->lengths_from(nullptr), space.take(calls.weight_bytes), space.take(calls.work_bytes),
+                  space.take(calls.reserve_bytes)};
     at.x = space.take(plan->x_bytes());
     at.y = space.take(plan->y_bytes());
     if (!plan->task.training) return at;
@@ -133,17 +140,19 @@ class rnn_planner {
       : settings_(call.settings),
         options_(task.options),
         device_(device_context::of(task)),
-        problem_{{type, compute_type, static_cast<cudnn::rnn_cell>(settings_.cell), settings_.inputs, settings_.hidden, settings_.layers,
-                  settings_.directions == 2, settings_.projected, settings_.skips_input, call.has_lengths},
-                 task.in[0].extents[0],
-                 task.in[0].extents[1],
-                 call.uses->backward_passes > 0,
-                 options_.tf32} {}
+        problem_{
+            {type, compute_type, static_cast<cudnn::rnn_cell>(settings_.cell), settings_.inputs, settings_.hidden,
+             settings_.layers, settings_.directions == 2, settings_.projected, settings_.skips_input, call.has_lengths},
+            task.in[0].extents[0],
+            task.in[0].extents[1],
+            call.uses->backward_passes > 0,
+            options_.tf32} {}
 
   /// The same one for as long as any step of the program holds it.
   std::shared_ptr<rnn_plan<Traits>> plan() {
     std::erase_if(device_.shared_plans, [](const auto& known) { return known.second.expired(); });
-    std::weak_ptr<void>& known = device_.shared_plans[text({to_string(problem_), settings_.has_bias ? "" : ", no bias"})];
+    std::weak_ptr<void>& known =
+        device_.shared_plans[text({to_string(problem_), settings_.has_bias ? "" : ", no bias"})];
     if (!known.expired()) return std::static_pointer_cast<rnn_plan<Traits>>(known.lock());
     const std::shared_ptr<rnn_plan<Traits>> made = options_.rnn == algorithm::automatic ? fastest() : pinned();
     known = made;
@@ -155,10 +164,13 @@ class rnn_planner {
   launcher_ptr tried(algorithm chosen) const {
     rnn_problem task = problem_;
     task.rnn.algorithm = chosen;
-    if (task.rnn.padded && chosen != algorithm::standard) fail<device_error>({"only the standard algorithm takes samples with lengths of their own"});
-    const shared<rnn_trial<Traits>> trial = new rnn_trial<Traits>(std::make_shared<rnn_plan<Traits>>(settings_, task, device_));
+    if (task.rnn.padded && chosen != algorithm::standard)
+      fail<device_error>({"only the standard algorithm takes samples with lengths of their own"});
+    const shared<rnn_trial<Traits>> trial =
+        new rnn_trial<Traits>(std::make_shared<rnn_plan<Traits>>(settings_, task, device_));
     if (trial->plan->calls.work_bytes > options_.workspace_limit) {
-      fail<device_error>({"workspace_limit is ", options_.workspace_limit, " bytes, but ", trial->plan->calls.work_bytes, " are needed for ", to_string(task)});
+      fail<device_error>({"workspace_limit is ", options_.workspace_limit, " bytes, but ",
+                          trial->plan->calls.work_bytes, " are needed for ", to_string(task)});
     }
     if (chosen != algorithm::standard) {
       const block scratch(trial->workspace_bytes, device_.where);
@@ -178,20 +190,26 @@ class rnn_planner {
     try {
       return plan_of(tried(options_.rnn), text({to_string(problem_), "; ", name_of(options_.rnn)}));
     } catch (const device_error& refusal) {
-      fail<device_error>({"the recurrent algorithm ", name_of(options_.rnn), " is pinned, but can't run this layer: ", refusal.what()});
+      fail<device_error>({"the recurrent algorithm ", name_of(options_.rnn),
+                          " is pinned, but can't run this layer: ", refusal.what()});
     }
   }
 
   /// They differ too much to go by a rule, so they are timed even without `autotune`. The dynamic one takes seconds to
   /// compile, and is tried only with it.
   std::shared_ptr<rnn_plan<Traits>> fastest() const {
-    candidates offered{{name_of(algorithm::standard), [this] { return tried(algorithm::standard); }}};
-    for (const algorithm other : {algorithm::persistent_static, algorithm::persistent_static_small, algorithm::persistent_dynamic}) {
-      if (problem_.rnn.padded || (other == algorithm::persistent_dynamic && !options_.autotune)) continue;
-      offered.push_back({name_of(other), [this, other]() -> launcher_ptr {
+    candidates offered;
+    std::string refusal;
+    for (const algorithm each : {algorithm::standard, algorithm::persistent_static, algorithm::persistent_static_small,
+                                 algorithm::persistent_dynamic}) {
+      if ((each != algorithm::standard && problem_.rnn.padded) ||
+          (each == algorithm::persistent_dynamic && !options_.autotune))
+        continue;
+      offered.push_back({name_of(each), [this, each, &refusal]() -> launcher_ptr {
                            try {
-                             return tried(other);
-                           } catch (const error&) {
+                             return tried(each);
+                           } catch (const error& failure) {
+                             if (each == algorithm::standard) refusal = failure.what();
                              return nullptr;
                            }
                          }});
@@ -199,8 +217,19 @@ class rnn_planner {
     program_options timing = options_;
     timing.autotune = offered.size() > 1;
     timing.workspace_limit = program_options{}.workspace_limit;  // a trial's workspace has its operands in it too
-    const launcher_ptr best = choice({{}, {}, epilogue::none, timing, device_}, 1, to_string(problem_), {{[&] { return offered; }}}).make();
-    return plan_of(best, best->note);
+    // The ranking hardly depends on the number of steps, so a new one is not timed again.
+    const std::string subject = text(
+        {to_string(problem_.rnn), ", batch ", problem_.batch, problem_.training ? ", training" : "",
+         timing.workspace_limit == options_.workspace_limit ? ""
+                                                            : text({", within ", options_.workspace_limit, " bytes"})});
+    try {
+      const launcher_ptr best =
+          choice({{}, {}, epilogue::none, timing, device_}, 1, subject, {{[&] { return offered; }}}).make();
+      return plan_of(best, best->note);
+    } catch (const device_error&) {
+      if (refusal.empty()) throw;
+      fail<device_error>({refusal});
+    }
   }
 
   stack_settings settings_;

@@ -124,8 +124,8 @@ region row_major_on_host(const X& x) {
     const geometry& layout = access::contents(x).layout;
     if (layout.addresses_like(laid_out<row_major>(layout.extents))) return host_readable(access::contents(x));
   }
-  const tensor<element_t<X>, shape_t<X>, backend_t<X>> evaluated = x;
-  return host_readable(access::contents(evaluated));
+  using evaluated = tensor<element_t<X>, shape_t<X>, backend_t<X>>;
+  return host_readable(access::contents(static_cast<const evaluated&>(evaluated(x))));
 }
 
 }  // namespace detail

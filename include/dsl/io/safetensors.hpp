@@ -41,17 +41,15 @@ class safetensors_reader : public input_file {
     if (!start.starts_with("PK\3\4") && (start[0] != '\x80' || start[1] < 2 || start[1] > 5)) {
       refuse({"it is not a safetensors file, or its header is over the limit of 100 MB"});
     }
-    refuse(
-        {"it is a PyTorch pickle, not safetensors. These two lines of Python convert it:\n"
-         "  import torch, safetensors.torch as st; d = torch.load(",
-         json_string(name, true),
-         ", map_location=\"cpu\"); "
-         "d = d.get(\"state_dict\", d.get(\"model_state_dict\", d.get(\"model\", d)))\n"
-         "  st.save_file({k: v.contiguous().clone() for k, v in d.items()}, ",
-         json_string(path.extension() == ".safetensors" ? name + ".safetensors"
-                                                        : path.replace_extension("safetensors").string(),
-                     true),
-         ")"});
+    const std::string target =
+        path.extension() == ".safetensors" ? name + ".safetensors" : path.replace_extension("safetensors").string();
+    const std::string reading = text({"import torch, safetensors.torch as st; d = torch.load(", json_string(name, true),
+                                      R"(, map_location="cpu"); )",
+                                      R"(d = d.get("state_dict", d.get("model_state_dict", d.get("model", d))))"});
+    const std::string writing =
+        text({"st.save_file({k: v.contiguous().clone() for k, v in d.items()}, ", json_string(target, true), ")"});
+    refuse({"it is a PyTorch pickle, not safetensors. These two lines of Python convert it:\n  ", reading, "\n  ",
+            writing});
   }
 
   void add_metadata(const nlohmann::json& fields) {

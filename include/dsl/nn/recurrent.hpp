@@ -1,6 +1,7 @@
 #pragma once
 
 #include "../ops/recurrent.hpp"
+#include "../plan/evaluate.hpp"
 #include "activation.hpp"
 #include "dropout.hpp"
 
@@ -35,9 +36,10 @@ struct option_parts<nn::dropout<Probability>> {
   static constexpr axes numbers = axes_of(real(Probability).bits);
 };
 
-TENON_DETAIL_RULE(recurrent_options, ==,
-                  "recurrent layer: its options are layers, bidirectional, nn::dropout, no_bias and skip_input; lstm has "
-                  "projection too, and rnn nn::relu or nn::tanh");
+TENON_DETAIL_RULE(
+    recurrent_options, ==,
+    "recurrent layer: its options are layers, bidirectional, nn::dropout, no_bias and skip_input; lstm has "
+    "projection too, and rnn nn::relu or nn::tanh");
 TENON_DETAIL_RULE(recurrent_sizes, >=, "recurrent layer: its inputs, hidden units and layers must each be at least 1");
 TENON_DETAIL_RULE(recurrent_depth, <=, "recurrent layer: it has at most 30 layers");
 TENON_DETAIL_RULE(recurrent_projection, <, "lstm: a projection must be from 1 to one less than the hidden units");
@@ -54,7 +56,8 @@ namespace op {
 /// x as it is, once it and the states and lengths have been found to fit the layer.
 template <class Layers, int States>
 struct recurrent_operands : op_defaults {
-  static constexpr step_traits traits{.name = "match", .shape_only = ~std::uint64_t{1}, .is_view = true, .is_identity_if_same_extents = true};
+  static constexpr step_traits traits{
+      .name = "match", .shape_only = ~std::uint64_t{1}, .is_view = true, .is_identity_if_same_extents = true};
   static constexpr bool ignores_shapes = true;
 
   static constexpr axes shape(verdict& check, const axes& x, const std::same_as<axes> auto&... rest) {
@@ -64,11 +67,13 @@ struct recurrent_operands : op_defaults {
     check.sizes<recurrent_steps>(x[1], 1);
     const axes others[] = {rest..., {}};
     for (int place = 0; place < States; ++place) {
-      const axes wanted = axes_of(settings.layers * settings.directions, x[0], place == 0 ? settings.size() : settings.hidden);
+      const axes wanted =
+          axes_of(settings.layers * settings.directions, x[0], place == 0 ? settings.size() : settings.hidden);
       check.numbers<recurrent_state>(others[place].rank, 3);
       for (int axis = 0; axis < 3; ++axis) check.sizes<recurrent_state>(others[place][axis], wanted[axis]);
     }
-    if (sizeof...(rest) > States && check.numbers<recurrent_lengths>(others[States].rank, 1)) check.sizes<recurrent_lengths>(others[States][0], x[0]);
+    if (sizeof...(rest) > States && check.numbers<recurrent_lengths>(others[States].rank, 1))
+      check.sizes<recurrent_lengths>(others[States][0], x[0]);
     return x;
   }
 
@@ -109,11 +114,13 @@ class recurrent_layers {
       const int own = Kind == cell_kind::lstm   ? given::template count<projection<0>>
                       : Kind == cell_kind::tanh ? given::template count<nn::relu> + given::template count<nn::tanh>
                                                 : 0;
-      check.numbers<recurrent_options>(given::template unknown<layers<1>, bidirectional, nn::dropout<0>, no_bias, skip_input> - own, 0);
+      check.numbers<recurrent_options>(
+          given::template unknown<layers<1>, bidirectional, nn::dropout<0>, no_bias, skip_input> - own, 0);
       check.numbers<option_once>(greater(given::most_repeats(), own), 1);
       check.numbers<recurrent_sizes>(lesser(lesser(In, Hidden), count), 1);
       check.numbers<recurrent_depth>(count, 30);
-      if (given::template has<projection<0>> && check.numbers<recurrent_projection>(0, projected)) check.numbers<recurrent_projection>(projected, Hidden);
+      if (given::template has<projection<0>> && check.numbers<recurrent_projection>(0, projected))
+        check.numbers<recurrent_projection>(projected, Hidden);
       if (given::template has<skip_input>) check.numbers<recurrent_skip>(In, Hidden);
       if (probability > 0) check.numbers<recurrent_dropout>(count, 2);
       return check;
@@ -141,17 +148,26 @@ class recurrent_layers {
     constexpr bool counts_fit = states == 0 || states == (Kind == cell_kind::lstm ? 2 : 1);
     constexpr bool types_fit = Floating<element_t<X>> && (0 + ... + int{Floating<element_t<Rest>>}) == states;
     static_assert(counts_fit && types_fit,
-                  "recurrent layer: give a floating x, then no state or all (h, and for an LSTM c), and last perhaps integer lengths");
+                  "recurrent layer: give a floating x, then no state or all (h, and for an LSTM c), and last perhaps "
+                  "integer lengths");
     if constexpr (counts_fit && types_fit) {
       const auto input = apply(op::recurrent_operands<recurrent_layers, states>{}, x, rest...);
       using fitting = decltype(input);
       using where = own_context<fitting>;
       recurrent_links links;
-      if constexpr (fitting::valid && !checked::outcome.failed()) links = record<where, element_t<X>, states>(input, rest...);
-      return results<where, element_t<X>, static_extents<shape_t<fitting>>[0], static_extents<shape_t<fitting>>[1]>(links);
+      if constexpr (fitting::valid && !checked::outcome.failed())
+        links = record<where, element_t<X>, states>(input, rest...);
+      return results<where, element_t<X>, static_extents<shape_t<fitting>>[0], static_extents<shape_t<fitting>>[1]>(
+          links);
     } else {
       return (*this)(cast<float>(x));
     }
+  }
+
+  /// Likewise with an LSTM's two states as one tuple.
+  template <Expression X, class H, class C, Expression... Lengths>
+  auto operator()(const X& x, const std::tuple<H, C>& states, const Lengths&... lengths) const {
+    return (*this)(x, std::get<0>(states), std::get<1>(states), lengths...);
   }
 
   /// For the inventory of a module.
@@ -194,7 +210,8 @@ class recurrent_layers {
 
   template <int64_t Layer, bool Reverse>
   static auto& weights_in(auto& self) {
-    static_assert(Layer >= 0 && Layer < settings.layers && int{Reverse} < settings.directions, "weights: there is no such layer or direction");
+    static_assert(Layer >= 0 && Layer < settings.layers && int{Reverse} < settings.directions,
+                  "weights: there is no such layer or direction");
     if constexpr (Layer == 0) {
       return self.first_[size_t{Reverse}];
     } else {
@@ -214,7 +231,8 @@ class recurrent_layers {
       }
     };
     const auto all = [&](const auto& directions) {
-      for (const auto& own : directions) one(own.weight_ih), one(own.weight_hh), one(own.bias_ih), one(own.bias_hh), one(own.weight_hr);
+      for (const auto& own : directions)
+        one(own.weight_ih), one(own.weight_hh), one(own.bias_ih), one(own.bias_hh), one(own.weight_hr);
     };
     all(first_);
     all(rest_);
@@ -228,7 +246,8 @@ class recurrent_layers {
     if constexpr (States > 0) in.h = edge_of<Context>(as_type<T>(std::get<0>(others)));
     if constexpr (States > 1) in.c = edge_of<Context>(as_type<T>(std::get<1>(others)));
     if constexpr (sizeof...(Rest) > States) {
-      in.lengths = edge_of<Context>(apply(op::checked_indices{{}, {&wording, 0, 1}, 1}, std::get<States>(others), value_at<sequence_value<T, Context>>(in.x)));
+      in.lengths = edge_of<Context>(apply(op::checked_indices{{}, {&wording, 0, 1}, 1}, std::get<States>(others),
+                                          value_at<sequence_value<T, Context>>(in.x)));
     }
     vector<edge> links;
     for_each_weight([&](size_t /*number*/, const variable_ptr* weight, std::uint64_t time) {
@@ -242,17 +261,23 @@ class recurrent_layers {
   template <class Context, class T, int64_t Batch, int64_t Steps>
   auto results(const recurrent_links& links) const {
     constexpr int64_t all = settings.layers * settings.directions;
-    const auto y = observed(*this, bare(value_at<value_like<Context, operand<T, shape<Batch, Steps, settings.directions * settings.size()>>>>(links.x)));
+    const auto y = observed(
+        *this,
+        bare(value_at<value_like<Context, operand<T, shape<Batch, Steps, settings.directions * settings.size()>>>>(
+            links.x)));
     const auto h = bare(value_at<value_like<Context, operand<T, shape<all, Batch, settings.size()>>>>(links.h));
     if constexpr (Kind == cell_kind::lstm) {
-      return std::tuple(y, h, bare(value_at<value_like<Context, operand<T, shape<all, Batch, settings.hidden>>>>(links.c)));
+      return together(y, h,
+                      bare(value_at<value_like<Context, operand<T, shape<all, Batch, settings.hidden>>>>(links.c)));
     } else {
-      return std::tuple(y, h);
+      return together(y, h);
     }
   }
 
   std::array<direction_weights<settings.inputs, settings.skips_input>, settings.directions> first_;
-  std::array<direction_weights<settings.directions * settings.size(), false>, (settings.layers - 1) * settings.directions> rest_;
+  std::array<direction_weights<settings.directions * settings.size(), false>,
+             (settings.layers - 1) * settings.directions>
+      rest_;
   mode_flag in_mode_;
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "../ops/expand.hpp"
 #include "../ops/matching.hpp"
 #include "recurrent.hpp"
 
@@ -21,12 +22,9 @@ struct cell_operand : matching<cell_state> {
   }
 };
 
-/// One number as the state of each sample of input 1.
-template <int64_t Hidden>
-struct first_state : op_defaults {
-  static constexpr step_traits traits{.name = "spread", .shape_only = 0b10, .no_gradient = 1, .is_view = true};
-  static constexpr axes shape(verdict& /*check*/, const axes& /*number*/, const axes& x) { return axes_of(x[0], Hidden); }
-  static void view(const geometry& /*in*/, geometry& out) { out.strides = axes_of(0, 0); }
+/// Input 0 as it is, but as a value of the program if input 1 is one.
+struct beside : matching<cell_state> {
+  static constexpr axes shape(verdict& /*check*/, const axes& x, const axes& /*other*/) { return x; }
 };
 
 }  // namespace op
@@ -39,7 +37,8 @@ struct recurrent_cell {
   static constexpr int64_t hidden = greater(Hidden, 1);
   static constexpr int64_t rows = gates_of(Kind) * hidden;
   static constexpr bool has_bias = !given::template has<no_bias>;
-  static constexpr int functions = Kind == cell_kind::tanh ? given::template count<nn::relu> + given::template count<nn::tanh> : 0;
+  static constexpr int functions =
+      Kind == cell_kind::tanh ? given::template count<nn::relu> + given::template count<nn::tanh> : 0;
 
   struct checked {
     static constexpr verdict outcome = [] {
@@ -52,8 +51,9 @@ struct recurrent_cell {
   };
 
  public:
-  BOOST_HANA_DEFINE_STRUCT(recurrent_cell, (parameter_if<true, rows, greater(In, 1)>, weight_ih), (parameter_if<true, rows, hidden>, weight_hh),
-                           (parameter_if<has_bias, rows>, bias_ih), (parameter_if<has_bias, rows>, bias_hh));
+  BOOST_HANA_DEFINE_STRUCT(recurrent_cell, (parameter_if<true, rows, greater(In, 1)>, weight_ih),
+                           (parameter_if<true, rows, hidden>, weight_hh), (parameter_if<has_bias, rows>, bias_ih),
+                           (parameter_if<has_bias, rows>, bias_hh));
 
   recurrent_cell() {
     report<checked>();
@@ -64,7 +64,7 @@ struct recurrent_cell {
   template <Expression X, Expression H>
   requires(Kind != cell_kind::lstm) auto operator()(const X& x, const H& h) const {
     const auto old = state_for(h, x);
-    const auto in = gates(x, weight_ih, bias_ih);
+    const auto in = gates(apply(op::beside{}, x, h), weight_ih, bias_ih);
     const auto own = gates(old, weight_hh, bias_hh);
     if constexpr (Kind == cell_kind::gru) {
       const auto n = tenon::tanh(gate<2>(in) + tenon::sigmoid(gate<0>(in) + gate<0>(own)) * gate<2>(own));
@@ -79,15 +79,21 @@ struct recurrent_cell {
   /// Likewise with c: a tuple of the next h and c.
   template <Expression X, Expression H, Expression C>
   requires(Kind == cell_kind::lstm) auto operator()(const X& x, const H& h, const C& c) const {
-    const auto sums = gates(x, weight_ih, bias_ih) + gates(state_for(h, x), weight_hh, bias_hh);
-    const auto next = cut(tenon::sigmoid(gate<1>(sums)) * state_for(c, x) + tenon::sigmoid(gate<0>(sums)) * tenon::tanh(gate<2>(sums)));
-    return std::tuple(finished(tenon::sigmoid(gate<3>(sums)) * tenon::tanh(next)), next);
+    const auto sums = gates(apply(op::beside{}, x, h), weight_ih, bias_ih) + gates(state_for(h, x), weight_hh, bias_hh);
+    const auto next = cut(tenon::sigmoid(gate<1>(sums)) * state_for(c, x) +
+                          tenon::sigmoid(gate<0>(sums)) * tenon::tanh(gate<2>(sums)));
+    return together(finished(tenon::sigmoid(gate<3>(sums)) * tenon::tanh(next)), next);
+  }
+
+  template <Expression X, class H, class C>
+  auto operator()(const X& x, const std::tuple<H, C>& states) const {
+    return (*this)(x, std::get<0>(states), std::get<1>(states));
   }
 
   /// From states of zeros.
   template <Expression X>
   auto operator()(const X& x) const {
-    const auto zeros = apply(op::first_state<hidden>{}, tensor<element_t<X>, shape<>, backend_t<X>>{}, x);
+    const auto zeros = tenon::expand<0>(tensor<element_t<X>, shape<1, hidden>, backend_t<X>>{}, x);
     if constexpr (Kind == cell_kind::lstm) {
       return (*this)(x, zeros, zeros);
     } else {

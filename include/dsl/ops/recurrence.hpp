@@ -55,7 +55,7 @@ struct recurrence : recurrence_pass<Cell, Hidden, Projected> {
     return in[0].size() * pass::size + (pass::projects ? out.size() * Hidden : 0);
   }
 
-  static constexpr step_traits traits{.name = name_of(Cell), .products = &products};
+  static constexpr step_traits traits{.name = name_of(Cell), .results = 3, .products = &products};
 
   void infer(span<const geometry> in, span<geometry> out) const {
     const int64_t batch = in[0].extents[0];
@@ -74,10 +74,12 @@ struct recurrence : recurrence_pass<Cell, Hidden, Projected> {
     const element_kind kinds[opposite::output_count] = {kind_of<T>, kind_of<T>, kind_of<T>, kind_of<T>, kind_of<T>};
     const edge made = open_step<opposite, where, T>::record(
         {{this->reverse}},
-        edges({output_of(self, notes), input_of(self, pass::weight_hh), input_of(self, pass::weight_hr), slopes[y].slope, slopes[h].slope,
-               slopes[c].slope, input_of(self, pass::lengths)}),
+        edges({output_of(self, notes), input_of(self, pass::weight_hh), input_of(self, pass::weight_hr),
+               slopes[y].slope, slopes[h].slope, slopes[c].slope, input_of(self, pass::lengths)}),
         kinds);
-    const auto rows_of = [](const edge& link, int output) { return rows(value_at<sequence_value<T, where>>(output_of(link, output))); };
+    const auto rows_of = [](const edge& link, int output) {
+      return rows(value_at<sequence_value<T, where>>(output_of(link, output)));
+    };
     const auto summed_over_steps = [&](int slope, int factor) {
       return edge_of<where>(apply(matmul{}, tenon::transpose(rows_of(made, slope)), rows_of(self, factor)));
     };

@@ -111,24 +111,30 @@ class recurrent_recorder {
     }
   }
 
-  /// W_ih x + b for all steps at once. But for a GRU's, the two biases act as one.
-  static edge input_gates(const stack_settings& layer, const edge& x, span<const edge> weights) {
-    edge bias = weights[bias_ih];
+  /// But for a GRU's, the two biases act as one.
+  static edge input_bias(span<const edge> weights) {
     if constexpr (settings.has_bias && settings.cell != cell_kind::gru) {
       using master = value<float, shape<>, Context>;
-      bias = edge_of<Context>(value_at<master>(bias) + value_at<master>(weights[bias_hh]));
+      return weight(edge_of<Context>(value_at<master>(weights[bias_ih]) + value_at<master>(weights[bias_hh])));
+    } else {
+      return weight(weights[bias_ih]);
     }
+  }
+
+  /// W_ih x + b for all steps at once.
+  static edge input_gates(const stack_settings& layer, const edge& x, span<const edge> weights) {
+    [[maybe_unused]] const edge bias = input_bias(weights);
     if constexpr (settings.skips_input) {
       if (layer.skips_input) {
         std::array<edge, gates_of(settings.cell)> copies;
         copies.fill(x);
         const edge all = joined_along<2>(copies, std::make_index_sequence<gates_of(settings.cell)>{});
-        return bias ? edge_of<Context>(value_at<sequence>(all) + value_at<line>(weight(bias))) : all;
+        return bias ? edge_of<Context>(value_at<sequence>(all) + value_at<line>(bias)) : all;
       }
     }
     const auto w = value_at<matrix>(weight(weights[weight_ih]));
     if constexpr (settings.has_bias) {
-      return edge_of<Context>(tenon::linear(value_at<sequence>(x), w, value_at<line>(weight(bias))));
+      return edge_of<Context>(tenon::linear(value_at<sequence>(x), w, value_at<line>(bias)));
     } else {
       return edge_of<Context>(tenon::linear(value_at<sequence>(x), w));
     }

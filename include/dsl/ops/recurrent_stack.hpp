@@ -12,7 +12,9 @@ enum recurrent_weight : size_t { weight_ih, weight_hh, bias_ih, bias_hh, weight_
 
 struct stack_settings {
   [[nodiscard]] constexpr int64_t size() const { return projected > 0 ? projected : hidden; }
-  [[nodiscard]] constexpr size_t weight_count() const { return static_cast<size_t>(layers * directions) * weights_of_a_direction; }
+  [[nodiscard]] constexpr size_t weight_count() const {
+    return static_cast<size_t>(layers * directions) * weights_of_a_direction;
+  }
 
   /// Weights are numbered through all directions. One that is absent has no elements.
   [[nodiscard]] constexpr axes extents_of(size_t weight) const {
@@ -32,7 +34,10 @@ struct stack_settings {
 
   /// The one layer with this number.
   [[nodiscard]] constexpr stack_settings layer(int64_t number) const {
-    return {cell, number == 0 ? inputs : directions * size(), hidden, projected, 1, directions, has_bias, skips_input && number == 0};
+    return {cell,     number == 0 ? inputs : directions * size(),
+            hidden,   projected,
+            1,        directions,
+            has_bias, skips_input && number == 0};
   }
 
   cell_kind cell;
@@ -78,7 +83,8 @@ struct stack_gradient : stack_call {
     out[dx].extents = in[x].extents;
     out[dh0].extents = axes_of(settings.layers * settings.directions, in[x].extents[0], settings.size());
     out[dc0].extents = axes_of(settings.layers * settings.directions, in[x].extents[0], settings.hidden);
-    for (size_t weight = 0; weight < settings.weight_count(); ++weight) out[first_weight + weight].extents = settings.extents_of(weight);
+    for (size_t weight = 0; weight < settings.weight_count(); ++weight)
+      out[first_weight + weight].extents = settings.extents_of(weight);
   }
 };
 
@@ -86,7 +92,7 @@ struct stack_gradient : stack_call {
 struct recurrent_stack : stack_call {
   enum : int { y, h, c, reserve, output_count };
 
-  static constexpr step_traits traits{.name = "recurrent"};
+  static constexpr step_traits traits{.name = "recurrent", .results = 3, .checks_data = true};
   /// Each input needs a bit in its traits.
   static constexpr size_t most_weights = 64 - shared_inputs;
 
@@ -105,8 +111,9 @@ struct recurrent_stack : stack_call {
     while (kinds.size() < stack_gradient::first_weight + settings.weight_count()) kinds.push_back(kind_of<T>);
     const edge made = open_step<stack_gradient, context<Backend, stage::inference>, T>::record(
         {*this},
-        edges({input_of(self, x), input_of(self, packed), input_of(self, h0), input_of(self, c0), input_of(self, lengths), output_of(self, y),
-               output_of(self, reserve), slopes[y].slope, slopes[h].slope, slopes[c].slope}),
+        edges({input_of(self, x), input_of(self, packed), input_of(self, h0), input_of(self, c0),
+               input_of(self, lengths), output_of(self, y), output_of(self, reserve), slopes[y].slope, slopes[h].slope,
+               slopes[c].slope}),
         kinds);
     found[x] = output_of(made, stack_gradient::dx);
     found[h0] = output_of(made, stack_gradient::dh0);

@@ -99,6 +99,7 @@ class engine final : public counted {
   /// they are now.
   [[gnu::cold]] void inherit(const engine& original, bool same_backend) {
     substitute_ = &use_own_states;
+    resets = original.resets.load();
     for (const stand_in& state : original.own_states_) own_states_.push_back({state.original, state.own->clone()});
     for (const shared<trace>& known : original.traces_) copy_written_states(known->outline);
     if (same_backend) traces_ = original.traces_;
@@ -161,7 +162,9 @@ class engine final : public counted {
   [[gnu::noinline]] void run(plan& chosen, span<const region> arguments, span<const region> targets, bool wait) {
     for (const region& argument : arguments) wait |= argument.where.on_host();
     const entered scope(*device_);
-    if (resets.load(std::memory_order_relaxed) && resets.exchange(false)) chosen.clear_states();
+    if (resets.load(std::memory_order_relaxed) && resets.exchange(false)) {
+      for (const cached& entry : plans_) entry.ready->clear_states();
+    }
     chosen.run(arguments, targets);
     if (wait && device_->queued) device_->queued->wait();
   }

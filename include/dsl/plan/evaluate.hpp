@@ -8,12 +8,15 @@ namespace tenon::detail {
 using executor_maker = shared<executor> (*)(const location&, const program_options&);
 
 /// Plans and runs a graph once, on the device of its tensors, or else at `otherwise`.
-[[gnu::cold]] inline region evaluate_graph(const edge& root, const axes& order, location otherwise,
-                                           executor_maker start) {
-  if (!root) fail<error>({"an expression was used after it was moved from"});
+[[gnu::cold]] inline void evaluate_graph(span<const edge> roots, span<const axes> orders, span<region> results,
+                                         location otherwise, executor_maker start) {
+  for (size_t place = 0; place < roots.size(); ++place) {
+    if (!roots[place]) fail<error>({"an expression was used after it was moved from"});
+    results[place].element_size = roots[place].source->outputs[static_cast<size_t>(roots[place].output)].element.size;
+  }
   vector<edge> sources;
   vector<region> arguments;
-  const ancestry graph({&root, 1});
+  const ancestry graph(roots);
   for (node* member : graph.nodes) {
     if (member->is_effect()) fail<error>({"a value that follows an update inside a program can't be evaluated there"});
     if (!member->is_tensor) continue;
@@ -21,12 +24,28 @@ using executor_maker = shared<executor> (*)(const location&, const program_optio
     arguments.push_back(member->tensor);
   }
   const program_options options = for_one_call();
-  const trace recorded(typeid(void), recording(typeid(void), false), sources, {&root, 1});
+  const trace recorded(typeid(void), recording(typeid(void), false), sources, roots);
   engine once(start(arguments.empty() ? otherwise : arguments[0].where, options), options);
-  region result;
-  result.element_size = root.source->outputs[static_cast<size_t>(root.output)].element.size;
-  once.run_to_fresh(once.plan_for(recorded, arguments, {&order, 1}), arguments, {&result, 1}, once.where());
-  return result;
+  once.run_to_fresh(once.plan_for(recorded, arguments, orders), arguments, results, once.where());
+}
+
+/// A tuple of what one op gives. Outside a program they are computed together and at once: left lazy, the second would
+/// see what assigning the first does to the op's input.
+template <class... T, class... Shapes, class Context>
+auto together(const value<T, Shapes, Context>&... parts) {
+  using result = std::tuple<value<T, Shapes, Context>...>;
+  if constexpr (!InProgram<Context>) {
+    if (recording::active == nullptr) {
+      using tag = typename Context::backend_type;
+      const edge roots[] = {access::contents(parts)...};
+      const axes orders[] = {row_major::order(Shapes::rank)...};
+      region made[sizeof...(parts)];
+      evaluate_graph(roots, orders, made, locator<tag>::find({}), &executor_for<tag>::make);
+      auto take = [next = &made[0]]() mutable { return *next++; };
+      return result{value<T, Shapes, Context>(access{}, lower_tensor(kind_of<T>, take()))...};
+    }
+  }
+  return result(parts...);
 }
 
 inline void check_writable(const geometry& layout) {
@@ -171,7 +190,10 @@ struct evaluation {
     } else {
       const recording::scope outside(nullptr);
       const location otherwise = target.data != nullptr ? target.where : locator<Backend>::find({});
-      return evaluate_graph(lower<context<Backend, stage::eager>>(x), order, otherwise, &executor_for<Backend>::make);
+      const edge root = lower<context<Backend, stage::eager>>(x);
+      region result;
+      evaluate_graph({&root, 1}, {&order, 1}, {&result, 1}, otherwise, &executor_for<Backend>::make);
+      return result;
     }
   }
 };

@@ -16,7 +16,7 @@ class finite_check final : public launcher {
       if (job_.outputs[output] == schedule::none) continue;
       const schedule::store& made = stores_[job_.outputs[output]];
       // A forward step's other outputs are notes for its derivative, and may have gaps.
-      if (!made.element.floating() || (output > 0 && !job_.from.backward && !made.home)) continue;
+      if (!made.element.floating() || (output >= job_.results && !job_.from.backward && !made.home)) continue;
       if (!device_.finds_nonfinite(data.out[output], made.size(), made.element)) continue;
       const std::string place = made.home ? made.home->label : job_.from.layer();
       fail<data_error>({"check_finite: the first NaN or infinity comes from ", job_.name,
