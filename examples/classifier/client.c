@@ -16,8 +16,9 @@ int main(int count, char** arguments) {
     (void)fprintf(stderr, "error: %s\n", classifier_error());
   } else {
     int best = 0;
-    for (int label = 1; classifier_label(model, label) != NULL; ++label)
+    for (int label = 1; classifier_label(model, label) != NULL; ++label) {
       best = logits[label] > logits[best] ? label : best;
+    }
     printf("a grey image looks most like: %s\n", classifier_label(model, best));
   }
   classifier_close(model);

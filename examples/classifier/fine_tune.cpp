@@ -34,12 +34,14 @@ int main(int count, char** arguments) try {
   const flags given(count - 1, arguments + 1, 5);
   model_folder folder(arguments[1]);
   if (folder.architecture != "resnet18") throw std::runtime_error("it takes a resnet18, not a " + folder.architecture);
-  if (*relative(absolute(given.out), absolute(given.data)).begin() != "..")
+  if (*relative(absolute(given.out), absolute(given.data)).begin() != "..") {
     throw std::runtime_error("--out must be outside --data, or it would become a class");
+  }
   image_folder data(given.data, folder);
   given.prepare_output();
-  if (equivalent(given.out, folder.path))
+  if (equivalent(given.out, folder.path)) {
     throw std::runtime_error("--out would overwrite the model that it starts from");
+  }
 
   models::resnet18 model;
   load(model, folder.path);

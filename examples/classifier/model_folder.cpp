@@ -9,8 +9,9 @@ namespace {
 template <class Use>
 void read(const std::filesystem::path& path, Use use) {
   std::ifstream file(path);
-  if (!file)
+  if (!file) {
     throw std::runtime_error("can't read " + path.string() + "; scripts/fetch-classifier fills a model folder");
+  }
   try {
     use(nlohmann::json::parse(file));
   } catch (const std::exception& failure) {

@@ -80,8 +80,9 @@ TEST_CASE("npy: what can't be converted is refused, with the cause") {
   };
   CHECK_FAILS(file_error, "cut short", shaped("(1000000,1000000,1000)}"));
   CHECK_FAILS(file_error, "2^56", shaped("(4294967296,4294967296,0)}"));
-  for (const char* bad : {"(-1,)}", "(1,", "(99999999999999999999,)}", "(1,1,1,1,1,1,1,1,1)}", "(,)}"})
+  for (const char* bad : {"(-1,)}", "(1,", "(99999999999999999999,)}", "(1,1,1,1,1,1,1,1,1)}", "(,)}"}) {
     CHECK_FAILS(file_error, "no shape", shaped(bad));
+  }
   CHECK_FAILS(file_error, "lacks 'shape'", floats(npy_with("{}", "")));
 }
 

@@ -24,8 +24,9 @@ struct training_run {
 
   static tensor<float, shape<10, 1, 4>> samples() {
     tensor<float, shape<10, 1, 4>> made;
-    for (int place = 0; place < made.size(); ++place)
+    for (int place = 0; place < made.size(); ++place) {
       made.data()[place] = static_cast<float>(place * place % 17) / 8 - 1;
+    }
     return made;
   }
 

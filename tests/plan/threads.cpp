@@ -49,4 +49,23 @@ TEST_CASE("threads: eight clones, 1000 calls each with changing batch sizes, giv
   CHECK(late <= early + count);  // a worker of the pool may have started since
 }
 
+TEST_CASE("threads: a recurrent layer gives the same bits on any number of them, also when the pool is taken") {
+  const nn::lstm<8, 200, bidirectional, projection<100>> lstm;
+  const nn::gru<200, 256> gru;
+  const auto x = randn<float, shape<14, 9, 8>>();
+  const auto lengths = randint<std::int32_t, shape<14>>(1, 10);
+  const auto run = [&](int threads, std::vector<float>& out) {
+    auto both = inference(tag{}, [&](auto in, auto ends) { return std::get<0>(gru(std::get<0>(lstm(in, ends)))); },
+                          {.threads = threads, .deterministic = true});
+    for (int call = 0; call < 10; ++call) out = to_vector(both(x, lengths));
+  };
+  std::vector<float> serial, first, second;
+  run(1, serial);
+  std::thread other([&] { run(2, first); });
+  run(5, second);
+  other.join();
+  CHECK(first == serial);
+  CHECK(second == serial);
+}
+
 }  // namespace test

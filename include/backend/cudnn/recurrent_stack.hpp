@@ -55,8 +55,9 @@ class stack_step<op::pack_stack, Traits> final : public stack_launcher<Traits> {
 
   void run(const buffers& data) override {
     this->cleared(data.out[0], this->opaque_bytes);
-    for (const auto& part : this->plan_->pieces)
+    for (const auto& part : this->plan_->pieces) {
       this->copy(data.out[0], part.to, data.in[1 + part.weight], part.from, part.bytes);
+    }
   }
 };
 
@@ -139,14 +140,16 @@ class stack_step<op::stack_gradient, Traits> final : public stack_launcher<Trait
 class empty_stack final : public launcher {
  public:
   empty_stack(const problem& task, size_t element_size, size_t first_cleared) : device_(device_context::of(task)) {
-    for (const geometry& layout : task.out)
+    for (const geometry& layout : task.out) {
       bytes_.push_back(bytes_.size() < first_cleared ? 0 : static_cast<size_t>(layout.size()) * element_size);
+    }
   }
 
   void run(const buffers& data) override {
     for (size_t output = 0; output < bytes_.size(); ++output) {
-      if (data.out[output] != nullptr && bytes_[output] > 0)
+      if (data.out[output] != nullptr && bytes_[output] > 0) {
         check(cudaMemsetAsync(data.out[output], 0, bytes_[output], device_.stream()), "cudaMemsetAsync");
+      }
     }
   }
 
@@ -168,8 +171,9 @@ struct kernel<Op, backend::cudnn_t> {
 
   template <class T, class Traits = cudnn::header_traits>
   static launcher_ptr prepare(const Op& op, const problem& task) {
-    if (task.in[0].size() == 0)
+    if (task.in[0].size() == 0) {
       return new gpu::empty_stack(task, sizeof(T), std::is_same_v<Op, op::stack_gradient> ? 0 : task.out.size());
+    }
     return new gpu::stack_step<Op, Traits>(
         op, gpu::rnn_planner<Traits>(op, cudnn::data_type_of<T>, cudnn::compute_type_of<T>, task).plan(), task);
   }

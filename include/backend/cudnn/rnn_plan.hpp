@@ -164,8 +164,9 @@ class rnn_planner {
   launcher_ptr tried(algorithm chosen) const {
     rnn_problem task = problem_;
     task.rnn.algorithm = chosen;
-    if (task.rnn.padded && chosen != algorithm::standard)
+    if (task.rnn.padded && chosen != algorithm::standard) {
       fail<device_error>({"only the standard algorithm takes samples with lengths of their own"});
+    }
     const shared<rnn_trial<Traits>> trial =
         new rnn_trial<Traits>(std::make_shared<rnn_plan<Traits>>(settings_, task, device_));
     if (trial->plan->calls.work_bytes > options_.workspace_limit) {
@@ -203,8 +204,9 @@ class rnn_planner {
     for (const algorithm each : {algorithm::standard, algorithm::persistent_static, algorithm::persistent_static_small,
                                  algorithm::persistent_dynamic}) {
       if ((each != algorithm::standard && problem_.rnn.padded) ||
-          (each == algorithm::persistent_dynamic && !options_.autotune))
+          (each == algorithm::persistent_dynamic && !options_.autotune)) {
         continue;
+      }
       offered.push_back({name_of(each), [this, each, &refusal]() -> launcher_ptr {
                            try {
                              return tried(each);

@@ -51,8 +51,9 @@ class host_executor final : public executor {
 
   bool finds_nonfinite(const void* data, size_t bytes, element_kind element) override {
     bool found = false;
-    for (int64_t place = static_cast<int64_t>(bytes) / element.size; place-- > 0;)
+    for (int64_t place = static_cast<int64_t>(bytes) / element.size; place-- > 0;) {
       found |= is_nonfinite(data, place, element);
+    }
     return found;
   }
 

@@ -2,6 +2,7 @@
 
 #include "../../dsl/ops/recurrence.hpp"
 #include "matmul.hpp"
+#include "relay.hpp"
 
 namespace tenon::detail {
 namespace cpu {
@@ -34,7 +35,8 @@ T* row_of(T* rows, int64_t row, int64_t width) {
 
 /// Row-major [rows, depth] times a matrix [depth, columns] with these strides.
 template <class T>
-launcher_ptr step_product(int64_t rows, int64_t depth, int64_t columns, const axes& strides, epilogue finish, const problem& task) {
+launcher_ptr step_product(int64_t rows, int64_t depth, int64_t columns, const axes& strides, epilogue finish,
+                          const problem& task) {
   return matmul<T>::make({laid_out<row_major>(axes_of(rows, depth)), {axes_of(depth, columns), strides}}, false,
                          {task.in, task.out, finish, task.options, task.device});
 }
@@ -58,9 +60,11 @@ class recurrence final : public launcher {
         threads_(task.options, rule::gates * Op::hidden * Op::size * (walk_.batch + 7) / products_per_work),
         row_blocks_(walk_.batch, panels_.rows),
         shares_(panels_.count * row_blocks_.count, divide_up(panels_.count * row_blocks_.count, threads_.size())),
-        claims_(static_cast<size_t>(shares_.count)),
+        relay_(threads_, shares_.count),
         gate_bytes_(static_cast<size_t>(panels_.count * rule::gates * panels_.width * Op::size) * sizeof(T)) {
-    if (Op::projects) projection_ = step_product<T>(walk_.batch, Op::hidden, Op::size, axes_of(1, Op::hidden), epilogue::none, task);
+    if (Op::projects) {
+      projection_ = step_product<T>(walk_.batch, Op::hidden, Op::size, axes_of(1, Op::hidden), epilogue::none, task);
+    }
     packed_input = Op::weight_hh;
     packs_next_too = Op::projects;
     packed_bytes = gate_bytes_ + (Op::projects ? projection_->packed_bytes : 0);
@@ -70,8 +74,8 @@ class recurrence final : public launcher {
 
   void pack(const buffers& data) override {
     threads_.share(panels_.count * rule::gates, [&](int64_t item, int /*member*/) {
-      panels_.pack(item / rule::gates, data.input<T>(0) + item % rule::gates * Op::hidden * Op::size, Op::size, 1, Op::size,
-                   data.output<T>() + item * panels_.width * Op::size);
+      panels_.pack(item / rule::gates, data.input<T>(0) + item % rule::gates * Op::hidden * Op::size, Op::size, 1,
+                   Op::size, data.output<T>() + item * panels_.width * Op::size);
     });
     void* const rest = data.output<std::byte>() + gate_bytes_;
     if (Op::projects) projection_->pack({data.in + 1, &rest, nullptr});
@@ -79,51 +83,44 @@ class recurrence final : public launcher {
 
   void run(const buffers& data) override {
     walk_.lengths = data.input<int64_t>(Op::lengths);
-    h_ = static_cast<T*>(data.workspace);
-    next_ = h_ + walk_.batch * Op::size;
-    c_ = next_ + walk_.batch * Op::size;
-    T* const unprojected = c_ + walk_.batch * Op::hidden;
-    copy_or_clear(data.input<T>(Op::h0), h_, walk_.batch * Op::size);
+    states_ = static_cast<T*>(data.workspace);
+    c_ = states_ + 2 * walk_.batch * Op::size;
+    unprojected_ = c_ + walk_.batch * Op::hidden;
+    copy_or_clear(data.input<T>(Op::h0), h_before(0), walk_.batch * Op::size);
     copy_or_clear(data.input<T>(Op::c0), c_, walk_.batch * Op::hidden);
-    for (int64_t step = 0; step < walk_.steps; ++step, std::swap(h_, next_)) {
-      for (claim& own : claims_) own.taken.store(false, std::memory_order_relaxed);
-      threads_.share(shares_.count, [&](int64_t /*item*/, int member) {
-        // A thread takes the same share at each step, if it can, and goes through it to and fro: so its weights stay in
-        // its cache.
-        int64_t share = member % shares_.count;
-        while (claims_[static_cast<size_t>(share)].taken.exchange(true, std::memory_order_relaxed)) share = (share + 1) % shares_.count;
-        for (int64_t done = 0; done < shares_.size(share); ++done) {
-          const int64_t piece = step % 2 == 0 ? shares_.first(share) + done : shares_.end(share) - 1 - done;
-          advance(data, walk_.time(step), piece / row_blocks_.count, piece % row_blocks_.count, Op::projects ? unprojected : next_);
-        }
-      });
-      if (Op::projects) run_product(*projection_, unprojected, static_cast<std::byte*>(data.in[Op::weight_hh]) + gate_bytes_, next_);
-      publish(data, walk_.time(step), unprojected);
-    }
-    copy_or_clear(h_, data.output<T>(Op::h), walk_.batch * Op::size);
+    constexpr int rounds = Op::projects ? 2 : 1;
+    relay_.run(rounds * walk_.steps, [&](int64_t round, int64_t share) {
+      const int64_t step = round / rounds;
+      if (round % rounds == 1) return share == 0 ? project(data, step) : void();
+      // To and fro, so that the weights last used are the first wanted.
+      for (int64_t done = 0; done < shares_.size(share); ++done) {
+        const int64_t piece = step % 2 == 0 ? shares_.first(share) + done : shares_.end(share) - 1 - done;
+        advance(data, step, piece / row_blocks_.count, piece % row_blocks_.count);
+      }
+    });
+    copy_or_clear(h_before(walk_.steps), data.output<T>(Op::h), walk_.batch * Op::size);
     copy_or_clear(c_, data.output<T>(Op::c), walk_.batch * Op::hidden);
   }
 
  private:
   static constexpr int64_t widest = most_tile_vectors * lanes<T>::width;
 
-  /// Each has a cache line to itself.
-  struct claim {
-    claim() = default;
-    claim(claim&& /*other*/) noexcept {}
-    std::atomic<bool> taken = false;
-    char gap[63]{};
-  };
+  [[nodiscard]] T* h_before(int64_t step) const { return states_ + step % 2 * walk_.batch * Op::size; }
 
-  void advance(const buffers& data, int64_t time, int64_t panel, int64_t row_block, T* outputs) const {
+  void advance(const buffers& data, int64_t step, int64_t panel, int64_t row_block) const {
+    const int64_t time = walk_.time(step);
+    const T* const old = h_before(step);
+    T* const outputs = Op::projects ? unprojected_ : h_before(step + 1);
     const int64_t first = row_blocks_.first(row_block);
     const int64_t start[] = {0};
     T sums[most_tile_rows][rule::gates][widest];
-    tile<T> job{{}, {}, static_cast<int>(row_blocks_.size(row_block)), start, Op::size, 1, nullptr, panels_.width, nullptr, false, false};
+    tile<T> job{
+        {},    {},   static_cast<int>(row_blocks_.size(row_block)), start, Op::size, 1, nullptr, panels_.width, nullptr,
+        false, false};
     for (int gate = 0; gate < rule::gates; ++gate) {
       job.panel = data.input<T>(Op::weight_hh) + (panel * rule::gates + gate) * panels_.width * Op::size;
       for (int row = 0; row < job.row_count; ++row) {
-        job.rows[row] = h_ + (first + row) * Op::size;
+        job.rows[row] = old + (first + row) * Op::size;
         job.out[row] = sums[row][gate];
       }
       panels_.multiply(job);
@@ -144,27 +141,41 @@ class recurrence final : public launcher {
           if (bias != nullptr) own[gate] = own[gate] + load<V>(bias + gate * Op::hidden + unit);
         }
         const int64_t cell = sample * Op::hidden + unit;
-        V h = Op::cell == cell_kind::gru ? load<V>(h_ + cell) : zero;
+        V h = Op::cell == cell_kind::gru ? load<V>(old + cell) : zero;
         V c = load<V>(c_ + cell);
         rule::forward(in, own, h, c, kept);
         store(h, outputs + cell);
         store(c, c_ + cell);
-        for (int place = 0; notes != nullptr && place < rule::notes; ++place) store(kept[place], notes + place * Op::hidden + unit);
+        for (int place = 0; notes != nullptr && place < rule::notes; ++place) {
+          store(kept[place], notes + place * Op::hidden + unit);
+        }
       });
+    }
+    for (int64_t sample = first; !Op::projects && sample < row_blocks_.end(row_block); ++sample) {
+      publish(data, step, sample, panel * panels_.width, panels_.columns_in(panel));
     }
   }
 
-  void publish(const buffers& data, int64_t time, const T* unprojected) const {
+  void project(const buffers& data, int64_t step) const {
+    run_product(*projection_, unprojected_, static_cast<std::byte*>(data.in[Op::weight_hh]) + gate_bytes_,
+                h_before(step + 1));
     for (int64_t sample = 0; sample < walk_.batch; ++sample) {
-      const bool moves = walk_.reaches(sample, time);
-      const auto put = [&](const T* rows, int output, int64_t width) {
-        copy_or_clear(moves ? rows + sample * width : nullptr, row_of(data.output<T>(static_cast<size_t>(output)), sample * walk_.steps + time, width), width);
-      };
-      put(next_, Op::y, Op::size);
-      put(h_, Op::previous, Op::size);
-      put(unprojected, Op::unprojected, Op::hidden);
-      if (!moves) copy_or_clear(h_ + sample * Op::size, next_ + sample * Op::size, Op::size);
+      publish(data, step, sample, 0, Op::size);
+      const int64_t time = walk_.time(step);
+      copy_or_clear(walk_.reaches(sample, time) ? unprojected_ + sample * Op::hidden : nullptr,
+                    row_of(data.output<T>(Op::unprojected), sample * walk_.steps + time, Op::hidden), Op::hidden);
     }
+  }
+
+  /// Writes `count` numbers of a sample's h to the outputs. Past its length those are zero, and h stands still.
+  void publish(const buffers& data, int64_t step, int64_t sample, int64_t first, int64_t count) const {
+    const bool moves = walk_.reaches(sample, walk_.time(step));
+    const T* const old = h_before(step) + sample * Op::size + first;
+    T* const next = h_before(step + 1) + sample * Op::size + first;
+    const int64_t place = (sample * walk_.steps + walk_.time(step)) * Op::size + first;
+    copy_or_clear<T>(moves ? next : nullptr, data.output<T>(Op::y) + place, count);
+    copy_or_clear(moves ? old : nullptr, row_of(data.output<T>(Op::previous), place, 1), count);
+    if (!moves) copy_or_clear(old, next, count);
   }
 
   sequence_walk walk_;
@@ -172,12 +183,12 @@ class recurrence final : public launcher {
   team threads_;
   pieces row_blocks_;
   pieces shares_;
-  vector<claim> claims_;  ///< for each share
+  relay relay_;
   size_t gate_bytes_;
   launcher_ptr projection_;
-  T* h_ = nullptr;
-  T* next_ = nullptr;
+  T* states_ = nullptr;  ///< h before and after a step, in turns
   T* c_ = nullptr;
+  T* unprojected_ = nullptr;
 };
 
 /// At each step, from the last: the cells' derivatives, and then a product that carries them back to h.
@@ -191,7 +202,9 @@ class recurrence_gradient final : public launcher {
       : walk_{task.in[0].extents[0], task.in[0].extents[1], !op.reverse},
         threads_(task.options, 4 * walk_.batch * rows),
         back_(step_product<T>(walk_.batch, rows, Op::size, axes_of(Op::size, 1), epilogue::add, task)) {
-    if (Op::projects) unproject_ = step_product<T>(walk_.batch, Op::size, Op::hidden, axes_of(Op::hidden, 1), epilogue::none, task);
+    if (Op::projects) {
+      unproject_ = step_product<T>(walk_.batch, Op::size, Op::hidden, axes_of(Op::hidden, 1), epilogue::none, task);
+    }
     packed_input = Op::weight_hh;
     packs_next_too = Op::projects;
     packed_bytes = back_->packed_bytes + (Op::projects ? unproject_->packed_bytes : 0);
@@ -215,8 +228,13 @@ class recurrence_gradient final : public launcher {
     for (int64_t step = 0; step < walk_.steps; ++step) {
       const int64_t time = walk_.time(step);
       for (int64_t sample = 0; sample < walk_.batch; ++sample) gather(data, sample, time);
-      if (Op::projects) run_product(*unproject_, dh_, static_cast<std::byte*>(data.in[Op::weight_hh]) + back_->packed_bytes, d_unprojected);
-      threads_.share(walk_.batch, [&](int64_t sample, int /*member*/) { derive(data, sample, time, Op::projects ? d_unprojected : dh_); });
+      if (Op::projects) {
+        run_product(*unproject_, dh_, static_cast<std::byte*>(data.in[Op::weight_hh]) + back_->packed_bytes,
+                    d_unprojected);
+      }
+      threads_.share(walk_.batch, [&](int64_t sample, int /*member*/) {
+        derive(data, sample, time, Op::projects ? d_unprojected : dh_);
+      });
       run_product(*back_, d_own_, data.in[Op::weight_hh], dh_);
     }
     copy_or_clear(dh_, data.output<T>(Op::dh0), walk_.batch * Op::size);
@@ -229,9 +247,11 @@ class recurrence_gradient final : public launcher {
     const bool moves = walk_.reaches(sample, time);
     T* const dh = dh_ + sample * Op::size;
     if (const T* dy = row_of(data.input<T>(Op::dy), sample * walk_.steps + time, Op::size); moves && dy != nullptr) {
-      sweep<T>(Op::size, [&]<class V>(V /*zero*/, int64_t unit) { store(load<V>(dh + unit) + load<V>(dy + unit), dh + unit); });
+      sweep<T>(Op::size,
+               [&]<class V>(V /*zero*/, int64_t unit) { store(load<V>(dh + unit) + load<V>(dy + unit), dh + unit); });
     }
-    copy_or_clear(moves ? dh : nullptr, row_of(data.output<T>(Op::d_projected), sample * walk_.steps + time, Op::size), Op::size);
+    copy_or_clear(moves ? dh : nullptr, row_of(data.output<T>(Op::d_projected), sample * walk_.steps + time, Op::size),
+                  Op::size);
   }
 
   void derive(const buffers& data, int64_t sample, int64_t time, T* d_outputs) const {

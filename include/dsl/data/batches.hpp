@@ -130,8 +130,9 @@ class batches {
     if (std::exchange(contents_.resumes, false)) return {*this, contents_.taken};
     if (contents_.options.shuffle) {
       auto stream = detail::random_stream::split();
-      for (std::size_t rest = contents_.order.size(); rest > 1; --rest)
+      for (std::size_t rest = contents_.order.size(); rest > 1; --rest) {
         std::swap(contents_.order[rest - 1], contents_.order[stream.below(rest)]);
+      }
     }
     return {*this, 0};
   }

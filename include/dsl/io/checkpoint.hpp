@@ -37,8 +37,9 @@ class checkpoint_contents {
                     "number in a state");
       const std::string prefix = next("model");
       const vector<named_variable> own = keys_of(part);
-      if (own.empty())
+      if (own.empty()) {
         fail<error>({"checkpoint: ", prefix, " has no parameter or state; numbers and tensors are not saved"});
+      }
       for (const named_variable& key : own) keys.push_back({text({prefix, ".", key.name}), key.subject, key.element});
     }
   }
@@ -58,8 +59,9 @@ class checkpoint_contents {
 
     staged.commit();
     for (size_t place = 0; place < positions.size(); ++place) *batches_[place].position = std::move(positions[place]);
-    for (const variable_ptr& stale : emptied_)
+    for (const variable_ptr& stale : emptied_) {
       stale->write(variable::zeros(stale->kind, stale->layout.extents, stale->element_size)->read().data);
+    }
     random_stream::global_position = static_cast<std::uint64_t>(staged.elements_for<int64_t>(random_)[0]);
   }
 
@@ -90,8 +92,9 @@ class checkpoint_contents {
   }
 
   [[gnu::cold]] void add_optimizer(const std::string& prefix, optimizer_ledger& ledger) {
-    for (size_t group = 0; group < ledger.groups.size(); ++group)
+    for (size_t group = 0; group < ledger.groups.size(); ++group) {
       add_key(text({prefix, ".lr.", group}), ledger.groups[group].rate);
+    }
     add_key(prefix + ".good_steps", ledger.streak_);
     for (size_t place = 0; place < ledger.entries_.size(); ++place) {
       optimizer_ledger::entry& item = ledger.entries_[place];
@@ -113,8 +116,9 @@ class checkpoint_contents {
   [[gnu::cold]] void add_schedule(const rate_schedule& schedule) {
     const std::string prefix = next("schedule");
     add_key(prefix + ".steps", access::contents(schedule.steps));
-    for (size_t group = 0; group < schedule.groups_.size(); ++group)
+    for (size_t group = 0; group < schedule.groups_.size(); ++group) {
       add_key(text({prefix, ".lr.", group}), schedule.groups_[group].rate);
+    }
   }
 
   [[gnu::cold]] void add_batches(batch_position& position) {

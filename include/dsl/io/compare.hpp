@@ -37,8 +37,9 @@ namespace detail {
                                                             const region& own, const std::type_info& element) {
   constexpr double infinite = std::numeric_limits<double>::infinity();
   const axes& extents = file.find(name)->extents;
-  if (extents != own.layout.extents)
+  if (extents != own.layout.extents) {
     return {name, infinite, text({"it is ", own.layout.extents, " here but ", extents, " in the file"})};
+  }
   const region theirs = read_entry(file, name, stored_type_of(typeid(double)), extents);
   const region mine = host_readable(own);
   const auto widen = stored_type_of(element).widen;

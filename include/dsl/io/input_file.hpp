@@ -54,8 +54,9 @@ class input_file {
     if (convert.is_copy() && !array.big_endian) return read_to(target, array.first, count * each);
     for (int64_t done = 0; done < count; done += batch) {
       std::string bytes = read(array.first + done * each, lesser(batch, count - done) * each);
-      for (auto item = bytes.begin(); array.big_endian && item != bytes.end(); item += each)
+      for (auto item = bytes.begin(); array.big_endian && item != bytes.end(); item += each) {
         std::reverse(item, item + each);
+      }
       if (!convert.next(bytes.data(), lesser(batch, count - done))) {
         refuse({"an element of ", array.name, " doesn't fit in ", wanted.name});
       }
@@ -82,8 +83,9 @@ class input_file {
     if (assignable(declared, array.extents).failed()) refuse({array.name, " is ", array.extents, ", not ", declared});
     region result = allocate_region(laid_out<row_major>(array.extents), wanted.size, host);
     geometry places = result.layout;
-    for (int axis = 0; column_major && axis < places.rank() / 2; ++axis)
+    for (int axis = 0; column_major && axis < places.rank() / 2; ++axis) {
       swap_axes(places, axis, places.rank() - 1 - axis);
+    }
     read(array, wanted, result.data, places);
     return result;
   }

@@ -28,8 +28,9 @@ inline constexpr int64_t deepest_json = 32;
     depth += letter == '[' || letter == '{' ? 1 : letter == ']' || letter == '}' ? -1 : 0;
     keys += letter == ':' && depth == 1 ? 1 : 0;
     items += letter == ',' || letter == '[' || letter == '{' ? 1 : 0;
-    if (items > most_json_items || depth > deepest_json)
+    if (items > most_json_items || depth > deepest_json) {
       file.refuse({what, " is over the limit of 5 million items or 32 levels"});
+    }
   }
   auto root = nlohmann::json::parse(letters.data(), letters.data() + letters.size(), nullptr, false);
   if (!root.is_object()) file.refuse({what, " is not a JSON object"});

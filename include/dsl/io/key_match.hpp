@@ -58,13 +58,15 @@ class key_match {
     for (size_t place = 0; place < keys.size(); ++place) places_[keys[place].name] = place;
     pair_up(files, options);
     std::map<const variable*, bool> supplied;
-    for (size_t place = 0; place < keys.size(); ++place)
+    for (size_t place = 0; place < keys.size(); ++place) {
       supplied[keys[place].subject.get()] |= sources[place].item != nullptr;
+    }
     for (size_t place = 0; place < keys.size(); ++place) {
       const named_variable& key = keys[place];
       if (sources[place].item != nullptr) check(sources[place], key, options);
-      if (!std::exchange(supplied[key.subject.get()], true) && !is_batch_count(key.name))
+      if (!std::exchange(supplied[key.subject.get()], true) && !is_batch_count(key.name)) {
         report.missing.push_back(key.name);
+      }
     }
     std::string complaints;
     if (options.strict) complain(complaints, "missing keys: ", report.missing, name_search(strays_));
@@ -86,8 +88,9 @@ class key_match {
 
   void pair_up(const weight_files& files, const load_options& options) {
     std::vector<std::string> names;
-    for (const weight_files::entry* item : files.entries)
+    for (const weight_files::entry* item : files.entries) {
       names.push_back(options.rename ? options.rename(item->name) : item->name);
+    }
     // A child may really be called `module`, so the number of wrappers is the one that fits best.
     int wrappers = 0;
     size_t best = 0;

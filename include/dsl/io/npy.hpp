@@ -39,8 +39,9 @@ class npy_reader : input_file {
     read_type(after("'descr':"));
     const int64_t end = array_.first + count_of(array_) * array_.type->size;
     if (end > size) refuse({"it is cut short: ", array_.extents, " ends at byte ", end, " of ", size});
-    if (end < size)
+    if (end < size) {
       refuse({"it goes on after its ", array_.extents, " elements; save each array to a file of its own"});
+    }
   }
 
   region elements(const stored_type& wanted, const axes& declared) {
@@ -78,8 +79,9 @@ class npy_reader : input_file {
     const std::string_view code = rest.substr(1, rest.find('\'', 1) - 1);
     for (const stored_type& known : stored_types) {
       if (code.size() == 3 && std::string_view("<>|=").find(code[0]) != std::string_view::npos &&
-          code.substr(1) == npy_code(known))
+          code.substr(1) == npy_code(known)) {
         array_.type = &known;
+      }
     }
     if (array_.type == nullptr) refuse({"it holds the type ", code.substr(0, 20), ", not floats, integers or bools"});
     array_.big_endian = code[0] == '>';

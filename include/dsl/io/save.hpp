@@ -64,8 +64,9 @@ inline constexpr int64_t largest_metadata = 5'000'000;
 [[gnu::cold]] inline std::string json_members(std::map<std::string, std::string> metadata) {
   metadata.try_emplace("format", "pt");
   std::string members;
-  for (const auto& [key, words] : metadata)
+  for (const auto& [key, words] : metadata) {
     members += text({members.empty() ? "" : ",", json_string(key), ":", json_string(words)});
+  }
   if (std::ssize(members) > largest_metadata) fail<file_error>({"save: the metadata is over the limit of 5 MB"});
   return members;
 }

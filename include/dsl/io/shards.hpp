@@ -65,8 +65,9 @@ inline void remove_shards(const std::filesystem::path& folder, const std::vector
     std::string listed;
     for (size_t place = 0; place < shards.size(); ++place) {
       write_safetensors((folder / names[place]).c_str(), shards[place], metadata);
-      for (const outgoing& item : shards[place])
+      for (const outgoing& item : shards[place]) {
         listed += text({listed.empty() ? "\n" : ",\n", "    ", item.key, ": \"", names[place], "\""});
+      }
     }
     atomic_file index(index_path.c_str());
     index.write(text({"{\n  \"metadata\": {\"total_size\": ", total, "},\n  \"weight_map\": {", listed, "\n  }\n}\n"}));

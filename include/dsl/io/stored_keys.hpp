@@ -18,8 +18,9 @@ namespace tenon::detail {
         if (known.name == name) added = {added.name, known.subject, known.element};
       }
       if (!added.subject) fail<error>({"tied: the module has no parameter ", name});
-      if (!plain)
+      if (!plain) {
         fail<error>({"tied: ", added.name, " must be a plain name that no member has; use ", name, " twice instead"});
+      }
       keys.push_back(added);
     }
   }

@@ -32,8 +32,9 @@ constexpr stored_type stored_as(const char* name) {
             Bytes item{};
             std::memcpy(&item, from, sizeof item);
             stored_number number{static_cast<double>(item)};
-            if constexpr (std::is_integral_v<T>)
+            if constexpr (std::is_integral_v<T>) {
               number.whole = static_cast<int64_t>(item);  // NOLINT(bugprone-signed-char-misuse): int8 is a number here
+            }
             return number;
           },
           [](stored_number number, std::byte* to) {
@@ -63,8 +64,9 @@ stored_number widen_byte(const std::byte* from) {
   double size =
       bits < one ? std::ldexp(bits, 1 - bias - Digits) : std::ldexp(one + bits % one, bits / one - bias - Digits);
   if (Kind == byte_float::ieee && bits >= 0x80 - one) size = bits == 0x80 - one ? HUGE_VAL : NAN;
-  if (Kind == byte_float::finite ? bits == 0x7f : Kind == byte_float::unsigned_zero && negative && bits == 0)
+  if (Kind == byte_float::finite ? bits == 0x7f : Kind == byte_float::unsigned_zero && negative && bits == 0) {
     size = NAN;
+  }
   return {negative ? -size : size};
 }
 

@@ -13,8 +13,9 @@ inline constexpr const char* checkpoint_version = "1";
   input_file file(path);
   const nlohmann::json root = read_object(file, 0, file.size, "the index");
   const auto listed = root.find("weight_map");
-  if (listed == root.end() || !listed->is_object())
+  if (listed == root.end() || !listed->is_object()) {
     file.refuse({"it is no index of shards, since it has no weight_map"});
+  }
   std::map<std::string, std::string> shards;
   for (const auto& [key, shard] : listed->get_ref<const nlohmann::json::object_t&>()) {
     const std::filesystem::path name = shard.is_string() ? shard.get_ref<const std::string&>() : "";
@@ -41,8 +42,9 @@ class weight_files {
         const safetensors_reader& file = open(path.parent_path() / shard);
         const auto found = std::partition_point(file.entries.begin(), file.entries.end(),
                                                 [&sought = key](const entry& item) { return item.name < sought; });
-        if (found == file.entries.end() || found->name != key)
+        if (found == file.entries.end() || found->name != key) {
           refuse({"the index puts ", key, " in ", shard, ", which lacks it"});
+        }
         entries.push_back(&*found);
       }
     }
@@ -72,8 +74,9 @@ class weight_files {
     const bool whole = std::filesystem::exists(folder / "model.safetensors", absent);
     const bool sharded = std::filesystem::exists(folder / index_name, absent);
     // Opening a pickle gives the way to convert it.
-    if (!whole && !sharded && std::filesystem::exists(folder / "pytorch_model.bin", absent))
+    if (!whole && !sharded && std::filesystem::exists(folder / "pytorch_model.bin", absent)) {
       return folder / "pytorch_model.bin";
+    }
     if (whole == sharded) {
       refuse({"the folder has ", whole ? "both" : "neither", " model.safetensors ", whole ? "and " : "nor ", index_name,
               "; name the file"});

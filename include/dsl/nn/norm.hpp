@@ -172,8 +172,9 @@ struct batch_norm {
       return detach(x);
     } else if constexpr (context::phase == detail::stage::training) {
       using result = detail::value_like<context, X>;
-      if (!in_mode.trains())
+      if (!in_mode.trains()) {
         return observed(*this, result(normalise<norm_kind::given_statistics>(x, running_mean, running_var)));
+      }
       const result y = normalise<norm_kind::batch>(x);
       const detail::variable_ptr running[] = {access::contents(running_mean), access::contents(running_var),
                                               access::contents(num_batches_tracked)};

@@ -33,8 +33,9 @@ concept Observable = InProgram<context_t<X>> &&(Holds<X, ticket> || X::valid);
 
 template <class X>
 void note_output(layer_identity layer, const char* name, const X& y, bool by_container = false) {
-  if constexpr (Observable<X>)
+  if constexpr (Observable<X>) {
     recording::note({layer, name, lower<context_t<X>>(y), &typeid(element_t<X>)}, by_container);
+  }
 }
 
 }  // namespace detail

@@ -72,8 +72,9 @@ struct recurrent_operands : op_defaults {
       check.numbers<recurrent_state>(others[place].rank, 3);
       for (int axis = 0; axis < 3; ++axis) check.sizes<recurrent_state>(others[place][axis], wanted[axis]);
     }
-    if (sizeof...(rest) > States && check.numbers<recurrent_lengths>(others[States].rank, 1))
+    if (sizeof...(rest) > States && check.numbers<recurrent_lengths>(others[States].rank, 1)) {
       check.sizes<recurrent_lengths>(others[States][0], x[0]);
+    }
     return x;
   }
 
@@ -119,8 +120,9 @@ class recurrent_layers {
       check.numbers<option_once>(greater(given::most_repeats(), own), 1);
       check.numbers<recurrent_sizes>(lesser(lesser(In, Hidden), count), 1);
       check.numbers<recurrent_depth>(count, 30);
-      if (given::template has<projection<0>> && check.numbers<recurrent_projection>(0, projected))
+      if (given::template has<projection<0>> && check.numbers<recurrent_projection>(0, projected)) {
         check.numbers<recurrent_projection>(projected, Hidden);
+      }
       if (given::template has<skip_input>) check.numbers<recurrent_skip>(In, Hidden);
       if (probability > 0) check.numbers<recurrent_dropout>(count, 2);
       return check;
@@ -155,8 +157,9 @@ class recurrent_layers {
       using fitting = decltype(input);
       using where = own_context<fitting>;
       recurrent_links links;
-      if constexpr (fitting::valid && !checked::outcome.failed())
+      if constexpr (fitting::valid && !checked::outcome.failed()) {
         links = record<where, element_t<X>, states>(input, rest...);
+      }
       return results<where, element_t<X>, static_extents<shape_t<fitting>>[0], static_extents<shape_t<fitting>>[1]>(
           links);
     } else {
@@ -231,8 +234,9 @@ class recurrent_layers {
       }
     };
     const auto all = [&](const auto& directions) {
-      for (const auto& own : directions)
+      for (const auto& own : directions) {
         one(own.weight_ih), one(own.weight_hh), one(own.bias_ih), one(own.bias_hh), one(own.weight_hr);
+      }
     };
     all(first_);
     all(rest_);

@@ -60,8 +60,9 @@ class recurrent_recorder {
       if constexpr (has_own) {
         if (own) return layer_by_layer<1>(in, weights, dropout, &by_recurrences);
       }
-      if (dropout == 0 && weights.size() <= op::recurrent_stack::most_weights)
+      if (dropout == 0 && weights.size() <= op::recurrent_stack::most_weights) {
         return by_stack(settings, in, weights, false);
+      }
       return layer_by_layer<directions>(in, weights, dropout, &by_stack);
     } else {
       return layer_by_layer<1>(in, weights, dropout, &by_recurrences);

@@ -83,8 +83,9 @@ struct stack_gradient : stack_call {
     out[dx].extents = in[x].extents;
     out[dh0].extents = axes_of(settings.layers * settings.directions, in[x].extents[0], settings.size());
     out[dc0].extents = axes_of(settings.layers * settings.directions, in[x].extents[0], settings.hidden);
-    for (size_t weight = 0; weight < settings.weight_count(); ++weight)
+    for (size_t weight = 0; weight < settings.weight_count(); ++weight) {
       out[first_weight + weight].extents = settings.extents_of(weight);
+    }
   }
 };
 

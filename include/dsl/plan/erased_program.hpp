@@ -25,8 +25,9 @@ view_like<In> lent_as(const X& given) {
     return lent_as<In, Anywhere>(tensor<element_t<In>, shape_t<In>, backend_t<In>>(given));
   } else {
     using home = std::conditional_t<Anywhere, backend_t<X>, backend_t<In>>;
-    if constexpr (!fits_tensor<element_t<In>, shape_t<In>, home, X>)
+    if constexpr (!fits_tensor<element_t<In>, shape_t<In>, home, X>) {
       explain_misfit<element_t<In>, shape_t<In>, home, X>();
+    }
     check_assignable(static_extents<shape_t<In>>, access::contents(given).layout.extents);
     return access::make<view_like<In>>(access::contents(given));
   }

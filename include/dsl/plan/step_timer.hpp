@@ -21,8 +21,9 @@ class step_timer {
     const shared<sequence> compute = timed.device_.compile({tasks.data() + derived, tasks.size() - derived}, false);
     for (int round = 0; round < rounds; ++round) {
       vector<shared<variable>> before;
-      for (const plan::variable_slot& slot : timed.variables_)
+      for (const plan::variable_slot& slot : timed.variables_) {
         before.push_back(slot.written ? slot.subject->clone() : nullptr);
+      }
       try {
         call(timed, arguments, *derive, *compute);
       } catch (...) {
