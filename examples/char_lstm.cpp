@@ -18,7 +18,8 @@ constexpr std::uintmax_t largest_text = 1'000'000'000;
 
 /// Bytes rather than letters, so that any encoding will do.
 struct language_model {
-  TENON_MODULE(language_model, (nn::embedding<256, 32>, embed), (nn::lstm<32, units, layers<2>, nn::dropout<0.1>>, lstm), (nn::linear<units, 256>, head));
+  TENON_MODULE(language_model, (nn::embedding<256, 32>, embed),
+               (nn::lstm<32, units, layers<2>, nn::dropout<0.1>>, lstm), (nn::linear<units, 256>, head));
 
   /// The logits of the byte after each, and the last h and c.
   auto operator()(auto bytes, const auto&... states) const {
@@ -31,9 +32,13 @@ std::vector<std::uint8_t> read_text(const std::filesystem::path& path) {
   std::error_code failure;
   const std::uintmax_t size = std::filesystem::file_size(path, failure);
   if (failure) throw std::runtime_error("can't read " + path.string() + ": " + failure.message());
-  if (size <= length || size > largest_text) throw std::runtime_error(path.string() + " must have from 65 bytes to 1 GB");
+  if (size <= length || size > largest_text) {
+    throw std::runtime_error(path.string() + " must have from 65 bytes to 1 GB");
+  }
   std::vector<std::uint8_t> text(size);
-  if (!std::ifstream(path, std::ios::binary).read(reinterpret_cast<char*>(text.data()), std::ssize(text))) throw std::runtime_error("can't read " + path.string());
+  if (!std::ifstream(path, std::ios::binary).read(reinterpret_cast<char*>(text.data()), std::ssize(text))) {
+    throw std::runtime_error("can't read " + path.string());
+  }
   return text;
 }
 
@@ -53,7 +58,9 @@ void train(language_model& model, const std::vector<std::uint8_t>& text, int ste
     const auto starts = randint<std::int64_t, shape<batch>>(0, std::ssize(text) - length);
     for (int row = 0; row < batch; ++row) std::copy_n(text.begin() + starts(row), length + 1, &passages(row, 0));
     const float loss = step(passages).item();
-    if (done % 100 == 0 || done == steps) std::printf("step %d/%d: %.3f bits a byte\n", done, steps, loss / std::log(2));
+    if (done % 100 == 0 || done == steps) {
+      std::printf("step %d/%d: %.3f bits a byte\n", done, steps, loss / std::log(2));
+    }
     static_cast<void>(std::fflush(stdout));
   }
 }
@@ -68,7 +75,8 @@ void sample(const language_model& model, const std::vector<std::uint8_t>& text) 
     auto [logits, next_h, next_c] = model(byte, h, c);
     assign(h, next_h);
     assign(c, next_c);
-    return cast<std::uint8_t>(argmax<1>(logits / temperature - log(-log(chance))));  // Gumbel's way to draw from a softmax
+    return cast<std::uint8_t>(
+        argmax<1>(logits / temperature - log(-log(chance))));  // Gumbel's way to draw from a softmax
   });
   std::uint8_t byte = 0;
   for (std::size_t place = 0; place < 400; ++place) {

@@ -58,7 +58,9 @@ using sound_file = std::unique_ptr<SNDFILE, int (*)(SNDFILE*)>;
 
 sound_file open_sound(const std::string& path, int mode, SF_INFO& format) {
   sound_file file(sf_open(path.c_str(), mode, &format), &sf_close);
-  if (!file) throw std::runtime_error((mode == SFM_READ ? "can't read " : "can't write ") + path + ": " + sf_strerror(nullptr));
+  if (!file) {
+    throw std::runtime_error((mode == SFM_READ ? "can't read " : "can't write ") + path + ": " + sf_strerror(nullptr));
+  }
   return file;
 }
 
@@ -69,22 +71,30 @@ int main(int count, char** arguments) try {
   SF_INFO format{};
   const sound_file in = open_sound(arguments[1], SFM_READ, format);
   std::error_code absent;
-  if (std::filesystem::equivalent(arguments[1], arguments[2], absent)) throw std::runtime_error("the output would overwrite the input");
+  if (std::filesystem::equivalent(arguments[1], arguments[2], absent)) {
+    throw std::runtime_error("the output would overwrite the input");
+  }
   manual_seed(0);
   pedal model;
   count == 4 ? void(load(model, arguments[3])) : teach(model);
 
   state<float, shape<1, 1, units>> memory;
-  const auto first = inference(backend::eigen, [&](auto samples) {
-    auto [wet, next] = model(samples, memory);
-    assign(memory, next);
-    return wet;
-  }, {.threads = 1});
+  const auto first = inference(backend::eigen,
+                               [&](auto samples) {
+                                 auto [wet, next] = model(samples, memory);
+                                 assign(memory, next);
+                                 return wet;
+                               },
+                               {.threads = 1});
   std::vector<float> frames(static_cast<std::size_t>(block * format.channels));
-  const auto samples_of = [&](std::size_t channel) { return view<shape<1, block, 1>>(&frames[channel], strides{0, format.channels, 0}); };
+  const auto samples_of = [&](std::size_t channel) {
+    return view<shape<1, block, 1>>(&frames[channel], strides{0, format.channels, 0});
+  };
   // Each channel's clone has a memory of its own.
   std::vector<decltype(first.clone(backend::eigen))> channels;
-  while (std::ssize(channels) < format.channels) channels.emplace_back(first.clone(backend::eigen)).prepare(samples_of(0));
+  while (std::ssize(channels) < format.channels) {
+    channels.emplace_back(first.clone(backend::eigen)).prepare(samples_of(0));
+  }
   tensor<float, shape<1, block, 1>> wet;
 
   // This is the callback: it allocates nothing, and takes no lock.
@@ -102,7 +112,9 @@ int main(int count, char** arguments) try {
     const auto start = std::chrono::steady_clock::now();
     process();
     slowest = std::max<decltype(slowest)>(slowest, std::chrono::steady_clock::now() - start);
-    if (sf_writef_float(out.get(), frames.data(), filled) != filled) throw std::runtime_error(std::string("can't write ") + arguments[2] + ": " + sf_strerror(out.get()));
+    if (sf_writef_float(out.get(), frames.data(), filled) != filled) {
+      throw std::runtime_error(std::string("can't write ") + arguments[2] + ": " + sf_strerror(out.get()));
+    }
   }
   std::printf("the slowest block of %.0f us of sound took %.0f us\n", 1e6 * block / format.samplerate, slowest.count());
   return 0;

@@ -13,7 +13,8 @@ enum class rnn_algorithm {
 };
 
 constexpr const char* name_of(rnn_algorithm algorithm) {
-  constexpr const char* names[] = {"standard", "persistent_static", "persistent_dynamic", "persistent_static_small", "on_chip", "automatic"};
+  constexpr const char* names[] = {"standard", "persistent_static", "persistent_dynamic", "persistent_static_small",
+                                   "on_chip",  "automatic"};
   return names[static_cast<int>(algorithm)];
 }
 

@@ -48,14 +48,18 @@ TEST_CASE("recurrent: each algorithm can be pinned, and gives PyTorch's numbers 
   };
   CHECK(mentions(pinned(rnn_algorithm::standard, float16{}, true), on_gpu ? "training; standard" : "tiles of"));
   if (!on_gpu) return;
-  for (const rnn_algorithm algorithm : {rnn_algorithm::persistent_static, rnn_algorithm::persistent_dynamic, rnn_algorithm::persistent_static_small, rnn_algorithm::on_chip}) {
+  for (const rnn_algorithm algorithm : {rnn_algorithm::persistent_static, rnn_algorithm::persistent_dynamic,
+                                        rnn_algorithm::persistent_static_small, rnn_algorithm::on_chip}) {
     const std::string name = name_of(algorithm);
     for (const std::string& outcome : {pinned(algorithm, float{}), pinned(algorithm, float16{})}) {
-      CHECK_MESSAGE((mentions(outcome, "; " + name) || mentions(outcome, name + " is pinned, but can't run this layer: ")), outcome);
+      CHECK_MESSAGE(
+          (mentions(outcome, "; " + name) || mentions(outcome, name + " is pinned, but can't run this layer: ")),
+          outcome);
       if (mentions(outcome, "is pinned")) MESSAGE(outcome);
     }
   }
-  CHECK(mentions(pinned(rnn_algorithm::persistent_static, float{}, true), "only the standard algorithm takes samples with lengths"));
+  CHECK(mentions(pinned(rnn_algorithm::persistent_static, float{}, true),
+                 "only the standard algorithm takes samples with lengths"));
   CHECK(mentions(pinned(rnn_algorithm::on_chip, float{}), "it takes a 16-bit type"));
 }
 
@@ -64,7 +68,8 @@ TEST_CASE("recurrent: the gradients agree with finite differences, through dropo
   const nn::gru<4, 5, layers<2>> gru;
   const nn::rnn<4, 5> rnn;
   check_differences("sequence of 6", recorded<double, any3>([&](auto x) { return std::get<0>(lstm(x)); }));
-  check_differences("sequence of 5", recorded<double, any3>([&](auto x) { return std::get<0>(gru(x, std::get<1>(gru(x * x)))); }));
+  check_differences("sequence of 5",
+                    recorded<double, any3>([&](auto x) { return std::get<0>(gru(x, std::get<1>(gru(x * x)))); }));
   check_differences("sequence of 5", recorded<double, any3>([&](auto x) { return std::get<0>(rnn(x)); }));
 }
 

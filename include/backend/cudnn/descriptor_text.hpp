@@ -55,8 +55,9 @@ inline std::string to_string(const rnn_descriptor& rnn) {
   constexpr const char* cells[] = {"relu", "tanh", "lstm", "gru"};
   return detail::text({detail::name_of(rnn.type), " ", cells[static_cast<int>(rnn.cell)], " inputs ", rnn.inputs,
                        " hidden ", rnn.hidden, " layers ", rnn.layers, rnn.bidirectional ? " bidirectional" : "",
-   rnn.projected > 0 ? detail::text({" projected ", rnn.projected}) : "", rnn.skips_input ? " skip_input" : "", rnn.padded ? " padded" : "",
-   rnn.algorithm != rnn_algorithm::standard ? detail::text({" ", name_of(rnn.algorithm)}) : ""});
+                       rnn.projected > 0 ? detail::text({" projected ", rnn.projected}) : "",
+                       rnn.skips_input ? " skip_input" : "", rnn.padded ? " padded" : "",
+                       rnn.algorithm != rnn_algorithm::standard ? detail::text({" ", name_of(rnn.algorithm)}) : ""});
 }
 
 }  // namespace cudnn

@@ -85,7 +85,9 @@ class stream_executor final : public device_context {
 
   [[nodiscard]] location current() const override { return {where.space, where.device, stream()}; }
   void check_launch(const char* op) const override { check(cudaGetLastError(), op); }
-  void clear(void* target, size_t bytes) override { check(cudaMemsetAsync(target, 0, bytes, where.stream), "cudaMemsetAsync"); }
+  void clear(void* target, size_t bytes) override {
+    check(cudaMemsetAsync(target, 0, bytes, where.stream), "cudaMemsetAsync");
+  }
   void put(std::uint64_t* target, std::uint64_t word) override {
     launch(put_word<std::uint64_t>, {1, 1}, where.stream, target, word);
   }

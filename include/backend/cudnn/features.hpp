@@ -154,7 +154,9 @@ constexpr void demand(verdict& check, int version, const cudnn::rnn_descriptor& 
   demand(check, version, cudnn::feature::rnn);
   if (rnn.type == cudnn::data_type::bfloat16) check.numbers<needs_bfloat16_rnn>(version, 900);
   if (rnn.algorithm != cudnn::rnn_algorithm::standard) check.numbers<needs_persistent_rnn>(version, 600);
-  if (rnn.algorithm == cudnn::rnn_algorithm::persistent_static_small) check.numbers<needs_small_persistent_rnn>(version, 802);
+  if (rnn.algorithm == cudnn::rnn_algorithm::persistent_static_small) {
+    check.numbers<needs_small_persistent_rnn>(version, 802);
+  }
   if (rnn.projected > 0) check.numbers<needs_projection>(version, 701);
   demand(check, version, rnn.type);
   check_legacy_numbers(check, {axes_of(rnn.inputs, rnn.hidden, rnn.layers)});

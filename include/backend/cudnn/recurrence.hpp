@@ -6,9 +6,9 @@
 
 // One direction of one recurrent layer in 16 bits, as one kernel whose registers hold W_hh throughout.
 //
-// A cluster of blocks takes eight samples through all steps. Each block has 32 units, each warp eight of those, and each
-// thread two of them for one sample. At each step every block writes its part of h, or of the gates' gradients, to the
-// shared memory of all, and after one barrier multiplies the whole by its part of the weights on the tensor cores.
+// A cluster of blocks takes eight samples through all steps. Each block has 32 units, each warp eight of those, and
+// each thread two of them for one sample. At each step every block writes its part of h, or of the gates' gradients, to
+// the shared memory of all, and after one barrier multiplies the whole by its part of the weights on the tensor cores.
 namespace tenon::detail {
 namespace gpu::on_chip {
 
@@ -28,7 +28,9 @@ struct quick_gates {
   }
 
   /// Near zero the first form would lose its digits.
-  TENON_HOST_DEVICE static float tanh(float x) { return x * x < 1e-3F ? x - x * x * x * (1.0F / 3) : 2 * sigmoid(2 * x) - 1; }
+  TENON_HOST_DEVICE static float tanh(float x) {
+    return x * x < 1e-3F ? x - x * x * x * (1.0F / 3) : 2 * sigmoid(2 * x) - 1;
+  }
 };
 
 template <class T>
@@ -49,23 +51,31 @@ struct worker {
   __device__ worker(const arguments& given, const void* lengths)
       : sample(blockIdx.x / (Hidden / block_units) * int64_t{samples} + row()),
         present(sample < given.batch),
-        length(!present ? 0 : lengths != nullptr ? static_cast<const int64_t*>(lengths)[sample] : given.steps) {}
+        length(!present             ? 0
+               : lengths != nullptr ? static_cast<const int64_t*>(lengths)[sample]
+                                    : given.steps) {}
 
   /// The sample among the cluster's eight; and of the weights, the unit among the warp's eight.
   __device__ static int row() { return threadIdx.x % warp_threads / 4; }
   __device__ static int quarter() { return threadIdx.x % 4; }
-  __device__ static int first_of_warp() { return blockIdx.x % (Hidden / block_units) * block_units + threadIdx.x / warp_threads * 8; }
+  __device__ static int first_of_warp() {
+    return blockIdx.x % (Hidden / block_units) * block_units + threadIdx.x / warp_threads * 8;
+  }
   __device__ static int unit() { return first_of_warp() + 2 * quarter(); }
 
   /// This thread's two of line number `line`, in an array of lines of Hidden numbers. Absent ones are zero.
   __device__ pair<T> load(const void* array, int64_t line, bool wanted = true) const {
     pair<T> found = repeated<2>(T(0));
-    if (present && wanted && array != nullptr) found = *reinterpret_cast<const pair<T>*>(static_cast<const T*>(array) + line * Hidden + unit());
+    if (present && wanted && array != nullptr) {
+      found = *reinterpret_cast<const pair<T>*>(static_cast<const T*>(array) + line * Hidden + unit());
+    }
     return found;
   }
 
   __device__ void store(void* array, int64_t line, pair<T> items) const {
-    if (present && array != nullptr) *reinterpret_cast<pair<T>*>(static_cast<T*>(array) + line * Hidden + unit()) = items;
+    if (present && array != nullptr) {
+      *reinterpret_cast<pair<T>*>(static_cast<T*>(array) + line * Hidden + unit()) = items;
+    }
   }
 
   const int64_t sample;
@@ -73,8 +83,8 @@ struct worker {
   const int64_t length;
 };
 
-/// Eight rows of `Depth` numbers, of which every block of the cluster has a copy, times `Columns` tiles of eight columns.
-/// There are two sets of rows, so that one barrier a step is enough.
+/// Eight rows of `Depth` numbers, of which every block of the cluster has a copy, times `Columns` tiles of eight
+/// columns. There are two sets of rows, so that one barrier a step is enough.
 template <class T, int Hidden, int Depth, int Columns>
 class cluster_product {
   using place = worker<T, Hidden>;
@@ -88,8 +98,8 @@ class cluster_product {
     alignas(16) T items[2][samples][pitch];
   };
 
-  /// `weight(column tile, k)` gives this thread's column. In each 32 of k a thread takes eight neighbours, of the weights
-  /// and of the rows alike; the order of a sum is free.
+  /// `weight(column tile, k)` gives this thread's column. In each 32 of k a thread takes eight neighbours, of the
+  /// weights and of the rows alike; the order of a sum is free.
   template <class Weight>
   __device__ cluster_product(rows& shared, Weight weight) : shared_(shared) {
 #pragma unroll
@@ -106,7 +116,8 @@ class cluster_product {
 
   __device__ void publish([[maybe_unused]] int set, [[maybe_unused]] int line, [[maybe_unused]] pair<T> items) const {
 #if __CUDA_ARCH__ >= 900
-    const auto own = static_cast<unsigned>(__cvta_generic_to_shared(&shared_.items[set][place::row()][line * Hidden + place::unit()]));
+    const auto own = static_cast<unsigned>(
+        __cvta_generic_to_shared(&shared_.items[set][place::row()][line * Hidden + place::unit()]));
     const unsigned word = items.items[0].bits | static_cast<unsigned>(items.items[1].bits) << 16;
 #pragma unroll
     for (unsigned block = 0; block < Hidden / block_units; ++block) {
@@ -136,11 +147,14 @@ class cluster_product {
     float sums[Columns * chains][4]{};
 #pragma unroll
     for (int part = 0; part < Depth / 32; ++part) {
-      const uint4 left = *reinterpret_cast<const uint4*>(&shared_.items[set][place::row()][part * 32 + place::quarter() * 8]);
+      const uint4 left =
+          *reinterpret_cast<const uint4*>(&shared_.items[set][place::row()][part * 32 + place::quarter() * 8]);
 #pragma unroll
       for (int column = 0; column < Columns; ++column) {
-        multiply(sums[column + 2 * part % chains], left.x, left.y, weights_[column][4 * part], weights_[column][4 * part + 1]);
-        multiply(sums[column + (2 * part + 1) % chains], left.z, left.w, weights_[column][4 * part + 2], weights_[column][4 * part + 3]);
+        multiply(sums[column + 2 * part % chains], left.x, left.y, weights_[column][4 * part],
+                 weights_[column][4 * part + 1]);
+        multiply(sums[column + (2 * part + 1) % chains], left.z, left.w, weights_[column][4 * part + 2],
+                 weights_[column][4 * part + 3]);
       }
     }
 #pragma unroll
@@ -152,15 +166,18 @@ class cluster_product {
 
  private:
   /// The instruction takes sixteen rows, of which the last eight are zeros here.
-  __device__ static void multiply([[maybe_unused]] float (&sum)[4], [[maybe_unused]] unsigned a0, [[maybe_unused]] unsigned a1, [[maybe_unused]] unsigned b0,
+  __device__ static void multiply([[maybe_unused]] float (&sum)[4], [[maybe_unused]] unsigned a0,
+                                  [[maybe_unused]] unsigned a1, [[maybe_unused]] unsigned b0,
                                   [[maybe_unused]] unsigned b1) {
 #if __CUDA_ARCH__ >= 900
     if constexpr (std::is_same_v<T, float16>) {
-      asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %5}, {%7, %8}, {%0, %1, %2, %3};"
+      asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %5}, {%7, %8}, {%0, %1, "
+          "%2, %3};"
           : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
           : "r"(a0), "r"(0U), "r"(a1), "r"(b0), "r"(b1));
     } else {
-      asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %5}, {%7, %8}, {%0, %1, %2, %3};"
+      asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %5}, {%7, %8}, {%0, %1, "
+          "%2, %3};"
           : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
           : "r"(a0), "r"(0U), "r"(a1), "r"(b0), "r"(b1));
     }
@@ -186,7 +203,9 @@ __global__ __launch_bounds__(threads, 1) void forward(const __grid_constant__ ar
   const T* const weights = static_cast<const T*>(given.in[Op::weight_hh]) + (me.first_of_warp() + me.row()) * hidden;
   const product cluster(shared, [&](int gate, int k) { return weights[gate * hidden * hidden + k]; });
 
-  const auto line_at = [&](int64_t step) { return me.sample * given.steps + (given.reverse ? given.steps - 1 - step : step); };
+  const auto line_at = [&](int64_t step) {
+    return me.sample * given.steps + (given.reverse ? given.steps - 1 - step : step);
+  };
   pair<T> gates[rule::gates];
   pair<T> bias[rule::gates];
   for (int gate = 0; gate < rule::gates; ++gate) {
@@ -218,10 +237,14 @@ __global__ __launch_bounds__(threads, 1) void forward(const __grid_constant__ ar
     }
     cluster.publish(static_cast<int>((step + 1) % 2), 0, converted<T>(h));
     product::arrive();
-    for (int gate = 0; gate < rule::gates; ++gate) gates[gate] = me.load(given.in[Op::gates], line_at(step + 1) * rule::gates + gate, step + 1 < given.steps);
+    for (int gate = 0; gate < rule::gates; ++gate) {
+      gates[gate] = me.load(given.in[Op::gates], line_at(step + 1) * rule::gates + gate, step + 1 < given.steps);
+    }
     me.store(given.out[Op::y], line, moves ? converted<T>(h) : rounded<T>(0, 0));
     me.store(given.out[Op::previous], line, moves ? previous : rounded<T>(0, 0));
-    for (int note = 0; note < rule::notes; ++note) me.store(given.out[Op::notes], line * rule::notes + note, rounded<T>(kept[0][note], kept[1][note]));
+    for (int note = 0; note < rule::notes; ++note) {
+      me.store(given.out[Op::notes], line * rule::notes + note, rounded<T>(kept[0][note], kept[1][note]));
+    }
     product::wait();
   }
   me.store(given.out[Op::h], me.sample, converted<T>(h));
@@ -238,11 +261,15 @@ __global__ __launch_bounds__(threads, 1) void backward(const __grid_constant__ a
   const T* const weights = static_cast<const T*>(given.in[Op::weight_hh]) + me.first_of_warp() + me.row();
   const product cluster(shared, [&](int /*tile*/, int k) { return weights[k * hidden]; });
 
-  const auto line_at = [&](int64_t step) { return me.sample * given.steps + (given.reverse ? step : given.steps - 1 - step); };
+  const auto line_at = [&](int64_t step) {
+    return me.sample * given.steps + (given.reverse ? step : given.steps - 1 - step);
+  };
   pair<T> notes[rule::notes];
   pair<T> dy;
   const auto fetch = [&](int64_t step) {
-    for (int note = 0; note < rule::notes; ++note) notes[note] = me.load(given.in[Op::notes], line_at(step) * rule::notes + note, step < given.steps);
+    for (int note = 0; note < rule::notes; ++note) {
+      notes[note] = me.load(given.in[Op::notes], line_at(step) * rule::notes + note, step < given.steps);
+    }
     dy = me.load(given.in[Op::dy], line_at(step), step < given.steps);
   };
   fetch(0);
@@ -262,7 +289,9 @@ __global__ __launch_bounds__(threads, 1) void backward(const __grid_constant__ a
         rule::backward(kept, dh[item][0], dc.items[item], d_in[item], d_own[item]);
       }
     }
-    for (int gate = 0; gate < rule::gates; ++gate) cluster.publish(static_cast<int>(step % 2), gate, rounded<T>(d_own[0][gate], d_own[1][gate]));
+    for (int gate = 0; gate < rule::gates; ++gate) {
+      cluster.publish(static_cast<int>(step % 2), gate, rounded<T>(d_own[0][gate], d_own[1][gate]));
+    }
     product::arrive();
     fetch(step + 1);
     for (int gate = 0; gate < rule::gates; ++gate) {
@@ -298,7 +327,9 @@ class pass final : public launcher {
         outputs_(task.out.size()),
         given_{{}, {}, task.in[0].extents[0], task.in[0].extents[1], reverse},
         device_(device_context::of(task)) {
-    if (!runs_at<void>(device_.where)) fail<device_error>({"this program was recorded for a GPU with clusters of blocks, which this one lacks"});
+    if (!runs_at<void>(device_.where)) {
+      fail<device_error>({"this program was recorded for a GPU with clusters of blocks, which this one lacks"});
+    }
     note = text({"on_chip, clusters of ", blocks_});
   }
 
@@ -346,16 +377,19 @@ struct recurrent_route<backend::cudnn_t> {
 
   template <class T>
   static constexpr bool has_recurrence(const stack_settings& settings) {
-    return ShortFloat<T> && settings.projected == 0 && settings.hidden % gpu::on_chip::block_units == 0 && settings.hidden <= gpu::on_chip::most_units;
+    return ShortFloat<T> && settings.projected == 0 && settings.hidden % gpu::on_chip::block_units == 0 &&
+           settings.hidden <= gpu::on_chip::most_units;
   }
 
   static bool prefers_recurrence(bool has_it, const program_options& options, const location& where) {
     const bool pinned = options.rnn == cudnn::rnn_algorithm::on_chip;
-    const bool chosen = (pinned || options.rnn == cudnn::rnn_algorithm::automatic) && has_it && gpu::on_chip::runs_at<void>(where);
+    const bool chosen =
+        (pinned || options.rnn == cudnn::rnn_algorithm::automatic) && has_it && gpu::on_chip::runs_at<void>(where);
     if (pinned && !chosen) {
-      fail<device_error>({"the recurrent algorithm on_chip is pinned, but can't run this layer: ",
-                          has_it ? "it needs a GPU of compute capability 9.0 or more, and code compiled for that"
-                                 : "it takes a 16-bit type, no projection, and hidden units that are a multiple of 32 up to 256"});
+      fail<device_error>(
+          {"the recurrent algorithm on_chip is pinned, but can't run this layer: ",
+           has_it ? "it needs a GPU of compute capability 9.0 or more, and code compiled for that"
+                  : "it takes a 16-bit type, no projection, and hidden units that are a multiple of 32 up to 256"});
     }
     return chosen;
   }

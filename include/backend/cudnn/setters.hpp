@@ -161,7 +161,6 @@ struct setter<cudnn::lrn_descriptor, Traits> {
   }
 };
 
-
 template <class Traits>
 struct setter<cudnn::rnn_descriptor, Traits> {
   using raw = cudnnRNNStruct*;
@@ -191,18 +190,18 @@ struct setter<cudnn::rnn_descriptor, Traits> {
     if constexpr (Traits::rnn == cudnn::rnn_interface::v8) {
       constexpr auto double_bias = late<Traits>(2);
       const cudnn::math_type math = Traits::math_for(rnn.type, options.tf32);
-      return {cudnnSetRNNDescriptor_v8(target, algorithm, cell, double_bias, direction, input,
-                                       late<Traits>(rnn.type), late<Traits>(rnn.compute_type), late<Traits>(math),
-                                       inputs, hidden, size, layers, options.dropout, rnn.padded ? 1U : 0U),
+      return {cudnnSetRNNDescriptor_v8(target, algorithm, cell, double_bias, direction, input, late<Traits>(rnn.type),
+                                       late<Traits>(rnn.compute_type), late<Traits>(math), inputs, hidden, size, layers,
+                                       options.dropout, rnn.padded ? 1U : 0U),
               "cudnnSetRNNDescriptor_v8"};
     } else if constexpr (Traits::rnn == cudnn::rnn_interface::v6) {
-      call_status last{
-          cudnnSetRNNDescriptor_v6(options.library, target, hidden, layers, options.dropout, input, direction,
-                                   cell, algorithm, late<Traits>(rnn.compute_type)),
-          "cudnnSetRNNDescriptor_v6"};
+      call_status last{cudnnSetRNNDescriptor_v6(options.library, target, hidden, layers, options.dropout, input,
+                                                direction, cell, algorithm, late<Traits>(rnn.compute_type)),
+                       "cudnnSetRNNDescriptor_v6"};
       if constexpr (Traits::has_rnn_projection) {
         if (last.status == CUDNN_STATUS_SUCCESS && size != hidden) {
-          last = {cudnnSetRNNProjectionLayers(options.library, late<Traits>(target), size, 0), "cudnnSetRNNProjectionLayers"};
+          last = {cudnnSetRNNProjectionLayers(options.library, late<Traits>(target), size, 0),
+                  "cudnnSetRNNProjectionLayers"};
         }
       }
       if constexpr (Traits::has_math_type) {

@@ -64,7 +64,9 @@ template <class X>
 concept Reflected = boost::hana::Struct<X>::value;
 
 template <class X>
-concept ListsItself = requires { &X::list_own_members; };
+concept ListsItself = requires {
+  &X::list_own_members;
+};
 
 template <class X>
 concept Tied = requires {

@@ -109,9 +109,9 @@ auto tapped_values(const Module& model, const std::string_view* names, const X&.
     const auto next = [&] { return *names++; };
     return std::tuple<decltype(tapped_value<Shapes>(seen, "", y))...>{tapped_value<Shapes>(seen, next(), y)...};
   } else {
-    return inference(type_at<0, backend_t<X>...>{},
-                     [&](auto... in) { return tapped_values<Shapes...>(model, names, in...); },
-                     for_one_call())(x...);
+    return inference(
+        type_at<0, backend_t<X>...>{}, [&](auto... in) { return tapped_values<Shapes...>(model, names, in...); },
+        for_one_call())(x...);
   }
 }
 

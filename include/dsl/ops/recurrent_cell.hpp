@@ -11,7 +11,9 @@ constexpr int gates_of(cell_kind cell) { return cell == cell_kind::lstm ? 4 : ce
 /// How many numbers each unit keeps at each step for the backward pass.
 constexpr int notes_of(cell_kind cell) { return gates_of(cell) > 1 ? 5 : 1; }
 
-constexpr const char* name_of(cell_kind cell) { return cell == cell_kind::lstm ? "lstm" : cell == cell_kind::gru ? "gru" : "rnn"; }
+constexpr const char* name_of(cell_kind cell) {
+  return cell == cell_kind::lstm ? "lstm" : cell == cell_kind::gru ? "gru" : "rnn";
+}
 
 struct exact_gates {
   template <class V>
@@ -82,7 +84,8 @@ struct cell_rule {
       dc = dc * f;
       dh = V(0);
     } else {
-      d_own[0] = d_in[0] = Cell == cell_kind::tanh ? dh * (one - kept[0] * kept[0]) : math::select(kept[0] <= V(0), V(0), dh);
+      d_own[0] = d_in[0] =
+          Cell == cell_kind::tanh ? dh * (one - kept[0] * kept[0]) : math::select(kept[0] <= V(0), V(0), dh);
       dh = V(0);
     }
   }

@@ -23,7 +23,9 @@ Value value_at(const edge& link) {
 }
 
 template <class Kernel>
-concept Arranges = requires { &Kernel::arrange; };
+concept Arranges = requires {
+  &Kernel::arrange;
+};
 
 inline edge output_of(const edge& made, int output) { return {made.source, output}; }
 
@@ -58,14 +60,18 @@ class open_step final : public step {
     if constexpr (Arranges<door>) door::arrange(in, out);
   }
 
-  [[nodiscard]] launcher_ptr prepare(const problem& task) const override { return door::template prepare<T>(op_, task); }
+  [[nodiscard]] launcher_ptr prepare(const problem& task) const override {
+    return door::template prepare<T>(op_, task);
+  }
 
   void differentiate(std::uint64_t wanted, span<const share> slopes, node& self, span<share> found) const override {
     if constexpr (Context::phase == stage::training) {
       vector<edge> made(found.size());
       op_.template derive<typename Context::backend_type, T>(edge{&self}, slopes, made);
       for (size_t input = 0; input < found.size(); ++input) {
-        if ((wanted >> input & 1U) != 0) found[input] = {made[input], &add_gradients<typename Context::backend_type, T>};
+        if ((wanted >> input & 1U) != 0) {
+          found[input] = {made[input], &add_gradients<typename Context::backend_type, T>};
+        }
       }
     } else {
       step::differentiate(wanted, slopes, self, found);

@@ -208,7 +208,9 @@ class runnable {
   /// The next call first sets the states that it assigns to zero. This allocates and locks nothing, and any thread may
   /// call it.
   void reset() {
-    if (Context::phase == stage::training) fail<error>({"reset: it would clear a training program's optimiser too; use set(0) on the state"});
+    if (Context::phase == stage::training) {
+      fail<error>({"reset: it would clear a training program's optimiser too; use set(0) on the state"});
+    }
     held().resets = true;
   }
 
