@@ -2,6 +2,10 @@ find_package(benchmark REQUIRED)
 
 tenon_program(bench_cpu tenon::tenon main.cpp lenet_train.cpp lstm_infer_1.cpp mlp_infer_1.cpp)
 target_link_libraries(bench_cpu PRIVATE benchmark::benchmark)
+# The tests run every workload that is built, and these would take minutes.
+if(NOT TENON_TESTS)
+  target_sources(bench_cpu PRIVATE networks_infer.cpp networks_train.cpp)
+endif()
 
 # Built only when asked for.
 tenon_program(bench_serving tenon::tenon serving.cpp)

@@ -37,7 +37,7 @@ timing::workload make() {
   const auto y = to(backend::best, labels);
 
   // Ten steps must move the first layer as the plain, unmerged steps on the CPU do, which the tests hold to PyTorch's.
-  trainer<backend::eigen_t> reference(start, {.threads = 1, .merge = false});
+  trainer<backend::eigen_t> reference(start, timing::plainly);
   for (int round = 0; round < 10; ++round) {
     timing::check_agree("the loss", to(backend::eigen, timed->step(x, y)), reference.step(images, labels), 1e-3);
   }
@@ -46,7 +46,7 @@ timing::workload make() {
 
   const auto loss = std::make_shared<tensor<float, shape<>, backend::best_t>>();
   return {[=] { timed->step.into(*loss, x, y); }, [=] { benchmark::DoNotOptimize(loss->item()); },
-          [=] { return timed->step.describe(); }};
+          [=] { return timed->step.measure(x, y); }};
 }
 
 const bool added = timing::add("lenet_train", make);

@@ -1,6 +1,7 @@
 // Times the workloads named on the command line, or all, and prints `NAME tenon MILLISECONDS ms` for each.
 // With --describe it also prints their steps, and with --heuristics it doesn't autotune. With --legacy the GPU takes
-// cuDNN's legacy calls, and --rnn=NAME pins a recurrent algorithm. Google Benchmark's own flags work too.
+// cuDNN's legacy calls, and --rnn=NAME pins a recurrent algorithm. --unchecked leaves out the large networks' checks,
+// whose memory would count towards the peak. Google Benchmark's own flags work too.
 
 #include <cstdio>
 #include <map>
@@ -51,6 +52,7 @@ int main(int count, char** arguments) try {
   std::vector<std::string> names(arguments + 1, arguments + count);
   const bool describes = std::erase(names, "--describe") > 0;
   timing::options.autotune = std::erase(names, "--heuristics") == 0;
+  timing::checks = std::erase(names, "--unchecked") == 0;
   if (std::erase(names, "--legacy") > 0) timing::options.conv.path = tenon::cudnn::conv_path::legacy;
   for (int number = 0; number < static_cast<int>(tenon::cudnn::rnn_algorithm::automatic); ++number) {
     const auto algorithm = static_cast<tenon::cudnn::rnn_algorithm>(number);

@@ -13,15 +13,25 @@ import time
 from collections.abc import Callable
 
 import torch
+import torchvision
 from torch import nn
 
 Step = Callable[[], object]
 
 MODES = {
     "cpu": {
+        "dilated_infer_1": ["eager", "compile", "ort"],
         "lenet_train": ["eager", "compile"],
         "lstm_infer_1": ["eager", "ort"],
         "mlp_infer_1": ["eager", "compile", "ort"],
+        "mobilenet_infer_1": ["eager", "compile", "ort"],
+        "mobilenet_train": ["eager", "compile"],
+        "resnet18_dynamic": ["eager", "compile", "ort"],
+        "resnet18_infer_1": ["eager", "compile", "ort"],
+        "resnet18_train": ["eager", "compile"],
+        "resnet50_infer_1": ["eager", "compile", "ort"],
+        "unet_infer_1": ["eager", "compile", "ort"],
+        "unet_train": ["eager", "compile"],
     },
     "cuda": {"lenet_train": ["graph", "compile"], "lstm_train": ["graph"]},
 }
@@ -38,13 +48,59 @@ class Tagger(nn.Module):
         return logits
 
 
-def training(model: nn.Module, x: torch.Tensor, labels: torch.Tensor, mode: str) -> Step:
-    """Mixed precision if x has 16 bits."""
+class UNet(nn.Module):
+    def __init__(self, channels: int, width: int) -> None:
+        super().__init__()
+
+        def twice(inputs: int, outputs: int) -> nn.Module:
+            layers: list[nn.Module] = []
+            for each in (inputs, outputs):
+                layers += [nn.Conv2d(each, outputs, 3, padding=1, bias=False), nn.BatchNorm2d(outputs), nn.ReLU()]
+            return nn.Sequential(*layers)
+
+        self.down1, self.down2 = twice(channels, width), twice(width, 2 * width)
+        self.bottom = twice(2 * width, 4 * width)
+        self.grow2, self.up2 = nn.ConvTranspose2d(4 * width, 2 * width, 2, stride=2), twice(4 * width, 2 * width)
+        self.grow1, self.up1 = nn.ConvTranspose2d(2 * width, width, 2, stride=2), twice(2 * width, width)
+        self.head = nn.Conv2d(width, channels, 1)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        fine = self.down1(x)
+        middle = self.down2(nn.functional.max_pool2d(fine, 2))
+        coarse = self.bottom(nn.functional.max_pool2d(middle, 2))
+        grown = self.up2(torch.cat([middle, self.grow2(coarse)], 1))
+        y: torch.Tensor = self.head(self.up1(torch.cat([fine, self.grow1(grown)], 1)))
+        return y
+
+
+class DilatedBlock(nn.Module):
+    def __init__(self, dilation: int) -> None:
+        super().__init__()
+        self.wide = nn.Conv1d(64, 64, 3, padding=dilation, dilation=dilation)
+        self.mix = nn.Conv1d(64, 64, 1)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        y: torch.Tensor = x + self.mix(self.wide(x).relu())
+        return y
+
+
+def channels_last(model: nn.Module, x: torch.Tensor) -> torch.Tensor:
+    """Lays out the model's weights, and returns x, as PyTorch is fastest with them."""
+    if x.dim() != 4:
+        return x
+    model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return x.to(memory_format=torch.channels_last)
+
+
+def training(model: nn.Module, x: torch.Tensor, targets: torch.Tensor, mode: str) -> Step:
+    """Mixed precision if x has 16 bits. The loss is the squared error unless the targets are labels."""
+    x = channels_last(model.to(x.device), x)
+    measure = nn.functional.mse_loss if targets.is_floating_point() else nn.functional.cross_entropy
     sgd = torch.optim.SGD(model.parameters(), lr=1e-3, momentum=0.9, fused=True)
 
     def plain_loss() -> torch.Tensor:
         with torch.autocast(x.device.type, torch.float16, enabled=x.dtype == torch.float16, cache_enabled=False):
-            return nn.functional.cross_entropy(model(x), labels)
+            return measure(model(x), targets)
 
     loss = torch.compile(plain_loss) if mode == "compile" else plain_loss
 
@@ -56,44 +112,67 @@ def training(model: nn.Module, x: torch.Tensor, labels: torch.Tensor, mode: str)
     return step
 
 
-def inference(model: nn.Module, sample: torch.Tensor, mode: str) -> Step:
-    model.to(sample.device).eval().requires_grad_(False)
+def inference(model: nn.Module, samples: list[torch.Tensor], mode: str) -> Step:
+    """A step takes the samples in turn. Several are images of different sizes."""
+    model.to(samples[0].device).eval().requires_grad_(False)
     if mode == "ort":
         import onnxruntime  # only this mode needs it
 
         exported = io.BytesIO()
-        torch.onnx.export(model, (sample,), exported, input_names=["x"], dynamo=False)  # type: ignore[arg-type]
+        sizes = {"x": {2: "height", 3: "width"}} if len(samples) > 1 else None
+        torch.onnx.export(model, (samples[0],), exported, input_names=["x"], dynamic_axes=sizes, dynamo=False)  # type: ignore[arg-type]
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = torch.get_num_threads()
         session = onnxruntime.InferenceSession(exported.getvalue(), options)
-        inputs = {"x": sample.numpy()}
-        return lambda: session.run(None, inputs)
-    forward = torch.compile(model, options={"freezing": True}) if mode == "compile" else model
-    return lambda: forward(sample)
+        feeds = [{"x": sample.numpy()} for sample in samples]
+        return lambda: [session.run(None, feed) for feed in feeds]
+    samples = [channels_last(model, sample) for sample in samples]
+    forward = torch.compile(model, dynamic=False, options={"freezing": True}) if mode == "compile" else model
+    return torch.no_grad()(lambda: [forward(sample) for sample in samples])
 
 
-def lenet_train(device: str, mode: str) -> Step:
+def lenet() -> nn.Module:
     layers: list[nn.Module] = []
     for channels in ((1, 32), (32, 64)):
         layers += [nn.Conv2d(*channels, kernel_size=3, padding=1), nn.ReLU(), nn.MaxPool2d(2)]
-    model = nn.Sequential(*layers, nn.Flatten(), nn.Linear(3136, 128), nn.ReLU(), nn.Linear(128, 10))
-    model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    images = torch.randn(128, 1, 28, 28, device=device).to(memory_format=torch.channels_last)
-    return training(model, images, torch.randint(10, (128,), device=device), mode)
+    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(3136, 128), nn.ReLU(), nn.Linear(128, 10))
 
 
-def lstm_train(device: str, mode: str) -> Step:
-    x = torch.randn(64, 128, 256, device=device).half()
-    return training(Tagger().to(device), x, torch.randint(64, (8192,), device=device), mode)
+def policy() -> nn.Module:
+    return nn.Sequential(nn.Linear(32, 64), nn.Tanh(), nn.Linear(64, 64), nn.Tanh(), nn.Linear(64, 8))
 
 
-def lstm_infer_1(device: str, mode: str) -> Step:
-    return inference(Tagger(), torch.randn(1, 128, 256, device=device), mode)
+def dilated() -> nn.Module:
+    return nn.Sequential(nn.Conv1d(1, 64, 1), *(DilatedBlock(2**level) for level in range(10)), nn.Conv1d(64, 1, 1))
 
 
-def mlp_infer_1(device: str, mode: str) -> Step:
-    model = nn.Sequential(nn.Linear(32, 64), nn.Tanh(), nn.Linear(64, 64), nn.Tanh(), nn.Linear(64, 8))
-    return inference(model, torch.randn(1, 32, device=device), mode)
+def make_step(name: str, device: str, mode: str) -> Step:
+    def randn(*shape: int) -> torch.Tensor:
+        return torch.randn(shape, device=device)
+
+    def labels(classes: int, count: int) -> torch.Tensor:
+        return torch.randint(classes, (count,), device=device)
+
+    zoo = torchvision.models
+    image, images = randn(1, 3, 224, 224), randn(16, 3, 224, 224)
+    makers: dict[str, Callable[[], Step]] = {
+        "dilated_infer_1": lambda: inference(dilated(), [randn(1, 1, 16000)], mode),
+        "lenet_train": lambda: training(lenet(), randn(128, 1, 28, 28), labels(10, 128), mode),
+        "lstm_infer_1": lambda: inference(Tagger(), [randn(1, 128, 256)], mode),
+        "lstm_train": lambda: training(Tagger(), randn(64, 128, 256).half(), labels(64, 8192), mode),
+        "mlp_infer_1": lambda: inference(policy(), [randn(1, 32)], mode),
+        "mobilenet_infer_1": lambda: inference(zoo.mobilenet_v2(), [image], mode),
+        "mobilenet_train": lambda: training(zoo.mobilenet_v2(), images, labels(1000, 16), mode),
+        "resnet18_dynamic": lambda: inference(
+            zoo.resnet18(), [randn(1, 3, 160, 192), image, randn(1, 3, 250, 333)], mode
+        ),
+        "resnet18_infer_1": lambda: inference(zoo.resnet18(), [image], mode),
+        "resnet18_train": lambda: training(zoo.resnet18(), images, labels(1000, 16), mode),
+        "resnet50_infer_1": lambda: inference(zoo.resnet50(), [image], mode),
+        "unet_infer_1": lambda: inference(UNet(1, 16), [randn(1, 1, 256, 256)], mode),
+        "unet_train": lambda: training(UNet(1, 16), randn(8, 1, 128, 128), randn(8, 1, 128, 128), mode),
+    }
+    return makers[name]()
 
 
 class Replay:
@@ -141,13 +220,13 @@ def main() -> None:
         torch.backends.cudnn.benchmark = True
         torch.set_float32_matmul_precision("high")
 
-    makers = {make.__name__: make for make in (lenet_train, lstm_train, lstm_infer_1, mlp_infer_1)}
     for name in arguments.names or known:
         for mode in (mode for mode in known[name] if mode in (arguments.mode or known[name])):
-            step = makers[name](arguments.device, mode)
+            torch.compiler.reset()  # type: ignore[no-untyped-call]
+            step = make_step(name, arguments.device, mode)
             step = Replay(step) if arguments.device == "cuda" else step
-            seconds_each(step, arguments.device, 5)
-            count = max(1, round(0.2 / seconds_each(step, arguments.device, 5)))
+            seconds_each(step, arguments.device, 3)
+            count = max(1, round(0.2 / seconds_each(step, arguments.device, 3)))
             median = statistics.median(seconds_each(step, arguments.device, count) for _ in range(7))
             print(f"{name} {mode} {median * 1e3:.6f} ms", flush=True)
 

@@ -13,6 +13,10 @@ inline constexpr bool on_gpu = std::is_same_v<tenon::backend::best_t, tenon::bac
 /// As the peers run: TF32, and cuDNN's engines timed once unless --heuristics is given.
 inline tenon::program_options options{.tf32 = true, .autotune = true};
 
+/// How a result is computed to check another: by the steps that the tests hold to PyTorch's numbers one by one.
+inline const tenon::program_options plainly{.merge = false, .winograd = false};
+inline bool checks = true;
+
 /// A workload that is planned, warm, and has had its output checked.
 struct workload {
   std::function<void()> step;

@@ -12,6 +12,7 @@
 #include "eigen/matrix.hpp"
 #include "eigen/max_pool.hpp"
 #include "eigen/moments.hpp"
+#include "eigen/norm_folding.hpp"
 #include "eigen/recurrence.hpp"
 #include "eigen/reduce.hpp"
 #include "eigen/resample.hpp"

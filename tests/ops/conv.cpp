@@ -117,4 +117,14 @@ TEST_CASE("conv: unequal padding and depthwise give PyTorch's numbers") {
                              [](auto x, auto w, auto b) { return conv<stride<2>, padding<1>, groups<24>>(x, w, b); });
 }
 
+TEST_CASE("conv: long rows, 1 x 1 filters and padding wider than the filter give PyTorch's numbers") {
+  check_chain<any3, any3, any1>("conv_depthwise_1d",
+                                [](auto x, auto w, auto b) { return conv<dilation<3>, groups<32>>(x, w, b); });
+  check_chain<any3, any3, any1>("conv_dilated_1d",
+                                [](auto x, auto w, auto b) { return conv<dilation<40>, padding<40>>(x, w, b); });
+  check_chain<any4, any4, any1>("conv_odd_padding",
+                                [](auto x, auto w, auto b) { return conv<padding<0, 3>>(x, w, b); });
+  check_chain<any4, any4, any1>("conv_pointwise", [](auto x, auto w, auto b) { return conv(x, w, b); });
+}
+
 }  // namespace test

@@ -32,6 +32,8 @@ CASES: dict[str, Case] = {
             ((3, 17, 23, 29), (70, 17, 3, 2)),
             ((2, 96, 6, 5), (136, 96, 3, 3)),
             ((5, 8, 9, 300), (16, 8, 1, 1)),
+            ((1, 64, 7, 8), (80, 64, 3, 3)),
+            ((3, 32, 22, 19), (48, 32, 3, 3)),
         ),
     ),
     "conv_static": (lambda x, w, b: F.conv2d(x, w, b).relu(), conv_shapes(((2, 4, 9, 6), (8, 4, 3, 2)))),
@@ -41,7 +43,7 @@ CASES: dict[str, Case] = {
     ),
     "conv_same_flipped": (
         lambda x, w, b: F.conv2d(x, w.flip(2, 3), b, padding="same"),
-        conv_shapes(((2, 3, 7, 6), (5, 3, 2, 4)), ((2, 3, 7, 6), (5, 3, 3, 1))),
+        conv_shapes(((2, 3, 7, 6), (5, 3, 2, 4)), ((2, 3, 7, 6), (5, 3, 3, 1)), ((2, 32, 15, 12), (32, 32, 3, 3))),
     ),
     "conv_1d": (lambda x, w: F.conv1d(x, w, stride=2, groups=3), [[(2, 3, 20), (3, 1, 5)], [(2, 6, 9), (9, 2, 2)]]),
     "conv_3d": (
@@ -62,6 +64,19 @@ CASES: dict[str, Case] = {
         conv_shapes(((2, 3, 7, 6), (5, 3, 4, 3)), ((2, 8, 5, 6), (16, 8, 4, 3))),
     ),
     "conv_depthwise": (lambda x, w, b: F.conv2d(x, w, b, 2, 1, groups=24), conv_shapes(((2, 24, 9, 7), (24, 1, 3, 3)))),
+    "conv_depthwise_1d": (
+        lambda x, w, b: F.conv1d(x, w, b, dilation=3, groups=32),
+        conv_shapes(((2, 32, 700), (32, 1, 5)), ((1, 32, 9), (64, 1, 2))),
+    ),
+    "conv_dilated_1d": (
+        lambda x, w, b: F.conv1d(x, w, b, padding=40, dilation=40),
+        conv_shapes(((2, 5, 1500), (19, 5, 3)), ((1, 128, 600), (8, 128, 2))),
+    ),
+    "conv_odd_padding": (
+        lambda x, w, b: F.conv2d(x, w, b, padding=(0, 3)),
+        conv_shapes(((2, 32, 18, 13), (48, 32, 3, 3)), ((2, 130, 9, 11), (20, 130, 1, 1))),
+    ),
+    "conv_pointwise": (F.conv2d, conv_shapes(((3, 19, 14, 15), (41, 19, 1, 1)), ((1, 128, 7, 7), (64, 128, 1, 1)))),
     "conv_transpose_relu": (
         lambda x, w, b: F.conv_transpose2d(x, w, b, stride=2).relu(),
         [[(2, 3, 5, 7), (3, 8, 1, 3), (8,)]],

@@ -122,7 +122,7 @@ class conv_planner {
 
 template <Convolution Op>
 struct kernel<Op, backend::cudnn_t> {
-  static constexpr epilogue_set absorbs{takes_tail<Op> ? epilogue::relu : epilogue::add};
+  static constexpr epilogue absorbs = takes_tail<Op> ? epilogue::relu : epilogue::add;
   using arranges_by_type = void;
   using takes_short_floats = void;
 

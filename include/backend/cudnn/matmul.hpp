@@ -174,7 +174,7 @@ template <class T>
 template <Product Op>
 struct kernel<Op, backend::cudnn_t> {
   using takes_short_floats = void;
-  static constexpr epilogue_set absorbs{epilogue::add};
+  static constexpr epilogue absorbs = epilogue::add;
 
   static void arrange(span<geometry> in, span<geometry> out) {
     product_layout::arrange(in, out);

@@ -197,7 +197,7 @@ template <class Settings>
 struct kernel<op::max_pool_gradient<Settings>, backend::cudnn_t> : arranged<channels_last> {
   using takes_short_floats = void;
   using adapts = void;
-  static constexpr epilogue_set absorbs{epilogue::relu_gradient};
+  static constexpr epilogue absorbs = epilogue::relu_gradient;
 
   /// cuDNN's gradient reads x and y, and not the cells chosen.
   template <class Gradient, class Chosen, class X, class Y>

@@ -2,114 +2,149 @@
 
 #include <cstring>
 
-#include "../../dsl/ops/conv.hpp"
+#include "correlation.hpp"
+#include "panels.hpp"
 #include "thread_pool.hpp"
 
 namespace tenon::detail::cpu {
 
-/// A filter as [group, output, input, depth, height, width], at any strides. Flipping it, swapping its channels or
-/// taking every other tap changes only these numbers.
-struct filter_view {
-  [[gnu::cold]] filter_view(const geometry& w, const convolution& how) {
-    const geometry wide = with_three_spatial_axes(w);
-    group = wide.extents[0] / how.groups * wide.strides[0];
-    output = wide.strides[0];
-    input = wide.strides[1];
-    for (int axis = 0; axis < max_spatial_rank; ++axis) {
-      tap[axis] = wide.strides[axis + 2];
-      if (how.flip) take(axis, wide.extents[axis + 2] - 1, -1);
-    }
-  }
-
-  /// Keeps the taps first, first + step, ... along an axis.
-  void take(int axis, int64_t first, int64_t step) {
-    start += first * tap[axis];
-    tap[axis] *= step;
-  }
-
-  /// Where a tap, counted in row-major order through `window`, begins.
-  [[nodiscard]] int64_t offset(const sliding& window, int64_t group_number, int64_t number) const {
-    const int64_t wide = window.along[2].size;
-    const int64_t high = window.along[1].size;
-    return start + group_number * group + number / wide / high * tap[0] + number / wide % high * tap[1] +
-           number % wide * tap[2];
-  }
-
-  int64_t start = 0;
-  int64_t group = 0;
-  int64_t output = 0;
-  int64_t input = 0;
-  int64_t tap[max_spatial_rank]{};
-};
-
-/// A convolution's output, cut into bands of rows. The input under a band, of one group, is copied with its padding to
-/// a buffer that stays in cache. There every tap is a fixed distance from its pixel, and no tile has an edge case.
+/// A convolution's output, cut into bands: a few whole rows, or a part of a long one. If a band reaches into the
+/// padding, the input under it, of one group, is copied with that to a buffer that stays in cache. Either way every tap
+/// is a fixed distance from its pixel, and no tile has an edge case.
 class conv_bands {
  public:
   /// Enough that a panel is reused many times and the last, partial tile counts for little.
-  static constexpr int64_t band_pixels = 256;
+  static constexpr int64_t most_pixels = 264;
 
   struct band {
     int64_t image;
     int64_t plane;
     int64_t first_row;
     int64_t rows;
+    int64_t first_column;
+    int64_t columns;
   };
 
-  /// `x` and `y` are [N, C, D, H, W], with channels innermost. Padding may be negative.
+  /// The distances between the input's cells, in the tensor or in the buffer.
+  struct spacing {
+    int64_t pitch[max_spatial_rank];
+  };
+
+  /// `x` and `y` are [N, C, D, H, W], with channels innermost. Padding may be negative. A `pixel_pitch` other than 0
+  /// has every band copied, with its pixels that far apart.
   [[gnu::cold]] conv_bands(const sliding& slides, int64_t group_count, const geometry& x, const geometry& y,
-                           int element_size)
+                           int element_size, int64_t pixels, int64_t pixel_pitch)
       : window(slides),
         groups(group_count),
         channels(x.extents[1] / group_count),
         in(x),
         out(y),
-        element_size_(element_size) {
-    const auto& [deep, high, wide] = window.along;
-    columns_ = greater((y.extents[4] - 1) * wide.stride + wide.reach(), 0);
-    row_pitch_ = columns_ * channels;
-    rows_ = pieces(y.extents[3], divide_up(band_pixels, y.extents[4]));
-    plane_pitch_ = greater((rows_.length - 1) * high.stride + high.reach(), 0) * row_pitch_;
-    for (int64_t tap = 0; tap < window.cells(); ++tap) {
-      const int64_t line = tap / wide.size;
-      taps.push_back(line / high.size * plane_pitch_ + line % high.size * high.dilation * row_pitch_ +
-                     tap % wide.size * wide.dilation * channels);
+        element_size_(element_size),
+        in_size_(x.size()),
+        always_copies_(pixel_pitch != 0) {
+    bool pointwise = y.size() > 0 && is_dense(y);
+    for (int axis = 0; axis < max_spatial_rank; ++axis) {
+      const slide& along = window.along[axis];
+      pointwise &=
+          along.size == 1 && along.stride == 1 && along.before == 0 && x.extents[axis + 2] == y.extents[axis + 2];
     }
+    if (pointwise) {
+      in = laid_out<channels_last>(axes_of(1, x.extents[1], 1, 1, y.size() / y.extents[1]));
+      out = laid_out<channels_last>(axes_of(1, y.extents[1], 1, 1, in.extents[4]));
+    }
+    columns_ = pieces(out.extents[4], pixels, out.extents[4] > pixels ? 12 : 1);
+    rows_ = pieces(out.extents[3], (pixels + out.extents[4] / 2) / out.extents[4]);
+    int64_t* const pitch = spacings[1].pitch;
+    pitch[2] = greater(pixel_pitch, channels);
+    pitch[1] = under(2, columns_.length) * pitch[2];
+    pitch[0] = under(1, rows_.length) * pitch[1];
+    spacings[0] = {{in.strides[2] * window.along[0].dilation, in.strides[3], in.strides[4]}};
   }
 
-  [[nodiscard]] int64_t count() const { return out.extents[0] * out.extents[2] * rows_.count; }
+  [[nodiscard]] int64_t count() const { return out.extents[0] * out.extents[2] * rows_.count * columns_.count; }
   [[nodiscard]] int64_t most_rows() const { return rows_.length; }
-  [[nodiscard]] int64_t buffer_size() const { return round_up(window.along[0].size * plane_pitch_, 16); }
-  [[nodiscard]] int64_t row_step() const { return window.along[1].stride * row_pitch_; }
-  [[nodiscard]] int64_t column_step() const { return window.along[2].stride * channels; }
-  /// The number of terms in each output.
-  [[nodiscard]] int64_t depth() const { return window.cells() * channels; }
+  [[nodiscard]] int64_t most_columns() const { return columns_.length; }
+  /// With room for a tile to read past the last channel.
+  [[nodiscard]] int64_t buffer_size() const { return round_up(window.along[0].size * spacings[1].pitch[0], 16) + 64; }
 
-  [[nodiscard]] band operator[](int64_t number) const {
-    const int64_t slice = number / rows_.count;
-    return {slice / out.extents[2], slice % out.extents[2], rows_.first(number % rows_.count),
-            rows_.size(number % rows_.count)};
+  /// From one pixel of the output to the next along an axis.
+  [[nodiscard]] int64_t step(const spacing& of, int axis) const { return window.along[axis].stride * of.pitch[axis]; }
+
+  /// A tap's distance from its pixel.
+  [[nodiscard, gnu::cold, gnu::noinline]] int64_t distance(const spacing& of, int64_t tap) const {
+    const auto& [deep, high, wide] = window.along;
+    return tap / wide.size / high.size * of.pitch[0] + tap / wide.size % high.size * high.dilation * of.pitch[1] +
+           tap % wide.size * wide.dilation * of.pitch[2];
+  }
+
+  /// The distance of each pixel of a band from its first, given those along a column and along a row.
+  [[nodiscard, gnu::cold, gnu::noinline]] vector<int64_t> pixels(int64_t row_step, int64_t column_step) const {
+    vector<int64_t> all;
+    for (int64_t pixel = 0; pixel < rows_.length * columns_.length; ++pixel) {
+      all.push_back(pixel / columns_.length * row_step + pixel % columns_.length * column_step);
+    }
+    return all;
+  }
+
+  [[nodiscard, gnu::noinline]] band operator[](int64_t number) const {
+    const int64_t column = number % columns_.count;
+    const int64_t row = number / columns_.count % rows_.count;
+    const int64_t slice = number / columns_.count / rows_.count;
+    return {slice / out.extents[2], slice % out.extents[2], rows_.first(row),
+            rows_.size(row),        columns_.first(column), columns_.size(column)};
   }
 
   [[nodiscard]] int64_t output_offset(const band& part) const {
-    return part.image * out.strides[0] + part.plane * out.strides[2] + part.first_row * out.strides[3];
+    return part.image * out.strides[0] + part.plane * out.strides[2] + part.first_row * out.strides[3] +
+           part.first_column * out.strides[4];
+  }
+
+  /// Where the input under a band starts in the tensor, or -1 if it has to be gathered.
+  [[nodiscard, gnu::noinline]] int64_t input_offset(const band& part, int64_t group) const {
+    const int64_t firsts[] = {part.plane, part.first_row, part.first_column};
+    const int64_t counts[] = {1, part.rows, part.columns};
+    int64_t offset = part.image * in.strides[0] + group * channels;
+    for (int axis = 0; axis < max_spatial_rank; ++axis) {
+      const int64_t first = start(axis, firsts[axis]);
+      if (always_copies_ || first < 0 || first + under(axis, counts[axis]) > in.extents[axis + 2]) return -1;
+      offset += first * in.strides[axis + 2];
+    }
+    return offset;
+  }
+
+  /// About the part of the input that band `number` reads and the one before it didn't.
+  template <class T>
+  [[nodiscard, gnu::noinline]] span<const T> new_input(const T* x, int64_t number) const {
+    if (number >= count() || groups > 1) return {};
+    const band part = (*this)[number];
+    const int64_t offset = part.image * in.strides[0] + part.plane * window.along[0].stride * in.strides[2] +
+                           part.first_row * step(spacings[0], 1) + part.first_column * step(spacings[0], 2);
+    const int64_t size = part.rows > 1 ? part.rows * step(spacings[0], 1) : part.columns * step(spacings[0], 2);
+    return {x + lesser(offset, in_size_), static_cast<size_t>(size)};
   }
 
   [[gnu::noinline]] void gather(const band& part, int64_t group, const void* x, void* buffer) const {
-    if (taps.empty()) return;
-    const auto& [deep, high, wide] = window.along;
-    for (int64_t plane = 0; plane < deep.size; ++plane) {
-      const int64_t z = part.plane * deep.stride - deep.before + plane * deep.dilation;
-      for (int64_t row = 0; row < (part.rows - 1) * high.stride + high.reach(); ++row) {
-        const int64_t y = part.first_row * high.stride - high.before + row;
-        std::byte* to = static_cast<std::byte*>(buffer) + bytes(plane * plane_pitch_ + row * row_pitch_);
-        if (z < 0 || z >= in.extents[2] || y < 0 || y >= in.extents[3]) {
-          std::memset(to, 0, bytes(row_pitch_));
-        } else {
-          gather_row(static_cast<const std::byte*>(x) +
-                         bytes(part.image * in.strides[0] + z * in.strides[2] + y * in.strides[3] + group * channels),
-                     to);
+    if (window.cells() == 0) return;
+    const int64_t* const pitch = spacings[1].pitch;
+    const int64_t columns = under(2, part.columns);
+    const int64_t left = start(2, part.first_column);
+    for (int64_t plane = 0; plane < window.along[0].size; ++plane) {
+      const int64_t z = start(0, part.plane) + plane * window.along[0].dilation;
+      for (int64_t row = 0; row < under(1, part.rows); ++row) {
+        const int64_t y = start(1, part.first_row) + row;
+        const bool inside = z >= 0 && z < in.extents[2] && y >= 0 && y < in.extents[3];
+        const int64_t first = inside ? lesser(greater(-left, 0), columns) : 0;
+        const int64_t end = inside ? greater(lesser(in.extents[4] - left, columns), first) : 0;
+        const int64_t source = part.image * in.strides[0] + z * in.strides[2] + y * in.strides[3] + group * channels;
+        const int64_t run = pitch[2] == in.strides[4] && groups == 1 ? end - first : 1;
+        std::byte* const to = static_cast<std::byte*>(buffer) + bytes(plane * pitch[0] + row * pitch[1]);
+        std::memset(to, 0, bytes(first * pitch[2]));
+        for (int64_t column = first; column < end; column += run) {
+          std::memcpy(to + bytes(column * pitch[2]),
+                      static_cast<const std::byte*>(x) + bytes(source + (left + column) * in.strides[4]),
+                      bytes((run - 1) * pitch[2] + channels));
         }
+        std::memset(to + bytes(end * pitch[2]), 0, bytes((columns - end) * pitch[2]));
       }
     }
   }
@@ -119,29 +154,26 @@ class conv_bands {
   int64_t channels;  ///< of the input, in one group
   geometry in;
   geometry out;
-  vector<int64_t> taps;  ///< each one's distance from the pixel, in the buffer
+  spacing spacings[2]{};  ///< in the tensor, and in the buffer
 
  private:
   [[nodiscard]] size_t bytes(int64_t elements) const { return static_cast<size_t>(elements * element_size_); }
 
-  void gather_row(const std::byte* from, std::byte* to) const {
-    const int64_t before = window.along[2].before;
-    const int64_t first = lesser(greater(before, 0), columns_);
-    const int64_t end = greater(lesser(in.extents[4] + before, columns_), first);
-    std::memset(to, 0, bytes(first * channels));
-    const int64_t run = groups == 1 ? end - first : 1;
-    for (int64_t column = first; column < end; column += run) {
-      std::memcpy(to + bytes(column * channels), from + bytes((column - before) * in.strides[4]),
-                  bytes(run * channels));
-    }
-    std::memset(to + bytes(end * channels), 0, bytes((columns_ - end) * channels));
+  /// The first cell of the input under a pixel.
+  [[nodiscard]] int64_t start(int axis, int64_t pixel) const {
+    return pixel * window.along[axis].stride - window.along[axis].before;
+  }
+
+  /// How many cells of the input lie under some pixels.
+  [[nodiscard]] int64_t under(int axis, int64_t pixels) const {
+    return greater((pixels - 1) * window.along[axis].stride + window.along[axis].reach(), 0);
   }
 
   int element_size_;
-  int64_t columns_ = 0;
-  int64_t row_pitch_ = 0;
-  int64_t plane_pitch_ = 0;
+  int64_t in_size_;
+  bool always_copies_;
   pieces rows_;
+  pieces columns_;
 };
 
 }  // namespace tenon::detail::cpu

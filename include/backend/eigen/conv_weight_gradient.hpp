@@ -1,81 +1,127 @@
 #pragma once
 
 #include "conv_bands.hpp"
-#include "tile.hpp"
 
 namespace tenon::detail::cpu {
 inline namespace TENON_DETAIL_SIMD {
 
 /// A tile is a few (tap, input channel) pairs by a panel of output channels, summed over the pixels of a band. The
 /// bands are cut into slices, each with totals of its own, which are added at the end. A panel's totals end in one more
-/// row, for the sums of dy that are the bias gradient.
+/// row, for the sums of dy that are the bias gradient. With diagonal tiles it is depthwise, and all groups are the
+/// columns of one.
 template <class T>
 class conv_weight_gradient final : public launcher {
  public:
-  [[gnu::cold]] conv_weight_gradient(const convolution& how, const problem& task)
-      : bands_(how.window.in_three_axes(), how.groups, with_three_spatial_axes(task.in[0]),
-               with_three_spatial_axes(task.in[1]), sizeof(T)),
+  [[gnu::cold]] conv_weight_gradient(const convolution& how, const problem& task, const tile_kind<T>& kind)
+      : groups_(kind.is_diagonal ? 1 : how.groups),
+        inputs_(task.out[0].extents[1]),
+        depth_(how.window.cells() * inputs_),
+        bands_(how.window.in_three_axes(), groups_, with_three_spatial_axes(task.in[0]),
+               with_three_spatial_axes(task.in[1]), sizeof(T), conv_bands::most_pixels,
+               pixel_pitch(task.in[0].extents[1] / groups_, how.window.in_three_axes().along[2].stride, kind)),
         filter_(task.out[0], how),
-        panels_(task.out[0].extents[0] / how.groups),
-        threads_(task.options, task.in[1].size() * (1 + bands_.depth() / products_per_work)),
-        panel_size_((bands_.depth() + 1) * panels_.width),
-        slice_size_(how.groups * panels_.count * panel_size_),
-        adds_(task.finish == epilogue::add),
-        sums_(task.finish == epilogue::channel_sums) {
+        panels_(kind, task.out[0].extents[0] / groups_),
+        threads_(task.options, task.in[1].size() * (1 + depth_ / products_per_work)),
+        panel_size_((depth_ + 1) * panels_.width),
+        slice_size_(groups_ * panels_.count * panel_size_),
+        adds_(has(task.finish, epilogue::add)),
+        sums_(has(task.finish, epilogue::channel_sums)),
+        places_(multiples(depth_, panels_.width)) {
+    if (kind.is_diagonal) filter_.output = filter_.group;
     const int64_t wanted = task.options.deterministic ? deterministic_parts
                            : threads_.size() == 1     ? 1
-                                                      : 4 * int64_t{threads_.size()};
+                                                      : (slice_size_ > large_filter ? 1 : 4) * int64_t{threads_.size()};
     // A large filter is shared out by panels before slices, or its totals would outweigh the data.
     panel_blocks_ =
         pieces(panels_.count, slice_size_ > large_filter ? divide_up(panels_.count, wanted) : panels_.count);
-    slices_ = pieces(bands_.count(), divide_up(bands_.count(), divide_up(wanted, how.groups * panel_blocks_.count)));
-    for (int64_t row = 0; row < bands_.most_rows(); ++row) row_starts_.push_back(row * bands_.row_step());
-    stretches_ = pieces(bands_.out.extents[4], conv_bands::band_pixels);
-    scratch_size_ = bands_.buffer_size() + bands_.most_rows() * stretches_.length * panels_.width;
-    settles_ = slices_.length * stretches_.count > most_passes;
-    workspace_bytes = static_cast<size_t>(scratch_size_ * threads_.size() + slice_size_ * slices_.count) * sizeof(T);
-    if (settles_) workspace_bytes += static_cast<size_t>(slice_size_ * slices_.count) * sizeof(double);
-    note = text({"direct, tiles of ", panels_.rows, " x ", panels_.width, ", ", slices_.count, " slices"});
+    slices_ = pieces(bands_.count(), divide_up(bands_.count(), divide_up(wanted, groups_ * panel_blocks_.count)));
+    for (int copied = 0; copied < 2; ++copied) {
+      const conv_bands::spacing& spacing = bands_.spacings[copied];
+      row_starts_[copied] = multiples(bands_.most_rows(), bands_.step(spacing, 1));
+      for (int64_t row = 0; row < depth_; ++row)
+        terms_[copied].push_back(bands_.distance(spacing, row / inputs_) + row % inputs_);
+    }
+    scratch_size_ = bands_.buffer_size() + round_up(bands_.most_rows() * bands_.most_columns() * panels_.width, 16);
+    settles_ = slices_.length > most_passes;
+    workspace_bytes =
+        static_cast<size_t>(scratch_size_ * threads_.size() + slice_size_ * greater(slices_.count, 1)) * sizeof(T);
+    if (settles_) workspace_bytes += static_cast<size_t>(slice_size_ * slices_.count + 1) * sizeof(double);
+    note = text({kind.is_diagonal ? "depthwise, " : "direct, ", panels_.note(), ", ", slices_.count, " slices"});
   }
 
   void run(const buffers& data) override {
     T* totals = static_cast<T*>(data.workspace) + scratch_size_ * threads_.size();
     const int64_t blocks = panel_blocks_.count;
-    threads_.share(slices_.count * bands_.groups * blocks, [&](int64_t item, int member) {
-      add_slice(data, item / blocks / bands_.groups, item / blocks % bands_.groups, item % blocks,
+    threads_.share(slices_.count * groups_ * blocks, [&](int64_t item, int member) {
+      add_slice(data, item / blocks / groups_, item / blocks % groups_, item % blocks,
                 static_cast<T*>(data.workspace) + member * scratch_size_, totals);
     });
-    threads_.share(bands_.groups * panels_.count,
-                   [&](int64_t item, int /*member*/) { unpack_panel(totals, item, data); });
+    threads_.share(groups_ * panels_.count, [&](int64_t item, int /*member*/) { unpack_panel(totals, item, data); });
   }
 
  private:
   static constexpr int64_t deterministic_parts = 16;
   static constexpr int64_t large_filter = 65536;
 
-  /// One running total would stall in a long sum. After this many tiles, each of about a band's pixels, it moves to a
-  /// double.
+  /// One running total would stall in a long sum. After this many bands it moves to a double.
   static constexpr int64_t most_passes = 64;
 
+  /// A tile goes from pixel to pixel, and a large power of two between them would leave it a few sets of the cache. A
+  /// diagonal one may read past the last channel.
+  static int64_t pixel_pitch(int64_t channels, int64_t stride, const tile_kind<T>& kind) {
+    if (channels * stride * int64_t{sizeof(T)} % 512 == 0) return odd_lines(channels, sizeof(T));
+    return kind.is_diagonal && channels % kind.width != 0 ? channels : 0;
+  }
+
+  /// What the next band reads is asked for while this one is multiplied: x during the last panel, if there are several,
+  /// and dy during the others.
+  static span<const T> share_of(int64_t panel, int64_t count, span<const T> x, span<const T> dy) {
+    if (count == 1) return x.size() > dy.size() ? x : dy;
+    const size_t size = dy.size() / static_cast<size_t>(count - 1);
+    return panel + 1 == count ? x : span<const T>(dy.data() + static_cast<size_t>(panel) * size, size);
+  }
+
   void add_slice(const buffers& data, int64_t slice, int64_t group, int64_t block, T* buffer, T* all_totals) const {
-    const int64_t start = slice * slice_size_ + (group * panels_.count + panel_blocks_.first(block)) * panel_size_;
+    const int64_t first_panel = panel_blocks_.first(block);
+    const int64_t start = slice * slice_size_ + (group * panels_.count + first_panel) * panel_size_;
     T* totals = all_totals + start;
-    double* settled = settles_ ? reinterpret_cast<double*>(all_totals + slices_.count * slice_size_) + start : nullptr;
+    double* settled =
+        settles_ ? reinterpret_cast<double*>(all_totals + round_up(slices_.count * slice_size_, 2)) + start : nullptr;
     T* packed = buffer + bands_.buffer_size();
-    const int64_t passes = slices_.size(slice) * stretches_.count;
-    for (int64_t pass = 0; pass < passes; ++pass) {
-      const conv_bands::band band = bands_[slices_.first(slice) + pass / stretches_.count];
-      const int64_t column = stretches_.first(pass % stretches_.count);
-      const int64_t length = stretches_.size(pass % stretches_.count);
-      if (column == 0) bands_.gather(band, group, data.in[0], buffer);
-      const T* dy =
-          data.input<T>(1) + bands_.output_offset(band) + column * bands_.out.strides[4] + group * panels_.columns;
-      for (int64_t panel = 0; panel < panel_blocks_.size(block); ++panel) {
-        panels_.pack(panel_blocks_.first(block) + panel, dy, band.rows * length, bands_.out.strides[4], 1, packed);
-        multiply(buffer + column * bands_.column_step(), packed, band.rows, length, pass % most_passes > 0,
-                 totals + panel * panel_size_);
+    for (int64_t pass = 0; pass < slices_.size(slice); ++pass) {
+      const conv_bands::band band = bands_[slices_.first(slice) + pass];
+      const int64_t offset = bands_.input_offset(band, group);
+      const int copied = offset < 0 ? 1 : 0;
+      if (offset < 0) bands_.gather(band, group, data.in[0], buffer);
+      const T* const x = offset < 0 ? buffer : data.input<T>(0) + offset;
+      const T* const dy = data.input<T>(1) + bands_.output_offset(band) + group * panels_.columns;
+      const bool adds = pass % most_passes > 0;
+      const int64_t pixels = band.rows * band.columns;
+      const int64_t pitch = bands_.out.strides[4];
+      const span<const T> next_x = bands_.new_input(data.input<T>(0), slices_.first(slice) + pass + 1);
+      for (int64_t panel = first_panel; panel < panel_blocks_.end(block); ++panel) {
+        T* const own = totals + (panel - first_panel) * panel_size_;
+        // Narrow rows of dy are near enough to each other as they are.
+        const bool packs = pitch > 4 * panels_.width || panels_.columns_in(panel) < panels_.width;
+        if (packs) panels_.pack(panel, dy, pixels, pitch, 1, packed);
+        const T* const slopes = packs ? packed : dy + panel * panels_.width;
+        panels_.multiply({x + (panels_.is_diagonal ? panel * panels_.width : 0),
+                          terms_[copied].data(),
+                          depth_,
+                          {row_starts_[copied].data(), static_cast<size_t>(band.rows)},
+                          band.columns,
+                          bands_.step(bands_.spacings[copied], 2),
+                          slopes,
+                          packs ? panels_.width : pitch,
+                          own,
+                          places_.data(),
+                          {.finish = adds ? epilogue::add : epilogue::none},
+                          share_of(panel - first_panel, panel_blocks_.size(block), next_x,
+                                   {dy + pixels * pitch, static_cast<size_t>(pixels * pitch)})});
+        if (sums_)
+          sum_rows(slopes, pixels, packs ? panels_.width : pitch, panels_.width, adds, own + depth_ * panels_.width);
       }
-      if (settled == nullptr || ((pass + 1) % most_passes > 0 && pass + 1 < passes)) continue;
+      if (settled == nullptr || ((pass + 1) % most_passes > 0 && pass + 1 < slices_.size(slice))) continue;
       for (int64_t place = 0; place < panel_blocks_.size(block) * panel_size_; ++place) {
         settled[place] = (pass < most_passes ? 0 : settled[place]) + totals[place];
         totals[place] = static_cast<T>(settled[place]);
@@ -83,62 +129,35 @@ class conv_weight_gradient final : public launcher {
     }
   }
 
-  void multiply(const T* buffer, const T* packed, int64_t rows, int64_t length, bool adds, T* totals) const {
-    tile<T> job{{},      {},
-                0,       {row_starts_.data(), static_cast<size_t>(rows)},
-                length,  bands_.column_step(),
-                packed,  panels_.width,
-                nullptr, adds,
-                false};
-    for (const int64_t tap : bands_.taps) {
-      for (int64_t channel = 0; channel < bands_.channels; ++channel, totals += panels_.width) {
-        job.rows[job.row_count] = buffer + tap + channel;
-        job.out[job.row_count] = totals;
-        if (++job.row_count < panels_.rows) continue;
-        panels_.multiply(job);
-        job.row_count = 0;
-      }
-    }
-    if (job.row_count > 0) panels_.multiply(job);
-    if (sums_) sum_rows(job.panel, rows * job.length, panels_.width, adds, totals);
-  }
-
-  /// totals = the sum of `count` rows of a panel's width, plus what it holds if `adds`.
-  [[gnu::noinline]] void sum_rows(const T* first, int64_t count, int64_t pitch, bool adds, T* totals) const {
-    using V = lanes<T>;
-    for (int64_t column = 0; column < panels_.width; column += V::width) {
-      V even(0);
-      V odd(0);
-      for (int64_t row = 0; row < count; row += 2) {
-        even = even + V::load(first + row * pitch + column);
-        if (row + 1 < count) odd = odd + V::load(first + (row + 1) * pitch + column);
-      }
-      (adds ? even + odd + V::load(totals + column) : even + odd).store(totals + column);
-    }
-  }
-
   /// Adds up the slices of one panel of one group, and writes them in the filter's layout.
-  void unpack_panel(const T* totals, int64_t item, const buffers& data) const {
-    T* dw = data.output<T>();
-    T row[most_tile_vectors * lanes<T>::width];
+  void unpack_panel(T* totals, int64_t item, const buffers& data) const {
     const int64_t panel = item % panels_.count;
+    const int64_t width = panels_.width;
+    const int64_t cells = bands_.window.cells();
     totals += item * panel_size_;
-    for (int64_t tap = 0; tap < bands_.window.cells(); ++tap) {
-      T* to = dw + filter_.offset(bands_.window, item / panels_.count, tap) + panel * panels_.width * filter_.output;
-      for (int64_t channel = 0; channel < bands_.channels; ++channel, totals += panels_.width) {
-        sum_rows(totals, slices_.count, slice_size_, false, row);
+    if (slices_.count != 1)
+      sum_rows(totals, slices_.count, slice_size_, (sums_ ? depth_ + 1 : depth_) * width, false, totals);
+    // A few channels at a time, so that what is read and what is written both stay in L1.
+    for (int64_t first = 0; first < inputs_; first += 16) {
+      for (int64_t tap = 0; tap < cells; ++tap) {
+        T* const to = data.output<T>() + filter_.offset(bands_.window, item / panels_.count, tap);
         for (int64_t column = 0; column < panels_.columns_in(panel); ++column) {
-          T& weight = to[channel * filter_.input + column * filter_.output];
-          weight = adds_ ? weight + row[column] : row[column];
+          for (int64_t channel = first; channel < lesser(first + 16, inputs_); ++channel) {
+            T& weight = to[channel * cells + (panel * width + column) * filter_.output];
+            const T total = totals[(tap * inputs_ + channel) * width + column];
+            weight = adds_ ? weight + total : total;
+          }
         }
       }
     }
     if (!sums_) return;
-    sum_rows(totals, slices_.count, slice_size_, false, row);
-    std::memcpy(data.output<T>(1) + item / panels_.count * panels_.columns + panel * panels_.width, row,
-                static_cast<size_t>(panels_.columns_in(panel)) * sizeof(T));
+    std::memcpy(data.output<T>(1) + item / panels_.count * panels_.columns + panel * width, totals + depth_ * width,
+                panels_.bytes_in(panel));
   }
 
+  int64_t groups_;
+  int64_t inputs_;  ///< the channels that each output reads
+  int64_t depth_;
   conv_bands bands_;
   filter_view filter_;
   panels<T> panels_;
@@ -147,12 +166,14 @@ class conv_weight_gradient final : public launcher {
   int64_t slice_size_;
   bool adds_;
   bool sums_;
+  vector<int64_t> places_;
+  // For each of the bands' spacings.
+  vector<int64_t> row_starts_[2];
+  vector<int64_t> terms_[2];
   int64_t scratch_size_ = 0;
   pieces panel_blocks_;
   pieces slices_;
-  pieces stretches_;  ///< of a row; several only if a band is one row
   bool settles_ = false;
-  vector<int64_t> row_starts_;
 };
 
 }  // namespace TENON_DETAIL_SIMD

@@ -18,6 +18,12 @@ struct chunked_loop {
   };
 
   [[gnu::noinline]] void run(void* const* data, buffer* spare, void** dense, int64_t first, int64_t end) const {
+    bool is_dense = loops.rank == 1 && ((end - first) & (granule - 1)) == 0;
+    for (size_t operand = 0; is_dense && operand < strides.size(); ++operand) {
+      is_dense = strides[operand][0] == 1;
+      dense[operand] = static_cast<std::byte*>(data[operand]) + first * sizes[operand];
+    }
+    if (is_dense) return body(formula, dense, end - first);
     for (run_cursor at(loops, first, end); at.length() > 0;) {
       const bool tail = at.length() < granule;
       const int64_t count = tail ? at.length() : lesser(at.length() / granule * granule, chunk);
@@ -101,7 +107,7 @@ class elementwise final : public launcher {
   elementwise(const Formula& formula, span<const geometry* const> operands, const program_options& options)
       : loop_(formula, operands, sizes),
         threads_(options, operands[0]->size()),
-        parts_(operands[0]->size(), team::least_work) {}
+        parts_(operands[0]->size(), team::least_work, chunked_loop::chunk) {}
 
   void run(const buffers& data) override {
     void* all[1 + sizeof...(T)] = {data.out[0]};

@@ -13,10 +13,20 @@ class copier final : public launcher {
       : size_(element_size), threads_(options, to.size()), parts_(to.size(), team::least_work) {
     const geometry* operands[] = {&to, &from};
     loops_ = loop_nest::build(operands, strides_);
+    // A transposition is cut into planes of the loops that are innermost on each side.
+    for (int loop = 1; size_ == sizeof(float) && strides_[0][0] == 1 && loop < loops_.rank; ++loop) {
+      if (strides_[1][loop] != 1 || strides_[1][0] <= 1) continue;
+      std::swap(loops_[loop], loops_[1]);
+      for (axes& steps : strides_) std::swap(steps[loop], steps[1]);
+      parts_ = pieces(to.size(), team::least_work, loops_[0] * lesser(loops_[1], 16));
+      transposes_ = true;
+      break;
+    }
   }
 
   void run(const buffers& data) override {
     threads_.share(parts_.count, [&](int64_t part, int /*member*/) {
+      if (transposes_) return transpose(data, parts_.first(part) / loops_[0], parts_.end(part) / loops_[0]);
       for (run_cursor at(loops_, parts_.first(part), parts_.end(part)); at.length() > 0; at.advance(at.length())) {
         copy_run(data.output<std::byte>() + at.offset(strides_[0]) * size_, strides_[0][0],
                  data.input<std::byte>(0) + at.offset(strides_[1]) * size_, strides_[1][0], at.length(), size_);
@@ -25,6 +35,18 @@ class copier final : public launcher {
   }
 
  private:
+  /// Rows are counted through all loops but the first.
+  void transpose(const buffers& data, int64_t row, int64_t end) const {
+    for (int64_t count = 0; row < end; row += count) {
+      const run_cursor at(loops_, row * loops_[0], end * loops_[0]);
+      count = lesser(loops_[1] - row % loops_[1], end - row);
+      transpose_words(data.output<std::byte>() + at.offset(strides_[0]) * size_, strides_[0][1] * size_,
+                      data.input<std::byte>(0) + at.offset(strides_[1]) * size_, strides_[1][0] * size_, count,
+                      loops_[0]);
+    }
+  }
+
+  bool transposes_ = false;
   int size_;
   team threads_;
   pieces parts_;

@@ -98,9 +98,16 @@ struct lanes {
   TENON_DETAIL_LANES lanes operator==(lanes other) const { return of(simd::pcmp_eq(bits, other.bits)); }
   TENON_DETAIL_LANES lanes select(lanes yes, lanes no) const { return of(simd::pselect(bits, yes.bits, no.bits)); }
 
+  /// Of two masks.
+  [[nodiscard]] lanes unless(lanes other) const { return of(simd::pandnot(bits, other.bits)); }
+
   /// this * factor + term, in one rounding where the CPU can.
   [[nodiscard]] lanes times_plus(lanes factor, lanes term) const {
     return of(simd::pmadd(bits, factor.bits, term.bits));
+  }
+  /// NaN stays: Eigen's minimum and maximum give their first operand if that is one.
+  [[nodiscard]] lanes clamped(lanes low, lanes high) const {
+    return of(simd::pmin(simd::pmax(bits, low.bits), high.bits));
   }
   [[nodiscard]] T sum() const { return simd::predux(bits); }
 

@@ -86,6 +86,9 @@ class line_kernels {
         V second = first;
         const V origin = dy != nullptr ? load<V>(origins + column) : load<V>(x + start + column);
         for (int64_t row = 0, at = start + column; row < count; ++row, at += pitch) {
+          // The processor doesn't foresee this order, so the next block is asked for meanwhile.
+          __builtin_prefetch(x + at + block * pitch);
+          if (dy != nullptr) __builtin_prefetch(dy + at + block * pitch);
           const V offset = load<V>(x + at) - origin;
           const V factor = dy != nullptr ? load<V>(dy + at) : offset;
           first = first + factor;

@@ -34,11 +34,11 @@ T* row_of(T* rows, int64_t row, int64_t width) {
 }
 
 /// Row-major [rows, depth] times a matrix [depth, columns] with these strides.
-template <class T>
-launcher_ptr step_product(int64_t rows, int64_t depth, int64_t columns, const axes& strides, epilogue finish,
-                          const problem& task) {
-  return matmul<T>::make({laid_out<row_major>(axes_of(rows, depth)), {axes_of(depth, columns), strides}}, false,
-                         {task.in, task.out, finish, task.options, task.device});
+template <class T, int64_t Columns>
+launcher_ptr step_product(int64_t rows, int64_t depth, const axes& strides, epilogue finish, const problem& task) {
+  return matmul<T>::template make<Columns>(
+      {laid_out<row_major>(axes_of(rows, depth)), {axes_of(depth, Columns), strides}}, false,
+      {task.in, task.out, finish, task.options, task.device});
 }
 
 inline void run_product(launcher& product, void* rows, void* packed, void* out) {
@@ -55,7 +55,7 @@ class recurrence final : public launcher {
  public:
   [[gnu::cold]] recurrence(const Op& op, const problem& task)
       : walk_{task.in[0].extents[0], task.in[0].extents[1], op.reverse},
-        panels_(Op::hidden),
+        panels_(kind, Op::hidden),
         // With few samples the time goes into reading the weights.
         threads_(task.options, rule::gates * Op::hidden * Op::size * (walk_.batch + 7) / products_per_work),
         row_blocks_(walk_.batch, panels_.rows),
@@ -63,13 +63,13 @@ class recurrence final : public launcher {
         relay_(threads_, shares_.count),
         gate_bytes_(static_cast<size_t>(panels_.count * rule::gates * panels_.width * Op::size) * sizeof(T)) {
     if (Op::projects) {
-      projection_ = step_product<T>(walk_.batch, Op::hidden, Op::size, axes_of(1, Op::hidden), epilogue::none, task);
+      projection_ = step_product<T, Op::size>(walk_.batch, Op::hidden, axes_of(1, Op::hidden), epilogue::none, task);
     }
     packed_input = Op::weight_hh;
     packs_next_too = Op::projects;
     packed_bytes = gate_bytes_ + (Op::projects ? projection_->packed_bytes : 0);
     workspace_bytes = static_cast<size_t>(2 * walk_.batch * (Op::size + Op::hidden)) * sizeof(T);
-    note = text({"tiles of ", panels_.rows, " x ", panels_.width, ", ", threads_.size(), " threads"});
+    note = text({panels_.note(), ", ", threads_.size(), " threads"});
   }
 
   void pack(const buffers& data) override {
@@ -103,7 +103,9 @@ class recurrence final : public launcher {
   }
 
  private:
-  static constexpr int64_t widest = most_tile_vectors * lanes<T>::width;
+  static constexpr int vectors = vectors_for<T>(Op::hidden);
+  static constexpr const tile_kind<T>& kind = tile_of<T, vectors>;
+  static constexpr int64_t width = vectors * lanes<T>::width;
 
   [[nodiscard]] T* h_before(int64_t step) const { return states_ + step % 2 * walk_.batch * Op::size; }
 
@@ -112,18 +114,15 @@ class recurrence final : public launcher {
     const T* const old = h_before(step);
     T* const outputs = Op::projects ? unprojected_ : h_before(step + 1);
     const int64_t first = row_blocks_.first(row_block);
-    const int64_t start[] = {0};
-    T sums[most_tile_rows][rule::gates][widest];
-    tile<T> job{
-        {},    {},   static_cast<int>(row_blocks_.size(row_block)), start, Op::size, 1, nullptr, panels_.width, nullptr,
-        false, false};
-    for (int gate = 0; gate < rule::gates; ++gate) {
-      job.panel = data.input<T>(Op::weight_hh) + (panel * rule::gates + gate) * panels_.width * Op::size;
-      for (int row = 0; row < job.row_count; ++row) {
-        job.rows[row] = old + (first + row) * Op::size;
-        job.out[row] = sums[row][gate];
+    T sums[most_tile_rows][rule::gates][width];
+    const T* const weights = data.input<T>(Op::weight_hh) + panel * rule::gates * width * Op::size;
+    if (row_blocks_.size(row_block) == 1) {
+      multiply_row<T, vectors>({old + first * Op::size, 1, Op::size, weights, rule::gates, sums[0][0]});
+    } else {
+      for (int gate = 0; gate < rule::gates; ++gate) {
+        panels_.multiply({old + first * Op::size, rows_.data(), row_blocks_.size(row_block), one_segment, Op::size, 1,
+                          weights + gate * width * Op::size, width, sums[0][gate], places_.data()});
       }
-      panels_.multiply(job);
     }
     for (int64_t sample = first; sample < row_blocks_.end(row_block); ++sample) {
       if (!walk_.reaches(sample, time)) continue;
@@ -180,6 +179,8 @@ class recurrence final : public launcher {
 
   sequence_walk walk_;
   panels<T> panels_;
+  vector<int64_t> rows_ = multiples(most_tile_rows, Op::size);
+  vector<int64_t> places_ = multiples(most_tile_rows, rule::gates* width);
   team threads_;
   pieces row_blocks_;
   pieces shares_;
@@ -201,9 +202,9 @@ class recurrence_gradient final : public launcher {
   [[gnu::cold]] recurrence_gradient(const Op& op, const problem& task)
       : walk_{task.in[0].extents[0], task.in[0].extents[1], !op.reverse},
         threads_(task.options, 4 * walk_.batch * rows),
-        back_(step_product<T>(walk_.batch, rows, Op::size, axes_of(Op::size, 1), epilogue::add, task)) {
+        back_(step_product<T, Op::size>(walk_.batch, rows, axes_of(Op::size, 1), epilogue::add, task)) {
     if (Op::projects) {
-      unproject_ = step_product<T>(walk_.batch, Op::size, Op::hidden, axes_of(Op::hidden, 1), epilogue::none, task);
+      unproject_ = step_product<T, Op::hidden>(walk_.batch, Op::size, axes_of(Op::hidden, 1), epilogue::none, task);
     }
     packed_input = Op::weight_hh;
     packs_next_too = Op::projects;

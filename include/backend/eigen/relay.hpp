@@ -36,7 +36,7 @@ class relay {
   }
 
  private:
-  static constexpr int patience = 4096;
+  static constexpr int patience = 128;
 
   /// A count of rounds, with a cache line to itself.
   struct mark {
@@ -61,6 +61,7 @@ class relay {
   [[nodiscard]] bool ends(int64_t share, int64_t round) const {
     for (int tries = 0; tries < patience; ++tries) {
       if (finished(share).load(std::memory_order_acquire) > round) return true;
+      pause_core();
     }
     return false;
   }

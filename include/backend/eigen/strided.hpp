@@ -29,6 +29,21 @@ void copy_run_of(std::byte* to, int64_t to_step, const std::byte* from, int64_t 
   }
 }
 
+/// to[row][column] = from[column][row], for elements of four bytes. The pitches are in bytes.
+[[gnu::noinline]] inline void transpose_words(std::byte* to, int64_t to_pitch, const std::byte* from,
+                                              int64_t from_pitch, int64_t rows, int64_t columns) {
+  // Sixteen lines are read at a time, each from end to end.
+  constexpr int64_t strip = 16;
+  for (int64_t first = 0; first < columns; first += strip) {
+    const int64_t count = lesser(strip, columns - first);
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t column = first; column < first + count; ++column) {
+        std::memcpy(to + row * to_pitch + 4 * column, from + column * from_pitch + 4 * row, 4);
+      }
+    }
+  }
+}
+
 /// Walks a loop nest in runs along its innermost loop.
 class run_cursor {
  public:

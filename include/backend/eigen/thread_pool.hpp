@@ -1,33 +1,23 @@
 #pragma once
 
-#if __has_include(<sched.h>)
-#include <sched.h>
-#endif
-
 #include <atomic>
 #include <chrono>
 #include <system_error>
-#include <thread>
 
-#include "../../dsl/core/axes.hpp"
 #include "../../dsl/core/program_options.hpp"
+#include "cores.hpp"
 
 namespace tenon::detail::cpu {
 
-/// The cores that this process may run on.
-inline int core_count() {
-#ifdef CPU_COUNT
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
-#endif
-  return static_cast<int>(greater(std::thread::hardware_concurrency(), 1));
-}
-
 /// The workers that all programs share. The caller works too and waits only for workers that have joined in, so a
 /// sleeping worker costs nothing, and a caller that finds the pool taken goes on alone.
+///
+/// Each thread starts on the same part of every job, so that it finds in its cache what it wrote in the job before.
+/// When that part is done it helps the others.
 class thread_pool {
  public:
   using work = void (*)(const void* closure, int64_t item, int member);
+  static constexpr int most_members = 512;
 
   /// It is never destroyed, so that a program may still run while statics are.
   static thread_pool& shared() {
@@ -40,9 +30,8 @@ class thread_pool {
     for (int hired = workers_; hired < count; hired = workers_) {
       if (!workers_.compare_exchange_strong(hired, hired + 1)) continue;
       try {
-        std::thread([this] { serve(); }).detach();
+        std::thread([this, hired] { serve(hired + 1); }).detach();
       } catch (const std::system_error&) {
-        --workers_;
         return;
       }
     }
@@ -54,70 +43,81 @@ class thread_pool {
       for (int64_t item = 0; item < count; ++item) function(closure, item, 0);
       return;
     }
-    job_ = {function, closure, count};
-    next_.store(0, std::memory_order_relaxed);
-    finished_.store(0, std::memory_order_relaxed);
-    const int offered = static_cast<int>(lesser(members, count)) - 1;
-    seats_ = offered;
-    if (sleepers_ > 0) {
-      ++alarm_;
-      alarm_.notify_all();
+    members = static_cast<int>(lesser(members, count));
+    job_ = {function, closure, members};
+    for (int member = 0; member < members; ++member) {
+      seats_[member].next.store(count * member / members, std::memory_order_relaxed);
+      seats_[member].end = count * (member + 1) / members;
+    }
+    for (int member = 1; member < members; ++member) {
+      if (seats_[member].state.exchange(offered) == asleep) seats_[member].state.notify_one();
     }
     drain(0);
-    const int joined = offered - seats_.exchange(0);
-    for (int tries = 0; finished_.load(std::memory_order_acquire) != joined; ++tries) {
-      if (tries > spins) std::this_thread::yield();
+    for (int member = 1; member < members; ++member) {
+      std::atomic<int>& state = seats_[member].state;
+      if (change(state, offered, idle)) continue;
+      for (int tries = 0; state == working; ++tries) {
+        tries < spins ? pause_core() : std::this_thread::yield();
+      }
     }
     taken_.store(false, std::memory_order_release);
   }
 
  private:
-  static constexpr int spins = 4096;
+  static constexpr int spins = 1024;
   /// A worker stays awake for longer than the serial steps between two parallel ones usually take.
   static constexpr std::chrono::microseconds patience{500};
 
-  void drain(int member) {
-    for (int64_t item = next_++; item < job_.count; item = next_++) job_.function(job_.closure, item, member);
-  }
+  enum : int { idle, offered, working, asleep };
 
-  /// Returns the seat taken, which is the worker's number in that job.
-  int await_seat() {
-    for (auto deadline = std::chrono::steady_clock::now() + patience;;) {
-      for (int tries = 0; tries < spins; ++tries) {
-        int seat = seats_.load(std::memory_order_relaxed);
-        if (seat > 0 && seats_.compare_exchange_weak(seat, seat - 1)) return seat;
+  /// A thread's part of the job.
+  struct alignas(128) seat {
+    std::atomic<int> state = idle;
+    std::atomic<int64_t> next = 0;
+    int64_t end = 0;
+  };
+
+  static bool change(std::atomic<int>& state, int from, int to) { return state.compare_exchange_strong(from, to); }
+
+  [[gnu::noinline]] void drain(int member) {
+    for (int turn = 0; turn < job_.members; ++turn) {
+      seat& part = seats_[(member + turn) % job_.members];
+      while (part.next.load(std::memory_order_relaxed) < part.end) {
+        const int64_t item = part.next++;
+        if (item < part.end) job_.function(job_.closure, item, member);
       }
-      std::this_thread::yield();
-      if (std::chrono::steady_clock::now() < deadline) continue;
-      ++sleepers_;
-      const int alarm = alarm_;
-      if (seats_ == 0) alarm_.wait(alarm);
-      --sleepers_;
-      deadline = std::chrono::steady_clock::now() + patience;
     }
   }
 
-  [[noreturn]] void serve() {
-    while (true) {
-      drain(await_seat());
-      finished_.fetch_add(1, std::memory_order_release);
+  [[noreturn]] void serve(int member) {
+    std::atomic<int>& state = seats_[member].state;
+    for (std::chrono::steady_clock::time_point idle_since{};;) {
+      for (int tries = 0; tries < spins && state.load(std::memory_order_relaxed) != offered; ++tries) pause_core();
+      if (change(state, offered, working)) {
+        drain(member);
+        state = idle;
+        idle_since = {};
+        continue;
+      }
+      std::this_thread::yield();
+      const auto now = std::chrono::steady_clock::now();
+      if (idle_since.time_since_epoch().count() == 0) idle_since = now;
+      if (now - idle_since < patience || !change(state, idle, asleep)) continue;
+      state.wait(asleep);
+      idle_since = {};
     }
   }
 
   struct job {
     work function = nullptr;
     const void* closure = nullptr;
-    int64_t count = 0;
+    int members = 0;
   };
 
   job job_;
-  std::atomic<int> workers_ = 0;
-  std::atomic<int> sleepers_ = 0;
-  std::atomic<int> alarm_ = 0;
+  alignas(128) std::atomic<int> workers_ = 0;
   std::atomic<bool> taken_ = false;
-  alignas(64) std::atomic<int> seats_ = 0;
-  alignas(64) std::atomic<int64_t> next_ = 0;
-  alignas(64) std::atomic<int> finished_ = 0;
+  seat seats_[most_members];
 };
 
 /// The threads of one kernel.
@@ -130,11 +130,14 @@ class team {
 
   [[gnu::cold, gnu::noinline]] team(const program_options& options, int64_t work) {
     if (work < 2 * least_work) return;
-    size_ = static_cast<int>(lesser(options.threads > 0 ? options.threads : core_count(), work / least_work));
+    const int64_t allowed = lesser(options.threads > 0 ? options.threads : core_count(), thread_pool::most_members);
+    size_ = static_cast<int>(lesser(allowed, work / least_work));
     if (size_ > 1) thread_pool::shared().hire(size_ - 1);
   }
 
   [[nodiscard]] int size() const { return size_; }
+  /// Enough that no thread waits long for the last one.
+  [[nodiscard]] int64_t many_parts() const { return 8 * int64_t{size_}; }
 
   /// Calls `function(item, member)` for each item below `count`. It must not throw.
   template <class Function>
@@ -154,11 +157,13 @@ class team {
   int size_ = 1;
 };
 
-/// `total` items in pieces of about equal length.
+/// `total` items in pieces of about equal length, which is `most` or less before it is rounded up to whole `granule`s.
 struct pieces {
   pieces() = default;
-  [[gnu::noinline]] pieces(int64_t items, int64_t most)
-      : total(items), count(divide_up(items, greater(most, 1))), length(divide_up(items, greater(count, 1))) {
+  [[gnu::noinline]] pieces(int64_t items, int64_t most, int64_t granule = 1)
+      : total(items),
+        count(divide_up(items, greater(most, 1))),
+        length(round_up(divide_up(items, greater(count, 1)), granule)) {
     count = divide_up(items, greater(length, 1));
   }
 

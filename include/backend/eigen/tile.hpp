@@ -1,150 +1,135 @@
 #pragma once
 
-#include <cstring>
-
-#include "../../dsl/core/containers.hpp"
-#include "lanes.hpp"
+#include "tail.hpp"
 
 namespace tenon::detail::cpu {
 inline namespace TENON_DETAIL_SIMD {
 
-/// Six rows of two vectors fill 16 registers. Six of four, or twelve of two, fill 32.
-inline constexpr bool has_32_registers = lanes<float>::width == 16 || EIGEN_ARCH_ARM64;
-inline constexpr int most_tile_rows = has_32_registers ? 12 : 6;
-inline constexpr int most_tile_vectors = has_32_registers ? 4 : 2;
-
-/// A few rows of a product, by one panel of columns. Convolution in all three passes and matmul are made of these:
+/// Rows of a product, by one panel of columns. Convolution in all three passes and matmul are made of these:
 ///
-///     out[r][c] = start + sum over s, k of rows[r][segments[s] + k * step] * panel[s * length + k][c]
+///     out[places[r] + c] = tail(sum over s, k of in[rows[r] + segments[s] + k * step] * panel[s * length + k][c])
+///
+/// In a diagonal product each column has inputs of its own, c further on.
 template <class T>
-struct tile {
-  const T* rows[most_tile_rows];
-  T* out[most_tile_rows];
-  int row_count;
+struct strip {
+  const T* in;
+  const int64_t* rows;
+  int64_t row_count;
   span<const int64_t> segments;
   int64_t length;
   int64_t step;
   const T* panel;
-  int64_t columns;  ///< of the panel's, how many exist in `out`
-  const T* bias;    ///< the start, if it isn't null
-  bool adds;        ///< start from what `out` holds
-  bool relu;
+  int64_t panel_pitch;
+  T* out;
+  const int64_t* places;
+  tail<T> end{};
+  /// Memory that is wanted next. Each term asks for a little of it, so that none has to be waited for.
+  span<const T> next{};
 };
 
-template <class T, int Rows, int Vectors>
-class tile_kernel {
+inline constexpr int64_t one_segment[] = {0};
+inline constexpr int64_t cache_line = 64;
+
+/// Where a strip has got to in asking for memory, and how far each term moves on.
+struct fetcher {
+  const char* at;
+  int64_t step;
+};
+
+/// Computes `count` rows, in whole tiles. Folds stand for the loops over the accumulators, which then stay in registers
+/// at any optimisation level.
+template <class T, int Rows, int Vectors, bool Diagonal, int... Cell>
+[[gnu::flatten]] void multiply_tiles(const strip<T>& job, const int64_t* rows, const int64_t* places, int64_t count,
+                                     fetcher& ahead) {
   using V = lanes<T>;
-  static constexpr int64_t width = Vectors * V::width;
-
- public:
-  static void run(const tile<T>& job) {
-    if (job.columns == width && job.row_count == Rows) return multiply(job, job.out, job.rows, job.bias);
-    // An edge is computed whole, in a buffer, with the last row standing in for those that are missing.
-    const size_t bytes = static_cast<size_t>(job.columns) * sizeof(T);
-    T spare[Rows + 1][width] = {};
-    T* out[Rows];
-    const T* rows[Rows];
-    for (int row = 0; row < Rows; ++row) {
-      out[row] = spare[row];
-      rows[row] = job.rows[lesser(row, job.row_count - 1)];
-      if (job.adds && row < job.row_count) std::memcpy(spare[row], job.out[row], bytes);
-    }
-    if (job.bias != nullptr) std::memcpy(spare[Rows], job.bias, bytes);
-    multiply(job, out, rows, job.bias != nullptr ? spare[Rows] : nullptr);
-    for (int row = 0; row < job.row_count; ++row) std::memcpy(job.out[row], spare[row], bytes);
-  }
-
- private:
-  [[gnu::noinline]] static void multiply(const tile<T>& job, T* const* out, const T* const* rows, const T* bias) {
-    unrolled(job, out, rows, bias, std::make_integer_sequence<int, Rows * Vectors>{});
-  }
-
-  /// Folds stand for the loops over the accumulators, which then stay in registers at any optimisation level.
-  template <int... Cell>
-  [[gnu::always_inline, gnu::flatten]] static void unrolled(const tile<T>& job, T* const* out, const T* const* rows,
-                                                            const T* bias,
-                                                            std::integer_sequence<int, Cell...> /*cells*/) {
+  const char* fetch = ahead.at;
+  const int64_t fetch_step = ahead.step;
+  const int64_t step = job.step;
+  const int64_t pitch = job.panel_pitch;
+  for (const int64_t* const end = rows + count; rows != end; rows += Rows, places += Rows) {
+    ((Cell % Vectors * sizeof(V) % cache_line == 0
+          ? __builtin_prefetch(job.out + places[Cell / Vectors] + Cell % Vectors * V::width)
+          : void()),
+     ...);
     V sums[] = {(static_cast<void>(Cell), V(0))...};
-    const T* const from[] = {rows[Cell / Vectors]...};
+    const int64_t row[] = {rows[Cell / Vectors]...};
     const T* panel = job.panel;
-    const int64_t step = job.step;
-    for (int64_t offset : job.segments) {
-      for (const T* const end = panel + job.length * width; panel != end; panel += width, offset += step) {
+    for (const int64_t segment : job.segments) {
+      const T* in = job.in + segment;
+      for (const T* const last = panel + job.length * pitch; panel != last; panel += pitch, in += step) {
+        asm("" : "+r"(in));  // or compilers spend the registers on an address for each row
         const V weights[] = {V::load(panel + Cell % Vectors * V::width)...};
-        ((sums[Cell] = V(from[Cell][offset]).times_plus(weights[Cell], sums[Cell])), ...);
+        if constexpr (Diagonal) {
+          ((sums[Cell] = V::load(in + row[Cell] + Cell % Vectors * V::width).times_plus(weights[Cell], sums[Cell])),
+           ...);
+        } else {
+          __builtin_prefetch(fetch += fetch_step, 0, 2);
+          ((sums[Cell] = V(in[row[Cell]]).times_plus(weights[Cell], sums[Cell])), ...);
+        }
       }
     }
-    T* const to[] = {out[Cell / Vectors] + Cell % Vectors * V::width...};
-    if (bias != nullptr) ((sums[Cell] = sums[Cell] + V::load(bias + Cell % Vectors * V::width)), ...);
-    if (job.adds) ((sums[Cell] = sums[Cell] + V::load(to[Cell])), ...);
-    if (job.relu) ((sums[Cell] = (sums[Cell] <= V(0)).select(V(0), sums[Cell])), ...);
-    (sums[Cell].store(to[Cell]), ...);
+    T* const to[] = {job.out + places[Cell / Vectors] + Cell % Vectors * V::width...};
+    job.end.template store<Vectors>(sums, to, std::integer_sequence<int, Cell...>{});
   }
-};
+  ahead.at = fetch;
+}
 
-/// The columns of a product, in panels as wide as a tile. A packed panel is [depth, width], padded with zeros.
+/// The kernels of one width of tile.
 template <class T>
-struct panels {
-  using kernel_type = void (*)(const tile<T>&);
+struct tile_kind {
+  using kernel = void (*)(const strip<T>&, const int64_t* rows, const int64_t* places, int64_t count, fetcher&);
 
-  /// Takes the narrowest tile that holds all columns, if there is one.
-  explicit panels(int64_t column_count) : columns(column_count) {
-    if (columns <= lanes<T>::width) {
-      choose<1>();
-    } else {
-      columns <= 2 * lanes<T>::width ? choose<2>() : choose<most_tile_vectors>();  // NOLINT(bugprone-branch-clone)
-    }
-  }
+  /// The rows of the tile that ends a strip.
+  static constexpr int few_rows = 4;
 
-  [[nodiscard]] int64_t columns_in(int64_t panel) const { return lesser(width, columns - panel * width); }
-
-  void multiply(const tile<T>& job) const { (job.row_count == 1 ? one_row_ : many_rows_)(job); }
-
-  /// Packs `depth` rows of one panel. `from` is the first column of all; its strides are in elements.
-  [[gnu::noinline]] void pack(int64_t panel, const T* from, int64_t depth, int64_t depth_stride, int64_t column_stride,
-                              T* to) const {
-    const int64_t present = columns_in(panel);
-    from += panel * width * column_stride;
-    int64_t row = 0;
-    if (depth_stride == 1 && column_stride != 1 && present == width) {
-      for (; row + lanes<T>::width <= depth;
-           row += lanes<T>::width, from += lanes<T>::width, to += lanes<T>::width * width) {
-        for (int64_t column = 0; column < width; column += lanes<T>::width) {
-          transpose_square(from + column * column_stride, column_stride, to + column, width);
-        }
-      }
-    }
-    for (; row < depth; ++row, from += depth_stride, to += width) {
-      if (column_stride == 1 && present == width) {
-        for (int64_t column = 0; column < width; column += lanes<T>::width) {
-          lanes<T>::load(from + column).store(to + column);
-        }
-      } else {
-        for (int64_t column = 0; column < present; ++column) to[column] = from[column * column_stride];
-        for (int64_t column = present; column < width; ++column) to[column] = 0;
-      }
-    }
-  }
-
-  int64_t columns;
-  int rows = 0;  ///< of a tile
-  int64_t width = 0;
-  int64_t count = 0;
-
- private:
-  template <int Vectors>
-  void choose() {
-    width = Vectors * lanes<T>::width;
-    count = divide_up(columns, width);
-    one_row_ = &tile_kernel<T, 1, Vectors>::run;
-    constexpr int fitting = Vectors > 2 ? 6 : most_tile_rows;
-    rows = fitting;
-    many_rows_ = &tile_kernel<T, fitting, Vectors>::run;
-  }
-
-  kernel_type one_row_ = nullptr;
-  kernel_type many_rows_ = nullptr;
+  int rows;
+  int64_t width;
+  kernel many;
+  kernel few;
+  bool is_diagonal;
 };
+
+template <class T, int Vectors, bool Diagonal, int... Cell>
+constexpr auto tile_kernel(std::integer_sequence<int, Cell...> /*cells*/) {
+  return &multiply_tiles<T, sizeof...(Cell) / Vectors, Vectors, Diagonal, Cell...>;
+}
+
+inline constexpr bool has_32_registers = lanes<float>::width == 16 || EIGEN_ARCH_ARM64;
+inline constexpr int most_tile_vectors = has_32_registers ? 4 : 3;
+/// More would have too many addresses.
+inline constexpr int most_tile_rows = 8;
+
+/// The sums fill three quarters of the registers.
+template <class T, int Vectors, bool Diagonal = false,
+          int Rows = lesser((has_32_registers ? 24 : 12) / Vectors, most_tile_rows)>
+inline constexpr tile_kind<T> tile_of{
+    Rows, Vectors* lanes<T>::width,
+    tile_kernel<T, Vectors, Diagonal>(std::make_integer_sequence<int, Rows * Vectors>{}),
+    tile_kernel<T, Vectors, Diagonal>(std::make_integer_sequence<int, tile_kind<T>::few_rows * Vectors>{}), Diagonal};
+
+/// The best tile, unless another saves a tenth of the work on columns that aren't there.
+template <class T>
+constexpr int vectors_for(int64_t columns) {
+  constexpr int64_t width = lanes<T>::width;
+  if (columns <= width) return 1;
+  int best = has_32_registers ? 4 : 2;
+  for (const int other : {3, 2}) {
+    if (10 * round_up(columns, best * width) > 11 * round_up(columns, other * width)) best = other;
+  }
+  return best;
+}
+
+/// Unless `Columns` is dynamic, only the one kind is compiled.
+template <class T, int64_t Columns>
+const tile_kind<T>& tile_for([[maybe_unused]] int64_t columns) {
+  if constexpr (Columns != dynamic) {
+    return tile_of<T, vectors_for<T>(Columns)>;
+  } else {
+    constexpr const tile_kind<T>* kinds[] = {&tile_of<T, 1>, &tile_of<T, 2>, &tile_of<T, 3>,
+                                             &tile_of<T, most_tile_vectors>};
+    return *kinds[vectors_for<T>(columns) - 1];
+  }
+}
 
 /// A multiply-add in a tile counts as this fraction of the work that `team` measures in.
 inline constexpr int64_t products_per_work = 16;

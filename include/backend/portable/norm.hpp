@@ -183,7 +183,7 @@ struct norm_library {
 template <Normalising Op, class Tag>
 struct kernel<Op, Tag> : arranged<std::conditional_t<Op::spans_last_axes, row_major, channels_last>> {
   using takes_short_floats = void;
-  static constexpr epilogue_set absorbs{Op::backward ? epilogue::none : epilogue::relu};
+  static constexpr epilogue absorbs = Op::backward ? epilogue::none : epilogue::relu;
 
   template <class X, class... Rest>
   static launcher_ptr prepare(const Op& op, const problem& task) {

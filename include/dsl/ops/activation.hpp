@@ -102,6 +102,11 @@ struct clipped_relu : floating_type {
   double ceiling;
 };
 
+struct relu6 : clipped_relu {
+  static constexpr const char* name = "relu6";
+  static constexpr epilogue acts_as = epilogue::relu6;
+};
+
 struct leaky_relu : on_vectors {
   static constexpr const char* name = "leaky_relu";
 
@@ -171,7 +176,7 @@ auto clipped_relu(X&& x, double ceiling) {
 
 template <Expression X>
 auto relu6(X&& x) {
-  return clipped_relu(std::forward<X>(x), 6);
+  return detail::map(detail::functor::relu6{{{}, 6}}, std::forward<X>(x));
 }
 
 template <Expression X>

@@ -23,6 +23,11 @@ constexpr axes broadcast(verdict& check, const axes& a, const axes& b) {
   return result;
 }
 
+template <class Functor>
+inline constexpr epilogue epilogue_of = epilogue::none;
+template <class Functor>
+requires(Functor::acts_as != epilogue::none) inline constexpr epilogue epilogue_of<Functor> = Functor::acts_as;
+
 template <class Formula>
 inline constexpr step_traits formula_traits{.name = "element-wise", .no_gradient = ~Formula::smooth};
 template <class Functor, class T, size_t... Index>
@@ -30,9 +35,18 @@ inline constexpr step_traits formula_traits<formula::call<Functor, T, formula::a
   step_traits traits{.name = Functor::name,
                      .no_gradient = ~formula::call<Functor, T, formula::argument<Index, T>...>::smooth};
   constexpr bool in_order = std::is_same_v<std::index_sequence<Index...>, std::make_index_sequence<sizeof...(Index)>>;
-  if constexpr (in_order && requires { Functor::acts_as; }) traits.acts_as = Functor::acts_as;
+  if (in_order) traits.acts_as = epilogue_of<Functor>;
   return traits;
 }();
+
+/// An activation of a sum, as a residual block ends.
+template <class Outer, class Inner, class T>
+requires(epilogue_of<Inner> == epilogue::add &&
+         has(epilogue_of<Outer>, epilogue::relu | epilogue::relu6)) inline constexpr step_traits
+    formula_traits<formula::call<Outer, T, formula::call<Inner, T, formula::argument<0, T>, formula::argument<1, T>>>>{
+        .name = "element-wise",
+        .no_gradient = Floating<T> ? ~std::uint64_t{0b11} : ~std::uint64_t{0},
+        .acts_as = epilogue::add | epilogue_of<Outer>};
 
 template <class To, class From>
 requires(!std::is_same_v<To, From>) inline constexpr step_traits

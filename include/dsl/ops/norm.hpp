@@ -92,13 +92,25 @@ struct norm_gradient : op_defaults {
   normalisation forward;
 };
 
+/// The shifts and scales [2, C] that do the same as a norm, from ([weight, bias, ]mean, variance[, bias before it]).
+template <bool Affine>
+struct folded_norm : op_defaults {
+  static constexpr step_traits traits{.name = "fold batch_norm"};
+  static constexpr axes shape(verdict& /*check*/, const axes& per_channel) { return axes_of(2, per_channel[0]); }
+
+  double eps = 0;
+};
+
 /// y from (x[, weight, bias][, mean, variance]). It saves each mean and variance as a double.
 template <norm_kind Kind, bool Affine, int64_t Number = 1>
 struct norm : op_defaults {
   static constexpr bool backward = false;
   static constexpr bool spans_last_axes = Kind >= norm_kind::layer;
-  static constexpr step_traits traits{
-      .name = name_of(Kind), .no_gradient = ~std::uint64_t{Affine ? 0b111 : 0b1}, .derives_jointly = true};
+  static constexpr step_traits traits{.name = name_of(Kind),
+                                      .no_gradient = ~std::uint64_t{Affine ? 0b111 : 0b1},
+                                      .derives_jointly = true,
+                                      .acts_as = Kind == norm_kind::given_statistics ? epilogue::norm : epilogue::none};
+  using folded = folded_norm<Affine>;
   static constexpr bool ignores_shapes = true;
 
   template <class T, class... Rest>

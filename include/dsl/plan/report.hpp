@@ -55,7 +55,7 @@ class plan_report {
       if (!job.layouts.empty()) label += text({"\n", job.layouts.back().extents});
       add_node("box", text({label, job.seconds < 0 ? "" : "\n", duration(job.seconds)}));
       for (const size_t store : job.inputs) add_edge(store);
-      if (job.finish == epilogue::add) add_edge(job.outputs[0]);
+      if (has(job.finish, epilogue::add)) add_edge(job.outputs[0]);
       for (const size_t store : job.outputs) {
         if (store != schedule::none) writer[store] = count;
       }

@@ -21,6 +21,7 @@ struct step_table {
   void (*arrange)(span<geometry> in, span<geometry> out) = &arranged<row_major>::arrange;
   launcher_ptr (*prepare)(const void* op, const problem&) = nullptr;
   bool (*adapt)(step_traits&, span<const geometry> in, const program_options&) = nullptr;
+  const step_table* folded = nullptr;  ///< of an op with the same numbers
 };
 
 [[noreturn, gnu::cold]] inline void raise_for(const verdict& check, span<const geometry> in) {
@@ -50,6 +51,10 @@ class table_step final : public step {
     step_traits changed = traits;
     return table_.adapt != nullptr && table_.adapt(changed, in, options) ? new table_step(table_, changed, op_.data())
                                                                          : nullptr;
+  }
+
+  [[nodiscard, gnu::cold]] step_ptr folded() const override {
+    return new table_step(*table_.folded, table_.folded->traits, op_.data());
   }
 
   [[gnu::cold]] void differentiate(std::uint64_t wanted, span<const share> slopes, node& self,

@@ -1,0 +1,74 @@
+#pragma once
+
+// Whole networks on the CPU, with random weights and row-major inputs.
+
+#include <memory>
+#include <vector>
+
+#include "timing.hpp"
+
+namespace timing {
+
+/// A step takes the inputs in turn.
+template <class Model, class Input>
+workload inferring(const std::vector<Input>& inputs) {
+  using namespace tenon;
+  const auto model = std::make_shared<Model>();
+  const auto forward = [model](auto x) { return (*model)(x); };
+  auto planned = inference(backend::eigen, forward, options);
+  const auto run = std::make_shared<decltype(planned)>(std::move(planned));
+  const auto outputs = std::make_shared<std::vector<decltype((*run)(inputs[0]))>>();
+  for (const Input& x : inputs) {
+    outputs->push_back((*run)(x));
+    if (checks) check_agree("the output", outputs->back(), inference(backend::eigen, forward, plainly)(x), 1e-4);
+  }
+  return {[=] {
+            for (std::size_t place = 0; place < inputs.size(); ++place) run->into((*outputs)[place], inputs[place]);
+          },
+          [] {}, [=] { return run->measure(inputs[0]); }};
+}
+
+/// One step of SGD with momentum. The loss is the squared error unless the targets are labels.
+template <class Model, class Input, class Targets>
+workload learning(const Input& inputs, const Targets& targets) {
+  using namespace tenon;
+  struct trainer {
+    trainer(const Model& start, const program_options& chosen) : model(start) {
+      step = training(
+          backend::eigen,
+          [this](auto x, auto wanted) {
+            const auto loss = [&] {
+              if constexpr (std::is_integral_v<typename Targets::value_type>) {
+                return cross_entropy(model(x), wanted);
+              } else {
+                return mse_loss(model(x), wanted);
+              }
+            }();
+            sgd.minimize(loss);
+            return loss;
+          },
+          chosen);
+    }
+
+    Model model;
+    optim::sgd sgd{model, {.lr = 1e-3, .momentum = 0.9}};
+    program<tensor<float, shape<>>(Input, Targets)> step;
+  };
+
+  const auto timed = std::make_shared<trainer>(Model{}, options);
+  if (checks) {
+    // The second loss tells of the first step's gradients.
+    trainer reference(timed->model, plainly);
+    for (int round = 0; round < 2; ++round) {
+      manual_seed(round);
+      const auto loss = timed->step(inputs, targets);
+      manual_seed(round);
+      check_agree("the loss", loss, reference.step(inputs, targets), round == 0 ? 1e-4 : 2e-3);
+    }
+  }
+  const auto loss = std::make_shared<tensor<float, shape<>>>();
+  return {[=] { timed->step.into(*loss, inputs, targets); }, [] {},
+          [=] { return timed->step.measure(inputs, targets); }};
+}
+
+}  // namespace timing

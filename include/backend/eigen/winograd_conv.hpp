@@ -1,0 +1,150 @@
+#pragma once
+
+#include "winograd_squares.hpp"
+
+namespace tenon::detail::cpu {
+inline namespace TENON_DETAIL_SIMD {
+
+/// Forward or towards the input. At each point, a tile is a few squares by a panel of channels.
+///
+/// A thread takes a block of squares through all three stages, one slab of output channels at a time, within its cache.
+/// If there are too few squares for that, the threads share each stage of one block.
+class winograd_conv final : public launcher {
+ public:
+  [[gnu::cold]] winograd_conv(const correlation& whole, bool has_bias, const problem& task,
+                              const tile_kind<float>& kind, const winograd_form& form)
+      : squares_(form, whole.window, with_three_spatial_axes(task.in[0]), whole.out),
+        window_(whole.window),
+        filter_(whole.filter),
+        has_bias_(has_bias),
+        finish_(task.finish),
+        points_(form.points()),
+        inputs_(squares_.inputs()),
+        panels_(kind, whole.out.extents[1]),
+        slabs_(panels_.count, slab_columns / kind.width),
+        threads_(task.options, whole.out.size() * (1 + inputs_ / 4)) {
+    const int64_t count = squares_.count();
+    const int64_t members = threads_.size();
+    // Enough squares to repay fetching the weights, and no more than L2 holds if that is enough.
+    const int64_t most = inputs_ <= 64 ? 24 : 48;
+    shares_stages_ = members > 1 && count < members * 24;
+    blocks_ = pieces(count, shares_stages_ ? count : divide_up(count, round_up(divide_up(count, most), members)), 2);
+    const int64_t columns = slabs_.length * kind.width;
+    rows_ = multiples(blocks_.length, row_pitch(inputs_, sizeof(float)));
+    places_ = multiples(blocks_.length, columns);
+    input_pitch_ = odd_lines(blocks_.length * row_pitch(inputs_, sizeof(float)), sizeof(float));
+    product_pitch_ = odd_lines(blocks_.length * columns, sizeof(float));
+    weight_pitch_ = odd_lines(inputs_ * columns, sizeof(float));
+    scratch_size_ = points_ * (input_pitch_ + product_pitch_ * (shares_stages_ ? slabs_.count : 1));
+    workspace_bytes = static_cast<size_t>(scratch_size_ * (shares_stages_ ? 1 : members)) * sizeof(float);
+    packed_input = 1;
+    packed_bytes = static_cast<size_t>(slabs_.count * points_ * weight_pitch_) * sizeof(float);
+    note = text({squares_.note(), panels_.note()});
+    packing = text({note, axes_of(inputs_, panels_.columns), filter_.spelled(window_)});
+  }
+
+  /// To [slab, point, panel, input, column].
+  void pack(const buffers& data) override {
+    threads_.share(panels_.count, [&](int64_t panel, int /*member*/) {
+      constexpr int64_t depth = 8;
+      float taps[9][depth * panels<float>::widest];
+      const float* cells[9];
+      float* const to = data.output<float>() + panel / slabs_.length * points_ * weight_pitch_ +
+                        panel % slabs_.length * inputs_ * panels_.width;
+      for (int64_t first = 0; first < inputs_; first += depth) {
+        const int64_t count = lesser(depth, inputs_ - first);
+        for (int64_t tap = 0; tap < 9; ++tap) {
+          panels_.pack(panel, data.input<float>(0) + filter_.offset(window_, 0, tap) + first * filter_.input, count,
+                       filter_.input, filter_.output, taps[tap]);
+          cells[tap] = taps[tap];
+        }
+        squares_.form.other(cells, to + first * panels_.width, weight_pitch_, count * panels_.width);
+      }
+    });
+  }
+
+  void run(const buffers& data) override {
+    if (shares_stages_) return run_block(data, threads_, 0, 0);
+    threads_.share(blocks_.count, [&](int64_t block, int member) { run_block(data, {}, block, member); });
+  }
+
+ private:
+  static constexpr int64_t slab_columns = 32;
+
+  [[nodiscard]] int64_t columns_in(int64_t slab) const {
+    return lesser(slabs_.length * panels_.width, panels_.columns - slabs_.first(slab) * panels_.width);
+  }
+
+  [[gnu::noinline]] void run_block(const buffers& data, const team& threads, int64_t block, int member) const {
+    const int64_t first = blocks_.first(block);
+    const int64_t count = blocks_.size(block);
+    float* const inputs = static_cast<float*>(data.workspace) + member * scratch_size_;
+    float* const products = inputs + points_ * input_pitch_;
+    threads.share(count, [&](int64_t square, int /*member*/) {
+      squares_.transform_input(data.input<float>(0), first + square, inputs + rows_.data()[square], input_pitch_);
+    });
+    const int64_t together = shares_stages_ ? slabs_.count : 1;
+    for (int64_t start = 0; start < slabs_.count; start += together) {
+      threads.share(together * points_, [&](int64_t item, int /*member*/) {
+        if (!shares_stages_) {
+          const int64_t column = slabs_.first(start) * panels_.width;
+          squares_.fetch(false, data.output<float>() + column, columns_in(start), first, count, item, points_);
+          squares_.fetch(true, data.input<float>(0), inputs_, first + count, count, start * points_ + item,
+                         slabs_.count * points_);
+        }
+        const float* weights = data.input<float>(1) + (start * points_ + item) * weight_pitch_;
+        for (int64_t panel = 0; panel < slabs_.size(start + item / points_); ++panel) {
+          const float* const own = std::exchange(weights, weights + inputs_ * panels_.width);
+          panels_.multiply({inputs + item % points_ * input_pitch_,
+                            rows_.data(),
+                            count,
+                            one_segment,
+                            inputs_,
+                            1,
+                            own,
+                            panels_.width,
+                            products + item * product_pitch_ + panel * panels_.width,
+                            places_.data(),
+                            {},
+                            {weights, static_cast<size_t>(inputs_ * panels_.width)}});
+        }
+      });
+      threads.share(together * count, [&](int64_t item, int /*member*/) {
+        write(data, first + item % count, start + item / count,
+              products + item / count * points_ * product_pitch_ + places_.data()[item % count]);
+      });
+    }
+  }
+
+  void write(const buffers& data, int64_t square, int64_t slab, const float* products) const {
+    const int64_t column = slabs_.first(slab) * panels_.width;
+    float unwanted[greater(slab_columns, panels<float>::widest)] = {};
+    float* cells[winograd_form::most_points];
+    squares_.list_outputs(square, data.output<float>() + column, unwanted, const_cast<const float**>(cells));
+    squares_.form.result(products, product_pitch_, cells, columns_in(slab),
+                         tail<float>::of(data, has_bias_, finish_, panels_.columns).from(column));
+  }
+
+  winograd_squares squares_;
+  sliding window_;
+  filter_view filter_;
+  bool has_bias_;
+  epilogue finish_;
+  int64_t points_;
+  int64_t inputs_;
+  panels<float> panels_;
+  pieces slabs_;  ///< of panels
+  team threads_;
+  bool shares_stages_ = false;
+  pieces blocks_;
+  vector<int64_t> rows_;
+  vector<int64_t> places_;
+  // From one point to the next.
+  int64_t input_pitch_ = 0;
+  int64_t product_pitch_ = 0;
+  int64_t weight_pitch_ = 0;
+  int64_t scratch_size_ = 0;
+};
+
+}  // namespace TENON_DETAIL_SIMD
+}  // namespace tenon::detail::cpu

@@ -1,0 +1,185 @@
+#pragma once
+
+#include "winograd_squares.hpp"
+
+namespace tenon::detail::cpu {
+inline namespace TENON_DETAIL_SIMD {
+
+/// At each point, a tile is a few input channels by a panel of output channels, summed over a block of squares.
+///
+/// If the totals are small, the blocks are cut into slices, each with totals of its own. Otherwise the threads share
+/// each block. The totals end in one more row, for the sums of dy that are the bias gradient.
+class winograd_weight_gradient final : public launcher {
+ public:
+  [[gnu::cold]] winograd_weight_gradient(const convolution& how, const problem& task, const tile_kind<float>& kind,
+                                         const winograd_form& form)
+      : window_(how.window.in_three_axes()),
+        squares_(form, window_, with_three_spatial_axes(task.in[0]), with_three_spatial_axes(task.in[1])),
+        filter_(task.out[0], how),
+        finish_(task.finish),
+        points_(form.points()),
+        inputs_(squares_.inputs()),
+        panels_(kind, task.out[0].extents[0]),
+        threads_(task.options, task.in[1].size() * (1 + inputs_ / 4)),
+        columns_(panels_.count * kind.width),
+        total_pitch_(odd_lines(inputs_ * columns_, sizeof(float))),
+        totals_size_(points_ * total_pitch_ + round_up(columns_, 16)),
+        is_sliced_(inputs_ * columns_ <= 4096),
+        blocks_(squares_.count(), is_sliced_ ? 32 : 128),
+        slices_(!is_sliced_                  ? 1
+                : task.options.deterministic ? deterministic_parts
+                                             : threads_.size()),
+        input_row_(row_pitch(inputs_, sizeof(float))),
+        input_pitch_(odd_lines(blocks_.length * input_row_, sizeof(float))),
+        slope_row_(row_pitch(columns_, sizeof(float))),
+        slope_pitch_(odd_lines(blocks_.length * slope_row_, sizeof(float))),
+        scratch_size_(points_ * (input_pitch_ + slope_pitch_) + slope_pitch_),
+        rows_(multiples(inputs_, 1)),
+        places_(multiples(inputs_, kind.width)) {
+    workspace_bytes = static_cast<size_t>(slices_ * totals_size_ + scratch_size_ * (is_sliced_ ? threads_.size() : 1)) *
+                      sizeof(float);
+    note = text({squares_.note(), panels_.note()});
+  }
+
+  void run(const buffers& data) override {
+    auto* const totals = static_cast<float*>(data.workspace);
+    float* const scratch = totals + slices_ * totals_size_;
+    for (int64_t start = 0; start < blocks_.count; start += slices_ * most_passes) {
+      const int64_t count = lesser(blocks_.count - start, slices_ * most_passes);
+      const int64_t slices = lesser(slices_, count);
+      threads_.share(slices, [&](int64_t slice, int member) {
+        const int64_t first = count * slice / slices;
+        for (int64_t block = first; block < count * (slice + 1) / slices; ++block) {
+          add_block(data, is_sliced_ ? team{} : threads_, start + block, block > first,
+                    scratch + member * scratch_size_, totals + slice * totals_size_);
+        }
+      });
+      threads_.share(panels_.count * divide_up(inputs_, depth), [&](int64_t item, int /*member*/) {
+        write(data, item / divide_up(inputs_, depth), item % divide_up(inputs_, depth) * depth, slices,
+              start > 0 || has(finish_, epilogue::add));
+      });
+      for (int64_t column = 0; has(finish_, epilogue::channel_sums) && column < panels_.columns; ++column) {
+        float sum = 0;
+        for (int64_t slice = 0; slice < slices; ++slice)
+          sum += totals[slice * totals_size_ + points_ * total_pitch_ + column];
+        data.output<float>(1)[column] = start > 0 ? data.output<float>(1)[column] + sum : sum;
+      }
+    }
+  }
+
+ private:
+  static constexpr int64_t deterministic_parts = 16;
+  /// One running total would stall in a long sum. After this many blocks it moves to the result, and starts anew.
+  static constexpr int64_t most_passes = 64;
+  /// The input channels that are transformed back together.
+  static constexpr int64_t depth = 16;
+
+  /// The next point's operands are asked for while this one's are multiplied: each in half of the panels.
+  [[nodiscard]] span<const float> next_share(const float* inputs, const float* slopes, int64_t panel) const {
+    const int64_t half = divide_up(panels_.count, 2);
+    const int64_t size = (panel < half ? input_pitch_ : slope_pitch_) / half;
+    return {(panel < half ? inputs : slopes) + panel % half * size, static_cast<size_t>(size)};
+  }
+
+  [[gnu::noinline]] void add_block(const buffers& data, const team& threads, int64_t block, bool adds, float* inputs,
+                                   float* totals) const {
+    const int64_t count = blocks_.size(block);
+    const bool sums = has(finish_, epilogue::channel_sums);
+    float* const slopes = inputs + points_ * input_pitch_;
+    threads.share(count, [&](int64_t row, int /*member*/) {
+      const int64_t square = blocks_.first(block) + row;
+      squares_.transform_input(data.input<float>(0), square, inputs + row * input_row_, input_pitch_);
+      const float* cells[winograd_form::most_points];
+      squares_.list_outputs(square, data.input<float>(1), squares_.zeros(), cells);
+      float* const to = slopes + row * slope_row_;
+      squares_.form.other(cells, to, slope_pitch_, panels_.columns);
+      // Whatever lay in the columns that only fill the last panel might be slow to multiply.
+      for (int64_t point = 0; panels_.columns < columns_ && point < points_; ++point) {
+        std::memset(to + point * slope_pitch_ + panels_.columns, 0,
+                    static_cast<size_t>(columns_ - panels_.columns) * sizeof(float));
+      }
+      for (int64_t column = 0; sums && column < panels_.columns; column += V::width) {
+        V sum(0);
+        for (int64_t cell = 0; cell < squares_.form.outputs * squares_.form.outputs; ++cell) {
+          sum = sum + V::load(cells[cell] + column);
+        }
+        sum.store(to + points_ * slope_pitch_ + column);
+      }
+    });
+    threads.share(points_, [&](int64_t point, int /*member*/) {
+      if (is_sliced_) {
+        squares_.fetch(true, data.input<float>(0), inputs_, blocks_.end(block), count, point, points_);
+        squares_.fetch(false, data.input<float>(1), panels_.columns, blocks_.end(block), count, point, points_);
+      }
+      for (int64_t panel = 0; panel < panels_.count; ++panel) {
+        panels_.multiply({inputs + point * input_pitch_,
+                          rows_.data(),
+                          inputs_,
+                          one_segment,
+                          count,
+                          input_row_,
+                          slopes + point * slope_pitch_ + panel * panels_.width,
+                          slope_row_,
+                          totals + point * total_pitch_ + panel * inputs_ * panels_.width,
+                          places_.data(),
+                          {.finish = adds ? epilogue::add : epilogue::none},
+                          next_share(inputs + (point + 1) * input_pitch_, slopes + (point + 1) * slope_pitch_, panel)});
+      }
+    });
+    if (sums)
+      sum_rows(slopes + points_ * slope_pitch_, count, slope_row_, panels_.columns, adds,
+               totals + points_ * total_pitch_);
+  }
+
+  /// Adds up the slices of a few input channels of one panel, and transforms them to the filter's gradient.
+  void write(const buffers& data, int64_t panel, int64_t first, int64_t slices, bool adds) const {
+    const int64_t count = lesser(depth, inputs_ - first);
+    const int64_t width = panels_.width;
+    float* const totals = static_cast<float*>(data.workspace) + (panel * inputs_ + first) * width;
+    for (int64_t point = 0; slices > 1 && point < points_; ++point) {
+      float* const own = totals + point * total_pitch_;
+      sum_rows(own, slices, totals_size_, count * width, false, own);
+    }
+    float taps[9][depth * panels<float>::widest];
+    float* cells[9];
+    for (int64_t tap = 0; tap < 9; ++tap) cells[tap] = taps[filter_.offset(window_, 0, tap)];
+    squares_.form.result(totals, total_pitch_, cells, count * width, {});
+    for (int64_t column = 0; column < panels_.columns_in(panel); ++column) {
+      float* to = data.output<float>() + (panel * width + column) * filter_.output + first * 9;
+      for (int64_t place = column; place < count * width; place += width) {
+        for (const auto& tap : taps) {
+          *to = adds ? *to + tap[place] : tap[place];
+          ++to;
+        }
+      }
+    }
+  }
+
+  using V = lanes<float>;
+
+  sliding window_;
+  winograd_squares squares_;
+  filter_view filter_;
+  epilogue finish_;
+  int64_t points_;
+  int64_t inputs_;
+  panels<float> panels_;
+  team threads_;
+  int64_t columns_;  ///< in whole panels
+  // A pitch is from one point to the next, and a row from one square to the next.
+  int64_t total_pitch_;
+  int64_t totals_size_;
+  bool is_sliced_;
+  pieces blocks_;
+  int64_t slices_;
+  int64_t input_row_;
+  int64_t input_pitch_;
+  int64_t slope_row_;
+  int64_t slope_pitch_;
+  int64_t scratch_size_;
+  vector<int64_t> rows_;
+  vector<int64_t> places_;
+};
+
+}  // namespace TENON_DETAIL_SIMD
+}  // namespace tenon::detail::cpu
