@@ -222,7 +222,7 @@ def main() -> None:
 
     for name in arguments.names or known:
         for mode in (mode for mode in known[name] if mode in (arguments.mode or known[name])):
-            torch.compiler.reset()  # type: ignore[no-untyped-call]
+            torch.compiler.reset()
             step = make_step(name, arguments.device, mode)
             step = Replay(step) if arguments.device == "cuda" else step
             seconds_each(step, arguments.device, 3)

@@ -33,6 +33,33 @@ TEST_CASE("maths: PyTorch's numbers") {
   check_op<any3, any2>("atan2", [](auto a, auto b) { return atan2(a, b); });
 }
 
+TEST_CASE("maths: each result has six digits of its own, however small it is") {
+  std::vector<float> points{0, inf, -inf, nan};
+  for (int step = -1500; step <= 200; ++step) {
+    for (const float sign : {-1.0F, 1.0F}) points.push_back(sign * std::exp2(static_cast<float>(step) / 23));
+  }
+  const auto x = to(tag{}, view(points));
+  // Rounding x^2 costs an exponential of it that much.
+  const auto check = [&](const char* name, const auto& y, double (*exact)(double), double steepness = 0) {
+    const std::vector<double> found = array_of(y).items;
+    for (std::size_t place = 0; place < points.size(); ++place) {
+      const double at = points[place];
+      const double expected = static_cast<float>(exact(at));
+      if (std::abs(expected) < 1e-36 && std::abs(found[place]) < 1e-36) continue;
+      const double tolerance = 1e-6 + (std::abs(at) < 20 ? steepness * at * at : 0);
+      CHECK_MESSAGE(distance({found[place]}, {expected}) <= tolerance, std::string(name), " of ", at);
+    }
+  };
+  check("expm1", expm1(x), &std::expm1);
+  check("log1p", log1p(x), &std::log1p);
+  check("erf", erf(x), &std::erf);
+  check(
+      "gelu", gelu(x), [](double at) { return at * std::erfc(-at / std::numbers::sqrt2) / 2; }, 2e-7);
+  check("softplus", softplus(x), [](double at) { return at > 20 ? at : std::log1p(std::exp(at)); });
+  CHECK_ITEMS(sin(make<shape<4>>(1e-20, 1e9, inf, nan)), 1e-20, std::sin(1e9), nan, nan);
+  CHECK_ITEMS(cos(make<shape<3>>(0, 1e9, inf)), 1, std::cos(1e9), nan);
+}
+
 TEST_CASE("maths: ties, zeros and integers") {
   CHECK_ITEMS(round(make<shape<4>>(0.5, 1.5, 2.5, -2.5)), 0, 2, 2, -2);
   CHECK_ITEMS(abs(make<shape<3>, std::int32_t>(-3, 0, 4)), 3, 0, 4);

@@ -69,6 +69,15 @@ TEST_CASE("merging: a norm is folded whatever its options, and after a transpose
   check_steps(check_merged(given, x, randn<float, shape<21>>()), "conv_transpose + batch_norm [");
 }
 
+TEST_CASE("merging: a norm does the activation after it") {
+  manual_seed(0);
+  auto x = randn<float, any3>(extents{2, 37, 9});
+  x(1, 3, 0) = nan;
+  const auto each = randn<float, any1>(extents{37});
+  const std::string plan = check_merged([](auto a, auto w) { return relu6(instance_norm(a, w * 5, w)); }, x, each);
+  CHECK_MESSAGE(occurrences(plan, "instance_norm + relu6 [") == 1, plan);
+}
+
 TEST_CASE("merging: a value with a second reader is kept, and steps out of order stay apart") {
   manual_seed(0);
   const nn::conv2d<6, 6, 1> filter;

@@ -172,7 +172,8 @@ struct norm_library<T, backend::cudnn_t> {
     using traits = cudnn::header_traits;
     const bool known = how.kind == norm_kind::batch || (how.kind == norm_kind::given_statistics && !backward);
     if (!gpu::takes_legacy_path(task.options) || !known || !how.affine || !gpu::fits_descriptor<T>(task.in[0]) ||
-        how.eps < traits::batch_norm_least_epsilon || traits::batch_norm_keeps_inverse_variance) {
+        how.eps < traits::batch_norm_least_epsilon || traits::batch_norm_keeps_inverse_variance ||
+        task.finish == epilogue::relu6) {
       return nullptr;
     }
     launcher_ptr call = new gpu::legacy_batch_norm<T>(how, backward, task);

@@ -69,7 +69,7 @@ struct summing_terms {
 
 /// With one column a thread takes `Count` rows, and else `Count` columns.
 template <class T, int Count>
-__global__ void apply_factors(line_terms<T> terms, line_factors<computed<T>> factors, bool relu, T* out) {
+__global__ void apply_factors(line_terms<T> terms, line_factors<computed<T>> factors, epilogue finish, T* out) {
   using numbers = bundle<computed<T>, Count>;
   const auto [outer, length, inner] = terms.size;
   for (int64_t element = grid_position() * Count; element < outer * length * inner; element += grid_size() * Count) {
@@ -92,7 +92,9 @@ __global__ void apply_factors(line_terms<T> terms, line_factors<computed<T>> fac
       const numbers gain = factor(factors.gain);
       for (int lane = 0; lane < Count; ++lane) y.items[lane] += dy.items[lane] * gain.items[lane];
     }
-    for (int lane = 0; lane < Count; ++lane) y.items[lane] = relu && y.items[lane] <= 0 ? 0 : y.items[lane];
+    for (auto& item : y.items) {
+      item = finish != epilogue::none && item <= 0 ? 0 : finish == epilogue::relu6 && item > 6 ? 6 : item;
+    }
     *reinterpret_cast<bundle<T, Count>*>(out + element) = converted<T>(y);
   }
 }
@@ -114,11 +116,11 @@ class line_kernels {
     wide_ ? sum_by<lanes>(terms, lines, scratch) : sum_by<1>(terms, lines, scratch);
   }
 
-  void apply(const line_terms<T>& terms, const line_factors<computed<T>>& factors, bool relu, T* out) const {
+  void apply(const line_terms<T>& terms, const line_factors<computed<T>>& factors, epilogue finish, T* out) const {
     const bool wide = (size_.inner == 1 ? size_.length : size_.inner) % lanes == 0;
     launch(wide ? apply_factors<T, lanes> : apply_factors<T, 1>,
            {blocks_for(size_.outer * size_.length * size_.inner / (wide ? lanes : 1))}, device_.stream(), terms,
-           factors, relu, out);
+           factors, finish, out);
   }
 
  private:

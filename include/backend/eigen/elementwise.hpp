@@ -112,6 +112,7 @@ class elementwise final : public launcher {
   void run(const buffers& data) override {
     void* all[1 + sizeof...(T)] = {data.out[0]};
     std::memcpy(all + 1, data.in, sizeof...(T) * sizeof(void*));
+    if (threads_.size() == 1) return loop_.run(all, 0, parts_.total);
     threads_.share(parts_.count,
                    [&](int64_t part, int /*member*/) { loop_.run(all, parts_.first(part), parts_.end(part)); });
   }

@@ -14,6 +14,8 @@
 #endif
 #include <Eigen/Core>
 
+#include <numbers>
+
 #include "../../dsl/core/axes.hpp"
 #include "../../dsl/core/math.hpp"
 
@@ -139,6 +141,65 @@ struct lanes {
     }
   }
 
+  TENON_DETAIL_LANES lanes sin() const {
+    if constexpr (std::is_same_v<T, float>) {
+      return of(simd::psin(bits));
+    } else {
+      return each(&std::sin);
+    }
+  }
+
+  TENON_DETAIL_LANES lanes cos() const {
+    if constexpr (std::is_same_v<T, float>) {
+      return of(simd::pcos(bits));
+    } else {
+      return each(&std::cos);
+    }
+  }
+
+  /// Near 0 it is Taylor's series, since the difference would cancel.
+  TENON_DETAIL_LANES lanes expm1() const {
+    if constexpr (std::is_same_v<T, float>) {
+      const lanes series = *this * polynomial(1, 1.0 / 2, 1.0 / 6, 1.0 / 24, 1.0 / 120, 1.0 / 720, 1.0 / 5040);
+      return (size() < lanes(0.35)).select(series, exp() - lanes(1));
+    } else {
+      return each(&std::expm1);
+    }
+  }
+
+  /// log(u) / (u - 1) changes slowly, so rounding u = 1 + x hardly moves it.
+  TENON_DETAIL_LANES lanes log1p() const {
+    if constexpr (std::is_same_v<T, float>) {
+      const lanes u = *this + lanes(1);
+      const lanes whole = u.log();
+      return (u == lanes(1)).select(*this, (size() < lanes(1)).select(whole * (*this / (u - lanes(1))), whole));
+    } else {
+      return each(&std::log1p);
+    }
+  }
+
+  /// The polynomial is a least-squares fit to erfc(z) exp(z^2) / t, good to 6e-8 as far as the result is a float.
+  TENON_DETAIL_LANES lanes erfc() const {
+    if constexpr (std::is_same_v<T, float>) {
+      const lanes t = lanes(2) / (lanes(2) + size());
+      const lanes beyond = (-*this * *this).exp() * t *
+                           t.polynomial(0.28208214, 0.282458037, 0.242447361, 0.205492795, -0.0337246135, 0.289005101,
+                                        -0.497271866, 0.289665937, -0.0601549409);
+      return (*this < lanes(0)).select(lanes(2) - beyond, beyond);
+    } else {
+      return each(&std::erfc);
+    }
+  }
+
+  TENON_DETAIL_LANES lanes erf() const {
+    if constexpr (std::is_same_v<T, float>) {
+      const lanes series = (*this * *this).polynomial(1, -1.0 / 3, 1.0 / 10, -1.0 / 42, 1.0 / 216, -1.0 / 1320);
+      return (size() < lanes(0.5)).select(*this * lanes(2 * std::numbers::inv_sqrtpi) * series, lanes(1) - erfc());
+    } else {
+      return each(&std::erf);
+    }
+  }
+
   /// Eigen's quick square root takes a subnormal number for 0, and gives NaN for infinity.
   TENON_DETAIL_LANES lanes sqrt() const {
     const lanes tiny = *this < lanes(0x1p-64);
@@ -150,6 +211,17 @@ struct lanes {
 
  private:
   TENON_DETAIL_LANES static lanes of(packet whole) { return {whole, std::in_place}; }
+
+  [[nodiscard]] lanes size() const { return of(simd::pabs(bits)); }
+
+  /// The constant term comes first.
+  [[nodiscard]] lanes polynomial(double lowest, auto... higher) const {
+    if constexpr (sizeof...(higher) == 0) {
+      return lanes(lowest);
+    } else {
+      return times_plus(polynomial(higher...), lanes(lowest));
+    }
+  }
 
   [[nodiscard]] lanes each(T (*function)(T)) const {
     T items[width];

@@ -100,7 +100,7 @@ class matmul final : public launcher {
                         tail<T>::of(data, has_bias_, finish_, 0).from(column)};
     };
     const bool whole = end * panels_.width <= panels_.columns;
-    one_row_(job_from(first, end - first - (whole ? 0 : 1)));
+    if (const int64_t count = end - first - (whole ? 0 : 1); count > 0) one_row_(job_from(first, count));
     if (whole) return;
     T spare[3 * panels<T>::widest];
     row_job<T> edge = job_from(end - 1, 1);

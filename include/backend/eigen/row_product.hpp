@@ -22,53 +22,67 @@ inline constexpr int row_sums = 8;
 /// One row of a tile would wait for each multiply-add. It takes `row_sums` to keep a core busy: those of several
 /// panels, or else several parts of one panel's.
 template <class T, int Vectors, int... Cell>
-[[gnu::flatten]] void multiply_row_with(row_job<T> job, std::integer_sequence<int, Cell...> cells) {
+[[gnu::flatten]] void multiply_row(const row_job<T>& job) {
   using V = lanes<T>;
   constexpr int together = sizeof...(Cell) / Vectors;
   constexpr int64_t width = Vectors * V::width;
+  const int64_t step = job.step;
   const int64_t size = job.depth * width;
   int64_t panel = 0;
-  for (; panel + together <= job.panel_count; panel += together, job.panel += together * size) {
+  for (; panel + together <= job.panel_count; panel += together) {
     V sums[] = {(static_cast<void>(Cell), V(0))...};
-    const T* const weights[] = {job.panel + Cell / Vectors * size...};
-    for (int64_t term = 0; term < job.depth; ++term) {
-      const V x(job.in[term * job.step]);
-      ((sums[Cell] = x.times_plus(V::load(weights[Cell] + term * width + Cell % Vectors * V::width), sums[Cell])), ...);
+    const T* weights = job.panel + panel * size;
+    for (const T* in = job.in, * const last = weights + size; weights != last; weights += width, in += step) {
+      const V x(*in);
+      ((sums[Cell] = x.times_plus(V::load(weights + Cell / Vectors * size + Cell % Vectors * V::width), sums[Cell])),
+       ...);
     }
     T* const to[] = {job.out + panel * width + Cell * V::width...};
-    job.end.from(panel * width).template store<sizeof...(Cell)>(sums, to, cells);
+    job.end.from(panel * width).template store<sizeof...(Cell)>(sums, to, std::integer_sequence<int, Cell...>{});
   }
-  for (; panel < job.panel_count; ++panel, job.panel += size) {
+  for (; panel < job.panel_count; ++panel) {
     V sums[] = {(static_cast<void>(Cell), V(0))...};
-    const auto add = [&](V& sum, int64_t term, int vector) {
-      sum = V(job.in[term * job.step]).times_plus(V::load(job.panel + term * width + vector * V::width), sum);
+    const T* in = job.in;
+    const T* weights = job.panel + panel * size;
+    const auto add = [&](V& sum, int cell) {
+      sum = V(in[cell / Vectors * step]).times_plus(V::load(weights + cell * V::width), sum);
     };
-    int64_t term = 0;
-    for (; term + together <= job.depth; term += together)
-      (add(sums[Cell], term + Cell / Vectors, Cell % Vectors), ...);
-    for (; term < job.depth; ++term) ((Cell < Vectors ? add(sums[Cell], term, Cell) : void()), ...);
-    ((sums[Cell % Vectors] = Cell < Vectors ? sums[Cell] : sums[Cell % Vectors] + sums[Cell]), ...);
+    int64_t left = job.depth;
+    for (; left >= together; left -= together, in += together * step, weights += together * width)
+      (add(sums[Cell], Cell), ...);
+    for (; left > 0; --left, in += step, weights += width) ((Cell < Vectors ? add(sums[Cell], Cell) : void()), ...);
+    // From the last to the first, each part joins the one at half its place.
+    constexpr int last = sizeof...(Cell) - 1;
+    const auto join = [&](int cell) {
+      V& total = sums[cell / Vectors / 2 * Vectors + cell % Vectors];
+      if (cell >= Vectors) total = total + sums[cell];
+    };
+    (join(last - Cell), ...);
     T* const to[] = {job.out + panel * width + Cell % Vectors * V::width...};
     job.end.from(panel * width).template store<Vectors>(sums, to, std::make_integer_sequence<int, Vectors>{});
   }
 }
 
-template <class T, int Vectors>
-void multiply_row(const row_job<T>& job) {
-  multiply_row_with<T, Vectors>(job, std::make_integer_sequence<int, round_up(row_sums, Vectors)>{});
-}
-
 template <class T>
 using row_kernel = void (*)(const row_job<T>&);
+
+template <class T, int Vectors, int... Cell>
+constexpr row_kernel<T> row_kernel_with(std::integer_sequence<int, Cell...> /*cells*/) {
+  return &multiply_row<T, Vectors, Cell...>;
+}
+
+template <class T, int Vectors>
+inline constexpr row_kernel<T> row_kernel_of =
+    row_kernel_with<T, Vectors>(std::make_integer_sequence<int, round_up(row_sums, Vectors)>{});
 
 /// For the panels of `tile_for`.
 template <class T, int64_t Columns>
 row_kernel<T> row_kernel_for([[maybe_unused]] int64_t columns) {
   if constexpr (Columns != dynamic) {
-    return &multiply_row<T, vectors_for<T>(Columns)>;
+    return row_kernel_of<T, vectors_for<T>(Columns)>;
   } else {
-    constexpr row_kernel<T> kinds[] = {&multiply_row<T, 1>, &multiply_row<T, 2>, &multiply_row<T, 3>,
-                                       &multiply_row<T, most_tile_vectors>};
+    constexpr row_kernel<T> kinds[] = {row_kernel_of<T, 1>, row_kernel_of<T, 2>, row_kernel_of<T, 3>,
+                                       row_kernel_of<T, most_tile_vectors>};
     return kinds[vectors_for<T>(columns) - 1];
   }
 }

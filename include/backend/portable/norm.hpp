@@ -120,7 +120,7 @@ class norm_launcher final : public launcher {
   [[gnu::cold]] norm_launcher(const normalisation& how, bool backward, const problem& task)
       : job_{how, {how.extents_of(task.in[0].extents), how.group_of(task.in[0].extents)}},
         backward_(backward),
-        relu_(task.finish == epilogue::relu),
+        finish_(task.finish),
         lines_(job_.terms.size.outer * job_.terms.size.inner),
         pitch_(round_up(lines_, 16)),
         passes_(task, job_.terms.size),
@@ -138,7 +138,7 @@ class norm_launcher final : public launcher {
     statistics_(job_);
     // Through given statistics the gradient doesn't depend on x, even an infinite one.
     if (backward_ && job_.how.kind == norm_kind::given_statistics) job_.terms.x = nullptr;
-    if (has_data) passes_.apply(job_.terms, job_.factors, relu_, data.output<T>());
+    if (has_data) passes_.apply(job_.terms, job_.factors, finish_, data.output<T>());
   }
 
  private:
@@ -167,7 +167,7 @@ class norm_launcher final : public launcher {
 
   norm_factors<T> job_;
   bool backward_;
-  bool relu_;
+  epilogue finish_;
   int64_t lines_;
   int64_t pitch_;
   Passes passes_;
@@ -183,7 +183,7 @@ struct norm_library {
 template <Normalising Op, class Tag>
 struct kernel<Op, Tag> : arranged<std::conditional_t<Op::spans_last_axes, row_major, channels_last>> {
   using takes_short_floats = void;
-  static constexpr epilogue absorbs = Op::backward ? epilogue::none : epilogue::relu;
+  static constexpr epilogue absorbs = Op::backward ? epilogue::none : epilogue::relu | epilogue::relu6;
 
   template <class X, class... Rest>
   static launcher_ptr prepare(const Op& op, const problem& task) {

@@ -8,41 +8,26 @@
 /// What functors compute with. V is a number, on either processor, or a backend's vector of them.
 namespace tenon::detail::math {
 
-template <class V>
-TENON_HOST_DEVICE V exp(V x) {
-  if constexpr (Scalar<V>) {
-    return std::exp(x);
-  } else {
-    return x.exp();
+#define TENON_DETAIL_MATH(named) \
+  template <class V> \
+  TENON_HOST_DEVICE V named(V x) { \
+    if constexpr (Scalar<V>) { \
+      return std::named(x); \
+    } else { \
+      return x.named(); \
+    } \
   }
-}
-
-template <class V>
-TENON_HOST_DEVICE V log(V x) {
-  if constexpr (Scalar<V>) {
-    return std::log(x);
-  } else {
-    return x.log();
-  }
-}
-
-template <class V>
-TENON_HOST_DEVICE V tanh(V x) {
-  if constexpr (Scalar<V>) {
-    return std::tanh(x);
-  } else {
-    return x.tanh();
-  }
-}
-
-template <class V>
-TENON_HOST_DEVICE V sqrt(V x) {
-  if constexpr (Scalar<V>) {
-    return std::sqrt(x);
-  } else {
-    return x.sqrt();
-  }
-}
+TENON_DETAIL_MATH(cos)
+TENON_DETAIL_MATH(erf)
+TENON_DETAIL_MATH(erfc)
+TENON_DETAIL_MATH(exp)
+TENON_DETAIL_MATH(expm1)
+TENON_DETAIL_MATH(log)
+TENON_DETAIL_MATH(log1p)
+TENON_DETAIL_MATH(sin)
+TENON_DETAIL_MATH(sqrt)
+TENON_DETAIL_MATH(tanh)
+#undef TENON_DETAIL_MATH
 
 template <class Condition, class V>
 TENON_HOST_DEVICE V select(Condition condition, V yes, V no) {

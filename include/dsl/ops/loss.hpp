@@ -87,22 +87,22 @@ struct huber_miss {
 };
 
 /// Its operands are the logit, the target, and the weights of the whole term and of its positive half.
-struct binary_cross_entropy {
+struct binary_cross_entropy : on_vectors {
   static constexpr const char* name = "binary_cross_entropy";
 
   template <class V>
   TENON_HOST_DEVICE static V softplus(V x) {
-    return (x > 0 ? x : 0) + std::log1p(std::exp(x > 0 ? -x : x));
+    return math::select(V(0) < x, x, V(0)) + math::log1p(math::exp(math::select(V(0) < x, -x, x)));
   }
 
   template <class V>
   TENON_HOST_DEVICE V operator()(V x, V target, V weight, V positive) const {
-    return weight * (positive * target * softplus(-x) + (1 - target) * softplus(x));
+    return weight * (positive * target * softplus(-x) + (V(1) - target) * softplus(x));
   }
 
   template <int Input, class V>
   TENON_HOST_DEVICE V derivative(V x, V target, V weight, V positive) const {
-    return Input == 0   ? weight * ((1 - target) * math::sigmoid(x) - positive * target * math::sigmoid(-x))
+    return Input == 0   ? weight * ((V(1) - target) * math::sigmoid(x) - positive * target * math::sigmoid(-x))
            : Input == 1 ? weight * (positive * softplus(-x) - softplus(x))
            : Input == 2 ? (*this)(x, target, V(1), positive)
                         : weight * target * softplus(-x);

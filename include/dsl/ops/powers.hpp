@@ -77,31 +77,31 @@ struct square : any_type {
   }
 };
 
-struct log1p {
+struct log1p : on_vectors {
   static constexpr const char* name = "log1p";
 
   template <class V>
   TENON_HOST_DEVICE V operator()(V x) const {
-    return std::log1p(x);
+    return math::log1p(x);
   }
 
   template <class V>
   TENON_HOST_DEVICE V derivative(V x) const {
-    return 1 / (1 + x);
+    return V(1) / (V(1) + x);
   }
 };
 
-struct expm1 {
+struct expm1 : on_vectors {
   static constexpr const char* name = "expm1";
 
   template <class V>
   TENON_HOST_DEVICE V operator()(V x) const {
-    return std::expm1(x);
+    return math::expm1(x);
   }
 
   template <class V>
   TENON_HOST_DEVICE V derivative(V x) const {
-    return std::exp(x);
+    return math::exp(x);
   }
 };
 
@@ -133,17 +133,17 @@ struct log10 {
   }
 };
 
-struct erf {
+struct erf : on_vectors {
   static constexpr const char* name = "erf";
 
   template <class V>
   TENON_HOST_DEVICE V operator()(V x) const {
-    return std::erf(x);
+    return math::erf(x);
   }
 
   template <class V>
   TENON_HOST_DEVICE V derivative(V x) const {
-    return static_cast<V>(2 * std::numbers::inv_sqrtpi) * std::exp(-x * x);
+    return V(2 * std::numbers::inv_sqrtpi) * math::exp(-x * x);
   }
 };
 

@@ -7,35 +7,35 @@
 namespace tenon {
 namespace detail::functor {
 
-struct elu {
+struct elu : on_vectors {
   static constexpr const char* name = "elu";
 
   template <class V>
   TENON_HOST_DEVICE V operator()(V x) const {
-    return x > 0 ? x : static_cast<V>(alpha) * std::expm1(x);
+    return math::select(V(0) < x, x, V(alpha) * math::expm1(x));
   }
 
   template <class V>
   TENON_HOST_DEVICE V derivative(V x) const {
-    return x > 0 ? 1 : static_cast<V>(alpha) * std::exp(x);
+    return math::select(V(0) < x, V(1), V(alpha) * math::exp(x));
   }
 
   double alpha;
 };
 
-struct softplus {
+struct softplus : on_vectors {
   static constexpr const char* name = "softplus";
 
   template <class V>
   TENON_HOST_DEVICE V operator()(V x) const {
-    const V scaled = x * static_cast<V>(beta);
-    return scaled > static_cast<V>(threshold) ? x : std::log1p(std::exp(scaled)) / static_cast<V>(beta);
+    const V scaled = x * V(beta);
+    return math::select(V(threshold) < scaled, x, math::log1p(math::exp(scaled)) / V(beta));
   }
 
   template <class V>
   TENON_HOST_DEVICE V derivative(V x) const {
-    const V scaled = x * static_cast<V>(beta);
-    return scaled > static_cast<V>(threshold) ? 1 : math::sigmoid(scaled);
+    const V scaled = x * V(beta);
+    return math::select(V(threshold) < scaled, V(1), math::sigmoid(scaled));
   }
 
   double beta;
@@ -57,7 +57,7 @@ struct silu : on_vectors {
   }
 };
 
-struct gelu {
+struct gelu : on_vectors {
   static constexpr const char* name = "gelu";
 
   template <class V>
@@ -67,13 +67,13 @@ struct gelu {
 
   template <class V>
   TENON_HOST_DEVICE V derivative(V x) const {
-    return below(x) + x * std::exp(-x * x / 2) * static_cast<V>(std::numbers::inv_sqrtpi / std::numbers::sqrt2);
+    return below(x) + x * math::exp(x * x * V(-0.5)) * V(std::numbers::inv_sqrtpi / std::numbers::sqrt2);
   }
 
   /// The normal distribution's mass below x. 1 + erf would cancel in the lower tail.
   template <class V>
   TENON_HOST_DEVICE static V below(V x) {
-    return std::erfc(x * static_cast<V>(-std::numbers::sqrt2 / 2)) / 2;
+    return math::erfc(x * V(-std::numbers::sqrt2 / 2)) * V(0.5);
   }
 };
 
@@ -108,13 +108,13 @@ struct softplus_options {
 /// x if it is positive, and else alpha * (exp(x) - 1).
 template <Expression X>
 auto elu(X&& x, double alpha = 1) {
-  return elementwise(detail::functor::elu{alpha}, std::forward<X>(x));
+  return elementwise(detail::functor::elu{{}, alpha}, std::forward<X>(x));
 }
 
 /// log(1 + exp(beta * x)) / beta.
 template <Expression X>
 auto softplus(X&& x, const softplus_options& options = {}) {
-  return elementwise(detail::functor::softplus{options.beta, options.threshold}, std::forward<X>(x));
+  return elementwise(detail::functor::softplus{{}, options.beta, options.threshold}, std::forward<X>(x));
 }
 
 /// x * sigmoid(x).

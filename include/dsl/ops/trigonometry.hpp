@@ -5,31 +5,31 @@
 namespace tenon {
 namespace detail::functor {
 
-struct sin {
+struct sin : on_vectors {
   static constexpr const char* name = "sin";
 
   template <class V>
   TENON_HOST_DEVICE V operator()(V x) const {
-    return std::sin(x);
+    return math::sin(x);
   }
 
   template <class V>
   TENON_HOST_DEVICE V derivative(V x) const {
-    return std::cos(x);
+    return math::cos(x);
   }
 };
 
-struct cos {
+struct cos : on_vectors {
   static constexpr const char* name = "cos";
 
   template <class V>
   TENON_HOST_DEVICE V operator()(V x) const {
-    return std::cos(x);
+    return math::cos(x);
   }
 
   template <class V>
   TENON_HOST_DEVICE V derivative(V x) const {
-    return -std::sin(x);
+    return -math::sin(x);
   }
 };
 

@@ -61,9 +61,7 @@ using result_tensor = typename tensor_for<element_t<X>, shape_t<X>, Backend>::ty
 template <class X>
 region argument_from(const X& x) {
   if constexpr (Foreign<const X>) {
-    return argument_from(view(x));
-  } else if constexpr (Stored<X>) {
-    return access::contents(x);
+    return access::contents(static_cast<const decltype(view(x))&>(view(x)));
   } else if constexpr (InProgram<context_t<X>>) {
     static_assert(sizeof(X) == 0, "a program can't be called inside another; call its function or its model instead");
     return {};
@@ -72,11 +70,29 @@ region argument_from(const X& x) {
   }
 }
 
+template <Stored X>
+const region& argument_from(const X& x) {
+  return access::contents(x);
+}
+
+/// The regions of a call, side by side. A single one is used where it lies: counting its owners would show in the time
+/// of a small program.
+template <size_t Count>
+struct side_by_side {
+  [[nodiscard]] const region* data() const { return items; }
+  region items[Count + (Count == 0 ? 1 : 0)];
+};
+template <>
+struct side_by_side<1> {
+  [[nodiscard]] const region* data() const { return &item; }
+  const region& item;
+};
+
 TENON_DETAIL_RULE(target_count, ==, "into: give one target for each result");
 
 /// Where `into` writes a Result. A flat container keeps its one axis, whatever the result's shape.
 template <class Result, class X>
-region target_from(X& out) {
+decltype(auto) target_from(X& out) {
   static_assert(std::is_same_v<decltype(out.data()), element_t<Result>*>,
                 "into: a target must be writable, and have its result's element type");
   if constexpr (!Flat<X>) report<assignment<shape_t<expression_t<X>>, shape_t<Result>>>();
@@ -142,9 +158,10 @@ struct typed_call<Function, Backend, Returned, type_list<Results...>, std::index
   static void write(engine& runner, const trace& source, const region* arguments, Targets&... out) {
     expect<target_count, sizeof...(Targets), sizeof...(Results)>();
     if constexpr (sizeof...(Targets) == sizeof...(Results)) {
-      const region targets[] = {target_from<Results>(out)..., {}};
+      const side_by_side<sizeof...(out)> targets{{target_from<Results>(out)...}};
       axes orders[] = {row_major::order(rank_of<Results>)..., {}};
-      runner.run_into(source, {arguments, sizeof...(Values)}, {targets, sizeof...(out)}, {orders, sizeof...(out)});
+      runner.run_into(source, {arguments, sizeof...(Values)}, {targets.data(), sizeof...(out)},
+                      {orders, sizeof...(out)});
     }
   }
 };
@@ -183,9 +200,9 @@ class runnable {
   template <class Out, Argument... In>
   void into(Out&& out, const In&... in) {
     using typed = call_with<decltype(function_(std::declval<value_like<Context, expression_t<In>>&>()...)), In...>;
-    const region arguments[] = {argument_from(in)..., {}};
+    const side_by_side<sizeof...(In)> arguments{{argument_from(in)...}};
     const trace& source = typed::template traced<Context>(held(), function_);
-    with_members(out, [&](auto&... target) { typed::write(*engine_, source, arguments, target...); });
+    with_members(out, [&](auto&... target) { typed::write(*engine_, source, arguments.data(), target...); });
   }
 
   /// Records and plans for arguments like these, without running.
