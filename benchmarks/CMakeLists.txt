@@ -9,7 +9,8 @@ endif()
 
 # Built only when asked for.
 tenon_program(bench_serving tenon::tenon serving.cpp)
-set_target_properties(bench_serving PROPERTIES EXCLUDE_FROM_ALL ON)
+tenon_program(bench_resnet50_layers tenon::tenon resnet50_layers.cpp)
+set_target_properties(bench_serving bench_resnet50_layers PROPERTIES EXCLUDE_FROM_ALL ON)
 
 if(TENON_CUDA)
   tenon_cuda_source(sources lenet_train lenet_train.cpp)

@@ -7,8 +7,11 @@ already on the device.
 
 import argparse
 import ctypes
+import functools
 import io
+import os
 import statistics
+import subprocess
 import time
 from collections.abc import Callable
 
@@ -202,11 +205,37 @@ def seconds_each(step: Step, device: str, count: int) -> float:
     return (time.perf_counter() - begun) / count
 
 
+def milliseconds(step: Step, device: str) -> float:
+    seconds_each(step, device, 2)
+    count = max(1, round(0.2 / seconds_each(step, device, 2)))
+    return 1e3 * statistics.median(seconds_each(step, device, count) for _ in range(7))
+
+
+def milliseconds_in_tenon(command: list[str]) -> float:
+    return float(subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.split()[-2])
+
+
+def alternate(name: str, timers: dict[str, Callable[[], float]], rounds: int) -> None:
+    """Prints each median, and the best peer's time over Tenon's: the median of the rounds, and their range."""
+    times = [{mode: timer() for mode, timer in timers.items()} for _ in range(rounds)]
+    medians = {mode: statistics.median(each[mode] for each in times) for mode in timers}
+    for mode, median in medians.items():
+        print(f"{name} {mode} {median:.6f} ms", flush=True)
+    if medians.pop("tenon", None) and medians:
+        best = min(medians, key=medians.__getitem__)
+        ratios = sorted(each[best] / each["tenon"] for each in times)
+        print(f"{name} {best}/tenon {statistics.median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("device", choices=MODES)
     parser.add_argument("names", nargs="*", metavar="NAME")
     parser.add_argument("--mode", action="append", help="only this mode; on a GPU all are replayed as CUDA graphs")
+    parser.add_argument("--rounds", type=int, default=1, help="how often each takes its turn")
+    parser.add_argument(
+        "--beside", nargs=argparse.REMAINDER, help="Tenon's benchmark and its flags, to take turns with"
+    )
     arguments = parser.parse_args()
     known = MODES[arguments.device]
     if unknown := set(arguments.names) - set(known):
@@ -219,16 +248,18 @@ def main() -> None:
     if arguments.device == "cuda":
         torch.backends.cudnn.benchmark = True
         torch.set_float32_matmul_precision("high")
+    torch.set_num_threads(len(os.sched_getaffinity(0)))
 
     for name in arguments.names or known:
+        torch.compiler.reset()
+        timers: dict[str, Callable[[], float]] = {}
+        if arguments.beside:
+            timers["tenon"] = functools.partial(milliseconds_in_tenon, [*arguments.beside, name])
         for mode in (mode for mode in known[name] if mode in (arguments.mode or known[name])):
-            torch.compiler.reset()
             step = make_step(name, arguments.device, mode)
             step = Replay(step) if arguments.device == "cuda" else step
-            seconds_each(step, arguments.device, 3)
-            count = max(1, round(0.2 / seconds_each(step, arguments.device, 3)))
-            median = statistics.median(seconds_each(step, arguments.device, count) for _ in range(7))
-            print(f"{name} {mode} {median * 1e3:.6f} ms", flush=True)
+            timers[mode] = functools.partial(milliseconds, step, arguments.device)
+        alternate(name, timers, arguments.rounds)
 
 
 if __name__ == "__main__":

@@ -29,6 +29,8 @@ is_present() {
   g++ | clang | clang-format | clang-tidy | cmake | curl | shellcheck) command -v "$1" >/dev/null ;;
   libclang-rt-dev) compgen -G "$(clang++ -print-runtime-dir 2>/dev/null)/libclang_rt.asan*" >/dev/null ;;
   ninja-build) command -v ninja >/dev/null ;;
+  g++-aarch64-linux-gnu) command -v aarch64-linux-gnu-g++ >/dev/null ;;
+  qemu-user) command -v qemu-aarch64 >/dev/null ;;
   libeigen3-dev) has_header eigen3/Eigen/Core ;;
   libboost-dev) has_header boost/hana.hpp ;;
   nlohmann-json3-dev) has_header nlohmann/json.hpp ;;

@@ -20,8 +20,8 @@ class matmul final : public launcher {
         panels_(kind, layout.columns()),
         one_row_(layout.rows() == 1 ? one_row : nullptr),
         threads_(task.options, layout.depth() * layout.columns() * (layout.rows() + 2) / products_per_work),
-        row_blocks_(layout.rows(), block_rows, kind.rows),
-        depth_blocks_(layout.depth(), block_depth),
+        row_blocks_(layout.rows(), lesser(block_rows, layout.rows() * panels_.count / threads_.size()), kind.rows),
+        depth_blocks_(layout.depth(), block_depth, lanes<T>::width),
         panel_blocks_(panels_.count,
                       threads_.size() == 1 ? panels_.count : panels_.count * row_blocks_.count / threads_.many_parts(),
                       one_row_ != nullptr ? divide_up(row_sums * lanes<T>::width, kind.width) : 1),
@@ -42,9 +42,13 @@ class matmul final : public launcher {
   }
 
   void pack(const buffers& data) override {
-    threads_.share(panels_.count, [&](int64_t panel, int /*member*/) {
-      panels_.pack(panel, data.input<T>(0), layout_.depth(), layout_.b.strides[0], layout_.b.strides[1],
-                   data.output<T>() + panel * panels_.width * layout_.depth());
+    threads_.share(panels_.count * depth_blocks_.count, [&](int64_t item, int /*member*/) {
+      const int64_t panel = item / depth_blocks_.count;
+      const int64_t slab = item % depth_blocks_.count;
+      const int64_t first = depth_blocks_.first(slab);
+      panels_.pack(panel, data.input<T>(0) + first * layout_.b.strides[0], depth_blocks_.size(slab),
+                   layout_.b.strides[0], layout_.b.strides[1],
+                   data.output<T>() + (panel * layout_.depth() + first) * panels_.width);
     });
   }
 

@@ -55,7 +55,7 @@ class recurrence final : public launcher {
  public:
   [[gnu::cold]] recurrence(const Op& op, const problem& task)
       : walk_{task.in[0].extents[0], task.in[0].extents[1], op.reverse},
-        panels_(kind, Op::hidden),
+        panels_(tile_of<T, vectors>, Op::hidden),
         // With few samples the time goes into reading the weights.
         threads_(task.options, rule::gates * Op::hidden * Op::size * (walk_.batch + 7) / products_per_work),
         row_blocks_(walk_.batch, panels_.rows),
@@ -104,7 +104,6 @@ class recurrence final : public launcher {
 
  private:
   static constexpr int vectors = vectors_for<T>(Op::hidden);
-  static constexpr const tile_kind<T>& kind = tile_of<T, vectors>;
   static constexpr int64_t width = vectors * lanes<T>::width;
 
   [[nodiscard]] T* h_before(int64_t step) const { return states_ + step % 2 * walk_.batch * Op::size; }
@@ -117,7 +116,7 @@ class recurrence final : public launcher {
     T sums[most_tile_rows][rule::gates][width];
     const T* const weights = data.input<T>(Op::weight_hh) + panel * rule::gates * width * Op::size;
     if (row_blocks_.size(row_block) == 1) {
-      multiply_row<T, vectors>({old + first * Op::size, 1, Op::size, weights, rule::gates, sums[0][0]});
+      row_kernel_of<T, vectors>({old + first * Op::size, 1, Op::size, weights, rule::gates, sums[0][0]});
     } else {
       for (int gate = 0; gate < rule::gates; ++gate) {
         panels_.multiply({old + first * Op::size, rows_.data(), row_blocks_.size(row_block), one_segment, Op::size, 1,

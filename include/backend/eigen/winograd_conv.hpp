@@ -26,8 +26,8 @@ class winograd_conv final : public launcher {
     const int64_t count = squares_.count();
     const int64_t members = threads_.size();
     // Enough squares to repay fetching the weights, and no more than L2 holds if that is enough.
-    const int64_t most = inputs_ <= 64 ? 24 : 48;
-    shares_stages_ = members > 1 && count < members * 24;
+    const int64_t most = inputs_ <= 64 ? least_squares : 2 * least_squares;
+    shares_stages_ = members > 1 && count < members * least_squares;
     blocks_ = pieces(count, shares_stages_ ? count : divide_up(count, round_up(divide_up(count, most), members)), 2);
     const int64_t columns = slabs_.length * kind.width;
     rows_ = multiples(blocks_.length, row_pitch(inputs_, sizeof(float)));
@@ -45,21 +45,22 @@ class winograd_conv final : public launcher {
 
   /// To [slab, point, panel, input, column].
   void pack(const buffers& data) override {
-    threads_.share(panels_.count, [&](int64_t panel, int /*member*/) {
-      constexpr int64_t depth = 8;
+    constexpr int64_t depth = 8;
+    const int64_t parts = divide_up(inputs_, depth);
+    threads_.share(panels_.count * parts, [&](int64_t item, int /*member*/) {
+      const int64_t panel = item / parts;
+      const int64_t first = item % parts * depth;
+      const int64_t count = lesser(depth, inputs_ - first);
       float taps[9][depth * panels<float>::widest];
       const float* cells[9];
-      float* const to = data.output<float>() + panel / slabs_.length * points_ * weight_pitch_ +
-                        panel % slabs_.length * inputs_ * panels_.width;
-      for (int64_t first = 0; first < inputs_; first += depth) {
-        const int64_t count = lesser(depth, inputs_ - first);
-        for (int64_t tap = 0; tap < 9; ++tap) {
-          panels_.pack(panel, data.input<float>(0) + filter_.offset(window_, 0, tap) + first * filter_.input, count,
-                       filter_.input, filter_.output, taps[tap]);
-          cells[tap] = taps[tap];
-        }
-        squares_.form.other(cells, to + first * panels_.width, weight_pitch_, count * panels_.width);
+      for (int64_t tap = 0; tap < 9; ++tap) {
+        panels_.pack(panel, data.input<float>(0) + filter_.offset(window_, 0, tap) + first * filter_.input, count,
+                     filter_.input, filter_.output, taps[tap]);
+        cells[tap] = taps[tap];
       }
+      float* const slab = data.output<float>() + panel / slabs_.length * points_ * weight_pitch_;
+      squares_.form.other(cells, slab + (panel % slabs_.length * inputs_ + first) * panels_.width, weight_pitch_,
+                          count * panels_.width);
     });
   }
 
@@ -70,6 +71,7 @@ class winograd_conv final : public launcher {
 
  private:
   static constexpr int64_t slab_columns = 32;
+  static constexpr int64_t least_squares = 24;
 
   [[nodiscard]] int64_t columns_in(int64_t slab) const {
     return lesser(slabs_.length * panels_.width, panels_.columns - slabs_.first(slab) * panels_.width);

@@ -24,7 +24,7 @@ class winograd_weight_gradient final : public launcher {
         columns_(panels_.count * kind.width),
         total_pitch_(odd_lines(inputs_ * columns_, sizeof(float))),
         totals_size_(points_ * total_pitch_ + round_up(columns_, 16)),
-        is_sliced_(inputs_ * columns_ <= 4096),
+        is_sliced_(inputs_ * columns_ <= small_totals),
         blocks_(squares_.count(), is_sliced_ ? 32 : 128),
         slices_(!is_sliced_                  ? 1
                 : task.options.deterministic ? deterministic_parts
@@ -69,6 +69,8 @@ class winograd_weight_gradient final : public launcher {
 
  private:
   static constexpr int64_t deterministic_parts = 16;
+  /// Totals of this size at each point fit in L2 beside a short block.
+  static constexpr int64_t small_totals = 4096;
   /// One running total would stall in a long sum. After this many blocks it moves to the result, and starts anew.
   static constexpr int64_t most_passes = 64;
   /// The input channels that are transformed back together.
@@ -106,25 +108,25 @@ class winograd_weight_gradient final : public launcher {
         sum.store(to + points_ * slope_pitch_ + column);
       }
     });
-    threads.share(points_, [&](int64_t point, int /*member*/) {
-      if (is_sliced_) {
+    threads.share(points_ * panels_.count, [&](int64_t item, int /*member*/) {
+      const int64_t point = item / panels_.count;
+      const int64_t panel = item % panels_.count;
+      if (is_sliced_ && panel == 0) {
         squares_.fetch(true, data.input<float>(0), inputs_, blocks_.end(block), count, point, points_);
         squares_.fetch(false, data.input<float>(1), panels_.columns, blocks_.end(block), count, point, points_);
       }
-      for (int64_t panel = 0; panel < panels_.count; ++panel) {
-        panels_.multiply({inputs + point * input_pitch_,
-                          rows_.data(),
-                          inputs_,
-                          one_segment,
-                          count,
-                          input_row_,
-                          slopes + point * slope_pitch_ + panel * panels_.width,
-                          slope_row_,
-                          totals + point * total_pitch_ + panel * inputs_ * panels_.width,
-                          places_.data(),
-                          {.finish = adds ? epilogue::add : epilogue::none},
-                          next_share(inputs + (point + 1) * input_pitch_, slopes + (point + 1) * slope_pitch_, panel)});
-      }
+      panels_.multiply({inputs + point * input_pitch_,
+                        rows_.data(),
+                        inputs_,
+                        one_segment,
+                        count,
+                        input_row_,
+                        slopes + point * slope_pitch_ + panel * panels_.width,
+                        slope_row_,
+                        totals + point * total_pitch_ + panel * inputs_ * panels_.width,
+                        places_.data(),
+                        {.finish = adds ? epilogue::add : epilogue::none},
+                        next_share(inputs + (point + 1) * input_pitch_, slopes + (point + 1) * slope_pitch_, panel)});
     });
     if (sums)
       sum_rows(slopes + points_ * slope_pitch_, count, slope_row_, panels_.columns, adds,
