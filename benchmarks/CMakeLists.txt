@@ -15,6 +15,9 @@ set_target_properties(bench_serving bench_resnet50_layers PROPERTIES EXCLUDE_FRO
 if(TENON_CUDA)
   tenon_cuda_source(sources lenet_train lenet_train.cpp)
   tenon_cuda_source(sources lstm_train lstm_train.cpp)
+  if(NOT TENON_TESTS)
+    tenon_cuda_source(sources resnet50_batch resnet50_batch.cpp)
+  endif()
   tenon_program(bench_cuda tenon::cudnn main.cpp ${sources})
   target_link_libraries(bench_cuda PRIVATE benchmark::benchmark)
 

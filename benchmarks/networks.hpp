@@ -28,6 +28,21 @@ workload inferring(const std::vector<Input>& inputs) {
           [] {}, [=] { return run->measure(inputs[0]); }};
 }
 
+/// Quantised after calibration on its input. Rounding moves the result by a few per cent.
+template <class Model, class Input>
+workload inferring_in_int8(const Input& x) {
+  using namespace tenon;
+  const auto model = std::make_shared<Model>();
+  const auto forward = [model](auto in) { return (*model)(in); };
+  auto watch = calibration(backend::eigen, forward, plainly);
+  const auto exact = watch(x);
+  auto planned = int8_inference(backend::eigen, forward, watch.scales(), options);
+  const auto run = std::make_shared<decltype(planned)>(std::move(planned));
+  const auto y = std::make_shared<decltype((*run)(x))>((*run)(x));
+  check_agree("the output", *y, exact, 5e-2);
+  return {[=] { run->into(*y, x); }, [] {}, [=] { return run->measure(x); }};
+}
+
 /// One step of SGD with momentum. The loss is the squared error unless the targets are labels.
 template <class Model, class Input, class Targets>
 workload learning(const Input& inputs, const Targets& targets) {

@@ -12,8 +12,11 @@ import io
 import os
 import statistics
 import subprocess
+import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from types import SimpleNamespace
 
 import torch
 import torchvision
@@ -31,6 +34,7 @@ MODES = {
         "mobilenet_train": ["eager", "compile"],
         "resnet18_dynamic": ["eager", "compile", "ort"],
         "resnet18_infer_1": ["eager", "compile", "ort"],
+        "resnet18_int8_1": ["ort_int8"],
         "resnet18_train": ["eager", "compile"],
         "resnet50_infer_1": ["eager", "compile", "ort"],
         "unet_infer_1": ["eager", "compile", "ort"],
@@ -115,10 +119,24 @@ def training(model: nn.Module, x: torch.Tensor, targets: torch.Tensor, mode: str
     return step
 
 
+def quantized(graph: bytes, feeds: Sequence[object]) -> bytes:
+    """Unsigned activations and signed weights, which is ONNX Runtime's fastest form with VNNI."""
+    from onnxruntime import quantization
+
+    with tempfile.TemporaryDirectory() as folder:
+        plain, result = Path(folder, "plain.onnx"), Path(folder, "int8.onnx")
+        plain.write_bytes(graph)
+        reader = SimpleNamespace(get_next=functools.partial(next, iter(feeds), None))
+        quantization.quantize_static(
+            plain, result, reader, per_channel=True, activation_type=quantization.QuantType.QUInt8
+        )
+        return result.read_bytes()
+
+
 def inference(model: nn.Module, samples: list[torch.Tensor], mode: str) -> Step:
     """A step takes the samples in turn. Several are images of different sizes."""
     model.to(samples[0].device).eval().requires_grad_(False)
-    if mode == "ort":
+    if mode.startswith("ort"):
         import onnxruntime  # only this mode needs it
 
         exported = io.BytesIO()
@@ -126,8 +144,9 @@ def inference(model: nn.Module, samples: list[torch.Tensor], mode: str) -> Step:
         torch.onnx.export(model, (samples[0],), exported, input_names=["x"], dynamic_axes=sizes, dynamo=False)  # type: ignore[arg-type]
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = torch.get_num_threads()
-        session = onnxruntime.InferenceSession(exported.getvalue(), options)
         feeds = [{"x": sample.numpy()} for sample in samples]
+        graph = quantized(exported.getvalue(), feeds) if mode == "ort_int8" else exported.getvalue()
+        session = onnxruntime.InferenceSession(graph, options)
         return lambda: [session.run(None, feed) for feed in feeds]
     samples = [channels_last(model, sample) for sample in samples]
     forward = torch.compile(model, dynamic=False, options={"freezing": True}) if mode == "compile" else model
@@ -170,6 +189,7 @@ def make_step(name: str, device: str, mode: str) -> Step:
             zoo.resnet18(), [randn(1, 3, 160, 192), image, randn(1, 3, 250, 333)], mode
         ),
         "resnet18_infer_1": lambda: inference(zoo.resnet18(), [image], mode),
+        "resnet18_int8_1": lambda: inference(zoo.resnet18(), [image], mode),
         "resnet18_train": lambda: training(zoo.resnet18(), images, labels(1000, 16), mode),
         "resnet50_infer_1": lambda: inference(zoo.resnet50(), [image], mode),
         "unet_infer_1": lambda: inference(UNet(1, 16), [randn(1, 1, 256, 256)], mode),

@@ -1,4 +1,5 @@
-// Trains a small residual network with batch norm on Fashion-MNIST, and saves its weights.
+// Trains a small residual network with batch norm on Fashion-MNIST, saves its weights, and tests it in float and in
+// int8.
 //
 //     train_resnet [--epochs N] [--out DIR] [--data DIR]
 
@@ -36,8 +37,7 @@ int main(int count, char** arguments) try {
     schedule.step();
     return loss;
   });
-  auto count_correct =
-      inference(backend::best, [&](auto pixels, auto labels) { return sum(argmax<1>(model(pixels / 255)) == labels); });
+  const auto count_correct = [&](auto pixels, auto labels) { return sum(argmax<1>(model(pixels / 255)) == labels); };
 
   progress bar(given.epochs, train.labels.size());
   for (int epoch = 0; epoch < given.epochs; ++epoch) {
@@ -47,12 +47,23 @@ int main(int count, char** arguments) try {
   }
   save(model, given.out / "resnet.safetensors");
 
-  std::int64_t correct = 0;
-  for (const auto& [pixels, labels] : batches({.size = 250}, test.images, test.labels)) {
-    correct += count_correct(pixels, labels).item();
-  }
   std::printf("saved resnet.safetensors in %s\n", given.out.c_str());
-  std::printf("test accuracy: %.2f%%\n", 100 * static_cast<double>(correct) / static_cast<double>(test.labels.size()));
+
+  const auto accuracy_of = [&](auto tested) {
+    std::int64_t correct = 0;
+    for (const auto& [pixels, labels] : batches({.size = 250}, test.images, test.labels))
+      correct += tested(pixels, labels).item();
+    return 100 * static_cast<double>(correct) / static_cast<double>(test.labels.size());
+  };
+  std::printf("test accuracy: %.2f%%\n", accuracy_of(inference(backend::best, count_correct)));
+
+  auto watch = calibration(backend::best, count_correct);
+  int left = 4;
+  for (const auto& [pixels, labels] : batches({.size = batch}, train.images, train.labels)) {
+    watch(pixels, labels);
+    if (--left == 0) break;
+  }
+  std::printf("in int8: %.2f%%\n", accuracy_of(int8_inference(backend::best, count_correct, watch.scales())));
   return 0;
 } catch (const std::exception& failure) {
   static_cast<void>(std::fprintf(stderr, "error: %s\n", failure.what()));

@@ -20,6 +20,7 @@
 #include "dsl/ops/dropout.hpp"
 #include "dsl/ops/extremes.hpp"
 #include "dsl/ops/gather.hpp"
+#include "dsl/ops/int8.hpp"
 #include "dsl/ops/loss.hpp"
 #include "dsl/ops/lrn.hpp"
 #include "dsl/ops/matmul.hpp"
@@ -36,6 +37,7 @@
 #include "dsl/ops/variance.hpp"
 
 #include "dsl/data/batches.hpp"
+#include "dsl/int8/programs.hpp"
 #include "dsl/nn/activation.hpp"
 #include "dsl/nn/conv.hpp"
 #include "dsl/nn/dropout.hpp"

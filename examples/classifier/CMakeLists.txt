@@ -26,6 +26,8 @@ function(classifier device library network fine_tune)
 endfunction()
 
 classifier(cpu tenon::tenon network.cpp fine_tune.cpp)
+tenon_program(quantize tenon::tenon quantize.cpp)
+target_link_libraries(quantize PRIVATE classifier_files)
 if(TENON_CUDA)
   tenon_cuda_source(network_source network network.cpp)
   tenon_cuda_source(fine_tune_source fine_tune fine_tune.cpp)

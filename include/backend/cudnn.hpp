@@ -12,6 +12,7 @@
 #include "cudnn/gradient_norm.hpp"
 #include "cudnn/grid.hpp"
 #include "cudnn/indices.hpp"
+#include "cudnn/int8.hpp"
 #include "cudnn/legacy_batch_norm.hpp"
 #include "cudnn/lrn.hpp"
 #include "cudnn/matmul.hpp"

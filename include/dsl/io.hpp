@@ -6,6 +6,7 @@
 
 #include "io/checkpoint.hpp"
 #include "io/compare.hpp"
+#include "io/int8_scales.hpp"
 #include "io/load.hpp"
 #include "io/npy.hpp"
 #include "io/save.hpp"

@@ -45,6 +45,8 @@ static_assert(same(graph::type::behaviour_note, CUDNN_TYPE_BEHAVIOR_NOTE));
 static_assert(same(graph::attribute::pointwise_mode, CUDNN_ATTR_POINTWISE_MODE));
 static_assert(same(graph::attribute::pointwise_precision, CUDNN_ATTR_POINTWISE_MATH_PREC));
 static_assert(same(graph::attribute::pointwise_nan, CUDNN_ATTR_POINTWISE_NAN_PROPAGATION));
+static_assert(same(graph::attribute::pointwise_low, CUDNN_ATTR_POINTWISE_RELU_LOWER_CLIP));
+static_assert(same(graph::attribute::pointwise_high, CUDNN_ATTR_POINTWISE_RELU_UPPER_CLIP));
 static_assert(same(graph::attribute::conv_compute_type, CUDNN_ATTR_CONVOLUTION_COMP_TYPE));
 static_assert(same(graph::attribute::conv_mode, CUDNN_ATTR_CONVOLUTION_CONV_MODE));
 static_assert(same(graph::attribute::conv_dilation, CUDNN_ATTR_CONVOLUTION_DILATIONS));
@@ -100,6 +102,7 @@ static_assert(same(graph::attribute::engine_numerical_notes, CUDNN_ATTR_ENGINE_N
 static_assert(same(graph::attribute::engine_behaviour_notes, CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE));
 
 static_assert(same(graph::pointwise_mode::add, CUDNN_POINTWISE_ADD));
+static_assert(same(graph::pointwise_mode::multiply, CUDNN_POINTWISE_MUL));
 static_assert(same(graph::pointwise_mode::relu, CUDNN_POINTWISE_RELU_FWD));
 
 static_assert(same(graph::heuristics_mode::fallback, CUDNN_HEUR_MODE_FALLBACK));

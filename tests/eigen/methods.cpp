@@ -80,6 +80,30 @@ TEST_CASE("Winograd: NaN reaches every output that it should, and none more than
   }
 }
 
+TEST_CASE("direct convolution: of a wide dilation, only the cells under the taps are copied") {
+  manual_seed(0);
+  const auto x = randn<float, shape<1, 64, 21, 23>>();
+  const auto w = randn<float, shape<5, 64, 3, 3>>();
+  // All taps but the middle one lie in the padding.
+  const auto passes = [](auto wide, const auto& in, const auto& weight) {
+    auto loss = sum(wide * wide);
+    return std::tuple(wide, gradient(loss, in), sum<2, 3>(gradient(loss, weight)));
+  };
+  auto step =
+      training(backend::eigen,
+               [&](auto in, auto weight) { return passes(conv<padding<300>, dilation<300>>(in, weight), in, weight); },
+               {.threads = 1});
+  const auto [y, dx, dw] = step(x, w);
+  const auto [plain_y, plain_dx, plain_dw] = training(backend::eigen, [&](auto in, auto weight) {
+    return passes(conv(in, weight), in, weight);
+  })(x, slice<3, 1, 2>(slice<2, 1, 2>(w)));
+  CHECK(distance(array_of(y).items, array_of(plain_y).items) <= 1e-5);
+  CHECK(distance(array_of(dx).items, array_of(plain_dx).items) <= 1e-5);
+  CHECK(distance(array_of(dw).items, array_of(plain_dw).items) <= 1e-5);
+  const std::string plan = step.describe();
+  CHECK(std::stol(plan.substr(plan.find("arena of ") + 9)) < 2'000'000);
+}
+
 TEST_CASE("packed weights: plans and clones share them, they follow the weights, and they go with the last plan") {
   nn::conv1d<64, 64, 1, no_bias> layer;
   nn::init::ones(layer.weight);

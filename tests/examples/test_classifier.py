@@ -88,6 +88,17 @@ def test_the_published_weights_give_pytorchs_logits_and_top_five(name, library):
         assert subject in next(iter(own))
 
 
+def test_int8_keeps_the_top_class_on_other_photographs(tmp_path):
+    calibrating = ["astronaut.png", "brick.png", "hubble_deep_field.jpg", "ihc.png", "moon.png", "page.png"]
+    tested = ["camera.png", "chelsea.png", "coffee.png", "coins.png", "motorcycle_left.png", "rocket.jpg"]
+    start = [built("examples/quantize"), fetched("resnet18"), tmp_path / "scales.safetensors"]
+    printed = output_of(*start, *(PHOTOS / name for name in calibrating), "--test", *(PHOTOS / name for name in tested))
+    assert "the top class is kept on 6 of 6 images" in printed
+    assert len(re.findall(r"%  layer\d", printed)) == 19
+    assert load_file(tmp_path / "scales.safetensors")["conv1.input_scale"] * 127 == pytest.approx(2.64, abs=0.01)
+    assert "usage" in run(*start, "--test", PHOTOS / "coins.png").stderr
+
+
 def test_images_as_users_save_them_and_one_that_is_none(tmp_path):
     folder = fetched("resnet18")
     photo = Image.open(PHOTOS / "coffee.png")

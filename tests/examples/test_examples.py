@@ -92,7 +92,9 @@ def test_the_gpu_build_never_turns_into_the_cpu(data, tmp_path):
 
 def test_the_resnet_learns(data, tmp_path):
     printed = output_of(built("examples/train_resnet_cpu"), "--data", data, "--epochs", 20, "--out", tmp_path)
-    assert float(re.search(r"test accuracy: ([\d.]+)%", printed)[1]) > 55
+    exact, quantized = map(float, re.search(r"test accuracy: ([\d.]+)%\nin int8: ([\d.]+)%", printed).groups())
+    assert exact > 55
+    assert abs(quantized - exact) < 3
     assert load_file(tmp_path / "resnet.safetensors")["4.downsample.1.num_batches_tracked"] == 60
 
 

@@ -66,6 +66,12 @@ TEST_CASE("merging: a norm is folded whatever its options, and after a transpose
   check_steps(check_merged([&](auto a) { return relu(norm(grow(a))); }, x), "conv_transpose + batch_norm + relu [");
   check_steps(check_merged([&](auto a) { return norm(plain(grow(a))); }, x), "conv_transpose + batch_norm [");
   const auto given = [&](auto a, auto each) { return batch_norm(grow(a), each, exp(each), each * 2, each + 1); };
+  const auto crossed = [&](auto a) {
+    auto first = grow(a);
+    auto second = norm(grow(a * 2));
+    return plain(first) * second;
+  };
+  check_steps(check_merged(crossed, x), "conv_transpose + batch_norm [", 2);
   check_steps(check_merged(given, x, randn<float, shape<21>>()), "conv_transpose + batch_norm [");
 }
 

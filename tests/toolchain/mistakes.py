@@ -6,6 +6,7 @@ PRELUDE = """
 using namespace tenon;
 template <std::int64_t... Extents> using f = tensor<float, shape<Extents...>>;
 template <std::int64_t... Extents> using i = tensor<std::int32_t, shape<Extents...>>;
+template <std::int64_t... Extents> using q = tensor<std::int8_t, shape<Extents...>>;
 using image = f<1, 4, 8, 8>;
 template <int Major, int Minor> using traits = cudnn::version_traits<Major, Minor>;
 using cudnn::feature;
@@ -330,6 +331,13 @@ MISTAKES: list[tuple[str, str]] = [
     ("(void)traits<{3|4}, 0>::number;", "Tenon needs version 4 or later"),
     ("traits<{4|5}, 0>::require<feature::rnn>();", "recurrent layers need version 5 or later"),
     ("traits<{5|6}, 1>::require<feature::dilation>();", "dilation needs version 6 or later"),
+    (
+        "int8_linear<float>(q<1, 2>{}, q<3, 2>{}, f<{2|3}>{}, f<3>{});",
+        "vectors with one element for each output channel",
+    ),
+    ("int8_linear<float>(q<1, 2>{}, q<3, 2>{}, f<3>{}, f<3>{}, q<{2|1}, 3>{});", "must have the shape of the result"),
+    ("int8_conv<std::int32_t>({f|q}<1, 1, 2>{}, q<1, 1, 1>{});", "int8: the input is int8 or uint8"),
+    ("{training|inference}(backend::eigen, [](auto x) { return quantize(x, 1); })(f<2>{});", "have no gradient"),
     ("traits<{5|6}, 1>::require<feature::fused_convolution>();", "bias and activation needs version 6 or later"),
     ("traits<{5|6}, 1>::require<feature::int8>();", "int8, int32 and NCHW_VECT_C need version 6 or later"),
     ("traits<{5|6}, 1>::require<feature::elu>();", "ELU needs version 6 or later"),

@@ -43,6 +43,8 @@ enum class attribute {
   pointwise_mode = 0,
   pointwise_precision = 1,
   pointwise_nan = 2,
+  pointwise_low = 3,
+  pointwise_high = 4,
   conv_compute_type = 100,
   conv_mode = 101,
   conv_dilation = 102,
@@ -98,7 +100,7 @@ enum class attribute {
   engine_behaviour_notes = 1305,
 };
 
-enum class pointwise_mode { add = 0, relu = 100 };
+enum class pointwise_mode { add = 0, multiply = 1, relu = 100 };
 enum class heuristics_mode { fallback = 2, a = 3 };
 enum class behaviour_note { runtime_compilation = 0 };
 

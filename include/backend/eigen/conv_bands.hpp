@@ -25,21 +25,22 @@ class conv_bands {
     int64_t columns;
   };
 
-  /// The distances between the input's cells, in the tensor or in the buffer.
+  /// The distances between the input's cells, and between taps, in the tensor or in the buffer.
   struct spacing {
     int64_t pitch[max_spatial_rank];
+    int64_t tap[max_spatial_rank];
   };
 
   /// `x` and `y` are [N, C, D, H, W], with channels innermost. Padding may be negative. A `pixel_pitch` other than 0
   /// has every band copied, with its pixels that far apart.
   [[gnu::cold]] conv_bands(const sliding& slides, int64_t group_count, const geometry& x, const geometry& y,
-                           int element_size, int64_t pixels, int64_t pixel_pitch)
+                           int64_t pixels, int64_t pixel_pitch)
       : window(slides),
         groups(group_count),
         channels(x.extents[1] / group_count),
         in(x),
         out(y),
-        element_size_(element_size),
+
         in_size_(x.size()),
         always_copies_(pixel_pitch != 0) {
     bool pointwise = y.size() > 0 && is_dense(y);
@@ -54,27 +55,34 @@ class conv_bands {
     }
     columns_ = pieces(out.extents[4], pixels, out.extents[4] > pixels ? 12 : 1);
     rows_ = pieces(out.extents[3], (pixels + out.extents[4] / 2) / out.extents[4]);
-    int64_t* const pitch = spacings[1].pitch;
-    pitch[2] = greater(pixel_pitch, channels);
-    pitch[1] = under(2, columns_.length) * pitch[2];
-    pitch[0] = under(1, rows_.length) * pitch[1];
-    spacings[0] = {{in.strides[2] * window.along[0].dilation, in.strides[3], in.strides[4]}};
+    const int64_t longest[] = {1, rows_.length, columns_.length};
+    buffer_size_ = greater(pixel_pitch, channels);
+    for (int axis = max_spatial_rank; axis-- > 0;) {
+      const slide& along = window.along[axis];
+      // Taps further apart than a band is long leave cells between them that nothing reads.
+      gaps_[axis] = lesser(along.dilation, under_one_tap(axis, longest[axis]));
+      spacings[0].pitch[axis] = in.strides[axis + 2];
+      spacings[0].tap[axis] = along.dilation * in.strides[axis + 2];
+      spacings[1].pitch[axis] = buffer_size_;
+      spacings[1].tap[axis] = gaps_[axis] * buffer_size_;
+      buffer_size_ *= greater(under_one_tap(axis, longest[axis]) + (along.size - 1) * gaps_[axis], 0);
+    }
   }
 
   [[nodiscard]] int64_t count() const { return out.extents[0] * out.extents[2] * rows_.count * columns_.count; }
   [[nodiscard]] int64_t most_rows() const { return rows_.length; }
   [[nodiscard]] int64_t most_columns() const { return columns_.length; }
   /// With room for a tile to read past the last channel.
-  [[nodiscard]] int64_t buffer_size() const { return round_up(window.along[0].size * spacings[1].pitch[0], 16) + 64; }
+  [[nodiscard]] int64_t buffer_size() const { return round_up(buffer_size_, 16) + 64; }
 
   /// From one pixel of the output to the next along an axis.
   [[nodiscard]] int64_t step(const spacing& of, int axis) const { return window.along[axis].stride * of.pitch[axis]; }
 
   /// A tap's distance from its pixel.
   [[nodiscard, gnu::cold, gnu::noinline]] int64_t distance(const spacing& of, int64_t tap) const {
-    const auto& [deep, high, wide] = window.along;
-    return tap / wide.size / high.size * of.pitch[0] + tap / wide.size % high.size * high.dilation * of.pitch[1] +
-           tap % wide.size * wide.dilation * of.pitch[2];
+    const int64_t high = window.along[1].size;
+    const int64_t wide = window.along[2].size;
+    return tap / wide / high * of.tap[0] + tap / wide % high * of.tap[1] + tap % wide * of.tap[2];
   }
 
   /// The distance of each pixel of a band from its first, given those along a column and along a row.
@@ -123,29 +131,40 @@ class conv_bands {
     return {x + lesser(offset, in_size_), static_cast<size_t>(size)};
   }
 
-  [[gnu::noinline]] void gather(const band& part, int64_t group, const void* x, void* buffer) const {
+  template <class T>
+  [[gnu::noinline]] void gather(const band& part, int64_t group, const T* x, T* buffer) const {
+    const auto bytes = [](int64_t count) { return static_cast<size_t>(count) * sizeof(T); };
+    gather_with(
+        part, group, [&](int64_t to, int64_t from, int64_t count) { std::memcpy(buffer + to, x + from, bytes(count)); },
+        [&](int64_t to, int64_t count) { std::memset(buffer + to, 0, bytes(count)); });
+  }
+
+  /// Calls `copy(to, from, count)` and `pad(to, count)`, with offsets in the buffer and in the tensor.
+  void gather_with(const band& part, int64_t group, const auto& copy, const auto& pad) const {
     if (window.cells() == 0) return;
     const int64_t* const pitch = spacings[1].pitch;
-    const int64_t columns = under(2, part.columns);
-    const int64_t left = start(2, part.first_column);
-    for (int64_t plane = 0; plane < window.along[0].size; ++plane) {
-      const int64_t z = start(0, part.plane) + plane * window.along[0].dilation;
-      for (int64_t row = 0; row < under(1, part.rows); ++row) {
-        const int64_t y = start(1, part.first_row) + row;
-        const bool inside = z >= 0 && z < in.extents[2] && y >= 0 && y < in.extents[3];
+    const auto copy_row = [&](int64_t to, int64_t z, int64_t y) {
+      const bool inside = z >= 0 && z < in.extents[2] && y >= 0 && y < in.extents[3];
+      const int64_t source = part.image * in.strides[0] + z * in.strides[2] + y * in.strides[3] + group * channels;
+      stretches(2, part.first_column, part.columns, [&](int64_t place, int64_t left, int64_t columns) {
         const int64_t first = inside ? lesser(greater(-left, 0), columns) : 0;
         const int64_t end = inside ? greater(lesser(in.extents[4] - left, columns), first) : 0;
-        const int64_t source = part.image * in.strides[0] + z * in.strides[2] + y * in.strides[3] + group * channels;
         const int64_t run = pitch[2] == in.strides[4] && groups == 1 ? end - first : 1;
-        std::byte* const to = static_cast<std::byte*>(buffer) + bytes(plane * pitch[0] + row * pitch[1]);
-        std::memset(to, 0, bytes(first * pitch[2]));
+        pad(to + place, first * pitch[2]);
         for (int64_t column = first; column < end; column += run) {
-          std::memcpy(to + bytes(column * pitch[2]),
-                      static_cast<const std::byte*>(x) + bytes(source + (left + column) * in.strides[4]),
-                      bytes((run - 1) * pitch[2] + channels));
+          copy(to + place + column * pitch[2], source + (left + column) * in.strides[4],
+               (run - 1) * pitch[2] + channels);
         }
-        std::memset(to + bytes(end * pitch[2]), 0, bytes((columns - end) * pitch[2]));
-      }
+        pad(to + place + end * pitch[2], (columns - end) * pitch[2]);
+      });
+    };
+    for (int64_t plane = 0; plane < window.along[0].size; ++plane) {
+      stretches(1, part.first_row, part.rows, [&](int64_t place, int64_t top, int64_t rows) {
+        for (int64_t row = 0; row < rows; ++row) {
+          copy_row(plane * pitch[0] + place + row * pitch[1], start(0, part.plane) + plane * window.along[0].dilation,
+                   top + row);
+        }
+      });
     }
   }
 
@@ -157,8 +176,6 @@ class conv_bands {
   spacing spacings[2]{};  ///< in the tensor, and in the buffer
 
  private:
-  [[nodiscard]] size_t bytes(int64_t elements) const { return static_cast<size_t>(elements * element_size_); }
-
   /// The first cell of the input under a pixel.
   [[nodiscard]] int64_t start(int axis, int64_t pixel) const {
     return pixel * window.along[axis].stride - window.along[axis].before;
@@ -169,7 +186,23 @@ class conv_bands {
     return greater((pixels - 1) * window.along[axis].stride + window.along[axis].reach(), 0);
   }
 
-  int element_size_;
+  [[nodiscard]] int64_t under_one_tap(int axis, int64_t pixels) const {
+    return (greater(pixels, 1) - 1) * window.along[axis].stride + 1;
+  }
+
+  /// Calls `function(offset in the buffer, first cell, count)` for each run of cells that some pixels read along an
+  /// axis.
+  void stretches(int axis, int64_t first, int64_t pixels, const auto& function) const {
+    const slide& along = window.along[axis];
+    const bool apart = gaps_[axis] < along.dilation;
+    for (int64_t tap = 0; tap < (apart ? along.size : 1); ++tap) {
+      function(tap * spacings[1].tap[axis], start(axis, first) + tap * along.dilation,
+               apart ? under_one_tap(axis, pixels) : under(axis, pixels));
+    }
+  }
+
+  int64_t gaps_[max_spatial_rank]{};  ///< from tap to tap in the buffer, in cells
+  int64_t buffer_size_ = 0;
   int64_t in_size_;
   bool always_copies_;
   pieces rows_;

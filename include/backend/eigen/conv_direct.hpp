@@ -82,17 +82,17 @@ class direct_conv final : public launcher {
         divide_up(part.out.size() / panels_.columns, (panels_.is_diagonal ? 1 : 2) * int64_t{threads_.size()});
     const int64_t pixels = greater(lesser(lesser(fitting, share), conv_bands::most_pixels), least_pixels);
     const bool reads_past_end = panels_.is_diagonal && channels % panels_.width != 0;
-    phase& added = phases_.push_back(phase{
-        {part.window, groups_, with_three_spatial_axes(x), part.out, sizeof(T), pixels, reads_past_end ? channels : 0},
-        part.filter,
-        part.out_start,
-        static_cast<int64_t>(packed_bytes / sizeof(T)),
-        part.window.cells() * inputs_ * panels_.width});
+    phase& added = phases_.push_back(
+        phase{{part.window, groups_, with_three_spatial_axes(x), part.out, pixels, reads_past_end ? channels : 0},
+              part.filter,
+              part.out_start,
+              static_cast<int64_t>(packed_bytes / sizeof(T)),
+              part.window.cells() * inputs_ * panels_.width});
     const conv_bands& bands = added.bands;
     for (const conv_bands::spacing& spacing : bands.spacings) {
       reading& way = added.readings.push_back({bands.pixels(bands.step(spacing, 1), bands.step(spacing, 2))});
       // The taps along a row are one segment if they have one channel each, or if their channels follow each other.
-      const int64_t tap_step = wide.dilation * spacing.pitch[2];
+      const int64_t tap_step = spacing.tap[2];
       const int64_t joined = inputs_ == 1 || tap_step == inputs_ ? wide.size : 1;
       for (int64_t tap = 0; tap < part.window.cells(); tap += joined)
         way.segments.push_back(bands.distance(spacing, tap));
@@ -115,7 +115,7 @@ class direct_conv final : public launcher {
     const int64_t offset = part.bands.input_offset(band, group);
     T* const buffer = static_cast<T*>(data.workspace) + member * buffer_size_;
     if (offset < 0 && std::exchange(gathered_.data()[member * apart], number) != number) {
-      part.bands.gather(band, group, data.in[0], buffer);
+      part.bands.gather(band, group, data.input<T>(0), buffer);
     }
     const reading& way = part.readings[offset < 0 ? 1 : 0];
     const T* const in = offset < 0 ? buffer : data.input<T>(0) + offset;

@@ -17,7 +17,7 @@ class conv_weight_gradient final : public launcher {
         inputs_(task.out[0].extents[1]),
         depth_(how.window.cells() * inputs_),
         bands_(how.window.in_three_axes(), groups_, with_three_spatial_axes(task.in[0]),
-               with_three_spatial_axes(task.in[1]), sizeof(T), conv_bands::most_pixels,
+               with_three_spatial_axes(task.in[1]), conv_bands::most_pixels,
                pixel_pitch(task.in[0].extents[1] / groups_, how.window.in_three_axes().along[2].stride, kind)),
         filter_(task.out[0], how),
         panels_(kind, task.out[0].extents[0] / groups_),
@@ -92,7 +92,7 @@ class conv_weight_gradient final : public launcher {
       const conv_bands::band band = bands_[slices_.first(slice) + pass];
       const int64_t offset = bands_.input_offset(band, group);
       const int copied = offset < 0 ? 1 : 0;
-      if (offset < 0) bands_.gather(band, group, data.in[0], buffer);
+      if (offset < 0) bands_.gather(band, group, data.input<T>(0), buffer);
       const T* const x = offset < 0 ? buffer : data.input<T>(0) + offset;
       const T* const dy = data.input<T>(1) + bands_.output_offset(band) + group * panels_.columns;
       const bool adds = pass % most_passes > 0;

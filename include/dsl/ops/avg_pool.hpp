@@ -1,6 +1,7 @@
 #pragma once
 
 #include "pooling.hpp"
+#include "quantize.hpp"
 #include "reduce.hpp"
 #include "resample.hpp"
 
@@ -61,17 +62,23 @@ auto spatial_mean(const auto& x, std::integer_sequence<int, Axis...> /*spatial*/
 }  // namespace detail
 
 /// Averages each window of x: [N, C, spatial...] -> [N, C, pooled...]. The stride defaults to the window.
-/// Padding counts in the divisor unless `exclude_padding` is given.
-template <class... Options>
-auto avg_pool(const Expression auto& x) {
-  return detail::apply(detail::op::resample<detail::avg_pool_rule<Options...>>{}, x);
+/// Padding counts in the divisor unless `exclude_padding` is given. Bytes are rounded as by `quantize`.
+template <class... Options, Expression X>
+auto avg_pool(const X& x) {
+  if constexpr (detail::Byte<detail::element_t<X>>) {
+    return quantize<detail::element_t<X>>(avg_pool<Options...>(cast<float>(x)), 1);
+  } else {
+    return detail::apply(detail::op::resample<detail::avg_pool_rule<Options...>>{}, x);
+  }
 }
 
 /// Averages over windows that are chosen to give these spatial extents, one for each axis or one for all.
 template <std::int64_t... Sizes, Expression X>
 auto adaptive_avg_pool(const X& x) {
   using general = detail::op::resample<detail::adaptive_avg_pool_rule<Sizes...>>;
-  if constexpr (((Sizes == 1) && ...) && !detail::inferred<general, detail::shape_t<X>>::outcome.failed()) {
+  if constexpr (detail::Byte<detail::element_t<X>>) {
+    return quantize<detail::element_t<X>>(adaptive_avg_pool<Sizes...>(cast<float>(x)), 1);
+  } else if constexpr (((Sizes == 1) && ...) && !detail::inferred<general, detail::shape_t<X>>::outcome.failed()) {
     return detail::spatial_mean(x, std::make_integer_sequence<int, detail::rank_of<X> - 2>{});
   } else {
     return detail::apply(general{}, x);

@@ -16,12 +16,6 @@ TENON_DETAIL_RULE(conv_has_channels, >=, "conv: there must be at least one input
 TENON_DETAIL_RULE(conv_groups, ==, "conv: dividing the channels into the groups must leave no remainder");
 TENON_DETAIL_RULE(conv_bias, ==, "conv: the bias must be a vector with one element for each output channel");
 
-struct convolution {
-  sliding window;
-  int64_t groups = 1;
-  bool flip = false;
-};
-
 enum class conv_pass { forward, input_gradient, weight_gradient };
 
 /// A convolution's options, which its three passes share.
@@ -95,7 +89,9 @@ template <class... Options>
 struct conv : floating_op {
   using settings = conv_settings<Options...>;
   static constexpr conv_pass pass = conv_pass::forward;
-  static constexpr step_traits traits{.name = "conv", .products = &products_with_weights<false>};
+  [[gnu::cold]] static void slides(const axes& w, convolution& how) { how = settings::of(w); }
+  static constexpr step_traits traits{
+      .name = "conv", .products = &products_with_weights<false>, .in_int8 = int8_role::conv, .slides = &slides};
 
   static constexpr axes shape(verdict& check, const axes& x, const axes& w, const std::same_as<axes> auto&... bias) {
     if (!check.numbers<conv_rank>(x.rank, w.rank) || !has_spatial_axes(check, x.rank)) return all_dynamic(w.rank);

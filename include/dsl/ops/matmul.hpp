@@ -76,7 +76,7 @@ struct matmul : floating_op {
 };
 
 struct linear : floating_op {
-  static constexpr step_traits traits{.name = "linear", .products = &products_along_rows};
+  static constexpr step_traits traits{.name = "linear", .products = &products_along_rows, .in_int8 = int8_role::linear};
 
   static constexpr axes shape(verdict& check, axes x, const axes& w, const std::same_as<axes> auto&... bias) {
     if (!check.numbers<linear_weight_rank>(w.rank, 2)) return x;

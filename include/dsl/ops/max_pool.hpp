@@ -32,7 +32,8 @@ struct max_pool_gradient : op_defaults {
 
 template <class Settings>
 struct max_pool : floating_op {
-  static constexpr step_traits traits{.name = "max_pool"};
+  [[gnu::cold]] static void slides(const axes& x, convolution& how) { how.window = Settings::of(x.rank); }
+  static constexpr step_traits traits{.name = "max_pool", .in_int8 = int8_role::max_pool, .slides = &slides};
   template <class Y, class X>
   using saved = type_list<operand<typename Settings::template choice<rank_of<X>>, shape_t<Y>>>;
 
@@ -50,14 +51,34 @@ struct max_pool : floating_op {
   }
 };
 
+template <class Settings>
+struct byte_max_pool : op_defaults {
+  static constexpr step_traits traits{.name = "max_pool"};
+  static constexpr bool ignores_shapes = true;
+  static constexpr axes shape(verdict& check, const axes& x) { return max_pool<Settings>::shape(check, x); }
+};
+
+/// The same, described by numbers alone.
+struct byte_pool {
+  static void arrange(span<geometry> in, span<geometry> out) { arranged<channels_last>::arrange(in, out); }
+
+  sliding window;  ///< over three axes
+  bool is_unsigned;
+};
+
 }  // namespace op
 }  // namespace detail
 
 /// The largest of each window of x: [N, C, spatial...] -> [N, C, pooled...]. The stride defaults to the window.
 /// NaN beats any number, and of equals the first takes the gradient.
-template <class... Options>
-auto max_pool(const Expression auto& x) {
-  return detail::apply(detail::op::max_pool<detail::max_pool_settings<Options...>>{}, x);
+template <class... Options, Expression X>
+auto max_pool(const X& x) {
+  using settings = detail::max_pool_settings<Options...>;
+  if constexpr (detail::Byte<detail::element_t<X>>) {
+    return detail::apply(detail::op::byte_max_pool<settings>{}, x);
+  } else {
+    return detail::apply(detail::op::max_pool<settings>{}, x);
+  }
 }
 
 }  // namespace tenon

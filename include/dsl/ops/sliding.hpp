@@ -53,6 +53,12 @@ struct sliding {
   }
 };
 
+struct convolution {
+  sliding window;
+  int64_t groups = 1;
+  bool flip = false;
+};
+
 /// [A, B, spatial...] as [A, B, D, H, W], so that one kernel serves every rank.
 constexpr geometry with_three_spatial_axes(const geometry& layout) {
   geometry result{axes_of(layout.extents[0], layout.extents[1], 1, 1, 1),

@@ -134,6 +134,7 @@ class engine final : public counted {
   [[nodiscard]] const location& where() const { return device_->where; }
 
   const program_options options;
+  shared<rewriter> extra_pass;
   std::atomic<bool> resets = false;  ///< the next call starts from states of zeros
 
  private:
@@ -229,7 +230,7 @@ class engine final : public counted {
       }
       plans_.erase(oldest);
     }
-    const shared<plan> ready = new plan(outline, arguments, orders, options, *device_);
+    const shared<plan> ready = new plan(outline, arguments, orders, options, *device_, extra_pass.get());
     ready->refresh();
     return *plans_.push_back({&source, ready, ++clock_}).ready;
   }

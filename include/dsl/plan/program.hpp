@@ -166,6 +166,11 @@ struct typed_call<Function, Backend, Returned, type_list<Results...>, std::index
   }
 };
 
+template <class Function>
+concept Rewritten = requires {
+  typename Function::is_rewritten;
+};
+
 /// What `training` and `inference` return. It records its function when it first meets a list of argument types, and
 /// plans when it first meets their extents. One thread uses it at a time.
 template <class Context, class Function>
@@ -181,7 +186,9 @@ class runnable {
  public:
   runnable(backend_type tag, Function function, const program_options& options)
       : function_(std::move(function)),
-        engine_(new engine(executor_for<backend_type>::make(locator<backend_type>::find(tag), options), options)) {}
+        engine_(new engine(executor_for<backend_type>::make(locator<backend_type>::find(tag), options), options)) {
+    if constexpr (Rewritten<Function>) engine_->extra_pass = function_.template rewriter_for<backend_type>();
+  }
   runnable(const runnable&) = delete;
   runnable(runnable&&) = default;  // NOLINT(performance-noexcept-move-constructor): as the function's
   ~runnable() = default;

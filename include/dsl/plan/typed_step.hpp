@@ -112,7 +112,7 @@ struct typed_step<Op, Context, Output, type_list<Saved...>, std::index_sequence<
         result.arrange = &door::arrange;
       }
       if constexpr (requires { typename door::adapts; }) result.adapt = &door::template adapt<Inputs...>;
-      if constexpr (Op::traits.acts_as == epilogue::norm && std::is_same_v<backend_type, backend::eigen_t>) {
+      if constexpr (Op::traits.acts_as == epilogue::norm) {
         using factors = operand<computed<element_t<Output>>, shape<>>;
         result.folded = &typed_step<typename Op::folded, context<backend_type, stage::inference>, factors, type_list<>,
                                     std::index_sequence<0>, factors>::table;
