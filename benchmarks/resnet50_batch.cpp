@@ -12,7 +12,7 @@ timing::workload make() {
   manual_seed(0);
   const auto model = std::make_shared<models::resnet50>();
   // As it is initialised, each block would double the size of its input.
-  for (const auto& gain : parameters(*model, [](const auto& each) { return each.name.ends_with("bn3.weight"); })) {
+  for (const auto& gain : parameters(*model, [](const auto& each) { return each.name().ends_with("bn3.weight"); })) {
     nn::init::constant(gain, 0.25);
   }
   const auto forward = [model](auto x) { return (*model)(x); };

@@ -157,8 +157,9 @@ def test_descriptors():
 
 
 def test_the_benchmarks_pass_their_own_checks():
+    names = ["lenet_train", "lstm_infer_1", "mlp_infer_1", "mlp_infer_1_by_hand"]
     assert re.fullmatch(
-        r"lenet_train tenon [\d.]+ ms\nlstm_infer_1 tenon [\d.]+ ms\nmlp_infer_1 tenon [\d.]+ ms\n",
+        "".join(rf"{name} tenon [\d.]+ ms\n" for name in names),
         output_of(built("benchmarks/bench_cpu")),
     )
     assert "no workload" in run(built("benchmarks/bench_cpu"), "absent").stderr
