@@ -137,7 +137,11 @@ def inference(model: nn.Module, samples: list[torch.Tensor], mode: str) -> Step:
     """A step takes the samples in turn. Several are images of different sizes."""
     model.to(samples[0].device).eval().requires_grad_(False)
     if mode.startswith("ort"):
-        import onnxruntime  # only this mode needs it
+        import onnxruntime  # only these modes need it
+
+        # The exporter would share equal biases, and a layer with a shared bias is not quantised whole.
+        for vector in (each for each in model.parameters() if each.dim() == 1):
+            vector += 0.01 * torch.randn_like(vector)
 
         exported = io.BytesIO()
         sizes = {"x": {2: "height", 3: "width"}} if len(samples) > 1 else None

@@ -40,7 +40,7 @@ struct kernel<Op, backend::eigen_t> {
     if constexpr (std::is_same_v<T, float> && cpu::suits_winograd(known, w)) {
       if (task.options.winograd && cpu::suits_winograd(how, filter)) {
         constexpr int side = static_side(static_extents<shape_t<First>>, w);
-        const int chosen = cpu::winograd_side(task.in[0].extents, filter);
+        const int chosen = side == dynamic ? cpu::winograd_side(task.in[0].extents, filter) : side;
         if constexpr (side == dynamic || side == 2) {
           if (chosen == 2) return winograd(how, task, kind, cpu::winograd_form::of<2, is_weight_gradient>());
         }
@@ -53,8 +53,14 @@ struct kernel<Op, backend::eigen_t> {
   }
 
  private:
-  static constexpr int static_side(const axes& x, const axes& w) {
-    return x.product() == dynamic || w.product() == dynamic ? dynamic : cpu::winograd_side(x, w);
+  /// A dynamic batch has a static answer if one image and very many have the same.
+  static constexpr int static_side(axes x, const axes& w) {
+    if (x.product(1, x.rank) == dynamic || w.product() == dynamic) return dynamic;
+    if (x[0] != dynamic) return cpu::winograd_side(x, w);
+    x[0] = 1;
+    const int for_one = cpu::winograd_side(x, w);
+    x[0] = 1 << 20;
+    return for_one == cpu::winograd_side(x, w) ? for_one : dynamic;
   }
 
   template <class T>

@@ -142,13 +142,15 @@ class team {
   /// Calls `function(item, member)` for each item below `count`. It must not throw.
   template <class Function>
   void share(int64_t count, const Function& function) const {
-    const thread_pool::work call = [](const void* closure, int64_t item, int member) {
-      (*static_cast<const Function*>(closure))(item, member);
-    };
-    dispatch(count, call, &function);
+    dispatch(count, &invoke<Function>, &function);
   }
 
  private:
+  template <class Function>
+  static void invoke(const void* closure, int64_t item, int member) {
+    (*static_cast<const Function*>(closure))(item, member);
+  }
+
   [[gnu::noinline]] void dispatch(int64_t count, thread_pool::work call, const void* closure) const {
     if (size_ > 1) return thread_pool::shared().run(size_, count, call, closure);
     for (int64_t item = 0; item < count; ++item) call(closure, item, 0);

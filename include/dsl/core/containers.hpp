@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstring>
 #include <new>
 #include <type_traits>
 #include <utility>
@@ -36,6 +37,14 @@ class span {
   size_t count_ = 0;
 };
 
+/// A block of `bytes` that starts with the `used` bytes of `old`, which is freed.
+[[gnu::noinline]] inline void* regrown(void* old, size_t used, size_t bytes) {
+  void* const fresh = ::operator new(bytes);
+  if (used > 0) std::memcpy(fresh, old, used);
+  ::operator delete(old);
+  return fresh;
+}
+
 /// As std::vector.
 template <class T>
 class vector {
@@ -43,12 +52,12 @@ class vector {
   vector() = default;
 
   [[gnu::noinline]] explicit vector(size_t count) : vector() {
-    reserve(count);
+    items_ = block_for(room_ = count);
     for (; count_ < count; ++count_) new (items_ + count_) T();
   }
 
   [[gnu::noinline]] vector(const T* first, size_t count) : vector() {
-    reserve(count);
+    items_ = block_for(room_ = count);
     for (; count_ < count; ++count_) new (items_ + count_) T(first[count_]);
   }
 
@@ -70,7 +79,20 @@ class vector {
   }
 
   [[gnu::noinline]] T& push_back(T item) {
-    if (count_ == room_) reserve(2 * room_ + 4);
+    if (count_ == room_) {
+      if constexpr (std::is_trivially_copyable_v<T>) {
+        items_ = static_cast<T*>(regrown(items_, bytes_for(count_), bytes_for(2 * room_ + 4)));
+      } else {
+        T* const fresh = block_for(2 * room_ + 4);
+        for (size_t place = 0; place < count_; ++place) {
+          new (fresh + place) T(static_cast<T&&>(items_[place]));
+          items_[place].~T();
+        }
+        ::operator delete(items_);
+        items_ = fresh;
+      }
+      room_ = 2 * room_ + 4;
+    }
     return *new (items_ + count_++) T(static_cast<T&&>(item));
   }
 
@@ -103,17 +125,11 @@ class vector {
   }
 
  private:
-  [[gnu::noinline]] void reserve(size_t room) {
+  static size_t bytes_for(size_t count) {
     static_assert(alignof(T) <= alignof(std::max_align_t));
-    T* const fresh = static_cast<T*>(::operator new(room * sizeof(T)));  // NOLINT(bugprone-sizeof-expression)
-    for (size_t place = 0; place < count_; ++place) {
-      new (fresh + place) T(static_cast<T&&>(items_[place]));
-      items_[place].~T();
-    }
-    ::operator delete(items_);
-    items_ = fresh;
-    room_ = room;
+    return count * sizeof(T);  // NOLINT(bugprone-sizeof-expression)
   }
+  static T* block_for(size_t count) { return static_cast<T*>(::operator new(bytes_for(count))); }
 
   T* items_ = nullptr;
   size_t count_ = 0;

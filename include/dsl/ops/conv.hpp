@@ -23,7 +23,7 @@ template <class... Options>
 struct conv_settings {
   using given = option_set<Options...>;
 
-  static constexpr convolution read(verdict& check, const axes& w) {
+  [[gnu::noinline]] static constexpr convolution read(verdict& check, const axes& w) {
     check.numbers<conv_options>(given::template unknown<stride<1>, padding<0>, padding_end<0>, padding_same,
                                                         dilation<1>, groups<1>, flip_kernel>,
                                 0);

@@ -79,19 +79,23 @@ constexpr geometry gather_axes(const geometry& layout, axis_mask reduced) {
 template <class Op>
 concept Reduction = Op::reducer_kind != reducer::variance;
 
+[[gnu::cold, gnu::noinline]] inline void arrange_reduction(geometry& in, geometry& out, axis_mask reduced,
+                                                           bool gives_indices) {
+  // An index into several axes counts their elements in row-major order.
+  const bool counts = gives_indices && (reduced.bits & (reduced.bits - 1)) != 0;
+  in = gather_axes(counts ? laid_out<row_major>(in.extents) : in, reduced);
+  axes kept = in.extents;
+  for (int axis = 0; axis < kept.rank; ++axis) kept[axis] = reduced.has(axis) ? 1 : kept[axis];
+  carry_strides(packed(kept, in.order()), {}, out, {});
+}
+
 /// Any reduction is one over [outer, length, inner], on either backend.
 template <class Op>
 struct reduction_arrangement {
   using takes_short_floats = void;
 
   static void arrange(span<geometry> in, span<geometry> out) {
-    const axis_mask reduced = Op::reduced(in[0].extents, out[0].extents);
-    // An index into several axes counts their elements in row-major order.
-    const bool counts = gives_index(Op::reducer_kind) && (reduced.bits & (reduced.bits - 1)) != 0;
-    in[0] = gather_axes(counts ? laid_out<row_major>(in[0].extents) : in[0], reduced);
-    axes kept = in[0].extents;
-    for (int axis = 0; axis < kept.rank; ++axis) kept[axis] = reduced.has(axis) ? 1 : kept[axis];
-    carry_strides(packed(kept, in[0].order()), {}, out[0], {});
+    arrange_reduction(in[0], out[0], Op::reduced(in[0].extents, out[0].extents), gives_index(Op::reducer_kind));
   }
 
   static reduction_extents extents_of(const problem& task) {
