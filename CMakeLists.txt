@@ -56,3 +56,8 @@ if(TENON_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
+
+if(TENON_CUDA AND TENON_FEWER_CUDA_PROGRAMS)
+  set_target_properties(bench_cuda char_lstm_cuda fine_tune_cuda own_ops_cuda train_resnet_cuda train_unet_cuda twin_cuda
+    PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()

@@ -24,8 +24,8 @@ struct alexnet {
                                nn::conv2d<256, 256, 3, padding<1>>, nn::relu, pool>,
                 features),
                (nn::adaptive_avg_pool<6, 6>, avgpool),
-               (nn::sequential<nn::dropout<>, nn::linear<256 * 6 * 6, 4096>, nn::relu,  //
-                               nn::dropout<>, nn::linear<4096, 4096>, nn::relu,         //
+               (nn::sequential<nn::dropout<>, nn::linear<std::int64_t{256} * 6 * 6, 4096>, nn::relu,  //
+                               nn::dropout<>, nn::linear<4096, 4096>, nn::relu,                       //
                                nn::linear<4096, Classes>>,
                 classifier));
 

@@ -37,8 +37,8 @@ struct vgg {
                           stage<256, 512, Late>{} + stage<512, 512, Late>{});
 
   TENON_MODULE(vgg, (stages, features), (nn::adaptive_avg_pool<7, 7>, avgpool),
-               (nn::sequential<nn::linear<512 * 7 * 7, 4096>, nn::relu, nn::dropout<>,  //
-                               nn::linear<4096, 4096>, nn::relu, nn::dropout<>,         //
+               (nn::sequential<nn::linear<std::int64_t{512} * 7 * 7, 4096>, nn::relu, nn::dropout<>,  //
+                               nn::linear<4096, 4096>, nn::relu, nn::dropout<>,                       //
                                nn::linear<4096, Classes>>,
                 classifier));
 

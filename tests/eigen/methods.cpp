@@ -33,7 +33,8 @@ TEST_CASE("Winograd: it keeps five digits in all three passes, and gives the sam
        {layer{1, 256, 128, 7, 7, "Winograd 2 x 2"}, layer{1, 128, 144, 14, 15, "Winograd 4 x 4"},
         layer{6, 32, 48, 31, 26, "Winograd 4 x 4"}, layer{3, 96, 80, 30, 30, "Winograd 4 x 4"},
         layer{1, 64, 64, 3, 3, "direct"}, layer{4, 33, 32, 16, 16, "direct"}}) {
-    INFO(inputs, " to ", outputs);
+    const int channels = inputs;
+    CAPTURE(channels);
     const tensor x = relu(randn<float, any4>(extents{batch, inputs, high, wide}));
     const auto w = randn<float, any4>(extents{outputs, inputs, 3, 3});
     const auto b = randn<float, any1>(extents{outputs});

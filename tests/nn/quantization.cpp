@@ -131,8 +131,8 @@ TEST_CASE("quantization: the report singles out the layer that loses most") {
   scales.leave_in_float("head");
   const int8_report report = int8_errors(tag{}, forward, scales, x);
   CHECK(names_in(report.layers) == "block.mix block.shortcut block.wide narrow stem ");
-  for (const auto& [name, error] : report.layers) {
-    CHECK_MESSAGE((name == "block.mix" ? error > 0.05 : error > 0.001 && error < 0.03), name, ": ", error);
+  for (const int8_report::layer& each : report.layers) {
+    CHECK_MESSAGE((each.name == "block.mix" ? each.error > 0.05 : each.error > 0.001 && each.error < 0.03), each.name);
   }
   std::ostringstream table;
   table << report;

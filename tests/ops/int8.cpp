@@ -27,8 +27,9 @@ void check_sums(const extents& x_sizes, const extents& w_sizes, int zero_point) 
 
 /// The largest difference, in steps.
 double steps_between(const array& a, const array& b) {
-  double most = a.extents == b.extents ? 0 : double{inf};
-  for (std::size_t place = 0; most < inf && place < a.items.size(); ++place)
+  REQUIRE(a.extents == b.extents);
+  double most = 0;
+  for (std::size_t place = 0; place < a.items.size(); ++place)
     most = std::max(most, std::abs(a.items[place] - b.items[place]));
   return most;
 }

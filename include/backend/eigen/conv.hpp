@@ -39,8 +39,8 @@ struct kernel<Op, backend::eigen_t> {
     const cpu::tile_kind<T>& kind = cpu::tile_for<T, columns>(is_backward ? filter[1] : filter[0] / how.groups);
     if constexpr (std::is_same_v<T, float> && cpu::suits_winograd(known, w)) {
       if (task.options.winograd && cpu::suits_winograd(how, filter)) {
-        constexpr int side = static_side(static_extents<shape_t<First>>, w);
-        const int chosen = side == dynamic ? cpu::winograd_side(task.in[0].extents, filter) : side;
+        constexpr int64_t side = static_side(static_extents<shape_t<First>>, w);
+        const int64_t chosen = side == dynamic ? cpu::winograd_side(task.in[0].extents, filter) : side;
         if constexpr (side == dynamic || side == 2) {
           if (chosen == 2) return winograd(how, task, kind, cpu::winograd_form::of<2, is_weight_gradient>());
         }
@@ -54,7 +54,7 @@ struct kernel<Op, backend::eigen_t> {
 
  private:
   /// A dynamic batch has a static answer if one image and very many have the same.
-  static constexpr int static_side(axes x, const axes& w) {
+  static constexpr int64_t static_side(axes x, const axes& w) {
     if (x.product(1, x.rank) == dynamic || w.product() == dynamic) return dynamic;
     if (x[0] != dynamic) return cpu::winograd_side(x, w);
     x[0] = 1;

@@ -135,7 +135,7 @@ class int8_conv final : public launcher {
                    divide_up(terms_, dot::terms),
                    weights,
                    {reinterpret_cast<const char*>(weights + panel_size_), step}};
-    alignas(cache_line) std::int32_t sums[most_tile_rows * int8_tile::most_vectors * word_lanes];
+    alignas(cache_line) std::int32_t sums[word_lanes * MostVectors * most_tile_rows];
     for (int64_t row = 0, count = 0; row < pixels; row += count) {
       count = pixels - row >= tile_.rows ? tile_.rows : lesser(pixels - row, int8_tile::few_rows);
       (count == tile_.rows ? tile_.many : tile_.few)(job, pixels_.data() + row, sums);
