@@ -141,7 +141,7 @@ def inference(model: nn.Module, samples: list[torch.Tensor], mode: str) -> Step:
 
         # The exporter would share equal biases, and a layer with a shared bias is not quantised whole.
         for vector in (each for each in model.parameters() if each.dim() == 1):
-            vector += 0.01 * torch.randn_like(vector)
+            vector.add_(torch.randn_like(vector), alpha=0.01)
 
         exported = io.BytesIO()
         sizes = {"x": {2: "height", 3: "width"}} if len(samples) > 1 else None
