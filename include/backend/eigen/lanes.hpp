@@ -202,6 +202,10 @@ struct lanes {
 
   /// Eigen's quick square root takes a subnormal number for 0, and gives NaN for infinity.
   TENON_DETAIL_LANES lanes sqrt() const {
+#if defined(EIGEN_VECTORIZE_SSE2) && !defined(EIGEN_VECTORIZE_AVX) && !defined(__CUDA_ARCH__)
+    // With no fused multiply-add, it misses even the root of a power of four.
+    if constexpr (std::is_same_v<T, float>) return of(_mm_sqrt_ps(bits));
+#endif
     const lanes tiny = *this < lanes(0x1p-64);
     const lanes root = of(simd::psqrt(tiny.select(*this * lanes(0x1p64), *this).bits));
     return (*this == lanes(static_cast<T>(INFINITY))).select(*this, tiny.select(root * lanes(0x1p-32), root));
