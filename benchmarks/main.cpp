@@ -1,7 +1,8 @@
 // Times the workloads named on the command line, or all, and prints `NAME tenon MILLISECONDS ms` for each.
 // With --describe it also prints their steps, and with --heuristics it doesn't autotune. With --legacy the GPU takes
 // cuDNN's legacy calls, and --rnn=NAME pins a recurrent algorithm. --unchecked leaves out the large networks' checks,
-// whose memory would count towards the peak. Google Benchmark's own flags work too.
+// whose memory would count towards the peak. --once takes a single step, and prints the GPU memory that Tenon holds.
+// Google Benchmark's own flags work too.
 
 #include <cstdio>
 #include <map>
@@ -28,6 +29,14 @@ class median_reporter final : public benchmark::BenchmarkReporter {
   }
 };
 
+std::size_t gpu_bytes() {
+#ifdef TENON_CUDNN
+  return tenon::detail::gpu::device_memory::held;
+#else
+  return 0;
+#endif
+}
+
 void enlist(const std::string& name, const timing::workload& subject) {
   // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the library keeps it
   benchmark::RegisterBenchmark(name.c_str(),
@@ -51,6 +60,7 @@ int main(int count, char** arguments) try {
   benchmark::Initialize(&count, arguments);
   std::vector<std::string> names(arguments + 1, arguments + count);
   const bool describes = std::erase(names, "--describe") > 0;
+  const bool once = std::erase(names, "--once") > 0;
   timing::options.autotune = std::erase(names, "--heuristics") == 0;
   timing::checks = std::erase(names, "--unchecked") == 0;
   if (std::erase(names, "--legacy") > 0) timing::options.conv.path = tenon::cudnn::conv_path::legacy;
@@ -69,11 +79,17 @@ int main(int count, char** arguments) try {
     if (!names.empty() && std::find(names.begin(), names.end(), name) == names.end()) continue;
     const timing::workload subject = make();
     if (describes) std::printf("%s", subject.describe().c_str());
+    if (once) {
+      subject.step();
+      subject.wait();
+      std::printf("%s tenon %zu MiB\n", name.c_str(), gpu_bytes() >> 20);
+      continue;
+    }
     enlist(name, subject);
+    median_reporter reporter;
+    benchmark::RunSpecifiedBenchmarks(&reporter);
+    benchmark::ClearRegisteredBenchmarks();
   }
-  median_reporter reporter;
-  benchmark::RunSpecifiedBenchmarks(&reporter);
-  benchmark::ClearRegisteredBenchmarks();
   return 0;
 } catch (const std::exception& failure) {
   static_cast<void>(std::fprintf(stderr, "error: %s\n", failure.what()));

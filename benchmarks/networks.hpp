@@ -1,6 +1,6 @@
 #pragma once
 
-// Whole networks on the CPU, with random weights and row-major inputs.
+// Whole networks, with random weights. Inference is on the CPU, with row-major inputs.
 
 #include <memory>
 #include <vector>
@@ -50,13 +50,13 @@ workload learning(const Input& inputs, const Targets& targets) {
   struct trainer {
     trainer(const Model& start, const program_options& chosen) : model(start) {
       step = training(
-          backend::eigen,
+          backend::best,
           [this](auto x, auto wanted) {
             const auto loss = [&] {
               if constexpr (std::is_integral_v<typename Targets::value_type>) {
-                return cross_entropy(model(x), wanted);
+                return cross_entropy(cast<float>(model(x)), wanted);
               } else {
-                return mse_loss(model(x), wanted);
+                return mse_loss(cast<float>(model(x)), wanted);
               }
             }();
             sgd.minimize(loss);
@@ -67,22 +67,30 @@ workload learning(const Input& inputs, const Targets& targets) {
 
     Model model;
     optim::sgd sgd{model, {.lr = 1e-3, .momentum = 0.9}};
-    program<tensor<float, shape<>>(Input, Targets)> step;
+    program<tensor<float, shape<>, backend::best_t>(Input, Targets)> step;
   };
 
   const auto timed = std::make_shared<trainer>(Model{}, options);
   if (checks) {
-    // The second loss tells of the first step's gradients.
+    // The second loss tells of the first step's gradients. 16 bits blur it, so there the fall over some steps is
+    // compared.
+    constexpr bool blurred = sizeof(typename Input::value_type) == 2;
     trainer reference(timed->model, plainly);
-    for (int round = 0; round < 2; ++round) {
-      manual_seed(round);
-      const auto loss = timed->step(inputs, targets);
-      manual_seed(round);
-      check_agree("the loss", loss, reference.step(inputs, targets), round == 0 ? 1e-4 : 2e-3);
-    }
+    const auto losses = [&](trainer& subject) {
+      std::vector<float> all;
+      for (int round = 0; round < (blurred ? 8 : 2); ++round) {
+        manual_seed(round);
+        all.push_back(subject.step(inputs, targets).item());
+      }
+      return std::pair{tensor<float, shape<>>{all[0]}, tensor<float, shape<>>{blurred ? all[0] - all.back() : all[1]}};
+    };
+    const auto found = losses(*timed);
+    const auto expected = losses(reference);
+    check_agree("the first loss", found.first, expected.first, blurred ? 1e-2 : 1e-4);
+    check_agree("the progress", found.second, expected.second, blurred ? 0.2 : 2e-3);
   }
-  const auto loss = std::make_shared<tensor<float, shape<>>>();
-  return {[=] { timed->step.into(*loss, inputs, targets); }, [] {},
+  const auto loss = std::make_shared<tensor<float, shape<>, backend::best_t>>();
+  return {[=] { timed->step.into(*loss, inputs, targets); }, [=] { static_cast<void>(loss->item()); },
           [=] { return timed->step.measure(inputs, targets); }};
 }
 

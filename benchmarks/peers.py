@@ -40,7 +40,17 @@ MODES = {
         "unet_infer_1": ["eager", "compile", "ort"],
         "unet_train": ["eager", "compile"],
     },
-    "cuda": {"lenet_train": ["graph", "compile"], "lstm_train": ["graph"]},
+    "cuda": {
+        "lenet_train": ["graph", "compile"],
+        "lstm_train": ["graph"],
+        "mobilenet_infer_128": ["compile"],
+        "mobilenet_train": ["compile"],
+        "resnet50_infer_1": ["compile"],
+        "resnet50_infer_128": ["compile"],
+        "resnet50_train": ["compile"],
+        "unet_infer_32": ["compile"],
+        "unet_train": ["compile"],
+    },
 }
 
 
@@ -106,7 +116,7 @@ def training(model: nn.Module, x: torch.Tensor, targets: torch.Tensor, mode: str
     sgd = torch.optim.SGD(model.parameters(), lr=1e-3, momentum=0.9, fused=True)
 
     def plain_loss() -> torch.Tensor:
-        with torch.autocast(x.device.type, torch.float16, enabled=x.dtype == torch.float16, cache_enabled=False):
+        with torch.autocast(x.device.type, x.dtype, enabled=x.element_size() == 2, cache_enabled=False):
             return measure(model(x), targets)
 
     loss = torch.compile(plain_loss) if mode == "compile" else plain_loss
@@ -135,7 +145,7 @@ def quantized(graph: bytes, feeds: Sequence[object]) -> bytes:
 
 def inference(model: nn.Module, samples: list[torch.Tensor], mode: str) -> Step:
     """A step takes the samples in turn. Several are images of different sizes."""
-    model.to(samples[0].device).eval().requires_grad_(False)
+    model.to(samples[0].device, samples[0].dtype).eval().requires_grad_(False)
     if mode.startswith("ort"):
         import onnxruntime  # only these modes need it
 
@@ -172,6 +182,16 @@ def dilated() -> nn.Module:
     return nn.Sequential(nn.Conv1d(1, 64, 1), *(DilatedBlock(2**level) for level in range(10)), nn.Conv1d(64, 1, 1))
 
 
+def steady(model: nn.Module) -> nn.Module:
+    """With weights that keep its values near 1 without statistics of a batch. Zeros would draw less power."""
+    for name, weight in model.named_parameters():
+        if weight.dim() == 4:
+            nn.init.kaiming_normal_(weight)
+        if name.endswith("bn3.weight"):
+            nn.init.constant_(weight, 0.25)
+    return model
+
+
 def make_step(name: str, device: str, mode: str) -> Step:
     def randn(*shape: int) -> torch.Tensor:
         return torch.randn(shape, device=device)
@@ -199,6 +219,24 @@ def make_step(name: str, device: str, mode: str) -> Step:
         "unet_infer_1": lambda: inference(UNet(1, 16), [randn(1, 1, 256, 256)], mode),
         "unet_train": lambda: training(UNet(1, 16), randn(8, 1, 128, 128), randn(8, 1, 128, 128), mode),
     }
+    if device == "cuda":
+        makers |= {
+            "mobilenet_infer_128": lambda: inference(
+                steady(zoo.mobilenet_v2()), [randn(128, 3, 224, 224).half()], mode
+            ),
+            "mobilenet_train": lambda: training(
+                zoo.mobilenet_v2(), randn(128, 3, 224, 224).bfloat16(), labels(1000, 128), mode
+            ),
+            "resnet50_infer_1": lambda: inference(steady(zoo.resnet50()), [image.half()], mode),
+            "resnet50_infer_128": lambda: inference(steady(zoo.resnet50()), [randn(128, 3, 224, 224).half()], mode),
+            "resnet50_train": lambda: training(
+                zoo.resnet50(), randn(256, 3, 224, 224).bfloat16(), labels(1000, 256), mode
+            ),
+            "unet_infer_32": lambda: inference(steady(UNet(1, 16)), [randn(32, 1, 256, 256).half()], mode),
+            "unet_train": lambda: training(
+                UNet(1, 16), randn(32, 1, 256, 256).bfloat16(), randn(32, 1, 256, 256), mode
+            ),
+        }
     return makers[name]()
 
 

@@ -14,7 +14,8 @@ inline constexpr bool on_gpu = std::is_same_v<tenon::backend::best_t, tenon::bac
 inline tenon::program_options options{.tf32 = true, .autotune = true};
 
 /// How a result is computed to check another: by the steps that the tests hold to PyTorch's numbers one by one.
-inline const tenon::program_options plainly{.merge = false, .winograd = false};
+inline const tenon::program_options plainly{
+    .merge = false, .cuda_graph = false, .conv = {.path = tenon::cudnn::conv_path::graph}, .winograd = false};
 inline bool checks = true;
 
 /// A workload that is planned, warm, and has had its output checked.

@@ -20,7 +20,7 @@ set(recurrent nn/recurrent.cpp)
 set(streaming nn/recurrent_use.cpp)
 set(host_only io/batches.cpp io/idx.cpp io/npy.cpp io/safetensors.cpp io/weights.cpp cudnn/descriptors.cpp cudnn/tuning_file.cpp)
 set(cpu_kernels eigen/cores.cpp eigen/methods.cpp)
-set(gpu_only cudnn/choice.cpp cudnn/streams.cpp)
+set(gpu_only cudnn/choice.cpp cudnn/own_convolutions.cpp cudnn/streams.cpp cudnn/training_steps.cpp)
 set(groups activations maths shapes windows statistics programs models serving merging integer recurrent streaming)
 
 add_test(NAME reference COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/reference/make.py ${CMAKE_CURRENT_BINARY_DIR}/reference)

@@ -5,6 +5,7 @@
 #include "cudnn/memory.hpp"
 
 #ifdef __CUDACC__
+#include "cudnn/batch_norm.hpp"
 #include "cudnn/conv.hpp"
 #include "cudnn/cross_entropy.hpp"
 #include "cudnn/elementwise.hpp"
@@ -13,7 +14,6 @@
 #include "cudnn/grid.hpp"
 #include "cudnn/indices.hpp"
 #include "cudnn/int8.hpp"
-#include "cudnn/legacy_batch_norm.hpp"
 #include "cudnn/lrn.hpp"
 #include "cudnn/matmul.hpp"
 #include "cudnn/max_pool.hpp"

@@ -26,9 +26,8 @@ nn::batch_norm<Channels, Options...> trained_norm() {
   return norm;
 }
 
-/// The CPU's kernels have these epilogues.
 void check_steps(const std::string& plan, const std::string& step, int count = 1) {
-  if (!on_gpu) CHECK_MESSAGE(occurrences(plan, step) == count, plan);
+  CHECK_MESSAGE(occurrences(plan, step) == count, plan);
 }
 
 template <std::int64_t Channels, class... Options>
@@ -110,9 +109,10 @@ TEST_CASE("merging: a product does the sum and the activation after it, for one 
   for (const int rows : {1, 7, 101}) {
     auto other = randn<float, shape<dynamic, 155>>(extents{rows});
     other(0, 154) = nan;
+    // cuBLASLt's activations lose NaN.
     check_steps(check_merged([&](auto a, auto b) { return relu6(layer(a * 9) + b); },
                              randn<float, shape<dynamic, 601>>(extents{rows}), other),
-                "linear + add + relu6 [");
+                "linear + add + relu6 [", on_gpu ? 0 : 1);
   }
 }
 

@@ -18,4 +18,15 @@ struct candidate {
 /// Best first, by the library's heuristics.
 using candidates = std::vector<candidate>;
 
+/// The same candidates, each inside another launcher.
+inline candidates wrapped(candidates list, const std::function<launcher_ptr(launcher_ptr)>& wrap) {
+  for (candidate& option : list) {
+    option.build = [inner = option.build, wrap]() -> launcher_ptr {
+      launcher_ptr built = inner();
+      return built ? wrap(built) : built;
+    };
+  }
+  return list;
+}
+
 }  // namespace tenon::detail::gpu

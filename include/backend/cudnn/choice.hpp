@@ -1,7 +1,7 @@
 #pragma once
 
 #include "candidate.hpp"
-#include "device_context.hpp"
+#include "stopwatch.hpp"
 
 namespace tenon::detail::gpu {
 
@@ -11,71 +11,14 @@ struct offer {
   bool last_resort = false;  ///< not timed unless the offers before it have nothing
 };
 
-/// Times launchers on scratch memory of a problem's sizes.
-class stopwatch {
- public:
-  stopwatch(const problem& task, int element_size)
-      : device_(device_context::of(task)), start_(make_event(cudaEventDefault)), stop_(make_event(cudaEventDefault)) {
-    for (const span<const geometry> layouts : {task.in, task.out}) {
-      for (const geometry& layout : layouts) {
-        const block& scratch = *blocks_.emplace_back(
-            std::make_unique<block>(static_cast<size_t>(layout.reach() * element_size), device_.where));
-        // Small ordinary numbers in every floating type: zeros draw less power, and run faster than real data.
-        check(cudaMemsetAsync(scratch.data, 0x3b, scratch.bytes, device_.stream()), "cudaMemsetAsync");
-        addresses_.push_back(scratch.data);
-      }
-    }
-    inputs_ = task.in.size();
-  }
-
-  /// The fastest of a few runs, in milliseconds; infinity if there is no memory for the workspace.
-  float time(launcher& subject) {
-    float best = std::numeric_limits<float>::infinity();
-    std::optional<block> workspace;
-    try {
-      workspace.emplace(subject.workspace_bytes, device_.where);
-    } catch (const memory_error&) {
-      return best;
-    }
-    const buffers data{addresses_.data(), addresses_.data() + inputs_, workspace->data};
-    subject.run(data);
-    for (int round = 0; round < rounds; ++round) {
-      // One run goes ahead, so that the GPU is busy while the timed ones are queued.
-      subject.run(data);
-      check(cudaEventRecord(start_.get(), device_.stream()), "cudaEventRecord");
-      for (int run = 0; run < runs; ++run) subject.run(data);
-      check(cudaEventRecord(stop_.get(), device_.stream()), "cudaEventRecord");
-      check(cudaEventSynchronize(stop_.get()), "cudaEventSynchronize");
-      float elapsed = 0;
-      check(cudaEventElapsedTime(&elapsed, start_.get(), stop_.get()), "cudaEventElapsedTime");
-      best = std::min(best, elapsed / runs);
-      if (best > 2 * record_) break;
-    }
-    record_ = std::min(record_, best);
-    return best;
-  }
-
- private:
-  static constexpr int rounds = 3;
-  static constexpr int runs = 3;
-
-  device_context& device_;
-  event start_;
-  event stop_;
-  std::vector<std::unique_ptr<block>> blocks_;
-  std::vector<void*> addresses_;
-  size_t inputs_ = 0;
-  float record_ = std::numeric_limits<float>::infinity();
-};
-
 /// Picks the launcher of a step: the one that was timed before, or the fastest, or the first that the library suggests.
 class choice {
  public:
   /// `subject` says all that the step computes.
-  choice(const problem& task, int element_size, std::string subject, std::vector<offer> offers)
+  choice(const problem& task, std::string subject, std::vector<offer> offers)
       : task_(task),
         device_(device_context::of(task)),
-        element_size_(element_size),
+
         subject_(std::move(subject)),
         offers_(std::move(offers)) {}
 
@@ -140,7 +83,7 @@ class choice {
   }
 
   launcher_ptr fastest() {
-    stopwatch clock(task_, element_size_);
+    stopwatch clock(task_);
     launcher_ptr best;
     float best_time = std::numeric_limits<float>::infinity();
     for (const offer& source : offers_) {
@@ -151,6 +94,7 @@ class choice {
         if (!built) continue;
         ++timed;
         const float time = clock.time(*built);
+        if (knob("TIMES", 0)) std::printf("T %s | %s | %.1f\n", subject_.c_str(), option.name.c_str(), time * 1e3);
         if (time >= best_time) continue;
         best_time = time;
         best = std::move(built);
@@ -171,7 +115,7 @@ class choice {
 
   const problem& task_;
   device_context& device_;
-  int element_size_;
+
   std::string subject_;
   std::vector<offer> offers_;
   size_t least_workspace_ = std::numeric_limits<size_t>::max();

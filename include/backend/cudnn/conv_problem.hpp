@@ -13,20 +13,23 @@ struct conv_problem {
   cudnn::tensor_descriptor y{};
   cudnn::convolution_descriptor conv{};
   bool bias = false;
-  epilogue finish = epilogue::none;
+  epilogue finish = epilogue::none;  ///< an activation, or else a sum with what the output holds
+  bool term = false;                 ///< the input after the bias is added before the activation
 
-  /// What a bias and a ReLU apply to: x in a transposed convolution.
+  /// What a tail applies to: x in a transposed convolution.
   [[nodiscard]] constexpr const cudnn::tensor_descriptor& tailed() const { return pass == conv_pass::forward ? y : x; }
 
   [[nodiscard]] constexpr cudnn::tensor_descriptor bias_layout() const {
     return describe_tensor(y.type, y.format, padded_with(axes_of(1, y.extents[1]), y.extents.rank, 1));
   }
 
-  /// Whether a bias or a ReLU follows the convolution itself.
-  [[nodiscard]] constexpr bool has_tail() const { return bias || finish == epilogue::relu; }
+  /// Whether a bias, a term or an activation follows the convolution itself.
+  [[nodiscard]] constexpr bool has_tail() const {
+    return bias || term || has(finish, epilogue::relu | epilogue::relu6);
+  }
 
   [[nodiscard]] constexpr conv_problem without_tail() const {
-    return {pass, x, w, y, conv, false, finish == epilogue::relu ? epilogue::none : finish};
+    return {pass, x, w, y, conv, false, finish & epilogue::add};
   }
 
   struct addresses {
@@ -57,9 +60,9 @@ constexpr conv_problem describe_conv(conv_pass pass, const axes& x, const axes& 
 
 inline std::string to_string(const conv_problem& task) {
   constexpr const char* passes[] = {"forward", "backward data", "backward filter"};
-  return text({"convolution ", passes[static_cast<int>(task.pass)], task.bias ? " + bias" : "",
-               detail::name_of(task.finish), ", x ", to_string(task.x), ", w ", to_string(task.w), ", y ",
-               to_string(task.y), ", ", to_string(task.conv)});
+  return text({"convolution ", passes[static_cast<int>(task.pass)], task.term ? " + term" : "",
+               task.bias ? " + bias" : "", detail::name_of(task.finish), ", x ", to_string(task.x), ", w ",
+               to_string(task.w), ", y ", to_string(task.y), ", ", to_string(task.conv)});
 }
 
 /// 0 and 1 as cuDNN's alpha and beta.

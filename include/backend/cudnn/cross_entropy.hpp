@@ -50,12 +50,14 @@ __device__ void add_losses(const cross_entropy_job<T, Label>& job) {
 
 template <class T, class Label>
 __global__ void __launch_bounds__(most_threads) finish_cross_entropy(cross_entropy_job<T, Label> job) {
+  await_inputs();
   add_losses(job);
 }
 
 /// A few lanes take each sample. If there is only one block, it goes on to add up.
 template <class T, class Label>
 __global__ void __launch_bounds__(most_threads) start_cross_entropy(cross_entropy_job<T, Label> job) {
+  await_inputs();
   const classification& how = job.how;
   const int lane = static_cast<int>(threadIdx.x) % job.lanes;
   const int64_t per_block = blockDim.x / job.lanes;

@@ -17,6 +17,8 @@ class device_context : public executor {
       : options(std::move(settings)), stream_(place.stream) {
     const device_scope scope(place.device);
     where = place;
+    check(cudaDeviceGetAttribute(&multiprocessors_, cudaDevAttrMultiProcessorCount, place.device),
+          "cudaDeviceGetAttribute");
     fence_ = new stream_fence;
     alignment = 256;  // what cuDNN's and cuBLASLt's choices count on
 
@@ -25,12 +27,14 @@ class device_context : public executor {
 
   static device_context& of(const problem& task) { return static_cast<device_context&>(task.device); }
 
+  [[nodiscard]] int64_t multiprocessors() const { return multiprocessors_; }
+
   /// Where kernels are launched: the program's stream, or another while a graph is being captured.
   [[nodiscard]] cudaStream_t stream() const { return stream_; }
 
-  void use_stream(cudaStream_t next) {
+  void use_stream(cudaStream_t next) noexcept {
     stream_ = next;
-    if (cudnn_) check(cudnnSetStream(cudnn_->get(), next), "cudnnSetStream");
+    if (cudnn_) static_cast<void>(cudnnSetStream(cudnn_->get(), next));  // it fails only for a null handle
   }
 
   cudnnHandle_t cudnn_handle() {
@@ -79,6 +83,7 @@ class device_context : public executor {
 
  private:
   cudaStream_t stream_;
+  int multiprocessors_ = 0;
   std::optional<leased<cudnnHandle_t>> cudnn_;
   std::optional<leased<cublasLtHandle_t>> cublas_;
   std::optional<tuning_file> tuning_;

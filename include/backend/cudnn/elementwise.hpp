@@ -93,6 +93,7 @@ struct mapping<Formula, Lanes, slots<std::index_sequence<Place...>, T...>> {
 template <class Formula, int Lanes, class... T>
 __global__ void map_elements(const __grid_constant__ strided_operands<1 + sizeof...(T)> operands, const Formula formula,
                              const int* skip) {
+  await_inputs();
   if (skip != nullptr && *skip != 0) return;
   for (int64_t element = grid_position() * Lanes; element < operands.size; element += grid_size() * Lanes) {
     mapping<Formula, Lanes, pack<T...>>::run(operands, formula, element);

@@ -1,5 +1,8 @@
 #pragma once
 
+#include "../../dsl/plan/branches.hpp"
+#include "../../dsl/plan/further_passes.hpp"
+#include "../../dsl/plan/merge_training.hpp"
 #include "elementwise.hpp"
 #include "sequence.hpp"
 
@@ -8,11 +11,13 @@ namespace gpu {
 
 template <class Word>
 __global__ void put_word(Word* target, Word word) {
+  await_inputs();
   *target = word;
 }
 
 template <class Flag>
 __global__ void find_nonfinite(const void* data, int64_t count, element_kind element, Flag* found) {
+  await_inputs();
   bool any = false;
   for (int64_t place = grid_position(); place < count; place += grid_size()) any |= is_nonfinite(data, place, element);
   if (__syncthreads_or(any) != 0 && threadIdx.x == 0) *found = 1;
@@ -20,6 +25,7 @@ __global__ void find_nonfinite(const void* data, int64_t count, element_kind ele
 
 template <class Cycles>
 __global__ void keep_busy(Cycles cycles) {
+  await_inputs();
   for (const Cycles start = clock64(); clock64() - start < cycles;) {
   }
 }
@@ -27,7 +33,10 @@ __global__ void keep_busy(Cycles cycles) {
 /// Queues a program's work on one stream of one device.
 class stream_executor final : public device_context {
  public:
-  using device_context::device_context;
+  stream_executor(const location& place, const program_options& settings) : device_context(place, settings) {
+    static constexpr further_passes all{&merge_training_steps, &make_room_for_branches, &order_branches};
+    passes = &all;
+  }
 
   void enter() override { scope_.emplace(where.device); }
   void leave() noexcept override { scope_.reset(); }

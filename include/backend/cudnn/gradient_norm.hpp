@@ -18,6 +18,7 @@ struct gradient_batch {
 
 template <class Batch>
 __global__ void square_gradients(const __grid_constant__ Batch batch, double* totals) {
+  await_inputs();
   int own = 0;
   while (blockIdx.x >= batch.end_block[own]) ++own;
   const int64_t first = (blockIdx.x - (own > 0 ? batch.end_block[own - 1] : 0)) * Batch::per_block + threadIdx.x;
@@ -34,6 +35,7 @@ __global__ void square_gradients(const __grid_constant__ Batch batch, double* to
 template <class Control>
 __global__ void settle_gradients(Control op, typename Control::states states, const double* totals, int64_t count,
                                  const int* skip) {
+  await_inputs();
   double squares = 0;
   for (int64_t place = threadIdx.x; place < count; place += blockDim.x) squares += totals[place];
   squares = block_sum(squares);

@@ -7,9 +7,9 @@ namespace tenon::detail::gpu::graph {
 
 /// The ids of the tensors: first those in memory, then those that only pass between operations.
 inline constexpr int64_t x_id = 1, w_id = 2, y_id = 3, bias_id = 4, scale_id = 5, side_id = 6, side_scale_id = 7,
-                         product_id = 8, biased_id = 9;
+                         product_id = 8;
 
-/// Builds the operations of a problem: the convolution, and then its bias and ReLU.
+/// Builds the operations of a problem: the convolution, and then its tail.
 template <class Traits>
 class conv_builder {
   using node = object<Traits>;
@@ -19,17 +19,19 @@ class conv_builder {
 
   /// Nothing if cuDNN has no such graph.
   [[nodiscard]] std::optional<node> build(cudnnHandle_t library) const {
-    const bool relu = task_.finish == epilogue::relu;
-    node result = task_.has_tail() ? between(product_id) : tensor(y_id, task_.y);
+    const bool clamps = has(task_.finish, epilogue::relu | epilogue::relu6);
+    int64_t id = product_id;
+    const auto next = [&](bool more) { return more ? between(id++) : tensor(y_id, task_.y); };
+    node result = next(task_.has_tail());
     std::vector<node> operations{convolution(result)};
-    const auto follow = [&](pointwise_mode mode, const node& next) {
-      operations.push_back(mode == pointwise_mode::add
-                               ? pointwise(mode, result, tensor(bias_id, task_.bias_layout()), next)
-                               : clamp(result, next));
-      result = next;
+    const auto add = [&](const node& operand, bool more) {
+      const node sum = next(more);
+      operations.push_back(pointwise(pointwise_mode::add, std::exchange(result, sum), operand, sum));
     };
-    if (task_.bias) follow(pointwise_mode::add, relu ? between(biased_id) : tensor(y_id, task_.y));
-    if (relu) follow(pointwise_mode::relu, tensor(y_id, task_.y));
+    // In the other order only engines that are compiled at run time would match.
+    if (task_.term) add(tensor(side_id, task_.y), task_.bias || clamps);
+    if (task_.bias) add(tensor(bias_id, task_.bias_layout()), clamps);
+    if (clamps) operations.push_back(clamp(result, next(false), 0, task_.finish == epilogue::relu6 ? 6 : INFINITY));
     return whole(library, operations);
   }
 
@@ -136,7 +138,8 @@ candidates conv_candidates(cudnnHandle_t library, const conv_problem& task, cons
                            heuristics_mode mode) {
   const auto find = [task](const buffers& data) {
     const auto [x, w, y] = task.roles(data);
-    return operand_addresses{x, w, y, task.bias ? data.in[2] : nullptr};
+    return operand_addresses{
+        x, w, y, task.bias ? data.in[2] : nullptr, nullptr, task.term ? data.in[task.bias ? 3 : 2] : nullptr};
   };
   return engines_for<Traits>(library, conv_builder<Traits>(task).build(library),
                              {to_string(task), task.has_tail() ? "fused " : "", task.x.type, find}, options, mode);

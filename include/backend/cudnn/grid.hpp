@@ -8,6 +8,7 @@ namespace gpu {
 
 template <class Body>
 __global__ void for_each_item(const __grid_constant__ Body body, int64_t count, int64_t inner, const int* skip) {
+  await_inputs();
   if (skip != nullptr && *skip != 0) return;
   for (int64_t item = grid_position(); item < count; item += grid_size()) {
     int64_t outer = item;

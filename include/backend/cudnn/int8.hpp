@@ -1,7 +1,7 @@
 #pragma once
 
 #include "choice.hpp"
-#include "conv.hpp"
+#include "graph_conv.hpp"
 #include "grid.hpp"
 #include "int8_sums.hpp"
 
@@ -79,8 +79,7 @@ class int8_planner {
     const candidates last{{"general kernel", general}};
     if constexpr (Traits::has(cudnn::feature::graph_api)) {
       if (suits_cudnn()) {
-        return choice(task_, sizeof(float), subject(), {{[this] { return engines(); }}, {[&] { return last; }, true}})
-            .make();
+        return choice(task_, subject(), {{[this] { return engines(); }}, {[&] { return last; }, true}}).make();
       }
     }
     launcher_ptr made = general();

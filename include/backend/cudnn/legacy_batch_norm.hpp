@@ -5,8 +5,7 @@
 #include "library_call.hpp"
 #include "tail.hpp"
 
-namespace tenon::detail {
-namespace gpu {
+namespace tenon::detail::gpu {
 
 /// cuDNN saves the mean and the inverse standard deviation in the parameters' type; Tenon the mean and the variance in
 /// double.
@@ -162,25 +161,20 @@ class legacy_batch_norm final : public launcher {
   std::optional<size_t> own_bytes_;  ///< set in the persistent mode
 };
 
-}  // namespace gpu
-
-/// cuDNN has batch norm only with weights, and no gradient through statistics that were given. Version 4 keeps those in
-/// another form.
+/// Null off the legacy path. cuDNN has batch norm only with weights, and no gradient through statistics that were
+/// given. Version 4 keeps those in another form.
 template <class T>
-struct norm_library<T, backend::cudnn_t> {
-  [[gnu::cold]] static launcher_ptr make(const normalisation& how, bool backward, const problem& task) {
-    using traits = cudnn::header_traits;
-    const bool known = how.kind == norm_kind::batch || (how.kind == norm_kind::given_statistics && !backward);
-    if (!gpu::takes_legacy_path(task.options) || !known || !how.affine || !gpu::fits_descriptor<T>(task.in[0]) ||
-        how.eps < traits::batch_norm_least_epsilon || traits::batch_norm_keeps_inverse_variance ||
-        task.finish == epilogue::relu6) {
-      return nullptr;
-    }
-    launcher_ptr call = new gpu::legacy_batch_norm<T>(how, backward, task);
-    if (task.finish != epilogue::relu) return call;
-    return new gpu::with_tail<T>(call, {task.out[0].size(), task.out[0].extents[1], 1}, false, true,
-                                 gpu::device_context::of(task));
+[[gnu::cold]] launcher_ptr legacy_norm(const normalisation& how, bool backward, const problem& task) {
+  using traits = cudnn::header_traits;
+  if (!takes_legacy_path(task.options) || (how.kind != norm_kind::batch && backward) || !how.affine ||
+      !fits_descriptor<T>(task.in[0]) || how.eps < traits::batch_norm_least_epsilon ||
+      traits::batch_norm_keeps_inverse_variance || has(task.finish, epilogue::add | epilogue::gates)) {
+    return nullptr;
   }
-};
+  launcher_ptr call = new legacy_batch_norm<T>(how, backward, task);
+  if (task.finish == epilogue::none) return call;
+  return new with_tail<T>(call, {false, task.finish, task.out[0].extents[1]}, task.out[0].size(), 1,
+                          device_context::of(task));
+}
 
-}  // namespace tenon::detail
+}  // namespace tenon::detail::gpu

@@ -159,14 +159,13 @@ template <class T>
       bias && layout.depth() > 0 && !std::is_same_v<T, double> && layout.columns() > 1 && layout.rows() > 1;
   launcher_ptr product;
   if (layout.depth() == 0) {
-    product = new empty_product(task, sizeof(T));
+    product = new empty_product(task, sizeof(T), task.finish == epilogue::add);
   } else {
     const auto on = std::make_shared<const product_descriptors>(layout, cudnn::data_type_of<T>, fuses, task);
-    product = choice(task, sizeof(T), on->subject, {{[&] { return product_candidates(on, device); }}}).make();
+    product = choice(task, on->subject, {{[&] { return product_candidates(on, device); }}}).make();
   }
   if (bias == fuses) return product;
-  return new with_tail<T>(std::move(product), channel_extents{task.out[0].size(), layout.columns(), 1}, true, false,
-                          device);
+  return new with_tail<T>(std::move(product), {true, epilogue::none, layout.columns()}, task.out[0].size(), 1, device);
 }
 
 }  // namespace gpu

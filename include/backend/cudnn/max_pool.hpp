@@ -1,6 +1,7 @@
 #pragma once
 
 #include "../../dsl/ops/max_pool.hpp"
+#include "fixed_slide.hpp"
 #include "launch.hpp"
 #include "legacy_pooling.hpp"
 
@@ -8,26 +9,6 @@
 // number of the chosen cell instead. A thread takes `Count` neighbouring channels of one pixel.
 namespace tenon::detail {
 namespace gpu {
-
-template <int64_t Size, int64_t Stride, int64_t Dilation, int64_t Before>
-struct fixed_slide {
-  static constexpr int size = Size;
-
-  /// The input cell under a tap of a window.
-  __device__ static int64_t cell(int64_t window, int tap) { return window * Stride - Before + tap * Dilation; }
-
-  /// The window that has this tap on an input cell, or -1.
-  __device__ static int64_t window(int64_t cell, int tap, int64_t windows) {
-    const int64_t start = cell + Before - tap * Dilation;
-    return start >= 0 && start % Stride == 0 && start / Stride < windows ? start / Stride : -1;
-  }
-
-  /// Without dilation, only every Stride-th tap can lie on a given cell.
-  static constexpr int tap_step = Dilation == 1 && Stride < Size ? Stride : Dilation == 1 ? Size : 1;
-  __device__ static int first_tap(int64_t cell) {
-    return Dilation == 1 ? static_cast<int>((cell + Before) % Stride) : 0;
-  }
-};
 
 /// Channels-last extents.
 struct pool_extents {
@@ -56,12 +37,13 @@ struct pixel {
 
 template <class T, class Choice, int Count, class Deep, class High, class Wide>
 __global__ void choose_maxima(const T* x, T* y, Choice* chosen, pool_extents size) {
+  await_inputs();
   constexpr int cells = Deep::size * High::size * Wide::size;
   const int64_t total = size.images * size.out[0] * size.out[1] * size.out[2] * size.channels;
   for (int64_t element = grid_position() * Count; element < total; element += grid_size() * Count) {
     const pixel at(element, size.channels, size.out);
     bundle<computed<T>, Count> best;
-    bundle<Choice, Count> choice;
+    bundle<int, Count> choice;
     for (int lane = 0; lane < Count; ++lane) {
       best.items[lane] = -static_cast<computed<T>>(INFINITY), choice.items[lane] = cells;
     }
@@ -70,26 +52,28 @@ __global__ void choose_maxima(const T* x, T* y, Choice* chosen, pool_extents siz
       const int64_t depth = Deep::cell(at.z, cell / Wide::size / High::size);
       const int64_t row = High::cell(at.y, cell / Wide::size % High::size);
       const int64_t column = Wide::cell(at.x, cell % Wide::size);
-      if (depth < 0 || depth >= size.in[0] || row < 0 || row >= size.in[1] || column < 0 || column >= size.in[2]) {
-        continue;
-      }
+      const bool inside =
+          depth >= 0 && depth < size.in[0] && row >= 0 && row < size.in[1] && column >= 0 && column < size.in[2];
+      // No branch, so that all loads are under way together.
       const auto own = converted<computed<T>>(
-          *reinterpret_cast<const bundle<T, Count>*>(x + at.offset(depth, row, column, size.channels, size.in)));
+          load<Count>(x + (inside ? at.offset(depth, row, column, size.channels, size.in) : 0), 0));
       for (int lane = 0; lane < Count; ++lane) {
-        if (own.items[lane] > best.items[lane] || std::isnan(own.items[lane]) || choice.items[lane] == cells) {
+        if (inside &&
+            (own.items[lane] > best.items[lane] || std::isnan(own.items[lane]) || choice.items[lane] == cells)) {
           best.items[lane] = own.items[lane];
-          choice.items[lane] = static_cast<Choice>(cell);
+          choice.items[lane] = cell;
         }
       }
     }
-    *reinterpret_cast<bundle<T, Count>*>(y + element) = converted<T>(best);
-    if (chosen != nullptr) *reinterpret_cast<bundle<Choice, Count>*>(chosen + element) = choice;
+    store(y + element, 0, converted<T>(best));
+    if (chosen != nullptr) store(chosen + element, 0, converted<Choice>(choice));
   }
 }
 
 /// Each input cell gathers from the windows that chose it, so no atomics are needed. `mask` may be null.
 template <class T, class Choice, int Count, class Deep, class High, class Wide>
 __global__ void gather_maxima(const T* dy, const Choice* chosen, const T* mask, T* dx, pool_extents size) {
+  await_inputs();
   const int64_t total = size.images * size.in[0] * size.in[1] * size.in[2] * size.channels;
   for (int64_t element = grid_position() * Count; element < total; element += grid_size() * Count) {
     const pixel at(element, size.channels, size.in);
@@ -102,9 +86,9 @@ __global__ void gather_maxima(const T* dy, const Choice* chosen, const T* mask, 
           const int64_t column = Wide::window(at.x, k, size.out[2]);
           if (depth < 0 || row < 0 || column < 0) continue;
           const int64_t place = at.offset(depth, row, column, size.channels, size.out);
-          const auto choice = *reinterpret_cast<const bundle<Choice, Count>*>(chosen + place);
-          const auto share = *reinterpret_cast<const bundle<T, Count>*>(dy + place);
-          const auto gate = *reinterpret_cast<const bundle<T, Count>*>((mask != nullptr ? mask : dy) + place);
+          const auto choice = load<Count>(chosen + place, 0);
+          const auto share = load<Count>(dy + place, 0);
+          const auto gate = load<Count>((mask != nullptr ? mask : dy) + place, 0);
           for (int lane = 0; lane < Count; ++lane) {
             const bool blocked = mask != nullptr && gate.items[lane] <= 0;
             if (choice.items[lane] == (i * High::size + j) * Wide::size + k && !blocked) {
@@ -114,7 +98,7 @@ __global__ void gather_maxima(const T* dy, const Choice* chosen, const T* mask, 
         }
       }
     }
-    *reinterpret_cast<bundle<T, Count>*>(dx + element) = converted<T>(sum);
+    store(dx + element, 0, converted<T>(sum));
   }
 }
 
@@ -130,9 +114,11 @@ class max_pool final : public launcher {
     size_ = {x[0], x[1], {x[2], x[3], x[4]}, {y[2], y[3], y[4]}};
   }
 
-  void run(const buffers& data) override { size_.channels % 4 == 0 ? run_by<4>(data) : run_by<1>(data); }
+  void run(const buffers& data) override { size_.channels % lanes == 0 ? run_by<lanes>(data) : run_by<1>(data); }
 
  private:
+  static constexpr int lanes = widest_bundle<T>;
+
   template <int Count>
   void run_by(const buffers& data) {
     const launch_shape grid{blocks_for(threads_ / Count)};

@@ -70,6 +70,7 @@ struct summing_terms {
 /// With one column a thread takes `Count` rows, and else `Count` columns.
 template <class T, int Count>
 __global__ void apply_factors(line_terms<T> terms, line_factors<computed<T>> factors, epilogue finish, T* out) {
+  await_inputs();
   using numbers = bundle<computed<T>, Count>;
   const auto [outer, length, inner] = terms.size;
   for (int64_t element = grid_position() * Count; element < outer * length * inner; element += grid_size() * Count) {

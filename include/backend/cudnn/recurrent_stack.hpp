@@ -11,7 +11,7 @@ class stack_launcher : public launcher {
  public:
   stack_launcher(std::shared_ptr<rnn_plan<Traits>> chosen, const problem& task)
       : plan_(std::move(chosen)), device_(device_context::of(task)) {
-    is_many_calls = true;
+    is_many_calls = runs_alone = true;
   }
 
  protected:

@@ -102,6 +102,7 @@ struct reduction_grid {
 /// With several parts it writes totals [outer, parts, inner], which a second launch, with `Joins`, reduces.
 template <class Reducer, class T, bool Joins>
 __global__ void reduce_lines(const T* x, reduction_grid grid, Reducer reducer, void* out) {
+  await_inputs();
   using total = typename Reducer::total;
   __shared__ total shared[block_threads];
   const int own = static_cast<int>(threadIdx.x);
@@ -159,6 +160,13 @@ class reduction_plan {
     if (first_.parts == 1) return;
     launch(reduce_lines<Reducer, total, true>, {blocks_for(second_.tiles, 1)}, stream,
            static_cast<const total*>(scratch), second_, reducer, out);
+  }
+
+  /// In one launch, without scratch memory.
+  template <class Reducer, class T>
+  void run_whole(const Reducer& reducer, const T* x, void* out, cudaStream_t stream) const {
+    const reduction_grid whole(first_.size, false);
+    launch(reduce_lines<Reducer, T, false>, {blocks_for(whole.tiles, 1)}, stream, x, whole, reducer, out);
   }
 
  private:

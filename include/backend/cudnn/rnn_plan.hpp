@@ -226,7 +226,7 @@ class rnn_planner {
                                                             : text({", within ", options_.workspace_limit, " bytes"})});
     try {
       const launcher_ptr best =
-          choice({{}, {}, epilogue::none, timing, device_}, 1, subject, {{[&] { return offered; }}}).make();
+          choice({{}, {}, epilogue::none, timing, device_}, subject, {{[&] { return offered; }}}).make();
       return plan_of(best, best->note);
     } catch (const device_error&) {
       if (refusal.empty()) throw;

@@ -1,73 +1,100 @@
 #pragma once
 
-#include <vector>
+#include <algorithm>
 
-#include "device_context.hpp"
+#include "capture.hpp"
 
 namespace tenon::detail::gpu {
 
-/// Queues tasks on a stream. A CUDA graph freezes addresses, so the tasks that work in the caller's memory are launched
-/// one by one, and each stretch between them is a graph.
+/// Queues tasks on a stream, as far as possible as one CUDA graph, in which each follows only those that it must.
+///
+/// A graph freezes addresses. Tenon's own kernels are pointed at the caller's memory whenever that has moved. A
+/// library's call that works there is launched by itself, and splits the graph.
 class queued_sequence final : public sequence {
  public:
   /// `fault_flag`, if there is one, is cleared before each run.
   queued_sequence(device_context& device, span<const task> tasks, void* fault_flag, bool as_graphs)
       : device_(device), fault_flag_(fault_flag) {
+    std::vector<bool> replays;
+    for (const task& next : tasks) replays.push_back(as_graphs && can_replay(next));
     for (size_t first = 0, end = 0; first < tasks.size(); first = end) {
-      while (end < tasks.size() && manner_of(tasks[end]) == manner_of(tasks[first])) ++end;
-      stretch& added = stretches_.emplace_back(stretch{{&tasks[first], end - first}, nullptr});
-      if (!as_graphs || tasks[first].kernel->waits) continue;
-      const graph recorded = capture(added);  // this also loads the kernels, which the first call would otherwise do
-      if (tasks[first].borrows) continue;
-      cudaGraphExec_t ready = nullptr;
-      check(cudaGraphInstantiateWithFlags(&ready, recorded.get(), 0), "cudaGraphInstantiateWithFlags");
-      added.replay.reset(ready);
+      while (end < tasks.size() && replays[end] == replays[first]) ++end;
+      stretches_.push_back({{&tasks[first], end - first}, first == 0 && fault_flag != nullptr});
+      if (replays[first]) record(stretches_.back());
     }
   }
 
   void run() override {
-    for (const stretch& next : stretches_) {
-      next.replay ? check(cudaGraphLaunch(next.replay.get(), device_.where.stream), "cudaGraphLaunch") : queue(next);
-    }
+    for (stretch& next : stretches_) next.replay ? replay(next) : queue(next);
   }
 
  private:
-  using graph = owned<cudaGraph_t, &cudaGraphDestroy>;
+  /// A task in a graph that works in the caller's memory.
+  struct borrower {
+    const task* subject;
+    graph_nodes kernels;
+    std::vector<void*> addresses;  ///< that they have now
+  };
 
   struct stretch {
     span<const task> tasks;
-    owned<cudaGraphExec_t, &cudaGraphExecDestroy> replay;
+    bool clears_faults;
+    cuda_graph recorded{};
+    ready_graph replay{};
+    std::vector<borrower> borrowers{};
   };
 
-  static int manner_of(const task& own) { return own.kernel->waits ? 2 : own.borrows ? 1 : 0; }
+  /// Trying it also loads its kernels, which the first call would otherwise do.
+  [[nodiscard]] bool can_replay(const task& subject) const {
+    if (subject.kernel->waits || !subject.borrows) return !subject.kernel->waits;
+    capture trial(device_);
+    subject();
+    size_t count = 0;
+    check(cudaGraphGetNodes(trial.finish().get(), nullptr, &count), "cudaGraphGetNodes");
+    return count == trial.own_kernels.size() && !subject.kernel->runs_alone;
+  }
+
+  void clear_faults() const {
+    check(cudaMemsetAsync(fault_flag_, 0, sizeof(int), device_.stream()), "cudaMemsetAsync");
+  }
 
   void queue(const stretch& part) const {
-    if (fault_flag_ != nullptr && &part == stretches_.data()) {
-      check(cudaMemsetAsync(fault_flag_, 0, sizeof(int), device_.stream()), "cudaMemsetAsync");
-    }
+    if (part.clears_faults) clear_faults();
     for (const task& next : part.tasks) next();
   }
 
-  /// Records the tasks without running them. The default stream can't be captured, so a private one stands in.
-  [[nodiscard]] graph capture(const stretch& part) const {
-    cudaStream_t made = nullptr;
-    check(cudaStreamCreateWithFlags(&made, cudaStreamNonBlocking), "cudaStreamCreateWithFlags");
-    const owned<cudaStream_t, &cudaStreamDestroy> stream(made);
-    cudaGraph_t recorded = nullptr;
-    try {
-      device_.use_stream(made);
-      check(cudaStreamBeginCapture(made, cudaStreamCaptureModeRelaxed), "cudaStreamBeginCapture");
-      queue(part);
-      check(cudaStreamEndCapture(made, &recorded), "cudaStreamEndCapture");
-    } catch (...) {
-      if (cudaStreamEndCapture(made, &recorded) == cudaSuccess) static_cast<void>(cudaGraphDestroy(recorded));
-      static_cast<void>(cudaGetLastError());
-      device_.use_stream(device_.where.stream);
-      throw;
+  void record(stretch& part) const {
+    capture recording(device_);
+    if (part.clears_faults) clear_faults();
+    const graph_nodes cleared = recording.ends();
+    std::vector<graph_nodes> ends;
+    for (const task& next : part.tasks) {
+      graph_nodes before = next.heeds_faults ? cleared : graph_nodes{};
+      for (size_t distance = 1; distance < 64 && distance <= ends.size(); ++distance) {
+        if ((next.after >> distance & 1U) == 0) continue;
+        for (cudaGraphNode_t node : ends[ends.size() - distance]) {
+          if (std::find(before.begin(), before.end(), node) == before.end()) before.push_back(node);
+        }
+      }
+      recording.go_on_from(std::move(before));
+      recording.own_kernels.clear();
+      next();
+      ends.push_back(recording.ends());
+      if (next.borrows)
+        part.borrowers.push_back({&next, recording.own_kernels, {next.data.in, next.data.in + next.address_count}});
     }
-    graph result(recorded);
-    device_.use_stream(device_.where.stream);
-    return result;
+    part.recorded = recording.finish();
+    part.replay = instantiate(part.recorded);
+  }
+
+  void replay(stretch& part) const {
+    for (borrower& next : part.borrowers) {
+      if (std::equal(next.addresses.begin(), next.addresses.end(), next.subject->data.in)) continue;
+      const redirection pointing(part.replay, next.kernels);
+      (*next.subject)();
+      std::copy_n(next.subject->data.in, next.addresses.size(), next.addresses.begin());
+    }
+    check(cudaGraphLaunch(part.replay.get(), device_.where.stream), "cudaGraphLaunch");
   }
 
   device_context& device_;

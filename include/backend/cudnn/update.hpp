@@ -6,13 +6,55 @@
 namespace tenon::detail {
 namespace gpu {
 
+/// A parameter's gradient or its mirror, which may have 16 bits and be channels-last.
+struct weight_form {
+  enum class type : std::uint8_t { single, half, brain };
+
+  weight_form() = default;
+  weight_form(element_kind element, const geometry& layout)
+      : kind(element.size == 4                               ? type::single
+             : element.exponent == kind_of<float16>.exponent ? type::half
+                                                             : type::brain),
+        turned(!layout.addresses_like(laid_out<row_major>(layout.extents))) {}
+
+  __device__ float read(const void* data, int64_t place) const {
+    if (kind == type::single) return static_cast<const float*>(data)[place];
+    const std::uint16_t bits = static_cast<const std::uint16_t*>(data)[place];
+    return kind == type::half ? static_cast<float>(same_bits<float16>(bits))
+                              : static_cast<float>(same_bits<bfloat16>(bits));
+  }
+  /// In 16 bits.
+  __device__ void write(void* data, int64_t place, float number) const {
+    static_cast<std::uint16_t*>(data)[place] = kind == type::half ? float16(number).bits : bfloat16(number).bits;
+  }
+
+  type kind;
+  bool turned;
+};
+
+struct weight_forms {
+  /// Where a weight is in a form that is turned.
+  __device__ int64_t turned(int64_t place) const {
+    const int64_t cell = peel(place, cells);
+    const int64_t channel = peel(place, channels);
+    return (place * cells + cell) * channels + channel;
+  }
+
+  void* mirror_data;  ///< or null
+  int64_t channels;
+  int64_t cells;
+  weight_form gradient;
+  weight_form mirror;
+};
+
 /// As many parameters as fit among a kernel's arguments.
 struct update_batch {
-  static constexpr int capacity = 56;
+  static constexpr int capacity = 38;
   static constexpr int per_thread = 4;
   static constexpr int64_t per_block = per_thread * block_threads;
 
   update_inputs::arrays parameters[capacity];
+  weight_forms forms[capacity];
   unsigned end_block[capacity];
   int count;
 };
@@ -20,10 +62,12 @@ struct update_batch {
 template <class Rule>
 __global__ void update_parameters(const __grid_constant__ update_batch batch, op::update<Rule> op, const float* rate,
                                   const float* factor, const int* skip) {
+  await_inputs();
   if (*skip != 0) return;
   int parameter = 0;
   while (blockIdx.x >= batch.end_block[parameter]) ++parameter;
   const update_inputs::arrays& own = batch.parameters[parameter];
+  const weight_forms& forms = batch.forms[parameter];
   if (own.pending != nullptr && *own.pending == 0) return;
   __shared__ typename Rule::factors now;
   if (threadIdx.x == 0) now = op.rule.at(*rate, own.count != nullptr ? *own.count + 1 : 0);
@@ -35,13 +79,15 @@ __global__ void update_parameters(const __grid_constant__ update_batch batch, op
   // All loads go before any store, which might alias them for all the compiler knows.
   float weights[update_batch::per_thread]{};
   float gradients[update_batch::per_thread]{};
+  int64_t turned[update_batch::per_thread]{};
   float moments[update_batch::per_thread][max_moments]{};
 #pragma unroll
   for (int item = 0; item < update_batch::per_thread; ++item) {
     const int64_t place = first + item * block_threads;
     if (place >= own.size) continue;
     weights[item] = own.weights[place];
-    gradients[item] = own.gradient[place] * scale;
+    if (forms.gradient.turned || forms.mirror.turned) turned[item] = forms.turned(place);
+    gradients[item] = forms.gradient.read(own.gradient, forms.gradient.turned ? turned[item] : place) * scale;
     for (int moment = 0; moment < max_moments; ++moment) {
       moments[item][moment] = moment < op.inputs.moments ? own.moments[moment][place] : 0;
     }
@@ -54,6 +100,8 @@ __global__ void update_parameters(const __grid_constant__ update_batch batch, op
     if (scale < 0) continue;
     op.rule(now, weights[item], gradients[item], moments[item]);
     own.weights[place] = weights[item];
+    if (forms.mirror_data != nullptr)
+      forms.mirror.write(forms.mirror_data, forms.mirror.turned ? turned[item] : place, weights[item]);
     for (int moment = 0; moment < max_moments; ++moment) {
       if (moment < op.inputs.moments) own.moments[moment][place] = moments[item][moment];
     }
@@ -63,6 +111,7 @@ __global__ void update_parameters(const __grid_constant__ update_batch batch, op
 /// After the update, all of whose blocks read the old counts.
 template <class Batch>
 __global__ void count_steps(const __grid_constant__ Batch batch, const float* factor, const int* skip) {
+  await_inputs();
   if (*skip != 0 || threadIdx.x >= batch.count) return;
   const update_inputs::arrays& own = batch.parameters[threadIdx.x];
   if (own.count != nullptr && !(*factor < 0) && (own.pending == nullptr || *own.pending != 0)) ++*own.count;
@@ -76,7 +125,19 @@ class update final : public launcher {
       : op_(op),
         sizes_(op.inputs.sizes(task.in)),
         device_(device_context::of(task)),
-        skip_(device_.faults().in_this_call) {}
+        skip_(device_.faults().in_this_call),
+        first_mirror_(task.finish == epilogue::casts ? task.out.size() / 2 : 0) {
+    for (size_t parameter = 0; parameter < sizes_.size(); ++parameter) {
+      const size_t gradient = op.inputs.gradient(parameter);
+      const size_t mirror = mirror_of(parameter);
+      const axes& extents = task.in[gradient].extents;
+      forms_.push_back({nullptr,
+                        extents.rank > 2 ? extents[1] : 1,
+                        extents.rank > 2 ? extents.product(2, extents.rank) : 1,
+                        {task.elements[gradient], task.in[gradient]},
+                        {task.elements[task.in.size() + mirror], task.out[mirror]}});
+    }
+  }
 
   void run(const buffers& data) override {
     for (size_t next = 0; next < sizes_.size();) {
@@ -84,6 +145,8 @@ class update final : public launcher {
       int64_t blocks = 0;
       for (; batch.count < update_batch::capacity && next < sizes_.size(); ++batch.count, ++next) {
         batch.parameters[batch.count] = op_.inputs.of(data, next, sizes_[next]);
+        batch.forms[batch.count] = forms_[next];
+        if (first_mirror_ > 0) batch.forms[batch.count].mirror_data = data.out[mirror_of(next)];
         batch.end_block[batch.count] =
             static_cast<unsigned>(blocks += divide_up(sizes_[next], update_batch::per_block));
       }
@@ -99,16 +162,29 @@ class update final : public launcher {
   }
 
  private:
+  /// Among the outputs.
+  [[nodiscard]] size_t mirror_of(size_t parameter) const { return first_mirror_ + op_.inputs.first_written(parameter); }
+
   op::update<Rule> op_;
   vector<int64_t> sizes_;
   device_context& device_;
   const int* skip_;
+  size_t first_mirror_;
+  vector<weight_forms> forms_;
 };
 
 }  // namespace gpu
 
 template <class Rule>
 struct kernel<op::update<Rule>, backend::cudnn_t> {
+  static constexpr epilogue absorbs = epilogue::casts;
+
+  /// A gradient may stay channels-last. All else is a variable, or has its layout already.
+  static void arrange(span<geometry> in, span<geometry> /*out*/) {
+    for (geometry& layout : in) {
+      if (!layout.addresses_like(laid_out<channels_last>(layout.extents))) layout = laid_out<row_major>(layout.extents);
+    }
+  }
   template <class... Operands>
   static launcher_ptr prepare(const op::update<Rule>& op, const problem& task) {
     return new gpu::update<Rule>(op, task);

@@ -97,6 +97,44 @@ struct norm_factors {
     factors.shift[line] = static_cast<number>(shift - (centre - static_cast<number>(centre)) * scale);
   }
 
+  /// Of the workspace: each line's sums and factors.
+  static size_t bytes_for(const reduction_extents& size) {
+    return bytes_for_sums(size) + 4 * static_cast<size_t>(round_up(size.outer * size.inner, 16)) * sizeof(number);
+  }
+
+  /// Returns the rest of the workspace.
+  void* bind(const buffers& data, bool is_backward) {
+    const int64_t pitch = round_up(terms.size.outer * terms.size.inner, 16);
+    sums = static_cast<two_sums*>(data.workspace);
+    auto* const first = reinterpret_cast<number*>(sums + pitch);
+    factors = {first, first + pitch, first + 2 * pitch, first + 3 * pitch};
+    terms.x = data.input<T>(0);
+    if (how.affine) weight = data.input<number>(is_backward ? 4 : 1);
+    if (is_backward) {
+      terms.dy = data.input<T>(1);
+      terms.mean = data.input<double>(2);
+      variance = static_cast<double*>(data.in[3]);
+      dweight = how.affine ? data.output<number>(1) : nullptr;
+      dbias = how.affine ? data.output<number>(2) : nullptr;
+    } else {
+      bias = how.affine ? data.input<number>(2) : nullptr;
+      mean = data.output<double>(1);
+      variance = data.output<double>(2);
+    }
+    if (!is_backward && how.kind == norm_kind::given_statistics) {
+      given_mean = data.input<number>(how.affine ? 3 : 1);
+      given_variance = data.input<number>(how.affine ? 4 : 2);
+    }
+    return first + 4 * pitch;
+  }
+
+  [[nodiscard]] bool needs_sums() const { return how.kind != norm_kind::given_statistics || has_weight_gradients(); }
+
+  /// Through given statistics the gradient doesn't depend on x, even an infinite one.
+  void end_of_sums() {
+    if (terms.dy != nullptr && how.kind == norm_kind::given_statistics) terms.x = nullptr;
+  }
+
   normalisation how;
   line_terms<T> terms;
   two_sums* sums = nullptr;
@@ -114,80 +152,44 @@ struct norm_factors {
 /// Either direction is two passes over the data, with the factors worked out between them.
 template <class T, class Tag, class Passes = line_passes<T, Tag>>
 class norm_launcher final : public launcher {
-  using number = computed<T>;
-
  public:
   [[gnu::cold]] norm_launcher(const normalisation& how, bool backward, const problem& task)
       : job_{how, {how.extents_of(task.in[0].extents), how.group_of(task.in[0].extents)}},
         backward_(backward),
         finish_(task.finish),
         lines_(job_.terms.size.outer * job_.terms.size.inner),
-        pitch_(round_up(lines_, 16)),
+
         passes_(task, job_.terms.size),
         statistics_(task, {1, greater(lines_ / job_.terms.group, backward ? job_.terms.size.inner : 0), 32}) {
-    workspace_bytes =
-        bytes_for_sums(job_.terms.size) + 4 * static_cast<size_t>(pitch_) * sizeof(number) + passes_.scratch_bytes();
+    workspace_bytes = norm_factors<T>::bytes_for(job_.terms.size) + passes_.scratch_bytes();
   }
 
   void run(const buffers& data) override {
-    bind(data);
+    void* const scratch = job_.bind(data, backward_);
     const bool has_data = lines_ > 0 && job_.terms.size.length > 0;
-    if (has_data && (job_.how.kind != norm_kind::given_statistics || job_.has_weight_gradients())) {
-      passes_.sum(job_.terms, job_.sums, job_.factors.gain + pitch_);
-    }
+    if (has_data && job_.needs_sums()) passes_.sum(job_.terms, job_.sums, scratch);
     statistics_(job_);
-    // Through given statistics the gradient doesn't depend on x, even an infinite one.
-    if (backward_ && job_.how.kind == norm_kind::given_statistics) job_.terms.x = nullptr;
+    job_.end_of_sums();
     if (has_data) passes_.apply(job_.terms, job_.factors, finish_, data.output<T>());
   }
 
  private:
-  void bind(const buffers& data) {
-    job_.sums = static_cast<two_sums*>(data.workspace);
-    auto* const factors = reinterpret_cast<number*>(job_.sums + pitch_);
-    job_.factors = {factors, factors + pitch_, factors + 2 * pitch_, factors + 3 * pitch_};
-    job_.terms.x = data.input<T>(0);
-    const bool affine = job_.how.affine;
-    if (affine) job_.weight = data.input<number>(backward_ ? 4 : 1);
-    if (backward_) {
-      job_.terms.dy = data.input<T>(1);
-      job_.terms.mean = data.input<double>(2);
-      job_.variance = static_cast<double*>(data.in[3]);
-      job_.dweight = affine ? data.output<number>(1) : nullptr;
-      job_.dbias = affine ? data.output<number>(2) : nullptr;
-      return;
-    }
-    job_.bias = affine ? data.input<number>(2) : nullptr;
-    job_.mean = data.output<double>(1);
-    job_.variance = data.output<double>(2);
-    if (job_.how.kind != norm_kind::given_statistics) return;
-    job_.given_mean = data.input<number>(affine ? 3 : 1);
-    job_.given_variance = data.input<number>(affine ? 4 : 2);
-  }
-
   norm_factors<T> job_;
   bool backward_;
   epilogue finish_;
   int64_t lines_;
-  int64_t pitch_;
+
   Passes passes_;
   grid<Tag> statistics_;
 };
 
-/// A backend may put a library's call in place of the launcher.
-template <class T, class Tag>
-struct norm_library {
-  static launcher_ptr make(const normalisation& /*how*/, bool /*backward*/, const problem& /*task*/) { return nullptr; }
-};
-
 template <Normalising Op, class Tag>
-struct kernel<Op, Tag> : arranged<std::conditional_t<Op::spans_last_axes, row_major, channels_last>> {
+struct kernel<Op, Tag> : arranged<std::conditional_t<Op::reach == norm_span::last_axes, row_major, channels_last>> {
   using takes_short_floats = void;
   static constexpr epilogue absorbs = Op::backward ? epilogue::none : epilogue::relu | epilogue::relu6;
 
   template <class X, class... Rest>
   static launcher_ptr prepare(const Op& op, const problem& task) {
-    if (launcher_ptr call = norm_library<element_t<X>, Tag>::make(op.how(), Op::backward, task)) return call;
     return new norm_launcher<element_t<X>, Tag>(op.how(), Op::backward, task);
   }
 };

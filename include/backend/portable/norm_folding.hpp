@@ -9,9 +9,12 @@ namespace tenon::detail {
 
 template <class T>
 struct norm_folding {
+  using number = computed<T>;
+
   void bind(const buffers& data) {
     std::memcpy(in, data.in, inputs * sizeof(void*));
-    out = data.output<T>();
+    bias = inputs % 2 == 1 ? data.input<T>(inputs - 1) : nullptr;
+    out = data.output<number>();
   }
 
   TENON_HOST_DEVICE void operator()(int64_t /*outer*/, int64_t channel, int64_t end) const {
@@ -19,9 +22,9 @@ struct norm_folding {
     for (; channel < end; ++channel) {
       const auto given = [&](size_t input) -> double { return in[input][channel]; };
       // The shift is made for the scale as it is stored.
-      const auto scale = static_cast<T>((affine ? given(0) : 1) / std::sqrt(given(mean + 1) + eps));
-      out[channel] =
-          static_cast<T>(((inputs % 2 == 1 ? given(mean + 2) : 0) - given(mean)) * scale + (affine ? given(1) : 0));
+      const auto scale = static_cast<number>((affine ? given(0) : 1) / std::sqrt(given(mean + 1) + eps));
+      out[channel] = static_cast<number>(((bias != nullptr ? number{bias[channel]} : 0) - given(mean)) * scale +
+                                         (affine ? given(1) : 0));
       out[channels + channel] = scale;
     }
   }
@@ -30,8 +33,9 @@ struct norm_folding {
   bool affine;
   size_t inputs;
   int64_t channels;
-  const T* in[5]{};
-  T* out = nullptr;
+  const number* in[5]{};
+  const T* bias = nullptr;  ///< of the convolution
+  number* out = nullptr;
 };
 
 template <bool Affine, class Tag>

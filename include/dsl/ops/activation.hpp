@@ -102,9 +102,19 @@ struct clipped_relu : floating_type {
   double ceiling;
 };
 
+struct relu6_gradient : clipped_relu_gradient {
+  static constexpr const char* name = "relu6_gradient";
+  static constexpr epilogue acts_as = epilogue::relu6_gradient;
+};
+
 struct relu6 : clipped_relu {
   static constexpr const char* name = "relu6";
   static constexpr epilogue acts_as = epilogue::relu6;
+
+  template <size_t>
+  constexpr auto derivative(auto dy, auto y, auto /*x*/) const {
+    return formula::combine(relu6_gradient{{6}}, dy, y);
+  }
 };
 
 struct leaky_relu : on_vectors {

@@ -74,7 +74,9 @@ template <class Own, class Tag, size_t... Place, class Y, class... X>
 class custom_launcher<Own, Tag, std::index_sequence<Place...>, Y, X...> final : public launcher {
  public:
   custom_launcher(const Own& own, const problem& task)
-      : own_(own), device_(task.device), out_(task.out[0]), in_{task.in[Place]...} {}
+      : own_(own), device_(task.device), out_(task.out[0]), in_{task.in[Place]...} {
+    runs_alone = true;
+  }
 
   void run(const buffers& data) override {
     const location now = device_.current();

@@ -35,6 +35,9 @@ TENON_DETAIL_RULE(norm_features, ==,
 
 enum class norm_kind { batch, given_statistics, instance, group, layer, rms };
 
+/// What one statistic is taken over.
+enum class norm_span { batch, sample, last_axes };
+
 constexpr const char* name_of(norm_kind kind) {
   constexpr const char* names[] = {"batch_norm", "batch_norm_eval", "instance_norm",
                                    "group_norm", "layer_norm",      "rms_norm"};
@@ -67,10 +70,10 @@ struct normalisation {
 namespace op {
 
 /// dx, and if the norm is affine dweight and dbias, from (x, dy, mean, variance[, weight]).
-template <bool Affine, bool LastAxes>
+template <bool Affine, norm_span Span>
 struct norm_gradient : op_defaults {
   static constexpr bool backward = true;
-  static constexpr bool spans_last_axes = LastAxes;
+  static constexpr norm_span reach = Span;
   static constexpr step_traits traits{.name = "norm_gradient"};
   static constexpr bool ignores_shapes = true;
 
@@ -105,7 +108,9 @@ struct folded_norm : op_defaults {
 template <norm_kind Kind, bool Affine, int64_t Number = 1>
 struct norm : op_defaults {
   static constexpr bool backward = false;
-  static constexpr bool spans_last_axes = Kind >= norm_kind::layer;
+  static constexpr norm_span reach = Kind >= norm_kind::layer      ? norm_span::last_axes
+                                     : Kind >= norm_kind::instance ? norm_span::sample
+                                                                   : norm_span::batch;
   static constexpr step_traits traits{.name = name_of(Kind),
                                       .no_gradient = ~std::uint64_t{Affine ? 0b111 : 0b1},
                                       .derives_jointly = true,
@@ -121,7 +126,7 @@ struct norm : op_defaults {
 
   static constexpr axes shape(verdict& check, const axes& x, const std::same_as<axes> auto&... per_channel) {
     if (!check.numbers<option_positive>(Number, 1) ||
-        !check.numbers<norm_rank>(x.rank, spans_last_axes               ? Number
+        !check.numbers<norm_rank>(x.rank, reach == norm_span::last_axes ? Number
                                           : Kind == norm_kind::instance ? 3
                                                                         : 2)) {
       return x;
@@ -146,10 +151,9 @@ struct norm : op_defaults {
   [[nodiscard]] auto derivative(const auto& dy, const auto& /*y*/, const auto& mean, const auto& variance,
                                 const auto& x, const auto&... rest) const {
     if constexpr (Affine) {
-      return apply(norm_gradient<true, spans_last_axes>{{}, how()}, x, dy, mean, variance,
-                   item_at<0>(pack_of(rest...)));
+      return apply(norm_gradient<true, reach>{{}, how()}, x, dy, mean, variance, item_at<0>(pack_of(rest...)));
     } else {
-      return apply(norm_gradient<false, spans_last_axes>{{}, how()}, x, dy, mean, variance);
+      return apply(norm_gradient<false, reach>{{}, how()}, x, dy, mean, variance);
     }
   }
 
@@ -162,7 +166,7 @@ struct norm : op_defaults {
 
 template <class Op>
 concept Normalising = requires {
-  Op::spans_last_axes;
+  Op::reach;
 };
 
 /// Weights and statistics of any floating type are used in the type that the data is computed in.

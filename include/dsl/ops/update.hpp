@@ -29,6 +29,11 @@ struct update_inputs {
     return 2 + parameter * static_cast<size_t>(2 + moments + (counts ? 1 : 0) + (clears ? 1 : 0));
   }
 
+  [[nodiscard]] size_t gradient(size_t parameter) const { return first(parameter + 1) - (clears ? 2 : 1); }
+
+  /// The place of its weights among the outputs.
+  [[nodiscard]] size_t first_written(size_t parameter) const { return first(parameter) - 2 - (clears ? 0 : parameter); }
+
   [[nodiscard]] vector<int64_t> sizes(span<const geometry> in) const {
     vector<int64_t> result;
     while (first(result.size()) < in.size()) result.push_back(in[first(result.size())].size());

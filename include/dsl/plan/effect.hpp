@@ -4,20 +4,32 @@
 
 namespace tenon::detail {
 
-/// An op that writes to variables. It has any number of inputs, all row-major, so it is no expression.
+/// An op that writes to variables. It has any number of inputs, so it is no expression.
 template <class Op, class Backend>
 class effect_step final : public step {
  public:
-  explicit effect_step(const Op& op) : step(Op::traits), op_(op) {}
+  explicit effect_step(const Op& op) : step(properties()), op_(op) {}
 
   void infer(span<const geometry> /*in*/, span<geometry> /*out*/) const override {}
-  void arrange(span<geometry> in, span<geometry> out) const override { arranged<row_major>::arrange(in, out); }
+  void arrange(span<geometry> in, span<geometry> out) const override {
+    if constexpr (Arranges<kernel<Op, Backend>>) {
+      kernel<Op, Backend>::arrange(in, out);
+    } else {
+      arranged<row_major>::arrange(in, out);
+    }
+  }
 
   [[nodiscard]] launcher_ptr prepare(const problem& task) const override {
     return kernel<Op, Backend>::template prepare<>(op_, task);
   }
 
  private:
+  static constexpr step_traits properties() {
+    step_traits result = Op::traits;
+    if constexpr (Absorbs<kernel<Op, Backend>>) result.absorbs = kernel<Op, Backend>::absorbs;
+    return result;
+  }
+
   Op op_;
 };
 

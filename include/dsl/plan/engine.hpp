@@ -230,7 +230,12 @@ class engine final : public counted {
       }
       plans_.erase(oldest);
     }
-    const shared<plan> ready = new plan(outline, arguments, orders, options, *device_, extra_pass.get());
+    shared<plan> ready;
+    try {
+      ready = new plan(outline, arguments, orders, options, *device_, extra_pass.get());
+    } catch (const memory_error& shortage) {
+      fail<memory_error>({shortage.what(), "; the largest values in the plan are", largest_values(outline)});
+    }
     ready->refresh();
     return *plans_.push_back({&source, ready, ++clock_}).ready;
   }

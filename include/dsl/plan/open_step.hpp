@@ -22,11 +22,6 @@ Value value_at(const edge& link) {
   }
 }
 
-template <class Kernel>
-concept Arranges = requires {
-  &Kernel::arrange;
-};
-
 inline edge output_of(const edge& made, int output) { return {made.source, output}; }
 
 /// A step that an `expr` can't stand for: some of its inputs may be absent, and several of its outputs have gradients.

@@ -4,6 +4,33 @@
 
 namespace tenon::detail {
 
+/// Empty for a step with no weights behind it.
+[[gnu::cold]] inline std::string location_of(const origin& from) {
+  return from.weights ? text({from.backward ? "backward " : "", from.inside ? "in " : "after ", from.layer()}) : "";
+}
+
+/// A line for each of the few largest values that steps give. It spoils the draft.
+[[gnu::cold]] inline std::string largest_values(draft& outline) {
+  std::string out;
+  for (int line = 0; line < 5; ++line) {
+    draft::entry* maker = nullptr;
+    int64_t most = 0;
+    for (draft::entry& current : outline.steps) {
+      const draft::value& value = outline.values[current.outputs[0]];
+      if (!current.action || current.action->traits.is_view || value.layout.size() * value.element.size <= most)
+        continue;
+      most = value.layout.size() * value.element.size;
+      maker = &current;
+    }
+    if (maker == nullptr) break;
+    out += text({"\n  ", most, " bytes: ", maker->action->traits.name, name_of(maker->finish), " -> ",
+                 outline.values[maker->outputs[0]].layout.extents, maker->from.weights ? "; " : "",
+                 location_of(maker->from)});
+    maker->action = {};
+  }
+  return out;
+}
+
 /// A plan in words, or as a graph.
 class plan_report {
  public:
@@ -15,7 +42,7 @@ class plan_report {
     for (size_t place = 0; place < plan_.jobs_.size(); ++place) {
       const schedule::job& job = plan_.jobs_[place];
       out += text({job.derived ? "  when weights change: " : "  ", title(job), operands(job)});
-      if (job.from.weights) out += text({"; ", location(job)});
+      if (job.from.weights) out += text({"; ", location_of(job.from)});
       if (!job.packs && !job.kernel->note.empty()) out += text({"; ", job.kernel->note});
       if (job.workspace != schedule::none) out += text({"; workspace ", job.kernel->workspace_bytes, " bytes"});
       out += text({"; ", bytes_written(job), " bytes out, ", bytes_alive(place), " alive"});
@@ -51,7 +78,7 @@ class plan_report {
     for (const schedule::job& job : plan_.jobs_) {
       if (job.derived) continue;
       std::string label = title(job);
-      if (job.from.weights) label += text({"\n", location(job)});
+      if (job.from.weights) label += text({"\n", location_of(job.from)});
       if (!job.layouts.empty()) label += text({"\n", job.layouts.back().extents});
       add_node("box", text({label, job.seconds < 0 ? "" : "\n", duration(job.seconds)}));
       for (const size_t store : job.inputs) add_edge(store);
@@ -79,10 +106,6 @@ class plan_report {
 
   static std::string title(const schedule::job& job) {
     return text({job.packs ? "pack for " : "", job.name, name_of(job.finish)});
-  }
-
-  static std::string location(const schedule::job& job) {
-    return text({job.from.backward ? "backward " : "", job.from.inside ? "in " : "after ", job.from.layer()});
   }
 
   static std::string operands(const schedule::job& job) {

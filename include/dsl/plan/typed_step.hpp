@@ -105,7 +105,7 @@ struct typed_step<Op, Context, Output, type_list<Saved...>, std::index_sequence<
     if constexpr (Op::traits.is_view) {
       result.arrange = &arrange_view<Op>;
     } else {
-      if constexpr (requires { door::absorbs; }) result.traits.absorbs = door::absorbs;
+      if constexpr (Absorbs<door>) result.traits.absorbs = door::absorbs;
       if constexpr (requires { typename door::arranges_by_type; }) {
         result.arrange = &door::template arrange<Inputs...>;
       } else if constexpr (requires { &door::arrange; }) {
@@ -115,7 +115,7 @@ struct typed_step<Op, Context, Output, type_list<Saved...>, std::index_sequence<
       if constexpr (Op::traits.acts_as == epilogue::norm) {
         using factors = operand<computed<element_t<Output>>, shape<>>;
         result.folded = &typed_step<typename Op::folded, context<backend_type, stage::inference>, factors, type_list<>,
-                                    std::index_sequence<0>, factors>::table;
+                                    std::index_sequence<0>, Output>::table;
       }
       result.prepare = &prepare_for<Op, backend_type, Inputs...>;
     }

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <vector>
+
+#include "launch.hpp"
+
+namespace tenon::detail::gpu {
+
+using cuda_graph = owned<cudaGraph_t, &cudaGraphDestroy>;
+using ready_graph = owned<cudaGraphExec_t, &cudaGraphExecDestroy>;
+using graph_nodes = std::vector<cudaGraphNode_t>;
+
+/// While it lives, what launchers queue is recorded and not run. The default stream can't be captured, so a private one
+/// stands in.
+class capture final : public launch_diverter {
+ public:
+  explicit capture(device_context& device) : device_(device) {
+    cudaStream_t made = nullptr;
+    check(cudaStreamCreateWithFlags(&made, cudaStreamNonBlocking), "cudaStreamCreateWithFlags");
+    stream_.reset(made);
+    check(cudaStreamBeginCapture(made, cudaStreamCaptureModeRelaxed), "cudaStreamBeginCapture");
+    device_.use_stream(made);
+  }
+  ~capture() override {
+    cudaGraph_t unfinished = nullptr;
+    if (!finished_ && cudaStreamEndCapture(stream_.get(), &unfinished) == cudaSuccess) cuda_graph{unfinished}.reset();
+    if (!finished_) static_cast<void>(cudaGetLastError());
+    device_.use_stream(device_.where.stream);
+  }
+
+  /// The nodes that the next one would follow.
+  [[nodiscard]] graph_nodes ends() const {
+    cudaStreamCaptureStatus status{};
+    const cudaGraphNode_t* nodes = nullptr;
+    const cudaGraphEdgeData* edges = nullptr;
+    size_t count = 0;
+    check(cudaStreamGetCaptureInfo(stream_.get(), &status, nullptr, nullptr, &nodes, &edges, &count),
+          "cudaStreamGetCaptureInfo");
+    return {nodes, nodes + count};
+  }
+
+  void go_on_from(graph_nodes nodes) const {
+    check(cudaStreamUpdateCaptureDependencies(stream_.get(), nodes.data(), nullptr, nodes.size(),
+                                              cudaStreamSetCaptureDependencies),
+          "cudaStreamUpdateCaptureDependencies");
+  }
+
+  cuda_graph finish() {
+    cudaGraph_t recorded = nullptr;
+    finished_ = true;
+    check(cudaStreamEndCapture(stream_.get(), &recorded), "cudaStreamEndCapture");
+    return cuda_graph(recorded);
+  }
+
+  /// A kernel may start while those before it still run, if it was compiled with the wait in `await_inputs`.
+  void divert(const cudaKernelNodeParams& kernel) override {
+    const graph_nodes before = ends();
+    bool overlaps = architecture_of(kernel.func) >= first_with_waiting && !before.empty() && knob("PDL", 1);
+    for (cudaGraphNode_t node : before) {
+      cudaGraphNodeType type{};
+      check(cudaGraphNodeGetType(node, &type), "cudaGraphNodeGetType");
+      overlaps &= type == cudaGraphNodeTypeKernel;
+    }
+    start(kernel, stream_.get(), overlaps);
+    own_kernels.push_back(ends().at(0));
+  }
+
+  /// The nodes that came from `launch`, in order.
+  graph_nodes own_kernels;
+
+ private:
+  device_context& device_;
+  owned<cudaStream_t, &cudaStreamDestroy> stream_;
+  bool finished_ = false;
+};
+
+inline ready_graph instantiate(const cuda_graph& recorded) {
+  cudaGraphExec_t ready = nullptr;
+  check(cudaGraphInstantiateWithFlags(&ready, recorded.get(), 0), "cudaGraphInstantiateWithFlags");
+  return ready_graph(ready);
+}
+
+/// While it lives, launches don't run, but give their arguments to these nodes of a graph, in turn.
+class redirection final : public launch_diverter {
+ public:
+  redirection(const ready_graph& graph, const graph_nodes& nodes) : graph_(graph), nodes_(nodes) {}
+
+  void divert(const cudaKernelNodeParams& kernel) override {
+    check(cudaGraphExecKernelNodeSetParams(graph_.get(), nodes_.at(done_++), &kernel),
+          "cudaGraphExecKernelNodeSetParams");
+  }
+
+ private:
+  const ready_graph& graph_;
+  const graph_nodes& nodes_;
+  size_t done_ = 0;
+};
+
+}  // namespace tenon::detail::gpu

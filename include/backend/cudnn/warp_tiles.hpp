@@ -1,0 +1,259 @@
+#pragma once
+
+#include "tensor_cores.hpp"
+
+// A convolution as a product on the tensor cores, whose operands go from memory straight to registers. A warp takes 32
+// pixels and 16 * Stack output channels. Without staging it starts at once and needs no barrier, which suits problems
+// that are small or bound by memory; a deep, large one is faster on cuDNN's engines.
+//
+// The order of a sum's terms is free, so a lane loads 16 neighbouring bytes of a pixel, and the weights are packed to
+// match. The order of the output channels is free too, and is such that a lane ends up with neighbouring ones.
+namespace tenon::detail::gpu {
+
+inline constexpr int tile_pixels = 32;
+inline constexpr int most_sharing_warps = 8;
+
+/// Channels-last, over three spatial axes. All offsets fit 31 bits, and the window's sizes add up to at most 31.
+struct tile_geometry {
+  struct axis {
+    divisor positions;
+    divisor size;
+    int extent;
+    int stride;
+    int dilation;
+    int before;
+    int pitch;
+    int first_bit;  ///< of its taps, in a mask of those that lie inside the data
+  };
+
+  axis along[max_spatial_rank];
+  int image_pitch;
+  divisor inputs;
+  int outputs;
+  int pixels;
+  int depth;  ///< inputs times the cells of the window
+  int steps;  ///< of 64 bytes, that cover the depth
+  divisor column_tiles;
+  int tiles;
+  int sharing;  ///< how many warps share the depth of one tile
+  unsigned weight_bytes;
+};
+
+/// Where something starts in x, and a mask of taps.
+struct alignas(8) tapped {
+  int offset;
+  unsigned taps;
+};
+
+/// A pixel's window, and the taps of it that lie inside the data.
+__device__ inline tapped window_at(const tile_geometry& size, int pixel) {
+  tapped found{0, 0};
+  if (pixel >= size.pixels) return found;
+#pragma unroll
+  for (int axis = max_spatial_rank - 1; axis >= 0; --axis) {
+    const tile_geometry::axis& own = size.along[axis];
+    const int start = own.positions.peel(pixel) * own.stride - own.before;
+    found.offset += start * own.pitch;
+#pragma unroll 1
+    for (int tap = 0; tap < own.size.value; ++tap) {
+      if (static_cast<unsigned>(start + tap * own.dilation) < own.extent) found.taps |= 1U << (own.first_bit + tap);
+    }
+  }
+  found.offset += pixel * size.image_pitch;
+  return found;
+}
+
+/// A term of the sum within a window, and the taps that it needs. No window has those of a term past the end.
+__device__ inline tapped term_at(const tile_geometry& size, int term) {
+  if (term >= size.depth) return {0, 1U << 31};
+  tapped found{size.inputs.peel(term), 0};
+#pragma unroll
+  for (int axis = max_spatial_rank - 1; axis >= 0; --axis) {
+    const tile_geometry::axis& own = size.along[axis];
+    const int tap = own.size.peel(term);
+    found.offset += tap * own.dilation * own.pitch;
+    found.taps |= 1U << (own.first_bit + tap);
+  }
+  return found;
+}
+
+/// How a step's terms are dealt to four lanes. If a pixel's channels are not whole runs of 16 bytes, they are
+/// `Gathered` one by one.
+template <class T, bool Gathered>
+struct step_terms {
+  static constexpr int run = widest_bundle<T>;
+  static constexpr int listed = Gathered ? 4 * run : 4;  ///< entries in a table of `term_at`
+  static constexpr int at_once = Gathered ? 1 : 2;       ///< steps
+
+  __device__ static int term(int step, int quarter, int item) {
+    return 4 * run * step + (Gathered ? 4 * item + quarter : run * quarter + item);
+  }
+
+  /// A lane's 16 bytes of four pixels.
+  __device__ static void fetch(uint4 (&found)[4], const T* x, const tapped (&windows)[4], const tapped* table) {
+    using bits = std::conditional_t<sizeof(T) == 2, std::uint16_t, std::uint8_t>;
+    bundle<unsigned, 4> held[4]{};
+#pragma unroll
+    for (int item = 0; item < (Gathered ? run : 1); ++item) {
+      const tapped own = table[4 * item];
+#pragma unroll
+      for (int pixel = 0; pixel < 4; ++pixel) {
+        const T* const from = x + (windows[pixel].offset + own.offset);
+        const bool inside = (own.taps & ~windows[pixel].taps) == 0;
+        if constexpr (Gathered) {
+          const unsigned one = inside ? *reinterpret_cast<const bits*>(from) : 0;
+          held[pixel].items[item / (run / 4)] += one << (8 * sizeof(T) * (item % (run / 4)));
+        } else if (inside) {
+          held[pixel] = *reinterpret_cast<const bundle<unsigned, 4>*>(from);
+        }
+      }
+    }
+#pragma unroll
+    for (int pixel = 0; pixel < 4; ++pixel) {
+      found[pixel] = {held[pixel].items[0], held[pixel].items[1], held[pixel].items[2], held[pixel].items[3]};
+    }
+  }
+};
+
+/// The weights as [column tile, step, half of the step, Stack, lane] times 16 bytes. An item is one element of that.
+template <class T, bool Gathered>
+struct pack_tiles {
+  __device__ void operator()(int64_t /*outer*/, int64_t element, int64_t /*end*/) const {
+    constexpr int in_word = 4 / sizeof(T);
+    int64_t rest = element;
+    const auto next = [&](int extent) { return static_cast<int>(peel(rest, extent)); };
+    const int item = next(in_word), odd = next(2), word = next(2), quarter = next(4), group = next(8),
+              level = next(stack), half = next(2), step = next(size.steps);
+    const int output = ((static_cast<int>(rest) * 8 + group) * stack + level) * 2 + odd;
+    int tap = step_terms<T, Gathered>::term(step, quarter, (2 * half + word) * in_word + item);
+    const bool present = output < size.outputs && tap < size.depth;
+    const int input = size.inputs.peel(tap);
+    packed[element] = present ? w[first_tap + output * output_pitch + tap * tap_pitch + input * input_pitch] : T{};
+  }
+
+  tile_geometry size;
+  int stack;
+  int first_tap;
+  int tap_pitch;
+  int input_pitch;
+  int output_pitch;
+  const T* w = nullptr;
+  T* packed = nullptr;
+};
+
+/// Adds the sums of the warps that share a tile. They take its four groups of pixels in turn, and only those sums are
+/// whole.
+template <class Sum, int Stack>
+__device__ void join_warps(Sum (&sums)[Stack][4][4], int sharing) {
+  __shared__ bundle<Sum, 4> shared[most_sharing_warps][Stack][4][warp_threads];
+  const int warp = static_cast<int>(threadIdx.x) / warp_threads;
+  const int lane = static_cast<int>(threadIdx.x) % warp_threads;
+  const int first = warp & (sharing - 1);
+#pragma unroll
+  for (int level = 0; level < Stack; ++level) {
+#pragma unroll
+    for (int group = 0; group < 4; ++group) {
+      const Sum(&own)[4] = sums[level][group];
+      shared[warp][level][group][lane] = {{own[0], own[1], own[2], own[3]}};
+    }
+  }
+  __syncthreads();
+#pragma unroll
+  for (int group = 0; group < 4; ++group) {
+    for (int other = 1; (group & (sharing - 1)) == first && other < sharing; ++other) {
+#pragma unroll
+      for (int level = 0; level < Stack; ++level) {
+        const bundle<Sum, 4> theirs = shared[warp ^ other][level][group][lane];
+#pragma unroll
+        for (int place = 0; place < 4; ++place) sums[level][group][place] += theirs.items[place];
+      }
+    }
+  }
+  __syncthreads();
+}
+
+/// A `Finish` has
+///
+///     void expect(int place) const;                               // these 64 or so outputs will soon be finished
+///     template <int Count> auto for_channels(int first) const;    // gives own, with
+///     auto own.fetch(int place) const;
+///     void own.write(int place, const bundle<sum, Count>&, fetched) const;
+template <class T, int Stack, bool Gathered, class Finish>
+__global__ void __launch_bounds__(Stack == 2 ? 256 : 128, Stack == 2 ? 2 : 3)
+    convolve_tiles(const __grid_constant__ tile_geometry size, const T* x, const uint4* w, const Finish finish) {
+  using terms = step_terms<T, Gathered>;
+  extern __shared__ tapped table[];
+  for (int entry = static_cast<int>(threadIdx.x); entry < size.steps * terms::listed;
+       entry += static_cast<int>(blockDim.x)) {
+    table[entry] = term_at(size, Gathered ? entry : entry * terms::run);
+  }
+  prefetch_together(w, size.weight_bytes);
+  __syncthreads();
+  await_inputs();
+
+  const int sharing = Stack == 2 ? size.sharing : 1;
+  const int warp = static_cast<int>(threadIdx.x) / warp_threads;
+  const int lane = static_cast<int>(threadIdx.x) % warp_threads;
+  const int share = warp & (sharing - 1);
+  const int at_once = static_cast<int>(blockDim.x) / warp_threads / sharing;
+  // Warps past the last tile have no pixels, but keep up with the barriers.
+  for (int first = static_cast<int>(blockIdx.x) * at_once; first < size.tiles;
+       first += static_cast<int>(gridDim.x) * at_once) {
+    int row = first + warp / sharing;
+    const int column = size.column_tiles.peel(row);
+    const int own_pixel = row * tile_pixels + lane;
+    const tapped own = window_at(size, own_pixel);
+    if (own_pixel < size.pixels && share == 0) finish.expect(own_pixel * size.outputs + column * 16 * Stack);
+    tapped windows[4];
+#pragma unroll
+    for (int group = 0; group < 4; ++group) {
+      windows[group] = {__shfl_sync(~0U, own.offset, 8 * group + lane / 4),
+                        __shfl_sync(~0U, own.taps, 8 * group + lane / 4)};
+    }
+
+    tensor_core_sum<T> sums[Stack][4][4]{};
+    for (int step = share * terms::at_once; step < size.steps; step += sharing * terms::at_once) {
+      const uint4* const weights = w + (column * size.steps + step) * 2 * Stack * warp_threads + lane;
+      uint4 cells[terms::at_once][4];
+#pragma unroll
+      for (int next = 0; next < terms::at_once; ++next)
+        terms::fetch(cells[next], x, windows, table + (step + next) * terms::listed + lane % 4);
+#pragma unroll
+      for (int half = 0; half < 2 * terms::at_once; ++half) {
+#pragma unroll
+        for (int level = 0; level < Stack; ++level) {
+          const uint4 rows = weights[(half * Stack + level) * warp_threads];
+#pragma unroll
+          for (int group = 0; group < 4; ++group) {
+            const uint4& cell = cells[half / 2][group];
+            multiply_add<T>(sums[level][group], rows, half % 2 == 0 ? cell.x : cell.z, half % 2 == 0 ? cell.y : cell.w);
+          }
+        }
+      }
+    }
+    if constexpr (Stack == 2) {
+      if (sharing > 1) join_warps(sums, sharing);
+    }
+
+    const int channel = (column * 8 + lane / 4) * 2 * Stack;
+    if (channel >= size.outputs) continue;
+    const auto mine = finish.template for_channels<2 * Stack>(channel);
+    const auto pixel_of = [&](int slot) { return row * tile_pixels + slot / 2 * 8 + lane % 4 * 2 + slot % 2; };
+    const auto is_mine = [&](int slot) { return (slot / 2 & (sharing - 1)) == share && pixel_of(slot) < size.pixels; };
+    decltype(mine.fetch(0)) fetched[8]{};
+#pragma unroll
+    for (int slot = 0; slot < 8; ++slot) {
+      if (is_mine(slot)) fetched[slot] = mine.fetch(pixel_of(slot) * size.outputs + channel);
+    }
+#pragma unroll
+    for (int slot = 0; slot < 8; ++slot) {
+      bundle<tensor_core_sum<T>, 2 * Stack> found;
+#pragma unroll
+      for (int place = 0; place < 2 * Stack; ++place)
+        found.items[place] = sums[place / 2][slot / 2][place % 2 * 2 + slot % 2];
+      if (is_mine(slot)) mine.write(pixel_of(slot) * size.outputs + channel, found, fetched[slot]);
+    }
+  }
+}
+
+}  // namespace tenon::detail::gpu

@@ -1,0 +1,148 @@
+// Tenon's own convolution kernels, and cuDNN's merged ones, give what the CPU's plain steps give.
+
+#include "../support/op_check.hpp"
+
+namespace test {
+namespace {
+
+/// Numbers that both 16-bit types hold.
+template <class Shape = any4>
+tensor<float, Shape> coarse(const extents& sizes = extents{}) {
+  tensor<float, Shape> x{sizes};
+  for (float& item : x.span())
+    item = static_cast<float>(static_cast<int>(detail::random_stream::split().bits() % 65) - 32) / 64;
+  return x;
+}
+
+template <class T>
+constexpr double rounding = std::is_same_v<T, float>
+                                ? 1e-5
+                                : 1.5 * static_cast<double>(1.0 / (1 << (std::numeric_limits<T>::digits - 1)));
+
+const program_options plainly{.merge = false, .winograd = false};
+
+/// Runs `f` on the GPU in T. Returns the plan.
+template <class T, class Function, class... In>
+std::string check_forward(const program_options& settings, Function f, const In&... in) {
+  auto run = inference(
+      tag{}, [&](auto... x) { return f(cast<T>(x)...); }, settings);
+  const array found = array_of(run(in...));
+  CHECK_MESSAGE(distance(found.items, array_of(inference(backend::eigen, f, plainly)(in...)).items) <= rounding<T>,
+                run.describe());
+  return run.describe();
+}
+
+/// The three passes of `f`, with a second use of x whose gradient is added to the convolution's.
+template <class T, class Function, class X, class Weight>
+std::string check_passes(Function f, const X& x, const Weight& w) {
+  const auto dy = coarse(extents(array_of(inference(backend::eigen, f, plainly)(x, w)).extents));
+  const auto passes = [&](auto in, auto weight, auto slope) {
+    auto y = f(in, weight);
+    auto loss = sum(y * slope) + sum(in * detach(in));
+    return std::tuple(y, gradient(loss, in), gradient(loss, weight));
+  };
+  auto step = training(tag{}, passes);
+  const auto [y, dx, dw] = step(tensor(cast<T>(x)), tensor(cast<T>(w)), tensor(cast<T>(dy)));
+  const auto [true_y, true_dx, true_dw] = training(backend::eigen, passes, plainly)(x, w, dy);
+  INFO(step.describe());
+  CHECK(distance(array_of(y).items, array_of(true_y).items) <= rounding<T>);
+  CHECK(distance(array_of(dx).items, array_of(true_dx).items) <= rounding<T>);
+  CHECK(distance(array_of(dw).items, array_of(true_dw).items) <= rounding<T>);
+  return step.describe();
+}
+
+constexpr auto block_end = [](auto x, auto w, auto each, auto other) {
+  return relu6(batch_norm(conv<padding<1>>(x, w, each), each, exp(cast<float>(each)), each, each) + other);
+};
+
+}  // namespace
+
+TEST_CASE("tiles: every shape of tile does the whole tail, and NaN reaches only its own windows") {
+  struct layer {
+    int images, inputs, side, outputs, window;
+    const char* kernel;
+  };
+  manual_seed(0);
+  for (const layer& each :
+       {layer{1, 8, 1, 8, 3, "32 channels and 2 warps"}, layer{2, 24, 5, 40, 1, "32 channels and 1 warp"},
+        layer{3, 32, 9, 72, 3, "32 channels and 4 warps"}, layer{1, 136, 7, 24, 3, "32 channels and 8 warps"},
+        layer{5, 16, 91, 88, 1, "64 channels and 1 warp"}, layer{2, 3, 11, 16, 5, "32 channels and 2 warps"},
+        layer{4, 5, 101, 48, 2, "64 channels and 1 warp"}}) {
+    auto x = coarse(extents{each.images, each.inputs, each.side, each.side + 2});
+    const int side = each.side + 3 - each.window;
+    auto other = coarse(extents{each.images, each.outputs, side, side + 2});
+    if (each.side > 1) x(each.images - 1, 1, each.side / 2, 0) = other(0, 7, 0, 1) = nan;
+    const auto w = coarse(extents{each.outputs, each.inputs, each.window, each.window});
+    const auto bias = coarse<any1>(extents{each.outputs});
+    const std::string plan = check_forward<float16>({}, block_end, x, w, bias, other);
+    CHECK_MESSAGE(occurrences(plan, "  conv + batch_norm + add + relu6 [") == 1, plan);
+    CHECK_MESSAGE(mentions(plan, std::string("; tiles of ") + each.kernel), plan);
+    for (const cudnn::conv_path path : {cudnn::conv_path::graph, cudnn::conv_path::legacy}) {
+      CHECK_FALSE(mentions(check_forward<float16>({.conv = {.path = path}}, block_end, x, w, bias, other), "tiles"));
+    }
+    check_forward<float16>({.autotune = true}, block_end, x, w, bias, other);
+  }
+}
+
+TEST_CASE("tiles: they take any window over one to three axes") {
+  manual_seed(0);
+  const auto line = [](auto x, auto w) {
+    return conv<dilation<3>, stride<2>, padding<4>, padding_end<1>, flip_kernel>(x, w);
+  };
+  const auto volume = [](auto x, auto w) { return relu(conv<stride<2, 1, 3>, padding<1, 0, 2>>(x, w)); };
+  for (const int inputs : {16, 3}) {
+    CHECK(mentions(
+        check_forward<bfloat16>({}, line, coarse<any3>(extents{3, inputs, 41}), coarse<any3>(extents{8, inputs, 4})),
+        "tiles"));
+    using any5 = shape<dynamic, dynamic, dynamic, dynamic, dynamic>;
+    CHECK(mentions(check_forward<bfloat16>({}, volume, coarse<any5>(extents{2, inputs, 5, 4, 7}),
+                                           coarse<any5>(extents{16, inputs, 3, 2, 4})),
+                   "tiles"));
+  }
+}
+
+TEST_CASE("tiles: an input gradient with a stride of 1 is such a convolution too") {
+  manual_seed(0);
+  const auto uneven = [](auto x, auto w) { return conv<dilation<1, 2>, padding<3, 1>, padding_end<0, 2>>(x, w); };
+  for (const int outputs : {24, 5}) {
+    const std::string plan =
+        check_passes<bfloat16>(uneven, coarse(extents{3, 16, 7, 9}), coarse(extents{outputs, 16, 3, 2}));
+    CHECK_MESSAGE(occurrences(plan, "; tiles of") == (outputs == 24 ? 2 : 1), plan);
+  }
+}
+
+TEST_CASE("pixel blocks: the weight gradient over few channels, for sizes that the stride divides and others") {
+  manual_seed(0);
+  const auto stem = [](auto x, auto w) { return conv<stride<2, 3>, padding<3, 1>>(x, w); };
+  for (const int side : {12, 13, 17}) {
+    auto x = coarse(extents{2, 3, side, side + 2});
+    if (side == 17) x(1, 2, 16, 18) = nan;
+    const std::string plan = check_passes<bfloat16>(stem, x, coarse(extents{16, 3, 7, 4}));
+    CHECK_MESSAGE(occurrences(plan, "pixel blocks") == 1, plan);
+  }
+}
+
+TEST_CASE("channelwise: depthwise and one-channel convolutions, in every pass") {
+  manual_seed(0);
+  const auto same = [](auto x, auto w) { return conv<padding<1>, groups<72>>(x, w); };
+  const auto halving = [](auto x, auto w) { return conv<stride<2>, padding<1, 0>, groups<12>, flip_kernel>(x, w); };
+  const auto single = [](auto x, auto w) { return conv<padding<0, 2>>(x, w); };
+  const auto w = coarse<shape<72, 1, 3, 3>>();
+  for (const int side : {3, 8, 45}) {
+    auto x = coarse(extents{3, 72, side, side + 1});
+    x(2, 70, side - 1, 1) = nan;
+    CHECK(occurrences(check_passes<float>(same, x, w), "channel by channel") == 3);
+    CHECK(occurrences(
+              check_passes<bfloat16>(halving, coarse(extents{2, 12, side, side + 3}), coarse<shape<12, 1, 3, 2>>()),
+              "channel by channel") == 3);
+    CHECK(occurrences(check_passes<float>(single, coarse(extents{2, 1, side, side}), coarse<shape<8, 1, 2, 3>>()),
+                      "channel by channel") == 2);
+    const auto ending = [&](auto in, auto weight, auto each) {
+      return relu6(batch_norm(same(in, weight), each, exp(each), each * 9, each) + in);
+    };
+    const std::string plan = check_forward<float>({}, ending, x, w, coarse<any1>(extents{72}));
+    CHECK_MESSAGE((mentions(plan, "conv + batch_norm + add + relu6 [") && mentions(plan, "channel by channel")), plan);
+  }
+}
+
+}  // namespace test
