@@ -45,7 +45,7 @@ workload inferring_in_int8(const Input& x) {
 
 /// One step of SGD with momentum. The loss is the squared error unless the targets are labels.
 template <class Model, class Input, class Targets>
-workload learning(const Input& inputs, const Targets& targets) {
+workload learning(Input inputs, Targets targets) {
   using namespace tenon;
   struct trainer {
     trainer(const Model& start, const program_options& chosen) : model(start) {
@@ -90,8 +90,9 @@ workload learning(const Input& inputs, const Targets& targets) {
     check_agree("the progress", found.second, expected.second, blurred ? 0.2 : 2e-3);
   }
   const auto loss = std::make_shared<tensor<float, shape<>, backend::best_t>>();
-  return {[=] { timed->step.into(*loss, inputs, targets); }, [=] { static_cast<void>(loss->item()); },
-          [=] { return timed->step.measure(inputs, targets); }};
+  const auto batch = std::make_shared<std::pair<Input, Targets>>(std::move(inputs), std::move(targets));
+  return {[=] { timed->step.into(*loss, batch->first, batch->second); }, [=] { static_cast<void>(loss->item()); },
+          [=] { return timed->step.measure(batch->first, batch->second); }};
 }
 
 }  // namespace timing

@@ -111,6 +111,16 @@ TEST_CASE("tiles: an input gradient with a stride of 1 is such a convolution too
   }
 }
 
+TEST_CASE("tiles: float takes them only with TF32") {
+  manual_seed(0);
+  const auto x = coarse(extents{2, 12, 5, 6});
+  const auto w = coarse(extents{40, 12, 3, 3});
+  for (const bool tf32 : {false, true}) {
+    const auto layer = [](auto in, auto weight) { return relu(conv<padding<1>>(in, weight)); };
+    CHECK(mentions(check_forward<float>({.tf32 = tf32}, layer, x, w), "tiles") == tf32);
+  }
+}
+
 TEST_CASE("pixel blocks: the weight gradient over few channels, for sizes that the stride divides and others") {
   manual_seed(0);
   const auto stem = [](auto x, auto w) { return conv<stride<2, 3>, padding<3, 1>>(x, w); };

@@ -71,7 +71,7 @@ TEST_CASE("gates: a batch norm does the sum and the ReLU after it, and its gradi
     return relu6(batch_norm(x, each * 5, each) + batch_norm(other));
   };
   const auto frozen = [](auto x, auto other, auto each) {
-    return relu(batch_norm(x, detach(each), exp(detach(each)), each, each)) * other;
+    return relu(other + batch_norm(x, detach(each), exp(detach(each)), each, each));
   };
   for (const auto& [channels, pixels] : {std::pair{5, 1}, {24, 37}, {3, 2001}, {268, 150}}) {
     for (const std::string& plan :
@@ -82,7 +82,10 @@ TEST_CASE("gates: a batch norm does the sum and the ReLU after it, and its gradi
     }
   }
   // Rounding between the steps would move values across 0, so nothing is added here.
-  const auto plain = [](auto x, auto other, auto each) { return relu6(batch_norm(x, each * 5, each)) * other; };
+  const auto plain = [](auto x, auto other, auto each) {
+    auto y = relu6(batch_norm(x, each * 5, each));
+    return y * other;
+  };
   CHECK(occurrences(check_unmerged<bfloat16>(plain, 40, 333), " + gates [") == 2);
 }
 
@@ -90,7 +93,8 @@ TEST_CASE("gates: a norm whose result has a second reader stays apart from its R
   manual_seed(0);
   const auto reread = [](auto x, auto other, auto each) {
     auto normed = batch_norm(x, each, each);
-    return relu(normed + other) * normed;
+    auto y = relu(normed + other);
+    return y * normed;
   };
   const std::string plan = check_unmerged(reread, 12, 9);
   CHECK_MESSAGE(occurrences(plan, "gates") == 0, plan);

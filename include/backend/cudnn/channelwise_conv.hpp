@@ -183,7 +183,8 @@ class channelwise_conv final : public launcher {
     if constexpr (correlates) {
       auto* const partial = static_cast<float*>(data.workspace);
       launch(correlate_strips<T, Strip>, blocks, device_.stream(), size_, data.input<T>(0), data.input<T>(1), partial);
-      joining_.run_whole(summing<float, T>{1}, partial, data.out[0], device_.stream());
+      joining_.run_whole(summing<float, T>{1}, static_cast<const bundle<float, 1>*>(data.workspace), data.out[0],
+                         device_.stream());
     } else {
       rest_.bind(data);
       if (in_place_) rest_.term = data.output<T>();

@@ -16,17 +16,19 @@ template <class T, conv_pass Pass, class Strip>
   return {{{"channel by channel", build}}, true};
 }
 
-/// Untimed, they are taken where the time goes into starting or into memory, or where cuDNN has no run of channels.
+/// Untimed, they are taken where the time goes into starting or into memory, or where cuDNN's tiles would be mostly
+/// empty.
 template <class T, bool MayBeWhole, bool MayBeGathered>
 [[gnu::cold]] own_kernels tiled_kernels(const conv_planner<T>& planner, const problem& task) {
-  constexpr int64_t few_products = 1 << 28;
+  constexpr int64_t few_products = 1 << 29;
   constexpr int64_t shallow = 48;
-  if (!planner.is_free()) return {};
+  if (!planner.is_free() || (std::is_same_v<T, float> && !task.options.tf32)) return {};
   const tiled_problem described(planner.whole);
   if (!described.is_possible()) return {};
   const finish_with_tail<T> finish{planner.rest, planner.whole.finish == epilogue::add};
   own_kernels own{{},
                   described.is_gathered() || described.depth() <= shallow ||
+                      (described.outputs() <= 32 && described.inputs() <= 32) ||
                       described.pixels() * described.outputs() * described.depth() <= few_products};
   if constexpr (MayBeWhole) {
     if (!described.is_gathered()) own.list = tiled_candidates<T, false>(described, finish, task);
@@ -88,13 +90,14 @@ struct kernel<Op, backend::cudnn_t> {
     if constexpr (gpu::is_channelwise<T>(w, how, Op::pass)) {
       constexpr slide high = how.window.along[0];
       constexpr slide wide = how.window.along[1];
-      using cells = gpu::strip<T, (how.groups > 1), Op::pass == conv_pass::input_gradient, how.flip,
-                               gpu::fixed_slide<high.size, high.stride, 1, high.before>,
-                               gpu::fixed_slide<wide.size, wide.stride, 1, wide.before>>;
+      using cells =
+          gpu::strip<T, (how.groups > 1), Op::pass == conv_pass::input_gradient, how.flip,
+                     gpu::fixed_slide<high.size, static_cast<int>(high.stride), 1, static_cast<int>(high.before)>,
+                     gpu::fixed_slide<wide.size, static_cast<int>(wide.stride), 1, static_cast<int>(wide.before)>>;
       own = gpu::channelwise_kernels<T, Op::pass, cells>(planner, task);
-    } else if constexpr (ShortFloat<T> && how.groups == 1 && Op::pass != conv_pass::weight_gradient) {
-      own = gpu::tiled_kernels < T, inputs == dynamic || inputs % 8 == 0,
-      inputs == dynamic || inputs % 8 != 0 > (planner, task);
+    } else if constexpr (!std::is_same_v<T, double> && how.groups == 1 && Op::pass != conv_pass::weight_gradient) {
+      constexpr bool whole = inputs % gpu::widest_bundle<T> == 0;
+      own = gpu::tiled_kernels < T, inputs == dynamic || whole, ShortFloat<T> && !whole > (planner, task);
     }
     return planner.make(own);
   }

@@ -4,6 +4,8 @@
 #include "graph_conv.hpp"
 #include "grid.hpp"
 #include "int8_sums.hpp"
+#include "int8_tiles.hpp"
+#include "tiled_conv.hpp"
 
 namespace tenon::detail {
 namespace gpu {
@@ -59,7 +61,7 @@ class with_channels_in_fours final : public launcher {
   size_t starts_[2]{};
 };
 
-/// Gathers the ways to do an `int8_layer`: cuDNN's engines where it has some, and else the general kernel.
+/// Gathers the ways to do an `int8_layer`: the tensor cores' tiles, cuDNN's engines, and else the general kernel.
 template <class Tag, class Traits = cudnn::header_traits>
 class int8_planner {
  public:
@@ -76,26 +78,43 @@ class int8_planner {
       const int8_sums body(layer_, task_);
       return make_portable<Tag>(task_, body, {body.places.pixels, body.places.outputs});
     };
-    const candidates last{{"general kernel", general}};
+    std::vector<offer> offers;
+    const candidates own = tiles();
+    if (!own.empty()) offers.push_back({[&] { return own; }});
     if constexpr (Traits::has(cudnn::feature::graph_api)) {
-      if (suits_cudnn()) {
-        return choice(task_, subject(), {{[this] { return engines(); }}, {[&] { return last; }, true}}).make();
-      }
+      // Each of cuDNN's engines takes seconds to compile, and only on long sums do they beat the tiles.
+      const bool short_sums = !own.empty() && x_[1] * window_.cells() < knob("LONG", 512);
+      if (suits_cudnn()) offers.push_back({[this] { return engines(); }, short_sums});
     }
-    launcher_ptr made = general();
-    made->note = last[0].name;
-    return made;
+    if (offers.empty()) {
+      launcher_ptr made = general();
+      made->note = "general kernel";
+      return made;
+    }
+    offers.push_back({[&] { return candidates{{"general kernel", general}}; }, true});
+    return choice(task_, subject(), std::move(offers)).make();
   }
 
  private:
   using node = graph::object<Traits>;
 
+  [[nodiscard]] bool is_plain() const {
+    return !layer_.is_unsigned && layer_.options.zero_point == 0 && layer_.how.groups == 1 && x_.product() > 0;
+  }
+
+  [[nodiscard]] candidates tiles() const {
+    if (task_.options.conv.path != cudnn::conv_path::automatic || !is_plain()) return {};
+    const tiled_problem tiled(in_full());
+    if (!tiled.is_possible()) return {};
+    return tiled.is_gathered() ? tiled_candidates<std::int8_t, true>(tiled, finish_int8(layer_), task_)
+                               : tiled_candidates<std::int8_t, false>(tiled, finish_int8(layer_), task_);
+  }
+
   /// Its padding is 0, and its sums pass through `float`.
   [[nodiscard]] bool suits_cudnn() const {
-    return task_.options.conv.path != cudnn::conv_path::legacy && !layer_.is_unsigned &&
-           layer_.options.zero_point == 0 && layer_.result != int8_form::sums && layer_.how.groups == 1 &&
-           !layer_.how.flip && y_[1] % 4 == 0 && x_.product() > 0 && x_[2] == 1 && y_[2] == 1 &&
-           window_.along[0].size == 1 && window_.along[0].before == 0;
+    return task_.options.conv.path != cudnn::conv_path::legacy && is_plain() && layer_.result != int8_form::sums &&
+           !layer_.how.flip && y_[1] % 4 == 0 && x_[2] == 1 && y_[2] == 1 && window_.along[0].size == 1 &&
+           window_.along[0].before == 0;
   }
 
   static cudnn::tensor_descriptor image(cudnn::data_type type, const axes& extents) {
@@ -103,9 +122,21 @@ class int8_planner {
   }
 
   static cudnn::data_type type_of(int8_form form) {
-    return form == int8_form::int8 ? cudnn::data_type::int8 : cudnn::data_type::float32;
+    return form == int8_form::int8   ? cudnn::data_type::int8
+           : form == int8_form::sums ? cudnn::data_type::int32
+                                     : cudnn::data_type::float32;
   }
 
+  [[nodiscard]] conv_problem in_full() const {
+    return {conv_pass::forward,
+            image(cudnn::data_type::int8, x_),
+            {cudnn::data_type::int8, cudnn::tensor_format::nhwc,
+             axes_of(y_[1], x_[1], window_.along[0].size, window_.along[1].size, window_.along[2].size)},
+            image(type_of(layer_.result), y_),
+            describe_convolution<std::int8_t>({window_, 1, layer_.how.flip})};
+  }
+
+  /// As cuDNN's engines take it.
   [[nodiscard]] conv_problem described() const {
     const int64_t channels = round_up(x_[1], 4);
     convolution flat{{2}};
@@ -123,7 +154,7 @@ class int8_planner {
     char bounds[64];
     static_cast<void>(
         std::snprintf(bounds, sizeof bounds, ", from %.9g to %.9g", layer_.options.low, layer_.options.high));
-    return text({to_string(described()), layer_.side == int8_form::none ? "" : ", side ",
+    return text({to_string(in_full()), layer_.side == int8_form::none ? "" : ", side ",
                  layer_.side == int8_form::none ? "" : name_of(type_of(layer_.side)), bounds});
   }
 

@@ -167,6 +167,12 @@ __device__ void store(T* data, int64_t place, const bundle<T, Count>& items) {
   reinterpret_cast<words<T, Count>*>(data)[place] = same_bits<words<T, Count>>(items);
 }
 
+template <int Count, class Function>
+__device__ void for_lanes(Function function) {
+#pragma unroll
+  for (int lane = 0; lane < Count; ++lane) function(lane);
+}
+
 template <class To, class From, int Count>
 __device__ bundle<To, Count> converted(const bundle<From, Count> from) {
   bundle<To, Count> result;

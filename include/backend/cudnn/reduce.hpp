@@ -14,35 +14,46 @@ struct line_part {
 };
 
 /// Floats are added a few at a time, and those sums in double, so that a long sum doesn't stall.
-template <class T, class Result>
+template <class T, class Result, int Count = 1>
 struct summing {
-  using total = std::conditional_t<Floating<T>, double, int64_t>;
-  using result = Result;
+  using number = std::conditional_t<Floating<T>, double, int64_t>;
+  using element = words<T, Count>;
+  using total = bundle<number, Count>;
+  using result = bundle<Result, Count>;
 
-  __device__ static total nothing() { return 0; }
-  __device__ static total join(total a, total b) { return a + b; }
-  __device__ Result finish(total all) const { return static_cast<Result>(all / divisor); }
+  __device__ static total nothing() { return {}; }
+  __device__ static total join(total a, const total& b) {
+    for_lanes<Count>([&](int lane) { a.items[lane] += b.items[lane]; });
+    return a;
+  }
+  __device__ result finish(total all) const {
+    for_lanes<Count>([&](int lane) { all.items[lane] /= divisor; });
+    return converted<Result>(all);
+  }
 
-  __device__ static total over(const T* x, const line_part& part) {
-    auto [outer, column, first, end, step, pitch] = part;
+  __device__ static total over(const element* x, const line_part& part) {
     constexpr int few = 8;
-    total all = 0;
-    for (; first < end; first += few * step) {
-      std::conditional_t<Floating<T>, computed<T>, total> some = 0;
-#pragma unroll
-      for (int term = 0; term < few; ++term) {
-        some += first + term * step < end ? static_cast<computed<T>>(x[(first + term * step) * pitch]) : computed<T>{0};
-      }
-      all += some;
+    total all{};
+    for (int64_t first = part.first; first < part.end; first += few * part.step) {
+      element terms[few]{};
+      for_lanes<few>([&](int term) {
+        if (first + term * part.step < part.end) terms[term] = x[(first + term * part.step) * part.pitch];
+      });
+      for_lanes<Count>([&](int lane) {
+        std::conditional_t<Floating<T>, computed<T>, number> some = 0;
+        for_lanes<few>([&](int term) { some += static_cast<computed<T>>(items_of<T>(terms[term]).items[lane]); });
+        all.items[lane] += some;
+      });
     }
     return all;
   }
 
-  total divisor;
+  number divisor;
 };
 
 template <class T, reducer Kind>
 struct searching {
+  using element = T;
   static constexpr bool largest = seeks_largest(Kind);
   static constexpr bool wants_index = gives_index(Kind);
 
@@ -174,7 +185,7 @@ class reduction_plan {
   reduction_grid second_;
 };
 
-template <class Reducer, class T>
+template <class Reducer>
 class reduce final : public launcher {
  public:
   reduce(const Reducer& reducer, const reduction_extents& size, device_context& device)
@@ -183,7 +194,7 @@ class reduce final : public launcher {
   }
 
   void run(const buffers& data) override {
-    plan_.run(reducer_, data.input<T>(0), data.out[0], data.workspace, device_.stream());
+    plan_.run(reducer_, data.input<typename Reducer::element>(0), data.out[0], data.workspace, device_.stream());
   }
 
  private:
@@ -224,11 +235,19 @@ struct kernel<Op, backend::cudnn_t> : reduction_arrangement<Op> {
       if (launcher_ptr call = gpu::legacy_bias_gradient<T>(size, task)) return call;
     }
     if constexpr (is_search(Op::reducer_kind)) {
-      return new gpu::reduce<gpu::searching<T, Op::reducer_kind>, T>({}, size, device);
+      return new gpu::reduce<gpu::searching<T, Op::reducer_kind>>({}, size, device);
     } else {
-      using adder = gpu::summing<T, typename Op::template result<T>>;
-      const auto divisor = static_cast<typename adder::total>(Op::reducer_kind == reducer::mean ? size.length : 1);
-      return new gpu::reduce<adder, T>({divisor}, size, device);
+      using result = typename Op::template result<T>;
+      using number = typename gpu::summing<T, result>::number;
+      const auto divisor = static_cast<number>(Op::reducer_kind == reducer::mean ? size.length : 1);
+      if constexpr (std::is_same_v<computed<T>, float>) {
+        constexpr int lanes = gpu::widest_bundle<T>;
+        if (size.inner % lanes == 0) {
+          return new gpu::reduce<gpu::summing<T, result, lanes>>({divisor},
+                                                                 {size.outer, size.length, size.inner / lanes}, device);
+        }
+      }
+      return new gpu::reduce<gpu::summing<T, result>>({divisor}, size, device);
     }
   }
 };

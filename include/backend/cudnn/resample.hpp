@@ -40,22 +40,8 @@ __device__ bundle<Number, Count> weigh(const T* x, const device_table<Number>& t
     for (int64_t next = cell[Axis][0]; next < cell[Axis][1]; ++next) {
       const device_run<Number> run = table.runs[next];
       bundle<Number, Count> some{};
-      int place = 0;
-      // A long run is loaded eight cells at a time.
-      for (constexpr int few = 8; Axis + 1 == max_spatial_rank && run.count - place > few / 2; place += few) {
-        bundle<T, Count> terms[few]{};
-#pragma unroll
-        for (int term = 0; term < few; ++term) {
-          if (place + term < run.count)
-            terms[term] = load<Count>(x + run.offset + (place + term) * table.pitch[Axis], 0);
-        }
-#pragma unroll
-        for (const bundle<T, Count>& term : terms) {
-          for (int lane = 0; lane < Count; ++lane) some.items[lane] += static_cast<Number>(term.items[lane]);
-        }
-      }
 #pragma unroll(Axis + 1 == max_spatial_rank ? 2 : 1)
-      for (; place < run.count; ++place) {
+      for (int place = 0; place < run.count; ++place) {
         const auto term = weigh<Axis + 1, Count>(x + run.offset + place * table.pitch[Axis], table, cell);
         for (int lane = 0; lane < Count; ++lane) some.items[lane] += term.items[lane];
       }

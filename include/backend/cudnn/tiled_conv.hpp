@@ -3,12 +3,13 @@
 #include "candidate.hpp"
 #include "conv_problem.hpp"
 #include "grid.hpp"
+#include "short_pairs.hpp"
 #include "tail.hpp"
 #include "warp_tiles.hpp"
 
 namespace tenon::detail::gpu {
 
-/// Ends a tile of 16-bit sums with a step's tail.
+/// Ends a tile of floating sums with a step's tail.
 template <class T>
 struct finish_with_tail {
   template <int Count>
@@ -17,12 +18,18 @@ struct finish_with_tail {
       return term != nullptr ? load_words<Count>(term + place, 0) : words<T, Count>{};
     }
     __device__ void write(int place, bundle<float, Count> sums, const words<T, Count>& fetched) const {
-      const auto other = items_of<T>(fetched);
+      for_lanes<Count>([&](int lane) { sums.items[lane] = sums.items[lane] * scale.items[lane] + shift.items[lane]; });
+      if (term != nullptr) for_lanes<Count>([&](int lane) { sums.items[lane] += items_of<T>(fetched).items[lane]; });
+      auto own = same_bits<words<T, Count>>(converted<T>(sums));
 #pragma unroll
-      for (int lane = 0; lane < Count; ++lane) {
-        sums.items[lane] = range.clamp(sums.items[lane] * scale.items[lane] + shift.items[lane] + other.items[lane]);
+      for (auto& word : own.items) {
+        if constexpr (ShortFloat<T>) {
+          word = pair_extreme<T, false>(pair_extreme<T, true>(word, pair_of<T>(range.low)), pair_of<T>(range.high));
+        } else {
+          word = range.clamp(word);
+        }
       }
-      store(y + place, 0, converted<T>(sums));
+      store(y + place, 0, items_of<T>(own));
     }
 
     bundle<float, Count> shift;
@@ -79,7 +86,7 @@ class tiled_problem {
     return task_.pass != conv_pass::weight_gradient && (forward_ || conv.stride.product() == 1) && conv.groups == 1 &&
            task_.x.format == cudnn::tensor_format::nhwc && outputs() % 8 == 0 && taps < 32 &&
            depth() * (is_gathered() ? 16 : size_of(task_.x.type)) <= 16 * most_listed && padded < largest &&
-           (pixels() + 8 * tile_pixels) * outputs() < largest && (depth() + 128) * (outputs() + 64) < largest;
+           (pixels() + 8 * tile_pixels) * outputs() < largest && (depth() + 128) * (outputs() + 64) < largest / 4;
   }
 
   template <class T, bool Gathered>
@@ -109,11 +116,14 @@ class tiled_problem {
     size.pixels = narrow(pixels());
     size.depth = narrow(depth());
     size.steps = narrow(round_up(divide_up(depth(), 4 * terms::run), terms::at_once));
-    size.column_tiles = divisor(divide_up(outputs(), 16 * stack));
-    size.tiles = narrow(divide_up(pixels(), tile_pixels)) * size.column_tiles.value;
+    const int columns = narrow(divide_up(outputs(), 16 * stack));
+    const int64_t column_bytes = int64_t{size.steps} * 64 * 16 * stack;
+    size.beside = static_cast<int>(greater(4 / sharing, 1));
+    while (size.beside > 1 && (columns % size.beside != 0 || size.beside * column_bytes > knob("CACHED", 64) * 1024))
+      size.beside /= 2;
+    size.column_groups = divisor(columns / size.beside);
     size.sharing = sharing;
-    size.weight_bytes =
-        static_cast<unsigned>(size.column_tiles.value * 16 * stack) * static_cast<unsigned>(size.steps) * 64;
+    size.weight_bytes = static_cast<unsigned>(columns * column_bytes);
 
     const int channels = narrow(task_.w.extents[1]);
     const int filter = narrow(cells()) * channels;
@@ -146,8 +156,9 @@ class tiled_conv final : public launcher {
     const int warps = static_cast<int>(greater(size.sharing, 4));
     shape_ = {0, warps * warp_threads,
               static_cast<size_t>(size.steps) * step_terms<T, Gathered>::listed * sizeof(tapped)};
-    shape_.blocks = lesser(divide_up(size.tiles, warps / size.sharing),
-                           knob("WAVES", 1) * resident_blocks(function_, shape_, device_));
+    const int64_t bands = divide_up(size.pixels, warps / size.sharing / size.beside * tile_pixels);
+    const int64_t at_once = greater(resident_blocks(function_, shape_, device_) / size.column_groups.value, 1);
+    shape_.blocks = size.column_groups.value * divide_up(bands, divide_up(bands, at_once));
     packed_input = 1;
     packed_bytes = size.weight_bytes;
   }
@@ -181,6 +192,7 @@ template <class T, bool Gathered, class Finish>
   const int64_t filling_warps = 8 * device_context::of(task).multiprocessors();
   const tile_geometry size = described.describe<T, Gathered>(2, 1).size;
   const int most = static_cast<int>(lesser(size.steps / step_terms<T, Gathered>::at_once, most_sharing_warps));
+  const int64_t tiles = divide_up(size.pixels, tile_pixels) * divide_up(size.outputs, 32);
   candidates list;
   const auto add = [&](auto function, int stack, int sharing, bool likelier) {
     const pack_tiles<T, Gathered> packer = described.describe<T, Gathered>(stack, sharing);
@@ -188,9 +200,11 @@ template <class T, bool Gathered, class Finish>
                 {text({"tiles of ", 16 * stack, " channels and ", sharing, sharing > 1 ? " warps" : " warp"}),
                  [=, &task] { return new tiled_conv<T, Gathered, Finish>(function, packer, finish, task); }});
   };
-  for (int sharing = 1; sharing <= most; sharing *= 2)
-    add(narrow, 2, sharing, int64_t{size.tiles} * sharing <= 2 * filling_warps);
-  if (size.outputs > 32) add(convolve_tiles<T, 4, Gathered, Finish>, 4, 1, size.tiles > 2 * filling_warps);
+  for (int sharing = 1; sharing <= most; sharing *= 2) add(narrow, 2, sharing, tiles * sharing <= 2 * filling_warps);
+  // A `float` problem that is large enough for wide ones is cuDNN's.
+  if constexpr (sizeof(T) < sizeof(float)) {
+    if (size.outputs > 32) add(convolve_tiles<T, 4, Gathered, Finish>, 4, 1, tiles > 2 * filling_warps);
+  }
   return list;
 }
 

@@ -63,16 +63,13 @@ template <class Rule>
 __global__ void update_parameters(const __grid_constant__ update_batch batch, op::update<Rule> op, const float* rate,
                                   const float* factor, const int* skip) {
   await_inputs();
-  if (*skip != 0) return;
+  const int skipped = *skip;
   int parameter = 0;
-  while (blockIdx.x >= batch.end_block[parameter]) ++parameter;
+#pragma unroll
+  for (const unsigned end : batch.end_block) parameter += blockIdx.x >= end ? 1 : 0;
   const update_inputs::arrays& own = batch.parameters[parameter];
   const weight_forms& forms = batch.forms[parameter];
   if (own.pending != nullptr && *own.pending == 0) return;
-  __shared__ typename Rule::factors now;
-  if (threadIdx.x == 0) now = op.rule.at(*rate, own.count != nullptr ? *own.count + 1 : 0);
-  __syncthreads();
-
   const int64_t first =
       (blockIdx.x - (parameter > 0 ? batch.end_block[parameter - 1] : 0)) * update_batch::per_block + threadIdx.x;
   const float scale = *factor;
@@ -92,6 +89,10 @@ __global__ void update_parameters(const __grid_constant__ update_batch batch, op
       moments[item][moment] = moment < op.inputs.moments ? own.moments[moment][place] : 0;
     }
   }
+  __shared__ typename Rule::factors now;
+  if (threadIdx.x == 0) now = op.rule.at(*rate, own.count != nullptr ? *own.count + 1 : 0);
+  __syncthreads();
+  if (skipped != 0) return;
 #pragma unroll
   for (int item = 0; item < update_batch::per_thread; ++item) {
     const int64_t place = first + item * block_threads;
@@ -142,6 +143,7 @@ class update final : public launcher {
   void run(const buffers& data) override {
     for (size_t next = 0; next < sizes_.size();) {
       update_batch batch{};
+      std::fill_n(batch.end_block, update_batch::capacity, ~0U);
       int64_t blocks = 0;
       for (; batch.count < update_batch::capacity && next < sizes_.size(); ++batch.count, ++next) {
         batch.parameters[batch.count] = op_.inputs.of(data, next, sizes_[next]);

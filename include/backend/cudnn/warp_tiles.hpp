@@ -31,10 +31,10 @@ struct tile_geometry {
   divisor inputs;
   int outputs;
   int pixels;
-  int depth;  ///< inputs times the cells of the window
-  int steps;  ///< of 64 bytes, that cover the depth
-  divisor column_tiles;
-  int tiles;
+  int depth;              ///< inputs times the cells of the window
+  int steps;              ///< of 64 bytes, that cover the depth
+  divisor column_groups;  ///< a block keeps `beside` tiles of output channels, so that their weights stay in its cache
+  int beside;
   int sharing;  ///< how many warps share the depth of one tile
   unsigned weight_bytes;
 };
@@ -54,6 +54,10 @@ __device__ inline tapped window_at(const tile_geometry& size, int pixel) {
     const tile_geometry::axis& own = size.along[axis];
     const int start = own.positions.peel(pixel) * own.stride - own.before;
     found.offset += start * own.pitch;
+    if (start >= 0 && start + (own.size.value - 1) * own.dilation < own.extent) {
+      found.taps |= ((1U << own.size.value) - 1) << own.first_bit;
+      continue;
+    }
 #pragma unroll 1
     for (int tap = 0; tap < own.size.value; ++tap) {
       if (static_cast<unsigned>(start + tap * own.dilation) < own.extent) found.taps |= 1U << (own.first_bit + tap);
@@ -90,7 +94,8 @@ struct step_terms {
   }
 
   /// A lane's 16 bytes of four pixels.
-  __device__ static void fetch(uint4 (&found)[4], const T* x, const tapped (&windows)[4], const tapped* table) {
+  __device__ static void fetch(uint4 (&found)[4], const T* const (&starts)[4], const unsigned (&taps)[4],
+                               const tapped* table) {
     using bits = std::conditional_t<sizeof(T) == 2, std::uint16_t, std::uint8_t>;
     bundle<unsigned, 4> held[4]{};
 #pragma unroll
@@ -98,8 +103,8 @@ struct step_terms {
       const tapped own = table[4 * item];
 #pragma unroll
       for (int pixel = 0; pixel < 4; ++pixel) {
-        const T* const from = x + (windows[pixel].offset + own.offset);
-        const bool inside = (own.taps & ~windows[pixel].taps) == 0;
+        const T* const from = starts[pixel] + own.offset;
+        const bool inside = (own.taps & ~taps[pixel]) == 0;
         if constexpr (Gathered) {
           const unsigned one = inside ? *reinterpret_cast<const bits*>(from) : 0;
           held[pixel].items[item / (run / 4)] += one << (8 * sizeof(T) * (item % (run / 4)));
@@ -128,7 +133,8 @@ struct pack_tiles {
     int tap = step_terms<T, Gathered>::term(step, quarter, (2 * half + word) * in_word + item);
     const bool present = output < size.outputs && tap < size.depth;
     const int input = size.inputs.peel(tap);
-    packed[element] = present ? w[first_tap + output * output_pitch + tap * tap_pitch + input * input_pitch] : T{};
+    packed[element] =
+        present ? as_operand<T>(w[first_tap + output * output_pitch + tap * tap_pitch + input * input_pitch]) : T{};
   }
 
   tile_geometry size;
@@ -195,21 +201,41 @@ __global__ void __launch_bounds__(Stack == 2 ? 256 : 128, Stack == 2 ? 2 : 3)
   const int warp = static_cast<int>(threadIdx.x) / warp_threads;
   const int lane = static_cast<int>(threadIdx.x) % warp_threads;
   const int share = warp & (sharing - 1);
-  const int at_once = static_cast<int>(blockDim.x) / warp_threads / sharing;
+  // The tiles of a block lie `beside` each other, and in `rows`.
+  const int rows = static_cast<int>(blockDim.x) / warp_threads / sharing / size.beside;
+  int band = static_cast<int>(blockIdx.x);
+  const int column = size.column_groups.peel(band) * size.beside + warp / sharing % size.beside;
+  const int lead = warp / sharing / size.beside * tile_pixels;
+  const int jump = static_cast<int>(gridDim.x) / size.column_groups.value * rows * tile_pixels;
+
+  // Each lane finds one pixel's window a round ahead, and calls for the last cell of that, which no other has needed
+  // yet.
+  const auto look_ahead = [&](int pixel) {
+    const tapped found = window_at(size, pixel);
+    if (pixel >= size.pixels || share != 0) return found;
+    finish.expect(pixel * size.outputs + column * 16 * Stack);
+    const tapped last = table[(size.depth - size.inputs.value) / (Gathered ? 1 : terms::run)];
+    constexpr int line = 128 / sizeof(T);
+    for (int input = column * line; input < size.inputs.value && (last.taps & ~found.taps) == 0;
+         input += size.column_groups.value * size.beside * line) {
+      prefetch(x + (found.offset + last.offset + input));
+    }
+    return found;
+  };
+  tapped ahead = look_ahead(band * rows * tile_pixels + lead + lane);
   // Warps past the last tile have no pixels, but keep up with the barriers.
-  for (int first = static_cast<int>(blockIdx.x) * at_once; first < size.tiles;
-       first += static_cast<int>(gridDim.x) * at_once) {
-    int row = first + warp / sharing;
-    const int column = size.column_tiles.peel(row);
-    const int own_pixel = row * tile_pixels + lane;
-    const tapped own = window_at(size, own_pixel);
-    if (own_pixel < size.pixels && share == 0) finish.expect(own_pixel * size.outputs + column * 16 * Stack);
-    tapped windows[4];
+  for (int first = band * rows * tile_pixels + lead; first - lead < size.pixels; first += jump) {
+    __syncwarp();
+    const T* starts[4];
+    unsigned taps[4];
 #pragma unroll
     for (int group = 0; group < 4; ++group) {
-      windows[group] = {__shfl_sync(~0U, own.offset, 8 * group + lane / 4),
-                        __shfl_sync(~0U, own.taps, 8 * group + lane / 4)};
+      starts[group] = x + __shfl_sync(~0U, ahead.offset, 8 * group + lane / 4);
+      taps[group] = __shfl_sync(~0U, ahead.taps, 8 * group + lane / 4);
+      asm("" : "+l"(starts[group]));  // or the compiler works each address out from x again
+      __builtin_assume(__isGlobal(starts[group]));
     }
+    ahead = look_ahead(first + jump + lane);
 
     tensor_core_sum<T> sums[Stack][4][4]{};
     for (int step = share * terms::at_once; step < size.steps; step += sharing * terms::at_once) {
@@ -217,16 +243,17 @@ __global__ void __launch_bounds__(Stack == 2 ? 256 : 128, Stack == 2 ? 2 : 3)
       uint4 cells[terms::at_once][4];
 #pragma unroll
       for (int next = 0; next < terms::at_once; ++next)
-        terms::fetch(cells[next], x, windows, table + (step + next) * terms::listed + lane % 4);
+        terms::fetch(cells[next], starts, taps, table + (step + next) * terms::listed + lane % 4);
 #pragma unroll
       for (int half = 0; half < 2 * terms::at_once; ++half) {
 #pragma unroll
         for (int level = 0; level < Stack; ++level) {
-          const uint4 rows = weights[(half * Stack + level) * warp_threads];
+          const uint4 filters = weights[(half * Stack + level) * warp_threads];
 #pragma unroll
           for (int group = 0; group < 4; ++group) {
             const uint4& cell = cells[half / 2][group];
-            multiply_add<T>(sums[level][group], rows, half % 2 == 0 ? cell.x : cell.z, half % 2 == 0 ? cell.y : cell.w);
+            multiply_add<T>(sums[level][group], filters, half % 2 == 0 ? cell.x : cell.z,
+                            half % 2 == 0 ? cell.y : cell.w);
           }
         }
       }
@@ -238,7 +265,7 @@ __global__ void __launch_bounds__(Stack == 2 ? 256 : 128, Stack == 2 ? 2 : 3)
     const int channel = (column * 8 + lane / 4) * 2 * Stack;
     if (channel >= size.outputs) continue;
     const auto mine = finish.template for_channels<2 * Stack>(channel);
-    const auto pixel_of = [&](int slot) { return row * tile_pixels + slot / 2 * 8 + lane % 4 * 2 + slot % 2; };
+    const auto pixel_of = [&](int slot) { return first + slot / 2 * 8 + lane % 4 * 2 + slot % 2; };
     const auto is_mine = [&](int slot) { return (slot / 2 & (sharing - 1)) == share && pixel_of(slot) < size.pixels; };
     decltype(mine.fetch(0)) fetched[8]{};
 #pragma unroll

@@ -46,9 +46,9 @@ struct window_places {
 };
 
 /// An item is `Count` channels of a pixel. With its highest bit flipped, a signed byte orders as an unsigned one.
-template <int Count>
+template <int Count, int Alignment>
 struct byte_maxima {
-  struct run {
+  struct alignas(Alignment) run {
     std::uint8_t items[Count];
   };
 
@@ -85,12 +85,15 @@ struct kernel<op::byte_pool, Tag> {
   }
 
  private:
-  static constexpr int longest = std::is_same_v<Tag, backend::eigen_t> ? 32 : 16;
+  static constexpr bool on_host =
+      std::is_same_v<Tag, backend::eigen_t>;  ///< where the caller's memory may be unaligned
+  static constexpr int longest = on_host ? 32 : 16;
 
   template <int Count>
   static launcher_ptr make(const op::byte_pool& op, const problem& task) {
     const window_places places(op.window, with_three_spatial_axes(task.in[0]), with_three_spatial_axes(task.out[0]));
-    return make_portable<Tag>(task, byte_maxima<Count>{places, static_cast<std::uint8_t>(op.is_unsigned ? 0 : 0x80)},
+    return make_portable<Tag>(task, byte_maxima < Count,
+                              on_host ? 1 : Count > {places, static_cast<std::uint8_t>(op.is_unsigned ? 0 : 0x80)},
                               {places.pixels, places.outputs / Count, 8 * places.cells});
   }
 };
