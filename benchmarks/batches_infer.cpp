@@ -22,7 +22,7 @@ timing::workload quantized() {
   const auto x = timing::images<float16, 3, 224>(128);
   return timing::inferring_batch<models::resnet50>(x, 1e-1, [&](const auto& forward) {
     auto watch = calibration(backend::best, forward);
-    watch(x);
+    watch(timing::images<float16, 3, 224>(4));
     return int8_inference(backend::best, forward, watch.scales(), timing::options);
   });
 }

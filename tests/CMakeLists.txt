@@ -15,7 +15,7 @@ set(programs core/expression.cpp core/short_float.cpp core/tensor.cpp ops/dropou
 set(models nn/clipping.cpp nn/init.cpp nn/layers.cpp nn/module.cpp nn/optimizer.cpp nn/schedule.cpp)
 set(serving nn/checkpoint.cpp nn/inspection.cpp plan/serving.cpp plan/threads.cpp)
 set(merging plan/merging.cpp)
-set(integer ops/int8.cpp nn/quantization.cpp)
+set(integer ops/blocked.cpp ops/int8.cpp nn/quantization.cpp)
 set(recurrent nn/recurrent.cpp)
 set(streaming nn/recurrent_use.cpp)
 set(host_only io/batches.cpp io/idx.cpp io/npy.cpp io/safetensors.cpp io/weights.cpp cudnn/descriptors.cpp cudnn/tuning_file.cpp)

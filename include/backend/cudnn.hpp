@@ -6,6 +6,7 @@
 
 #ifdef __CUDACC__
 #include "cudnn/batch_norm.hpp"
+#include "cudnn/byte_passes.hpp"
 #include "cudnn/conv.hpp"
 #include "cudnn/cross_entropy.hpp"
 #include "cudnn/elementwise.hpp"
@@ -14,6 +15,7 @@
 #include "cudnn/grid.hpp"
 #include "cudnn/indices.hpp"
 #include "cudnn/int8.hpp"
+#include "cudnn/int8_blocks.hpp"
 #include "cudnn/lrn.hpp"
 #include "cudnn/matmul.hpp"
 #include "cudnn/max_pool.hpp"

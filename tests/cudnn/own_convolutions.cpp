@@ -101,6 +101,20 @@ TEST_CASE("tiles: they take any window over one to three axes") {
   }
 }
 
+TEST_CASE("tiles: few channels are loaded in pairs where rows allow it, and NaN beside a window stays out of it") {
+  manual_seed(0);
+  const auto stem = [](auto x, auto w) { return conv<stride<2>, padding<3>>(x, w); };
+  for (const int width : {20, 21}) {
+    for (const int inputs : {1, 2, 3}) {
+      for (const int window : {4, 7}) {
+        auto x = coarse(extents{2, inputs, 9, width});
+        x(0, 0, 1, 6) = x(1, inputs - 1, 8, 12) = x(1, 0, 0, 3) = nan;
+        check_forward<bfloat16>({}, stem, x, coarse(extents{8, inputs, 2, window}));
+      }
+    }
+  }
+}
+
 TEST_CASE("tiles: an input gradient with a stride of 1 is such a convolution too") {
   manual_seed(0);
   const auto uneven = [](auto x, auto w) { return conv<dilation<1, 2>, padding<3, 1>, padding_end<0, 2>>(x, w); };

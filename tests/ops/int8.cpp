@@ -13,7 +13,7 @@ auto random_bytes(const extents& sizes) {
 
 /// Every sum is exact in `double`, where `conv` is held to PyTorch's numbers.
 template <class T, class Shape, class... Options>
-void check_sums(const extents& x_sizes, const extents& w_sizes, int zero_point) {
+void check_sums(const extents& x_sizes, const extents& w_sizes, int zero_point, const char* on_the_gpu = "") {
   const auto x = random_bytes<T, Shape>(x_sizes);
   const auto w = random_bytes<int8_t, Shape>(w_sizes);
   const array exact = array_of(conv<Options...>(cast<double>(x) - zero_point, cast<double>(w)));
@@ -23,6 +23,7 @@ void check_sums(const extents& x_sizes, const extents& w_sizes, int zero_point) 
   const array found = array_of(sums(x, w));
   CHECK(found.extents == exact.extents);
   CHECK_MESSAGE(found.items == exact.items, sums.describe());
+  if (on_gpu && options().conv.path == cudnn::conv_path::automatic) CHECK(mentions(sums.describe(), on_the_gpu));
 }
 
 /// The largest difference, in steps.
@@ -70,6 +71,18 @@ TEST_CASE("int8: the sums are exact for every option of a convolution") {
   check_sums<int8_t, any4, stride<2>, padding<3>>(extents{0, 2, 4, 4}, extents{2, 2, 1, 1}, 0);
   check_sums<uint8_t, any3, padding_same>(extents{2, 5, 700}, extents{33, 5, 4}, 128);
   check_sums<int8_t, any5, stride<2, 1, 3>, padding<1>>(extents{2, 6, 5, 4, 8}, extents{17, 6, 3, 2, 3}, 7);
+}
+
+TEST_CASE("int8: the sums are exact for the shapes that tensor cores take") {
+  manual_seed(0);
+  for (const int channels : {3, 16, 37, 160}) {
+    for (const int side : {6, channels < 20 ? 190 : 7}) {
+      check_sums<int8_t, any4, stride<2>, padding<3>>(extents{4, channels, side, side}, extents{72, channels, 3, 5}, 0,
+                                                      "tiles");
+    }
+    check_sums<int8_t, any5, stride<2, 1, 3>, padding<1>>(extents{2, channels, 5, 4, 8}, extents{8, channels, 3, 2, 3},
+                                                          0, "tiles");
+  }
 }
 
 TEST_CASE("int8: no sum saturates at 16 bits, and padding holds the zero point") {

@@ -190,7 +190,7 @@ class batch_norm final : public launcher {
     const int64_t blocks = 2 * device_.multiprocessors();
     const int64_t batches = divide_up(size_.length, rows_at_once * tiles.along);
     most_parts_ = lesser(divide_up(batches, 2), greater(blocks / tiles.count, 1));
-    job_.rounds = static_cast<int>(greater(lesser(tiles.blocks(batches) / (4 * blocks), knob("ROUNDS", 4)), 1));
+    job_.rounds = static_cast<int>(greater(lesser(tiles.blocks(batches) / (4 * blocks), 4), 1));
     scaling_parts_ = divide_up(batches, job_.rounds);
     workspace_bytes =
         norm_factors<T>::bytes_for(size_) + static_cast<size_t>(size_.inner * most_parts_) * sizeof(two_sums);

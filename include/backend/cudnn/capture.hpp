@@ -55,7 +55,7 @@ class capture final : public launch_diverter {
   /// A kernel may start while those before it still run, if it was compiled with the wait in `await_inputs`.
   void divert(const cudaKernelNodeParams& kernel) override {
     const graph_nodes before = ends();
-    bool overlaps = architecture_of(kernel.func) >= first_with_waiting && !before.empty() && knob("PDL", 1);
+    bool overlaps = architecture_of(kernel.func) >= first_with_waiting && !before.empty();
     for (cudaGraphNode_t node : before) {
       cudaGraphNodeType type{};
       check(cudaGraphNodeGetType(node, &type), "cudaGraphNodeGetType");

@@ -9,6 +9,7 @@ namespace tenon::detail::gpu {
 struct offer {
   std::function<candidates()> list;
   bool last_resort = false;  ///< not timed unless the offers before it have nothing
+  int most_timed = 24;       ///< in the order of the heuristics
 };
 
 /// Picks the launcher of a step: the one that was timed before, or the fastest, or the first that the library suggests.
@@ -54,9 +55,6 @@ class choice {
   }
 
  private:
-  /// Of each offer, in the order of the heuristics.
-  static constexpr int most_timed = 24;
-
   template <class Algorithm>
   static int code_of(const cudnn::algorithm_wish<Algorithm>& wish) {
     return 100 * static_cast<int>(wish.wanted) + static_cast<int>(wish.algorithm);
@@ -90,7 +88,7 @@ class choice {
       if (source.last_resort && best) break;
       int timed = 0;
       for (const candidate& option : source.list()) {
-        launcher_ptr built = timed < most_timed ? build(option) : launcher_ptr();
+        launcher_ptr built = timed < source.most_timed ? build(option) : launcher_ptr();
         if (!built) continue;
         ++timed;
         const float time = clock.time(*built);

@@ -83,8 +83,8 @@ class int8_planner {
     if (!own.empty()) offers.push_back({[&] { return own; }});
     if constexpr (Traits::has(cudnn::feature::graph_api)) {
       // Each of cuDNN's engines takes seconds to compile, and only on long sums do they beat the tiles.
-      const bool short_sums = !own.empty() && x_[1] * window_.cells() < knob("LONG", 512);
-      if (suits_cudnn()) offers.push_back({[this] { return engines(); }, short_sums});
+      const bool short_sums = !own.empty() && x_[1] * window_.cells() < 512;
+      if (suits_cudnn()) offers.push_back({[this] { return engines(); }, short_sums, 5});
     }
     if (offers.empty()) {
       launcher_ptr made = general();

@@ -6,17 +6,15 @@
 namespace tenon::detail::gpu {
 
 /// Four numbers as `saturated` rounds them.
-__device__ inline unsigned saturated_bytes([[maybe_unused]] const float* numbers) {
+__device__ inline unsigned saturated_bytes(const float* numbers) {
   unsigned word = 0;
-#if __CUDA_ARCH__ >= 800
+
   asm("{ .reg .s32 a, b, c, d; .reg .u32 high;"
       "cvt.rni.s32.f32 a, %1; cvt.rni.s32.f32 b, %2; cvt.rni.s32.f32 c, %3; cvt.rni.s32.f32 d, %4;"
       "cvt.pack.sat.s8.s32.b32 high, d, c, 0; cvt.pack.sat.s8.s32.b32 %0, b, a, high; }"
       : "=r"(word)
       : "f"(numbers[0]), "f"(numbers[1]), "f"(numbers[2]), "f"(numbers[3]));
-#else
-  __trap();
-#endif
+
   return word;
 }
 

@@ -73,7 +73,6 @@ class tiled_problem {
   [[nodiscard]] bool is_gathered() const { return inputs() * size_of(task_.x.type) % 16 != 0; }
 
   [[nodiscard]] bool is_possible() const {
-    constexpr int64_t most_listed = 1536;  // beside the sums in shared memory
     constexpr int64_t largest = int64_t{1} << 30;
     const cudnn::convolution_descriptor& conv = task_.conv;
     int64_t taps = max_spatial_rank - conv.stride.rank;
@@ -81,7 +80,7 @@ class tiled_problem {
     for (int axis = 0; axis < conv.stride.rank; ++axis) {
       taps += task_.w.extents[axis + 2];
       padded *= static_cast<double>(task_.x.extents[axis + 2] + conv.padding_before[axis] + conv.padding_after[axis]);
-      if (conv.stride[axis] > largest || conv.dilation[axis] > largest) return false;
+      if (conv.stride[axis] * inputs() > largest || conv.dilation[axis] > largest) return false;
     }
     return task_.pass != conv_pass::weight_gradient && (forward_ || conv.stride.product() == 1) && conv.groups == 1 &&
            task_.x.format == cudnn::tensor_format::nhwc && outputs() % 8 == 0 && taps < 32 &&
@@ -114,8 +113,11 @@ class tiled_problem {
     size.inputs = divisor(inputs());
     size.outputs = narrow(outputs());
     size.pixels = narrow(pixels());
-    size.depth = narrow(depth());
-    size.steps = narrow(round_up(divide_up(depth(), 4 * terms::run), terms::at_once));
+    size.row_length = narrow(inputs()) * size.along[2].size.value;
+    if (Gathered) pair_terms(size);
+    size.row_terms = divisor(size.inputs.value * size.along[2].size.value);
+    size.depth = size.along[0].size.value * size.along[1].size.value * size.row_terms.value;
+    size.steps = narrow(round_up(divide_up(size.depth, 4 * terms::run), terms::at_once));
     const int columns = narrow(divide_up(outputs(), 16 * stack));
     const int64_t column_bytes = int64_t{size.steps} * 64 * 16 * stack;
     size.beside = static_cast<int>(greater(4 / sharing, 1));
@@ -130,6 +132,7 @@ class tiled_problem {
     const bool reversed = task_.conv.flip_kernel == forward_;
     return {size,
             stack,
+            narrow(inputs()),
             reversed ? filter - channels : 0,
             reversed ? -channels : channels,
             forward_ ? 1 : filter,
@@ -137,6 +140,31 @@ class tiled_problem {
   }
 
  private:
+  static constexpr int most_listed = 1536;  ///< in the table of terms, beside the sums in shared memory
+
+  static void pair_terms(tile_geometry& size) {
+    tile_geometry::axis& last = size.along[2];
+    const int channels = size.inputs.value;
+    const int start = last.before * channels & 1;
+    const int pairs = (start + size.row_length + 1) / 2;
+    if (last.dilation != 1 || (last.stride * channels | last.extent * channels) % 2 != 0 ||
+        last.first_bit + pairs >= 32 || size.along[0].size.value * size.along[1].size.value * 2 * pairs > most_listed ||
+        !knob("PAIR", 1)) {
+      return;
+    }
+    last = {last.positions,
+            divisor(pairs),
+            last.extent * channels / 2,
+            last.stride * channels / 2,
+            1,
+            (last.before * channels + start) / 2,
+            2,
+            last.first_bit};
+    size.is_paired = true;
+    size.row_start = start;
+    size.inputs = divisor(2);
+  }
+
   conv_problem task_;
   bool forward_;
 };

@@ -31,8 +31,14 @@ struct tile_geometry {
   divisor inputs;
   int outputs;
   int pixels;
-  int depth;              ///< inputs times the cells of the window
-  int steps;              ///< of 64 bytes, that cover the depth
+  int depth;  ///< inputs times the cells of the window
+  int steps;  ///< of 64 bytes, that cover the depth
+  /// A row of the window is one stretch of x. If it can be loaded in aligned pairs, those stand for the cells of the
+  /// last axis, with two channels each. The terms of a row then begin `row_start` early, and may end one late.
+  bool is_paired;
+  int row_start;
+  int row_length;
+  divisor row_terms;
   divisor column_groups;  ///< a block keeps `beside` tiles of output channels, so that their weights stay in its cache
   int beside;
   int sharing;  ///< how many warps share the depth of one tile
@@ -81,42 +87,61 @@ __device__ inline tapped term_at(const tile_geometry& size, int term) {
   return found;
 }
 
+/// In the table, the second term of a pair holds a mask of those of the two that are real.
+template <class T>
+__device__ tapped real_halves(const tile_geometry& size, int term) {
+  constexpr unsigned one = ~0U >> (32 - 8 * sizeof(T));
+  const int first = size.row_terms.peel(term) - 1 - size.row_start;
+  return {0, (first >= 0 ? one : 0) | (first + 1 < size.row_length ? one << (8 * sizeof(T) % 32) : 0)};
+}
+
 /// How a step's terms are dealt to four lanes. If a pixel's channels are not whole runs of 16 bytes, they are
-/// `Gathered` one by one.
+/// `Gathered` one by one, or in pairs.
 template <class T, bool Gathered>
 struct step_terms {
   static constexpr int run = widest_bundle<T>;
   static constexpr int listed = Gathered ? 4 * run : 4;  ///< entries in a table of `term_at`
   static constexpr int at_once = Gathered ? 1 : 2;       ///< steps
 
-  __device__ static int term(int step, int quarter, int item) {
-    return 4 * run * step + (Gathered ? 4 * item + quarter : run * quarter + item);
+  __device__ static int term(int step, int quarter, int item, bool is_paired) {
+    const int unit = !Gathered ? run : is_paired ? 2 : 1;
+    return 4 * run * step + (item / unit * 4 + quarter) * unit + item % unit;
   }
 
   /// A lane's 16 bytes of four pixels.
-  __device__ static void fetch(uint4 (&found)[4], const T* const (&starts)[4], const unsigned (&taps)[4],
-                               const tapped* table) {
-    using bits = std::conditional_t<sizeof(T) == 2, std::uint16_t, std::uint8_t>;
-    bundle<unsigned, 4> held[4]{};
-#pragma unroll
-    for (int item = 0; item < (Gathered ? run : 1); ++item) {
-      const tapped own = table[4 * item];
-#pragma unroll
-      for (int pixel = 0; pixel < 4; ++pixel) {
-        const T* const from = starts[pixel] + own.offset;
-        const bool inside = (own.taps & ~taps[pixel]) == 0;
-        if constexpr (Gathered) {
-          const unsigned one = inside ? *reinterpret_cast<const bits*>(from) : 0;
-          held[pixel].items[item / (run / 4)] += one << (8 * sizeof(T) * (item % (run / 4)));
-        } else if (inside) {
-          held[pixel] = *reinterpret_cast<const bundle<unsigned, 4>*>(from);
-        }
-      }
+  __device__ static void fetch(bundle<unsigned, 4> (&found)[4], const T* x, const tapped (&windows)[4],
+                               const tapped* table, bool is_paired) {
+    const int quarter = static_cast<int>(threadIdx.x) % 4;
+    if constexpr (Gathered) {
+      is_paired ? gather<2>(found, x, windows, table + 2 * quarter) : gather<1>(found, x, windows, table + quarter);
+    } else {
+      const tapped own = table[quarter];
+      for_lanes<4>([&](int pixel) {
+        found[pixel] = {};
+        if ((own.taps & ~windows[pixel].taps) == 0)
+          found[pixel] = *reinterpret_cast<const bundle<unsigned, 4>*>(x + (windows[pixel].offset + own.offset));
+      });
     }
-#pragma unroll
-    for (int pixel = 0; pixel < 4; ++pixel) {
-      found[pixel] = {held[pixel].items[0], held[pixel].items[1], held[pixel].items[2], held[pixel].items[3]};
-    }
+  }
+
+ private:
+  template <int Unit>
+  __device__ static void gather(bundle<unsigned, 4> (&found)[4], const T* x, const tapped (&windows)[4],
+                                const tapped* table) {
+    constexpr int bytes = Unit * sizeof(T);
+    using bits = std::conditional_t<bytes == 4, unsigned, std::conditional_t<bytes == 2, std::uint16_t, std::uint8_t>>;
+    for_lanes<4>([&](int pixel) { found[pixel] = {}; });
+    for_lanes<run / Unit>([&](int item) {
+      const auto own = *reinterpret_cast<const bundle<tapped, Unit>*>(table + 4 * Unit * item);
+      for_lanes<4>([&](int pixel) {
+        unsigned loaded = 0;
+        if ((own.items[0].taps & ~windows[pixel].taps) == 0)
+          loaded = *reinterpret_cast<const bits*>(x + (windows[pixel].offset + own.items[0].offset));
+        // A term that isn't real has a weight of zero, which a NaN would survive.
+        if (Unit == 2 && Floating<T>) loaded &= own.items[Unit - 1].taps;
+        found[pixel].items[item * bytes / 4] += loaded << (item * bytes % 4 * 8);
+      });
+    });
   }
 };
 
@@ -130,15 +155,19 @@ struct pack_tiles {
     const int item = next(in_word), odd = next(2), word = next(2), quarter = next(4), group = next(8),
               level = next(stack), half = next(2), step = next(size.steps);
     const int output = ((static_cast<int>(rest) * 8 + group) * stack + level) * 2 + odd;
-    int tap = step_terms<T, Gathered>::term(step, quarter, (2 * half + word) * in_word + item);
-    const bool present = output < size.outputs && tap < size.depth;
-    const int input = size.inputs.peel(tap);
+    int row = step_terms<T, Gathered>::term(step, quarter, (2 * half + word) * in_word + item, size.is_paired);
+    const bool exists = output < size.outputs && row < size.depth;
+    const int along = size.row_terms.peel(row) - size.row_start;
+    const bool present = exists && along >= 0 && along < size.row_length;
+    const int tap = (row * size.row_length + along) / inputs;
+    const int input = along % inputs;
     packed[element] =
         present ? as_operand<T>(w[first_tap + output * output_pitch + tap * tap_pitch + input * input_pitch]) : T{};
   }
 
   tile_geometry size;
   int stack;
+  int inputs;
   int first_tap;
   int tap_pitch;
   int input_pitch;
@@ -188,10 +217,12 @@ template <class T, int Stack, bool Gathered, class Finish>
 __global__ void __launch_bounds__(Stack == 2 ? 256 : 128, Stack == 2 ? 2 : 3)
     convolve_tiles(const __grid_constant__ tile_geometry size, const T* x, const uint4* w, const Finish finish) {
   using terms = step_terms<T, Gathered>;
-  extern __shared__ tapped table[];
+  extern __shared__ uint4 table_memory[];
+  auto* const table = reinterpret_cast<tapped*>(table_memory);
   for (int entry = static_cast<int>(threadIdx.x); entry < size.steps * terms::listed;
        entry += static_cast<int>(blockDim.x)) {
-    table[entry] = term_at(size, Gathered ? entry : entry * terms::run);
+    table[entry] = Gathered && size.is_paired && entry % 2 == 1 ? real_halves<T>(size, entry)
+                                                                : term_at(size, Gathered ? entry : entry * terms::run);
   }
   prefetch_together(w, size.weight_bytes);
   __syncthreads();
@@ -208,42 +239,24 @@ __global__ void __launch_bounds__(Stack == 2 ? 256 : 128, Stack == 2 ? 2 : 3)
   const int lead = warp / sharing / size.beside * tile_pixels;
   const int jump = static_cast<int>(gridDim.x) / size.column_groups.value * rows * tile_pixels;
 
-  // Each lane finds one pixel's window a round ahead, and calls for the last cell of that, which no other has needed
-  // yet.
-  const auto look_ahead = [&](int pixel) {
-    const tapped found = window_at(size, pixel);
-    if (pixel >= size.pixels || share != 0) return found;
-    finish.expect(pixel * size.outputs + column * 16 * Stack);
-    const tapped last = table[(size.depth - size.inputs.value) / (Gathered ? 1 : terms::run)];
-    constexpr int line = 128 / sizeof(T);
-    for (int input = column * line; input < size.inputs.value && (last.taps & ~found.taps) == 0;
-         input += size.column_groups.value * size.beside * line) {
-      prefetch(x + (found.offset + last.offset + input));
-    }
-    return found;
-  };
-  tapped ahead = look_ahead(band * rows * tile_pixels + lead + lane);
   // Warps past the last tile have no pixels, but keep up with the barriers.
   for (int first = band * rows * tile_pixels + lead; first - lead < size.pixels; first += jump) {
+    const tapped own = window_at(size, first + lane);
+    if (first + lane < size.pixels && share == 0) finish.expect((first + lane) * size.outputs + column * 16 * Stack);
     __syncwarp();
-    const T* starts[4];
-    unsigned taps[4];
-#pragma unroll
-    for (int group = 0; group < 4; ++group) {
-      starts[group] = x + __shfl_sync(~0U, ahead.offset, 8 * group + lane / 4);
-      taps[group] = __shfl_sync(~0U, ahead.taps, 8 * group + lane / 4);
-      asm("" : "+l"(starts[group]));  // or the compiler works each address out from x again
-      __builtin_assume(__isGlobal(starts[group]));
-    }
-    ahead = look_ahead(first + jump + lane);
+    tapped windows[4];
+    for_lanes<4>([&](int group) {
+      windows[group] = {__shfl_sync(~0U, own.offset, 8 * group + lane / 4),
+                        __shfl_sync(~0U, own.taps, 8 * group + lane / 4)};
+    });
 
     tensor_core_sum<T> sums[Stack][4][4]{};
     for (int step = share * terms::at_once; step < size.steps; step += sharing * terms::at_once) {
       const uint4* const weights = w + (column * size.steps + step) * 2 * Stack * warp_threads + lane;
-      uint4 cells[terms::at_once][4];
+      bundle<unsigned, 4> cells[terms::at_once][4];
 #pragma unroll
       for (int next = 0; next < terms::at_once; ++next)
-        terms::fetch(cells[next], starts, taps, table + (step + next) * terms::listed + lane % 4);
+        terms::fetch(cells[next], x, windows, table + (step + next) * terms::listed, size.is_paired);
 #pragma unroll
       for (int half = 0; half < 2 * terms::at_once; ++half) {
 #pragma unroll
@@ -251,9 +264,8 @@ __global__ void __launch_bounds__(Stack == 2 ? 256 : 128, Stack == 2 ? 2 : 3)
           const uint4 filters = weights[(half * Stack + level) * warp_threads];
 #pragma unroll
           for (int group = 0; group < 4; ++group) {
-            const uint4& cell = cells[half / 2][group];
-            multiply_add<T>(sums[level][group], filters, half % 2 == 0 ? cell.x : cell.z,
-                            half % 2 == 0 ? cell.y : cell.w);
+            const unsigned* const pair = cells[half / 2][group].items + half % 2 * 2;
+            multiply_add<T>(sums[level][group], filters, pair[0], pair[1]);
           }
         }
       }

@@ -46,9 +46,9 @@ struct window_places {
 };
 
 /// An item is `Count` channels of a pixel. With its highest bit flipped, a signed byte orders as an unsigned one.
-template <int Count, int Alignment>
+template <int Count>
 struct byte_maxima {
-  struct alignas(Alignment) run {
+  struct run {
     std::uint8_t items[Count];
   };
 
@@ -75,26 +75,20 @@ struct byte_maxima {
   std::uint8_t* y = nullptr;
 };
 
+template <int Count, class Tag>
+launcher_ptr byte_pool_by(const op::byte_pool& op, const problem& task) {
+  const window_places places(op.window, with_three_spatial_axes(task.in[0]), with_three_spatial_axes(task.out[0]));
+  return make_portable<Tag>(task, byte_maxima<Count>{places, static_cast<std::uint8_t>(op.is_unsigned ? 0 : 0x80)},
+                            {places.pixels, places.outputs / Count, 8 * places.cells});
+}
+
 template <class Tag>
 struct kernel<op::byte_pool, Tag> {
   static launcher_ptr prepare(const op::byte_pool& op, const problem& task) {
     const int64_t channels = task.in[0].extents[1];
-    return channels % longest == 0 ? make<longest>(op, task)
-           : channels % 8 == 0     ? make<8>(op, task)
-                                   : make<1>(op, task);
-  }
-
- private:
-  static constexpr bool on_host =
-      std::is_same_v<Tag, backend::eigen_t>;  ///< where the caller's memory may be unaligned
-  static constexpr int longest = on_host ? 32 : 16;
-
-  template <int Count>
-  static launcher_ptr make(const op::byte_pool& op, const problem& task) {
-    const window_places places(op.window, with_three_spatial_axes(task.in[0]), with_three_spatial_axes(task.out[0]));
-    return make_portable<Tag>(task, byte_maxima < Count,
-                              on_host ? 1 : Count > {places, static_cast<std::uint8_t>(op.is_unsigned ? 0 : 0x80)},
-                              {places.pixels, places.outputs / Count, 8 * places.cells});
+    return channels % 32 == 0  ? byte_pool_by<32, Tag>(op, task)
+           : channels % 8 == 0 ? byte_pool_by<8, Tag>(op, task)
+                               : byte_pool_by<1, Tag>(op, task);
   }
 };
 

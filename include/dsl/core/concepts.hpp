@@ -95,6 +95,28 @@ concept Holds = requires(const std::remove_cvref_t<X>& holder) {
 template <class X>
 concept Stored = Holds<X, region>;
 
+/// An expression whose channels are in blocks; see ops/blocked.hpp.
+template <class X>
+concept Blocked = requires {
+  typename std::remove_cvref_t<X>::blocks_type;
+};
+
+/// 0 for one whose channels aren't.
+template <class X>
+inline constexpr int block_size = 0;
+template <Blocked X>
+inline constexpr int block_size<X> = std::remove_cvref_t<X>::lanes;
+
+/// An expression as it lies in memory.
+template <class X>
+const auto& as_stored(const X& x) {
+  if constexpr (Blocked<X>) {
+    return x.blocks();
+  } else {
+    return x;
+  }
+}
+
 /// Computes an expression outside any program; see plan/evaluate.hpp.
 template <class X, class Backend>
 struct evaluation;

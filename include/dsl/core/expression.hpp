@@ -153,6 +153,8 @@ link_t<Context> lower(const X& x) {
                   "value: one that starts from parameters or captured tensors can't take a program's values; "
                   "give it the type of one of those, as in `decltype(x) h = w;`");
     return {};
+  } else if constexpr (Blocked<X>) {
+    return lower<Context>(x.unblocked());
   } else if constexpr (requires { typename X::places; }) {
     if constexpr (std::is_same_v<context_t<X>, Context> && Context::phase >= stage::eager) {
       return x.cell.is_filled() ? x.cell.link() : x.cell.fill(x.template record<Context>(typename X::places{}));

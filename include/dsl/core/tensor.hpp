@@ -136,7 +136,8 @@ auto to(Backend tag, const X& source) {
   if constexpr (requires { typename X::layout_type; }) {
     using result = tensor<detail::element_t<X>, detail::shape_t<X>, Backend, typename X::layout_type>;
     const detail::location where = detail::locator<Backend>::find(tag);
-    return detail::access::make<result>(detail::copy_region(detail::access::contents(source), where));
+    return detail::access::make<result>(
+        detail::copy_region(detail::access::contents(detail::as_stored(source)), where));
   } else {
     tensor evaluated = source;
     if constexpr (std::is_same_v<Backend, backend::eigen_t> && std::is_same_v<detail::backend_t<X>, Backend>) {

@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "blocked.hpp"
 #include "conv.hpp"
 #include "matmul.hpp"
 #include "quantize.hpp"
@@ -23,6 +24,23 @@ namespace detail {
 TENON_DETAIL_RULE(int8_factors, ==,
                   "int8: the scale and the bias must be vectors with one element for each output channel");
 TENON_DETAIL_RULE(int8_side, ==, "int8: the side input must have the shape of the result");
+
+namespace functor {
+
+/// One number for each element.
+struct every : floating_type {
+  static constexpr const char* name = "fill";
+  using has_no_slope = void;
+
+  template <class V>
+  TENON_HOST_DEVICE V operator()(V /*x*/) const {
+    return V(number);
+  }
+
+  float number;
+};
+
+}  // namespace functor
 
 /// How a side input or a result is stored. Integer sums are the result as it is before scale and bias.
 enum class int8_form { none, int8, float32, sums };
@@ -85,6 +103,34 @@ struct int8_product : op_defaults {
   int8_options options;
 };
 
+/// y from (x, w, bias[, side]), all but the bias in blocks, with one scale for all channels. Only a backend whose
+/// kernel declares `takes_blocks` gets it.
+template <int Lanes, class Plain>
+struct int8_blocks : op_defaults {
+  static constexpr step_traits traits{.name = "int8_conv", .no_gradient = ~std::uint64_t{0}};
+  static constexpr bool ignores_shapes = true;
+
+  static constexpr axes shape(verdict& check, const axes& x, const axes& w, const axes& bias,
+                              const std::same_as<axes> auto&... side) {
+    using join = join_channels;
+    const axes y = int8_product<std::int8_t, Plain>::shape(check, join::joined(x), join::joined(w), bias, bias,
+                                                           join::joined(side)...);
+    return split_channels<Lanes>::shape(check, y);
+  }
+
+  /// cuDNN's call has no zero point, no groups, dilation or uneven padding, and no activation but ReLU.
+  static bool takes(const int8_options& given, const convolution& how) {
+    bool even = true;
+    for (const slide& along : how.window.along) even &= along.before == along.after;
+    return even && how.groups == 1 && !how.flip && !how.window.is_dilated() && how.window.rank == 2 &&
+           given.zero_point == 0 && (given.low == 0 || given.low == int8_options{}.low) &&
+           given.high == int8_options{}.high;
+  }
+
+  double scale;
+  int8_options options;
+};
+
 }  // namespace op
 
 template <class Result, class X, class W, class... Rest>
@@ -95,6 +141,7 @@ inline constexpr bool suits_int8<Result, X, W, Scale, Bias, Side...> =
     ((std::is_same_v<Side, std::int8_t> || std::is_same_v<Side, float>)&&...) &&
     (std::is_same_v<Result, std::int8_t> || std::is_same_v<Result, float>);
 
+/// Bytes come out in blocks if they went in so.
 template <class Result, class Plain, class X, class... Rest>
 auto apply_int8(const int8_options& options, const X& x, const Rest&... rest) {
   expect_no_training<X, Rest...>();
@@ -103,7 +150,42 @@ auto apply_int8(const int8_options& options, const X& x, const Rest&... rest) {
                 "result int8 or float; without scale and bias the result is int32");
   if constexpr (Byte<element_t<X>>) check_zero_point<element_t<X>>(options.zero_point);
   if (!(options.low <= options.high)) fail<data_error>({"int8: low must be at most high"});
-  return apply(op::int8_product<Result, Plain>{{}, options}, x, rest...);
+  if constexpr (Blocked<X> && Convolution<Plain> && std::is_same_v<Result, std::int8_t>) {
+    return in_blocks<X::lanes>(apply(op::int8_product<Result, Plain>{{}, options}, x, rest...));
+  } else {
+    return apply(op::int8_product<Result, Plain>{{}, options}, x, rest...);
+  }
+}
+
+template <class Kernel>
+concept TakesBlocks = requires {
+  typename Kernel::takes_blocks;
+};
+
+/// With one scale for all channels, which is all that cuDNN's call over blocks has.
+template <class Result, class Plain, class X, class Weight, class Bias, class... Side>
+auto apply_int8_alike(const int8_options& options, const X& x, const Weight& w, double scale, const Bias& bias,
+                      const Side&... side) {
+  const auto plain =
+      apply_int8<Result, Plain>(options, x, w, map(functor::every{{}, static_cast<float>(scale)}, bias), bias, side...);
+  using direct = op::int8_blocks<block_size<X>, Plain>;
+  using where_to = context_t<decltype(plain)>;
+  if constexpr (Blocked<decltype(plain)> && std::is_same_v<element_t<X>, std::int8_t> &&
+                block_size<Weight> == block_size<X> &&
+                ((block_size<Side> == block_size<X> && std::is_same_v<element_t<Side>, std::int8_t>)&&...) &&
+                TakesBlocks<kernel<direct, typename where_to::backend_type>>) {
+    using result = value_like<where_to, decltype(plain.blocks())>;
+    if constexpr (!std::remove_cvref_t<decltype(plain.blocks())>::valid) {
+      return plain;
+    } else if (direct::takes(options, Plain::settings::of(padded_with({}, rank_of<Weight>, 1))) &&
+               !Plain::settings::given::template has<padding_same>) {
+      return as_blocked(result(apply(direct{{}, scale, options}, x.blocks(), w.blocks(), bias, side.blocks()...)));
+    } else {
+      return as_blocked(result(plain.blocks()));
+    }
+  } else {
+    return plain;
+  }
 }
 
 }  // namespace detail
@@ -128,7 +210,21 @@ auto int8_conv(const Expression auto& x, const Expression auto& weight, const Ex
   return detail::apply_int8<Result, detail::op::conv<Options...>>(options, x, weight, scale, bias, side);
 }
 
-// The same three for `linear`.
+// The last two with one scale for all channels.
+
+template <Element Result, class... Options>
+auto int8_conv(const Expression auto& x, const Expression auto& weight, double scale, const Expression auto& bias,
+               const int8_options& options = {}) {
+  return detail::apply_int8_alike<Result, detail::op::conv<Options...>>(options, x, weight, scale, bias);
+}
+
+template <Element Result, class... Options>
+auto int8_conv(const Expression auto& x, const Expression auto& weight, double scale, const Expression auto& bias,
+               const Expression auto& side, const int8_options& options = {}) {
+  return detail::apply_int8_alike<Result, detail::op::conv<Options...>>(options, x, weight, scale, bias, side);
+}
+
+// The first three for `linear`.
 
 template <Element Result>
 auto int8_linear(const Expression auto& x, const Expression auto& weight, const int8_options& options = {}) {

@@ -38,13 +38,14 @@ inline bool interfere(const schedule::job& a, const schedule::job& b, span<const
 }
 
 /// A job may run at any time between the nearest ones that it interferes with, so its stores are leased for all that
-/// time. One that moves enough memory to fill the device gains little, and gets little room.
+/// time. One that moves enough memory to fill the device would gain nothing.
 [[gnu::cold]] inline void make_room_for_branches(span<const schedule::job> jobs, size_t first, span<lease> leases) {
   constexpr size_t filling_bytes = 32 << 20;
+  constexpr size_t reach = 12;
   for (size_t time = first; time < jobs.size(); ++time) {
     size_t bytes = 0;
     for_each_store(jobs[time], [&](size_t place, bool /*is_written*/) { bytes += leases[place].bytes; });
-    const size_t reach = bytes < filling_bytes ? knob("SMALL", 12) : knob("LARGE", 0);
+    if (bytes >= filling_bytes) continue;
     size_t earliest = time;
     size_t latest = time;
     while (earliest > first && time - earliest < reach && !interfere(jobs[time], jobs[earliest - 1])) --earliest;
@@ -61,7 +62,7 @@ inline bool interfere(const schedule::job& a, const schedule::job& b, span<const
 /// among the other checks and the effects, which it may stop.
 [[gnu::cold]] inline void order_branches(span<const schedule::job> jobs, span<const schedule::store> stores,
                                          span<const lease> leases, span<task> tasks) {
-  const size_t window = knob("WINDOW", 32);
+  constexpr size_t window = 32;
   const vector<std::uint64_t> behind(jobs.size());  // bit d: it follows the job d places before, directly or not
   for (size_t time = 0; time < jobs.size(); ++time) {
     const schedule::job& job = jobs[time];

@@ -55,24 +55,39 @@ struct tensor_for<T, shape<Extents...>, Backend> {
 };
 
 template <class X, class Backend>
-using result_tensor = typename tensor_for<element_t<X>, shape_t<X>, Backend>::type;
+struct result_for : tensor_for<element_t<X>, shape_t<X>, Backend> {};
+
+template <class X, class Backend>
+using result_tensor = typename result_for<X, Backend>::type;
+
+template <class Context, class X>
+struct placeholder_for : value_for<element_t<expression_t<X>>, shape_t<expression_t<X>>, Context> {};
+
+/// What a program's function gets for an argument.
+template <class Context, class X>
+using placeholder = typename placeholder_for<Context, X>::type;
+
+template <class X>
+inline constexpr axes stored_order = row_major::order(rank_of<X> + (Blocked<X> ? 1 : 0));
+
+template <Stored X>
+const region& argument_from(const X& x) {
+  return access::contents(x);
+}
 
 /// An argument that has no elements of its own is evaluated first.
 template <class X>
 region argument_from(const X& x) {
   if constexpr (Foreign<const X>) {
     return access::contents(static_cast<const decltype(view(x))&>(view(x)));
+  } else if constexpr (Blocked<X>) {
+    return argument_from(x.blocks());
   } else if constexpr (InProgram<context_t<X>>) {
     static_assert(sizeof(X) == 0, "a program can't be called inside another; call its function or its model instead");
     return {};
   } else {
     return evaluation<X, backend_t<X>>::readable(x);
   }
-}
-
-template <Stored X>
-const region& argument_from(const X& x) {
-  return access::contents(x);
 }
 
 /// The regions of a call, side by side. A single one is used where it lies: counting its owners would show in the time
@@ -95,6 +110,8 @@ template <class Result, class X>
 decltype(auto) target_from(X& out) {
   static_assert(std::is_same_v<decltype(out.data()), element_t<Result>*>,
                 "into: a target must be writable, and have its result's element type");
+  static_assert(block_size<X> == block_size<Result>,
+                "into: a target must be channels_blocked just as its result is; use in_blocks");
   if constexpr (!Flat<X>) report<assignment<shape_t<expression_t<X>>, shape_t<Result>>>();
   return argument_from(out);
 }
@@ -107,7 +124,7 @@ struct typed_call;
 template <class Function, class Backend, class Returned, class... Results, size_t... Place, class... Values>
 struct typed_call<Function, Backend, Returned, type_list<Results...>, std::index_sequence<Place...>, Values...> {
   static constexpr element_kind kinds[] = {kind_of<element_t<Values>>..., {}};
-  static constexpr axes row_major_orders[] = {row_major::order(rank_of<Results>)..., {}};
+  static constexpr axes row_major_orders[] = {stored_order<Results>..., {}};
 
   template <class Context>
   [[gnu::cold]] static void record(void* function, [[maybe_unused]] const ticket* arguments,
@@ -117,7 +134,7 @@ struct typed_call<Function, Backend, Returned, type_list<Results...>, std::index
       (*static_cast<Function*>(function))(static_cast<slot<Place, Values>&>(in).item...);
     } else {
       with_members((*static_cast<Function*>(function))(static_cast<slot<Place, Values>&>(in).item...),
-                   [&](const auto&... result) { ((*out++ = lower<Context>(result)), ...); });
+                   [&](const auto&... result) { ((*out++ = lower<Context>(as_stored(result))), ...); });
     }
   }
 
@@ -159,7 +176,7 @@ struct typed_call<Function, Backend, Returned, type_list<Results...>, std::index
     expect<target_count, sizeof...(Targets), sizeof...(Results)>();
     if constexpr (sizeof...(Targets) == sizeof...(Results)) {
       const side_by_side<sizeof...(out)> targets{{target_from<Results>(out)...}};
-      axes orders[] = {row_major::order(rank_of<Results>)..., {}};
+      axes orders[] = {stored_order<Results>..., {}};
       runner.run_into(source, {arguments, sizeof...(Values)}, {targets.data(), sizeof...(out)},
                       {orders, sizeof...(out)});
     }
@@ -181,7 +198,7 @@ class runnable {
   template <class Returned, class... In>
   using call_with = typed_call<Function, backend_type, std::remove_cvref_t<Returned>,
                                typename members<std::remove_cvref_t<Returned>>::type, std::index_sequence_for<In...>,
-                               value_like<Context, expression_t<In>>...>;
+                               placeholder<Context, In>...>;
 
  public:
   runnable(backend_type tag, Function function, const program_options& options)
@@ -196,7 +213,7 @@ class runnable {
   /// Runs and waits. The results are new tensors on the first argument's backend.
   template <Argument... In>
   auto operator()(const In&... in) {
-    using typed = call_with<decltype(function_(std::declval<value_like<Context, expression_t<In>>&>()...)), In...>;
+    using typed = call_with<decltype(function_(std::declval<placeholder<Context, In>&>()...)), In...>;
     const region arguments[] = {argument_from(in)..., {}};
     return typed::template call<type_at<0, backend_t<expression_t<In>>..., backend_type>>(
         held(), typed::template traced<Context>(held(), function_), arguments);
@@ -206,7 +223,7 @@ class runnable {
   /// these and the arguments are on the GPU, it only queues the work on the program's stream.
   template <class Out, Argument... In>
   void into(Out&& out, const In&... in) {
-    using typed = call_with<decltype(function_(std::declval<value_like<Context, expression_t<In>>&>()...)), In...>;
+    using typed = call_with<decltype(function_(std::declval<placeholder<Context, In>&>()...)), In...>;
     const side_by_side<sizeof...(In)> arguments{{argument_from(in)...}};
     const trace& source = typed::template traced<Context>(held(), function_);
     with_members(out, [&](auto&... target) { typed::write(*engine_, source, arguments.data(), target...); });
@@ -215,7 +232,7 @@ class runnable {
   /// Records and plans for arguments like these, without running.
   template <Argument... In>
   void prepare(const In&... in) {
-    using typed = call_with<decltype(function_(std::declval<value_like<Context, expression_t<In>>&>()...)), In...>;
+    using typed = call_with<decltype(function_(std::declval<placeholder<Context, In>&>()...)), In...>;
     const region arguments[] = {argument_from(in)..., {}};
     held().warm(typed::planned(held(), typed::template traced<Context>(held(), function_), arguments));
   }
@@ -223,7 +240,7 @@ class runnable {
   /// Times each step on these arguments, and describes their plan. It leaves parameters and states as they were.
   template <Argument... In>
   std::string measure(const In&... in) {
-    using typed = call_with<decltype(function_(std::declval<value_like<Context, expression_t<In>>&>()...)), In...>;
+    using typed = call_with<decltype(function_(std::declval<placeholder<Context, In>&>()...)), In...>;
     const region arguments[] = {argument_from(in)..., {}};
     return held().measure(typed::planned(held(), typed::template traced<Context>(held(), function_), arguments),
                           {arguments, sizeof...(In)});
