@@ -18,25 +18,17 @@ template <class T, conv_pass Pass, class Strip>
 
 /// Untimed, they are taken where the time goes into starting or into memory, or where cuDNN's tiles would be mostly
 /// empty.
-template <class T, bool MayBeWhole, bool MayBeGathered>
+template <class T, int64_t Inputs, int64_t Stride>
 [[gnu::cold]] own_kernels tiled_kernels(const conv_planner<T>& planner, const problem& task) {
   constexpr int64_t few_products = 1 << 29;
   constexpr int64_t shallow = 48;
   if (!planner.is_free() || (std::is_same_v<T, float> && !task.options.tf32)) return {};
   const tiled_problem described(planner.whole);
-  if (!described.is_possible()) return {};
   const finish_with_tail<T> finish{planner.rest, planner.whole.finish == epilogue::add};
-  own_kernels own{{},
-                  described.is_gathered() || described.depth() <= shallow ||
-                      (described.outputs() <= 32 && described.inputs() <= 32) ||
-                      described.pixels() * described.outputs() * described.depth() <= few_products};
-  if constexpr (MayBeWhole) {
-    if (!described.is_gathered()) own.list = tiled_candidates<T, false>(described, finish, task);
-  }
-  if constexpr (MayBeGathered) {
-    if (described.is_gathered()) own.list = tiled_candidates<T, true>(described, finish, task);
-  }
-  return own;
+  const candidates list = tiled_candidates<T, Inputs, Stride>(described, finish, task);
+  return {list, !list.empty() && (described.loads() != tile_loads::runs || described.depth() <= shallow ||
+                                  (described.outputs() <= 32 && described.inputs() <= 32) ||
+                                  described.pixels() * described.outputs() * described.depth() <= few_products)};
 }
 
 }  // namespace gpu
@@ -96,8 +88,7 @@ struct kernel<Op, backend::cudnn_t> {
                      gpu::fixed_slide<wide.size, static_cast<int>(wide.stride), 1, static_cast<int>(wide.before)>>;
       own = gpu::channelwise_kernels<T, Op::pass, cells>(planner, task);
     } else if constexpr (!std::is_same_v<T, double> && how.groups == 1 && Op::pass != conv_pass::weight_gradient) {
-      constexpr bool whole = inputs % gpu::widest_bundle<T> == 0;
-      own = gpu::tiled_kernels < T, inputs == dynamic || whole, ShortFloat<T> && !whole > (planner, task);
+      own = gpu::tiled_kernels<T, inputs, how.window.along[w.rank - 3].stride>(planner, task);
     }
     return planner.make(own);
   }

@@ -104,10 +104,7 @@ class int8_planner {
 
   [[nodiscard]] candidates tiles() const {
     if (task_.options.conv.path != cudnn::conv_path::automatic || !is_plain()) return {};
-    const tiled_problem tiled(in_full());
-    if (!tiled.is_possible()) return {};
-    return tiled.is_gathered() ? tiled_candidates<std::int8_t, true>(tiled, finish_int8(layer_), task_)
-                               : tiled_candidates<std::int8_t, false>(tiled, finish_int8(layer_), task_);
+    return tiled_candidates<std::int8_t, dynamic, dynamic>(tiled_problem(in_full()), finish_int8(layer_), task_);
   }
 
   /// Its padding is 0, and its sums pass through `float`.

@@ -2,7 +2,6 @@
 
 #include <bit>
 
-#include "../../dsl/plan/branches.hpp"
 #include "device_context.hpp"
 
 namespace tenon::detail::gpu {

@@ -125,7 +125,8 @@ __global__ void choose_maxima(const T* x, T* y, Choice* chosen, const __grid_con
   await_inputs();
   constexpr int cells = Deep::size * High::size * Wide::size;
   const int64_t total = size.images * size.out[0] * size.out[1] * size.out[2] * size.channels;
-  for (int64_t target = grid_position(); target < total; target += grid_size()) {
+  // From the end, which the kernel before left in the cache, to the start, where the next one will begin.
+  for (int64_t target = total - 1 - grid_position(); target >= 0; target -= grid_size()) {
     pixel at(target, size.channels, size.out);
     at.z = at.z * Deep::stride - Deep::before;
     at.y = at.y * High::stride - High::before;

@@ -70,27 +70,36 @@ class tiled_problem {
   [[nodiscard]] int64_t pixels() const { return task_.tailed().extents.product() / outputs(); }
   [[nodiscard]] int64_t cells() const { return task_.w.extents.product(2, task_.w.extents.rank); }
   [[nodiscard]] int64_t depth() const { return inputs() * cells(); }
-  [[nodiscard]] bool is_gathered() const { return inputs() * size_of(task_.x.type) % 16 != 0; }
+  [[nodiscard]] tile_loads loads() const {
+    if (inputs() * size_of(task_.x.type) % 16 == 0) return tile_loads::runs;
+    const int last = task_.conv.stride.rank - 1;
+    const int64_t size = task_.w.extents[last + 2];
+    const int64_t pairs = inputs() * size / 2 + 1;
+    const bool aligned = task_.conv.dilation[last] == 1 && task_.conv.stride[last] * inputs() % 2 == 0 &&
+                         source().extents[last + 2] * inputs() % 2 == 0;
+    return aligned && taps() - size + pairs < 32 && cells() / size * 2 * pairs <= most_listed ? tile_loads::pairs
+                                                                                              : tile_loads::elements;
+  }
 
   [[nodiscard]] bool is_possible() const {
     constexpr int64_t largest = int64_t{1} << 30;
     const cudnn::convolution_descriptor& conv = task_.conv;
-    int64_t taps = max_spatial_rank - conv.stride.rank;
+
     double padded = static_cast<double>(source().extents[0] * inputs());
     for (int axis = 0; axis < conv.stride.rank; ++axis) {
-      taps += task_.w.extents[axis + 2];
       padded *= static_cast<double>(task_.x.extents[axis + 2] + conv.padding_before[axis] + conv.padding_after[axis]);
       if (conv.stride[axis] * inputs() > largest || conv.dilation[axis] > largest) return false;
     }
     return task_.pass != conv_pass::weight_gradient && (forward_ || conv.stride.product() == 1) && conv.groups == 1 &&
-           task_.x.format == cudnn::tensor_format::nhwc && outputs() % 8 == 0 && taps < 32 &&
-           depth() * (is_gathered() ? 16 : size_of(task_.x.type)) <= 16 * most_listed && padded < largest &&
-           (pixels() + 8 * tile_pixels) * outputs() < largest && (depth() + 128) * (outputs() + 64) < largest / 4;
+           task_.x.format == cudnn::tensor_format::nhwc && outputs() % 8 == 0 && taps() < 32 &&
+           depth() * (loads() == tile_loads::runs ? size_of(task_.x.type) : 16) <= 16 * most_listed &&
+           padded < largest && (pixels() + 8 * tile_pixels) * outputs() < largest &&
+           (depth() + 128) * (outputs() + 64) < largest / 4;
   }
 
-  template <class T, bool Gathered>
-  [[nodiscard]] pack_tiles<T, Gathered> describe(int stack, int sharing) const {
-    using terms = step_terms<T, Gathered>;
+  template <class T, tile_loads Loads>
+  [[nodiscard]] pack_tiles<T, Loads> describe(int stack, int sharing) const {
+    using terms = step_terms<T, Loads>;
     const auto narrow = [](int64_t number) { return static_cast<int>(number); };
     tile_geometry size{};
     for (int axis = 0, bit = 0; axis < max_spatial_rank; bit += size.along[axis++].size.value) {
@@ -114,18 +123,16 @@ class tiled_problem {
     size.outputs = narrow(outputs());
     size.pixels = narrow(pixels());
     size.row_length = narrow(inputs()) * size.along[2].size.value;
-    if (Gathered) pair_terms(size);
+    if (Loads == tile_loads::pairs) pair_terms(size);
     size.row_terms = divisor(size.inputs.value * size.along[2].size.value);
     size.depth = size.along[0].size.value * size.along[1].size.value * size.row_terms.value;
-    size.steps = narrow(round_up(divide_up(size.depth, 4 * terms::run), terms::at_once));
-    const int columns = narrow(divide_up(outputs(), 16 * stack));
-    const int64_t column_bytes = int64_t{size.steps} * 64 * 16 * stack;
-    size.beside = static_cast<int>(greater(4 / sharing, 1));
-    while (size.beside > 1 && (columns % size.beside != 0 || size.beside * column_bytes > knob("CACHED", 64) * 1024))
-      size.beside /= 2;
-    size.column_groups = divisor(columns / size.beside);
+    const int64_t steps = divide_up(size.depth, 4 * terms::run);
+    size.steps = narrow(Loads == tile_loads::pairs ? steps : round_up(steps, terms::at_once));
+    size.listed = narrow(round_up(steps, terms::at_once)) * terms::listed;
+    size.column_tiles = divisor(divide_up(outputs(), 16 * stack));
+    size.tiles = narrow(divide_up(pixels(), tile_pixels)) * size.column_tiles.value;
     size.sharing = sharing;
-    size.weight_bytes = static_cast<unsigned>(columns * column_bytes);
+    size.weight_bytes = static_cast<unsigned>(size.column_tiles.value * 16 * stack * size.steps * 64);
 
     const int channels = narrow(task_.w.extents[1]);
     const int filter = narrow(cells()) * channels;
@@ -142,16 +149,18 @@ class tiled_problem {
  private:
   static constexpr int most_listed = 1536;  ///< in the table of terms, beside the sums in shared memory
 
+  /// The window's sizes along all three axes, added up.
+  [[nodiscard]] int64_t taps() const {
+    int64_t count = max_spatial_rank - task_.conv.stride.rank;
+    for (int axis = 2; axis < task_.w.extents.rank; ++axis) count += task_.w.extents[axis];
+    return count;
+  }
+
   static void pair_terms(tile_geometry& size) {
     tile_geometry::axis& last = size.along[2];
     const int channels = size.inputs.value;
     const int start = last.before * channels & 1;
     const int pairs = (start + size.row_length + 1) / 2;
-    if (last.dilation != 1 || (last.stride * channels | last.extent * channels) % 2 != 0 ||
-        last.first_bit + pairs >= 32 || size.along[0].size.value * size.along[1].size.value * 2 * pairs > most_listed ||
-        !knob("PAIR", 1)) {
-      return;
-    }
     last = {last.positions,
             divisor(pairs),
             last.extent * channels / 2,
@@ -160,7 +169,7 @@ class tiled_problem {
             (last.before * channels + start) / 2,
             2,
             last.first_bit};
-    size.is_paired = true;
+
     size.row_start = start;
     size.inputs = divisor(2);
   }
@@ -169,12 +178,12 @@ class tiled_problem {
   bool forward_;
 };
 
-template <class T, bool Gathered, class Finish>
+template <class T, tile_loads Loads, class Finish>
 class tiled_conv final : public launcher {
  public:
   using function = void (*)(tile_geometry, const T*, const uint4*, Finish);
 
-  tiled_conv(function chosen, const pack_tiles<T, Gathered>& packing_body, const Finish& finish, const problem& task)
+  tiled_conv(function chosen, const pack_tiles<T, Loads>& packing_body, const Finish& finish, const problem& task)
       : function_(chosen),
         packer_(packing_body),
         finish_(finish),
@@ -182,11 +191,8 @@ class tiled_conv final : public launcher {
         each_weight_(task, {1, static_cast<int64_t>(packer_.size.weight_bytes / sizeof(T))}) {
     const tile_geometry& size = packer_.size;
     const int warps = static_cast<int>(greater(size.sharing, 4));
-    shape_ = {0, warps * warp_threads,
-              static_cast<size_t>(size.steps) * step_terms<T, Gathered>::listed * sizeof(tapped)};
-    const int64_t bands = divide_up(size.pixels, warps / size.sharing / size.beside * tile_pixels);
-    const int64_t at_once = greater(resident_blocks(function_, shape_, device_) / size.column_groups.value, 1);
-    shape_.blocks = size.column_groups.value * divide_up(bands, divide_up(bands, at_once));
+    shape_ = {0, warps * warp_threads, static_cast<size_t>(size.listed) * sizeof(tapped)};
+    shape_.blocks = lesser(divide_up(size.tiles, warps / size.sharing), resident_blocks(function_, shape_, device_));
     packed_input = 1;
     packed_bytes = size.weight_bytes;
   }
@@ -204,7 +210,7 @@ class tiled_conv final : public launcher {
 
  private:
   function function_;
-  pack_tiles<T, Gathered> packer_;
+  pack_tiles<T, Loads> packer_;
   Finish finish_;
   device_context& device_;
   grid<backend::cudnn_t> each_weight_;
@@ -213,27 +219,46 @@ class tiled_conv final : public launcher {
 
 /// The likeliest first. A wide tile reads less, but a small problem needs narrow ones, and several warps on each, to
 /// fill the device.
-template <class T, bool Gathered, class Finish>
-[[gnu::cold]] candidates tiled_candidates(const tiled_problem& described, const Finish& finish, const problem& task) {
-  const auto narrow = convolve_tiles<T, 2, Gathered, Finish>;
+template <class T, tile_loads Loads, class Finish>
+[[gnu::cold]] candidates tiles_loading(const tiled_problem& described, const Finish& finish, const problem& task) {
+  const auto narrow = convolve_tiles<T, 2, Loads, Finish>;
   if (architecture_of(narrow) < first_with_tensor_cores) return {};
   const int64_t filling_warps = 8 * device_context::of(task).multiprocessors();
-  const tile_geometry size = described.describe<T, Gathered>(2, 1).size;
-  const int most = static_cast<int>(lesser(size.steps / step_terms<T, Gathered>::at_once, most_sharing_warps));
-  const int64_t tiles = divide_up(size.pixels, tile_pixels) * divide_up(size.outputs, 32);
+  const tile_geometry size = described.describe<T, Loads>(2, 1).size;
+  const int most = static_cast<int>(lesser(divide_up(size.steps, step_terms<T, Loads>::at_once), most_sharing_warps));
+  const int64_t tiles = size.tiles;
   candidates list;
   const auto add = [&](auto function, int stack, int sharing, bool likelier) {
-    const pack_tiles<T, Gathered> packer = described.describe<T, Gathered>(stack, sharing);
+    const pack_tiles<T, Loads> packer = described.describe<T, Loads>(stack, sharing);
     list.insert(likelier ? list.begin() : list.end(),
                 {text({"tiles of ", 16 * stack, " channels and ", sharing, sharing > 1 ? " warps" : " warp"}),
-                 [=, &task] { return new tiled_conv<T, Gathered, Finish>(function, packer, finish, task); }});
+                 [=, &task] { return new tiled_conv<T, Loads, Finish>(function, packer, finish, task); }});
   };
   for (int sharing = 1; sharing <= most; sharing *= 2) add(narrow, 2, sharing, tiles * sharing <= 2 * filling_warps);
   // A `float` problem that is large enough for wide ones is cuDNN's.
   if constexpr (sizeof(T) < sizeof(float)) {
-    if (size.outputs > 32) add(convolve_tiles<T, 4, Gathered, Finish>, 4, 1, tiles > 2 * filling_warps);
+    if (size.outputs > 32) add(convolve_tiles<T, 4, Loads, Finish>, 4, 1, tiles > 2 * filling_warps);
   }
   return list;
+}
+
+/// `Inputs` and `Stride`, along the last axis, say which loads need compiling. Either may be `dynamic`.
+template <class T, int64_t Inputs, int64_t Stride, class Finish>
+[[gnu::cold]] candidates tiled_candidates(const tiled_problem& described, const Finish& finish, const problem& task) {
+  constexpr bool in_runs = Inputs != dynamic && Inputs % widest_bundle<T> == 0;
+  if (!described.is_possible()) return {};
+  const tile_loads loads = described.loads();
+  if constexpr (Inputs == dynamic || in_runs) {
+    if (loads == tile_loads::runs) return tiles_loading<T, tile_loads::runs>(described, finish, task);
+  }
+  if constexpr (!in_runs && sizeof(T) < sizeof(float)) {
+    if constexpr (Inputs == dynamic || Stride == dynamic || Inputs * Stride % 2 == 0) {
+      if (loads == tile_loads::pairs) return tiles_loading<T, tile_loads::pairs>(described, finish, task);
+    }
+    return tiles_loading<T, tile_loads::elements>(described, finish, task);
+  } else {
+    return {};
+  }
 }
 
 }  // namespace tenon::detail::gpu

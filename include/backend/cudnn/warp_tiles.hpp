@@ -31,16 +31,16 @@ struct tile_geometry {
   divisor inputs;
   int outputs;
   int pixels;
-  int depth;  ///< inputs times the cells of the window
-  int steps;  ///< of 64 bytes, that cover the depth
-  /// A row of the window is one stretch of x. If it can be loaded in aligned pairs, those stand for the cells of the
-  /// last axis, with two channels each. The terms of a row then begin `row_start` early, and may end one late.
-  bool is_paired;
+  int depth;   ///< inputs times the cells of the window
+  int steps;   ///< of 64 bytes, that cover the depth
+  int listed;  ///< entries in the table of terms
+  /// Loaded in pairs, the terms of a row of the window begin `row_start` early, and may end one late. The pairs then
+  /// stand for the cells of the last axis, with two channels each.
   int row_start;
   int row_length;
   divisor row_terms;
-  divisor column_groups;  ///< a block keeps `beside` tiles of output channels, so that their weights stay in its cache
-  int beside;
+  divisor column_tiles;
+  int tiles;
   int sharing;  ///< how many warps share the depth of one tile
   unsigned weight_bytes;
 };
@@ -95,58 +95,61 @@ __device__ tapped real_halves(const tile_geometry& size, int term) {
   return {0, (first >= 0 ? one : 0) | (first + 1 < size.row_length ? one << (8 * sizeof(T) % 32) : 0)};
 }
 
-/// How a step's terms are dealt to four lanes. If a pixel's channels are not whole runs of 16 bytes, they are
-/// `Gathered` one by one, or in pairs.
-template <class T, bool Gathered>
+/// How x is loaded: in runs of 16 bytes if its channels are whole runs; else in pairs, if each row of a window is a
+/// stretch of x whose pairs are aligned; and else element by element.
+enum class tile_loads { runs, pairs, elements };
+
+/// How a step's terms are dealt to four lanes.
+template <class T, tile_loads Loads>
 struct step_terms {
   static constexpr int run = widest_bundle<T>;
-  static constexpr int listed = Gathered ? 4 * run : 4;  ///< entries in a table of `term_at`
-  static constexpr int at_once = Gathered ? 1 : 2;       ///< steps
+  static constexpr int unit = Loads == tile_loads::runs ? run : Loads == tile_loads::pairs ? 2 : 1;
+  static constexpr int spacing = Loads == tile_loads::runs ? run : 1;  ///< of the terms in the table
+  static constexpr int listed = 4 * run / spacing;
+  /// How many steps' loads are under way together.
+  static constexpr int at_once = Loads == tile_loads::runs ? 2 : unit * sizeof(T) == 4 ? 3 : 1;
 
-  __device__ static int term(int step, int quarter, int item, bool is_paired) {
-    const int unit = !Gathered ? run : is_paired ? 2 : 1;
+  using cell = bundle<unsigned, 4>;
+
+  __device__ static int term(int step, int quarter, int item) {
     return 4 * run * step + (item / unit * 4 + quarter) * unit + item % unit;
   }
 
-  /// A lane's 16 bytes of four pixels.
-  __device__ static void fetch(bundle<unsigned, 4> (&found)[4], const T* x, const tapped (&windows)[4],
-                               const tapped* table, bool is_paired) {
-    const int quarter = static_cast<int>(threadIdx.x) % 4;
-    if constexpr (Gathered) {
-      is_paired ? gather<2>(found, x, windows, table + 2 * quarter) : gather<1>(found, x, windows, table + quarter);
-    } else {
-      const tapped own = table[quarter];
-      for_lanes<4>([&](int pixel) {
-        found[pixel] = {};
-        if ((own.taps & ~windows[pixel].taps) == 0)
-          found[pixel] = *reinterpret_cast<const bundle<unsigned, 4>*>(x + (windows[pixel].offset + own.offset));
-      });
-    }
+  __device__ static tapped entry(const tile_geometry& size, int number) {
+    return unit == 2 && number % 2 == 1 ? real_halves<T>(size, number) : term_at(size, number * spacing);
   }
 
- private:
-  template <int Unit>
-  __device__ static void gather(bundle<unsigned, 4> (&found)[4], const T* x, const tapped (&windows)[4],
-                                const tapped* table) {
-    constexpr int bytes = Unit * sizeof(T);
-    using bits = std::conditional_t<bytes == 4, unsigned, std::conditional_t<bytes == 2, std::uint16_t, std::uint8_t>>;
+  /// A lane's 16 bytes of four pixels. `table` is at its first term of the step.
+  __device__ static void fetch(cell (&found)[4], const T* x, const tapped (&windows)[4], const tapped* table) {
+    constexpr int bytes = unit * sizeof(T);
     for_lanes<4>([&](int pixel) { found[pixel] = {}; });
-    for_lanes<run / Unit>([&](int item) {
-      const auto own = *reinterpret_cast<const bundle<tapped, Unit>*>(table + 4 * Unit * item);
+    for_lanes<run / unit>([&](int item) {
+      const tapped own = table[4 * unit * item];
       for_lanes<4>([&](int pixel) {
-        unsigned loaded = 0;
-        if ((own.items[0].taps & ~windows[pixel].taps) == 0)
-          loaded = *reinterpret_cast<const bits*>(x + (windows[pixel].offset + own.items[0].offset));
-        // A term that isn't real has a weight of zero, which a NaN would survive.
-        if (Unit == 2 && Floating<T>) loaded &= own.items[Unit - 1].taps;
-        found[pixel].items[item * bytes / 4] += loaded << (item * bytes % 4 * 8);
+        const T* const from = x + (windows[pixel].offset + own.offset);
+        const bool inside = (own.taps & ~windows[pixel].taps) == 0;
+        if constexpr (bytes == 16) {
+          if (inside) found[pixel] = *reinterpret_cast<const cell*>(from);
+        } else {
+          using bits =
+              std::conditional_t<bytes == 4, unsigned, std::conditional_t<bytes == 2, std::uint16_t, std::uint8_t>>;
+          const unsigned loaded = inside ? *reinterpret_cast<const bits*>(from) : 0;
+          found[pixel].items[item * bytes / 4] += loaded << (item * bytes % 4 * 8);
+        }
       });
     });
+  }
+
+  /// A term that isn't real has a weight of zero, which a NaN would survive.
+  __device__ static void keep_real(cell (&found)[4], const tapped* table) {
+    if constexpr (Loads == tile_loads::pairs && Floating<T>) {
+      for_lanes<16>([&](int word) { found[word % 4].items[word / 4] &= table[word / 4 * 8 + 1].taps; });
+    }
   }
 };
 
 /// The weights as [column tile, step, half of the step, Stack, lane] times 16 bytes. An item is one element of that.
-template <class T, bool Gathered>
+template <class T, tile_loads Loads>
 struct pack_tiles {
   __device__ void operator()(int64_t /*outer*/, int64_t element, int64_t /*end*/) const {
     constexpr int in_word = 4 / sizeof(T);
@@ -155,7 +158,7 @@ struct pack_tiles {
     const int item = next(in_word), odd = next(2), word = next(2), quarter = next(4), group = next(8),
               level = next(stack), half = next(2), step = next(size.steps);
     const int output = ((static_cast<int>(rest) * 8 + group) * stack + level) * 2 + odd;
-    int row = step_terms<T, Gathered>::term(step, quarter, (2 * half + word) * in_word + item, size.is_paired);
+    int row = step_terms<T, Loads>::term(step, quarter, (2 * half + word) * in_word + item);
     const bool exists = output < size.outputs && row < size.depth;
     const int along = size.row_terms.peel(row) - size.row_start;
     const bool present = exists && along >= 0 && along < size.row_length;
@@ -213,34 +216,31 @@ __device__ void join_warps(Sum (&sums)[Stack][4][4], int sharing) {
 ///     template <int Count> auto for_channels(int first) const;    // gives own, with
 ///     auto own.fetch(int place) const;
 ///     void own.write(int place, const bundle<sum, Count>&, fetched) const;
-template <class T, int Stack, bool Gathered, class Finish>
+template <class T, int Stack, tile_loads Loads, class Finish>
 __global__ void __launch_bounds__(Stack == 2 ? 256 : 128, Stack == 2 ? 2 : 3)
     convolve_tiles(const __grid_constant__ tile_geometry size, const T* x, const uint4* w, const Finish finish) {
-  using terms = step_terms<T, Gathered>;
-  extern __shared__ uint4 table_memory[];
-  auto* const table = reinterpret_cast<tapped*>(table_memory);
-  for (int entry = static_cast<int>(threadIdx.x); entry < size.steps * terms::listed;
-       entry += static_cast<int>(blockDim.x)) {
-    table[entry] = Gathered && size.is_paired && entry % 2 == 1 ? real_halves<T>(size, entry)
-                                                                : term_at(size, Gathered ? entry : entry * terms::run);
+  using terms = step_terms<T, Loads>;
+  extern __shared__ tapped table[];
+  for (int entry = static_cast<int>(threadIdx.x); entry < size.listed; entry += static_cast<int>(blockDim.x)) {
+    table[entry] = terms::entry(size, entry);
   }
   prefetch_together(w, size.weight_bytes);
   __syncthreads();
   await_inputs();
+  asm("" : "+l"(x));  // keeps it in a register; otherwise it is read anew for each load
+  __builtin_assume(__isGlobal(x));
 
   const int sharing = Stack == 2 ? size.sharing : 1;
   const int warp = static_cast<int>(threadIdx.x) / warp_threads;
   const int lane = static_cast<int>(threadIdx.x) % warp_threads;
   const int share = warp & (sharing - 1);
-  // The tiles of a block lie `beside` each other, and in `rows`.
-  const int rows = static_cast<int>(blockDim.x) / warp_threads / sharing / size.beside;
-  int band = static_cast<int>(blockIdx.x);
-  const int column = size.column_groups.peel(band) * size.beside + warp / sharing % size.beside;
-  const int lead = warp / sharing / size.beside * tile_pixels;
-  const int jump = static_cast<int>(gridDim.x) / size.column_groups.value * rows * tile_pixels;
-
+  const int in_block = static_cast<int>(blockDim.x) / warp_threads / sharing;
   // Warps past the last tile have no pixels, but keep up with the barriers.
-  for (int first = band * rows * tile_pixels + lead; first - lead < size.pixels; first += jump) {
+  for (int tile = static_cast<int>(blockIdx.x) * in_block; tile < size.tiles;
+       tile += static_cast<int>(gridDim.x) * in_block) {
+    int first = tile + warp / sharing;
+    const int column = size.column_tiles.peel(first);
+    first *= tile_pixels;
     const tapped own = window_at(size, first + lane);
     if (first + lane < size.pixels && share == 0) finish.expect((first + lane) * size.outputs + column * 16 * Stack);
     __syncwarp();
@@ -253,21 +253,21 @@ __global__ void __launch_bounds__(Stack == 2 ? 256 : 128, Stack == 2 ? 2 : 3)
     tensor_core_sum<T> sums[Stack][4][4]{};
     for (int step = share * terms::at_once; step < size.steps; step += sharing * terms::at_once) {
       const uint4* const weights = w + (column * size.steps + step) * 2 * Stack * warp_threads + lane;
-      bundle<unsigned, 4> cells[terms::at_once][4];
+      const tapped* const entries = table + terms::term(step, lane % 4, 0) / terms::spacing;
+      typename terms::cell cells[terms::at_once][4];
+      for_lanes<terms::at_once>(
+          [&](int next) { terms::fetch(cells[next], x, windows, entries + next * terms::listed); });
 #pragma unroll
-      for (int next = 0; next < terms::at_once; ++next)
-        terms::fetch(cells[next], x, windows, table + (step + next) * terms::listed, size.is_paired);
-#pragma unroll
-      for (int half = 0; half < 2 * terms::at_once; ++half) {
-#pragma unroll
-        for (int level = 0; level < Stack; ++level) {
-          const uint4 filters = weights[(half * Stack + level) * warp_threads];
-#pragma unroll
-          for (int group = 0; group < 4; ++group) {
-            const unsigned* const pair = cells[half / 2][group].items + half % 2 * 2;
-            multiply_add<T>(sums[level][group], filters, pair[0], pair[1]);
-          }
-        }
+      for (int next = 0; next < terms::at_once; ++next) {
+        if (Loads == tile_loads::pairs && next > 0 && step + next >= size.steps) break;
+        terms::keep_real(cells[next], entries + next * terms::listed);
+        for_lanes<2 * Stack>([&](int place) {
+          const uint4 filters = weights[(2 * Stack * next + place) * warp_threads];
+          for_lanes<4>([&](int group) {
+            const unsigned* const pair = cells[next][group].items + place / Stack * 2;
+            multiply_add<T>(sums[place % Stack][group], filters, pair[0], pair[1]);
+          });
+        });
       }
     }
     if constexpr (Stack == 2) {

@@ -1,16 +1,10 @@
 #pragma once
 
-#include <cstdlib>
 #include "schedule.hpp"
 
 // Finds the jobs that may run side by side: weight gradients beside the rest of a backward pass, or a shortcut beside
 // its block. Each job is compared with a few neighbours only, so the cost is linear.
 namespace tenon::detail {
-
-inline int knob(const char* name, int usual) {
-  const char* v = std::getenv(name);
-  return v ? std::atoi(v) : usual;
-}
 
 /// Calls `function(store, is_written)` for each store of a job.
 template <class Function>
