@@ -38,8 +38,7 @@ workload inferring_batch(const auto& x, double tolerance, const auto& make) {
     check_agree("the output", to(backend::eigen, *y), to(backend::eigen, inference(backend::best, forward, plainly)(x)),
                 tolerance);
   }
-  return {[=] { run->into(*y, x); }, [] { static_cast<void>(cudaDeviceSynchronize()); },
-          [=] { return run->measure(x); }};
+  return {[=] { run->into(*y, x); }, [=] { detail::access::contents(*y).settle(); }, [=] { return run->measure(x); }};
 }
 
 }  // namespace timing

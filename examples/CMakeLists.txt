@@ -20,6 +20,14 @@ foreach(name char_lstm own_ops train_lenet train_resnet train_unet)
   endif()
 endforeach()
 
+# Built only when asked for.
+if(TENON_CUDA)
+  tenon_program(train_resnet_bfloat16 tenon::cudnn ${train_resnet_sources})
+  target_compile_definitions(train_resnet_bfloat16 PRIVATE PRECISION=bfloat16)
+  target_link_libraries(train_resnet_bfloat16 PRIVATE ZLIB::ZLIB)
+  set_target_properties(train_resnet_bfloat16 PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()
+
 find_library(SNDFILE_LIBRARY sndfile)
 if(SNDFILE_LIBRARY)
   tenon_program(stream_gru tenon::tenon stream_gru.cpp)

@@ -2,6 +2,8 @@
 // int8.
 //
 //     train_resnet [--epochs N] [--out DIR] [--data DIR]
+//
+// Built with -DPRECISION=bfloat16, it trains in mixed precision.
 
 #include <dsl/io.hpp>
 #include <tenon.hpp>
@@ -12,6 +14,10 @@
 #include "progress.hpp"
 
 using namespace tenon;
+
+#ifndef PRECISION
+#define PRECISION float
+#endif
 
 using small_resnet = nn::sequential<fashion_mnist::image_shape, nn::conv2d<nn::infer, 32, 3, padding<1>, no_bias>,
                                     nn::batch_norm<nn::infer>, nn::relu, models::basic_block<32, 32>,
@@ -32,7 +38,7 @@ int main(int count, char** arguments) try {
   optim::cosine_lr schedule{sgd, {.steps = steps, .warm_up = steps / 10}};
 
   auto step = training(backend::best, [&](auto pixels, auto labels) {
-    auto loss = cross_entropy(model(pixels / 255), labels, {.label_smoothing = 0.1});
+    auto loss = cross_entropy(cast<float>(model(cast<PRECISION>(pixels / 255))), labels, {.label_smoothing = 0.1});
     sgd.minimize(loss);
     schedule.step();
     return loss;

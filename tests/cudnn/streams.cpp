@@ -53,6 +53,12 @@ TEST_CASE("streams: a device that isn't there is named") {
   CHECK_FAILS(device_error, "there is no GPU 99", to(backend::cudnn.device(99), tensor<float, shape<>>{}));
 }
 
+TEST_CASE("channels_blocked: a GPU that is too old is told what it needs") {
+  CHECK_FAILS(device_error, "compute capability 7.2 or more, but this one has 7.0",
+              detail::gpu::require_blocks(32, 70));
+  CHECK_NOTHROW(detail::gpu::require_blocks(4, 70));
+}
+
 TEST_CASE("handles: they serve the user's own cuDNN calls") {
   const library own;
   using data = shape<1, 3, 2>;

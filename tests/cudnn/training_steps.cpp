@@ -1,5 +1,7 @@
 // The merges, branches and graphs of a training step on the GPU change nothing but its speed.
 
+#include <backend/cudnn/memory.hpp>
+
 #include "../support/op_check.hpp"
 
 namespace test {

@@ -106,7 +106,7 @@ TEST_CASE("int8: scale, bias, side input and activation give the floating result
     const tensor plain =
         conv<padding<1>>(cast<double>(x), cast<double>(w)) * along_channels(scale) + along_channels(bias);
     const tensor summed = plain + cast<double>(side) * 0.7;
-    const auto [bare, rectified, real, clipped] = inference(
+    auto run = inference(
         tag{},
         [&](auto a, auto b) {
           return std::tuple(int8_conv<int8_t, padding<1>>(a, w, scale, bias),
@@ -115,7 +115,13 @@ TEST_CASE("int8: scale, bias, side input and activation give the floating result
                             int8_conv<float, padding<1>>(a, w, scale, bias, cast<float>(b),
                                                          {.side_scale = 0.7, .low = -9, .high = 200}));
         },
-        options())(x, side);
+        options());
+    const auto [bare, rectified, real, clipped] = run(x, side);
+    if (on_gpu && outputs % 8 == 0 && options().conv.path != cudnn::conv_path::legacy) {
+      CHECK_MESSAGE(
+          occurrences(run.describe(), options().conv.path == cudnn::conv_path::graph ? "; engine " : "; tiles") == 4,
+          run.describe());
+    }
     CHECK(steps_between(array_of(bare), array_of(quantize(plain, 1))) <= 1);
     CHECK(steps_between(array_of(rectified), array_of(quantize(relu(summed), 1))) <= 1);
     CHECK(distance(array_of(real).items, array_of(summed).items) <= 1e-6);

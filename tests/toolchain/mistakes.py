@@ -336,6 +336,14 @@ MISTAKES: list[tuple[str, str]] = [
         "vectors with one element for each output channel",
     ),
     ("int8_linear<float>(q<1, 2>{}, q<3, 2>{}, f<3>{}, f<3>{}, q<{2|1}, 3>{});", "must have the shape of the result"),
+    ("tensor<std::int8_t, shape<1, {6|8}>, backend::eigen_t, channels_blocked<4>> t;", "channels_blocked: dividing"),
+    ("in_blocks<4>(q<{|1, }4>{});", "channels_blocked: the shape is [N, C, ...]"),
+    ("in_blocks<{8|4}>(q<1, 8>{});", "takes int8 in blocks of 4 or 32, or uint8"),
+    (
+        "tensor<std::int8_t, shape<1, 4>, backend::eigen_t, {row_major|channels_blocked<4>}> y;"
+        "inference(backend::eigen, [](auto x) { return in_blocks<4>(x); }).into(y, q<1, 4>{});",
+        "channels_blocked just as its result is",
+    ),
     ("int8_conv<std::int32_t>({f|q}<1, 1, 2>{}, q<1, 1, 1>{});", "int8: the input is int8 or uint8"),
     ("{training|inference}(backend::eigen, [](auto x) { return quantize(x, 1); })(f<2>{});", "have no gradient"),
     ("traits<{5|6}, 1>::require<feature::fused_convolution>();", "bias and activation needs version 6 or later"),

@@ -25,6 +25,29 @@ def test_one_file_reads_cudnn_version_macros_and_no_if_tests_them():
     assert not [h for h in HEADERS if re.search(rf"#\s*(el)?if.*{macros}", h.read_text())]
 
 
+def test_every_kernel_that_may_start_early_waits_for_its_inputs():
+    launched_apart = ROOT / "include/backend/cudnn/recurrence.hpp"
+    bodies = [
+        body for h in HEADERS if h != launched_apart for body in re.findall(r"__global__.*?\n}", h.read_text(), re.S)
+    ]
+    assert bodies
+    assert [body for body in bodies if "await_inputs();" not in body] == []
+
+
+def test_the_kernels_build_for_turing(tmp_path):
+    """The suite is built for Hopper, and takes the other branch wherever an instruction is new."""
+    (tmp_path / "old.cu").write_text("""
+        #include <tenon.hpp>
+        using namespace tenon;
+        void run(tensor<bfloat16, shape<1, 8, 4, 4>> x, tensor<std::int8_t, shape<8, 8>> q) {
+          training(backend::cudnn, [](auto a) {
+            return gradient(sum(max_pool<window<2>>(relu(batch_norm(conv<padding<2>>(a, a))))), a); })(x);
+          inference(backend::cudnn, [](auto a) { return int8_linear<std::int32_t>(a, a); })(q);
+        }""")
+    flags = ["-arch=sm_75", "--Ofast-compile=max", "-DTENON_CUDNN", "-cubin"]
+    build("nvcc", *flags, tmp_path / "old.cu", "-o", tmp_path / "old.cubin")
+
+
 @pytest.mark.parametrize("name", ["tenon.hpp", "dsl/io.hpp", "dsl/idx.hpp"])
 def test_a_public_header_stands_alone_among_system_macros(name, tmp_path):
     macros = {"min(a, b)": "(a)", "max(a, b)": "(a)", "small": "char", "Bool": "int", "Status": "int"}

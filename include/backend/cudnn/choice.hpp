@@ -92,7 +92,6 @@ class choice {
         if (!built) continue;
         ++timed;
         const float time = clock.time(*built);
-        if (std::getenv("TIMES")) std::printf("T %s | %s | %.1f\n", subject_.c_str(), option.name.c_str(), time * 1e3);
         if (time >= best_time) continue;
         best_time = time;
         best = std::move(built);

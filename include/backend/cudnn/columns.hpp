@@ -1,6 +1,6 @@
 #pragma once
 
-#include "launch.hpp"
+#include "bundles.hpp"
 
 namespace tenon::detail::gpu {
 

@@ -21,7 +21,8 @@ template <class T, conv_pass Pass, class Strip>
 template <class T, int64_t Inputs, int64_t Stride>
 [[gnu::cold]] own_kernels tiled_kernels(const conv_planner<T>& planner, const problem& task) {
   constexpr int64_t few_products = 1 << 29;
-  constexpr int64_t shallow = 48;
+  // No precompiled engine does ReLU6, which then takes a pass of its own.
+  const int64_t shallow = planner.whole.finish == epilogue::relu6 ? 160 : 48;
   if (!planner.is_free() || (std::is_same_v<T, float> && !task.options.tf32)) return {};
   const tiled_problem described(planner.whole);
   const finish_with_tail<T> finish{planner.rest, planner.whole.finish == epilogue::add};

@@ -2,7 +2,7 @@
 
 #include "../../dsl/ops/elementwise.hpp"
 #include "../loop_nest.hpp"
-#include "launch.hpp"
+#include "bundles.hpp"
 #include "legacy_activation.hpp"
 
 namespace tenon::detail {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "../../dsl/ops/gradient_norm.hpp"
-#include "launch.hpp"
+#include "threads.hpp"
 
 namespace tenon::detail {
 namespace gpu {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "../portable/grid.hpp"
-#include "launch.hpp"
+#include "threads.hpp"
 
 namespace tenon::detail {
 namespace gpu {

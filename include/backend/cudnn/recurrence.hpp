@@ -2,7 +2,7 @@
 
 #include "../../dsl/ops/recurrence.hpp"
 #include "../../dsl/ops/recurrent_stack.hpp"
-#include "launch.hpp"
+#include "bundles.hpp"
 
 // One direction of one recurrent layer in 16 bits, as one kernel whose registers hold W_hh throughout.
 //

@@ -2,7 +2,7 @@
 
 #include "../../dsl/core/math.hpp"
 #include "../../dsl/ops/reduce.hpp"
-#include "launch.hpp"
+#include "bundles.hpp"
 #include "library_call.hpp"
 
 namespace tenon::detail {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "../resample_table.hpp"
-#include "launch.hpp"
+#include "bundles.hpp"
 #include "legacy_pooling.hpp"
 
 namespace tenon::detail {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "../../dsl/core/math.hpp"
-#include "launch.hpp"
+#include "bundles.hpp"
 
 // Two 16-bit floats in one word, which newer GPUs compare in one instruction.
 namespace tenon::detail::gpu {

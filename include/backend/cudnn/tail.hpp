@@ -1,6 +1,6 @@
 #pragma once
 
-#include "launch.hpp"
+#include "bundles.hpp"
 
 // What follows a product: y = activation(product * scale + shift + term).
 namespace tenon::detail::gpu {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "launch.hpp"
+#include "threads.hpp"
 
 namespace tenon::detail::gpu {
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "../../dsl/ops/sliding.hpp"
+#include "bundles.hpp"
 #include "tensor_cores.hpp"
 
 // A convolution as a product on the tensor cores, whose operands go from memory straight to registers. A warp takes 32
