@@ -176,4 +176,17 @@ TEST_CASE("quantization: scales save and load") {
   CHECK(loaded.layers == saved.layers);
 }
 
+TEST_CASE("quantising: a value that is both pooled and added keeps its whole range") {
+  nn::sequential<nn::conv2d<1, 1, 1, no_bias>, nn::conv2d<1, 1, 1, no_bias>, nn::conv2d<1, 1, 1, no_bias>> model;
+  for (const auto& weight : parameters(model)) nn::init::ones(weight);
+  const auto forked = [&](auto x) {
+    auto h = get<0>(model)(x);
+    auto skip = get<2>(model)(x) + h;
+    return skip + sum(get<1>(model)(max_pool<window<2>>(h)));
+  };
+  const auto x = make<shape<1, 1, 2, 2>>(1, -10, -10, -10);
+  auto run = int8_inference(tag{}, forked, calibrated(forked, x), options());
+  CHECK_MESSAGE(distance(array_of(run(x)).items, {3, -19, -19, -19}) <= 1e-2, run.describe());
+}
+
 }  // namespace test

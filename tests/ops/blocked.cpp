@@ -78,6 +78,22 @@ TEST_CASE("channels_blocked: it converts to and from every layout, outside a pro
   CHECK(std::ranges::equal(out.span(), to(backend::eigen, narrow).span()));
 }
 
+TEST_CASE("channels_blocked: an erased program takes and gives it") {
+  using blocks = in_lanes<4, shape<1, 8, 1>>;
+  program<blocks(blocks)> rectify = inference(
+      tag{},
+      [](auto in) {
+        static_assert(decltype(in)::lanes == 4);
+        return in_blocks<4>(relu(in));
+      },
+      options());
+  blocks x{1, -2, 3, -4, 5, -6, 7, -8};
+  CHECK_ITEMS(rectify(x), 1, 0, 3, 0, 5, 0, 7, 0);
+  CHECK_ITEMS(rectify(tensor<std::int8_t, shape<1, 8, 1>>(x)), 1, 0, 3, 0, 5, 0, 7, 0);
+  rectify.into(x, x);
+  CHECK_ITEMS(x, 1, 0, 3, 0, 5, 0, 7, 0);
+}
+
 TEST_CASE("channels_blocked: a convolution's sums are exact, and its rounded result is within a step") {
   manual_seed(0);
   check_convolution<4>(12, 20);

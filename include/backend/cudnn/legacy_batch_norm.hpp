@@ -61,6 +61,7 @@ class legacy_batch_norm final : public launcher {
     x_ = handles(subject);
     weights_ = handles(describe_tensor(cudnn::data_type_of<number>, cudnn::tensor_format::nchw, axes_of(1, x[1])));
     if (how.kind == norm_kind::batch) own_bytes_ = persistent_workspace(task.options.workspace_limit);
+    runs_alone = own_bytes_.has_value();  // its blocks may wait for each other, and so need the whole device
     workspace_bytes = 4 * static_cast<size_t>(pitch_) * sizeof(number) + own_bytes_.value_or(0);
     note = text({"cuDNN, ", own_bytes_ ? "persistent, " : "", to_string(subject)});
   }

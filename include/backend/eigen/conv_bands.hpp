@@ -16,6 +16,14 @@ class conv_bands {
   /// Enough that a panel is reused many times and the last, partial tile counts for little.
   static constexpr int64_t most_pixels = 264;
 
+  /// The input under a band should stay in L2, and the threads should each get their `share`, but each panel must serve
+  /// enough pixels to repay fetching it.
+  static constexpr int64_t pixels_for(int64_t input_bytes_each, int64_t share) {
+    constexpr int64_t band_bytes = 128 << 10;
+    constexpr int64_t least_pixels = 52;
+    return greater(lesser(lesser(band_bytes / input_bytes_each, share), most_pixels), least_pixels);
+  }
+
   struct band {
     int64_t image;
     int64_t plane;
@@ -40,7 +48,6 @@ class conv_bands {
         channels(x.extents[1] / group_count),
         in(x),
         out(y),
-
         in_size_(x.size()),
         always_copies_(pixel_pitch != 0) {
     bool pointwise = y.size() > 0 && is_dense(y);
@@ -207,6 +214,26 @@ class conv_bands {
   bool always_copies_;
   pieces rows_;
   pieces columns_;
+};
+
+/// Which band each thread's buffer holds.
+class held_bands {
+ public:
+  explicit held_bands(int64_t threads) : numbers_(static_cast<size_t>(threads * apart)) {}
+
+  void forget() const {
+    for (size_t place = 0; place < numbers_.size(); place += apart) numbers_[place] = -1;
+  }
+
+  /// Notes that a thread wants this band, and says whether it has yet to gather it.
+  [[nodiscard]] bool lacks(int member, int64_t number) const {
+    return std::exchange(numbers_.data()[member * apart], number) != number;
+  }
+
+ private:
+  static constexpr int64_t apart = 16;  ///< so that each is on a cache line of its own
+
+  vector<int64_t> numbers_;
 };
 
 }  // namespace tenon::detail::cpu

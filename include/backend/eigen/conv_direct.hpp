@@ -19,7 +19,7 @@ class direct_conv final : public launcher {
         panels_(kind, task.out[0].extents[1] / groups_),
         threads_(task.options,
                  task.out[0].size() * (1 + task.in[1].size() / task.out[0].extents[1] / products_per_work)),
-        gathered_(static_cast<size_t>(threads_.size() * apart)) {
+        gathered_(threads_.size()) {
     note = text({kind.is_diagonal ? "depthwise, " : "direct, ", panels_.note()});
     packing = text({note, axes_of(groups_, inputs_, panels_.columns)});
     for (const correlation& part : correlations_of(how, backward, task)) add_phase(part, task.in[0]);
@@ -42,7 +42,7 @@ class direct_conv final : public launcher {
 
   void run(const buffers& data) override {
     for (const phase& part : phases_) {
-      for (int64_t member = 0; member < threads_.size(); ++member) gathered_.data()[member * apart] = -1;
+      gathered_.forget();
       threads_.share(part.bands.count() * groups_ * part.panel_blocks.count, [&](int64_t item, int member) {
         multiply(data, part, item / part.panel_blocks.count, item % part.panel_blocks.count, member);
       });
@@ -50,11 +50,6 @@ class direct_conv final : public launcher {
   }
 
  private:
-  /// The input under a band should stay in L2, but each panel must serve enough pixels to repay fetching it.
-  static constexpr int64_t band_bytes = 128 << 10;
-  static constexpr int64_t least_pixels = 52;
-  static constexpr int64_t apart = 16;
-
   /// How tiles find the input of a band.
   struct reading {
     vector<int64_t> pixels;
@@ -77,10 +72,10 @@ class direct_conv final : public launcher {
   [[gnu::cold]] void add_phase(const correlation& part, const geometry& x) {
     const slide& wide = part.window.along[2];
     const int64_t channels = x.extents[1] / groups_;
-    const int64_t fitting = band_bytes / (channels * wide.stride * part.window.along[1].stride * int64_t{sizeof(T)});
     const int64_t share =
         divide_up(part.out.size() / panels_.columns, (panels_.is_diagonal ? 1 : 2) * int64_t{threads_.size()});
-    const int64_t pixels = greater(lesser(lesser(fitting, share), conv_bands::most_pixels), least_pixels);
+    const int64_t pixels =
+        conv_bands::pixels_for(channels * wide.stride * part.window.along[1].stride * int64_t{sizeof(T)}, share);
     const bool reads_past_end = panels_.is_diagonal && channels % panels_.width != 0;
     phase& added = phases_.push_back(
         phase{{part.window, groups_, with_three_spatial_axes(x), part.out, pixels, reads_past_end ? channels : 0},
@@ -114,7 +109,7 @@ class direct_conv final : public launcher {
     const int64_t group = number % groups_;
     const int64_t offset = part.bands.input_offset(band, group);
     T* const buffer = static_cast<T*>(data.workspace) + member * buffer_size_;
-    if (offset < 0 && std::exchange(gathered_.data()[member * apart], number) != number) {
+    if (offset < 0 && gathered_.lacks(member, number)) {
       part.bands.gather(band, group, data.input<T>(0), buffer);
     }
     const reading& way = part.readings[offset < 0 ? 1 : 0];
@@ -140,7 +135,7 @@ class direct_conv final : public launcher {
   int64_t inputs_;  ///< the channels that each output reads
   panels<T> panels_;
   team threads_;
-  vector<int64_t> gathered_;  ///< what each thread's buffer holds, each on a cache line of its own
+  held_bands gathered_;
   vector<phase> phases_;
   int64_t buffer_size_ = 0;
 };

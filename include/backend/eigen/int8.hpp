@@ -28,7 +28,7 @@ class int8_conv final : public launcher {
                  task.out[0].size() * (1 + task.in[1].size() / task.in[1].extents[0] / products_per_work / 2)),
         bands_(cut(layer, task)),
         blocks_(panels_, threads_.size() == 1 ? panels_ : panels_ * bands_.count() * groups_ / threads_.many_parts()),
-        gathered_(static_cast<size_t>(threads_.size() * apart)) {
+        gathered_(threads_.size()) {
     const conv_bands::spacing& spacing = bands_.spacings[1];
     const slide& wide = bands_.window.along[2];
     const int64_t joined = wide.dilation == 1 ? wide.size : 1;
@@ -75,13 +75,12 @@ class int8_conv final : public launcher {
   }
 
   void run(const buffers& data) override {
-    for (int64_t member = 0; member < threads_.size(); ++member) gathered_.data()[member * apart] = -1;
+    gathered_.forget();
     threads_.share(bands_.count() * groups_ * blocks_.count, [&](int64_t item, int member) {
       const int64_t number = item / blocks_.count;
       const conv_bands::band band = bands_[number / groups_];
       Input* const buffer = static_cast<Input*>(data.workspace) + member * buffer_size_;
-      if (std::exchange(gathered_.data()[member * apart], number) != number)
-        gather(band, number % groups_, data.input<std::uint8_t>(0), buffer);
+      if (gathered_.lacks(member, number)) gather(band, number % groups_, data.input<std::uint8_t>(0), buffer);
       for (int64_t panel = blocks_.first(item % blocks_.count); panel < blocks_.end(item % blocks_.count); ++panel) {
         multiply(data, band, buffer, number % groups_, panel);
       }
@@ -89,20 +88,15 @@ class int8_conv final : public launcher {
   }
 
  private:
-  static constexpr int64_t apart = 16;
-  static constexpr int64_t band_bytes = 128 << 10;
-  static constexpr int64_t least_pixels = 52;
-
   [[nodiscard]] conv_bands cut(const op::int8_layer& layer, const problem& task) const {
     const geometry x = layer.as_image(task.in[0]);
     const int64_t channels = x.extents[1] / groups_;
     const int64_t share = divide_up(task.out[0].size() / (groups_ * columns_), 2 * int64_t{threads_.size()});
-    const int64_t fitting = band_bytes / greater(channels * int64_t{sizeof(Input)}, 1);
     return {layer.how.window.in_three_axes(),
             groups_,
             x,
             layer.as_image(task.out[0]),
-            greater(lesser(lesser(share, fitting), conv_bands::most_pixels), least_pixels),
+            conv_bands::pixels_for(greater(channels, 1) * int64_t{sizeof(Input)}, share),
             greater(channels, 1)};
   }
 
@@ -154,8 +148,8 @@ class int8_conv final : public launcher {
   int8_tail tail_;
   team threads_;
   conv_bands bands_;
-  pieces blocks_;             ///< of panels
-  vector<int64_t> gathered_;  ///< what each thread's buffer holds, each on a cache line of its own
+  pieces blocks_;  ///< of panels
+  held_bands gathered_;
   vector<int64_t> segments_;
   vector<int64_t> pixels_;
   vector<int64_t> places_;

@@ -144,12 +144,13 @@ struct int8_wish {
   void join(float other) { scale = other > scale ? other : scale; }
 
   float scale = any_scale;
+  bool is_added = false;  ///< so all of its range counts, and not only what a pooling lets through
 };
 
 inline bool passes_bytes(const step_traits& traits) { return traits.is_view || traits.in_int8 == int8_role::max_pool; }
 
 /// Quantises the layers of a draft. A layer writes int8 if all who read that, through any views and max poolings, are
-/// int8 layers. It then takes the scale that they want for their input, or its own if they only add it.
+/// int8 layers. It then takes the scale that they want for their input, but at least its own if one adds it.
 template <class Backend>
 class int8_rewriter final : public rewriter {
  public:
@@ -173,11 +174,10 @@ class int8_rewriter final : public rewriter {
                                                                                     : writer.keep(place);
       } else if (place == layer->steps.back()) {
         const int8_scales::layer& own = *scales_.find(layer->name);
-        const float wanted = wishes[layer->output].scale;
+        int8_wish wanted = wishes[layer->output];
+        if (wanted.is_added || wanted.scale == int8_wish::any_scale) wanted.join(own.output_scale);
         writer.add_layer(*layer, own.input_scale, layer->output,
-                         wanted == int8_wish::floating    ? 0
-                         : wanted == int8_wish::any_scale ? own.output_scale
-                                                          : wanted);
+                         wanted.scale == int8_wish::floating ? 0 : wanted.scale);
       }
     }
     drop_unused(outline);
@@ -193,8 +193,9 @@ class int8_rewriter final : public rewriter {
       const float_layer* const layer = owner[place];
       for (size_t input = 0; input < current.inputs.size(); ++input) {
         const size_t value = current.inputs[input];
-        if (!traits.reads(input) || (layer != nullptr && value == layer->side && has(traits.acts_as, epilogue::add)))
-          continue;
+        const bool is_side = layer != nullptr && value == layer->side && has(traits.acts_as, epilogue::add);
+        wishes[value].is_added |= is_side || (passes_bytes(traits) && wishes[current.outputs[0]].is_added);
+        if (!traits.reads(input) || is_side) continue;
         wishes[value].join(input > 0                                      ? int8_wish::floating
                            : layer != nullptr && place == layer->steps[0] ? scales_.find(layer->name)->input_scale
                            : passes_bytes(traits)                         ? wishes[current.outputs[0]].scale

@@ -80,6 +80,7 @@ class blocked {
 
   /// [N, C / lanes, ..., lanes].
   [[nodiscard]] const Blocks& blocks() const { return blocks_; }
+  [[nodiscard]] auto data() const requires Stored<Blocks> { return blocks_.data(); }
   [[nodiscard]] auto unblocked() const { return apply(op::join_channels{}, blocks_); }
 
  protected:

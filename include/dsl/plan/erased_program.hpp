@@ -2,18 +2,32 @@
 
 #include <memory>
 
+#include "../ops/blocked.hpp"
 #include "program.hpp"
 
 namespace tenon {
 namespace detail {
 
 template <class X>
-using view_like = tensor_view<element_t<X>, shape_t<X>, backend_t<X>>;
+struct view_for {
+  using type = tensor_view<element_t<X>, shape_t<X>, backend_t<X>>;
+};
+template <Blocked X>
+struct view_for<X> {
+  using type = blocked<typename view_for<typename X::blocks_type>::type>;
+};
+
+template <class X>
+using view_like = typename view_for<X>::type;
 
 /// `given` as the parameter In. Whatever has elements of that type lends them, from any backend if `Anywhere`.
 template <class In, bool Anywhere, class X>
 view_like<In> lent_as(const X& given) {
-  if constexpr (Flat<const X>) {
+  if constexpr (Blocked<In> && block_size<X> == block_size<In>) {
+    return as_blocked(lent_as<typename In::blocks_type, Anywhere>(given.blocks()));
+  } else if constexpr (Blocked<In>) {
+    return lent_as<In, Anywhere>(In(lent_as<tensor<element_t<In>, shape_t<In>, backend_t<In>>, false>(given)));
+  } else if constexpr (Flat<const X>) {
     return lent_as<In, Anywhere>(view<shape_t<In>>(given));
   } else if constexpr (Matrix<const X>) {
     return lent_as<In, Anywhere>(view(given));
