@@ -90,7 +90,7 @@ TENON_DETAIL_RULE(rnn_sizes, >=, "rnn descriptor: the inputs, hidden units and l
 constexpr axes field_of(const sliding& window, int64_t slide::*field) {
   axes result;
   for (int axis = 0; axis < greater(window.rank, 2); ++axis) {
-    result.push_back((axis < window.rank ? window.along[axis] : slide{}).*field);
+    result.push_back(axis < lesser(window.rank, max_spatial_rank) ? window.along[axis].*field : slide{}.*field);
   }
   return result;
 }
