@@ -10,6 +10,7 @@ struct offer {
   std::function<candidates()> list;
   bool last_resort = false;  ///< not timed unless the offers before it have nothing
   int most_timed = 24;       ///< in the order of the heuristics
+  float credit = 0;  ///< milliseconds that its kernels gain in a program, and that timing them alone doesn't show
 };
 
 /// Picks the launcher of a step: the one that was timed before, or the fastest, or the first that the library suggests.
@@ -91,7 +92,7 @@ class choice {
         launcher_ptr built = timed < source.most_timed ? build(option) : launcher_ptr();
         if (!built) continue;
         ++timed;
-        const float time = clock.time(*built);
+        const float time = clock.time(*built) - source.credit;
         if (time >= best_time) continue;
         best_time = time;
         best = std::move(built);

@@ -88,11 +88,14 @@ struct kernel<Op, backend::cudnn_t> {
                      gpu::fixed_slide<high.size, static_cast<int>(high.stride), 1, static_cast<int>(high.before)>,
                      gpu::fixed_slide<wide.size, static_cast<int>(wide.stride), 1, static_cast<int>(wide.before)>>;
       own = gpu::channelwise_kernels<T, Op::pass, cells>(planner, task);
-    } else if constexpr (!std::is_same_v<T, double> && how.groups == 1 && Op::pass != conv_pass::weight_gradient) {
+    } else if constexpr (!std::is_same_v<T, double> && how.groups == 1 &&
+                         (Op::pass == conv_pass::forward || (Op::pass == conv_pass::input_gradient &&
+                                                             field_of(how.window, &slide::stride).product() == 1))) {
       own = gpu::tiled_kernels<T, inputs, how.window.along[w.rank - 3].stride>(planner, task);
     }
     return planner.make(own);
   }
+
   template <class T>
   static constexpr gpu::conv_problem describe(const axes& first, const axes& second, const axes& result) {
     constexpr auto of = &gpu::describe_conv<T, layout_for<T>, typename Op::settings>;

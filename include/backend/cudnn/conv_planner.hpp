@@ -54,7 +54,8 @@ class conv_planner {
     if (!own.list.empty()) {
       const auto last_resort =
           std::find_if(offers.begin(), offers.end(), [](const offer& each) { return each.last_resort; });
-      offers.insert(own.go_first ? offers.begin() : last_resort, {[&] { return own.list; }});
+      // They start early and fetch their weights meanwhile, whereas a stopwatch has everyone's in the cache.
+      offers.insert(own.go_first ? offers.begin() : last_resort, {.list = [&] { return own.list; }, .credit = 1e-3F});
     }
     return choice(task_, to_string(whole), std::move(offers)).make();
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "../../dsl/plan/arena.hpp"
 #include "bundles.hpp"
 #include "conv_problem.hpp"
 #include "grid.hpp"

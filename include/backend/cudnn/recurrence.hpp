@@ -327,6 +327,7 @@ class pass final : public launcher {
         outputs_(task.out.size()),
         given_{{}, {}, task.in[0].extents[0], task.in[0].extents[1], reverse},
         device_(device_context::of(task)) {
+    runs_alone = true;  // a cluster that waits for room holds up all its steps
     if (!runs_at<void>(device_.where)) {
       fail<device_error>({"this program was recorded for a GPU with clusters of blocks, which this one lacks"});
     }

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 
+#include "../../dsl/plan/arena.hpp"
 #include "capture.hpp"
 
 namespace tenon::detail::gpu {

@@ -290,8 +290,9 @@ __global__ void __launch_bounds__(Stack == 2 ? 256 : 128, Stack == 2 ? 2 : 3)
     for (int slot = 0; slot < 8; ++slot) {
       bundle<tensor_core_sum<T>, 2 * Stack> found;
 #pragma unroll
-      for (int place = 0; place < 2 * Stack; ++place)
+      for (int place = 0; place < 2 * Stack; ++place) {
         found.items[place] = sums[place / 2][slot / 2][place % 2 * 2 + slot % 2];
+      }
       if (is_mine(slot)) mine.write(pixel_of(slot) * size.outputs + channel, found, fetched[slot]);
     }
   }

@@ -39,6 +39,11 @@ class random_stream {
   }
 
   double normal() {
+#ifdef __AVX__
+    // GCC 12 can return from a function with the upper halves of the vector registers in use. On Intel's processors
+    // libm, which mixes old and new encodings, is then six times as slow.
+    __builtin_ia32_vzeroupper();
+#endif
     const double radius = std::sqrt(-2 * std::log(1 - unit<double>()));
     return radius * std::cos(2 * std::numbers::pi * unit<double>());
   }
