@@ -12,7 +12,7 @@ COLOURS = {"Tenon": "#1b6ca8", "`torch.compile`": "#e08a2e", "JAX": "#8a8a8a"}
 def main() -> None:
     table = next(part for part in (DOCS / "gpu-speed.md").read_text().split("\n\n") if part.startswith("| ms "))
     heading, _, *lines = ([cell.strip() for cell in line.strip("|").split("|")] for line in table.splitlines())
-    rows = [dict(zip(heading, line, strict=True)) for line in lines]
+    rows = [dict(zip(heading, line, strict=True)) for line in lines if line[2]]  # those that have a peer
 
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "tenon"})
     figure, axes = plt.subplots(figsize=(7.5, 5), layout="constrained")
