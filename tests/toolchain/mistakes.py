@@ -336,8 +336,11 @@ MISTAKES: list[tuple[str, str]] = [
         "vectors with one element for each output channel",
     ),
     ("int8_linear<float>(q<1, 2>{}, q<3, 2>{}, f<3>{}, f<3>{}, q<{2|1}, 3>{});", "must have the shape of the result"),
-    ("tensor<std::int8_t, shape<1, {6|8}>, backend::eigen_t, channels_blocked<4>> t;", "channels_blocked: dividing"),
-    ("in_blocks<4>(q<{|1, }4>{});", "channels_blocked: the shape is [N, C, ...]"),
+    (
+        "tensor<std::int8_t, shape<1, {6|8}>, backend::eigen_t, channels_blocked<4>> t;",
+        "channels_blocked: dividing the channels into the blocks must leave no remainder",
+    ),
+    ("in_blocks<4>(q<{|1, }4>{});", "channels_blocked: the shape is [N, C, ...], with at least 2 axes"),
     ("in_blocks<{8|4}>(q<1, 8>{});", "takes int8 in blocks of 4 or 32, or uint8"),
     (
         "tensor<std::int8_t, shape<1, 4>, backend::eigen_t, {row_major|channels_blocked<4>}> y;"
