@@ -1,5 +1,6 @@
 #pragma once
 
+#include "eigen/attention.hpp"
 #include "eigen/conv.hpp"
 #include "eigen/cross_entropy.hpp"
 #include "eigen/elementwise.hpp"

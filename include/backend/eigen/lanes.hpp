@@ -279,6 +279,21 @@ template <class T, class Function>
   for (int64_t position = whole; position < count; ++position) function(T{0}, position);
 }
 
+/// For short rows: it has one running total in each lane.
+template <class T>
+[[gnu::always_inline]] inline T dot(const T* a, const T* b, int64_t count) {
+  lanes<T> sums(0);
+  T rest = 0;
+  sweep<T>(count, [&]<class V>(V /*zero*/, int64_t position) {
+    if constexpr (Scalar<V>) {
+      rest += a[position] * b[position];
+    } else {
+      sums = V::load(a + position).times_plus(V::load(b + position), sums);
+    }
+  });
+  return sums.sum() + rest;
+}
+
 }  // namespace TENON_DETAIL_SIMD
 }  // namespace tenon::detail::cpu
 

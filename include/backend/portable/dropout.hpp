@@ -1,6 +1,5 @@
 #pragma once
 
-#include "../../dsl/core/random_stream.hpp"
 #include "../../dsl/ops/dropout.hpp"
 #include "grid.hpp"
 
@@ -13,16 +12,13 @@ struct draw_mask {
   }
 
   TENON_HOST_DEVICE void operator()(int64_t /*outer*/, int64_t first, int64_t end) const {
-    const std::uint64_t start = random_stream::at(*key, draw);
+    const thinning own = how;
+    const std::uint64_t start = own.start(*key);
     bool* const mask = kept;
-    const std::uint64_t least = threshold;
-    for (; first < end; ++first) {
-      mask[first] = random_stream::at(start, static_cast<std::uint64_t>(first)) >> 11 >= least;
-    }
+    for (; first < end; ++first) mask[first] = own.keeps(start, first);
   }
 
-  std::uint64_t draw;
-  std::uint64_t threshold;  ///< of 2^53
+  thinning how;
   const std::uint64_t* key = nullptr;
   bool* kept = nullptr;
 };
@@ -35,8 +31,7 @@ struct kernel<op::keep_mask<ByChannel>, Tag> {
 
   template <class... Operands>
   static launcher_ptr prepare(const op::keep_mask<ByChannel>& op, const problem& task) {
-    return make_portable<Tag>(task, draw_mask{op.draw, static_cast<std::uint64_t>(op.probability * 0x1p53)},
-                              {1, task.out[0].size(), 4});
+    return make_portable<Tag>(task, draw_mask{op.how}, {1, task.out[0].size(), 4});
   }
 };
 

@@ -31,4 +31,14 @@ template <TENON_DETAIL_REAL Probability = 0.5>
 struct dropout_channels : detail::dropout_layer<true, Probability> {};
 
 }  // namespace nn
+
+namespace detail {
+
+template <TENON_DETAIL_REAL Probability>
+struct option_parts<nn::dropout<Probability>> {
+  using family = nn::dropout<0>;
+  static constexpr axes numbers = axes_of(real(Probability).bits);
+};
+
+}  // namespace detail
 }  // namespace tenon

@@ -36,6 +36,9 @@ namespace detail {
 /// Stands where a layer has no bias.
 struct absent {};
 
+template <bool Present, int64_t... Extents>
+using parameter_if = std::conditional_t<Present, nn::parameter<shape<Extents...>>, absent>;
+
 [[gnu::cold, gnu::noinline]] inline void fill_with(variable& target, float number) {
   vector<float> elements(static_cast<size_t>(target.layout.size()));
   for (float& element : elements) element = number;

@@ -30,11 +30,6 @@ struct option_parts<projection<Size>> {
   using family = projection<0>;
   static constexpr axes numbers = axes_of(Size);
 };
-template <TENON_DETAIL_REAL Probability>
-struct option_parts<nn::dropout<Probability>> {
-  using family = nn::dropout<0>;
-  static constexpr axes numbers = axes_of(real(Probability).bits);
-};
 
 TENON_DETAIL_RULE(
     recurrent_options, ==,
@@ -96,9 +91,6 @@ void initialise_recurrent(int64_t hidden, Weights&... weights) {
   };
   (fill(weights), ...);
 }
-
-template <bool Present, int64_t... Extents>
-using parameter_if = std::conditional_t<Present, nn::parameter<shape<Extents...>>, absent>;
 
 /// `Kind` is tanh for a plain RNN, whose options may say otherwise.
 template <cell_kind Kind, int64_t In, int64_t Hidden, class... Options>

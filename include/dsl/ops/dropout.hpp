@@ -1,11 +1,33 @@
 #pragma once
 
+#include "../core/random_stream.hpp"
 #include "compare.hpp"
 
 namespace tenon {
 namespace detail {
 
 TENON_DETAIL_RULE(dropout_rank, >=, "dropout_channels: the input is [N, C, ...], with at least 2 axes");
+
+inline void check_probability(double probability) {
+  if (!(probability >= 0 && probability <= 1)) fail<data_error>({"dropout: the probability must be between 0 and 1"});
+}
+
+/// Which elements one use of dropout keeps.
+struct thinning {
+  /// Of its random numbers, from the key of a call.
+  [[nodiscard]] TENON_HOST_DEVICE std::uint64_t start(std::uint64_t key) const { return random_stream::at(key, draw); }
+
+  [[nodiscard]] TENON_HOST_DEVICE bool keeps(std::uint64_t from, int64_t place) const {
+    return random_stream::at(from, static_cast<std::uint64_t>(place)) >> 11 >= threshold;
+  }
+
+  /// The factor that keeps the mean.
+  [[nodiscard]] double gain() const { return probability < 1 ? 1 / (1 - probability) : 0; }
+
+  double probability = 0;  ///< of being dropped
+  std::uint64_t draw = 0;  ///< it sets this use apart from the program's others
+  std::uint64_t threshold = static_cast<std::uint64_t>(probability * 0x1p53);
+};
 
 namespace op {
 
@@ -23,8 +45,7 @@ struct keep_mask : op_defaults {
     return x;
   }
 
-  double probability;  ///< of being dropped
-  std::uint64_t draw;  ///< it sets this mask apart from the program's others
+  thinning how;
 };
 
 }  // namespace op
@@ -41,15 +62,15 @@ template <bool ByChannel, class X>
 auto drop(const X& x, double probability, bool active) {
   static_assert(Floating<element_t<X>>, "dropout: it takes a floating type; use cast<T>");
   if constexpr (ByChannel) expect<dropout_rank, rank_of<X>, 2>();
-  if (!(probability >= 0 && probability <= 1)) fail<data_error>({"dropout: the probability must be between 0 and 1"});
+  check_probability(probability);
   using where = context_t<X>;
   if constexpr (where::phase == stage::training) {
     value_like<where, X> y = x;
     if (!active || probability == 0) return y;
     recording& program = recording::required("dropout");
     const value<int64_t, shape<>, where> key(access{}, program.random_key());
-    const auto kept = apply(op::keep_mask<ByChannel>{{}, probability, program.draws++}, key, y);
-    return y = tenon::where(kept, y * (probability < 1 ? 1 / (1 - probability) : 0), 0);
+    const thinning how{probability, program.draws++};
+    return y = tenon::where(apply(op::keep_mask<ByChannel>{{}, how}, key, y), y * how.gain(), 0);
   } else {
     if (active && probability > 0) refuse_unbound("dropout");
     return hold<where>(x);

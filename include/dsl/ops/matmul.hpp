@@ -39,11 +39,7 @@ struct expand_batch : op_defaults {
     return check.failed() ? all_dynamic(wide.rank) : wide;
   }
 
-  static void view(const geometry& in, geometry& out) {
-    for (int axis = 0, own = in.rank() - out.rank(); axis < out.rank(); ++axis, ++own) {
-      out.strides[axis] = own < 0 || in.extents[own] != out.extents[axis] ? 0 : in.strides[own];
-    }
-  }
+  static void view(const geometry& in, geometry& out) { out = broadcast_to(in, out.extents); }
 
   template <size_t>
   [[nodiscard]] auto derivative(const auto& dy, const auto& /*y*/, const auto& x, const auto& /*other*/) const {

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "../../dsl/ops/positions.hpp"
+#include "grid.hpp"
+
+namespace tenon::detail {
+
+/// Consecutive numbers from `first`, plus input 0 if it `is_shifted`.
+struct count_up {
+  void bind(const buffers& data) {
+    shift = is_shifted ? data.input<int64_t>(0) : nullptr;
+    out = data.output<int64_t>();
+  }
+
+  TENON_HOST_DEVICE void operator()(int64_t /*outer*/, int64_t place, int64_t end) const {
+    for (; place < end; ++place) out[place] = first + place + (is_shifted ? *shift : 0);
+  }
+
+  int64_t first;
+  bool is_shifted;
+  const int64_t* shift = nullptr;
+  int64_t* out = nullptr;
+};
+
+template <int Axis, int64_t Limit, class Tag>
+struct kernel<op::length_of<Axis, Limit>, Tag> {
+  using takes_short_floats = void;
+
+  template <class X>
+  static launcher_ptr prepare(const op::length_of<Axis, Limit>& /*op*/, const problem& task) {
+    return make_portable<Tag>(task, count_up{task.in[0].extents[resolve_axis(Axis, task.in[0].rank())], false}, {});
+  }
+};
+
+template <int Axis, class Tag>
+struct kernel<op::count_up_to<Axis>, Tag> {
+  using takes_short_floats = void;
+
+  template <class End, class X>
+  static launcher_ptr prepare(const op::count_up_to<Axis>& /*op*/, const problem& task) {
+    return make_portable<Tag>(task, count_up{-task.out[0].size(), true}, {1, task.out[0].size()});
+  }
+};
+
+}  // namespace tenon::detail

@@ -1,0 +1,88 @@
+#pragma once
+
+#include "positions.hpp"
+
+namespace tenon {
+
+struct rotary_options {
+  /// Pair i of E features turns by position * theta^(-2i / E).
+  double theta = 10000;
+  /// The pairs are neighbours, as in GPT-J, rather than features i and i + E / 2, as in the transformers library's
+  /// Llama.
+  bool interleaved = false;
+};
+
+namespace detail {
+
+TENON_DETAIL_RULE(rotary_rank, >=, "rotary: the input is [..., length, features], with at least 2 axes");
+TENON_DETAIL_RULE(rotary_pairs, ==, "rotary: dividing the features into pairs must leave no remainder");
+TENON_DETAIL_RULE(rotary_positions, ==, "rotary: the positions are a vector with one for each row of the input");
+
+namespace op {
+
+/// The cosine and sine of each pair's angle, [length, features / 2, 2], from the positions and the extents of x.
+template <class Number>
+struct rotary_angles : op_defaults {
+  static constexpr step_traits traits{.name = "rotary_angles", .shape_only = 0b10};
+  static constexpr bool ignores_shapes = true;
+
+  template <class...>
+  using result = Number;
+
+  template <class Position, class T>
+  static constexpr bool accepts = IndexType<Position>;
+
+  static constexpr axes shape(verdict& check, const axes& places, const axes& x) {
+    if (!check.numbers<rotary_rank>(x.rank, 2)) return all_dynamic(3);
+    const int64_t features = x[x.rank - 1];
+    if (check.numbers<rotary_positions>(places.rank, 1)) check.sizes<rotary_positions>(places[0], x[x.rank - 2]);
+    if (features != dynamic) check.numbers<rotary_pairs>(features % 2, 0);
+    return axes_of(x[x.rank - 2], features == dynamic ? dynamic : features / 2, 2);
+  }
+
+  double theta;
+};
+
+/// From x and its angles.
+struct rotary : op_defaults {
+  static constexpr step_traits traits{.name = "rotary", .no_gradient = 0b10};
+  static constexpr bool ignores_shapes = true;
+
+  template <class T, class Number>
+  static constexpr bool accepts = Floating<T>;
+
+  static constexpr axes shape(verdict& /*check*/, const axes& x, const axes& /*angles*/) { return x; }
+
+  template <size_t>
+  [[nodiscard]] auto derivative(const auto& dy, const auto& /*y*/, const auto& /*x*/, const auto& angles) const {
+    return apply(rotary{{}, interleaved, !turns_back}, dy, angles);
+  }
+
+  bool interleaved;
+  bool turns_back;
+};
+
+}  // namespace op
+}  // namespace detail
+
+/// Turns each pair of features of x [..., L, E] by an angle that grows with its row's position. `places` is [L].
+template <Expression X>
+auto rotary(const X& x, const Expression auto& places, const rotary_options& options = {}) {
+  using namespace detail;
+  if (!(options.theta > 0)) fail<data_error>({"rotary: theta must be more than zero"});
+  const auto angles = apply(op::rotary_angles<computed<floating<element_t<X>>>>{{}, options.theta}, places, x);
+  return apply(op::rotary{{}, options.interleaved, false}, x, angles);
+}
+
+/// At the positions from 0 on.
+template <Expression X>
+auto rotary(const X& x, const rotary_options& options = {}) {
+  if constexpr (detail::rank_of<X> < 2) {
+    detail::expect<detail::rotary_rank, detail::rank_of<X>, 2>();
+    return detach(x);
+  } else {
+    return rotary(x, positions<-2>(x), options);
+  }
+}
+
+}  // namespace tenon
