@@ -32,6 +32,7 @@
 #include "dsl/ops/rounding.hpp"
 #include "dsl/ops/smooth_activation.hpp"
 #include "dsl/ops/softmax.hpp"
+#include "dsl/ops/split.hpp"
 #include "dsl/ops/top_k.hpp"
 #include "dsl/ops/trigonometry.hpp"
 #include "dsl/ops/upsample.hpp"

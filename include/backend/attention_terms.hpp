@@ -87,16 +87,19 @@ struct attention_terms {
     return how.dropout.keeps(how.dropout.start(*random_key), number_of(query) * keys + key) ? gain : 0;
   }
 
-  /// Notes a query's largest score, and the sum of exp(score - peak). Returns the factor that makes that sum 1.
-  TENON_HOST_DEVICE number conclude(int64_t query, number peak, number total) const {
-    if (statistics != nullptr) {
-      const number rest = std::log(total);
-      const number whole = total == 0 ? static_cast<number>(INFINITY) : peak + rest;
-      statistics[query] = whole;
-      statistics[query_count() + query] = total == 0 ? 0 : (peak - whole) + rest;
-    }
-    return total == 0 ? 0 : 1 / total;
+  /// Notes a query's largest score, and the sum of exp(score - peak), which is 0 if it sees no key.
+  TENON_HOST_DEVICE void note(int64_t query, number peak, number total) const {
+    if (statistics == nullptr) return;
+    const number rest = std::log(total);
+    const number whole = total == 0 ? static_cast<number>(INFINITY) : peak + rest;
+    statistics[query] = whole;
+    statistics[query_count() + query] = total == 0 ? 0 : (peak - whole) + rest;
   }
+
+  [[nodiscard]] TENON_HOST_DEVICE static number inverse_of(number total) { return total == 0 ? 0 : 1 / total; }
+
+  /// Too few to fill a tile, as in generating one token.
+  [[nodiscard]] bool has_few_queries() const { return queries <= 3; }
 
   attending how;
   bool backward;

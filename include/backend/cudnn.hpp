@@ -5,6 +5,7 @@
 #include "cudnn/memory.hpp"
 
 #ifdef __CUDACC__
+#include "cudnn/attention.hpp"
 #include "cudnn/batch_norm.hpp"
 #include "cudnn/byte_passes.hpp"
 #include "cudnn/conv.hpp"
@@ -24,6 +25,7 @@
 #include "cudnn/recurrent_stack.hpp"
 #include "cudnn/reduce.hpp"
 #include "cudnn/resample.hpp"
+#include "cudnn/row_norm.hpp"
 #include "cudnn/softmax.hpp"
 #include "cudnn/update.hpp"
 #endif

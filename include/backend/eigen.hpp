@@ -17,5 +17,6 @@
 #include "eigen/recurrence.hpp"
 #include "eigen/reduce.hpp"
 #include "eigen/resample.hpp"
+#include "eigen/row_norm.hpp"
 #include "eigen/softmax.hpp"
 #include "eigen/update.hpp"

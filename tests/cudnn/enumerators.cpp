@@ -25,6 +25,11 @@ static_assert(same(graph::kind::pointwise_operation, CUDNN_BACKEND_OPERATION_POI
 static_assert(same(graph::kind::operation_graph, CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR));
 static_assert(same(graph::kind::variant_pack, CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR));
 static_assert(same(graph::kind::tensor, CUDNN_BACKEND_TENSOR_DESCRIPTOR));
+static_assert(same(graph::kind::product, CUDNN_BACKEND_MATMUL_DESCRIPTOR));
+static_assert(same(graph::kind::product_operation, CUDNN_BACKEND_OPERATION_MATMUL_DESCRIPTOR));
+static_assert(same(graph::kind::reduction, CUDNN_BACKEND_REDUCTION_DESCRIPTOR));
+static_assert(same(graph::kind::reduction_operation, CUDNN_BACKEND_OPERATION_REDUCTION_DESCRIPTOR));
+static_assert(same(graph::kind::reshape_operation, CUDNN_BACKEND_OPERATION_RESHAPE_DESCRIPTOR));
 
 static_assert(same(graph::type::handle, CUDNN_TYPE_HANDLE));
 static_assert(same(graph::type::data_type, CUDNN_TYPE_DATA_TYPE));
@@ -41,6 +46,7 @@ static_assert(same(graph::type::numerical_note, CUDNN_TYPE_NUMERICAL_NOTE));
 static_assert(same(graph::type::pointwise_mode, CUDNN_TYPE_POINTWISE_MODE));
 static_assert(same(graph::type::descriptor, CUDNN_TYPE_BACKEND_DESCRIPTOR));
 static_assert(same(graph::type::behaviour_note, CUDNN_TYPE_BEHAVIOR_NOTE));
+static_assert(same(graph::type::reducer, CUDNN_TYPE_REDUCTION_OPERATOR_TYPE));
 
 static_assert(same(graph::attribute::pointwise_mode, CUDNN_ATTR_POINTWISE_MODE));
 static_assert(same(graph::attribute::pointwise_precision, CUDNN_ATTR_POINTWISE_MATH_PREC));
@@ -100,10 +106,35 @@ static_assert(same(graph::attribute::pack_workspace, CUDNN_ATTR_VARIANT_PACK_WOR
 static_assert(same(graph::attribute::engine_index, CUDNN_ATTR_ENGINE_GLOBAL_INDEX));
 static_assert(same(graph::attribute::engine_numerical_notes, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE));
 static_assert(same(graph::attribute::engine_behaviour_notes, CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE));
+static_assert(same(graph::attribute::pointwise_axis, CUDNN_ATTR_POINTWISE_AXIS));
+static_assert(same(graph::attribute::operation_condition, CUDNN_ATTR_OPERATION_POINTWISE_TDESC));
+static_assert(same(graph::attribute::tensor_by_value, CUDNN_ATTR_TENSOR_IS_BY_VALUE));
+static_assert(same(graph::attribute::product_precision, CUDNN_ATTR_MATMUL_COMP_TYPE));
+static_assert(same(graph::attribute::product_a, CUDNN_ATTR_OPERATION_MATMUL_ADESC));
+static_assert(same(graph::attribute::product_b, CUDNN_ATTR_OPERATION_MATMUL_BDESC));
+static_assert(same(graph::attribute::product_c, CUDNN_ATTR_OPERATION_MATMUL_CDESC));
+static_assert(same(graph::attribute::product, CUDNN_ATTR_OPERATION_MATMUL_DESC));
+static_assert(same(graph::attribute::reduction_reducer, CUDNN_ATTR_REDUCTION_OPERATOR));
+static_assert(same(graph::attribute::reduction_precision, CUDNN_ATTR_REDUCTION_COMP_TYPE));
+static_assert(same(graph::attribute::reduction_x, CUDNN_ATTR_OPERATION_REDUCTION_XDESC));
+static_assert(same(graph::attribute::reduction_y, CUDNN_ATTR_OPERATION_REDUCTION_YDESC));
+static_assert(same(graph::attribute::reduction, CUDNN_ATTR_OPERATION_REDUCTION_DESC));
+static_assert(same(graph::attribute::reshape_x, CUDNN_ATTR_OPERATION_RESHAPE_XDESC));
+static_assert(same(graph::attribute::reshape_y, CUDNN_ATTR_OPERATION_RESHAPE_YDESC));
 
 static_assert(same(graph::pointwise_mode::add, CUDNN_POINTWISE_ADD));
 static_assert(same(graph::pointwise_mode::multiply, CUDNN_POINTWISE_MUL));
 static_assert(same(graph::pointwise_mode::relu, CUDNN_POINTWISE_RELU_FWD));
+static_assert(same(graph::reducer::add, CUDNN_REDUCE_TENSOR_ADD));
+static_assert(same(graph::reducer::maximum, CUDNN_REDUCE_TENSOR_MAX));
+static_assert(same(graph::pointwise_mode::divide, CUDNN_POINTWISE_DIV));
+static_assert(same(graph::pointwise_mode::subtract, CUDNN_POINTWISE_SUB));
+static_assert(same(graph::pointwise_mode::exp, CUDNN_POINTWISE_EXP));
+static_assert(same(graph::pointwise_mode::log, CUDNN_POINTWISE_LOG));
+static_assert(same(graph::pointwise_mode::identity, CUDNN_POINTWISE_IDENTITY));
+static_assert(same(graph::pointwise_mode::at_least, CUDNN_POINTWISE_CMP_GE));
+static_assert(same(graph::pointwise_mode::index, CUDNN_POINTWISE_GEN_INDEX));
+static_assert(same(graph::pointwise_mode::select, CUDNN_POINTWISE_BINARY_SELECT));
 
 static_assert(same(graph::heuristics_mode::fallback, CUDNN_HEUR_MODE_FALLBACK));
 static_assert(same(graph::heuristics_mode::a, CUDNN_HEUR_MODE_A));

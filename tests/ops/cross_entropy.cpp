@@ -25,6 +25,43 @@ TEST_CASE("cross_entropy: it stays accurate for huge logits") {
   CHECK_ITEMS(cross_entropy(make<shape<1, 2>>(1e8, 1e8), make<shape<1>, std::uint8_t>(1)), std::log(2));
 }
 
+TEST_CASE("cross_entropy: a large vocabulary in 16 bits needs no copy of the logits, nor room for their gradient") {
+  constexpr std::int64_t samples = 37;
+  constexpr std::int64_t classes = 50257;
+  const auto passes = [](auto x, auto labels) {
+    auto loss = cross_entropy(x * 2, labels);
+    return std::tuple(loss, gradient(loss, x));
+  };
+  manual_seed(0);
+  const auto x = randn<bfloat16, any2>(extents{samples, classes});
+  const auto picked = randint<std::int32_t, any1>(0, classes, extents{samples});
+  auto step = training(tag{}, passes, options());
+  const auto [loss, slope] = step(x, picked);
+  const auto [exact_loss, exact_slope] = training(backend::eigen, passes)(tensor(cast<double>(x)), picked);
+  CHECK(distance(array_of(loss).items, array_of(exact_loss).items) <= 1e-5);
+  CHECK(distance(array_of(slope).items, array_of(exact_slope).items) <= 4e-3);
+  // The labels' slopes dwarf the others, which these sums hold to account.
+  CHECK(distance(array_of(sum<1>(relu(cast<double>(slope)))).items, array_of(sum<1>(relu(exact_slope))).items) <= 1e-3);
+  CHECK_MESSAGE(occurrences(step.describe(), "cast") + occurrences(step.describe(), "copy") == 0, step.describe());
+}
+
+TEST_CASE("cross_entropy: logits that are an argument, a result or read later outlast their gradient") {
+  const auto x = make<shape<1, 2>>(3, 3);
+  const auto label = make<shape<1>, std::int32_t>(0);
+  const auto [plain, doubled, slope] = training(
+      tag{},
+      [](auto given, auto y) {
+        value logits = given * 2;
+        value twice = gradient(cross_entropy(logits, y) + cross_entropy(logits, y), given);
+        return std::tuple(gradient(cross_entropy(given, y), given), logits, twice + logits);
+      },
+      options())(x, label);
+  CHECK_ITEMS(x, 3, 3);
+  CHECK_ITEMS(plain, -0.5, 0.5);
+  CHECK_ITEMS(doubled, 6, 6);
+  CHECK_ITEMS(slope, 4, 8);
+}
+
 TEST_CASE("cross_entropy: ignored labels leave the divisor as well as the sum") {
   auto step = loss_and_slope();
   const auto zeros = make<shape<2, 2>>(0, 0, 0, 0);

@@ -13,6 +13,7 @@ TEST_CASE("norm: PyTorch's numbers") {
   check_op<any4, any1, any1>("group_norm", [](auto x, auto w, auto b) { return group_norm<3>(x, w, b); });
   check_op<any2>("group_norm_plain", [](auto x) { return group_norm<1>(x); });
   check_op<any3, any1, any1>("layer_norm", [](auto x, auto w, auto b) { return layer_norm(x, w, b); });
+  check_op<any3, any1>("rms_norm_rows", [](auto x, auto w) { return rms_norm(x, w, {.eps = 1e-6}); });
   check_op<any4>("layer_norm_plain", [](auto x) { return layer_norm<3>(x); });
   check_op<any3, any2>("rms_norm", [](auto x, auto w) { return rms_norm(x, w, {.eps = 1e-6}); });
 }
@@ -33,6 +34,7 @@ TEST_CASE("norm: it stays accurate when the mean dwarfs the spread") {
   check("batch", [](auto x) { return batch_norm(x); });
   check("group", [](auto x) { return group_norm<5>(x); });
   check("layer", [](auto x) { return layer_norm<2>(x); });
+  check("rows", [](auto x) { return layer_norm(x, full<float, shape<7>>(2)); });
   check("var", [](auto x) { return var<0, 2, 3, keep_dims>(x) + 0 * x; });
 }
 

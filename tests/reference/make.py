@@ -4,6 +4,7 @@
 import sys
 from pathlib import Path
 
+import attention
 import cases
 import files
 import lenet
@@ -36,7 +37,10 @@ def main() -> None:
         torch.manual_seed(0)
         numbers |= part()
     numbers |= recurrent.numbers(folder)
-    numbers |= cases.numbers(recurrent.CASES | maps.CASES | shapes.CASES | windows.CASES | norms.CASES | losses.CASES)
+    torch.manual_seed(0)
+    numbers |= attention.numbers(folder)
+    for family in (attention, losses, maps, norms, recurrent, shapes, windows):
+        numbers |= cases.numbers(family.CASES)
     save_file(
         {name: x.detach().double().contiguous().clone() for name, x in numbers.items()}, folder / "numbers.safetensors"
     )

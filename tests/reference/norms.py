@@ -39,6 +39,7 @@ CASES: dict[str, Case] = {
     "group_norm": (lambda x, w, b: F.group_norm(x, 3, w, b), WEIGHTED),
     "group_norm_plain": (lambda x: F.group_norm(x, 1), [[(3, 19)]]),
     "layer_norm": (lambda x, w, b: F.layer_norm(x, w.shape, w, b), [[s, s[2:], s[2:]] for s in ROWS]),
+    "rms_norm_rows": (lambda x, w: F.rms_norm(x, w.shape, w, 1e-6), [[s, s[2:]] for s in ROWS]),
     "layer_norm_plain": (lambda x: F.layer_norm(x, x.shape[1:]), PLAIN),
     "rms_norm": (lambda x, w: F.rms_norm(x, w.shape, w, 1e-6), [[s, s[1:]] for s in ROWS]),
 }
@@ -53,6 +54,7 @@ def far_from_zero() -> dict[str, torch.Tensor]:
         "batch": F.batch_norm(x, None, None, training=True),
         "group": F.group_norm(x - 1e6, 5),
         "layer": F.layer_norm(x, (50, 7)),
+        "rows": 2 * F.layer_norm(x - 1e6, (7,)),
         "var": x.var((0, 2, 3), keepdim=True).expand_as(x),
     }
     for name, y in results.items():

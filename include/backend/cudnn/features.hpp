@@ -20,6 +20,7 @@ enum class feature {
   graph_api,
   bfloat16,
   wide_integers,
+  fused_attention,
 };
 
 }  // namespace cudnn
@@ -40,6 +41,7 @@ TENON_DETAIL_RULE(needs_int8x32, >=, "cuDNN: int8 in blocks of 32 needs version 
 TENON_DETAIL_RULE(needs_graph_api, >=, "cuDNN: the graph API needs version 8.9 or later");
 TENON_DETAIL_RULE(needs_bfloat16, >=, "cuDNN: bfloat16 needs version 8.1 or later");
 TENON_DETAIL_RULE(needs_wide_integers, >=, "cuDNN: int64 and bool need version 8.9 or later");
+TENON_DETAIL_RULE(needs_fused_attention, >=, "cuDNN: fused attention needs version 9.10 or later");
 TENON_DETAIL_RULE(
     needs_native_groups, >=,
     "cuDNN: groups in a convolution descriptor need version 7 or later; conv loops over them before that");
@@ -80,6 +82,8 @@ constexpr bool demand(verdict& check, int version, cudnn::feature wanted) {
       return check.numbers<needs_bfloat16>(version, 801);
     case feature::wide_integers:
       return check.numbers<needs_wide_integers>(version, 809);
+    case feature::fused_attention:
+      return check.numbers<needs_fused_attention>(version, 910);
   }
   return false;
 }

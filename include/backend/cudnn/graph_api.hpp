@@ -1,9 +1,11 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
+#include "data_type.hpp"
 #include "graph_names.hpp"
 #include "status.hpp"
 
@@ -117,5 +119,36 @@ class object {
 
   std::shared_ptr<owner> self_;
 };
+
+/// One that `is_virtual` only passes between operations. It is not finalized yet.
+template <class Traits>
+object<Traits> tensor_of(int64_t id, cudnn::data_type element, const geometry& layout, bool is_virtual,
+                         std::string_view subject) {
+  constexpr int64_t alignment = 16;  // of all operands, in the arena and in a variable
+  return object<Traits>(kind::tensor, subject)
+      .set(attribute::tensor_type, type::data_type, element)
+      .set(attribute::tensor_extents, layout.extents)
+      .set(attribute::tensor_strides, layout.strides)
+      .set(attribute::tensor_id, type::int64, id)
+      .set(attribute::tensor_alignment, type::int64, alignment)
+      .set(attribute::tensor_virtual, type::boolean, is_virtual);
+}
+
+/// It is not finalized yet.
+template <class Traits>
+object<Traits> pointwise_function(pointwise_mode mode, cudnn::data_type precision, std::string_view subject) {
+  return object<Traits>(kind::pointwise, subject)
+      .set(attribute::pointwise_mode, type::pointwise_mode, mode)
+      .set(attribute::pointwise_precision, type::data_type, precision);
+}
+
+/// Nothing if cuDNN has no such graph.
+template <class Traits>
+std::optional<object<Traits>> whole_graph(cudnnHandle_t library, const std::vector<object<Traits>>& operations,
+                                          std::string_view subject) {
+  object<Traits> graph(kind::operation_graph, subject);
+  graph.set(attribute::graph_handle, type::handle, library).set(attribute::graph_operations, operations);
+  return graph.try_finalize() ? std::optional(graph) : std::nullopt;
+}
 
 }  // namespace tenon::detail::gpu::graph

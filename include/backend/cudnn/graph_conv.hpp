@@ -36,23 +36,11 @@ class conv_builder {
   }
 
   [[nodiscard]] std::optional<node> whole(cudnnHandle_t library, const std::vector<node>& operations) const {
-    node graph(kind::operation_graph, subject_);
-    graph.set(attribute::graph_handle, type::handle, library).set(attribute::graph_operations, operations);
-    return graph.try_finalize() ? std::optional(graph) : std::nullopt;
+    return whole_graph(library, operations, subject_);
   }
 
-  /// All operands start on a multiple of this, in the arena and in a variable.
-  static constexpr int64_t alignment = 16;
-
   [[nodiscard]] node tensor(int64_t id, const cudnn::tensor_descriptor& layout) const {
-    return node(kind::tensor, subject_)
-        .set(attribute::tensor_type, type::data_type, layout.type)
-        .set(attribute::tensor_extents, layout.extents)
-        .set(attribute::tensor_strides, layout.strides)
-        .set(attribute::tensor_id, type::int64, id)
-        .set(attribute::tensor_alignment, type::int64, alignment)
-        .set(attribute::tensor_virtual, type::boolean, id >= product_id)
-        .finalize();
+    return tensor_of<Traits>(id, layout.type, {layout.extents, layout.strides}, id >= product_id, subject_).finalize();
   }
 
   [[nodiscard]] node between(int64_t id) const {
@@ -117,9 +105,7 @@ class conv_builder {
   }
 
   [[nodiscard]] node function(pointwise_mode mode) const {
-    return node(kind::pointwise, subject_)
-        .set(attribute::pointwise_mode, type::pointwise_mode, mode)
-        .set(attribute::pointwise_precision, type::data_type, precision());
+    return pointwise_function<Traits>(mode, precision(), subject_);
   }
 
   [[nodiscard]] node applied(node what, const node& x, const node& y) const {

@@ -11,7 +11,7 @@
 namespace tenon::detail::gpu::graph {
 
 /// Of the tensors in memory, whose ids count from 1. Null for one that the graph doesn't have.
-using operand_addresses = std::array<void*, 7>;
+using operand_addresses = std::array<void*, 14>;
 
 /// What running a graph of operations takes, besides the graph.
 struct graph_use {
@@ -22,6 +22,7 @@ struct graph_use {
   /// Engines that are compiled at run time take up to seconds to plan. They are offered only if there is this place for
   /// equal steps to share them.
   std::map<std::string, std::weak_ptr<void>>* compiled = nullptr;
+  size_t scratch_bytes = 0;  ///< at the start of the workspace, for `find` to hand out
 };
 
 /// A finalized plan. Its addresses are bound on the first run, and again only if they change.
@@ -30,24 +31,25 @@ class planned_graph final : public launcher {
  public:
   planned_graph(cudnnHandle_t library, graph_use use, std::shared_ptr<object<Traits>> plan)
       : library_(library), use_(std::move(use)), plan_(std::move(plan)) {
-    workspace_bytes = static_cast<size_t>(plan_->template get<int64_t>(attribute::plan_workspace, type::int64).at(0));
+    workspace_bytes = use_.scratch_bytes +
+                      static_cast<size_t>(plan_->template get<int64_t>(attribute::plan_workspace, type::int64).at(0));
   }
 
   void run(const buffers& data) override {
     const operand_addresses addresses = use_.find(data);
     if (!pack_ || addresses != bound_ || data.workspace != bound_workspace_) {
-      axes ids;
-      operand_addresses present{};
+      std::vector<int64_t> ids;
+      std::vector<void*> present;
       for (size_t place = 0; place < addresses.size(); ++place) {
         if (addresses[place] == nullptr) continue;
-        present[static_cast<size_t>(ids.rank)] = addresses[place];
+        present.push_back(addresses[place]);
         ids.push_back(static_cast<int64_t>(place) + 1);
       }
+      void* const rest = static_cast<std::byte*>(data.workspace) + use_.scratch_bytes;
       pack_ = object<Traits>(kind::variant_pack, use_.subject)
-                  .set(attribute::pack_ids, ids)
-                  .template set_all<void*>(attribute::pack_pointers, type::pointer,
-                                           {present.data(), static_cast<size_t>(ids.rank)})
-                  .set(attribute::pack_workspace, type::pointer, data.workspace)
+                  .template set_all<int64_t>(attribute::pack_ids, type::int64, ids)
+                  .template set_all<void*>(attribute::pack_pointers, type::pointer, present)
+                  .set(attribute::pack_workspace, type::pointer, rest)
                   .finalize();
       bound_ = addresses;
       bound_workspace_ = data.workspace;

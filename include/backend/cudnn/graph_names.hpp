@@ -19,6 +19,11 @@ enum class kind {
   operation_graph = 15,
   variant_pack = 16,
   tensor = 17,
+  product = 18,
+  product_operation = 19,
+  reduction = 21,
+  reduction_operation = 22,
+  reshape_operation = 31,
 };
 
 enum class type {
@@ -36,6 +41,7 @@ enum class type {
   numerical_note = 11,
   pointwise_mode = 14,
   descriptor = 15,
+  reducer = 18,
   behaviour_note = 19,
 };
 
@@ -45,6 +51,7 @@ enum class attribute {
   pointwise_nan = 2,
   pointwise_low = 3,
   pointwise_high = 4,
+  pointwise_axis = 9,
   conv_compute_type = 100,
   conv_mode = 101,
   conv_dilation = 102,
@@ -84,6 +91,7 @@ enum class attribute {
   operation_x = 751,
   operation_b = 752,
   operation_y = 753,
+  operation_condition = 758,
   graph_handle = 800,
   graph_operations = 801,
   tensor_alignment = 900,
@@ -92,15 +100,42 @@ enum class attribute {
   tensor_strides = 903,
   tensor_id = 906,
   tensor_virtual = 907,
+  tensor_by_value = 908,
   pack_ids = 1000,
   pack_pointers = 1001,
   pack_workspace = 1003,
   engine_index = 1301,
   engine_numerical_notes = 1303,
   engine_behaviour_notes = 1305,
+  product_precision = 1500,
+  product_a = 1520,
+  product_b = 1521,
+  product_c = 1522,
+  product = 1523,
+  reduction_reducer = 1600,
+  reduction_precision = 1601,
+  reduction_x = 1610,
+  reduction_y = 1611,
+  reduction = 1612,
+  reshape_x = 2200,
+  reshape_y = 2201,
 };
 
-enum class pointwise_mode { add = 0, multiply = 1, relu = 100 };
+enum class pointwise_mode {
+  add = 0,
+  multiply = 1,
+  divide = 6,
+  subtract = 9,
+  exp = 13,
+  log = 15,
+  identity = 21,
+  relu = 100,
+  at_least = 303,
+  index = 501,
+  select = 601,
+};
+
+enum class reducer { add = 0, maximum = 3 };
 enum class heuristics_mode { fallback = 2, a = 3 };
 enum class behaviour_note { runtime_compilation = 0 };
 
@@ -112,7 +147,6 @@ enum class numerical_note {
   nondeterministic = 4,
   winograd_tile_6 = 7,
   winograd_tile_13 = 8,
-
 };
 
 }  // namespace tenon::detail::gpu::graph

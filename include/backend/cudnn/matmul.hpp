@@ -1,8 +1,10 @@
 #pragma once
 
 #include "../../dsl/ops/matmul.hpp"
+#include "../../dsl/ops/smooth_activation.hpp"
 #include "choice.hpp"
 #include "conv_problem.hpp"
+#include "grid.hpp"
 #include "tail.hpp"
 
 namespace tenon::detail {
@@ -27,16 +29,18 @@ struct blas_matrix {
 /// cuBLASLt is column-major, so it computes the transpose: c' = b' a'. Its bias then runs along our columns.
 class product_descriptors {
  public:
-  product_descriptors(const product_layout& layout, cudnn::data_type element, bool bias, const problem& task)
+  /// With `gelu` it does the task's, and needs a bias.
+  product_descriptors(const product_layout& layout, cudnn::data_type element, bool bias, bool gelu, const problem& task)
       : type(element),
         adds(task.finish == epilogue::add),
         has_bias(bias),
-        subject(
-            text({"product", bias ? " + bias" : "", adds ? " + add" : "", " of ", name_of(type), " ", layout.a.extents,
-                  " strides ", layout.a.strides, " and ", layout.b.extents, " strides ", layout.b.strides,
-                  layout.batches > 1
-                      ? text({", batches and their strides ", axes_of(layout.batches, layout.a_step, layout.b_step)})
-                      : ""})),
+        keeps_sums(gelu && task.out.size() > 1),
+        subject(text({"product", bias ? " + bias" : "", adds ? " + add" : "", gelu ? " + gelu_tanh" : "",
+                      keeps_sums ? " and its input" : "", " of ", name_of(type), " ", layout.a.extents, " strides ",
+                      layout.a.strides, " and ", layout.b.extents, " strides ", layout.b.strides,
+                      layout.batches > 1 ? text({", batches and their strides ",
+                                                 axes_of(layout.batches, layout.a_step, layout.b_step)})
+                                         : ""})),
         batches_(layout.batches) {
     const bool is_double = type == cudnn::data_type::float64;
     if (batches_ > largest_legacy_number) {
@@ -52,7 +56,12 @@ class product_descriptors {
     operation.reset(made);
     set(CUBLASLT_MATMUL_DESC_TRANSA, blas_matrix::of(layout.b)->turned ? CUBLAS_OP_T : CUBLAS_OP_N);
     set(CUBLASLT_MATMUL_DESC_TRANSB, blas_matrix::of(layout.a)->turned ? CUBLAS_OP_T : CUBLAS_OP_N);
-    if (bias) set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
+    if (bias) {
+      set(CUBLASLT_MATMUL_DESC_EPILOGUE, keeps_sums ? CUBLASLT_EPILOGUE_GELU_AUX_BIAS
+                                         : gelu     ? CUBLASLT_EPILOGUE_GELU_BIAS
+                                                    : CUBLASLT_EPILOGUE_BIAS);
+    }
+    if (keeps_sums) set(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD, layout.columns());
     a = describe(layout.a, layout.a_step);
     b = describe(layout.b, layout.b_step);
     c = describe(laid_out<row_major>(axes_of(layout.rows(), layout.columns())), layout.rows() * layout.columns());
@@ -69,6 +78,7 @@ class product_descriptors {
   cudnn::data_type type;
   bool adds;
   bool has_bias;
+  bool keeps_sums;  ///< those before the GELU, in output 1
   std::string subject;
   owned<cublasLtMatmulDesc_t, &cublasLtMatmulDescDestroy> operation;
   matrix a, b, c;
@@ -107,6 +117,7 @@ class matmul final : public launcher {
 
   void run(const buffers& data) override {
     if (on_->has_bias) on_->set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, data.in[2]);
+    if (on_->keeps_sums) on_->set(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER, data.out[1]);
     check(cublasLtMatmul(library_, on_->operation.get(), scalar_for(on_->type, true), data.in[1], on_->b.get(),
                          data.in[0], on_->a.get(), scalar_for(on_->type, on_->adds), data.out[0], on_->c.get(),
                          data.out[0], on_->c.get(), &algorithm_, data.workspace, workspace_bytes, device_.stream()),
@@ -161,11 +172,60 @@ template <class T>
   if (layout.depth() == 0) {
     product = new empty_product(task, sizeof(T), task.finish == epilogue::add);
   } else {
-    const auto on = std::make_shared<const product_descriptors>(layout, cudnn::data_type_of<T>, fuses, task);
+    const auto on = std::make_shared<const product_descriptors>(layout, cudnn::data_type_of<T>, fuses, false, task);
     product = choice(task, on->subject, {{[&] { return product_candidates(on, device); }}}).make();
   }
   if (bias == fuses) return product;
   return new with_tail<T>(std::move(product), {true, epilogue::none, layout.columns()}, task.out[0].size(), 1, device);
+}
+
+/// An item is one bundle.
+template <class T>
+struct gelu_of_sums {
+  __device__ void operator()(int64_t /*outer*/, int64_t place, int64_t /*end*/) const {
+    auto own = load<widest_bundle<T>>(sums, place);
+    for (T& item : own.items) item = T(functor::gelu_tanh{}(float(item)));
+    store(out, place, own);
+  }
+
+  const T* sums;
+  T* out;
+};
+
+/// A product that writes to the last output, and then a GELU from there to the first.
+template <class T>
+class with_gelu final : public launcher {
+ public:
+  with_gelu(launcher_ptr product, const problem& task)
+      : product_(std::move(product)),
+        last_(task.out.size() - 1),
+        grid_(task, {1, task.out[0].size() / widest_bundle<T>}) {
+    workspace_bytes = product_->workspace_bytes;
+  }
+
+  void run(const buffers& data) override {
+    product_->run({data.in, data.out + last_, data.workspace});
+    grid_(gelu_of_sums<T>{data.output<T>(last_), data.output<T>()});
+  }
+
+ private:
+  launcher_ptr product_;
+  size_t last_;
+  grid<backend::cudnn_t> grid_;
+};
+
+/// cuBLASLt's GELU, or one more pass where it has none or timing finds that faster.
+template <class T>
+[[gnu::cold]] launcher_ptr plan_product_with_gelu(const product_layout& layout, const problem& task) {
+  device_context& device = device_context::of(task);
+  const auto fused = std::make_shared<const product_descriptors>(layout, cudnn::data_type_of<T>, true, true, task);
+  const auto apart = [&] {
+    candidates list = product_candidates(
+        std::make_shared<const product_descriptors>(layout, cudnn::data_type_of<T>, true, false, task), device);
+    for (candidate& option : list) option.name += ", GELU apart";
+    return wrapped(std::move(list), [&](launcher_ptr product) { return new with_gelu<T>(std::move(product), task); });
+  };
+  return choice(task, fused->subject, {{[&] { return product_candidates(fused, device); }}, {apart}}).make();
 }
 
 }  // namespace gpu
@@ -182,8 +242,25 @@ struct kernel<Op, backend::cudnn_t> {
     if (!gpu::blas_matrix::of(matrices.b)) in[1] = laid_out<row_major>(in[1].extents);
   }
 
+  /// cuBLASLt has only GELU's approximation, whose tanh is too coarse for more than 16 bits.
+  using adapts = void;
+  template <class A, class B, class... Bias>
+  static bool adapt(step_traits& traits, span<const geometry> in, const program_options& /*options*/) {
+    if (!ShortFloat<element_t<A>> || sizeof...(Bias) == 0 || in[1].size() == 0 || in[1].extents[0] % 8 != 0 ||
+        in[0].size() <= in[1].extents[1]) {
+      return false;
+    }
+    traits.absorbs = traits.absorbs | epilogue::gelu_tanh;
+    return true;
+  }
+
   template <class A, class B, class... Bias>
   static launcher_ptr prepare(const Op& /*op*/, const problem& task) {
+    if constexpr (ShortFloat<element_t<A>> && sizeof...(Bias) > 0) {
+      if (task.finish == epilogue::gelu_tanh) {
+        return gpu::plan_product_with_gelu<element_t<A>>(product_layout::of<Op>(task.in), task);
+      }
+    }
     return gpu::plan_product<element_t<A>>(product_layout::of<Op>(task.in), sizeof...(Bias) > 0, task);
   }
 };

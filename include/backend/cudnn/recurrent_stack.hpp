@@ -164,6 +164,7 @@ template <std::derived_from<op::stack_call> Op>
 struct kernel<Op, backend::cudnn_t> {
   /// The persistent algorithms take only sequences whose steps are outermost.
   static void arrange(span<geometry> in, span<geometry> out) {
+    arranged<row_major>::arrange(in, out);
     const auto step_major = [](geometry& layout) { layout = packed(layout.extents, axes_of(1, 0, 2)); };
     if constexpr (!std::is_same_v<Op, op::pack_stack>) step_major(in[Op::x]), step_major(out[0]);
     if constexpr (std::is_same_v<Op, op::stack_gradient>) step_major(in[Op::y]), step_major(in[Op::dy]);

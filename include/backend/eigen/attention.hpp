@@ -11,8 +11,6 @@ inline namespace TENON_DETAIL_SIMD {
 template <class T>
 class attention_rows final : public launcher {
  public:
-  static constexpr int64_t most_queries = 3;
-
   [[gnu::cold]] attention_rows(const attention_terms<T>& terms, const problem& task)
       : terms_(terms), threads_(task.options, terms.query_count() * terms.keys * (terms.depth + terms.width) / 2) {
     workspace_bytes = static_cast<size_t>(threads_.size() * terms.keys) * sizeof(T);
@@ -39,7 +37,8 @@ class attention_rows final : public launcher {
       sees |= scores[key] != -static_cast<T>(INFINITY);
     }
     const exponentials<T> found = sees ? exponentiate(scores, keys, scores) : exponentials<T>{0, 0};
-    const T factor = terms.conclude(terms.number_of(query), found.peak, static_cast<T>(found.total));
+    terms.note(terms.number_of(query), found.peak, static_cast<T>(found.total));
+    const T factor = terms.inverse_of(static_cast<T>(found.total));
     T* const y = terms.y.at(query.sample, query.head, query.row);
     std::fill_n(y, terms.width, T{0});
     for (int64_t key = 0; sees && key < keys; ++key) {
@@ -64,9 +63,7 @@ struct kernel<Op, backend::eigen_t> : attention_arrangement<Op> {
   static launcher_ptr prepare(const Op& op, const problem& task) {
     using T = element_t<Q>;
     const attention_terms<T> terms(op, task);
-    if (!Op::backward && terms.queries <= cpu::attention_rows<T>::most_queries) {
-      return new cpu::attention_rows<T>(terms, task);
-    }
+    if (!Op::backward && terms.has_few_queries()) return new cpu::attention_rows<T>(terms, task);
     return new cpu::attention_tiles<T>(terms, task);
   }
 };

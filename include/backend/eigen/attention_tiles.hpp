@@ -208,7 +208,8 @@ class attention_tiles final : public launcher {
       add_for_queries(own, terms_.v, terms_.width, key, keys, own.scores);
     }
     for (int64_t query = 0; query < own.count; ++query) {
-      totals[query] = terms_.conclude(terms_.number_of(own.first) + query, peaks[query], totals[query]);
+      terms_.note(terms_.number_of(own.first) + query, peaks[query], totals[query]);
+      totals[query] = terms_.inverse_of(totals[query]);
     }
     write(own, terms_.y, terms_.width, totals);
   }

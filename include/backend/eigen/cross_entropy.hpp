@@ -1,77 +1,84 @@
 #pragma once
 
-#include "../../dsl/ops/cross_entropy.hpp"
+#include "../classification_terms.hpp"
 #include "softmax.hpp"
 
 namespace tenon::detail {
 namespace cpu {
 inline namespace TENON_DETAIL_SIMD {
 
-/// The workspace holds each sample's loss, and then a row for each thread, in case nobody wants the slope.
+/// The workspace holds each sample's loss, and then a row for each thread.
 template <class T, class Label>
 class cross_entropy final : public launcher {
+  using number = computed<T>;
+
  public:
-  [[gnu::cold]] cross_entropy(const classification& how, const problem& task)
-      : how_(how),
-        weighted_(task.in.size() > 2),
+  [[gnu::cold]] cross_entropy(const classification& how, bool backward, const problem& task)
+      : terms_(how, backward, task),
         classes_(how.labels.bound),
-        threads_(task.options, 4 * task.in[0].size()),
-        samples_(task.in[1].size(), team::least_work / 4 / classes_) {
-    workspace_bytes = static_cast<size_t>(samples_.total + classes_ * threads_.size()) * sizeof(T);
+        threads_(task.options, 4 * terms_.samples * classes_),
+        samples_(terms_.samples, team::least_work / 4 / classes_) {
+    workspace_bytes = static_cast<size_t>(samples_.total + classes_ * threads_.size()) * sizeof(number);
   }
 
   void run(const buffers& data) override {
-    const T* weights = weighted_ ? data.input<T>(2) : nullptr;
-    const double present = weigh_labels(data.input<Label>(1), weights);
-    T* const spare = static_cast<T*>(data.workspace);
-    T* const losses = how_.terms == reduction::none ? data.output<T>() : spare;
+    terms_.bind(data);
+    const double present = terms_.backward ? 0 : weigh_labels();
     threads_.share(samples_.count, [&](int64_t piece, int member) {
+      number* const spare = static_cast<number*>(data.workspace) + samples_.total + member * classes_;
       for (int64_t sample = samples_.first(piece); sample < samples_.end(piece); ++sample) {
-        T* slope =
-            data.out[1] != nullptr ? data.output<T>(1) + sample * classes_ : spare + samples_.total + member * classes_;
-        losses[sample] = loss_of(data.input<T>(0) + sample * classes_, data.input<Label>(1)[sample], weights, slope);
+        terms_.backward ? differentiate(sample, spare) : measure(sample, spare);
       }
     });
-    if (how_.terms != reduction::none) {
-      how_.conclude(sum_run(losses, samples_.total), present, data.output<T>(), data.output<T>(2));
-    }
+    if (!terms_.backward) terms_.conclude(sum_run(terms_.losses, samples_.total), present);
   }
 
  private:
-  double weigh_labels(const Label* labels, const T* weights) const {
+  [[nodiscard]] double weigh_labels() const {
+    const classification& how = terms_.how;
     double present = 0;
     for (int64_t sample = 0; sample < samples_.total; ++sample) {
-      const int64_t label = labels[sample];
-      if (label == how_.ignored) continue;
-      if (!how_.labels.holds(label)) how_.labels.wording->raise(label, sample, classes_);
-      present += weights != nullptr ? weights[label] : 1;
+      const int64_t label = terms_.labels[sample];
+      if (label == how.ignored) continue;
+      if (!how.labels.holds(label)) how.labels.wording->raise(label, sample, classes_);
+      present += terms_.weights != nullptr ? terms_.weights[label] : 1;
     }
     return present;
   }
 
-  T loss_of(const T* x, int64_t label, const T* weights, T* slope) const {
-    if (label == how_.ignored || !how_.from_logits) std::fill_n(slope, classes_, T{0});
-    if (label == how_.ignored) return 0;
-    const exponentials<T> found = how_.from_logits ? exponentiate(x, classes_, slope) : exponentials<T>{0, 1};
+  void measure(int64_t sample, number* spare) const {
+    const int64_t label = terms_.labels[sample];
+    terms_.losses[sample] = 0;
+    if (!terms_.counts(label)) return;
+    const T* const x = terms_.x + sample * classes_;
+    const auto found = terms_.how.from_logits ? exponentiate(x, classes_, spare) : exponentials<number>{0, 1};
     const double shift = std::log(found.total);
-    // Without smoothing the other classes are left out, since one of them may be -inf.
-    const int64_t first = how_.spread_share > 0 ? 0 : label;
-    const int64_t end = how_.spread_share > 0 ? classes_ : label + 1;
     double loss = 0;
     double mass = 0;
-    for (int64_t candidate = first; candidate < end; ++candidate) {
-      mass += how_.target(weights, candidate, label);
-      loss += how_.target(weights, candidate, label) * (shift - (x[candidate] - found.peak));
+    for (int64_t candidate = terms_.first_target(label); candidate < terms_.end_target(label); ++candidate) {
+      mass += terms_.target(candidate, label);
+      loss += terms_.target(candidate, label) * (shift - (number(x[candidate]) - found.peak));
     }
-    scale(slope, classes_, static_cast<T>(mass / found.total));
-    for (int64_t candidate = first; candidate < end; ++candidate) {
-      slope[candidate] -= how_.target(weights, candidate, label);
-    }
-    return static_cast<T>(loss);
+    terms_.losses[sample] = static_cast<number>(loss);
+    terms_.note(sample, found.peak, static_cast<number>(mass / found.total));
   }
 
-  classification how_;
-  bool weighted_;
+  void differentiate(int64_t sample, number* slopes) const {
+    const int64_t label = terms_.labels[sample];
+    T* const x = terms_.x + sample * classes_;
+    const bool counts = terms_.counts(label);
+    if (counts && terms_.how.from_logits) {
+      scaled_exponentials(x, classes_, terms_.notes[2 * sample], terms_.notes[2 * sample + 1], slopes);
+    } else {
+      std::fill_n(slopes, classes_, number{0});
+    }
+    for (int64_t candidate = terms_.first_target(label); counts && candidate < terms_.end_target(label); ++candidate) {
+      slopes[candidate] -= terms_.target(candidate, label);
+    }
+    scale(slopes, classes_, terms_.gain(sample), x);
+  }
+
+  classification_terms<T, Label> terms_;
   int64_t classes_;
   team threads_;
   pieces samples_;
@@ -80,12 +87,7 @@ class cross_entropy final : public launcher {
 }  // namespace TENON_DETAIL_SIMD
 }  // namespace cpu
 
-template <reduction Terms>
-struct kernel<op::cross_entropy<Terms>, backend::eigen_t> : cross_entropy_arrangement {
-  template <class Logits, class Labels, class... Weights>
-  static launcher_ptr prepare(const op::cross_entropy<Terms>& op, const problem& task) {
-    return new cpu::cross_entropy<element_t<Logits>, element_t<Labels>>(op.for_problem(task), task);
-  }
-};
+template <Classifying Op>
+struct kernel<Op, backend::eigen_t> : classification_kernel<cpu::cross_entropy, Op> {};
 
 }  // namespace tenon::detail

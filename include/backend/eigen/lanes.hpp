@@ -112,6 +112,7 @@ struct lanes {
     return of(simd::pmin(simd::pmax(bits, low.bits), high.bits));
   }
   [[nodiscard]] T sum() const { return simd::predux(bits); }
+  [[nodiscard]] T largest() const { return simd::predux_max(bits); }
 
   // Eigen's functions of double are missing or inexact on some instruction sets, so those go lane by lane.
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "../../dsl/ops/smooth_activation.hpp"
 #include "batched_matmul.hpp"
 #include "row_product.hpp"
 
@@ -17,6 +18,7 @@ class matmul final : public launcher {
       : layout_(layout),
         has_bias_(has_bias),
         finish_(task.finish),
+        product_output_(task.out.size() - 1),
         panels_(kind, layout.columns()),
         one_row_(layout.rows() == 1 ? one_row : nullptr),
         threads_(task.options, layout.depth() * layout.columns() * (layout.rows() + 2) / products_per_work),
@@ -53,14 +55,18 @@ class matmul final : public launcher {
   }
 
   void run(const buffers& data) override {
-    if (one_row_ != nullptr && threads_.size() == 1) return multiply_row(data, 0, panels_.count);
+    const bool has_gelu = has(finish_, epilogue::gelu | epilogue::gelu_tanh);
+    if (one_row_ != nullptr && threads_.size() == 1 && !has_gelu) return multiply_row(data, 0, panels_.count);
+    const buffers product{data.in, data.out + product_output_, nullptr};
     threads_.share(row_blocks_.count * panel_blocks_.count, [&](int64_t item, int /*member*/) {
       const int64_t first = panel_blocks_.first(item % panel_blocks_.count);
       const int64_t end = panel_blocks_.end(item % panel_blocks_.count);
-      if (one_row_ != nullptr) return multiply_row(data, first, end);
-      for (int64_t slab = 0; slab < greater(depth_blocks_.count, 1); ++slab) {
-        for (int64_t panel = first; panel < end; ++panel) multiply(data, item / panel_blocks_.count, slab, panel);
+      const int64_t row_block = item / panel_blocks_.count;
+      if (one_row_ != nullptr) multiply_row(product, first, end);
+      for (int64_t slab = 0; one_row_ == nullptr && slab < greater(depth_blocks_.count, 1); ++slab) {
+        for (int64_t panel = first; panel < end; ++panel) multiply(product, row_block, slab, panel);
       }
+      if (has_gelu) activate(product.output<T>(), data.output<T>(), row_block, first, end);
     });
   }
 
@@ -91,6 +97,18 @@ class matmul final : public launcher {
         panel);
   }
 
+  /// The GELU of a block that was just written, and is still in the cache.
+  void activate(const T* from, T* to, int64_t row_block, int64_t first, int64_t end) const {
+    const int64_t count = lesser(end * panels_.width, panels_.columns) - first * panels_.width;
+    for (int64_t row = row_blocks_.first(row_block); row < row_blocks_.end(row_block); ++row) {
+      const int64_t start = row * panels_.columns + first * panels_.width;
+      sweep<T>(count, [&]<class V>(V /*zero*/, int64_t column) {
+        const V x = load<V>(from + start + column);
+        store(has(finish_, epilogue::gelu) ? functor::gelu{}(x) : functor::gelu_tanh{}(x), to + start + column);
+      });
+    }
+  }
+
   void multiply_row(const buffers& data, int64_t first, int64_t end) const {
     const int64_t depth = layout_.depth();
     const auto job_from = [&](int64_t panel, int64_t count) {
@@ -118,6 +136,7 @@ class matmul final : public launcher {
   product_layout layout_;
   bool has_bias_;
   epilogue finish_;
+  size_t product_output_;  ///< the one that has the sums before a GELU
   panels<T> panels_;
   row_kernel<T> one_row_;
   team threads_;
@@ -133,7 +152,9 @@ class matmul final : public launcher {
 
 template <Product Op>
 struct kernel<Op, backend::eigen_t> {
-  static constexpr epilogue absorbs = epilogue::add | epilogue::relu | epilogue::relu6 | epilogue::in_turn;
+  static constexpr epilogue absorbs =
+      epilogue::add | epilogue::relu | epilogue::relu6 | epilogue::in_turn |
+      (std::is_same_v<Op, op::linear> ? epilogue::gelu | epilogue::gelu_tanh : epilogue::none);
   static void arrange(span<geometry> in, span<geometry> out) { product_layout::arrange(in, out); }
 
   template <class A, class B, class... Bias>

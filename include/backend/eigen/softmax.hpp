@@ -14,21 +14,43 @@ struct exponentials {
   double total;
 };
 
-/// Writes exp(x - max(x)) to y, which may be x.
-template <class T>
-exponentials<T> exponentiate(const T* x, int64_t count, T* y) {
-  T peak = x[0];
-  for (int64_t position = 1; position < count; ++position) peak = x[position] > peak ? x[position] : peak;
+/// y = factor * exp(x - peak), where y may be x.
+template <class In, class T>
+[[gnu::noinline]] void scaled_exponentials(const In* x, int64_t count, T peak, T factor, T* y) {
   sweep<T>(count, [&]<class V>(V /*zero*/, int64_t position) {
-    store(math::exp(load<V>(x + position) - V(peak)), y + position);
+    store(math::exp(load<V>(x + position) - V(peak)) * V(factor), y + position);
   });
+}
+
+/// It passes over NaN.
+template <class In>
+computed<In> largest(const In* x, int64_t count) {
+  using T = computed<In>;
+  using V = lanes<T>;
+  V peaks(-INFINITY);
+  int64_t position = 0;
+  for (; position + V::width <= count; position += V::width) {
+    const V own = V::load(x + position);
+    peaks = (peaks < own).select(own, peaks);
+  }
+  T peak = position > 0 ? peaks.largest() : -static_cast<T>(INFINITY);
+  for (; position < count; ++position) peak = T(x[position]) > peak ? T(x[position]) : peak;
+  return peak;
+}
+
+/// Writes exp(x - max(x)) to y, which may be x.
+template <class In, class T>
+exponentials<T> exponentiate(const In* x, int64_t count, T* y) {
+  const T peak = largest(x, count);
+  scaled_exponentials(x, count, peak, T{1}, y);
   return {peak, sum_run(y, count)};
 }
 
-template <class T>
-void scale(T* x, int64_t count, T factor) {
+/// y = factor * x, where y may be x.
+template <class T, class Out>
+void scale(const T* x, int64_t count, T factor, Out* y) {
   sweep<T>(count,
-           [&]<class V>(V /*zero*/, int64_t position) { store(load<V>(x + position) * V(factor), x + position); });
+           [&]<class V>(V /*zero*/, int64_t position) { store(load<V>(x + position) * V(factor), y + position); });
 }
 
 /// A line that is not dense is computed in the workspace.
@@ -63,7 +85,7 @@ class softmax final : public launcher {
  private:
   void normalise(const T* x, T* y) const {
     const exponentials<T> found = exponentiate(x, size_.length, y);
-    if (!logarithm_) return scale(y, size_.length, static_cast<T>(1 / found.total));
+    if (!logarithm_) return scale(y, size_.length, static_cast<T>(1 / found.total), y);
     const auto shift = static_cast<T>(std::log(found.total));
     sweep<T>(size_.length, [&]<class V>(V /*zero*/, int64_t position) {
       store(load<V>(x + position) - V(found.peak) - V(shift), y + position);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../ops/slice.hpp"
+#include "../ops/split.hpp"
 #include "dropout.hpp"
 #include "init.hpp"
 #include "kv_cache.hpp"

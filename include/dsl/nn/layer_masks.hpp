@@ -108,11 +108,13 @@ auto keeping_mask([[maybe_unused]] const Pairs& pairs, [[maybe_unused]] const Pa
     const auto a = turned_round<Heads, Context>(pairs);
     const auto b = turned_round<Heads, Context>(padding);
     constexpr bool a_adds = Floating<element_t<decltype(a)>>;
-    if constexpr (a_adds != Floating<element_t<decltype(b)>>) {
-      return pack_of(
-          where(item_at < a_adds ? 1 : 0 > (pack_of(a, b)), item_at < a_adds ? 0 : 1 > (pack_of(a, b)), -INFINITY));
-    } else if constexpr (a_adds) {
+    constexpr bool b_adds = Floating<element_t<decltype(b)>>;
+    if constexpr (a_adds && b_adds) {
       return pack_of(a + b);
+    } else if constexpr (a_adds) {
+      return pack_of(where(b, a, -INFINITY));
+    } else if constexpr (b_adds) {
+      return pack_of(where(a, b, -INFINITY));
     } else {
       return pack_of(a & b);
     }

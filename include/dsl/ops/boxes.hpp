@@ -24,9 +24,10 @@ class box_copies final : public launcher {
  public:
   box_copies(const problem& task, int element_size) : device_(task.device), element_size_(element_size) {}
 
-  [[gnu::cold]] void copy(size_t input, const box& from, const box& to) {
+  [[gnu::cold]] void copy(size_t input, const box& from, const box& to, size_t output = 0) {
     if (to.layout.size() == 0) return;
-    moves_.push_back({device_.copier(from.layout, to.layout, element_size_, false), input, from.offset, to.offset});
+    moves_.push_back(
+        {device_.copier(from.layout, to.layout, element_size_, false), input, output, from.offset, to.offset});
   }
 
   /// Sets all of the output to one element. Call it first, and once.
@@ -38,9 +39,10 @@ class box_copies final : public launcher {
 
   void run(const buffers& data) override {
     for (const move& next : moves_) {
+      if (data.out[next.output] == nullptr) continue;
       void* const source = next.input == from_filler ? filler_->data : data.in[next.input];
       void* const from = static_cast<std::byte*>(source) + next.from * element_size_;
-      void* const to = data.output<std::byte>() + next.to * element_size_;
+      void* const to = data.output<std::byte>(next.output) + next.to * element_size_;
       next.copier->run({&from, &to, nullptr});
     }
   }
@@ -51,6 +53,7 @@ class box_copies final : public launcher {
   struct move {
     launcher_ptr copier;
     size_t input;
+    size_t output;
     int64_t from;
     int64_t to;
   };
@@ -66,20 +69,28 @@ struct moves_boxes : op_defaults {
   static constexpr bool ignores_shapes = true;
 };
 
-/// The inputs stay as they are, and the output is nested like the first.
-template <std::derived_from<moves_boxes> Op, class Tag>
-struct kernel<Op, Tag> {
+struct box_kernel {
   using takes_short_floats = void;
 
+  /// The inputs stay as they are, and the outputs are nested like the first.
   static void arrange(span<geometry> in, span<geometry> out) {
-    if (in[0].reach() >= in[0].size()) out[0] = packed(out[0].extents, in[0].order());
+    if (in[0].reach() < in[0].size()) return;
+    for (geometry& layout : out) layout = packed(layout.extents, in[0].order());
   }
 
+  template <class T, class Op>
+  static launcher_ptr copies_for(const Op& op, const problem& task) {
+    const shared<box_copies> copies = new box_copies(task, sizeof(T));
+    op.template list<T>(task, *copies);
+    return copies.get();
+  }
+};
+
+template <std::derived_from<moves_boxes> Op, class Tag>
+struct kernel<Op, Tag> : box_kernel {
   template <class X, class... Rest>
   static launcher_ptr prepare(const Op& op, const problem& task) {
-    const shared<box_copies> copies = new box_copies(task, sizeof(element_t<X>));
-    op.template list<element_t<X>>(task, *copies);
-    return copies.get();
+    return copies_for<element_t<X>>(op, task);
   }
 };
 

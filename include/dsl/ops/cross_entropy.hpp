@@ -30,21 +30,11 @@ TENON_DETAIL_RULE(class_weights, ==,
 inline constexpr index_wording cross_entropy_wording{"cross_entropy", "label", "classes"};
 inline constexpr index_wording nll_loss_wording{"nll_loss", "label", "classes"};
 
-/// What the kernels are told. The loss of a sample is the sum over the classes of target * -log(probability), where the
-/// target is the class's weight times its share of the label.
+/// What the kernels are told.
 struct classification {
-  template <class T>
-  [[nodiscard]] TENON_HOST_DEVICE T target(const T* weights, int64_t candidate, int64_t label) const {
-    const T share = static_cast<T>(spread_share) + (candidate == label ? static_cast<T>(label_share) : 0);
-    return weights != nullptr ? weights[candidate] * share : share;
-  }
-
-  /// Writes the loss and the divisor of its slope, which may be null. `present` is the sum of the labels' weights.
-  template <class T>
-  TENON_HOST_DEVICE void conclude(double total, double present, T* loss, T* divisor) const {
-    if (terms == reduction::sum) present = 1;
-    *loss = static_cast<T>(total / present);
-    if (divisor != nullptr) *divisor = static_cast<T>(present != 0 ? present : 1);
+  void set_classes(int64_t count) {
+    labels.bound = count;
+    spread_share /= static_cast<double>(count);
   }
 
   index_check labels;
@@ -52,23 +42,49 @@ struct classification {
   reduction terms;
   bool from_logits;  ///< or else from the logarithms of the probabilities
   double label_share;
-  double spread_share;
+  double spread_share;  ///< of each class, once their number is set
 };
 
 namespace op {
 
-/// From (x, labels[, class weights]). It saves the slope of each sample's loss, which is 0 for an ignored one, and the
+/// From (dy, labels, notes, divisor[, class weights], x), in the memory of x: with a large vocabulary, that is the
+/// largest tensor of a step.
+template <class T>
+struct cross_entropy_gradient : op_defaults {
+  using logit_type = T;
+  static constexpr bool backward = true;
+  static constexpr step_traits traits{.name = "cross_entropy_gradient", .works_in_place = true};
+  static constexpr bool ignores_shapes = true;
+
+  template <class...>
+  using result = T;
+
+  static constexpr axes shape(verdict& /*check*/, axes x, const std::same_as<axes> auto&... rest) {
+    ((x = rest), ...);
+    return x;
+  }
+
+  classification how;
+};
+
+/// From (x, labels[, class weights]). It saves two numbers for each sample, from which its slope follows, and the
 /// divisor.
-template <reduction Terms>
+template <reduction Terms, class T>
 struct cross_entropy : op_defaults {
   static_assert(Terms != reduction::batch_mean, "cross_entropy and nll_loss: the reduction is none, sum or mean");
+  using logit_type = T;
+  static constexpr bool backward = false;
   static constexpr step_traits traits{.name = "cross_entropy", .no_gradient = 0b100, .checks_data = true};
+  static constexpr bool ignores_shapes = true;
 
-  template <class T, class Label, class... Weight>
-  static constexpr bool accepts = Floating<T>&& IndexType<Label>;
+  template <class...>
+  using result = computed<T>;
 
-  template <class Loss, class Logits, class... Rest>
-  using saved = type_list<Logits, operand<element_t<Loss>, tenon::shape<>>>;
+  template <class X, class Label, class... Weight>
+  static constexpr bool accepts = Floating<X>&& IndexType<Label>;
+
+  template <class...>
+  using saved = type_list<operand<computed<T>, tenon::shape<>>, operand<computed<T>, tenon::shape<>>>;
 
   static constexpr axes shape(verdict& check, const axes& x, const axes& labels,
                               const std::same_as<axes> auto&... weights) {
@@ -82,41 +98,22 @@ struct cross_entropy : op_defaults {
     return Terms == reduction::none ? labels : axes{};
   }
 
-  static void saved_extents(span<const geometry> in, span<geometry> out) { out[1] = in[0]; }
+  static void saved_extents(span<const geometry> in, span<geometry> out) { out[1].extents = axes_of(in[1].size(), 2); }
 
   template <size_t>
-  [[nodiscard]] auto derivative(const auto& dy, const auto& /*loss*/, const auto& slope, const auto& divisor,
-                                const auto&... /*inputs*/) const {
-    if constexpr (Terms == reduction::none) {
-      return slope * tenon::unsqueeze<1>(dy);
-    } else {
-      return slope * (dy / divisor);
-    }
+  [[nodiscard]] auto derivative(const auto& dy, const auto& /*loss*/, const auto& notes, const auto& divisor,
+                                const auto& x, const auto& labels, const auto&... weights) const {
+    return apply(cross_entropy_gradient<T>{{}, how}, dy, labels, notes, divisor, weights..., x);
   }
 
-  [[nodiscard]] classification for_problem(const problem& task) const {
-    const int64_t classes = task.in[0].extents[1];
-    const double smoothing = options.label_smoothing;
-    return {{from_logits ? &cross_entropy_wording : &nll_loss_wording, classes},
-            options.ignore_index,
-            Terms,
-            from_logits,
-            1 - smoothing,
-            smoothing / static_cast<double>(classes)};
-  }
-
-  cross_entropy_options options;
-  bool from_logits;
+  classification how;
 };
 
 }  // namespace op
 
-/// One row of classes for each label.
-struct cross_entropy_arrangement {
-  static void arrange(span<geometry> in, span<geometry> out) {
-    arranged<row_major>::arrange(in, out);
-    out[1] = in[0] = laid_out<channels_last>(in[0].extents);
-  }
+template <class Op>
+concept Classifying = requires {
+  typename Op::logit_type;
 };
 
 template <reduction Terms, class X, class Labels, class... Weights>
@@ -125,8 +122,14 @@ auto classify(const cross_entropy_options& options, bool from_logits, const X& x
   if (!(options.label_smoothing >= 0 && options.label_smoothing <= 1)) {
     fail<data_error>({"cross_entropy: label_smoothing must be between 0 and 1"});
   }
-  using T = computed<element_t<X>>;
-  return apply(op::cross_entropy<Terms>{{}, options, from_logits}, as_type<T>(x), labels, as_type<T>(weights)...);
+  using T = typename plain<element_t<X>>::type;
+  const classification how{{from_logits ? &cross_entropy_wording : &nll_loss_wording},
+                           options.ignore_index,
+                           Terms,
+                           from_logits,
+                           1 - options.label_smoothing,
+                           options.label_smoothing};
+  return apply(op::cross_entropy<Terms, T>{{}, how}, x, labels, as_type<computed<T>>(weights)...);
 }
 
 }  // namespace detail

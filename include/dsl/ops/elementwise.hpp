@@ -36,6 +36,7 @@ inline constexpr step_traits formula_traits<formula::call<Functor, T, formula::a
                      .no_gradient = ~formula::call<Functor, T, formula::argument<Index, T>...>::smooth};
   constexpr bool in_order = std::is_same_v<std::index_sequence<Index...>, std::make_index_sequence<sizeof...(Index)>>;
   if (in_order) traits.acts_as = epilogue_of<Functor>;
+  if constexpr (requires { Functor::merges; }) traits.merges = Functor::merges;
   return traits;
 }();
 

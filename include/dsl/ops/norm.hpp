@@ -4,6 +4,7 @@
 
 #include "arithmetic.hpp"
 #include "matching.hpp"
+#include "row_norm.hpp"
 #include "sliding.hpp"
 
 namespace tenon {
@@ -30,8 +31,6 @@ TENON_DETAIL_RULE(norm_groups, ==, "group_norm: dividing the channels into the g
 TENON_DETAIL_RULE(
     norm_count, >=,
     "norm: statistics need more than one value for each channel; batch norm takes one in evaluation mode");
-TENON_DETAIL_RULE(norm_features, ==,
-                  "layer_norm and rms_norm: the weight and bias must have the extents of the input's last axes");
 
 enum class norm_kind { batch, given_statistics, instance, group, layer, rms };
 
@@ -169,20 +168,31 @@ concept Normalising = requires {
   Op::reach;
 };
 
+inline double checked_eps(double eps) {
+  if (!(eps >= 0)) fail<data_error>({"norm: eps must be zero or more"});
+  return eps;
+}
+
 /// Weights and statistics of any floating type are used in the type that the data is computed in.
 template <norm_kind Kind, bool Affine, int64_t Number = 1, class X, class... Rest>
 auto apply_norm(double eps, const X& x, const Rest&... per_channel) {
-  if (!(eps >= 0)) fail<data_error>({"norm: eps must be zero or more"});
-  return apply(op::norm<Kind, Affine, Number>{{}, eps}, x, as_type<computed<floating<element_t<X>>>>(per_channel)...);
+  return apply(op::norm<Kind, Affine, Number>{{}, checked_eps(eps)}, x,
+               as_type<computed<floating<element_t<X>>>>(per_channel)...);
 }
 
 template <norm_kind Kind, class X, class Weight, class... Bias>
 auto over_last_axes(double eps, const X& x, const Weight& weight, const Bias&... bias) {
   constexpr int spanned = static_cast<int>(greater(rank_of<Weight>, 1));
   (expect<norm_features, rank_of<Bias>, spanned>(), ..., expect<norm_features, rank_of<Weight>, spanned>());
-  const auto plain = apply_norm<Kind, false, spanned>(eps, x);
-  const op::matching<norm_features, true> match;
-  return tenon::cast<element_t<X>>(((plain * apply(match, weight, x)) + ... + apply(match, bias, x)));
+  if constexpr (rank_of<X> != 0 && ((rank_of<Weight> == 1) && ... && (rank_of<Bias> == 1))) {
+    using number = computed<floating<element_t<X>>>;
+    return apply(op::row_norm<Kind == norm_kind::layer>{{}, checked_eps(eps)}, x, as_type<number>(weight),
+                 as_type<number>(bias)...);
+  } else {
+    const auto plain = apply_norm<Kind, false, spanned>(eps, x);
+    const op::matching<norm_features, true> match;
+    return tenon::cast<element_t<X>>(((plain * apply(match, weight, x)) + ... + apply(match, bias, x)));
+  }
 }
 
 template <class X>

@@ -1,8 +1,5 @@
 #pragma once
 
-#include <algorithm>
-#include <tuple>
-
 #include "../core/elements.hpp"
 #include "boxes.hpp"
 #include "sliding.hpp"
@@ -17,7 +14,6 @@ namespace detail {
 TENON_DETAIL_RULE(slice_step, >=, "slice: the step must be at least 1");
 TENON_DETAIL_RULE(slice_rank, >=, "slice, split and concat: the tensor must have at least one axis");
 TENON_DETAIL_RULE(split_total, ==, "split: the sizes must add up to the extent of the axis");
-TENON_DETAIL_RULE(split_not_negative, >=, "split: a size must not be negative");
 
 namespace op {
 
@@ -64,32 +60,12 @@ struct slice : moves_boxes {
 };
 
 }  // namespace op
-
-template <int Axis, int64_t... Sizes, size_t... Place>
-auto split_into(const auto& x, std::index_sequence<Place...> /*places*/) {
-  constexpr auto before = [](size_t place) {
-    const int64_t sizes[] = {Sizes...};
-    int64_t total = 0;
-    while (place > 0) total += sizes[--place];
-    return total;
-  };
-  return std::tuple(apply(op::slice<Axis, before(Place), before(Place + 1), 1, (Sizes + ...)>{}, x)...);
-}
-
 }  // namespace detail
 
 /// Python's x[Start:Stop:Step] along one axis: a negative place counts from the end, and one out of range is clipped.
 template <int Axis, std::int64_t Start, std::int64_t Stop = to_end, std::int64_t Step = 1>
 auto slice(const Expression auto& x) {
   return detail::apply(detail::op::slice<Axis, Start, Stop, Step>{}, x);
-}
-
-/// A tuple of the parts of x along an axis, whose extent the sizes must add up to.
-template <int Axis, std::int64_t First, std::int64_t... Sizes>
-auto split(const Expression auto& x) {
-  detail::expect<detail::split_not_negative, (std::min)({First, Sizes...}), 0>();
-  return detail::split_into<Axis, detail::greater(First, 0), detail::greater(Sizes, 0)...>(
-      x, std::make_index_sequence<1 + sizeof...(Sizes)>{});
 }
 
 }  // namespace tenon

@@ -8,15 +8,6 @@ namespace tenon::detail {
 
 inline constexpr epilogue activation_gradients = epilogue::relu_gradient | epilogue::relu6_gradient;
 
-/// The step that gives each value; null for a source.
-inline vector<draft::entry*> makers_of(const draft& outline) {
-  vector<draft::entry*> maker(outline.values.size());
-  for (draft::entry& current : outline.steps) {
-    for (const size_t output : current.outputs) maker[output] = &current;
-  }
-  return maker;
-}
-
 inline size_t add_value(draft& outline, element_kind element, int64_t size) {
   outline.values.push_back({element, laid_out<row_major>(axes_of(size))});
   return outline.values.size() - 1;
@@ -45,7 +36,7 @@ inline size_t add_value(draft& outline, element_kind element, int64_t size) {
 /// Where a norm ends in a ReLU, the norm's gradient does the ReLU's too, from one bit for each element. It then runs
 /// where the ReLU's did, since all else that it reads is from the forward pass.
 [[gnu::cold]] inline void merge_gates(draft& outline) {
-  const vector<draft::entry*> maker = makers_of(outline);
+  const vector<draft::entry*> maker = outline.makers();
   const vector<draft::entry*> gate_of(outline.values.size());  // by the value that it gives
   for (draft::entry& current : outline.steps) {
     const step_traits& traits = current.action->traits;
@@ -94,7 +85,7 @@ inline size_t add_value(draft& outline, element_kind element, int64_t size) {
 [[gnu::cold]] inline void merge_updates(draft& outline) {
   const vector<size_t> uses = outline.uses();
   const vector<size_t> last_reads = outline.last_reads();
-  const vector<draft::entry*> maker = makers_of(outline);
+  const vector<draft::entry*> maker = outline.makers();
   const vector<draft::entry*> narrowing(outline.values.size());  // by the value that it reads
   const vector<size_t> is_replaced(outline.values.size());
   for (const draft::entry& current : outline.steps) {

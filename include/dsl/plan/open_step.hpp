@@ -51,8 +51,7 @@ class open_step final : public step {
   void infer(span<const geometry> in, span<geometry> out) const override { op_.infer(in, out); }
 
   void arrange(span<geometry> in, span<geometry> out) const override {
-    arranged<row_major>::arrange(in, out);
-    if constexpr (Arranges<door>) door::arrange(in, out);
+    std::conditional_t<Arranges<door>, door, arranged<row_major>>::arrange(in, out);
   }
 
   [[nodiscard]] launcher_ptr prepare(const problem& task) const override {

@@ -1,0 +1,94 @@
+#pragma once
+
+#include "attention_tiles.hpp"
+#include "choice.hpp"
+#include "graph_attention.hpp"
+#include "grid.hpp"
+#include "library_call.hpp"
+
+namespace tenon::detail {
+namespace gpu {
+
+template <class T>
+graph::attention_problem fused_problem(const attention_terms<T>& terms, const problem& task) {
+  using role = graph::attention_problem::role;
+  graph::attention_problem made{cudnn::data_type_of<T>, terms.backward, terms.how.is_causal,
+                                static_cast<float>(terms.scale)};
+  std::copy_n(task.in.begin(), 3, made.layouts.begin());
+  made.layouts[role::y] = terms.backward ? task.in[task.in.size() - 3] : task.out[0];
+  if (terms.backward) {
+    made.layouts[role::dy] = task.in[task.in.size() - 1];
+    std::copy_n(task.out.begin(), 3, made.layouts.begin() + role::dq);
+  }
+  return made;
+}
+
+/// Whether cuDNN's kernels take a problem, and give what Tenon promises for it.
+template <class T>
+bool suits_fusion(const attention_terms<T>& terms, const graph::attention_problem& described, const problem& task) {
+  bool fits = !terms.is_masked() && !terms.how.drops && !terms.how.is_cached && !terms.has_few_queries() &&
+              terms.batch > 0 && terms.keys > 1 && !takes_legacy_path(task.options);
+  for (const geometry& layout : described.layouts) {
+    if (layout.rank() == 0) continue;
+    fits &= layout.extents[3] % 8 == 0 && layout.extents[3] <= 128 && layout.reach() <= largest_legacy_number;
+    for (int axis = 0; axis < 3; ++axis) fits &= layout.strides[axis] > 0 && layout.strides[axis] % 8 == 0;
+  }
+  // Its gradient adds with atomics. Up to 9.15 that also needs to be told the lengths, unless the keys fill its tiles.
+  const cudnn::version loaded = cudnn::library_version();
+  return fits && !(terms.backward &&
+                   (task.options.deterministic || (terms.keys % 128 != 0 && loaded.major == 9 && loaded.minor <= 15)));
+}
+
+/// cuDNN notes only the logarithms, and not what their rounding has lost.
+struct clear_remainders {
+  void bind(const buffers& data) { statistics = data.output<float>(1); }
+
+  TENON_HOST_DEVICE void operator()(int64_t /*outer*/, int64_t first, int64_t end) const {
+    for (; statistics != nullptr && first < end; ++first) statistics[queries + first] = 0;
+  }
+
+  int64_t queries;
+  float* statistics = nullptr;
+};
+
+/// Either direction may be cuDNN's and the other Tenon's, since they keep the same statistics.
+template <class T, bool Backward, class Traits = cudnn::header_traits>
+[[gnu::cold]] launcher_ptr plan_attention(const attention_terms<T>& terms, const problem& task) {
+  device_context& device = device_context::of(task);
+  const candidate tiles{"Tenon's tiles", [&] { return new attention_tiles<T, Backward>(terms, device); }};
+  if constexpr (ShortFloat<T> && Traits::has(cudnn::feature::fused_attention)) {
+    const graph::attention_problem described = fused_problem(terms, task);
+    const auto engines = [&] {
+      candidates list =
+          graph::attention_candidates<Traits>(device.cudnn_handle(), described, task.options, device.shared_plans);
+      if (Backward) return list;
+      return wrapped(std::move(list), [&](const launcher_ptr& fused) {
+        const int64_t count = terms.query_count();
+        return new in_turn(fused, make_portable<backend::cudnn_t>(task, clear_remainders{count}, {1, count}),
+                           fused->workspace_bytes);
+      });
+    };
+    // Each engine is compiled at run time, so few are timed.
+    if (suits_fusion(terms, described, task)) {
+      return choice(task, to_string(described), {{engines, false, 3}, {[&] { return candidates{tiles}; }, true}})
+          .make();
+    }
+  }
+  launcher_ptr own = tiles.build();
+  own->note = tiles.name;
+  return own;
+}
+
+}  // namespace gpu
+
+template <Attending Op>
+struct kernel<Op, backend::cudnn_t> : attention_arrangement<Op> {
+  using takes_short_floats = void;
+
+  template <class Q, class... Rest>
+  static launcher_ptr prepare(const Op& op, const problem& task) {
+    return gpu::plan_attention<element_t<Q>, Op::backward>({op, task}, task);
+  }
+};
+
+}  // namespace tenon::detail

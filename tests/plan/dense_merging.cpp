@@ -1,0 +1,102 @@
+// The merges around a transformer's products and norms give what the separate steps give, in both directions.
+
+#include "../support/op_check.hpp"
+
+namespace test {
+namespace {
+
+/// Holds `f(x, other, weight, bias)` and its four gradients to those of the unmerged program, for x and other
+/// [rows, size], weight [size, size] and bias [size], without NaN and with it. Returns the merged plans.
+template <class T = float, class Function>
+std::vector<std::string> plans_that_agree(Function f, std::initializer_list<std::pair<int, int>> sizes) {
+  const auto passes = [&](auto dy, auto... in) {
+    auto y = f(in...);
+    auto loss = sum(y * dy);
+    return std::tuple(y, gradient(loss, in)...);
+  };
+  program_options chosen = options();
+  chosen.merge = true;
+  auto merged = training(tag{}, passes, chosen);
+  chosen.merge = false;
+  auto apart = training(tag{}, passes, chosen);
+  const auto arrays = [](const auto&... y) { return std::vector{array_of(y).items...}; };
+
+  std::vector<std::string> plans;
+  manual_seed(0);
+  for (const auto& [rows, size] : sizes) {
+    const auto draw = [](int count, int each) { return randn<T, any2>(extents{count, each}); };
+    auto x = draw(rows, size);
+    const auto other = draw(rows, size), dy = draw(rows, size);
+    const tensor weight = draw(size, size) / std::sqrt(size);
+    const auto bias = randn<T, any1>(extents{size});
+    for (const bool with_nan : {false, true}) {
+      if (with_nan) x(rows - 1, size - 1) = nan;
+      const auto found = std::apply(arrays, merged(dy, x, other, weight, bias));
+      const auto expected = std::apply(arrays, apart(dy, x, other, weight, bias));
+      for (std::size_t place = 0; place < found.size(); ++place) {
+        CHECK_MESSAGE(distance(found[place], expected[place]) <= (sizeof(T) == 2 ? 2e-2 : 1e-5), place, " of ",
+                      merged.describe());
+      }
+    }
+    plans.push_back(merged.describe());
+  }
+  return plans;
+}
+
+void check_each(const std::vector<std::string>& plans, const std::string& step, int count = 1) {
+  for (const std::string& plan : plans) CHECK_MESSAGE(occurrences(plan, step) == count, plan);
+}
+
+}  // namespace
+
+TEST_CASE("merging: a product does its GELU, and keeps the sums for whatever else reads them") {
+  const auto exact = [](auto x, auto other, auto w, auto b) { return gelu(linear(x, w, b)) * other; };
+  const auto reread = [](auto x, auto other, auto w, auto b) {
+    value sums = linear(x, w, b);
+    value active = gelu_tanh(sums);
+    return active * other + sums;
+  };
+  // cuBLASLt has only the approximation, for 16 bits and whole bundles. The CPU does 16 bits in float.
+  check_each(plans_that_agree(exact, {{1, 155}, {7, 3}, {101, 601}}), "linear + gelu [", on_gpu ? 0 : 1);
+  check_each(plans_that_agree<bfloat16>(reread, {{2, 8}, {37, 136}}), "linear + gelu_tanh [", on_gpu ? 1 : 0);
+  check_each(plans_that_agree<bfloat16>(reread, {{5, 13}}), "linear + gelu_tanh [", 0);
+  check_each(plans_that_agree(reread, {{1, 155}, {101, 67}}), "linear + gelu_tanh [", on_gpu ? 0 : 1);
+}
+
+TEST_CASE("merging: a norm does the sum before it, and its gradient the sum after it") {
+  const auto block = [](auto x, auto other, auto w, auto b) {
+    value stream = x + other;
+    return stream + linear(layer_norm(stream, b + 1, b), w);
+  };
+  const std::initializer_list<std::pair<int, int>> sizes{{1, 5}, {7, 264}, {101, 67}};
+  for (const auto& plans : {plans_that_agree(block, sizes), plans_that_agree<bfloat16>(block, sizes)}) {
+    check_each(plans, "layer_norm + residual [");
+    check_each(plans, "norm_gradient + add [");
+  }
+  const auto doubled = [](auto x, auto other, auto w, auto b) { return linear(rms_norm(x + x, b), w) * other; };
+  check_each(plans_that_agree(doubled, sizes), "rms_norm + residual [");
+}
+
+TEST_CASE("merging: a sum that is read before its norm, or that broadcasts, stays apart") {
+  const auto apart = [](auto x, auto other, auto w, auto b) {
+    value stream = x + other;
+    value early = linear(stream, w);
+    value late = layer_norm(stream, b, b);
+    return early * late * rms_norm(x + mean<0, keep_dims>(other), b);
+  };
+  check_each(plans_that_agree(apart, {{7, 33}}), "+ residual", 0);
+}
+
+TEST_CASE("split: one step joins the gradients, with zeros for a part that has none") {
+  auto run = training(
+      tag{},
+      [](auto x) {
+        auto [first, unused, last] = split<1, 1, 2, 1>(x);
+        return gradient(sum(first * last) + sum(first), x);
+      },
+      options());
+  CHECK_ITEMS(run(make<shape<2, 4>>(1, 2, 3, 4, 5, 6, 7, 8)), 5, 0, 0, 1, 9, 0, 0, 5);
+  CHECK(occurrences(run.describe(), "split_gradient [") == 1);
+}
+
+}  // namespace test
