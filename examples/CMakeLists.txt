@@ -35,3 +35,5 @@ if(SNDFILE_LIBRARY)
 endif()
 
 add_subdirectory(classifier)
+add_subdirectory(gpt2)
+add_subdirectory(vit)

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What the scripts share: installing, finding CUDA, and building. Their own messages go to stderr.
+# What the scripts share: installing, downloading, finding CUDA, and building. Their own messages go to stderr.
 
 set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
@@ -36,6 +36,7 @@ is_present() {
   nlohmann-json3-dev) has_header nlohmann/json.hpp ;;
   zlib1g-dev) has_header zlib.h ;;
   libsndfile1-dev) has_header sndfile.h ;;
+  libpcre2-dev) has_header pcre2.h ;;
   libstb-dev) has_header stb/stb_easy_font.h ;;
   doctest-dev) has_header doctest/doctest.h ;;
   libbenchmark-dev) has_header benchmark/benchmark.h ;;
@@ -70,6 +71,22 @@ need_python() {
   quietly "making a Python environment" python3 -m venv "$builds/venv"
   python=$builds/venv/bin/python
   quietly "installing Python packages" "$python" -m pip install -r "$root/requirements.txt"
+}
+
+# model_folder FOLDER PATTERN: makes the folder, unless it has a config.json in which no line matches the pattern.
+model_folder() {
+  command -v curl >/dev/null || die "it needs curl"
+  mkdir -p -- "$1"
+  [[ ! -f $1/config.json ]] || grep -Eq -- "$2" "$1/config.json" || die "$1 holds another model"
+}
+
+# fetch REPOSITORY FILE TARGET: from the Hugging Face Hub, or from $HF_ENDPOINT. A target that exists is kept.
+fetch() {
+  [[ -f $3 ]] && return 0
+  say "fetching $2 of $1"
+  curl --fail --silent --show-error --location --retry 3 --output "$3.part" \
+    "${HF_ENDPOINT:-https://huggingface.co}/$1/resolve/main/$2" || die "can't fetch $2 of $1"
+  mv -- "$3.part" "$3"
 }
 
 # Prints nothing if there is no GPU.

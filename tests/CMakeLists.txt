@@ -15,13 +15,14 @@ set(programs core/expression.cpp core/short_float.cpp core/tensor.cpp ops/dropou
 set(models nn/clipping.cpp nn/init.cpp nn/layers.cpp nn/module.cpp nn/optimizer.cpp nn/schedule.cpp)
 set(serving nn/checkpoint.cpp nn/inspection.cpp plan/serving.cpp plan/threads.cpp)
 set(merging plan/merging.cpp)
+set(transformers ops/attention.cpp nn/transformer.cpp plan/dense_merging.cpp)
 set(integer ops/blocked.cpp ops/int8.cpp nn/quantization.cpp)
 set(recurrent nn/recurrent.cpp)
 set(streaming nn/recurrent_use.cpp)
 set(host_only io/batches.cpp io/idx.cpp io/npy.cpp io/safetensors.cpp io/weights.cpp cudnn/descriptors.cpp cudnn/tuning_file.cpp)
 set(cpu_kernels eigen/cores.cpp eigen/methods.cpp)
 set(gpu_only cudnn/choice.cpp cudnn/own_convolutions.cpp cudnn/streams.cpp cudnn/training_steps.cpp)
-set(groups activations maths shapes windows statistics programs models serving merging integer recurrent streaming)
+set(groups activations maths shapes windows statistics programs models serving merging transformers integer recurrent streaming)
 
 add_test(NAME reference COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/reference/make.py ${CMAKE_CURRENT_BINARY_DIR}/reference)
 set_tests_properties(reference PROPERTIES FIXTURES_SETUP reference)
@@ -96,7 +97,7 @@ endif()
 
 add_subdirectory(cudnn)
 
-foreach(path examples/test_classifier examples/test_examples io/test_pytorch models/test_models
+foreach(path examples/test_classifier examples/test_examples examples/test_gpt2 examples/test_vit io/test_pytorch models/test_models
      toolchain/test_docs toolchain/test_headers toolchain/test_mistakes)
   string(REGEX REPLACE ".*test_" "" name ${path})
   suite(${name} Python3::Interpreter -m pytest ${path}.py)

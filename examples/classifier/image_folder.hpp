@@ -4,7 +4,7 @@
 #include <span>
 #include <tenon.hpp>
 
-#include "image.hpp"
+#include "model_folder.hpp"
 
 /// A folder with one subfolder of images for each class. Names that start with a dot are passed over.
 class image_folder {

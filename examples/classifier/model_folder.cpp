@@ -1,23 +1,8 @@
 #include "model_folder.hpp"
 
-#include <fstream>
-#include <nlohmann/json.hpp>
+#include "json_file.hpp"
 
 namespace {
-
-/// Calls `use` with the JSON in a file, and names the file in any complaint.
-template <class Use>
-void read(const std::filesystem::path& path, Use use) {
-  std::ifstream file(path);
-  if (!file) {
-    throw std::runtime_error("can't read " + path.string() + "; scripts/fetch-classifier fills a model folder");
-  }
-  try {
-    use(nlohmann::json::parse(file));
-  } catch (const std::exception& failure) {
-    throw std::runtime_error("can't use " + path.string() + ": " + failure.what());
-  }
-}
 
 void write(const std::filesystem::path& path, const nlohmann::json& contents) {
   std::ofstream file(path);
@@ -28,7 +13,7 @@ void write(const std::filesystem::path& path, const nlohmann::json& contents) {
 }  // namespace
 
 model_folder::model_folder(std::filesystem::path folder) : path(std::move(folder)) {
-  read(path / "config.json", [&](const nlohmann::json& config) {
+  read_json(path / "config.json", "fetch-classifier", [&](const nlohmann::json& config) {
     const nlohmann::json& input = config.at("pretrained_cfg");
     config.at("architecture").get_to(architecture);
     input.at("input_size").at(1).get_to(side);
@@ -39,7 +24,7 @@ model_folder::model_folder(std::filesystem::path folder) : path(std::move(folder
       throw std::runtime_error("input_size must be from 1 to 4096, and crop_pct from 0.1 to 1");
     }
   });
-  read(path / "labels.json", [&](const nlohmann::json& config) {
+  read_json(path / "labels.json", "fetch-classifier", [&](const nlohmann::json& config) {
     const nlohmann::json& names = config.at("id2label");
     if (names.empty() || names.size() > most_classes) throw std::runtime_error("it must have from 1 to 1000 labels");
     while (labels.size() < names.size()) labels.push_back(names.at(std::to_string(labels.size())));

@@ -1,13 +1,14 @@
 #pragma once
 
-#include <array>
 #include <filesystem>
 #include <string>
 #include <vector>
 
+#include "image.hpp"
+
 /// A folder that scripts/fetch-classifier or fine_tune has filled: model.safetensors, timm's config.json, and
 /// labels.json, whose `id2label` names the classes.
-struct model_folder {
+struct model_folder : image_recipe {
   static constexpr int most_classes = 1000;
 
   explicit model_folder(std::filesystem::path folder);
@@ -17,9 +18,5 @@ struct model_folder {
 
   std::filesystem::path path;
   std::string architecture;
-  int side = 0;           ///< of the square that the model takes
-  double crop_share = 0;  ///< of an image's shorter side that this square spans
-  std::array<float, 3> mean{};
-  std::array<float, 3> deviation{};
   std::vector<std::string> labels;
 };

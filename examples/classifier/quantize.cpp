@@ -8,7 +8,7 @@
 #include <tenon.hpp>
 
 #include "../models/resnet.hpp"
-#include "image.hpp"
+#include "model_folder.hpp"
 
 using namespace tenon;
 
