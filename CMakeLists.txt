@@ -60,5 +60,8 @@ endif()
 
 if(TENON_CUDA AND TENON_FEWER_CUDA_PROGRAMS)
   set_target_properties(bench_cuda char_lstm_cuda fine_tune_cuda own_ops_cuda train_resnet_cuda train_unet_cuda twin_cuda
-    PROPERTIES EXCLUDE_FROM_ALL ON)
+    vit_cuda PROPERTIES EXCLUDE_FROM_ALL ON)
+  if(TARGET gpt2_cuda)
+    set_target_properties(gpt2_cuda PROPERTIES EXCLUDE_FROM_ALL ON)
+  endif()
 endif()

@@ -4,7 +4,7 @@ tenon_program(bench_cpu tenon::tenon main.cpp lenet_train.cpp lstm_infer_1.cpp m
 target_link_libraries(bench_cpu PRIVATE benchmark::benchmark)
 # The tests run every workload that is built, and these would take minutes.
 if(NOT TENON_TESTS)
-  target_sources(bench_cpu PRIVATE networks_infer.cpp networks_train.cpp)
+  target_sources(bench_cpu PRIVATE networks_infer.cpp networks_train.cpp transformers.cpp)
 endif()
 
 # Built only when asked for.
@@ -18,6 +18,7 @@ if(TENON_CUDA)
   if(NOT TENON_TESTS)
     tenon_cuda_source(sources batches_infer batches_infer.cpp)
     tenon_cuda_source(sources batches_train batches_train.cpp)
+    tenon_cuda_source(sources transformers transformers.cpp)
   endif()
   tenon_program(bench_cuda tenon::cudnn main.cpp ${sources})
   target_link_libraries(bench_cuda PRIVATE benchmark::benchmark)

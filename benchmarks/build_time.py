@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
-"""Measures builds at -O2. With `lenet` or `resnet` as its argument, only that part.
+"""Measures builds at -O2. With `lenet`, `resnet` or `gpt2` as its argument, only that part.
 
 lenet: the README's program and its LibTorch twin, in turn; the median seconds of each.
 resnet: the seconds and peak memory for a training step, and the bytes of the error for a wrong size in it.
+gpt2: the seconds and peak memory for a training step.
 """
 
 import os
@@ -77,10 +78,17 @@ def resnet(folder: Path) -> None:
         print(f"resnet50_mistake {compiler} {said.count(b'error: ')} error {len(said)} bytes", flush=True)
 
 
+def gpt2(folder: Path) -> None:
+    for compiler in filter(shutil.which, COMPILERS):
+        source = ROOT / "benchmarks/gpt2_step.cpp"
+        seconds, peak = build(compiler, source, *TENON, *COMPILERS[compiler], "-o", folder / "gpt2")
+        print(f"gpt2_build {compiler} {seconds:.1f} s {peak:.2f} GB", flush=True)
+
+
 def main() -> None:
-    parts = {"resnet": resnet, "lenet": lenet}
+    parts = {"resnet": resnet, "gpt2": gpt2, "lenet": lenet}
     if not set(sys.argv[1:]) <= set(parts):
-        sys.exit("usage: build_time.py [lenet] [resnet]")
+        sys.exit("usage: build_time.py [lenet] [resnet] [gpt2]")
     with tempfile.TemporaryDirectory() as folder:
         for name in sys.argv[1:] or parts:
             parts[name](Path(folder))

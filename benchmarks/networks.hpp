@@ -43,22 +43,27 @@ workload inferring_in_int8(const Input& x) {
   return {[=] { run->into(*y, x); }, [] {}, [=] { return run->measure(x); }};
 }
 
-/// One step of SGD with momentum. The loss is the squared error unless the targets are labels.
-template <class Model, class Input, class Targets>
-workload learning(Input inputs, Targets targets) {
+/// The squared error, unless the targets are labels.
+struct usual_loss {
+  auto operator()(const auto& model, auto x, auto wanted) const {
+    if constexpr (std::is_integral_v<typename decltype(wanted)::value_type>) {
+      return cross_entropy(tenon::cast<float>(model(x)), wanted);
+    } else {
+      return mse_loss(tenon::cast<float>(model(x)), wanted);
+    }
+  }
+};
+
+/// One step of SGD with momentum.
+template <class Model, class Loss = usual_loss, class Input, class Targets>
+workload learning(Input inputs, Targets targets, const Model& initial = {}) {
   using namespace tenon;
   struct trainer {
     trainer(const Model& start, const program_options& chosen) : model(start) {
       step = training(
           backend::best,
           [this](auto x, auto wanted) {
-            const auto loss = [&] {
-              if constexpr (std::is_integral_v<typename Targets::value_type>) {
-                return cross_entropy(cast<float>(model(x)), wanted);
-              } else {
-                return mse_loss(cast<float>(model(x)), wanted);
-              }
-            }();
+            const auto loss = Loss{}(model, x, wanted);
             sgd.minimize(loss);
             return loss;
           },
@@ -70,11 +75,11 @@ workload learning(Input inputs, Targets targets) {
     program<tensor<float, shape<>, backend::best_t>(Input, Targets)> step;
   };
 
-  const auto timed = std::make_shared<trainer>(Model{}, options);
+  const auto timed = std::make_shared<trainer>(initial, options);
   if (checks) {
-    // The second loss tells of the first step's gradients. 16 bits blur it, so there the fall over some steps is
-    // compared.
-    constexpr bool blurred = sizeof(typename Input::value_type) == 2;
+    // The second loss tells of the first step's gradients. The GPU's 16 bits blur it, so there the fall over some
+    // steps is compared.
+    constexpr bool blurred = on_gpu;
     trainer reference(timed->model, plainly);
     const auto losses = [&](trainer& subject) {
       std::vector<float> all;

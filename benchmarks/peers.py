@@ -20,6 +20,7 @@ from types import SimpleNamespace
 
 import torch
 import torchvision
+from peer_models import Logits, Tagger, UNet, dilated, gpt2, lenet, policy, steady, vit
 from torch import nn
 
 Step = Callable[[], object]
@@ -27,6 +28,8 @@ Step = Callable[[], object]
 MODES = {
     "cpu": {
         "dilated_infer_1": ["eager", "compile", "ort"],
+        "gpt2_generate": ["transformers"],
+        "gpt2_train": ["eager", "compile"],
         "lenet_train": ["eager", "compile"],
         "lstm_infer_1": ["eager", "ort"],
         "mlp_infer_1": ["eager", "compile", "ort"],
@@ -39,8 +42,11 @@ MODES = {
         "resnet50_infer_1": ["eager", "compile", "ort"],
         "unet_infer_1": ["eager", "compile", "ort"],
         "unet_train": ["eager", "compile"],
+        "vit_infer_1": ["eager", "compile", "ort"],
     },
     "cuda": {
+        "gpt2_generate": ["transformers"],
+        "gpt2_train": ["compile"],
         "lenet_train": ["graph", "compile"],
         "lstm_train": ["graph"],
         "mobilenet_infer_128": ["compile"],
@@ -54,53 +60,6 @@ MODES = {
 }
 
 
-class Tagger(nn.Module):
-    def __init__(self) -> None:
-        super().__init__()
-        self.lstm = nn.LSTM(256, 256, num_layers=2, batch_first=True)
-        self.head = nn.Linear(256, 64)
-
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        logits: torch.Tensor = self.head(self.lstm(x)[0]).flatten(0, 1)
-        return logits
-
-
-class UNet(nn.Module):
-    def __init__(self, channels: int, width: int) -> None:
-        super().__init__()
-
-        def twice(inputs: int, outputs: int) -> nn.Module:
-            layers: list[nn.Module] = []
-            for each in (inputs, outputs):
-                layers += [nn.Conv2d(each, outputs, 3, padding=1, bias=False), nn.BatchNorm2d(outputs), nn.ReLU()]
-            return nn.Sequential(*layers)
-
-        self.down1, self.down2 = twice(channels, width), twice(width, 2 * width)
-        self.bottom = twice(2 * width, 4 * width)
-        self.grow2, self.up2 = nn.ConvTranspose2d(4 * width, 2 * width, 2, stride=2), twice(4 * width, 2 * width)
-        self.grow1, self.up1 = nn.ConvTranspose2d(2 * width, width, 2, stride=2), twice(2 * width, width)
-        self.head = nn.Conv2d(width, channels, 1)
-
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        fine = self.down1(x)
-        middle = self.down2(nn.functional.max_pool2d(fine, 2))
-        coarse = self.bottom(nn.functional.max_pool2d(middle, 2))
-        grown = self.up2(torch.cat([middle, self.grow2(coarse)], 1))
-        y: torch.Tensor = self.head(self.up1(torch.cat([fine, self.grow1(grown)], 1)))
-        return y
-
-
-class DilatedBlock(nn.Module):
-    def __init__(self, dilation: int) -> None:
-        super().__init__()
-        self.wide = nn.Conv1d(64, 64, 3, padding=dilation, dilation=dilation)
-        self.mix = nn.Conv1d(64, 64, 1)
-
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        y: torch.Tensor = x + self.mix(self.wide(x).relu())
-        return y
-
-
 def channels_last(model: nn.Module, x: torch.Tensor) -> torch.Tensor:
     """Lays out the model's weights, and returns x, as PyTorch is fastest with them."""
     if x.dim() != 4:
@@ -110,13 +69,14 @@ def channels_last(model: nn.Module, x: torch.Tensor) -> torch.Tensor:
 
 
 def training(model: nn.Module, x: torch.Tensor, targets: torch.Tensor, mode: str) -> Step:
-    """Mixed precision if x has 16 bits. The loss is the squared error unless the targets are labels."""
+    """Mixed precision if x has 16 bits, or is tokens on a GPU. The loss is the squared error unless the targets are labels."""
     x = channels_last(model.to(x.device), x)
     measure = nn.functional.mse_loss if targets.is_floating_point() else nn.functional.cross_entropy
     sgd = torch.optim.SGD(model.parameters(), lr=1e-3, momentum=0.9, fused=True)
+    precision = torch.bfloat16 if x.is_cuda and not x.is_floating_point() else x.dtype
 
     def plain_loss() -> torch.Tensor:
-        with torch.autocast(x.device.type, x.dtype, enabled=x.element_size() == 2, cache_enabled=False):
+        with torch.autocast(x.device.type, precision, enabled=precision.itemsize == 2, cache_enabled=False):
             return measure(model(x), targets)
 
     loss = torch.compile(plain_loss) if mode == "compile" else plain_loss
@@ -167,29 +127,11 @@ def inference(model: nn.Module, samples: list[torch.Tensor], mode: str) -> Step:
     return torch.no_grad()(lambda: [forward(sample) for sample in samples])
 
 
-def lenet() -> nn.Module:
-    layers: list[nn.Module] = []
-    for channels in ((1, 32), (32, 64)):
-        layers += [nn.Conv2d(*channels, kernel_size=3, padding=1), nn.ReLU(), nn.MaxPool2d(2)]
-    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(3136, 128), nn.ReLU(), nn.Linear(128, 10))
-
-
-def policy() -> nn.Module:
-    return nn.Sequential(nn.Linear(32, 64), nn.Tanh(), nn.Linear(64, 64), nn.Tanh(), nn.Linear(64, 8))
-
-
-def dilated() -> nn.Module:
-    return nn.Sequential(nn.Conv1d(1, 64, 1), *(DilatedBlock(2**level) for level in range(10)), nn.Conv1d(64, 1, 1))
-
-
-def steady(model: nn.Module) -> nn.Module:
-    """With weights that keep its values near 1 without statistics of a batch. Zeros would draw less power."""
-    for name, weight in model.named_parameters():
-        if weight.dim() == 4:
-            nn.init.kaiming_normal_(weight)
-        if name.endswith("bn3.weight"):
-            nn.init.constant_(weight, 0.25)
-    return model
+def generation(device: str) -> Step:
+    """64 greedy tokens after one, with the cache."""
+    model = gpt2(50257, use_cache=True).to(device, torch.bfloat16 if device == "cuda" else torch.float32).eval()
+    prompt = torch.zeros(1, 1, dtype=torch.int64, device=device)
+    return functools.partial(model.generate, prompt, max_new_tokens=64, do_sample=False)
 
 
 def make_step(name: str, device: str, mode: str) -> Step:
@@ -199,10 +141,16 @@ def make_step(name: str, device: str, mode: str) -> Step:
     def labels(classes: int, count: int) -> torch.Tensor:
         return torch.randint(classes, (count,), device=device)
 
+    def predicting(batch: int, length: int) -> Step:
+        tokens = labels(50304, batch * length).view(batch, length)
+        return training(Logits(gpt2(50304, use_cache=False)), tokens, labels(50304, batch * length), mode)
+
     zoo = torchvision.models
     image, images = randn(1, 3, 224, 224), randn(16, 3, 224, 224)
     makers: dict[str, Callable[[], Step]] = {
         "dilated_infer_1": lambda: inference(dilated(), [randn(1, 1, 16000)], mode),
+        "gpt2_generate": lambda: generation(device),
+        "gpt2_train": lambda: predicting(16, 1024) if device == "cuda" else predicting(4, 128),
         "lenet_train": lambda: training(lenet(), randn(128, 1, 28, 28), labels(10, 128), mode),
         "lstm_infer_1": lambda: inference(Tagger(), [randn(1, 128, 256)], mode),
         "lstm_train": lambda: training(Tagger(), randn(64, 128, 256).half(), labels(64, 8192), mode),
@@ -218,6 +166,7 @@ def make_step(name: str, device: str, mode: str) -> Step:
         "resnet50_infer_1": lambda: inference(zoo.resnet50(), [image], mode),
         "unet_infer_1": lambda: inference(UNet(1, 16), [randn(1, 1, 256, 256)], mode),
         "unet_train": lambda: training(UNet(1, 16), randn(8, 1, 128, 128), randn(8, 1, 128, 128), mode),
+        "vit_infer_1": lambda: inference(vit(), [image], mode),
     }
     if device == "cuda":
         makers |= {
@@ -293,7 +242,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("device", choices=MODES)
     parser.add_argument("names", nargs="*", metavar="NAME")
-    parser.add_argument("--mode", action="append", help="only this mode; on a GPU all are replayed as CUDA graphs")
+    parser.add_argument("--mode", action="append", help="only this mode; on a GPU all but generation are CUDA graphs")
     parser.add_argument("--rounds", type=int, default=1, help="how often each takes its turn")
     parser.add_argument(
         "--beside", nargs=argparse.REMAINDER, help="Tenon's benchmark and its flags, to take turns with"
@@ -319,7 +268,7 @@ def main() -> None:
             timers["tenon"] = functools.partial(milliseconds_in_tenon, [*arguments.beside, name])
         for mode in (mode for mode in known[name] if mode in (arguments.mode or known[name])):
             step = make_step(name, arguments.device, mode)
-            step = Replay(step) if arguments.device == "cuda" else step
+            step = Replay(step) if arguments.device == "cuda" and mode != "transformers" else step
             timers[mode] = functools.partial(milliseconds, step, arguments.device)
         alternate(name, timers, arguments.rounds)
 

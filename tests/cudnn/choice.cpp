@@ -31,6 +31,22 @@ constexpr cudnn::conv_path paths[] = {cudnn::conv_path::graph, cudnn::conv_path:
 
 }  // namespace
 
+TEST_CASE("choice: 16-bit attention is cuDNN's in both directions, unless its gradient must be deterministic") {
+  const auto passes = [](auto q, auto k, auto v) {
+    auto y = scaled_dot_product_attention(q, k, v, {.is_causal = true});
+    return gradient(sum(y * detach(y)), q);
+  };
+  manual_seed(0);
+  const auto draw = [] { return randn<bfloat16, any4>(extents{2, 4, 128, 64}); };
+  const auto q = draw(), k = draw(), v = draw();
+  const auto expected = array_of(training(backend::eigen, passes)(q, k, v));
+  for (const bool deterministic : {false, true}) {
+    auto step = training(tag{}, passes, {.deterministic = deterministic});
+    CHECK(distance(array_of(step(q, k, v)).items, expected.items) <= 3e-2);
+    CHECK(occurrences(step.describe(), "fused engine ") == (deterministic ? 1 : 2));
+  }
+}
+
 TEST_CASE("choice: either path can be forced, and describe() shows what was chosen") {
   const std::string graph = plan_with({.conv = {.path = cudnn::conv_path::graph}});
   CHECK(occurrences(graph, "; engine ") == 3);

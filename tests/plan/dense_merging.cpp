@@ -38,7 +38,7 @@ std::vector<std::string> plans_that_agree(Function f, std::initializer_list<std:
                       merged.describe());
       }
     }
-    plans.push_back(merged.describe());
+    plans.push_back(merged.describe().substr(merged.describe().rfind("plan for")));
   }
   return plans;
 }
@@ -50,7 +50,10 @@ void check_each(const std::vector<std::string>& plans, const std::string& step, 
 }  // namespace
 
 TEST_CASE("merging: a product does its GELU, and keeps the sums for whatever else reads them") {
-  const auto exact = [](auto x, auto other, auto w, auto b) { return gelu(linear(x, w, b)) * other; };
+  const auto exact = [](auto x, auto other, auto w, auto b) {
+    value active = gelu(linear(x, w, b));
+    return active * other;
+  };
   const auto reread = [](auto x, auto other, auto w, auto b) {
     value sums = linear(x, w, b);
     value active = gelu_tanh(sums);

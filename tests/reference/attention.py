@@ -26,9 +26,9 @@ def operands(n: int, heads: int, shared: int, queries: int, keys: int, depth: in
     return [(n, heads, queries, depth), (n, shared, keys, depth), (n, shared, keys, width)]
 
 
-def masked(draw: Callable[[Shape], Shape | Drawn]) -> list[Inputs]:
-    """Each size has a mask that is broadcast along other axes."""
-    kept = [(1, 1, 1, 1), (0, 0, 1, 1), (1, 0, 0, 1), (0, 1, 1, 1), (1, 1, 1, 0), (0, 0, 1, 1), (0, 0, 0, 1)]
+def masked(draw: Callable[[Shape], Shape | Drawn], by_key: bool) -> list[Inputs]:
+    """Each size has a mask that is broadcast along other axes. One number added for all keys has no gradient."""
+    kept = [(1, 1, 1, 1), (0, 0, 1, 1), (1, 0, 0, 1), (0, 1, 1, 1), (1, 1, 1, by_key), (0, 0, 1, 1), (0, 0, 0, 1)]
     return [
         [*operands(*size), draw(tuple(size[at] if keep else 1 for at, keep in zip((0, 1, 3, 4), axes, strict=True)))]
         for size, axes in zip(SIZES, kept, strict=True)
@@ -56,8 +56,8 @@ def rotary(x: torch.Tensor, places: torch.Tensor, theta: float, interleaved: boo
 CASES: dict[str, Case] = {
     "attention": (attend, [operands(*size) for size in SIZES]),
     "attention_causal": (lambda *x: attend(*x, is_causal=True, scale=0.2), [operands(*size) for size in SIZES]),
-    "attention_selected": (causal_and_masked, masked(lambda shape: indices(3, shape))),
-    "attention_biased": (attend, masked(lambda shape: shape)),
+    "attention_selected": (causal_and_masked, masked(lambda shape: indices(3, shape), by_key=False)),
+    "attention_biased": (attend, masked(lambda shape: shape, by_key=True)),
     "attention_plain_matrices": (attend, [[(5, 8), (7, 8), (7, 3), (5, 7)]]),
     "rotary": (lambda x: rotary(x, torch.arange(x.shape[-2]), 10000, False), [[s] for s in SEQUENCES]),
     "rotary_interleaved": (

@@ -10,6 +10,13 @@ template <std::int64_t... Extents> using q = tensor<std::int8_t, shape<Extents..
 using image = f<1, 4, 8, 8>;
 template <int Major, int Minor> using traits = cudnn::version_traits<Major, Minor>;
 using cudnn::feature;
+using heads = f<1, 2, 3, 4>;
+using words = f<1, 3, 4>;
+auto attend(const auto&... all) { return scaled_dot_product_attention(all...); }
+template <class Cache> void cached(const auto& x, const auto&... rest) {
+  Cache cache;
+  inference(backend::eigen, [&](auto q) { return attend(q, rest..., cache); })(x);
+}
 struct plain_struct { nn::linear<1, 1> hidden; };
 template <class Member> struct holder { TENON_MODULE(holder, (Member, member)); };
 struct twice { float operator()(float x) const { return 2 * x; } };
@@ -150,6 +157,48 @@ MISTAKES: list[tuple[str, str]] = [
     (RNN.format("", "persistent_static", "{5|6}, 0"), "the persistent recurrent algorithms need version 6 or later"),
     (RNN.format("", "persistent_static_small", "8, {1|2}"), "persistent_static_small needs version 8.2 or later"),
     (RNN.format(".projected = 2,", "standard", "7, {0|1}"), "an LSTM's projection needs version 7.1 or later"),
+    # Attention
+    ("attend(heads{}, f<{|1, }2, 3, 4>{}, heads{});", "or all lack the same one or two of the first axes"),
+    ("f<4{|, 4}> x; attend(x, x, x);", "or all lack the same one or two of the first axes"),
+    ("attend(heads{}, f<{2|1}, 2, 3, 4>{}, heads{});", "queries, keys and values must have the same batch"),
+    ("attend(heads{}, f<1, 2, 3, {5|4}>{}, heads{});", "queries and keys must have the same number of features"),
+    ("attend(heads{}, heads{}, f<1, 2, {4|3}, 4>{});", "keys and values must have the same heads and length"),
+    ("attend(heads{}, heads{}, f<1, 2, 3, {0|1}>{});", "there must be at least one head and one feature"),
+    ("attend(f<1, {3|4}, 3, 4>{}, heads{}, heads{});", "heads by those of the keys must leave no remainder"),
+    ("attend(words{}, words{}, words{}, f<{1, |}1, 3, 3>{});", "the mask can't have more axes than the queries"),
+    ("attend(heads{}, heads{}, heads{}, f<3, {4|3}>{});", "must be 1 or those of [N, heads, queries, keys]"),
+    ("attend(heads{}, heads{}, heads{}, {i|f}<3, 3>{});", "a mask holds bool, or floating numbers"),
+    ("split_heads<{3|2}>(words{});", "dividing the width into the heads must leave no remainder"),
+    ("nn::multi_head_attention<4, {3|2}>{}(words{});", "dividing the width into the heads must leave no remainder"),
+    ("nn::transformer_decoder_layer<4, {3|2}, 8>{}(words{}, words{});", "into the heads must leave no remainder"),
+    ("nn::multi_head_attention<4, 2, {ceil_mode|no_bias}>{};", "its options are nn::dropout and no_bias"),
+    ("nn::multi_head_attention<4, 2>{}(f<{|1, }3, 4>{});", "each input is [batch, length, width]"),
+    ("nn::multi_head_attention<4, 2>{}(f<1, 3, {6|4}>{});", "must equal the layer's input size"),
+    ("nn::multi_head_attention<4, 2>{}(words{}, nn::key_padding_mask(f<{|1, }3>{}));", "it is [batch, keys]"),
+    ("nn::multi_head_attention<4, 2>{}(words{}, nn::key_padding_mask(f<1, {4|3}>{}));", "heads, queries, keys]"),
+    ("nn::multi_head_attention<4, 2>{}(words{}, nn::attn_mask(f<{|3, }3>{}));", "keys], with at least 2 axes"),
+    ("nn::multi_head_attention<4, 2>{}(words{}, nn::attn_mask({i|f}<3, 3>{}));", "a mask holds bool"),
+    ("nn::multi_head_attention<4, 2>{}(words{}, nn::causal{, nn::causal|});", "may be given only once"),
+    ("nn::multi_head_attention<4, 2>{}(words{}, nn::{memory|attn}_mask(f<3, 3>{}));", "takes masks for a memory"),
+    ("nn::transformer_encoder_layer<4, 2, 8, nn::{tanh|gelu}>{};", "one of nn::relu, nn::gelu and nn::gelu_tanh"),
+    ("rotary(f<{|3, }4>{});", "rotary: the input is [..., length, features], with at least 2 axes"),
+    ("rotary(f<3, {5|4}>{});", "rotary: dividing the features into pairs must leave no remainder"),
+    ("rotary(words{}, i<{4|3}>{});", "the positions are a vector with one for each row of the input"),
+    ("positions<1, {2|3}>(words{});", "positions: the sequence can't be longer than the context"),
+    ("positions<1>(words{}, i<{1|}>{});", "positions: the start is one integer, with no axes"),
+    ("positions<1>(words{}, {f|i}<>{});", "positions: the start must be int32, int64 or uint8"),
+    ("cached<nn::kv_cache<1, 2, 8, 4>>({words|heads}{}, heads{}, heads{});", "must be [N, heads, length, features]"),
+    ("cached<nn::kv_cache<1, {1|2}, 8, 4>>(heads{}, heads{}, heads{});", "the cache's batch, heads and features"),
+    (
+        "cached<nn::kv_cache<1, 2, 8, 4>>(f<1, 2, {1|3}, 4>{}, heads{}, heads{});",
+        "one new key and value for each query",
+    ),
+    ("cached<nn::kv_cache<1, 2, {2|3}, 4>>(heads{}, heads{}, heads{});", "can't be longer than the capacity"),
+    (
+        "nn::kv_cache<1, 2, 8, 4> c;"
+        "{training|inference}(backend::eigen, [&](auto x) { return attend(x, x, x, c); })(heads{});",
+        "kv_cache: it takes the values of an inference program",
+    ),
     # Losses, gradients and programs
     ("cross_entropy(f<{|2, }3>{}, i<2>{});", "nll_loss: the input is [N, classes, ...], with at least 2 axes"),
     ("cross_entropy(f<2, 3>{}, i<2{, 3|}>{});", "the labels must have the axes of the input, less the classes"),
@@ -361,6 +410,7 @@ MISTAKES: list[tuple[str, str]] = [
     ),
     ("traits<7, {1|6}>::require<feature::int8x32>();", "int8 in blocks of 32 needs version 7.6 or later"),
     ("traits<{7|8}, 9>::require<feature::graph_api>();", "the graph API needs version 8.9 or later"),
+    ("traits<9, {9|10}>::require<feature::fused_attention>();", "attention needs version 9.10 or later"),
     ("traits<8, {0|1}>::require<feature::bfloat16>();", "bfloat16 needs version 8.1 or later"),
     ("traits<8, {0|9}>::require<feature::wide_integers>();", "int64 and bool need version 8.9 or later"),
     (
