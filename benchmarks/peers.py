@@ -69,7 +69,7 @@ def channels_last(model: nn.Module, x: torch.Tensor) -> torch.Tensor:
 
 
 def training(model: nn.Module, x: torch.Tensor, targets: torch.Tensor, mode: str) -> Step:
-    """Mixed precision if x has 16 bits, or is tokens on a GPU. The loss is the squared error unless the targets are labels."""
+    """Mixed precision if x has 16 bits, or is tokens on a GPU. The loss is the squared error, except for labels."""
     x = channels_last(model.to(x.device), x)
     measure = nn.functional.mse_loss if targets.is_floating_point() else nn.functional.cross_entropy
     sgd = torch.optim.SGD(model.parameters(), lr=1e-3, momentum=0.9, fused=True)
@@ -222,7 +222,7 @@ def milliseconds(step: Step, device: str) -> float:
     return 1e3 * statistics.median(seconds_each(step, device, count) for _ in range(7))
 
 
-def milliseconds_in_tenon(command: list[str]) -> float:
+def milliseconds_printed(command: list[str]) -> float:
     return float(subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.split()[-2])
 
 
@@ -236,6 +236,13 @@ def alternate(name: str, timers: dict[str, Callable[[], float]], rounds: int) ->
         best = min(medians, key=medians.__getitem__)
         ratios = sorted(each[best] / each["tenon"] for each in times)
         print(f"{name} {best}/tenon {statistics.median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})", flush=True)
+
+
+def keep_freed_blocks() -> None:
+    """Gives PyTorch its best: no step then pays for page faults."""
+    libc = ctypes.CDLL("libc.so.6")
+    for parameter, setting in {-1: 2**31 - 1, -4: 0}.items():  # M_TRIM_THRESHOLD, M_MMAP_MAX
+        libc.mallopt(parameter, setting)
 
 
 def main() -> None:
@@ -252,10 +259,7 @@ def main() -> None:
     if unknown := set(arguments.names) - set(known):
         parser.error(f"no workload {', '.join(unknown)}; there are: {', '.join(known)}")
 
-    # Give PyTorch its best: glibc keeps freed blocks, so that no step pays for page faults.
-    libc = ctypes.CDLL("libc.so.6")
-    for parameter, setting in {-1: 2**31 - 1, -4: 0}.items():  # M_TRIM_THRESHOLD, M_MMAP_MAX
-        libc.mallopt(parameter, setting)
+    keep_freed_blocks()
     if arguments.device == "cuda":
         torch.backends.cudnn.benchmark = True
         torch.set_float32_matmul_precision("high")
@@ -265,7 +269,7 @@ def main() -> None:
         torch.compiler.reset()
         timers: dict[str, Callable[[], float]] = {}
         if arguments.beside:
-            timers["tenon"] = functools.partial(milliseconds_in_tenon, [*arguments.beside, name])
+            timers["tenon"] = functools.partial(milliseconds_printed, [*arguments.beside, name])
         for mode in (mode for mode in known[name] if mode in (arguments.mode or known[name])):
             step = make_step(name, arguments.device, mode)
             step = Replay(step) if arguments.device == "cuda" and mode != "transformers" else step

@@ -2,13 +2,10 @@
 //
 //     train_lenet [--epochs N] [--out DIR] [--data DIR]
 
-#include <dsl/io.hpp>
 #include <tenon.hpp>
 
-#include "contact_sheet.hpp"
-#include "fashion_mnist.hpp"
 #include "flags.hpp"
-#include "lenet.hpp"
+#include "lenet_results.hpp"
 #include "progress.hpp"
 
 using namespace tenon;
@@ -28,7 +25,6 @@ int main(int count, char** arguments) try {
     adam.minimize(loss);
     return loss;
   });
-  auto predict = inference(backend::best, [&](auto pixels) { return argmax<1>(model(pixels / 255)); });
 
   progress bar(given.epochs, train.labels.size());
   for (int epoch = 0; epoch < given.epochs; ++epoch) {
@@ -36,21 +32,7 @@ int main(int count, char** arguments) try {
       bar.advance(labels.size(), step(pixels, labels).item());
     }
   }
-  save(model, given.out / "lenet.safetensors");
-
-  contact_sheet sheet;
-  double correct = 0;
-  for (const auto& [pixels, labels] : batches({.size = 500}, test.images, test.labels)) {
-    const auto classes = predict(pixels);
-    for (std::int64_t sample = 0; sample < labels.size(); ++sample) {
-      correct += classes(sample) == labels(sample) ? 1 : 0;
-      sheet.add(&pixels(sample, 0, 0, 0), classes(sample), labels(sample));
-    }
-  }
-  sheet.save(given.out / "predictions.png");
-
-  std::printf("saved lenet.safetensors and predictions.png in %s\n", given.out.c_str());
-  std::printf("test accuracy: %.2f%%\n", 100 * correct / static_cast<double>(test.labels.size()));
+  save_and_test(model, test, given.out);
   return 0;
 } catch (const std::exception& failure) {
   static_cast<void>(std::fprintf(stderr, "error: %s\n", failure.what()));

@@ -40,6 +40,8 @@ is_present() {
   libstb-dev) has_header stb/stb_easy_font.h ;;
   doctest-dev) has_header doctest/doctest.h ;;
   libbenchmark-dev) has_header benchmark/benchmark.h ;;
+  libopenmpi-dev) command -v mpicxx >/dev/null ;;
+  openmpi-bin) command -v mpirun >/dev/null ;;
   python3-venv) python3 -c 'import ensurepip' 2>/dev/null ;;
   dataset-fashion-mnist) test -d /usr/share/datasets/fashion-mnist ;;
   *) return 1 ;;
@@ -93,6 +95,10 @@ fetch() {
 gpu_property() { { nvidia-smi --query-gpu="$1" --format=csv,noheader 2>/dev/null || return 0; } | grep -vi 'fail\|no devices' | head -n 1 || true; }
 
 can_build_cuda() { command -v nvcc >/dev/null && nvcc -E -x cu -include cudnn.h /dev/null >/dev/null 2>&1; }
+
+# These let Open MPI run in a container and on few cores, and leave each rank its share of them.
+# shellcheck disable=SC2034
+mpirun=(mpirun --allow-run-as-root --oversubscribe --bind-to none)
 
 # configure FOLDER cpu|cuda CMAKE-FLAG...
 configure() {

@@ -96,6 +96,11 @@ else()
 endif()
 
 add_subdirectory(cudnn)
+if(TENON_DISTRIBUTED)
+  add_subdirectory(distributed)
+else()
+  skipped(ranks "it needs -DTENON_DISTRIBUTED=ON")
+endif()
 
 foreach(path examples/test_classifier examples/test_examples examples/test_gpt2 examples/test_vit io/test_pytorch models/test_models
      toolchain/test_docs toolchain/test_headers toolchain/test_mistakes)

@@ -29,8 +29,9 @@ def data(tmp_path):
     return folder
 
 
-def test_the_demo_learns(tmp_path):
-    result = run(ROOT / "scripts/demo", "--epochs", 1, "--out", tmp_path / "new folder")
+@pytest.mark.parametrize("flags", [[], ["--ranks=2"]])
+def test_the_demo_learns(flags, tmp_path):
+    result = run(ROOT / "scripts/demo", "--epochs", 1, "--out", tmp_path / "new folder", *flags)
     assert result.returncode == 0, result.stderr
     lines = result.stdout.splitlines()
     assert "building for the" in lines[0]
@@ -75,7 +76,7 @@ def test_bad_data_is_one_line_and_spares_the_old_weights(name, damage, words, da
 
 
 @pytest.mark.parametrize(
-    "flags", [["--epochs", "0"], ["--epochs=many"], ["--out"], ["--bogus"], ["--data", "/no/such"]]
+    "flags", [["--epochs", "0"], ["--epochs=many"], ["--out"], ["--bogus"], ["--data", "/no/such"], ["--ranks", "0"]]
 )
 def test_bad_flags_are_one_line(flags):
     result = run(ROOT / "scripts/demo", *flags)

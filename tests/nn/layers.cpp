@@ -75,6 +75,15 @@ TEST_CASE("batch_norm: it divides by n to normalise, and by n - 1 for the runnin
   CHECK(layer.num_batches_tracked.item() == 1);
 }
 
+TEST_CASE("batch_norm: an empty batch leaves the statistics alone, and its weights get zero gradients") {
+  nn::batch_norm<2> layer;
+  auto run = training(
+      tag{}, [&](auto x) { return gradient(sum(layer(x)), layer.weight); }, options());
+  CHECK_ITEMS(run(tensor<float, shape<dynamic, 2, 3>>{extents{0}}), 0, 0);
+  CHECK_ITEMS(layer.running_mean.get(), 0, 0);
+  CHECK_ITEMS(layer.running_var.get(), 1, 1);
+}
+
 TEST_CASE("batch_norm: one value a channel is refused in training, and works in evaluation") {
   nn::batch_norm<2, nn::no_affine, nn::eps<0>> layer;
   auto run = training(

@@ -43,3 +43,14 @@ def output_of(*command: object, cwd: Path | None = None) -> str:
 def built(path: str) -> Path:
     """A program of the CMake build that runs these tests."""
     return Path(os.environ["TENON_BUILD"]) / path
+
+
+def mpi_flags() -> list[str]:
+    """They follow the sources."""
+    folders = output_of("mpicxx", "--showme:incdirs").split()
+    return [*(f"-isystem{folder}" for folder in folders), "-DOMPI_SKIP_MPICXX", "-lmpi"]
+
+
+def mpirun(ranks: int) -> list[object]:
+    """Its own limit ends a job that hangs."""
+    return ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "--timeout", 120, "-n", ranks]

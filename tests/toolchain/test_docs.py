@@ -7,7 +7,7 @@ import re
 import sys
 
 import pytest
-from compilers import GPU_FLAGS, ROOT, build, output_of, run
+from compilers import GPU_FLAGS, ROOT, build, mpi_flags, mpirun, output_of, run
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCKS = [
@@ -35,6 +35,10 @@ def test_block(code, printed, page, tmp_path):
         (tmp_path / "block.cu").write_text(code)
         build("nvcc", tmp_path / "block.cu", *GPU_FLAGS, "-o", tmp_path / "block")
         found = run_on_gpu(tmp_path / "block")
+    elif "distributed::world" in code:
+        (tmp_path / "block.cpp").write_text(code)
+        build("g++", tmp_path / "block.cpp", *mpi_flags(), "-o", tmp_path / "block")
+        found = output_of(*mpirun(3), tmp_path / "block", cwd=tmp_path)
     else:
         (tmp_path / "block.cpp").write_text(code)
         build("g++", tmp_path / "block.cpp", "-o", tmp_path / "block", *(["-lz"] if "idx.hpp" in code else []))

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from compilers import INCLUDES, ROOT, build, output_of
+from compilers import INCLUDES, ROOT, build, mpi_flags, output_of
 
 sys.path.append(str(ROOT / "benchmarks"))
 from build_time import resnet_source
@@ -16,7 +16,9 @@ SOURCES = Path(__file__).parent
 
 def test_the_front_end_includes_no_vendor_header():
     for header in (ROOT / "include/dsl").rglob("*.hpp"):
-        assert not re.search(r'#include\s*[<"].*(Eigen|eigen/|cuda|cudnn|cublas)', header.read_text()), header
+        assert not re.search(r'#include\s*[<"].*(Eigen|eigen/|cuda|cudnn|cublas|mpi\.|nccl)', header.read_text()), (
+            header
+        )
 
 
 def test_one_file_reads_cudnn_version_macros_and_no_if_tests_them():
@@ -48,7 +50,7 @@ def test_the_kernels_build_for_turing(tmp_path):
     build("nvcc", *flags, tmp_path / "old.cu", "-o", tmp_path / "old.cubin")
 
 
-@pytest.mark.parametrize("name", ["tenon.hpp", "dsl/io.hpp", "dsl/idx.hpp"])
+@pytest.mark.parametrize("name", ["tenon.hpp", "dsl/io.hpp", "dsl/idx.hpp", "tenon_distributed.hpp"])
 def test_a_public_header_stands_alone_among_system_macros(name, tmp_path):
     macros = {"min(a, b)": "(a)", "max(a, b)": "(a)", "small": "char", "Bool": "int", "Status": "int"}
     macros |= {"None": "0L", "Complex": "0", "B0": "0000000"}
@@ -59,7 +61,7 @@ def test_a_public_header_stands_alone_among_system_macros(name, tmp_path):
         "float f() { return net{}.fc.bias.item(); }",
     ]
     (tmp_path / "macros.cpp").write_text("\n".join(lines))
-    build("g++", "-fsyntax-only", tmp_path / "macros.cpp")
+    build("g++", "-fsyntax-only", tmp_path / "macros.cpp", *(mpi_flags() if "distributed" in name else []))
 
 
 def link_both_ways(linker, first, second, tmp_path):

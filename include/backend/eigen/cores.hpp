@@ -49,14 +49,31 @@ namespace tenon::detail::cpu {
   return cores;
 }
 
-/// The cores that this process may run on, and has the time to keep busy.
-[[gnu::cold]] inline int core_count() {
-  static const int64_t quota = within_quota(INT32_MAX, "");
+/// The ranks of a job that run on this process's cores, itself included.
+inline int core_sharers = 1;
+
+struct core_set {
+  int64_t first;
+  int64_t count;
+};
+
+/// The cores that this process may run on.
+[[gnu::cold]] inline core_set allowed_cores() {
 #ifdef CPU_COUNT
   cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return static_cast<int>(lesser(CPU_COUNT(&allowed), quota));
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
+    int first = 0;
+    while (!CPU_ISSET(first, &allowed)) ++first;
+    return {first, CPU_COUNT(&allowed)};
+  }
 #endif
-  return static_cast<int>(lesser(greater(std::thread::hardware_concurrency(), 1), quota));
+  return {0, std::thread::hardware_concurrency()};
+}
+
+/// Its share of those that it has the time to keep busy.
+[[gnu::cold]] inline int core_count() {
+  static const int64_t quota = within_quota(INT32_MAX, "");
+  return static_cast<int>(greater(lesser(allowed_cores().count, quota) / core_sharers, 1));
 }
 
 /// Lets the other thread of this core have it for a moment.

@@ -17,8 +17,12 @@ class random_stream {
 
   static inline std::atomic<std::uint64_t> global_position = 0;
 
-  /// A stream of its own, seeded by the next number of the global one.
-  static random_stream split() { return random_stream(random_stream(global_position.fetch_add(increment)).bits()); }
+  /// Sets what this process's programs draw apart from what those of the other ranks do.
+  static inline std::uint64_t salt = 0;
+
+  /// The next number of the global stream.
+  static std::uint64_t next_seed() { return random_stream(global_position.fetch_add(increment)).bits(); }
+  static random_stream split() { return random_stream(next_seed()); }
 
   std::uint64_t bits() { return at(position_ += increment, 0); }
 

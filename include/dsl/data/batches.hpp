@@ -62,6 +62,26 @@ inline region gather_samples(const region& source, std::span<const int64_t> chos
   return result;
 }
 
+/// The other ranks, among which each batch is divided.
+class batch_peers : public counted {
+ public:
+  batch_peers(int own, int all) : rank(own), ranks(all) {}
+
+  /// The seed of rank 0. All ranks must have the same words for the pass.
+  [[nodiscard]] virtual std::uint64_t agreed(std::uint64_t seed, const std::string& pass) const = 0;
+
+  /// The lower ranks get the longer parts.
+  [[nodiscard]] std::span<const int64_t> part_of(std::span<const int64_t> batch) const {
+    const int64_t each = std::ssize(batch) / ranks;
+    const int64_t longer = std::ssize(batch) % ranks;
+    return batch.subspan(static_cast<size_t>(rank * each + lesser(rank, longer)),
+                         static_cast<size_t>(each + (rank < longer ? 1 : 0)));
+  }
+
+  const int rank;
+  const int ranks;
+};
+
 /// How far a `batches` has come.
 struct batch_position {
   [[nodiscard]] int64_t size() const { return order.empty() ? 0 : (std::ssize(order) - 1) / options.size + 1; }
@@ -72,11 +92,28 @@ struct batch_position {
     passes += number == size() ? 1 : 0;
   }
 
+  [[nodiscard]] std::string words() const {
+    return text({order.size(), " samples by ", options.size, options.shuffle ? ", shuffled" : ""});
+  }
+
+  /// Starts a pass, or goes on with one. Returns the number of its next batch.
+  int64_t start() {
+    const int64_t next = resumes ? taken : 0;
+    const bool shuffles = !std::exchange(resumes, false) && options.shuffle;
+    std::uint64_t seed = shuffles ? random_stream::next_seed() : 0;
+    if (peers) seed = peers->agreed(seed, text({"batch ", next, " of a pass over ", words()}));
+    random_stream stream(seed);
+    for (size_t rest = order.size(); shuffles && rest > 1; --rest)
+      std::swap(order[rest - 1], order[stream.below(rest)]);
+    return next;
+  }
+
   batch_options options;
   std::vector<int64_t> order{};
   int64_t passes = 0;
   int64_t taken = 0;     ///< of the pass under way, the one in hand included
   bool resumes = false;  ///< a checkpoint has set it, and the next `begin` goes on from there
+  shared<batch_peers> peers{};
 };
 
 }  // namespace detail
@@ -126,16 +163,7 @@ class batches {
     std::int64_t number_;
   };
 
-  iterator begin() {
-    if (std::exchange(contents_.resumes, false)) return {*this, contents_.taken};
-    if (contents_.options.shuffle) {
-      auto stream = detail::random_stream::split();
-      for (std::size_t rest = contents_.order.size(); rest > 1; --rest) {
-        std::swap(contents_.order[rest - 1], contents_.order[stream.below(rest)]);
-      }
-    }
-    return {*this, 0};
-  }
+  iterator begin() { return {*this, contents_.start()}; }
   [[nodiscard]] std::default_sentinel_t end() const { return {}; }
 
   /// The number of batches in a pass.
@@ -150,9 +178,9 @@ class batches {
   [[nodiscard]] std::tuple<Batch...> batch(std::int64_t number) const {
     if (number >= size()) detail::fail<error>({"batches: this pass has no batch left"});
     const std::int64_t first = number * contents_.options.size;
-    const std::span chosen(
-        contents_.order.data() + first,
-        static_cast<std::size_t>(detail::lesser(contents_.options.size, std::ssize(contents_.order) - first)));
+    std::span chosen(contents_.order.data() + first, static_cast<std::size_t>(detail::lesser(
+                                                         contents_.options.size, std::ssize(contents_.order) - first)));
+    if (contents_.peers) chosen = contents_.peers->part_of(chosen);
     const detail::region* source = sources_;
     const auto next = [&] { return detail::gather_samples(*source++, chosen); };
     return std::tuple<Batch...>{detail::access::make<Batch>(next())...};

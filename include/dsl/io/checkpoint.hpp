@@ -92,21 +92,18 @@ class checkpoint_contents {
   }
 
   [[gnu::cold]] void add_optimizer(const std::string& prefix, optimizer_ledger& ledger) {
-    for (size_t group = 0; group < ledger.groups.size(); ++group) {
-      add_key(text({prefix, ".lr.", group}), ledger.groups[group].rate);
+    if (source_ == nullptr && ledger.peers && ledger.peers->ranks > 1 && ledger.has_pending()) {
+      fail<error>({"checkpoint: between accumulate and step each rank has gradients of its own; save after the step"});
     }
-    add_key(prefix + ".good_steps", ledger.streak_);
+    for (const named_variable& each : ledger.states()) add_key(text({prefix, ".", each.name}), each.subject);
     for (size_t place = 0; place < ledger.entries_.size(); ++place) {
       optimizer_ledger::entry& item = ledger.entries_[place];
       const std::string own = text({prefix, ".", place, ".", item.name});
-      for (int moment = 0; moment < ledger.groups[item.group].inputs.moments; ++moment) {
-        add_key(text({own, ".moment", moment + 1}), item.moments[moment]);
-      }
-      if (item.count) add_key(own + ".step", item.count);
       if (source_ != nullptr ? source_->find(own + ".accumulated") != nullptr : static_cast<bool>(item.accumulator)) {
         ledger.open_accumulator(item);  // an empty one changes no result, should the load fail
         add_key(own + ".accumulated", item.accumulator);
         add_key(own + ".pending", item.pending);
+        if (ledger.peers && ledger.peers->rank > 0) emptied_.push_back(item.accumulator);
       } else if (item.accumulator) {
         emptied_.insert(emptied_.end(), {item.accumulator, item.pending});
       }
@@ -123,8 +120,7 @@ class checkpoint_contents {
 
   [[gnu::cold]] void add_batches(batch_position& position) {
     const std::string prefix = next("batches");
-    facts[prefix] = text(
-        {position.order.size(), " samples by ", position.options.size, position.options.shuffle ? ", shuffled" : ""});
+    facts[prefix] = position.words();
     const int64_t counts[] = {position.passes, position.taken};
     batches_.push_back({&position,
                         add_numbers(prefix + ".order", axes_of(position.order.size()), position.order.data()),
@@ -134,7 +130,8 @@ class checkpoint_contents {
   [[nodiscard]] batch_position position_in(const staged_load& staged, const listed_batches& data) const {
     const auto order = staged.elements_for<int64_t>(data.order);
     const auto counts = staged.elements_for<int64_t>(data.counts);
-    batch_position found{data.position->options, {order.begin(), order.end()}, counts[0], counts[1], counts[1] > 0};
+    batch_position found{data.position->options, {order.begin(), order.end()}, counts[0], counts[1],
+                         counts[1] > 0,          data.position->peers};
     bool valid = found.passes >= 0 && found.passes < max_elements && found.taken >= 0 && found.taken <= found.size();
     std::vector<bool> seen(order.size());
     for (const int64_t sample : order) {
@@ -149,7 +146,7 @@ class checkpoint_contents {
   std::map<std::string, int> counts_;
   variable_ptr random_;
   std::vector<listed_batches> batches_;
-  std::vector<variable_ptr> emptied_;  ///< accumulators that the file lacks
+  std::vector<variable_ptr> emptied_;  ///< accumulators that the file lacks, or that rank 0 holds for all
 };
 
 }  // namespace detail

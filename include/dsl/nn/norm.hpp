@@ -125,17 +125,33 @@ struct last_axes_norm_layer {
   }
 };
 
-template <class Backend>
-[[gnu::cold]] void record_running_statistics(double momentum, span<const variable_ptr> running, ticket normalised) {
-  const node_ptr source = recording::redeem(normalised).source;
-  effect blend(new effect_step<op::running_statistics, Backend>({momentum}));
+/// The other ranks, for a batch norm that takes its statistics over their samples too.
+class norm_peers : public counted {
+ public:
+  /// Puts such a norm in the place of the one behind the ticket, and records the blending of its statistics.
+  virtual void replace(ticket normalised, double eps, double momentum, span<const variable_ptr> running) const = 0;
+};
+
+[[gnu::cold]] inline void record_blend(step* action, span<const variable_ptr> running, const edge& norm,
+                                       const edge& last_input) {
+  effect blend(action);
   blend.write(running[0]);
   blend.write(running[1]);
   blend.write(running[2], kind_of<int64_t>);
-  blend.read(edge{source, 1});
-  blend.read(edge{source, 2});
-  blend.read(source->inputs[0]);
+  blend.read(edge{norm.source, 1});
+  blend.read(edge{norm.source, 2});
+  blend.read(last_input);
   blend.record();
+}
+
+template <class Backend>
+[[gnu::cold]] void record_running_statistics(double eps, double momentum, span<const variable_ptr> running,
+                                             ticket normalised) {
+  check_not_moved(running[0]);
+  if (running[0]->peers)
+    return static_cast<norm_peers&>(*running[0]->peers).replace(normalised, eps, momentum, running);
+  const edge norm = recording::redeem(normalised);
+  record_blend(new effect_step<op::running_statistics, Backend>({momentum}), running, norm, norm.source->inputs[0]);
 }
 
 }  // namespace detail
@@ -178,7 +194,8 @@ struct batch_norm {
       const result y = normalise<norm_kind::batch>(x);
       const detail::variable_ptr running[] = {access::contents(running_mean), access::contents(running_var),
                                               access::contents(num_batches_tracked)};
-      detail::record_running_statistics<typename context::backend_type>(share, running, access::contents(y));
+      detail::record_running_statistics<typename context::backend_type>(settings::options.eps, share, running,
+                                                                        access::contents(y));
       return observed(*this, y);
     } else {
       if (in_mode.trains()) detail::refuse_unbound("batch_norm");

@@ -133,8 +133,8 @@ struct norm : op_defaults {
     ((check.numbers<norm_channels>(per_channel.rank, 1), check.sizes<norm_channels>(x[1], per_channel[0])), ...);
     if (Kind == norm_kind::group && x[1] != dynamic) check.numbers<norm_groups>(x[1] % greater(Number, 1), 0);
     if (Kind == norm_kind::instance) check.sizes<norm_count>(x.product(2, x.rank), 2);
-    // A layer may be in either mode, so the compiler must let this pass.
-    if (Kind == norm_kind::batch && !std::is_constant_evaluated()) {
+    // A layer may be in either mode, so the compiler must let this pass. A rank's part of a batch may be empty.
+    if (Kind == norm_kind::batch && !std::is_constant_evaluated() && x[0] != 0) {
       check.numbers<norm_count>(x[0] * x.product(2, x.rank), 2);
     }
     return x;

@@ -7,6 +7,21 @@
 
 namespace tenon::detail {
 
+/// The other ranks, for an optimiser that steps by the gradients of them all.
+class gradient_peers : public counted {
+ public:
+  gradient_peers(int own, int all) : rank(own), ranks(all) {}
+
+  /// What the backward pass starts from, so that the ranks' gradients need only be added. `scale` may be null.
+  [[nodiscard]] virtual edge seed(const edge& loss, const variable_ptr& scale) const = 0;
+  /// Replaces each gradient by its sum over the ranks, or only makes it `own`: fit to be summed later.
+  virtual void sum(span<edge> slopes, span<const int64_t> sizes, bool own) const = 0;
+  virtual void sum(span<const variable_ptr> accumulators) const = 0;
+
+  const int rank;
+  const int ranks;
+};
+
 /// The parameters of an optimiser, what it keeps for each, and the recording of its updates.
 class optimizer_ledger {
  public:
@@ -63,10 +78,61 @@ class optimizer_ledger {
     return accumulates_;
   }
 
-  // Where `slopes` is null, the gradients are those in the accumulators.
+  /// What it keeps from step to step, but for the accumulators, under the names that checkpoints have.
+  [[nodiscard, gnu::cold]] vector<named_variable> states() const {
+    vector<named_variable> all;
+    for (const group& each : groups) all.push_back({text({"lr.", all.size()}), each.rate, &typeid(float)});
+    all.push_back({"good_steps", streak_, &typeid(int64_t)});
+    for (size_t place = 0; place < entries_.size(); ++place) {
+      const entry& item = entries_[place];
+      for (int moment = 0; moment < groups[item.group].inputs.moments; ++moment) {
+        all.push_back({text({place, ".", item.name, ".moment", moment + 1}), item.moments[moment], &typeid(float)});
+      }
+      if (item.count) all.push_back({text({place, ".", item.name, ".step"}), item.count, &typeid(int64_t)});
+    }
+    return all;
+  }
+
+  /// What has been accumulated so far is the same on all ranks, and must count once.
+  [[gnu::cold]] void share_with(gradient_peers* given) {
+    peers = given;
+    for (const entry& item : entries_) {
+      if (item.accumulator && given->rank > 0) fill_with(*item.accumulator, 0);
+    }
+    revise();
+  }
+
+  /// The gradient of each parameter, which is empty if that is frozen or the loss doesn't reach it. To reach none is a
+  /// mistake, such as an optimiser made for a copy of the model.
+  [[nodiscard, gnu::cold]] vector<edge> pick(const gradients& all) const {
+    vector<edge> slopes;
+    bool reached = false;
+    for (const entry& item : entries_) {
+      reached |= static_cast<bool>(all.of(*item.weights));
+      slopes.push_back(is_trained(item) ? all.of(*item.weights) : edge{});
+    }
+    if (!reached) {
+      fail<error>(
+          {"optimizer: the loss depends on none of its parameters; was it made for another copy of the model?"});
+    }
+    return slopes;
+  }
+
+  // `slopes` are such gradients. Where it is null, they are those in the accumulators.
+
+  [[gnu::cold]] void record_sums(vector<edge>* slopes, bool own = false) const {
+    if (!peers) return;
+    vector<int64_t> sizes;
+    vector<variable_ptr> accumulators;
+    for (const entry& item : entries_) {
+      sizes.push_back(item.weights->layout.size());
+      if (has_gradient(item, nullptr)) accumulators.push_back(item.accumulator);
+    }
+    slopes != nullptr ? peers->sum(*slopes, sizes, own) : peers->sum(accumulators);
+  }
 
   [[gnu::cold]] void record_norm(step* action, const variable_ptr& norm, const variable_ptr& scale,
-                                 const gradients* slopes) const {
+                                 const vector<edge>* slopes) const {
     effect measure(action);
     measure.write(factor_);
     measure.write(norm);
@@ -74,13 +140,13 @@ class optimizer_ledger {
     measure.write(streak_, kind_of<int64_t>);
     for (const entry& item : entries_) {
       if (has_gradient(item, slopes)) {
-        slopes != nullptr ? measure.read(slopes->of(*item.weights)) : measure.read(item.accumulator);
+        slopes != nullptr ? measure.read(slope_of(item, *slopes)) : measure.read(item.accumulator);
       }
     }
     measure.record();
   }
 
-  [[gnu::cold]] void record_update(step* action, size_t number, const gradients* slopes) const {
+  [[gnu::cold]] void record_update(step* action, size_t number, const vector<edge>* slopes) const {
     effect update(action);
     update.read(groups[number].rate);
     update.read(factor_);
@@ -90,7 +156,7 @@ class optimizer_ledger {
       for (int moment = 0; moment < groups[number].inputs.moments; ++moment) update.write(item.moments[moment]);
       if (item.count) update.write(item.count, kind_of<int64_t>);
       if (slopes != nullptr) {
-        update.read(slopes->of(*item.weights));
+        update.read(slope_of(item, *slopes));
       } else {
         update.write(item.accumulator);
         update.write(item.pending, kind_of<int64_t>);
@@ -99,8 +165,9 @@ class optimizer_ledger {
     update.record();
   }
 
-  [[gnu::cold]] void record_accumulation(step* action, const gradients& slopes) {
+  [[gnu::cold]] void record_accumulation(step* action, vector<edge>& slopes) {
     effect update(action);
+    record_sums(&slopes, true);
     update.read(one_);
     update.read(one_);
     for (entry& item : entries_) {
@@ -108,21 +175,14 @@ class optimizer_ledger {
       open_accumulator(item);
       update.write(item.accumulator);
       update.write(item.pending, kind_of<int64_t>);
-      update.read(slopes.of(*item.weights));
+      update.read(slope_of(item, slopes));
     }
     update.record();
   }
 
-  /// A loss that reaches none of the parameters is a mistake, such as an optimiser made for a copy of the model.
-  [[gnu::cold]] void check_reached(const gradients& slopes) const {
-    for (const entry& item : entries_) {
-      if (slopes.of(*item.weights)) return;
-    }
-    fail<error>({"optimizer: the loss depends on none of its parameters; was it made for another copy of the model?"});
-  }
-
   vector<group> groups;
   shared<counted> schedule_token = new counted;  ///< a schedule shares it for as long as it lives
+  shared<gradient_peers> peers;
 
  private:
   friend class checkpoint_contents;
@@ -150,10 +210,17 @@ class optimizer_ledger {
     return variable::zeros(variable::role::state, weights.layout.extents, sizeof(float));
   }
 
-  [[gnu::cold]] static bool has_gradient(const entry& item, const gradients* slopes) {
+  [[gnu::cold]] static bool is_trained(const entry& item) {
     recording::required("optimizer").depend_on(item.weights);
-    return !item.weights->frozen &&
-           (slopes != nullptr ? static_cast<bool>(slopes->of(*item.weights)) : static_cast<bool>(item.accumulator));
+    return !item.weights->frozen;
+  }
+
+  [[nodiscard]] const edge& slope_of(const entry& item, const vector<edge>& slopes) const {
+    return slopes[static_cast<size_t>(&item - entries_.data())];
+  }
+
+  [[nodiscard, gnu::cold]] bool has_gradient(const entry& item, const vector<edge>* slopes) const {
+    return slopes != nullptr ? static_cast<bool>(slope_of(item, *slopes)) : is_trained(item) && item.accumulator;
   }
 
   vector<entry> entries_;

@@ -46,7 +46,7 @@ class optimizer {
   /// Inside `training`: one step down the gradient of `loss`, plus whatever has been accumulated.
   template <Expression Loss, class Compiled = compiled_backends>
   void minimize(const Loss& loss) {
-    with_gradients<Compiled>("minimize", loss, [&]<class Backend>(Backend /*tag*/, const gradients& slopes) {
+    with_gradients<Compiled>("minimize", loss, [&]<class Backend>(Backend /*tag*/, vector<edge>& slopes) {
       const bool pending = contents_.accumulates();
       if (pending) add<Backend>(slopes);
       update<Backend>(pending ? nullptr : &slopes);
@@ -57,7 +57,7 @@ class optimizer {
   template <Expression Loss, class Compiled = compiled_backends>
   void accumulate(const Loss& loss) {
     with_gradients<Compiled>("accumulate", loss,
-                             [&]<class Backend>(Backend /*tag*/, const gradients& slopes) { add<Backend>(slopes); });
+                             [&]<class Backend>(Backend /*tag*/, vector<edge>& slopes) { add<Backend>(slopes); });
   }
 
   /// Inside `training`: one step down the accumulated gradients, which are then zero again.
@@ -132,23 +132,31 @@ class optimizer {
     if constexpr (is_trainable<bound>) {
       in_program<context_t<Loss>, stage::training>(user, Compiled{}, [&]<class Context>(Context /*where*/) {
         using backward = context<typename Context::backend_type, stage::inference>;
-        const ticket scale = control_.scales ? lower<backward>(as_type<element_t<Loss>>(loss_scale)) : ticket{};
-        const gradients& slopes = gradients_from<Context>(loss, control_.scales ? &scale : nullptr);
-        contents_.check_reached(slopes);
+        ticket seed{};
+        if (contents_.peers) {
+          const edge root = recording::redeem(lower<Context>(loss));
+          seed =
+              recording::issue(contents_.peers->seed(root, control_.scales ? access::contents(loss_scale) : nullptr));
+        } else if (control_.scales) {
+          seed = lower<backward>(as_type<element_t<Loss>>(loss_scale));
+        }
+        vector<edge> slopes =
+            contents_.pick(gradients_from<Context>(loss, contents_.peers || control_.scales ? &seed : nullptr));
         function(typename Context::backend_type{}, slopes);
       });
     }
   }
 
   template <class Backend>
-  void add(const gradients& slopes) {
+  void add(vector<edge>& slopes) {
     contents_.record_accumulation(new effect_step<op::update<accumulation_rule>, Backend>({{}, {.counts = true}}),
                                   slopes);
     static_cast<void>(contents_.accumulates());  // so that a new group or loss scale reaches this program too
   }
 
   template <class Backend>
-  void update(const gradients* slopes) {
+  void update(vector<edge>* slopes) {
+    contents_.record_sums(slopes);
     if (control_.clips || control_.scales) {
       contents_.record_norm(new effect_step<op::gradient_norm, Backend>(control_), access::contents(grad_norm),
                             access::contents(loss_scale), slopes);

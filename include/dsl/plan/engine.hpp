@@ -212,6 +212,7 @@ class engine final : public counted {
     for (const element_kind element : how.arguments) {
       placeholders.push_back(recording::issue(arguments.push_back(make_source(element))));
     }
+    if (!arguments.empty()) recorded.first_argument = arguments[0];
     vector<ticket> returned(how.result_count);
     how.call(function, placeholders.data(), returned.data());
     vector<edge> results;
