@@ -82,6 +82,14 @@ TEST_CASE("dropout differs between ranks with the same seed") {
   }
 }
 
+TEST_CASE("dropout on an empty part leaves the ranks' random streams in step") {
+  manual_seed(0);
+  training(
+      tag{}, [](auto x) { return dropout(x, 0.5); }, options())(tensor<float, shape<dynamic>>{extents{job().rank()}});
+  const auto drawn = randn<float, shape<>>();
+  CHECK(job().broadcast(drawn).item() == drawn.item());
+}
+
 TEST_CASE("on_root runs on rank 0, and the others wait for it") {
   const std::string path = shared_path("note");
   job().on_root([] { write_file("note", std::to_string(job().rank())); });

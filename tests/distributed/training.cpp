@@ -150,7 +150,9 @@ TEST_CASE("ranks: a bucket is summed where it lies, while the backward pass goes
   CHECK(occurrences(steps, "all_reduce") == 3);
   CHECK(steps.find("all_reduce") < steps.find("sync_batch_norm_gradient"));
   CHECK(steps.rfind("conv") < steps.find("wait for all_reduce"));
-  CHECK(!mentions(steps, "copy"));
+  trainer alone({.samples = 8}, false);
+  alone.take(1);
+  CHECK(occurrences(steps, "rearrange") <= occurrences(alone.steps(), "rearrange"));
 }
 
 TEST_CASE("ranks: of accumulated passes only the last sums the gradients") {
@@ -268,6 +270,18 @@ TEST_CASE("ranks: synchronised statistics lose nothing to a large mean, and serv
   };
   check(float{}, 0, 1e-4);
   check(bfloat16{}, 1000, 3e-2);
+}
+
+TEST_CASE("ranks: an optimiser's parameters outside the model are made equal too") {
+  manual_seed(job().rank());
+  nn::linear<2, 3> body;
+  nn::linear<3, 1> head;
+  optim::sgd sgd{body};
+  sgd.add_group(head);
+  job().replicate(body, sgd);
+  CHECK(array_of(job().broadcast(head.weight.get())).items == array_of(head.weight.get()).items);
+  nn::linear<1, 1> late;
+  CHECK_FAILS(error, "before it is replicated", &sgd.add_group(late));
 }
 
 TEST_CASE("ranks: models and options that differ are refused on all, and change nothing") {

@@ -98,8 +98,20 @@ class bucket_launcher : public launcher {
   grid<Tag> clear_;
 };
 
+/// All ranks must lay a gradient out alike, whatever their kernels. A GPU's give a filter's channels-last, and its
+/// update takes it so.
 template <class Tag>
-struct kernel<op::own_gradients, Tag> {
+struct bucket_arrangement {
+  static void arrange(span<geometry> /*in*/, span<geometry> out) {
+    for (geometry& each : out) {
+      const bool turned = std::is_same_v<Tag, backend::cudnn_t> && each.rank() == 4;
+      each = turned ? laid_out<channels_last>(each.extents) : laid_out<row_major>(each.extents);
+    }
+  }
+};
+
+template <class Tag>
+struct kernel<op::own_gradients, Tag> : bucket_arrangement<Tag> {
   template <class>
   static launcher_ptr prepare(const op::own_gradients& /*op*/, const problem& task) {
     return new bucket_launcher<Tag>(task);
@@ -107,7 +119,7 @@ struct kernel<op::own_gradients, Tag> {
 };
 
 template <class Tag>
-struct kernel<op::sum_gradients<true>, Tag> {
+struct kernel<op::sum_gradients<true>, Tag> : bucket_arrangement<Tag> {
   class starting final : public bucket_launcher<Tag> {
    public:
     starting(const shared<link>& peers, const errand& job, const problem& task)
@@ -134,7 +146,7 @@ struct kernel<op::sum_gradients<true>, Tag> {
 
 /// On a GPU the order of the stream or the graph does it.
 template <class Tag>
-struct kernel<op::sum_gradients<false>, Tag> {
+struct kernel<op::sum_gradients<false>, Tag> : bucket_arrangement<Tag> {
   struct waiting final : launcher {
     void run(const buffers& /*data*/) override {
       if (peers) peers->wait();

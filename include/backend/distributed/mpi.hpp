@@ -1,5 +1,8 @@
 #pragma once
 
+#if !__has_include(<mpi.h>)
+#error "<tenon_distributed.hpp> needs MPI: install libopenmpi-dev, and compile with mpicxx"
+#endif
 #include <mpi.h>
 
 #include <vector>

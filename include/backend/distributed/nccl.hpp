@@ -1,5 +1,8 @@
 #pragma once
 
+#if !__has_include(<nccl.h>)
+#error "with TENON_CUDNN, <tenon_distributed.hpp> needs NCCL: install NVIDIA's libnccl-dev"
+#endif
 #include <nccl.h>
 
 #include <algorithm>
@@ -21,7 +24,9 @@ class nccl_link final : public device_link {
  public:
   [[gnu::cold]] explicit nccl_link(link& peers) : rank_(peers.rank) {
     // A rank captures a graph whenever its own batch has a new size. Registering memory then would need all ranks.
-    setenv("NCCL_GRAPH_REGISTER", "0", 0);
+    // So would connecting them at the first sum, where no timeout watches.
+    setenv("NCCL_GRAPH_REGISTER", "0", 1);
+    setenv("NCCL_RUNTIME_CONNECT", "0", 1);
     ncclUniqueId name{};
     if (rank_ == 0) check(ncclGetUniqueId(&name), "ncclGetUniqueId");
     peers.run(errand::kind::broadcast, "starting NCCL", &name.internal[0], sizeof name);

@@ -18,7 +18,7 @@ class matmul final : public launcher {
       : layout_(layout),
         has_bias_(has_bias),
         finish_(task.finish),
-        product_output_(task.out.size() - 1),
+        product_output_(has(finish_, epilogue::gelu | epilogue::gelu_tanh) ? task.out.size() - 1 : 0),
         panels_(kind, layout.columns()),
         one_row_(layout.rows() == 1 ? one_row : nullptr),
         threads_(task.options, layout.depth() * layout.columns() * (layout.rows() + 2) / products_per_work),

@@ -5,6 +5,7 @@
 
 #include "../optim/ledger.hpp"
 #include "../plan/dispatch.hpp"
+#include "../plan/draft.hpp"
 #include "../plan/open_step.hpp"
 #include "link.hpp"
 

@@ -39,6 +39,8 @@ class world {
     broadcast_module(model);
     vector<named_variable> states = access::contents(optimizer).states();
     states.push_back({"loss_scale", access::contents(optimizer.loss_scale), &typeid(float)});
+    for (const named_variable& each : access::contents(optimizer).parameters_beyond(variables_of(model)))
+      states.push_back(each);
     broadcast_variables(*peers_, "optimisers", states);
     require_same_lines(
         *peers_, "options",

@@ -39,12 +39,14 @@ class optimizer_ledger {
   [[gnu::cold]] void add_group(const vector<named_variable>& variables, const variable_ptr& rate,
                                const update_inputs& inputs) {
     if (is_scheduled()) fail<error>({"optimizer: add all its groups before a schedule is made for it"});
+    if (peers) fail<error>({"optimizer: add all its groups before it is replicated"});
     vector<entry> all = entries_;
+    numbering known;
+    for (const entry& item : all) known.add(item.weights.get());
     for (const named_variable& candidate : variables) {
       if (candidate.subject->kind != variable::role::parameter) continue;
-      for (const entry& known : all) {
-        if (known.weights == candidate.subject) fail<error>({"optimizer: ", candidate.name, " is in a group already"});
-      }
+      if (known.add(candidate.subject.get()) < all.size())
+        fail<error>({"optimizer: ", candidate.name, " is in a group already"});
       entry& fresh = all.push_back({candidate.name, candidate.subject, groups.size()});
       for (int moment = 0; moment < inputs.moments; ++moment) fresh.moments[moment] = zeros_like(*candidate.subject);
       if (inputs.counts) fresh.count = zero_count();
@@ -91,6 +93,17 @@ class optimizer_ledger {
       if (item.count) all.push_back({text({place, ".", item.name, ".step"}), item.count, &typeid(int64_t)});
     }
     return all;
+  }
+
+  /// Those of its parameters that are not among `known`.
+  [[nodiscard, gnu::cold]] vector<named_variable> parameters_beyond(const vector<named_variable>& known) const {
+    numbering listed;
+    for (const named_variable& each : known) listed.add(each.subject.get());
+    vector<named_variable> others;
+    for (const entry& item : entries_) {
+      if (listed.find(item.weights.get()) == listed.size()) others.push_back({item.name, item.weights, &typeid(float)});
+    }
+    return others;
   }
 
   /// What has been accumulated so far is the same on all ranks, and must count once.
