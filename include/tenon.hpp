@@ -1,5 +1,13 @@
 #pragma once
 
+#if __cplusplus < 202002L
+#error "Tenon needs -std=c++20 or later"
+#elif !__has_include(<Eigen/Core>)
+#error "Tenon needs Eigen: install libeigen3-dev, and pass -I/usr/include/eigen3"
+#elif !__has_include(<boost/hana.hpp>)
+#error "Tenon needs Boost's headers: install libboost-dev"
+#endif
+
 #include "dsl/core/hide_macros.hpp"
 
 // From the inside out, which keeps the include chains and paths in compile errors short.

@@ -1,5 +1,5 @@
-// Counts allocations. Aligned blocks, which hold tensors and arenas, start as NaN, so that every test also shows that
-// no kernel reads its output or its scratch before writing it.
+// Counts allocations, and fails one on request. Aligned blocks, which hold tensors and arenas, start as NaN, so that
+// every test also shows that no kernel reads its output or its scratch before writing it.
 
 #include <algorithm>
 #include <atomic>
@@ -7,14 +7,21 @@
 #include <cstdlib>
 #include <cstring>
 #include <new>
+#include <utility>
 
 namespace {
 
 std::atomic<long> count = 0;
 std::atomic<long> freed = 0;
+thread_local long to_spare = -1;
+thread_local bool has_failed = false;
 
 void* allocate(std::size_t bytes, std::size_t alignment) noexcept {
   constexpr std::size_t most_poisoned = std::size_t{1} << 27;
+  if (to_spare >= 0 && to_spare-- == 0) {
+    has_failed = true;
+    return nullptr;
+  }
   ++count;
   void* memory = nullptr;
   if (posix_memalign(&memory, alignment, std::max<std::size_t>(bytes, 1)) != 0) return nullptr;
@@ -33,6 +40,11 @@ void* or_throw(void* memory) { return memory != nullptr ? memory : throw std::ba
 namespace test {
 long allocations() { return count; }
 long allocated_blocks() { return count - freed; }
+
+bool fail_allocation(long spared) {
+  to_spare = spared;
+  return std::exchange(has_failed, false);
+}
 }  // namespace test
 
 void* operator new(std::size_t bytes) { return or_throw(allocate(bytes, alignof(std::max_align_t))); }

@@ -23,6 +23,8 @@ program_options& options();
 long allocations();
 /// How many of those blocks have not been deleted.
 long allocated_blocks();
+/// Makes one allocation of this thread fail, after so many more; -1 for none. Says whether the last such one did.
+bool fail_allocation(long spared);
 
 /// A path in a folder that is removed at exit.
 std::string scratch_path(const std::string& name);

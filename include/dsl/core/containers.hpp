@@ -67,9 +67,13 @@ class vector {
     other.count_ = other.room_ = 0;
   }
 
-  vector& operator=(vector other) noexcept {
+  // Not one operator that takes a value: GCC then makes the copy assignment of a struct that has a vector noexcept.
+  // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): it copies first
+  [[gnu::noinline]] vector& operator=(const vector& other) { return *this = vector(other); }
+  vector& operator=(vector&& other) noexcept {
+    vector taken(static_cast<vector&&>(other));
     this->~vector();
-    new (this) vector(static_cast<vector&&>(other));
+    new (this) vector(static_cast<vector&&>(taken));
     return *this;
   }
 

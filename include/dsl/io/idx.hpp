@@ -1,5 +1,8 @@
 #pragma once
 
+#if !__has_include(<zlib.h>)
+#error "<dsl/idx.hpp> needs zlib: install zlib1g-dev"
+#endif
 #include <zlib.h>
 
 #include <algorithm>
@@ -9,6 +12,7 @@
 
 #include "../core/tensor.hpp"
 #include "atomic_file.hpp"
+#include "loading.hpp"
 
 namespace tenon {
 namespace detail {
@@ -67,9 +71,7 @@ class idx_reader {
     return code >= 8 && code <= 14 ? names[code - 8] : nullptr;
   }
 
-  [[noreturn]] void refuse(std::initializer_list<phrase> reason) const {
-    fail<file_error>({"can't load ", name_, ": ", text(reason)});
-  }
+  [[noreturn]] void refuse(std::initializer_list<phrase> reason) const { refuse_file(name_, reason); }
 
   void check_stream() const {
     int status = Z_OK;
@@ -121,8 +123,10 @@ tensor<T, Shape> load_idx(const std::filesystem::path& path) {
                        : sizeof(T) == 4            ? 12
                        : std::is_signed_v<T>       ? 9
                                                    : 8;
-  return detail::access::make<tensor<T, Shape>>(
-      detail::idx_reader(path).read(code, sizeof(T), detail::static_extents<Shape>));
+  return detail::while_loading(path, [&] {
+    return detail::access::make<tensor<T, Shape>>(
+        detail::idx_reader(path).read(code, sizeof(T), detail::static_extents<Shape>));
+  });
 }
 
 }  // namespace tenon

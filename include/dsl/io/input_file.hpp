@@ -8,12 +8,9 @@
 #include "../core/shape.hpp"
 #include "atomic_file.hpp"
 #include "conversion.hpp"
+#include "loading.hpp"
 
 namespace tenon::detail {
-
-[[noreturn, gnu::cold]] inline void refuse_file(const std::string& name, std::initializer_list<phrase> reason) {
-  fail<file_error>({"can't load ", name, ": ", text(reason)});
-}
 
 /// Where an array lies in a file.
 struct stored_array {

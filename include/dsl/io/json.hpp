@@ -1,6 +1,10 @@
 #pragma once
 
+#if !__has_include(<nlohmann/json.hpp>)
+#error "<dsl/io.hpp> needs nlohmann/json: install nlohmann-json3-dev"
+#endif
 #include <nlohmann/json.hpp>
+#include <sstream>
 
 #include "input_file.hpp"
 
@@ -10,10 +14,25 @@ inline constexpr int64_t largest_json = 100'000'000;
 inline constexpr int64_t most_json_items = 5'000'000;
 inline constexpr int64_t deepest_json = 32;
 
+/// The library's own destructor allocates unless the tree is empty, and so would end a program that is out of memory.
+struct json_tree {
+  json_tree() = default;
+  json_tree(json_tree&&) = default;
+  ~json_tree() { empty(root); }
+
+  static void empty(nlohmann::json& branch) {
+    if (!branch.is_structured()) return;
+    for (nlohmann::json& item : branch) empty(item);
+    branch.clear();
+  }
+
+  nlohmann::json root;
+};
+
 /// The JSON object in a part of a file. `what` names that part.
-[[gnu::cold]] inline nlohmann::json read_object(input_file& file, int64_t offset, int64_t bytes, const char* what) {
+[[gnu::cold]] inline json_tree read_object(input_file& file, int64_t offset, int64_t bytes, const char* what) {
   if (bytes > largest_json) file.refuse({what, " is over the limit of 100 MB"});
-  const std::string letters = file.read(offset, bytes);
+  std::string letters = file.read(offset, bytes);
   // The parser takes many times the bytes of an item, and lets a repeated key replace the first. So both are counted
   // here.
   int64_t items = 0;
@@ -32,10 +51,15 @@ inline constexpr int64_t deepest_json = 32;
       file.refuse({what, " is over the limit of 5 million items or 32 levels"});
     }
   }
-  auto root = nlohmann::json::parse(letters.data(), letters.data() + letters.size(), nullptr, false);
-  if (!root.is_object()) file.refuse({what, " is not a JSON object"});
-  if (root.size() != keys) file.refuse({what, " has a key twice"});
-  return root;
+  json_tree tree;
+  // Only a stream is parsed into a tree of the caller's, and it is read no further than the end of the object.
+  if (nlohmann::json::accept(letters)) {
+    std::istringstream stream(std::move(letters));
+    stream >> tree.root;
+  }
+  if (!tree.root.is_object()) file.refuse({what, " is not a JSON object"});
+  if (tree.root.size() != keys) file.refuse({what, " has a key twice"});
+  return tree;
 }
 
 /// As a JSON string, which Python reads alike.

@@ -41,16 +41,6 @@ class staged_load {
   std::map<variable*, std::pair<region, std::string>> staged_;
 };
 
-/// Gives what `action` does, with std::bad_alloc turned into Tenon's error.
-template <class Action>
-auto while_loading(const std::filesystem::path& path, Action action) {
-  try {
-    return action();
-  } catch (const std::bad_alloc&) {
-    fail<memory_error>({"out of host memory while loading ", path.string()});
-  }
-}
-
 [[gnu::cold]] inline load_report load_keys(const vector<named_variable>& keys, const std::filesystem::path& path,
                                            load_options options) {
   const weight_files files(path);

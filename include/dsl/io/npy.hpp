@@ -119,8 +119,10 @@ class npy_reader : input_file {
 /// but floating ones never to integers.
 template <Element T, class Shape>
 tensor<T, Shape> load_npy(const std::filesystem::path& path) {
-  return detail::access::make<tensor<T, Shape>>(
-      detail::npy_reader(path).elements(detail::stored_type_of(typeid(T)), detail::static_extents<Shape>));
+  return detail::while_loading(path, [&] {
+    return detail::access::make<tensor<T, Shape>>(
+        detail::npy_reader(path).elements(detail::stored_type_of(typeid(T)), detail::static_extents<Shape>));
+  });
 }
 
 /// Writes one. NumPy has no `bfloat16`, so that becomes `float`.

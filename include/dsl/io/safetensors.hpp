@@ -21,8 +21,8 @@ class safetensors_reader : public input_file {
     std::memcpy(&length, start.data(), sizeof length);
     if (length > largest_json || start.starts_with("PK\3\4")) refuse_foreign(start, path);
     const auto data = static_cast<int64_t>(sizeof length + length);
-    const nlohmann::json root = read_object(*this, sizeof length, static_cast<int64_t>(length), "its header");
-    for (const auto& [key, fields] : root.get_ref<const nlohmann::json::object_t&>()) {
+    const json_tree header = read_object(*this, sizeof length, static_cast<int64_t>(length), "its header");
+    for (const auto& [key, fields] : header.root.get_ref<const nlohmann::json::object_t&>()) {
       key == "__metadata__" ? add_metadata(fields) : add_entry(key, fields, data);
     }
     check_spans();

@@ -11,9 +11,9 @@ inline constexpr const char* checkpoint_version = "1";
 /// The shard of each key, from an index.
 [[gnu::cold]] inline std::map<std::string, std::string> read_index(const std::filesystem::path& path) {
   input_file file(path);
-  const nlohmann::json root = read_object(file, 0, file.size, "the index");
-  const auto listed = root.find("weight_map");
-  if (listed == root.end() || !listed->is_object()) {
+  const json_tree index = read_object(file, 0, file.size, "the index");
+  const auto listed = index.root.find("weight_map");
+  if (listed == index.root.end() || !listed->is_object()) {
     file.refuse({"it is no index of shards, since it has no weight_map"});
   }
   std::map<std::string, std::string> shards;

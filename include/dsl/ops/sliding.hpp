@@ -101,7 +101,4 @@ constexpr sliding read_sliding(verdict& check, int rank, const axes& sizes, cons
   return result;
 }
 
-/// A stand-in for the result of a mistake, which no later rule objects to.
-constexpr axes all_dynamic(int rank) { return padded_with({}, rank, dynamic); }
-
 }  // namespace tenon::detail

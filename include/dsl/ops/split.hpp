@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <tuple>
 
 #include "../plan/open_step.hpp"

@@ -202,7 +202,7 @@ class engine final : public counted {
     traces_.erase(outdated);
   }
 
-  [[gnu::cold]] const trace& record(const recipe& how, void* function) {
+  [[gnu::cold]] const trace& record(const recipe& how, void* function) try {
     recording recorded(how.backend, how.trains);
     recorded.options = &options;
     recorded.where = device_->where;
@@ -218,9 +218,11 @@ class engine final : public counted {
     vector<edge> results;
     for (const ticket result : returned) results.push_back(recording::redeem(result));
     return *traces_.push_back(new trace(how.signature, recorded, arguments, results));
+  } catch (const std::bad_alloc&) {
+    fail<memory_error>({"out of host memory while recording a program"});
   }
 
-  [[gnu::cold]] plan& make_plan(const trace& source, span<const region> arguments, span<const axes> orders) {
+  [[gnu::cold]] plan& make_plan(const trace& source, span<const region> arguments, span<const axes> orders) try {
     draft outline = source.outline;
     if (substitute_ != nullptr) substitute_(*this, outline);
     const entered scope(*device_);
@@ -239,6 +241,8 @@ class engine final : public counted {
     }
     ready->refresh();
     return *plans_.push_back({&source, ready, ++clock_}).ready;
+  } catch (const std::bad_alloc&) {
+    fail<memory_error>({"out of host memory while planning a program"});
   }
 
   shared<executor> device_;
