@@ -10,7 +10,7 @@ import argparse
 
 import torch
 import torchvision
-from peers import UNet, lenet
+from peer_models import UNet, lenet
 from torch import nn
 
 

@@ -73,7 +73,9 @@ def gpt2(vocabulary: int, use_cache: bool) -> nn.Module:
 
 
 def vit() -> nn.Module:
-    return Logits(transformers.ViTForImageClassification(transformers.ViTConfig(num_labels=1000)))
+    return Logits(
+        transformers.ViTForImageClassification(transformers.ViTConfig(id2label=dict.fromkeys(range(1000), "")))
+    )
 
 
 def lenet() -> nn.Module:

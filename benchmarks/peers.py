@@ -131,7 +131,7 @@ def generation(device: str) -> Step:
     """64 greedy tokens after one, with the cache."""
     model = gpt2(50257, use_cache=True).to(device, torch.bfloat16 if device == "cuda" else torch.float32).eval()
     prompt = torch.zeros(1, 1, dtype=torch.int64, device=device)
-    return functools.partial(model.generate, prompt, max_new_tokens=64, do_sample=False)
+    return lambda: model.generate(prompt, max_new_tokens=64, do_sample=False)  # type: ignore[operator]
 
 
 def make_step(name: str, device: str, mode: str) -> Step:

@@ -26,7 +26,7 @@ has_header() { printf '#if !__has_include(<%s>)\n#error\n#endif\n' "$1" | "${CXX
 
 is_present() {
   case $1 in
-  g++ | clang | clang-format | clang-tidy | cmake | curl | shellcheck) command -v "$1" >/dev/null ;;
+  g++ | clang | clang-format | clang-tidy | cmake | curl | file | git | pkgconf | shellcheck) command -v "$1" >/dev/null ;;
   libclang-rt-dev) compgen -G "$(clang++ -print-runtime-dir 2>/dev/null)/libclang_rt.asan*" >/dev/null ;;
   ninja-build) command -v ninja >/dev/null ;;
   g++-aarch64-linux-gnu) command -v aarch64-linux-gnu-g++ >/dev/null ;;

@@ -12,7 +12,7 @@ foreach(ranks 1 2 3)
   suite(cpu.ranks_${ranks} ${launch} ${ranks} $<TARGET_FILE:test_ranks_cpu>)
 endforeach()
 
-if(NCCL_FOUND)
+if(TENON_CUDA AND NCCL_LIBRARY)
   tenon_cuda_source(cuda_ranks ranks ${sources})
   tenon_program(test_ranks_cuda tenon::cudnn ${support} ${cuda_ranks})
   target_link_libraries(test_ranks_cuda PRIVATE tenon::distributed doctest::doctest)

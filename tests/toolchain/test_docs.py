@@ -4,10 +4,12 @@ A page's Python blocks run first, in the same folder.
 """
 
 import re
+import shutil
 import sys
+from pathlib import Path
 
 import pytest
-from compilers import GPU_FLAGS, ROOT, build, mpi_flags, mpirun, output_of, run
+from compilers import GPU_FLAGS, ROOT, attempt, build, mpi_flags, mpirun, output_of, run
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCKS = [
@@ -54,3 +56,27 @@ def test_the_first_program_with_each_compiler(compiler, tmp_path):
     found = run_on_gpu(tmp_path / "lenet") if compiler == "nvcc" else output_of(tmp_path / "lenet", cwd=tmp_path)
     assert re.fullmatch(r"loss 2\.\d+\n\[(\d, ){6}\d\]\n", found)
     assert (tmp_path / "lenet.safetensors").exists()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else [""]
+        assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings], name
+
+
+def test_every_public_name_is_in_the_manual(tmp_path):
+    if shutil.which("nvcc") is None:
+        pytest.skip("the GPU's names need CUDA's headers")
+    headers = ["tenon_distributed.hpp", "dsl/io.hpp", "dsl/idx.hpp"]
+    (tmp_path / "all.cpp").write_text("".join(f"#include <{name}>\n" for name in headers))
+    cuda = ["-DTENON_CUDNN", "-isystem", Path(shutil.which("nvcc")).resolve().parents[1] / "include"]
+    listed = attempt("clang++", *cuda, "-fsyntax-only", "-Xclang", "-ast-list", tmp_path / "all.cpp", *mpi_flags())
+    names = re.findall(r"^tenon::(?:(?:nn|init|optim|cudnn|backend|distributed)::)*(\w+)$", listed.stdout, re.MULTILINE)
+    assert len(names) > 300
+    words = set(re.findall(r"\w+", "".join(page.read_text() for page in PAGES)))
+    template_parameters = {"X"}
+    assert set(names) - words - template_parameters - {"with_cudnn"} == set()

@@ -67,6 +67,9 @@ def test_a_wrong_size_in_lenet_is_one_short_error(compiler, tmp_path):
     assert re.search(r"3136\D{1,20}3000", output)
     assert re.search(r"lenet.cpp:16:|line 16 of lenet.cu", output)
     assert len(output.encode()) < 3000, output
+    quoted = re.search(r"```text\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+    for line in quoted.splitlines() if compiler == "g++" else []:
+        assert line.strip(". ") in re.sub("[\u2018\u2019]", "'", output)
 
 
 @pytest.mark.parametrize("compiler", ["g++", "clang++", "nvcc"])

@@ -1,0 +1,54 @@
+# Defines tenon::tenon, and those of tenon::cudnn and tenon::distributed that `tenon_parts` names. The source tree and
+# the installed package both read it, and define `tenon_include` and `tenon_add_target(<name>)` first.
+
+include(${CMAKE_CURRENT_LIST_DIR}/dependencies.cmake)
+
+tenon_require(Eigen3 libeigen3-dev NO_MODULE)
+tenon_require(Boost libboost-dev NO_MODULE)
+find_package(Threads REQUIRED)
+find_package(nlohmann_json QUIET)  # only <dsl/io.hpp> needs it
+
+if(NOT TARGET tenon::tenon)
+  tenon_add_target(tenon)
+  target_include_directories(${tenon_target} INTERFACE ${tenon_include})
+  target_compile_features(${tenon_target} INTERFACE cxx_std_20)
+  target_link_libraries(${tenon_target} INTERFACE Eigen3::Eigen Boost::headers Threads::Threads)
+  if(nlohmann_json_FOUND)
+    target_link_libraries(${tenon_target} INTERFACE nlohmann_json::nlohmann_json)
+  endif()
+endif()
+
+if(cudnn IN_LIST tenon_parts AND NOT TARGET tenon::cudnn)
+  tenon_require(CUDAToolkit "NVIDIA's cuda-toolkit-13-0 or later" 13)
+  enable_language(CUDA)
+  tenon_find_nvidia(cudnn 9)
+  if(NOT CUDNN_INCLUDE_DIR OR NOT CUDNN_LIBRARY)
+    message(FATAL_ERROR "Tenon needs cuDNN: install NVIDIA's libcudnn9-dev-cuda-13, conda's cudnn or pip's nvidia-cudnn-cu13, or set CUDNN_ROOT")
+  endif()
+  tenon_add_target(cudnn)
+  target_compile_definitions(${tenon_target} INTERFACE TENON_CUDNN)
+  # CMake knows nvcc's C++20 flag only from 3.25.2.
+  if(cuda_std_20 IN_LIST CMAKE_CUDA_COMPILE_FEATURES)
+    target_compile_features(${tenon_target} INTERFACE cuda_std_20)
+  else()
+    target_compile_options(${tenon_target} INTERFACE $<$<COMPILE_LANGUAGE:CUDA>:-std=c++20>)
+    set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION "" CACHE INTERNAL "")
+    set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION "" CACHE INTERNAL "")
+  endif()
+  tenon_use_nvidia(${tenon_target} CUDNN)
+  target_link_libraries(${tenon_target} INTERFACE tenon::tenon CUDA::cublasLt CUDA::cudart_static)
+endif()
+
+if(distributed IN_LIST tenon_parts AND NOT TARGET tenon::distributed)
+  set(MPI_CXX_SKIP_MPICXX ON)
+  tenon_require(MPI libopenmpi-dev COMPONENTS CXX)
+  tenon_add_target(distributed)
+  target_link_libraries(${tenon_target} INTERFACE tenon::tenon MPI::MPI_CXX)
+  # Only a program that has tenon::cudnn too needs NCCL, and without it the header says so.
+  if(TARGET tenon::cudnn)
+    tenon_find_nvidia(nccl 2)
+  endif()
+  if(NCCL_INCLUDE_DIR AND NCCL_LIBRARY)
+    tenon_use_nvidia(${tenon_target} NCCL)
+  endif()
+endif()
