@@ -6,7 +6,7 @@ option(TENON_DISTRIBUTED "Define tenon::distributed, which needs MPI, and beside
 option(TENON_TESTS "Build the tests" OFF)
 option(TENON_EXAMPLES "Build the examples" OFF)
 option(TENON_BENCHMARKS "Build the benchmarks" OFF)
-option(TENON_FEWER_CUDA_PROGRAMS "With all three, leave most programs for the GPU out of the default build" OFF)
+option(TENON_FEWER_CUDA_PROGRAMS "With all three, leave most tests and programs for the GPU out of the default build" OFF)
 option(TENON_NATIVE "Build the programs for this machine's CPU" OFF)
 option(TENON_WERROR "Treat warnings in the programs as errors" OFF)
 option(TENON_INSTALL "Add the rules that install it" ${PROJECT_IS_TOP_LEVEL})
@@ -45,7 +45,7 @@ endif()
 
 if(TENON_CUDA AND TENON_FEWER_CUDA_PROGRAMS)
   set_target_properties(bench_cuda char_lstm_cuda fine_tune_cuda own_ops_cuda train_resnet_cuda train_unet_cuda twin_cuda
-    vit_cuda PROPERTIES EXCLUDE_FROM_ALL ON)
+    vit_cuda classify_cuda classifier_cuda network_cuda PROPERTIES EXCLUDE_FROM_ALL ON)
   foreach(name gpt2_cuda train_lenet_ranks_cuda)
     if(TARGET ${name})
       set_target_properties(${name} PROPERTIES EXCLUDE_FROM_ALL ON)

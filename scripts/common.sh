@@ -75,6 +75,14 @@ need_python() {
   quietly "installing Python packages" "$python" -m pip install -r "$root/requirements.txt"
 }
 
+# Sets TENON_REFERENCE to PyTorch's numbers, and writes them if they aren't there.
+need_reference() {
+  export TENON_REFERENCE=${TENON_REFERENCE:-$builds/test/tests/reference}
+  [[ ! -d $TENON_REFERENCE ]] || return 0
+  need_python torch numpy safetensors
+  "$python" "$root/tests/reference/make.py" "$TENON_REFERENCE"
+}
+
 # model_folder FOLDER PATTERN: makes the folder, unless it has a config.json in which no line matches the pattern.
 model_folder() {
   command -v curl >/dev/null || die "it needs curl"

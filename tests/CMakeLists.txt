@@ -69,7 +69,11 @@ set(convolutions --source-file=*/ops/conv*.cpp,*/lenet.cpp)
 suite(cpu.unmerged test_cpu --no-merge ${convolutions})
 
 if(TENON_CUDA)
-  foreach(group IN LISTS groups ITEMS gpu_only)
+  set(cuda_groups ${groups} gpu_only)
+  if(TENON_FEWER_CUDA_PROGRAMS)
+    set(cuda_groups windows)
+  endif()
+  foreach(group IN LISTS cuda_groups)
     tenon_cuda_source(cuda_sources ${group} ${${group}})
   endforeach()
   tenon_program(test_cuda tenon::cudnn ${support} ${cuda_sources})
@@ -108,3 +112,5 @@ foreach(path examples/test_classifier examples/test_examples examples/test_gpt2 
   suite(${name} Python3::Interpreter -m pytest ${path}.py)
 endforeach()
 set_tests_properties(pytorch PROPERTIES DEPENDS "cpu;cpu.unmerged;cuda")
+# The long ones start early, so that none runs alone at the end.
+set_tests_properties(docs headers mistakes PROPERTIES COST 1000)

@@ -29,8 +29,18 @@ def run_on_gpu(program):
     return result.stdout
 
 
+@pytest.fixture(scope="module")
+def precompiled(tmp_path_factory):
+    """The flags that spare each block the parsing of <tenon.hpp>."""
+    header = tmp_path_factory.mktemp("precompiled") / "first.hpp"
+    header.write_text("#include <tenon.hpp>\n")
+    build("g++", "-x", "c++-header", header)
+    return ["-include", header]
+
+
 @pytest.mark.parametrize(("code", "printed", "page"), BLOCKS)
-def test_block(code, printed, page, tmp_path):
+def test_block(code, printed, page, precompiled, tmp_path):
+    assert "#include <tenon" in code
     for script in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
         output_of("env", f"PYTHONPATH={ROOT / 'scripts'}", sys.executable, "-W", "ignore", "-c", script, cwd=tmp_path)
     if "backend::cudnn" in code or "make_handle" in code:
@@ -43,7 +53,14 @@ def test_block(code, printed, page, tmp_path):
         found = output_of(*mpirun(3), tmp_path / "block", cwd=tmp_path)
     else:
         (tmp_path / "block.cpp").write_text(code)
-        build("g++", tmp_path / "block.cpp", "-o", tmp_path / "block", *(["-lz"] if "idx.hpp" in code else []))
+        build(
+            "g++",
+            *precompiled,
+            tmp_path / "block.cpp",
+            "-o",
+            tmp_path / "block",
+            *(["-lz"] if "idx.hpp" in code else []),
+        )
         found = output_of(tmp_path / "block", cwd=tmp_path)
     assert printed in (None, found)
 

@@ -27,15 +27,36 @@ def prelude(tmp_path_factory):
     return header
 
 
-@pytest.mark.parametrize(("code", "message"), MISTAKES, ids=[message[:50] for _, message in MISTAKES])
-def test_one_error(code, message, prelude, tmp_path):
-    wrong, count = CHOICE.subn(r"\1", code)
-    assert count == 1
-    (tmp_path / "wrong.cpp").write_text(f"void mistake() {{ {wrong} }}")
-    errors = errors_in(attempt("g++", "-fsyntax-only", "-include", prelude, tmp_path / "wrong.cpp").stderr)
-    assert len(errors) == 1, errors
-    assert "static assertion failed" in errors[0]
-    assert message in errors[0]
+def errors_of(codes, prelude, folder):
+    wrong = [CHOICE.subn(r"\1", code) for code in codes]
+    assert {count for _, count in wrong} == {1}
+    (folder / "wrong.cpp").write_text("\n".join(f"void mistake{n}() {{ {body} }}" for n, (body, _) in enumerate(wrong)))
+    return errors_in(attempt("g++", "-fsyntax-only", "-include", prelude, folder / "wrong.cpp").stderr)
+
+
+def tell(errors, messages):
+    """As many errors as messages, each of which is a different one's."""
+    rest = [each for each in errors if "static assertion failed" in each]
+    for message in sorted(messages, key=len, reverse=True):
+        matching = [each for each in rest if message in each]
+        if not matching:
+            return False
+        rest.remove(matching[0])
+    return len(errors) == len(messages)
+
+
+# Starting the compiler takes longer than a mistake does, so several from far apart in the list share a file.
+BATCHES = len(MISTAKES) // 12
+
+
+@pytest.mark.parametrize("batch", range(BATCHES))
+def test_one_error_each(batch, prelude, tmp_path):
+    codes, messages = zip(*MISTAKES[batch::BATCHES], strict=True)
+    if tell(errors_of(codes, prelude, tmp_path), messages):
+        return
+    for code, message in zip(codes, messages, strict=True):
+        errors = errors_of([code], prelude, tmp_path)
+        assert tell(errors, [message]), (code, errors)
 
 
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])

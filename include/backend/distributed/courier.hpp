@@ -78,8 +78,8 @@ class courier : public link {
     worker_.join();
     if (!is_sound) {
       // MPI may still write to a handshake that was given up.
-      static auto* const kept = new vector<shared<link>>;
-      kept->push_back(this);
+      static auto* const kept = new (std::nothrow) vector<shared<link>>;
+      if (kept != nullptr) kept->push_back(this);
     } else if (finalizes_) {
       MPI_Finalize();
     }

@@ -227,7 +227,7 @@ class attention_tiles final : public launcher {
   }
 
   /// Packs a panel's rows as they are, for `add_for_keys`.
-  void pack(const panel& own, const head_rows<const T>& rows, const panels<T>& features, T* to) const {
+  void pack_rows(const panel& own, const head_rows<const T>& rows, const panels<T>& features, T* to) const {
     for (int64_t part = 0; part < features.count; ++part) {
       features.pack(part, rows.at(own.first.sample, own.first.head, own.first.row), own.count, rows.pitch, 1,
                     to + part * own.count * features.width);
@@ -277,8 +277,8 @@ class attention_tiles final : public launcher {
                          terms_.dy.at(own.first.sample, own.first.head, own.first.row + query), terms_.width);
     }
     turn(own, terms_.dy, terms_.width, own.turned_dy);
-    pack(own, terms_.q, depth_, own.packed_q);
-    pack(own, terms_.dy, width_, own.packed_dy);
+    pack_rows(own, terms_.q, depth_, own.packed_q);
+    pack_rows(own, terms_.dy, width_, own.packed_dy);
     for (int64_t place = 0; place < depth_.count * depth_.width * own.count; ++place)
       own.packed_q[place] *= terms_.scale;
     if (terms_.dbias != nullptr) std::fill_n(terms_.dbias + number * terms_.keys, own.count * terms_.keys, T{0});

@@ -69,7 +69,10 @@ class vector {
 
   // Not one operator that takes a value: GCC then makes the copy assignment of a struct that has a vector noexcept.
   // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): it copies first
-  [[gnu::noinline]] vector& operator=(const vector& other) { return *this = vector(other); }
+  [[gnu::noinline]] vector& operator=(const vector& other) {
+    *this = vector(other);
+    return *this;
+  }
   vector& operator=(vector&& other) noexcept {
     vector taken(static_cast<vector&&>(other));
     this->~vector();

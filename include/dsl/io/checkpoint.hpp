@@ -95,8 +95,9 @@ class checkpoint_contents {
     if (source_ == nullptr && ledger.peers && ledger.peers->ranks > 1 && ledger.has_pending()) {
       fail<error>({"checkpoint: between accumulate and step each rank has gradients of its own; save after the step"});
     }
-    for (const named_variable& each : ledger.states()) add_key(text({prefix, ".", each.name}), each.subject);
+    for (const named_variable& each : ledger.common_states()) add_key(text({prefix, ".", each.name}), each.subject);
     for (size_t place = 0; place < ledger.entries_.size(); ++place) {
+      for (const named_variable& each : ledger.states_of(place)) add_key(text({prefix, ".", each.name}), each.subject);
       optimizer_ledger::entry& item = ledger.entries_[place];
       const std::string own = text({prefix, ".", place, ".", item.name});
       if (source_ != nullptr ? source_->find(own + ".accumulated") != nullptr : static_cast<bool>(item.accumulator)) {

@@ -53,16 +53,18 @@ decltype(auto) hint_for([[maybe_unused]] const First& first, [[maybe_unused]] co
   }
 }
 
+/// After a mistake it gives no mask, at which nothing else objects.
 template <hint_role Role, class X>
-auto make_hint(const X& mask) {
-  static_assert(std::is_same_v<element_t<X>, bool> || Floating<element_t<X>>,
-                "attention: a mask holds bool, or floating numbers that are added to the scores; use cast<T>");
-  if constexpr (Role == hint_role::padding || Role == hint_role::memory_padding) {
-    expect<padding_mask_rank, rank_of<X>, 2>();
+auto make_hint([[maybe_unused]] const X& mask) {
+  constexpr bool is_mask = std::is_same_v<element_t<X>, bool> || Floating<element_t<X>>;
+  constexpr bool pads = Role == hint_role::padding || Role == hint_role::memory_padding;
+  static_assert(is_mask, "attention: a mask holds bool, or floating numbers that are added to the scores; use cast<T>");
+  expect<std::conditional_t<pads, padding_mask_rank, pair_mask_rank>, rank_of<X>, 2>();
+  if constexpr (is_mask && (pads ? rank_of<X> == 2 : rank_of<X> >= 2)) {
+    return mask_hint<Role, decltype(hold<context_t<X>>(mask))>{hold<context_t<X>>(mask)};
   } else {
-    expect<pair_mask_rank, rank_of<X>, 2>();
+    return absent{};
   }
-  return mask_hint<Role, decltype(hold<context_t<X>>(mask))>{hold<context_t<X>>(mask)};
 }
 
 /// The same mask in another role.

@@ -82,15 +82,9 @@ class optimizer_ledger {
 
   /// What it keeps from step to step, but for the accumulators, under the names that checkpoints have.
   [[nodiscard, gnu::cold]] vector<named_variable> states() const {
-    vector<named_variable> all;
-    for (const group& each : groups) all.push_back({text({"lr.", all.size()}), each.rate, &typeid(float)});
-    all.push_back({"good_steps", streak_, &typeid(int64_t)});
+    vector<named_variable> all = common_states();
     for (size_t place = 0; place < entries_.size(); ++place) {
-      const entry& item = entries_[place];
-      for (int moment = 0; moment < groups[item.group].inputs.moments; ++moment) {
-        all.push_back({text({place, ".", item.name, ".moment", moment + 1}), item.moments[moment], &typeid(float)});
-      }
-      if (item.count) all.push_back({text({place, ".", item.name, ".step"}), item.count, &typeid(int64_t)});
+      for (const named_variable& each : states_of(place)) all.push_back(each);
     }
     return all;
   }
@@ -209,6 +203,23 @@ class optimizer_ledger {
     variable_ptr accumulator{};
     variable_ptr pending{};  ///< how many gradients the accumulator holds
   };
+
+  [[nodiscard, gnu::cold]] vector<named_variable> common_states() const {
+    vector<named_variable> all;
+    for (const group& each : groups) all.push_back({text({"lr.", all.size()}), each.rate, &typeid(float)});
+    all.push_back({"good_steps", streak_, &typeid(int64_t)});
+    return all;
+  }
+
+  [[nodiscard, gnu::cold]] vector<named_variable> states_of(size_t place) const {
+    const entry& item = entries_[place];
+    vector<named_variable> all;
+    for (int moment = 0; moment < groups[item.group].inputs.moments; ++moment) {
+      all.push_back({text({place, ".", item.name, ".moment", moment + 1}), item.moments[moment], &typeid(float)});
+    }
+    if (item.count) all.push_back({text({place, ".", item.name, ".step"}), item.count, &typeid(int64_t)});
+    return all;
+  }
 
   void open_accumulator(entry& item) {
     if (item.accumulator) return;
