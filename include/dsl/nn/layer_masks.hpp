@@ -80,8 +80,8 @@ auto as_hint(const Given& given) {
 /// A layer's mask as the attention function wants it: over [N, heads, queries, keys], and with `true` for what is seen.
 template <int64_t Heads, class Context, hint_role Role, class Mask>
 auto turned_round(const mask_hint<Role, Mask>& given) {
-  const auto hidden = hold<Context>(given.mask);
-  const auto kept = [&] {
+  auto hidden = hold<Context>(given.mask);
+  auto kept = [&] {
     if constexpr (Floating<element_t<Mask>>) {
       return hidden;
     } else {
