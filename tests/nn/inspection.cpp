@@ -180,6 +180,16 @@ TEST_CASE("measure: each step gets a time and its memory, and the run goes on as
   CHECK(train(true) == train(false));
 }
 
+TEST_CASE("describe: a value is alive from the step that writes it to the last that reads it") {
+  auto run = inference(backend::eigen, [](auto x) {
+    const value kept = softmax<1>(x);
+    return softmax<1>(softmax<1>(softmax<1>(kept)) * kept);
+  });
+  run(tensor<float, shape<4, 64>>{});
+  CHECK(std::regex_search(run.describe(),
+                          std::regex("1024 alive\n.*2048 alive\n.*3072 alive\n.*3072 alive\n.*2048 alive\n$")));
+}
+
 TEST_CASE("compare_activations: it reports the first layer that differs from PyTorch's") {
   lenet model;
   load(model, reference_path("lenet.safetensors"));

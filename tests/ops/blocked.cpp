@@ -1,4 +1,4 @@
-#include "../support/op_check.hpp"
+#include "../support/bytes.hpp"
 
 namespace test {
 namespace {
@@ -6,23 +6,11 @@ namespace {
 template <int Lanes, class Shape = any4>
 using in_lanes = tensor<std::int8_t, Shape, backend::eigen_t, channels_blocked<Lanes>>;
 
-tensor<std::int8_t, any4> bytes(const extents& sizes) {
-  return cast<std::int8_t>(randint<std::int32_t, any4>(-128, 128, sizes));
-}
-
-double largest_gap(const array& a, const array& b) {
-  REQUIRE(a.extents == b.extents);
-  double most = 0;
-  for (std::size_t place = 0; place < a.items.size(); ++place)
-    most = std::max(most, std::abs(a.items[place] - b.items[place]));
-  return most;
-}
-
 template <int Lanes>
 void check_convolution(int inputs, int outputs) {
-  const auto x = bytes(extents{2, inputs, 7, 9});
-  const auto w = bytes(extents{outputs, inputs, 3, 3});
-  const auto side = bytes(extents{2, outputs, 4, 5});
+  const auto x = random_bytes(extents{2, inputs, 7, 9});
+  const auto w = random_bytes(extents{outputs, inputs, 3, 3});
+  const auto side = random_bytes(extents{2, outputs, 4, 5});
   const tensor bias = randn<float, any1>(extents{outputs}) * 30;
   const auto layers = [&](auto a, auto b, auto c) {
     return std::tuple(
@@ -41,10 +29,10 @@ void check_convolution(int inputs, int outputs) {
     return tensor(exact(zero_point) * 1e-3 + cast<double>(unsqueeze<-1>(unsqueeze<-1>(bias))) +
                   cast<double>(side) * side_scale);
   };
-  CHECK(largest_gap(array_of(sums), array_of(exact(0))) == 0);
-  CHECK(largest_gap(array_of(bare), array_of(quantize(scaled(0, 0), 1))) <= 1);
-  CHECK(largest_gap(array_of(rectified), array_of(quantize(relu(scaled(0, 0.7)), 1))) <= 1);
-  CHECK(largest_gap(array_of(shifted), array_of(quantize(clamp(scaled(3, 1), -200, 20), 1))) <= 1);
+  CHECK(steps_between(array_of(sums), array_of(exact(0))) == 0);
+  CHECK(steps_between(array_of(bare), array_of(quantize(scaled(0, 0), 1))) <= 1);
+  CHECK(steps_between(array_of(rectified), array_of(quantize(relu(scaled(0, 0.7)), 1))) <= 1);
+  CHECK(steps_between(array_of(shifted), array_of(quantize(clamp(scaled(3, 1), -200, 20), 1))) <= 1);
   const std::string described = "x int8x" + std::to_string(Lanes) + " nchw_vect_c";
   CHECK_MESSAGE(occurrences(run.describe(), described) == (on_gpu ? 2 : 0), run.describe());
 }
@@ -59,12 +47,12 @@ TEST_CASE("channels_blocked: a block's channels are neighbours, and indices are 
   CHECK_ITEMS(sum<1>(cast<std::int32_t>(to(tag{}, x))), 76, 64);
   CHECK_FAILS(shape_error, "index 8 is outside axis 1", x(0, 8, 0));
   CHECK_FAILS(shape_error, "must leave no remainder", in_lanes<4>(extents{1, 6, 2, 2}));
-  CHECK_FAILS(shape_error, "must leave no remainder", in_lanes<32>(bytes(extents{1, 8, 2, 2})));
+  CHECK_FAILS(shape_error, "must leave no remainder", in_lanes<32>(random_bytes(extents{1, 8, 2, 2})));
 }
 
 TEST_CASE("channels_blocked: it converts to and from every layout, outside a program and inside") {
   manual_seed(0);
-  const auto x = bytes(extents{3, 64, 5, 2});
+  const auto x = random_bytes(extents{3, 64, 5, 2});
   const tensor<std::int8_t, any4, tag, channels_blocked<32>> wide = to(tag{}, x);
   const tensor<std::int8_t, any4, tag, channels_blocked<4>> narrow = wide;
   const tensor<std::int8_t, any4, tag, channels_last> last = narrow;

@@ -1,15 +1,9 @@
-#include "../support/op_check.hpp"
+#include "../support/bytes.hpp"
 
 namespace test {
 namespace {
 
 using std::int32_t, std::int8_t, std::uint8_t;
-
-template <class T, class Shape>
-auto random_bytes(const extents& sizes) {
-  const int lowest = std::is_signed_v<T> ? -128 : 0;
-  return tensor(cast<T>(randint<int32_t, Shape>(lowest, lowest + 256, sizes)));
-}
 
 /// Every sum is exact in `double`, where `conv` is held to PyTorch's numbers.
 template <class T, class Shape, class... Options>
@@ -24,15 +18,6 @@ void check_sums(const extents& x_sizes, const extents& w_sizes, int zero_point, 
   CHECK(found.extents == exact.extents);
   CHECK_MESSAGE(found.items == exact.items, sums.describe());
   if (on_gpu && options().conv.path == cudnn::conv_path::automatic) CHECK(mentions(sums.describe(), on_the_gpu));
-}
-
-/// The largest difference, in steps.
-double steps_between(const array& a, const array& b) {
-  REQUIRE(a.extents == b.extents);
-  double most = 0;
-  for (std::size_t place = 0; place < a.items.size(); ++place)
-    most = std::max(most, std::abs(a.items[place] - b.items[place]));
-  return most;
 }
 
 }  // namespace

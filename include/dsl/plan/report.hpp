@@ -39,13 +39,16 @@ class plan_report {
   /// A heading, and a line for each step.
   [[nodiscard, gnu::cold]] std::string lines() const {
     std::string out = heading() + '\n';
+    const vector<int64_t> growth = growth_of_arena();
+    int64_t alive = 0;
     for (size_t place = 0; place < plan_.jobs_.size(); ++place) {
       const schedule::job& job = plan_.jobs_[place];
       out += text({job.derived ? "  when weights change: " : "  ", title(job), operands(job)});
       if (job.from.weights) out += text({"; ", location_of(job.from)});
       if (!job.packs && !job.kernel->note.empty()) out += text({"; ", job.kernel->note});
       if (job.workspace != schedule::none) out += text({"; workspace ", job.kernel->workspace_bytes, " bytes"});
-      out += text({"; ", bytes_written(job), " bytes out, ", bytes_alive(place), " alive"});
+      alive += growth[place];
+      out += text({"; ", bytes_written(job), " bytes out, ", alive, " alive"});
       out += text({job.seconds < 0 ? "" : "; ", duration(job.seconds), "\n"});
     }
     for (size_t place = 0; place < plan_.arguments_.size(); ++place) {
@@ -129,11 +132,15 @@ class plan_report {
     return bytes;
   }
 
-  /// The part of the arena that is in use during a step.
-  [[nodiscard]] size_t bytes_alive(size_t time) const {
-    size_t bytes = 0;
-    for (const lease& item : plan_.leases_) bytes += item.first <= time && time <= item.last ? item.bytes : 0;
-    return bytes;
+  /// By how much the part of the arena that is in use grows as each step starts.
+  [[nodiscard]] vector<int64_t> growth_of_arena() const {
+    vector<int64_t> growth(plan_.jobs_.size());
+    for (const lease& item : plan_.leases_) {
+      if (item.first > item.last || item.first >= growth.size()) continue;
+      growth[item.first] += static_cast<int64_t>(item.bytes);
+      if (item.last < growth.size() - 1) growth[item.last + 1] -= static_cast<int64_t>(item.bytes);
+    }
+    return growth;
   }
 
   /// The name of a user's op may have any letters in it.
