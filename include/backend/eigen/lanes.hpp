@@ -236,10 +236,14 @@ struct lanes {
   }
 };
 
+/// Only deduces its type. GCC warns where it is spelled, and a precompiled header loses the pragma against that.
+template <class Packet>
+simd::PacketBlock<Packet, simd::unpacket_traits<Packet>::size> square_of(Packet row);
+
 /// Transposes a square as wide as a vector. The pitches are the distances between its rows.
 template <class T>
 [[gnu::noinline, gnu::flatten]] void transpose_square(const T* from, int64_t from_pitch, T* to, int64_t to_pitch) {
-  simd::PacketBlock<packet_of<T>, lanes<T>::width> square;
+  decltype(square_of(lanes<T>{}.bits)) square;
   for (int64_t row = 0; row < lanes<T>::width; ++row) square.packet[row] = lanes<T>::load(from + row * from_pitch).bits;
   simd::ptranspose(square);
   for (int64_t row = 0; row < lanes<T>::width; ++row) simd::pstoreu(to + row * to_pitch, square.packet[row]);
