@@ -75,6 +75,13 @@ need_python() {
   quietly "installing Python packages" "$python" -m pip install -r "$root/requirements.txt"
 }
 
+need_test_packages() {
+  need clang curl doctest-dev nlohmann-json3-dev zlib1g-dev libsndfile1-dev libstb-dev libpcre2-dev libbenchmark-dev \
+    dataset-fashion-mnist libopenmpi-dev openmpi-bin git pkgconf file
+}
+# shellcheck disable=SC2034
+test_modules=(torch torchvision numpy safetensors pytest PIL skimage transformers)
+
 # Sets TENON_REFERENCE to PyTorch's numbers, and writes them if they aren't there.
 need_reference() {
   export TENON_REFERENCE=${TENON_REFERENCE:-$builds/test/tests/reference}

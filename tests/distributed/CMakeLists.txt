@@ -1,11 +1,10 @@
 # Several processes, under Open MPI's launcher.
 
 set(sources collectives.cpp training.cpp)
-list(TRANSFORM support PREPEND ../)
 set(launch ${MPIEXEC_EXECUTABLE} --allow-run-as-root --oversubscribe --bind-to none --timeout 600 -n)
 
-tenon_program(test_ranks_cpu tenon::distributed ${support} ${sources})
-target_link_libraries(test_ranks_cpu PRIVATE doctest::doctest)
+tenon_program(test_ranks_cpu tenon::distributed ${sources})
+target_link_libraries(test_ranks_cpu PRIVATE support_cpu)
 set_target_properties(test_ranks_cpu PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ranks)
 foreach(ranks 1 2 3)
@@ -14,8 +13,8 @@ endforeach()
 
 if(TENON_CUDA AND NCCL_LIBRARY)
   tenon_cuda_source(cuda_ranks ranks ${sources})
-  tenon_program(test_ranks_cuda tenon::cudnn ${support} ${cuda_ranks})
-  target_link_libraries(test_ranks_cuda PRIVATE tenon::distributed doctest::doctest)
+  tenon_program(test_ranks_cuda tenon::cudnn ${cuda_ranks})
+  target_link_libraries(test_ranks_cuda PRIVATE tenon::distributed support_cuda)
   # On one GPU, the first goes through NCCL and the second through MPI.
   foreach(ranks 1 2)
     suite(cuda.ranks_${ranks} ${launch} ${ranks} $<TARGET_FILE:test_ranks_cuda>)

@@ -22,8 +22,8 @@ struct residual {
   }
 };
 
-struct tower {
-  TENON_MODULE(tower, (nn::sequential<nn::linear<2, 2>, nn::tanh, residual<false>>, stem),
+struct nest {
+  TENON_MODULE(nest, (nn::sequential<nn::linear<2, 2>, nn::tanh, residual<false>>, stem),
                (std::array<residual<true>, 2>, blocks), (residual<false>, last));
 
   auto operator()(auto x) const {
@@ -61,7 +61,7 @@ TEST_CASE("summary: each layer's output, parameters and FLOPs") {
         "fc2    [1, 10]               1,290      2,560\n"
         "total  [1, 10]             421,642  8,482,304\n");
 
-  const model_summary nested = summary(tower{}, shape<dynamic, 2>{}, extents{3});
+  const model_summary nested = summary(nest{}, shape<dynamic, 2>{}, extents{3});
   CHECK(nested.layers[0].name == "stem");
   CHECK(nested.layers[0].output == std::vector<std::int64_t>{3, 2});
   CHECK(nested.layers[0].parameters == 12);
@@ -74,7 +74,7 @@ TEST_CASE("summary: each layer's output, parameters and FLOPs") {
 }
 
 TEST_CASE("tap: any layer's output, by name") {
-  const tower model;
+  const nest model;
   const auto x = to(tag{}, randn<float, shape<3, 2>>());
   const tensor stem = model.stem(x);
   const tensor first = model.blocks[0](stem);

@@ -41,7 +41,7 @@ int8_scales calibrated(Function f, const Batches&... batches) {
   return watch.scales();
 }
 
-std::string names_in(const auto& layers) {
+std::string layer_names(const auto& layers) {
   std::set<std::string> sorted;
   for (const auto& layer : layers) sorted.insert(layer.name);
   std::string all;
@@ -57,7 +57,7 @@ TEST_CASE("quantization: a model stays in int8 between its layers, and near its 
   const auto forward = [&](auto x) { return model(x); };
   const auto x = randn<float, pictures>(extents{64});
   int8_scales scales = calibrated(forward, randn<float, pictures>(extents{500}), x);
-  CHECK(names_in(scales.layers) == "block.mix block.shortcut block.wide head narrow stem ");
+  CHECK(layer_names(scales.layers) == "block.mix block.shortcut block.wide head narrow stem ");
   const std::vector<double> exact = array_of(inference(tag{}, forward, options())(x)).items;
 
   auto quantized = int8_inference(tag{}, forward, scales, options());
@@ -104,7 +104,7 @@ TEST_CASE("quantization: a value with a floating reader stays floating, and each
   };
   const auto x = randn<float, shape<5, 7, 24>>();
   const int8_scales scales = calibrated(forward, x);
-  CHECK(names_in(scales.layers) == "0 0#2 0#3 ");
+  CHECK(layer_names(scales.layers) == "0 0#2 0#3 ");
   const auto [a, y] = int8_inference(tag{}, forward, scales, options())(x);
   const auto [exact_a, exact_y] = inference(tag{}, forward, options())(x);
   CHECK(distance(array_of(a).items, array_of(exact_a).items) <= 0.02);
@@ -130,7 +130,7 @@ TEST_CASE("quantization: the report singles out the layer that loses most") {
   scales.layers[3].input_scale *= 30;
   scales.leave_in_float("head");
   const int8_report report = int8_errors(tag{}, forward, scales, x);
-  CHECK(names_in(report.layers) == "block.mix block.shortcut block.wide narrow stem ");
+  CHECK(layer_names(report.layers) == "block.mix block.shortcut block.wide narrow stem ");
   for (const int8_report::layer& each : report.layers) {
     CHECK_MESSAGE((each.name == "block.mix" ? each.error > 0.05 : each.error > 0.001 && each.error < 0.03), each.name);
   }

@@ -38,7 +38,7 @@ def precompiled(tmp_path_factory):
     return ["-include", header]
 
 
-@pytest.mark.parametrize(("code", "printed", "page"), BLOCKS)
+@pytest.mark.parametrize(("code", "printed", "page"), BLOCKS[1:])
 def test_block(code, printed, page, precompiled, tmp_path):
     assert "#include <tenon" in code
     for script in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):

@@ -49,14 +49,20 @@ def tell(errors, messages):
 BATCHES = len(MISTAKES) // 12
 
 
+def check_errors(mistakes, prelude, folder):
+    """Two that break a rule with the same sizes give one error between them, so a batch that fails is halved."""
+    codes, messages = zip(*mistakes, strict=True)
+    errors = errors_of(codes, prelude, folder)
+    if tell(errors, messages):
+        return
+    assert len(mistakes) > 1, (codes, errors)
+    for half in (mistakes[::2], mistakes[1::2]):
+        check_errors(half, prelude, folder)
+
+
 @pytest.mark.parametrize("batch", range(BATCHES))
 def test_one_error_each(batch, prelude, tmp_path):
-    codes, messages = zip(*MISTAKES[batch::BATCHES], strict=True)
-    if tell(errors_of(codes, prelude, tmp_path), messages):
-        return
-    for code, message in zip(codes, messages, strict=True):
-        errors = errors_of([code], prelude, tmp_path)
-        assert tell(errors, [message]), (code, errors)
+    check_errors(MISTAKES[batch::BATCHES], prelude, tmp_path)
 
 
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])
