@@ -22,7 +22,6 @@ set(streaming nn/recurrent_use.cpp)
 set(host_only io/batches.cpp io/idx.cpp io/npy.cpp io/safetensors.cpp io/weights.cpp cudnn/descriptors.cpp cudnn/tuning_file.cpp)
 set(cpu_kernels eigen/cores.cpp eigen/methods.cpp plan/no_memory.cpp)
 set(gpu_only cudnn/choice.cpp cudnn/own_convolutions.cpp cudnn/streams.cpp cudnn/training_steps.cpp)
-set(groups activations maths shapes windows statistics programs models serving merging transformers integer recurrent streaming)
 
 add_test(NAME reference COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/reference/make.py ${CMAKE_CURRENT_BINARY_DIR}/reference)
 set_tests_properties(reference PROPERTIES FIXTURES_SETUP reference)
@@ -53,18 +52,21 @@ tenon_program(test_cpu tenon::tenon)
 target_link_libraries(test_cpu PRIVATE support_cpu ZLIB::ZLIB)
 set_target_properties(test_cpu PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 
-# cpu_unit(<name> <file>...): they are compiled as one, and share the planner and the kernels. nvcc, which is slower,
+# cpu_unit(<name> <group>...): they are compiled as one, and share the planner and the kernels. nvcc, which is slower,
 # takes one group at a time.
 function(cpu_unit name)
-  target_sources(test_cpu PRIVATE ${ARGN})
-  set_source_files_properties(${ARGN} PROPERTIES UNITY_GROUP ${name})
+  foreach(group IN LISTS ARGN)
+    target_sources(test_cpu PRIVATE ${${group}})
+    set_source_files_properties(${${group}} PROPERTIES UNITY_GROUP ${name})
+  endforeach()
+  set(groups ${groups} ${ARGN} PARENT_SCOPE)
 endfunction()
 
-cpu_unit(formulas ${activations} ${maths} ${programs})
-cpu_unit(images ${windows} ${integer} ${merging} ${cpu_kernels})
-cpu_unit(rows ${shapes} ${statistics} ${transformers})
-cpu_unit(sequences ${recurrent} ${streaming})
-cpu_unit(modules ${models} ${serving} ${host_only})
+cpu_unit(formulas activations maths programs)
+cpu_unit(images windows integer merging cpu_kernels)
+cpu_unit(rows shapes statistics transformers)
+cpu_unit(sequences recurrent streaming)
+cpu_unit(modules models serving host_only)
 suite(cpu test_cpu)
 
 # For other compilers and flags.
@@ -86,6 +88,7 @@ suite(cpu.unmerged test_cpu --no-merge ${convolutions})
 
 if(TENON_CUDA)
   set(cuda_groups ${groups} gpu_only)
+  list(REMOVE_ITEM cuda_groups host_only cpu_kernels)
   if(TENON_FEWER_CUDA_PROGRAMS)
     set(cuda_groups windows)
   endif()

@@ -38,6 +38,7 @@ def precompiled(tmp_path_factory):
     return ["-include", header]
 
 
+# The first has a test of its own, below.
 @pytest.mark.parametrize(("code", "printed", "page"), BLOCKS[1:])
 def test_block(code, printed, page, precompiled, tmp_path):
     assert "#include <tenon" in code

@@ -50,7 +50,7 @@ BATCHES = len(MISTAKES) // 12
 
 
 def check_errors(mistakes, prelude, folder):
-    """Two that break a rule with the same sizes give one error between them, so a batch that fails is halved."""
+    """A batch can fail though each of its mistakes passes alone, so one that fails is halved."""
     codes, messages = zip(*mistakes, strict=True)
     errors = errors_of(codes, prelude, folder)
     if tell(errors, messages):
