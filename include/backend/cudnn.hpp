@@ -12,6 +12,7 @@
 #include "cudnn/cross_entropy.hpp"
 #include "cudnn/elementwise.hpp"
 #include "cudnn/executor.hpp"
+#include "cudnn/gather.hpp"
 #include "cudnn/gradient_norm.hpp"
 #include "cudnn/grid.hpp"
 #include "cudnn/indices.hpp"

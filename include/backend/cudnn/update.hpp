@@ -1,7 +1,7 @@
 #pragma once
 
 #include "../../dsl/ops/update.hpp"
-#include "threads.hpp"
+#include "bundles.hpp"
 
 namespace tenon::detail {
 namespace gpu {
@@ -17,15 +17,9 @@ struct weight_form {
                                                              : type::brain),
         turned(!layout.addresses_like(laid_out<row_major>(layout.extents))) {}
 
-  __device__ float read(const void* data, int64_t place) const {
-    if (kind == type::single) return static_cast<const float*>(data)[place];
-    const std::uint16_t bits = static_cast<const std::uint16_t*>(data)[place];
-    return kind == type::half ? static_cast<float>(same_bits<float16>(bits))
-                              : static_cast<float>(same_bits<bfloat16>(bits));
-  }
-  /// In 16 bits.
-  __device__ void write(void* data, int64_t place, float number) const {
-    static_cast<std::uint16_t*>(data)[place] = kind == type::half ? float16(number).bits : bfloat16(number).bits;
+  /// Calls `function` with a zero of its type.
+  __device__ void visit(auto function) const {
+    kind == type::single ? function(float{}) : kind == type::half ? function(float16{}) : function(bfloat16{});
   }
 
   type kind;
@@ -59,6 +53,33 @@ struct update_batch {
   int count;
 };
 
+/// A thread's neighbouring weights, and where their parts lie in either form.
+struct weight_run {
+  static constexpr int lanes = update_batch::per_thread;
+
+  template <class T>
+  __device__ bundle<T, lanes> read(const void* data, bool is_turned = false) const {
+    if (count == lanes && !is_turned) return load<lanes>(static_cast<const T*>(data) + first, 0);
+    bundle<T, lanes> own{};
+    for_lanes<lanes>([&](int lane) {
+      if (lane < count) own.items[lane] = static_cast<const T*>(data)[is_turned ? turned[lane] : first + lane];
+    });
+    return own;
+  }
+
+  template <class T>
+  __device__ void write(void* data, const bundle<T, lanes>& own, bool is_turned = false) const {
+    if (count == lanes && !is_turned) return store(static_cast<T*>(data) + first, 0, own);
+    for_lanes<lanes>([&](int lane) {
+      if (lane < count) static_cast<T*>(data)[is_turned ? turned[lane] : first + lane] = own.items[lane];
+    });
+  }
+
+  int64_t first;
+  int count;
+  int64_t turned[lanes]{};
+};
+
 template <class Rule>
 __global__ void update_parameters(const __grid_constant__ update_batch batch, op::update<Rule> op, const float* rate,
                                   const float* factor, const int* skip) {
@@ -70,43 +91,42 @@ __global__ void update_parameters(const __grid_constant__ update_batch batch, op
   const update_inputs::arrays& own = batch.parameters[parameter];
   const weight_forms& forms = batch.forms[parameter];
   if (own.pending != nullptr && *own.pending == 0) return;
-  const int64_t first =
-      (blockIdx.x - (parameter > 0 ? batch.end_block[parameter - 1] : 0)) * update_batch::per_block + threadIdx.x;
+  constexpr int lanes = weight_run::lanes;
+  const int64_t first = (blockIdx.x - (parameter > 0 ? batch.end_block[parameter - 1] : 0)) * update_batch::per_block +
+                        threadIdx.x * lanes;
+  weight_run run{first, static_cast<int>(lesser(own.size - first, lanes))};
+  if (forms.gradient.turned || forms.mirror.turned) {
+    for_lanes<lanes>([&](int lane) { run.turned[lane] = forms.turned(first + lane); });
+  }
   const float scale = *factor;
   // All loads go before any store, which might alias them for all the compiler knows.
-  float weights[update_batch::per_thread]{};
-  float gradients[update_batch::per_thread]{};
-  int64_t turned[update_batch::per_thread]{};
-  float moments[update_batch::per_thread][max_moments]{};
-#pragma unroll
-  for (int item = 0; item < update_batch::per_thread; ++item) {
-    const int64_t place = first + item * block_threads;
-    if (place >= own.size) continue;
-    weights[item] = own.weights[place];
-    if (forms.gradient.turned || forms.mirror.turned) turned[item] = forms.turned(place);
-    gradients[item] = forms.gradient.read(own.gradient, forms.gradient.turned ? turned[item] : place) * scale;
-    for (int moment = 0; moment < max_moments; ++moment) {
-      moments[item][moment] = moment < op.inputs.moments ? own.moments[moment][place] : 0;
-    }
-  }
+  auto weights = run.read<float>(own.weights);
+  bundle<float, lanes> moments[max_moments]{};
+  for_lanes<max_moments>([&](int moment) {
+    if (moment < op.inputs.moments) moments[moment] = run.read<float>(own.moments[moment]);
+  });
+  bundle<float, lanes> gradients;
+  forms.gradient.visit(
+      [&](auto zero) { gradients = converted<float>(run.read<decltype(zero)>(own.gradient, forms.gradient.turned)); });
   __shared__ typename Rule::factors now;
   if (threadIdx.x == 0) now = op.rule.at(*rate, own.count != nullptr ? *own.count + 1 : 0);
   __syncthreads();
   if (skipped != 0) return;
-#pragma unroll
-  for (int item = 0; item < update_batch::per_thread; ++item) {
-    const int64_t place = first + item * block_threads;
-    if (place >= own.size) continue;
-    if (op.inputs.clears) own.gradient[place] = 0;
-    if (scale < 0) continue;
-    op.rule(now, weights[item], gradients[item], moments[item]);
-    own.weights[place] = weights[item];
-    if (forms.mirror_data != nullptr)
-      forms.mirror.write(forms.mirror_data, forms.mirror.turned ? turned[item] : place, weights[item]);
-    for (int moment = 0; moment < max_moments; ++moment) {
-      if (moment < op.inputs.moments) own.moments[moment][place] = moments[item][moment];
-    }
-  }
+  if (op.inputs.clears) run.write(own.gradient, bundle<float, lanes>{});
+  if (scale < 0) return;
+  for_lanes<lanes>([&](int lane) {
+    float each[max_moments];
+    for_lanes<max_moments>([&](int moment) { each[moment] = moments[moment].items[lane]; });
+    op.rule(now, weights.items[lane], gradients.items[lane] * scale, each);
+    for_lanes<max_moments>([&](int moment) { moments[moment].items[lane] = each[moment]; });
+  });
+  run.write(own.weights, weights);
+  for_lanes<max_moments>([&](int moment) {
+    if (moment < op.inputs.moments) run.write(own.moments[moment], moments[moment]);
+  });
+  if (forms.mirror_data == nullptr) return;
+  forms.mirror.visit(
+      [&](auto zero) { run.write(forms.mirror_data, converted<decltype(zero)>(weights), forms.mirror.turned); });
 }
 
 /// After the update, all of whose blocks read the old counts.

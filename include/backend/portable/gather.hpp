@@ -151,21 +151,25 @@ struct kernel<op::gather<Axis, Rows>, Tag> {
   }
 };
 
+template <class T, class Tag>
+launcher_ptr plan_gather_gradient(const gathering& how, const problem& task) {
+  launcher_ptr clear = make_portable<Tag>(task, clear_output<T>{}, {1, task.out[0].size()});
+  if (task.in[0].size() == 0) return clear;
+  const gather_layout layout(how, task.out[0], task.in[1].extents, task.in[0].extents);
+  const int64_t length = layout.extents[layout.axis];
+  const int64_t lines = task.in[0].size() / length;
+  const int64_t wanted = greater(lesser(grid<Tag>::filling_items / lines, length / 8), 1);
+  const auto parts = static_cast<int64_t>(std::bit_floor(static_cast<std::uint64_t>(wanted)));
+  return new in_turn(
+      clear, make_portable<Tag>(task, return_cells<T>{layout, how.frozen(task.out[0].extents[layout.axis]), parts},
+                                {lines / layout.inner() * parts, layout.inner(), length}));
+}
+
 template <class Tag>
 struct kernel<op::gather_gradient, Tag> {
   template <class Gradient, class Indices, class X>
   static launcher_ptr prepare(const op::gather_gradient& op, const problem& task) {
-    using T = element_t<Gradient>;
-    launcher_ptr clear = make_portable<Tag>(task, clear_output<T>{}, {1, task.out[0].size()});
-    if (task.in[0].size() == 0) return clear;
-    const gather_layout layout(op.how, task.out[0], task.in[1].extents, task.in[0].extents);
-    const int64_t length = layout.extents[layout.axis];
-    const int64_t lines = task.in[0].size() / length;
-    const int64_t wanted = greater(lesser(grid<Tag>::filling_items / lines, length / 8), 1);
-    const auto parts = static_cast<int64_t>(std::bit_floor(static_cast<std::uint64_t>(wanted)));
-    return new in_turn(
-        clear, make_portable<Tag>(task, return_cells<T>{layout, op.how.frozen(task.out[0].extents[layout.axis]), parts},
-                                  {lines / layout.inner() * parts, layout.inner(), length}));
+    return plan_gather_gradient<element_t<Gradient>, Tag>(op.how, task);
   }
 };
 
