@@ -133,7 +133,8 @@ void check_what_6_added(fresh& test) {
     CHECK((descriptor_handle(dilated), stand_in::log.back()) == "cudnnSetConvolutionNdDescriptor 0,0 1,1 2,2 1 0");
     const detail::gpu::legacy_operands<Traits> operands(&test.library, fresh::problem(conv_pass::forward), false,
                                                         test.cache);
-    detail::gpu::fused_legacy_conv<Traits> fused(operands, cudnn::activation_mode::relu, 0, test.cache);
+    detail::gpu::fused_legacy_conv<Traits> fused(operands, operands.task.bias_layout(), cudnn::activation_mode::relu, 0,
+                                                 test.cache);
     CHECK(
         fresh::calls_of(fused) ==
         lines{"cudnnConvolutionBiasActivationForward 1 @1000 @2000 1 0 @9000 <0 1,6,1,1 6,1,1,1> @3000 <1 0 0> @9000"});

@@ -2,7 +2,7 @@
 
 #include "../../dsl/ops/int8.hpp"
 #include "device_context.hpp"
-#include "legacy_passes.hpp"
+#include "legacy_conv.hpp"
 #include "version_traits.hpp"
 
 namespace tenon::detail {
@@ -18,49 +18,26 @@ inline void require_blocks(int lanes, int capability) {
 
 /// cuDNN's fused convolution over NCHW_VECT_C: y from (x, w, bias[, side]).
 template <class Traits>
-class blocked_conv final : public launcher {
- public:
-  [[gnu::cold]] blocked_conv(const conv_problem& described, double scale, const int8_options& options,
-                             const problem& task)
-      : on_(device_context::of(task).cudnn_handle(), described, false, device_context::of(task).handles),
-        has_side_(task.in.size() > 3),
-        scale_(static_cast<float>(scale)),
-        side_scale_(has_side_ ? static_cast<float>(options.side_scale) : 0) {
-    handle_cache& handles = device_context::of(task).handles;
-    bias_ = handles(
-        describe_tensor(cudnn::data_type::float32, cudnn::tensor_format::nchw, axes_of(1, described.y.extents[1])));
-    activation_ = handles(cudnn::activation_descriptor{
-        options.low == 0 ? cudnn::activation_mode::relu : cudnn::activation_mode::identity, 0, false});
-    check(cudnnGetConvolutionForwardWorkspaceSize(on_.library, on_.x->get(), on_.w->get(), on_.conv->get(),
-                                                  on_.y->get(), late<Traits>(algorithm), &workspace_bytes),
-          "cudnnGetConvolutionForwardWorkspaceSize", on_.subject);
-    if (workspace_bytes > task.options.workspace_limit) {
-      fail<device_error>({"workspace_limit is ", task.options.workspace_limit, " bytes, but ", workspace_bytes,
-                          " are needed for ", on_.subject});
-    }
-    note = on_.subject + "; fused legacy implicit_precomp_gemm";
+[[gnu::cold]] launcher_ptr plan_blocked_conv(const conv_problem& described, double scale, const int8_options& options,
+                                             const problem& task) {
+  using fused = fused_legacy_conv<Traits>;
+  device_context& device = device_context::of(task);
+  const legacy_operands<Traits> on(device.cudnn_handle(), described, false, device.handles);
+  size_t bytes = 0;
+  check(cudnnGetConvolutionForwardWorkspaceSize(on.library, on.x->get(), on.w->get(), on.conv->get(), on.y->get(),
+                                                late<Traits>(fused::algorithm), &bytes),
+        "cudnnGetConvolutionForwardWorkspaceSize", on.subject);
+  if (bytes > task.options.workspace_limit) {
+    fail<device_error>(
+        {"workspace_limit is ", task.options.workspace_limit, " bytes, but ", bytes, " are needed for ", on.subject});
   }
-
-  void run(const buffers& data) override {
-    // The side input must be given even when its factor is 0.
-    check(
-        cudnnConvolutionBiasActivationForward(on_.library, &scale_, on_.x->get(), data.in[0], on_.w->get(), data.in[1],
-                                              on_.conv->get(), late<Traits>(algorithm), data.workspace, workspace_bytes,
-                                              &side_scale_, on_.y->get(), has_side_ ? data.in[3] : data.out[0],
-                                              bias_->get(), data.in[2], activation_->get(), on_.y->get(), data.out[0]),
-        "cudnnConvolutionBiasActivationForward", on_.subject);
-  }
-
- private:
-  static constexpr auto algorithm = cudnn::forward_algorithm::implicit_precomp_gemm;
-
-  legacy_operands<Traits> on_;
-  bool has_side_;
-  float scale_;
-  float side_scale_;
-  handle_cache::entry_for<cudnn::tensor_descriptor> bias_;
-  handle_cache::entry_for<cudnn::activation_descriptor> activation_;
-};
+  launcher_ptr made = new fused(
+      on, describe_tensor(cudnn::data_type::float32, cudnn::tensor_format::nchw, axes_of(1, described.y.extents[1])),
+      options.low == 0 ? cudnn::activation_mode::relu : cudnn::activation_mode::identity, bytes, device.handles, scale,
+      task.in.size() > 3 ? options.side_scale : 0);
+  made->note = on.subject + "; fused legacy implicit_precomp_gemm";
+  return made;
+}
 
 }  // namespace gpu
 
@@ -85,12 +62,12 @@ struct kernel<op::int8_blocks<Lanes, Plain>, backend::cudnn_t> {
     const axes w = whole(task.in[1]);
     cudnn::convolution_descriptor window = describe_convolution<std::int8_t>(Plain::settings::of(w));
     window.type = type;
-    return new gpu::blocked_conv<Traits>({conv_pass::forward,
-                                          describe_tensor(type, format, whole(task.in[0]), Lanes),
-                                          {type, format, padded_with(w, least_descriptor_rank, 1)},
-                                          describe_tensor(type, format, whole(task.out[0]), Lanes),
-                                          window},
-                                         op.scale, op.options, task);
+    return gpu::plan_blocked_conv<Traits>({conv_pass::forward,
+                                           describe_tensor(type, format, whole(task.in[0]), Lanes),
+                                           {type, format, padded_with(w, least_descriptor_rank, 1)},
+                                           describe_tensor(type, format, whole(task.out[0]), Lanes),
+                                           window},
+                                          op.scale, op.options, task);
   }
 };
 

@@ -33,29 +33,36 @@ class legacy_conv final : public launcher {
   Algorithm algorithm_;
 };
 
-/// Convolution, bias and activation in one call. Its ReLU turns NaN into 0, so programs use it only with the identity.
+/// y = activation(scale * conv(x, w) + side_scale * side + bias), from (x, w, bias[, side]), in one call. Its ReLU
+/// turns NaN into 0, so programs use it only on integers.
 template <class Traits>
 class fused_legacy_conv final : public launcher {
  public:
   /// The only algorithm that takes the identity.
   static constexpr auto algorithm = cudnn::forward_algorithm::implicit_precomp_gemm;
 
-  fused_legacy_conv(legacy_operands<Traits> operands, cudnn::activation_mode mode, size_t bytes, handle_cache& cache)
+  fused_legacy_conv(legacy_operands<Traits> operands, const cudnn::tensor_descriptor& bias, cudnn::activation_mode mode,
+                    size_t bytes, handle_cache& cache, double scale = 1, double side_scale = 0)
       : on_(std::move(operands)),
-        bias_(cache(on_.task.bias_layout())),
-        activation_(cache(cudnn::activation_descriptor{mode, 0, false})) {
+        bias_(cache(bias)),
+        activation_(cache(cudnn::activation_descriptor{mode, 0, false})),
+        doubles_{scale, side_scale},
+        singles_{static_cast<float>(scale), static_cast<float>(side_scale)} {
     Traits::template require<cudnn::feature::fused_convolution>();
     workspace_bytes = bytes;
   }
 
   void run([[maybe_unused]] const buffers& data) override {
     if constexpr (Traits::has(cudnn::feature::fused_convolution)) {
-      const cudnn::data_type type = on_.task.x.type;
-      // The term z must be given even when its factor is 0.
-      check(cudnnConvolutionBiasActivationForward(
-                on_.library, scalar_for(type, true), on_.x->get(), data.in[0], on_.w->get(), data.in[1],
-                on_.conv->get(), late<Traits>(algorithm), data.workspace, workspace_bytes, scalar_for(type, false),
-                on_.y->get(), data.out[0], bias_->get(), data.in[2], activation_->get(), on_.y->get(), data.out[0]),
+      const auto factor = [&](size_t which) {
+        return on_.task.x.type == cudnn::data_type::float64 ? static_cast<void*>(&doubles_[which]) : &singles_[which];
+      };
+      // The side input must be given even when its factor is 0.
+      check(cudnnConvolutionBiasActivationForward(on_.library, factor(0), on_.x->get(), data.in[0], on_.w->get(),
+                                                  data.in[1], on_.conv->get(), late<Traits>(algorithm), data.workspace,
+                                                  workspace_bytes, factor(1), on_.y->get(),
+                                                  doubles_[1] != 0 ? data.in[3] : data.out[0], bias_->get(), data.in[2],
+                                                  activation_->get(), on_.y->get(), data.out[0]),
             "cudnnConvolutionBiasActivationForward", on_.subject);
     }
   }
@@ -64,6 +71,8 @@ class fused_legacy_conv final : public launcher {
   legacy_operands<Traits> on_;
   handle_cache::entry_for<cudnn::tensor_descriptor> bias_;
   handle_cache::entry_for<cudnn::activation_descriptor> activation_;
+  std::array<double, 2> doubles_;
+  std::array<float, 2> singles_;
 };
 
 /// The algorithms that the version's list and the user allow.
@@ -165,7 +174,9 @@ launcher_ptr fused_legacy_bias([[maybe_unused]] cudnnHandle_t library, [[maybe_u
   if constexpr (Traits::has(cudnn::feature::identity_activation)) {
     const legacy_operands<Traits> on(library, task, options.tf32, cache);
     const std::optional<size_t> bytes = workspace_of(on, fused_legacy_conv<Traits>::algorithm);
-    if (bytes) return new fused_legacy_conv<Traits>(on, cudnn::activation_mode::identity, *bytes, cache);
+    if (bytes) {
+      return new fused_legacy_conv<Traits>(on, task.bias_layout(), cudnn::activation_mode::identity, *bytes, cache);
+    }
   }
   return nullptr;
 }
