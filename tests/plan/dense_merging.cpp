@@ -90,6 +90,37 @@ TEST_CASE("merging: a sum that is read before its norm, or that broadcasts, stay
   check_each(plans_that_agree(apart, {{7, 33}}), "+ residual", 0);
 }
 
+TEST_CASE("split: parts are read where they lie, and nothing overwrites them or their whole") {
+  const auto gated = [](auto x, auto other, auto w, auto b) {
+    value whole = linear(x, w, b);
+    auto [first, rest] = split<1, 128, 256>(whole);
+    auto [second, third] = split<1, 128, 128>(rest);
+    // Each product could leave its sum in the memory of the other term.
+    value early = linear(other, w) + whole;
+    value late = linear(softmax<1>(first), slice<0, 0, 128>(slice<1, 0, 128>(w))) + second;
+    return early * concat<1>(late, third * first, third);
+  };
+  check_each(plans_that_agree(gated, {{1, 384}, {7, 384}}), "split [", 0);
+  check_each(plans_that_agree<bfloat16>(gated, {{1, 384}, {7, 384}}), "split [", 0);
+
+  auto run = inference(
+      tag{},
+      [](auto x) {
+        value whole = x + 1;
+        auto [first, second] = split<1, 64, 64>(whole);
+        return std::tuple(whole, second, sum(first * second));
+      },
+      options());
+  for (const float start : {1.0F, 2.0F}) {
+    const tensor x = concat<1>(full<float, shape<1, 64>>(start), full<float, shape<1, 64>>(4));
+    const auto [whole, second, product] = run(to(tag{}, x));
+    CHECK_ITEMS(sum(whole), 64 * (start + 6));
+    CHECK(array_of(second).items == std::vector(64, 5.0));
+    CHECK_ITEMS(product, 320 * (start + 1));
+  }
+  CHECK(occurrences(run.describe(), "slice [") == (options().merge ? 0 : 2));
+}
+
 TEST_CASE("split: one step joins the gradients, with zeros for a part that has none") {
   auto run = training(
       tag{},

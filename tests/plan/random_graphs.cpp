@@ -34,6 +34,7 @@ enum class graph_op {
   crop,
   pool,
   join,
+  split,
   gate,
   squeeze,
   softmax,
@@ -137,6 +138,11 @@ struct random_graph {
       case graph_op::join:
         a = concat<3>(a, b);
         break;
+      case graph_op::split: {
+        const auto [first, second, third] = split<1, 2, 2, 2>(a);
+        a = concat<1>(third, first + second, relu(second));
+        break;
+      }
       case graph_op::gate:
         a = a + mean<1, keep_dims>(b);
         break;

@@ -17,12 +17,19 @@ TENON_DETAIL_RULE(split_total, ==, "split: the sizes must add up to the extent o
 
 namespace op {
 
-/// Backward, it puts input 0 among zeros with the extents of input 1. Unless `Total` is dynamic, the axis has that
-/// extent.
+/// Backward, it puts input 0 among zeros with the extents of input 1. Unless `Total` is dynamic, it is a part of a
+/// split, and the axis has that extent.
 template <int Axis, int64_t Start, int64_t Stop, int64_t Step, int64_t Total = dynamic, bool Backward = false>
 struct slice : moves_boxes {
-  static constexpr step_traits traits{
-      .name = Backward ? "slice_gradient" : "slice", .shape_only = 0b10, .is_identity_if_same_extents = true};
+  static int64_t start_of(const geometry& whole, size_t /*output*/) {
+    return Start * whole.strides[resolve_axis(Axis, whole.rank())];
+  }
+
+  // Only a split's parts stay in place. A lone slice would keep all the rest alive.
+  static constexpr step_traits traits{.name = Backward ? "slice_gradient" : "slice",
+                                      .shape_only = 0b10,
+                                      .is_identity_if_same_extents = true,
+                                      .part_start = Total == dynamic || Backward ? nullptr : &start_of};
 
   static constexpr axes shape(verdict& check, axes x) {
     const int axis = resolve_axis(check, Axis, x.rank);

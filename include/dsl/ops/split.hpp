@@ -18,10 +18,18 @@ namespace op {
 /// step takes the whole and then each part's gradient, and those whose bits aren't `present` count as zero.
 template <bool Backward, int Axis, int64_t... Sizes>
 struct parts {
+  static constexpr int64_t sizes[] = {Sizes...};
+
+  static int64_t start_of(const geometry& whole, size_t part) {
+    int64_t before = 0;
+    while (part > 0) before += sizes[--part];
+    return before * whole.strides[resolve_axis(Axis, whole.rank())];
+  }
+
   static constexpr step_traits traits{.name = Backward ? "split_gradient" : "split",
                                       .shape_only = Backward ? 1 : 0,
-                                      .results = Backward ? 1 : sizeof...(Sizes)};
-  static constexpr int64_t sizes[] = {Sizes...};
+                                      .results = Backward ? 1 : sizeof...(Sizes),
+                                      .part_start = Backward ? nullptr : &start_of};
 
   void infer(span<const geometry> in, span<geometry> out) const {
     verdict check;
