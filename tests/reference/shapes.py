@@ -73,7 +73,13 @@ CASES: dict[str, Case] = {
     ),
     "matmul_by_matrix": (torch.matmul, [[(2, 3, 19), (19, 5)], [(1, 1, 1), (1, 4)]]),
     "matmul_vectors": (lambda a, m, b: a @ m @ b, [[(5,), (3, 5, 7), (7,)]]),
-    "linear": (F.linear, [[(2, 3, 19), (11, 19), (11,)], [(1, 1, 4), (1, 4), (1,)], [(5, 20, 300), (70, 300), (70,)]]),
+    "linear": (
+        F.linear,
+        [
+            [(*rows, k), (n, k), (n,)]
+            for *rows, k, n in [(2, 3, 19, 11), (1, 1, 4, 1), (5, 20, 300, 70), (1, 1, 1096, 7)]
+        ],
+    ),
     "linear_relu": (lambda x, w, b: F.linear(x, w, b).relu(), [[(13, 520), (21, 520), (21,)]]),
     "linear_vector": (F.linear, [[(19,), (11, 19)]]),
     "branches": (branches, [[(7, 13), (13, 13)]]),

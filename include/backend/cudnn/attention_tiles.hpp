@@ -1,7 +1,7 @@
 #pragma once
 
 #include "../attention_terms.hpp"
-#include "threads.hpp"
+#include "bundles.hpp"
 
 // Attention in any floating type, without tensor cores. A tile is 32 x 32 scores. Each warp has a few of its rows, and
 // a lane one of its columns. Of the result a block writes 128 features, which bounds its registers at any width.
@@ -59,13 +59,24 @@ template <class T, int Rows>
 struct row_sums {
   /// Adds the rows of `other`, each times the weight that its lane holds.
   __device__ void add(const computed<T> (&weights)[Rows], const tile_side<T>& other) {
-    for (int column = 0; column < other.count; ++column) {
-      computed<T> features[lane_features];
-      for (int part = 0; part < lane_features; ++part) features[part] = other.item(column, feature(part));
-      for (int row = 0; row < Rows; ++row) {
-        const computed<T> weight = __shfl_sync(~0U, weights[row], column);
-        for (int part = 0; part < lane_features; ++part) items[row][part] += weight * features[part];
-      }
+    constexpr int few = Rows == 1 && sizeof(T) <= 4 ? 16 : 4;
+    if (first >= other.features) return;
+    for (int start = 0; start < other.count; start += few) {
+      // All loads go first, so that they are under way together. Those past an end repeat the last.
+      T features[few][lane_features];
+      for_lanes<few>([&](int column) {
+        const T* const own = other.first + lesser(start + column, other.count - 1) * other.pitch;
+        for_lanes<lane_features>(
+            [&](int part) { features[column][part] = own[lesser(feature(part), other.features - 1)]; });
+      });
+      for_lanes<few>([&](int column) {
+        for_lanes<Rows>([&](int row) {
+          const computed<T> weight = __shfl_sync(~0U, weights[row], start + column);
+          for_lanes<lane_features>([&](int part) {
+            items[row][part] += start + column < other.count ? weight * computed<T>(features[column][part]) : 0;
+          });
+        });
+      });
     }
   }
 
@@ -191,7 +202,9 @@ __global__ void __launch_bounds__(query_warps* warp_threads)
          keys.row += query_warps * warp_threads) {
       const tile_side<T> own(terms.k, keys, end, terms.depth);
       number product = 0;
-      for (int64_t place = 0; place < terms.depth; ++place) product += number(q[place]) * own.item(own_lane(), place);
+      const T* const k = own.first + lesser(own_lane(), own.count - 1) * own.pitch;
+#pragma unroll 16
+      for (int64_t place = 0; place < terms.depth; ++place) product += number(q[place]) * number(k[place]);
       const int64_t key = keys.row + own_lane();
       const number weight[] = {softmax.weigh(score_of(terms, product, query, key), sums.items[0]) *
                                terms.thinned(query, key)};

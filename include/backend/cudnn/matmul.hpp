@@ -5,6 +5,7 @@
 #include "choice.hpp"
 #include "conv_problem.hpp"
 #include "grid.hpp"
+#include "row_product.hpp"
 #include "tail.hpp"
 
 namespace tenon::detail {
@@ -165,6 +166,7 @@ class matmul final : public launcher {
 /// cuBLASLt's own ReLU has no option to pass NaN on, so it is not used.
 template <class T>
 [[gnu::cold]] launcher_ptr plan_product(const product_layout& layout, bool bias, const problem& task) {
+  if (row_product<T>::suits(layout)) return new row_product<T>(layout, bias, task);
   device_context& device = device_context::of(task);
   const bool fuses =
       bias && layout.depth() > 0 && !std::is_same_v<T, double> && layout.columns() > 1 && layout.rows() > 1;
