@@ -126,8 +126,9 @@ else()
   skipped(ranks "it needs -DTENON_DISTRIBUTED=ON")
 endif()
 
-foreach(path examples/test_classifier examples/test_examples examples/test_gpt2 examples/test_vit io/test_pytorch models/test_models
-     toolchain/test_docs toolchain/test_headers toolchain/test_install toolchain/test_mistakes)
+foreach(path examples/test_classifier examples/test_examples examples/test_gpt2 examples/test_gpu_transformers
+     examples/test_vit io/test_pytorch models/test_models toolchain/test_docs toolchain/test_headers toolchain/test_install
+     toolchain/test_mistakes)
   string(REGEX REPLACE ".*test_" "" name ${path})
   suite(${name} Python3::Interpreter -m pytest ${path}.py)
 endforeach()
