@@ -48,6 +48,7 @@ TEST_CASE("recurrent: each algorithm can be pinned, and gives PyTorch's numbers 
   };
   CHECK(mentions(pinned(rnn_algorithm::standard, float16{}, true), on_gpu ? "training; standard" : "tiles of"));
   if (!on_gpu) return;
+  CHECK(mentions(pinned(rnn_algorithm::automatic, float{}), "training; standard"));
   for (const rnn_algorithm algorithm : {rnn_algorithm::persistent_static, rnn_algorithm::persistent_dynamic,
                                         rnn_algorithm::persistent_static_small, rnn_algorithm::on_chip}) {
     const std::string name = name_of(algorithm);

@@ -197,13 +197,14 @@ class rnn_planner {
   }
 
   /// They differ too much to go by a rule, so they are timed even without `autotune`. The dynamic one takes seconds to
-  /// compile, and is tried only with it.
+  /// compile, and is tried only with it. In `float` the persistent ones are off by 1e-5, so they need `tf32`.
   std::shared_ptr<rnn_plan<Traits>> fastest() const {
     candidates offered;
     std::string refusal;
+    const bool is_exact = problem_.rnn.type == cudnn::data_type::float32 && !options_.tf32;
     for (const algorithm each : {algorithm::standard, algorithm::persistent_static, algorithm::persistent_static_small,
                                  algorithm::persistent_dynamic}) {
-      if ((each != algorithm::standard && problem_.rnn.padded) ||
+      if ((each != algorithm::standard && (problem_.rnn.padded || is_exact)) ||
           (each == algorithm::persistent_dynamic && !options_.autotune)) {
         continue;
       }
