@@ -74,9 +74,13 @@ struct attention_terms {
 
   [[nodiscard]] TENON_HOST_DEVICE bool is_masked() const { return is_selected || is_biased; }
 
+  [[nodiscard]] TENON_HOST_DEVICE int64_t mask_place(const query_place& query, int64_t key) const {
+    return query.sample * mask[0] + query.head * mask[1] + query.row * mask[2] + key * mask[3];
+  }
+
   /// A scaled score, after the mask.
   [[nodiscard]] TENON_HOST_DEVICE number masked(number score, const query_place& query, int64_t key) const {
-    const int64_t place = query.sample * mask[0] + query.head * mask[1] + query.row * mask[2] + key * mask[3];
+    const int64_t place = mask_place(query, key);
     if (is_biased) return score + bias[place];
     return !is_selected || selection[place] ? score : -static_cast<number>(INFINITY);
   }

@@ -118,6 +118,50 @@ TEST_CASE("attention: its dropout is that of the weights, in both directions") {
   CHECK_FAILS(data_error, "between 0 and 1", sdpa(k, k, v, attention_options{.dropout_p = 1.5}));
 }
 
+TEST_CASE("attention: in 16 bits, dropout, extreme masks and a cache give what they do in float") {
+  const auto arrays = [](const auto&... each) { return std::vector{array_of(each).items...}; };
+  const auto drawn = [](std::int64_t heads, std::int64_t rows) {
+    return randn<float16, any4>(extents{2, heads, rows, 16});
+  };
+  manual_seed(0);
+  const auto q = drawn(4, 70), k = drawn(2, 101), v = drawn(2, 101), dy = drawn(4, 70);
+  auto mask = randn<float, few>(extents{70, 101});
+  for (int key = 0; key < 101; ++key) {
+    mask(3, key) = -inf;
+    mask(69, key) = std::numeric_limits<float>::lowest();
+    if (key < 40) mask(50, key) = -inf;
+  }
+  const auto trained = [&]<class T>(T /*type*/) {
+    auto step = training(
+        tag{},
+        [](auto slope, auto added, auto... in) {
+          auto y = sdpa(cast<T>(in)..., added, attention_options{.dropout_p = 0.25});
+          auto loss = sum(cast<float>(y) * slope);
+          return std::tuple(y, gradient(loss, added), gradient(loss, in)...);
+        },
+        options());
+    manual_seed(1);
+    const auto found = std::apply(arrays, step(dy, mask, q, k, v));
+    CHECK(occurrences(step.describe(), "on tensor cores") == (on_gpu && sizeof(T) == 2 ? 2 : 0));
+    return found;
+  };
+  const auto expected = trained(float{});
+  const auto found = trained(float16{});
+  for (std::size_t place = 0; place < found.size(); ++place) CHECK(distance(found[place], expected[place]) <= 1e-2);
+
+  const auto continued = [&]<class T>(T /*type*/) {
+    nn::kv_cache<2, 2, 150, 16, T> cache;
+    auto next = inference(
+        tag{}, [&](auto... in) { return sdpa(cast<T>(in)..., cache, attention_options{.is_causal = true}); },
+        options());
+    manual_seed(2);
+    const auto first = drawn(2, 70), second = drawn(2, 70);
+    next(q, first, second);
+    return array_of(next(dy, second, first)).items;
+  };
+  CHECK(distance(continued(float16{}), continued(float{})) <= 1e-2);
+}
+
 TEST_CASE("rotary: PyTorch's numbers") {
   check_op<any4>("rotary", [](auto x) { return rotary(x); });
   check_op<any4, labels<any1>>(

@@ -18,6 +18,7 @@ SIZES = [
     (1, 1, 1, 3, 4, 1, 1),
     (1, 4, 2, 128, 128, 64, 64),
     (1, 1, 1, 9, 40, 150, 135),
+    (2, 4, 2, 150, 67, 128, 72),
 ]
 SEQUENCES = [(2, 3, 7, 8), (1, 1, 130, 2), (2, 2, 5, 66)]
 
@@ -29,6 +30,7 @@ def operands(n: int, heads: int, shared: int, queries: int, keys: int, depth: in
 def masked(draw: Callable[[Shape], Shape | Drawn], by_key: bool) -> list[Inputs]:
     """Each size has a mask that is broadcast along other axes. One number added for all keys has no gradient."""
     kept = [(1, 1, 1, 1), (0, 0, 1, 1), (1, 0, 0, 1), (0, 1, 1, 1), (1, 1, 1, by_key), (0, 0, 1, 1), (0, 0, 0, 1)]
+    kept += [(1, 0, 1, 1)]
     return [
         [*operands(*size), draw(tuple(size[at] if keep else 1 for at, keep in zip((0, 1, 3, 4), axes, strict=True)))]
         for size, axes in zip(SIZES, kept, strict=True)

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "attention_tiles.hpp"
 #include "choice.hpp"
 #include "graph_attention.hpp"
 #include "grid.hpp"
 #include "library_call.hpp"
+#include "staged_attention.hpp"
 
 namespace tenon::detail {
 namespace gpu {
@@ -23,15 +23,26 @@ graph::attention_problem fused_problem(const attention_terms<T>& terms, const pr
   return made;
 }
 
-/// Whether cuDNN's kernels take a problem, and give what Tenon promises for it.
+/// Whether a problem suits the tensor cores, in cuDNN's kernels or Tenon's.
 template <class T>
-bool suits_fusion(const attention_terms<T>& terms, const graph::attention_problem& described, const problem& task) {
-  bool fits = !terms.is_masked() && !terms.how.drops && !terms.how.is_cached && !terms.has_few_queries() &&
-              terms.batch > 0 && terms.keys > 1 && !takes_legacy_path(task.options);
+bool suits_tensor_cores(const attention_terms<T>& terms, const graph::attention_problem& described) {
+  bool fits = !terms.has_few_queries() && terms.batch > 0 && terms.keys > 1;
   for (const geometry& layout : described.layouts) {
     if (layout.rank() == 0) continue;
-    fits &= layout.extents[3] % 8 == 0 && layout.extents[3] <= 128 && layout.reach() <= largest_legacy_number;
-    for (int axis = 0; axis < 3; ++axis) fits &= layout.strides[axis] > 0 && layout.strides[axis] % 8 == 0;
+    fits &= layout.extents[3] % 8 == 0 && layout.extents[3] <= 128 && layout.extents[2] < 1 << 30;
+    for (int axis = 0; axis < 3; ++axis) fits &= layout.strides[axis] % 8 == 0;
+  }
+  return fits;
+}
+
+/// Whether cuDNN's kernels take such a problem, and give what Tenon promises for it.
+template <class T>
+bool suits_fusion(const attention_terms<T>& terms, const graph::attention_problem& described, const problem& task) {
+  bool fits = !terms.is_masked() && !terms.how.drops && !terms.how.is_cached && !takes_legacy_path(task.options);
+  for (const geometry& layout : described.layouts) {
+    if (layout.rank() == 0) continue;
+    fits &= layout.reach() <= largest_legacy_number;
+    for (int axis = 0; axis < 3; ++axis) fits &= layout.strides[axis] > 0;
   }
   // Its gradient adds with atomics. Up to 9.15 that also needs to be told the lengths, unless the keys fill its tiles.
   const cudnn::version loaded = cudnn::library_version();
@@ -51,32 +62,41 @@ struct clear_remainders {
   float* statistics = nullptr;
 };
 
+template <class Traits>
+[[gnu::cold]] candidates fused_candidates(const graph::attention_problem& described, int64_t queries,
+                                          const problem& task) {
+  device_context& device = device_context::of(task);
+  candidates list =
+      graph::attention_candidates<Traits>(device.cudnn_handle(), described, task.options, device.shared_plans);
+  if (described.backward) return list;
+  return wrapped(std::move(list), [queries, &task](const launcher_ptr& fused) {
+    return new in_turn(fused, make_portable<backend::cudnn_t>(task, clear_remainders{queries}, {1, queries}),
+                       fused->workspace_bytes);
+  });
+}
+
 /// Either direction may be cuDNN's and the other Tenon's, since they keep the same statistics.
 template <class T, bool Backward, class Traits = cudnn::header_traits>
 [[gnu::cold]] launcher_ptr plan_attention(const attention_terms<T>& terms, const problem& task) {
   device_context& device = device_context::of(task);
-  const candidate tiles{"Tenon's tiles", [&] { return new attention_tiles<T, Backward>(terms, device); }};
-  if constexpr (ShortFloat<T> && Traits::has(cudnn::feature::fused_attention)) {
+  candidate own{"Tenon's tiles", [&] { return new attention_tiles<T, Backward>(terms, device); }};
+  if constexpr (ShortFloat<T>) {
     const graph::attention_problem described = fused_problem(terms, task);
-    const auto engines = [&] {
-      candidates list =
-          graph::attention_candidates<Traits>(device.cudnn_handle(), described, task.options, device.shared_plans);
-      if (Backward) return list;
-      return wrapped(std::move(list), [&](const launcher_ptr& fused) {
-        const int64_t count = terms.query_count();
-        return new in_turn(fused, make_portable<backend::cudnn_t>(task, clear_remainders{count}, {1, count}),
-                           fused->workspace_bytes);
-      });
-    };
-    // Each engine is compiled at run time, so few are timed.
-    if (suits_fusion(terms, described, task)) {
-      return choice(task, to_string(described), {{engines, false, 3}, {[&] { return candidates{tiles}; }, true}})
-          .make();
+    if (suits_tensor_cores(terms, described) && staged_attention<T, Backward>::is_compiled()) {
+      own = {"Tenon's tiles on tensor cores", [&] { return new staged_attention<T, Backward>(terms, device); }};
+    }
+    if constexpr (Traits::has(cudnn::feature::fused_attention)) {
+      const auto engines = [&] { return fused_candidates<Traits>(described, terms.query_count(), task); };
+      // Each engine is compiled at run time, so few are timed.
+      if (suits_tensor_cores(terms, described) && suits_fusion(terms, described, task)) {
+        return choice(task, to_string(described), {{engines, false, 3}, {[&] { return candidates{own}; }, true}})
+            .make();
+      }
     }
   }
-  launcher_ptr own = tiles.build();
-  own->note = tiles.name;
-  return own;
+  launcher_ptr made = own.build();
+  made->note = own.name;
+  return made;
 }
 
 }  // namespace gpu
