@@ -45,6 +45,9 @@ MODES = {
         "vit_infer_1": ["eager", "compile", "ort"],
     },
     "cuda": {
+        "attention_dropout": ["graph"],
+        "attention_float": ["graph"],
+        "attention_masked": ["graph"],
         "gpt2_generate": ["transformers"],
         "gpt2_train": ["compile"],
         "lenet_train": ["graph", "compile"],
@@ -134,6 +137,13 @@ def generation(device: str) -> Step:
     return lambda: model.generate(prompt, max_new_tokens=64, do_sample=False)  # type: ignore[operator]
 
 
+def attention(precision: torch.dtype, dropout: float) -> Step:
+    q, k, v, dy = (torch.randn(16, 12, 1024, 64, device="cuda", dtype=precision) for _ in range(4))
+    operands = [each.requires_grad_() for each in (q, k, v)]
+    kept = torch.rand(16, 1, 1, 1024, device="cuda") < 0.9
+    return lambda: torch.autograd.grad(nn.functional.scaled_dot_product_attention(q, k, v, kept, dropout), operands, dy)
+
+
 def make_step(name: str, device: str, mode: str) -> Step:
     def randn(*shape: int) -> torch.Tensor:
         return torch.randn(shape, device=device)
@@ -170,6 +180,9 @@ def make_step(name: str, device: str, mode: str) -> Step:
     }
     if device == "cuda":
         makers |= {
+            "attention_dropout": lambda: attention(torch.bfloat16, 0.1),
+            "attention_float": lambda: attention(torch.float32, 0),
+            "attention_masked": lambda: attention(torch.bfloat16, 0),
             "mobilenet_infer_128": lambda: inference(
                 steady(zoo.mobilenet_v2()), [randn(128, 3, 224, 224).half()], mode
             ),
