@@ -103,6 +103,15 @@ TEST_CASE("split: parts are read where they lie, and nothing overwrites them or 
   check_each(plans_that_agree(gated, {{1, 384}, {7, 384}}), "split [", 0);
   check_each(plans_that_agree<bfloat16>(gated, {{1, 384}, {7, 384}}), "split [", 0);
 
+  // Here the parts lie in the row-major copy of `turned`, which the product's sum would take too.
+  const auto copied = [](auto x, auto other, auto w, auto b) {
+    value turned = transpose(x + other);
+    auto [first, second] = split<0, 128, 128>(reshape<256>(turned));
+    value early = linear(reshape<16, 16>(concat<0>(first, first)), w) + turned;
+    return linear(early, reshape<16, 16>(concat<0>(second, second)), b);
+  };
+  check_each(plans_that_agree(copied, {{16, 16}}), "split [", 0);
+
   auto run = inference(
       tag{},
       [](auto x) {

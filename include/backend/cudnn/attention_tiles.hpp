@@ -11,9 +11,6 @@ inline constexpr int tile_rows = warp_threads / (block_threads / warp_threads);
 inline constexpr int lane_features = 4;
 inline constexpr int block_features = lane_features * warp_threads;
 
-__device__ inline int own_lane() { return static_cast<int>(threadIdx.x) % warp_threads; }
-__device__ inline int own_warp() { return static_cast<int>(threadIdx.x) / warp_threads; }
-
 /// Up to 32 rows of one head.
 template <class T>
 struct tile_side {

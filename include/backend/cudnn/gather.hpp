@@ -28,7 +28,7 @@ __global__ void __launch_bounds__(block_threads) return_rows(const __grid_consta
   constexpr int each = row_returns<T>::each;
   constexpr int ahead = 4;
   await_inputs();
-  const int lane = static_cast<int>(threadIdx.x) % warp_threads;
+  const int lane = own_lane();
   for (int64_t warp = grid_position() / warp_threads; warp < job.parts * job.stretches;
        warp += grid_size() / warp_threads) {
     int64_t part = warp;

@@ -141,8 +141,8 @@ __global__ void __launch_bounds__(warp_threads* warp_threads)
     add_row_parts(const __grid_constant__ row_norm_terms<T> terms, int64_t parts) {
   __shared__ double totals[warp_threads][warp_threads + 1];
   await_inputs();
-  const int lane = static_cast<int>(threadIdx.x) % warp_threads;
-  const int warp = static_cast<int>(threadIdx.x) / warp_threads;
+  const int lane = own_lane();
+  const int warp = own_warp();
   const int64_t pitch = 2 * terms.columns;
   for (int64_t first = int64_t{blockIdx.x} * warp_threads; first < pitch; first += int64_t{gridDim.x} * warp_threads) {
     double total = 0;

@@ -28,7 +28,7 @@ __global__ void __launch_bounds__(row_product_threads) multiply_row(const __grid
   constexpr int lanes = widest_bundle<T>;
   constexpr int few = 4;
   constexpr int line_bundles = 8;
-  const int lane = static_cast<int>(threadIdx.x) % warp_threads;
+  const int lane = own_lane();
   const int64_t first = grid_position() / warp_threads;
   for (int64_t place = lane * line_bundles; first < job.outputs && place < job.bundles;
        place += warp_threads * line_bundles) {

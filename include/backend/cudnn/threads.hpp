@@ -63,6 +63,9 @@ struct divisor {
 
 inline constexpr int warp_threads = 32;
 
+__device__ inline int own_lane() { return static_cast<int>(threadIdx.x) % warp_threads; }
+__device__ inline int own_warp() { return static_cast<int>(threadIdx.x) / warp_threads; }
+
 /// Combines the numbers of `width` neighbouring lanes, and gives each of them the result.
 template <class T, class Combine>
 __device__ T across_lanes(T own, int width, Combine combine) {

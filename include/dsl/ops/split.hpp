@@ -20,10 +20,14 @@ template <bool Backward, int Axis, int64_t... Sizes>
 struct parts {
   static constexpr int64_t sizes[] = {Sizes...};
 
+  static constexpr int64_t before(size_t part) {
+    int64_t total = 0;
+    while (part > 0) total += sizes[--part];
+    return total;
+  }
+
   static int64_t start_of(const geometry& whole, size_t part) {
-    int64_t before = 0;
-    while (part > 0) before += sizes[--part];
-    return before * whole.strides[resolve_axis(Axis, whole.rank())];
+    return before(part) * whole.strides[resolve_axis(Axis, whole.rank())];
   }
 
   static constexpr step_traits traits{.name = Backward ? "split_gradient" : "split",
@@ -46,9 +50,8 @@ struct parts {
     const box whole{Backward ? task.out[0] : task.in[0]};
     const T zero{};
     if (Backward && std::popcount(present) < static_cast<int>(sizeof...(Sizes))) copies.fill(whole.layout, &zero);
-    int64_t first = 0;
-    for (size_t part = 0; part < sizeof...(Sizes); first += sizes[part++]) {
-      const box chosen = whole.narrowed(resolve_axis(Axis, whole.layout.rank()), first, sizes[part]);
+    for (size_t part = 0; part < sizeof...(Sizes); ++part) {
+      const box chosen = whole.narrowed(resolve_axis(Axis, whole.layout.rank()), before(part), sizes[part]);
       if (!Backward) copies.copy(0, chosen, {task.out[part]}, part);
       if ((present >> part & 1U) != 0) copies.copy(1 + part, {task.in[1 + part]}, chosen);
     }
@@ -80,20 +83,15 @@ struct kernel<op::parts<Backward, Axis, Sizes...>, Tag> : box_kernel {
 
 template <int Axis, int64_t... Sizes, class X, size_t... Place>
 auto split_into(const X& x, std::index_sequence<Place...> /*places*/) {
-  constexpr auto before = [](size_t place) {
-    const int64_t sizes[] = {Sizes...};
-    int64_t total = 0;
-    while (place > 0) total += sizes[--place];
-    return total;
-  };
+  using all = op::parts<false, Axis, Sizes...>;
   using where = context_t<X>;
   using T = element_t<X>;
-  const auto slices = pack_of(apply(op::slice<Axis, before(Place), before(Place + 1), 1, (Sizes + ...)>{}, x)...);
+  const auto slices =
+      pack_of(apply(op::slice<Axis, all::before(Place), all::before(Place + 1), 1, (Sizes + ...)>{}, x)...);
   if constexpr (where::phase == stage::training && Floating<T> && sizeof...(Sizes) < 64 &&
                 std::remove_cvref_t<decltype(item_at<0>(slices))>::valid) {
     const element_kind kinds[] = {(static_cast<void>(Place), kind_of<T>)...};
-    const edge made =
-        open_step<op::parts<false, Axis, Sizes...>, where, T>::record({}, edges({edge_of<where>(x)}), kinds);
+    const edge made = open_step<all, where, T>::record({}, edges({edge_of<where>(x)}), kinds);
     return std::tuple(value_at<value_like<where, decltype(item_at<Place>(slices))>>(output_of(made, Place))...);
   } else {
     return std::tuple(item_at<Place>(slices)...);
