@@ -67,13 +67,13 @@ void plan() {
   }
 }
 
-/// It has more sizes than a program keeps plans.
+/// It has more sizes than a program keeps plans. Two alternate, and one of them is replaced every 50 steps.
 void endure() {
   trainer<2> subject;
   auto step = subject.program();
   const float first = step(batch_of(40)).item();
   for (int done = 1; done <= 100'000; ++done) {
-    const float loss = step(batch_of(1 + done * 7 % 40)).item();
+    const float loss = step(batch_of(1 + (done / 50 + done % 2) * 7 % 40)).item();
     if (done != 1000 && done % 20'000 != 0) continue;
     if (!(loss < first)) throw std::runtime_error("the loss has not fallen");
     std::printf("after %d calls: %.3f MB on the host, %.3f MB on the GPU\n", done, held_megabytes(), gpu_megabytes());
@@ -84,10 +84,10 @@ void endure() {
 
 int main() try {
   manual_seed(0);
+  endure();
   plan<10>();
   plan<100>();
   plan<1000>();
-  endure();
   return 0;
 } catch (const std::exception& failure) {
   static_cast<void>(std::fprintf(stderr, "error: %s\n", failure.what()));
