@@ -141,7 +141,7 @@ TEST_CASE("attention: in 16 bits, dropout, extreme masks and a cache give what t
         },
         options());
     manual_seed(1);
-    const auto found = std::apply(arrays, step(dy, mask, q, k, v));
+    auto found = std::apply(arrays, step(dy, mask, q, k, v));
     CHECK(occurrences(step.describe(), "on tensor cores") == (on_gpu && sizeof(T) == 2 ? 2 : 0));
     return found;
   };

@@ -18,7 +18,7 @@ namespace op {
 /// step takes the whole and then each part's gradient, and those whose bits aren't `present` count as zero.
 template <bool Backward, int Axis, int64_t... Sizes>
 struct parts {
-  static constexpr int64_t sizes[] = {Sizes...};
+  static constexpr int64_t sizes[sizeof...(Sizes)] = {Sizes...};  // Clang 14 needs the bound
 
   static constexpr int64_t before(size_t part) {
     int64_t total = 0;
