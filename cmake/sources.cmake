@@ -14,18 +14,11 @@ function(tenon_cuda_source variable name)
   set(${variable} ${${variable}} ${CMAKE_CURRENT_BINARY_DIR}/${name}.cu PARENT_SCOPE)
 endfunction()
 
-# With AVX-512, GCC 12.2 can copy a constant such as {1, 1, 0, 0} as {1, 1, 1, 1}. Narrower moves avoid that.
-set(tenon_native_flags -march=native)
-if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12" AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
-  list(APPEND tenon_native_flags -mmove-max=128 -mstore-max=128)
-endif()
-list(TRANSFORM tenon_native_flags PREPEND "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=>")
-
 # tenon_flags(<target> <tenon::tenon or tenon::cudnn>)
 function(tenon_flags name library)
   target_link_libraries(${name} PRIVATE ${library} tenon_warnings)
   if(TENON_NATIVE)
-    target_compile_options(${name} PRIVATE ${tenon_native_flags})
+    target_compile_options(${name} PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=>-march=native)
   endif()
 endfunction()
 

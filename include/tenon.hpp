@@ -8,6 +8,7 @@
 #error "Tenon needs Boost's headers: install libboost-dev"
 #endif
 
+#include "dsl/core/compiler.hpp"
 #include "dsl/core/hide_macros.hpp"
 
 // From the inside out, which keeps the include chains and paths in compile errors short.

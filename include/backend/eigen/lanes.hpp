@@ -54,6 +54,18 @@ template <class T>
 using packet_of = typename simd::packet_traits<T>::type;
 #endif
 
+#if defined(__CUDA_ARCH__)
+#elif defined(EIGEN_VECTORIZE_AVX512)
+inline __m512 exact_root(__m512 x) { return _mm512_sqrt_ps(x); }
+inline __m512d exact_root(__m512d x) { return _mm512_sqrt_pd(x); }
+#elif defined(EIGEN_VECTORIZE_AVX)
+inline __m256 exact_root(__m256 x) { return _mm256_sqrt_ps(x); }
+inline __m256d exact_root(__m256d x) { return _mm256_sqrt_pd(x); }
+#elif defined(EIGEN_VECTORIZE_SSE2)
+inline __m128 exact_root(__m128 x) { return _mm_sqrt_ps(x); }
+inline __m128d exact_root(__m128d x) { return _mm_sqrt_pd(x); }
+#endif
+
 /// The widest vector of T, with the operators that functors use. A comparison gives a mask, of the same type.
 template <class T>
 struct lanes {
@@ -90,6 +102,12 @@ struct lanes {
     return load(items);
   }
 
+  TENON_DETAIL_LANES lanes unfused() const {
+    packet same = bits;
+    TENON_DETAIL_HIDE_ORIGIN(same);
+    return of(same);
+  }
+
   TENON_DETAIL_LANES lanes operator-() const { return of(simd::pnegate(bits)); }
   TENON_DETAIL_LANES lanes operator+(lanes other) const { return of(simd::padd(bits, other.bits)); }
   TENON_DETAIL_LANES lanes operator-(lanes other) const { return of(simd::psub(bits, other.bits)); }
@@ -100,7 +118,7 @@ struct lanes {
   TENON_DETAIL_LANES lanes operator==(lanes other) const { return of(simd::pcmp_eq(bits, other.bits)); }
   TENON_DETAIL_LANES lanes select(lanes yes, lanes no) const { return of(simd::pselect(bits, yes.bits, no.bits)); }
 
-  /// Of two masks.
+  /// Zero where the mask `other` is set.
   [[nodiscard]] lanes unless(lanes other) const { return of(simd::pandnot(bits, other.bits)); }
 
   /// this * factor + term, in one rounding where the CPU can.
@@ -111,14 +129,33 @@ struct lanes {
   [[nodiscard]] lanes clamped(lanes low, lanes high) const {
     return of(simd::pmin(simd::pmax(bits, low.bits), high.bits));
   }
+  [[nodiscard]] lanes size() const { return of(simd::pabs(bits)); }
+  /// The larger of two numbers that aren't NaN.
+  [[nodiscard]] lanes at_least(lanes other) const { return of(simd::pmax(bits, other.bits)); }
+  /// A mask.
+  [[nodiscard]] lanes not_finite() const {
+    return of(simd::pcmp_lt_or_nan(lanes((std::numeric_limits<T>::max)()).bits, size().bits));
+  }
+  /// Of a mask.
+  [[nodiscard]] bool any() const { return simd::predux_any(bits); }
   [[nodiscard]] T sum() const { return simd::predux(bits); }
   [[nodiscard]] T largest() const { return simd::predux_max(bits); }
 
   // Eigen's functions of double are missing or inexact on some instruction sets, so those go lane by lane.
 
+  /// 2^n exp(r), where r is at most ln(2) / 2. Eigen's overflows too early, and has no subnormal results.
   TENON_DETAIL_LANES lanes exp() const {
     if constexpr (std::is_same_v<T, float>) {
-      return (*this < lanes(-88.7F)).select(lanes(0), of(simd::pexp(bits)));  // Eigen clamps, so -inf wouldn't give 0
+      // Some processors are slow to underflow, so what is known to give 0, such as a masked score, isn't computed.
+      const lanes vanishes = *this < lanes(-104);
+      const lanes x = of(simd::pmin(unless(vanishes).bits, lanes(89).bits));
+      const lanes rounder(0x1.8p23);
+      const lanes n = x.times_plus(lanes(std::numbers::log2e), rounder) - rounder;
+      constexpr double ln2_high = 355.0 / 512;  // its product with n is exact
+      const lanes r = n.times_plus(lanes(ln2_high - std::numbers::ln2), n.times_plus(lanes(-ln2_high), x));
+      return r.polynomial(1, 1, 0.49999994, 0.166665211, 0.0416683890, 0.00836871006, 0.00138146128)
+          .times_two_to_the(n)
+          .unless(vanishes);
     } else {
       return each(&std::exp);
     }
@@ -201,15 +238,13 @@ struct lanes {
     }
   }
 
-  /// Eigen's quick square root takes a subnormal number for 0, and gives NaN for infinity.
+  /// Correctly rounded. On x86, Eigen's is an estimate.
   TENON_DETAIL_LANES lanes sqrt() const {
-#if defined(EIGEN_VECTORIZE_SSE2) && !defined(EIGEN_VECTORIZE_AVX) && !defined(__CUDA_ARCH__)
-    // With no fused multiply-add, it misses even the root of a power of four.
-    if constexpr (std::is_same_v<T, float>) return of(_mm_sqrt_ps(bits));
+#if defined(EIGEN_VECTORIZE_SSE2) && !defined(__CUDA_ARCH__)
+    return of(exact_root(bits));
+#else
+    return of(simd::psqrt(bits));
 #endif
-    const lanes tiny = *this < lanes(0x1p-64);
-    const lanes root = of(simd::psqrt(tiny.select(*this * lanes(0x1p64), *this).bits));
-    return (*this == lanes(static_cast<T>(INFINITY))).select(*this, tiny.select(root * lanes(0x1p-32), root));
   }
 
   packet bits;
@@ -217,7 +252,21 @@ struct lanes {
  private:
   TENON_DETAIL_LANES static lanes of(packet whole) { return {whole, std::in_place}; }
 
-  [[nodiscard]] lanes size() const { return of(simd::pabs(bits)); }
+  /// `n` is whole, and at most 250 in magnitude.
+  [[nodiscard]] lanes times_two_to_the(lanes n) const {
+#if defined(EIGEN_VECTORIZE_AVX512) && !defined(__CUDA_ARCH__)
+    return of(_mm512_scalef_ps(bits, n.bits));
+#else
+    // In two halves, each of which is a normal number. The sum leaves the biased exponent in the lowest bits.
+    const lanes biased(0x1.8p23 + 127);
+    const lanes half = n.times_plus(lanes(0.5), biased);
+    const auto power = [](lanes exponent) {
+      typedef std::uint32_t words __attribute__((vector_size(sizeof(packet))));  // NOLINT(modernize-use-using)
+      return of(same_bits<packet>(same_bits<words>(exponent.bits) << 23));
+    };
+    return *this * power(half) * power(n - (half - biased) + biased);
+#endif
+  }
 
   /// The constant term comes first.
   [[nodiscard]] lanes polynomial(double lowest, auto... higher) const {

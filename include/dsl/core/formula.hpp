@@ -55,7 +55,7 @@ concept ScalarOnly = requires {
 struct convert;
 
 /// A functor over operands, which are first converted to T. 16-bit types are computed as `float`, and rounded only by a
-/// cast or at the end of the chain.
+/// cast or at the end of the chain. Otherwise each result is rounded as written, so that a * a - b * b is 0 for a = b.
 template <class Functor, class T, class... Operands>
 struct call {
   using type = std::conditional_t<Predicate<Functor>, bool, T>;
@@ -75,7 +75,7 @@ struct call {
     if constexpr (ShortFloat<T> && std::is_same_v<Functor, convert>) {
       return math::rounded<T>(y);
     } else {
-      return y;
+      return math::unfused(y);
     }
   }
 

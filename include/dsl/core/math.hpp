@@ -5,6 +5,17 @@
 #include "element.hpp"
 #include "pack.hpp"
 
+// Makes the optimiser forget how a floating number or vector came about. It emits no instruction.
+#if defined(__CUDA_ARCH__) || (defined(__x86_64__) && !defined(__FMA__) && !defined(__AVX512F__))
+#define TENON_DETAIL_HIDE_ORIGIN(x)
+#elif defined(__x86_64__)
+#define TENON_DETAIL_HIDE_ORIGIN(x) asm("" : "+v"(x))
+#elif defined(__aarch64__)
+#define TENON_DETAIL_HIDE_ORIGIN(x) asm("" : "+w"(x))
+#else
+#define TENON_DETAIL_HIDE_ORIGIN(x) asm("" : "+m"(x))
+#endif
+
 /// What functors compute with. V is a number, on either processor, or a backend's vector of them.
 namespace tenon::detail::math {
 
@@ -57,6 +68,25 @@ TENON_HOST_DEVICE V rounded(V x) {
     return static_cast<T>(x);
   } else {
     return x.template rounded<T>();
+  }
+}
+
+/// x itself, but the compiler can't fuse the product that gave it into a sum that takes it.
+template <class V>
+TENON_HOST_DEVICE V unfused(V x) {
+  if constexpr (!Scalar<V>) {
+    return x.unfused();
+  } else if constexpr (std::is_floating_point_v<V>) {
+#ifdef __CUDA_ARCH__
+    // The assembler fuses too, and sees through anything but an instruction that names its rounding.
+    if constexpr (std::is_same_v<V, float>) asm("mul.rn.f32 %0, %0, 0f3F800000;" : "+f"(x));
+    if constexpr (std::is_same_v<V, double>) asm("mul.rn.f64 %0, %0, 0d3FF0000000000000;" : "+d"(x));
+#else
+    TENON_DETAIL_HIDE_ORIGIN(x);
+#endif
+    return x;
+  } else {
+    return x;
   }
 }
 

@@ -186,54 +186,65 @@ auto apply_chain(const fragment<Formula, type_list<Leaves...>>& whole, std::inde
   return apply(op::elementwise<Formula>{{}, whole.body}, *static_cast<const Leaves*>(whole.leaves[Place])...);
 }
 
+/// An operand's type, and how it counts in a promotion: 0 for a number, 1 for a tensor of rank 0, and else 2.
 template <class X>
-struct tensor_type {
-  using type = bool;  // it never wins a promotion
+struct operand_kind {
+  using type = std::remove_cvref_t<X>;
+  static constexpr int weight = 0;
 };
 template <Expression X>
-struct tensor_type<X> {
+struct operand_kind<X> {
   using type = element_t<X>;
+  static constexpr int weight = rank_of<X> == 0 ? 1 : 2;
 };
 
-/// Throws if `given` is a number that T, an integer type, can't hold.
+template <class X>
+using number_in = typename operand_kind<X>::type;
+
+/// Of the operands of one weight. `bool` stands for none, since it never wins a promotion.
+template <int Weight, class... X>
+using promoted_among = promoted<std::conditional_t<operand_kind<X>::weight == Weight, number_in<X>, bool>...>;
+
+/// The type that the tensors among X... promote to. One of rank 0 counts only if it is of a higher category.
+template <class... X>
+using tensors_type = std::conditional_t<(category_of<promoted_among<1, X...>> > category_of<promoted_among<2, X...>>),
+                                        promoted_among<1, X...>, promoted_among<2, X...>>;
+
+/// x itself if it is a number or holds T, and else a cast of it.
 template <class T, class X>
-void check_fits(const char* user, const X& given) {
-  if constexpr (Scalar<X> && std::is_integral_v<T>) {
-    const auto number = static_cast<long double>(given);  // it holds every int64
-    if (!(number >= std::numeric_limits<T>::lowest() && number <= (std::numeric_limits<T>::max)())) {
-      fail<data_error>({user, ": the number is outside the range of the tensor's element type; use cast<T>"});
-    }
+decltype(auto) as_type(const X& x) {
+  if constexpr (Scalar<X> || std::is_same_v<T, number_in<X>>) {
+    return (x);
+  } else {
+    return tenon::cast<T>(x);
   }
 }
 
 /// Applies a functor to operands, any but one of which may be numbers.
 template <class Functor, class... X>
 auto map(Functor functor, X&&... x) {
-  using beside = typename Functor::template result<promoted<typename tensor_type<X>::type...>>;
+  using beside = typename Functor::template result<tensors_type<X...>>;
   constexpr bool compared = formula::Predicate<Functor>;
   // Arithmetic wraps, as in PyTorch, but a number that may itself be the result must fit.
   if constexpr (formula::Picks<Functor>) {
     (check_fits<typename decltype(fragment_of<beside>(x))::type>(Functor::name, x), ...);
   }
-  using common = promoted<typename decltype(fragment_of<beside, compared>(std::forward<X>(x)))::type...>;
-  const auto whole = join<typename Functor::template result<common>>(
-      functor, std::index_sequence_for<X...>{}, fragment_of<beside, compared>(std::forward<X>(x))...);
-  return apply_chain(whole, typename decltype(whole)::places{});
+  using common =
+      promoted<beside,
+               std::conditional_t<Scalar<X> || (compared && !Floating<beside>),
+                                  typename decltype(fragment_of<beside, compared>(std::forward<X>(x)))::type, bool>...>;
+  if constexpr (compared && ShortFloat<beside> && ((Expression<X> && !std::is_same_v<number_in<X>, beside>) || ...)) {
+    return map(functor, as_type<beside>(x)...);  // as a number is
+  } else {
+    const auto whole = join<typename Functor::template result<common>>(
+        functor, std::index_sequence_for<X...>{}, fragment_of<beside, compared>(std::forward<X>(x))...);
+    return apply_chain(whole, typename decltype(whole)::places{});
+  }
 }
 
 /// Expressions and numbers, with at least one expression.
 template <class... X>
 concept Mappable = ((Expression<X> || Scalar<X>)&&...) && (Expression<X> || ...);
-
-/// x itself if it holds T, and else a cast of it.
-template <class T, class X>
-decltype(auto) as_type(const X& x) {
-  if constexpr (std::is_same_v<T, element_t<X>>) {
-    return (x);
-  } else {
-    return tenon::cast<T>(x);
-  }
-}
 
 }  // namespace tenon::detail
 

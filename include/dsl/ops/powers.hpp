@@ -166,6 +166,24 @@ struct pow {
   }
 };
 
+/// It wraps. With a negative exponent it is the quotient, cut towards zero, and 0 for a base of 0.
+struct integer_pow : any_type {
+  static constexpr const char* name = "pow";
+  using picks_an_operand = void;
+
+  template <class V>
+  TENON_HOST_DEVICE V operator()(V base, V exponent) const {
+    const auto whole = static_cast<int64_t>(base);
+    auto rest = static_cast<int64_t>(exponent);
+    if (rest < 0) return static_cast<V>(whole * (whole == 1 || whole == -1 ? (rest % 2 == 0 ? whole : 1) : 0));
+    std::uint64_t power = 1;
+    for (auto factor = static_cast<std::uint64_t>(whole); rest > 0; rest /= 2, factor *= factor) {
+      if (rest % 2 == 1) power *= factor;
+    }
+    return static_cast<V>(power);
+  }
+};
+
 }  // namespace detail::functor
 
 template <Expression X>
@@ -224,10 +242,17 @@ auto erf(X&& x) {
   return elementwise(detail::functor::erf{}, std::forward<X>(x));
 }
 
-/// Either side may be a number. Integers give float.
+/// Either side may be a number. Integers give integers, and then a number as the exponent can't be negative.
 template <class A, detail::Mappable<A> B>
 auto pow(A&& base, B&& exponent) {
-  return elementwise(detail::functor::pow{}, std::forward<A>(base), std::forward<B>(exponent));
+  if constexpr (detail::Floating<detail::number_in<A>> || detail::Floating<detail::number_in<B>>) {
+    return elementwise(detail::functor::pow{}, std::forward<A>(base), std::forward<B>(exponent));
+  } else {
+    if constexpr (std::is_signed_v<std::remove_cvref_t<B>>) {
+      if (exponent < 0) detail::fail<data_error>({"pow: integers can't be raised to a negative number; use cast<T>"});
+    }
+    return detail::map(detail::functor::integer_pow{}, std::forward<A>(base), std::forward<B>(exponent));
+  }
 }
 
 }  // namespace tenon

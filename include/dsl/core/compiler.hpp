@@ -1,0 +1,18 @@
+#pragma once
+
+// What Tenon needs of the compiler's flags.
+
+#if defined(__FAST_MATH__) || __FINITE_MATH_ONLY__ || defined(__ASSOCIATIVE_MATH__) || defined(__RECIPROCAL_MATH__)
+#error "Tenon needs IEEE arithmetic, with NaN and infinity: remove -ffast-math and its parts, and use -O3 for -Ofast"
+#endif
+
+// With AVX-512, GCC 12 before 12.3 copies a constant such as {1, 1, 0, 0} as {1, 1, 1, 1}, unless it moves at most 128
+// bits at a time. Tenon's code is inlined into the user's, so this holds for the rest of the file. It also narrows the
+// loops that GCC vectorises by itself, which -mmove-max=128 -mstore-max=128 -DTENON_NARROW_MOVES doesn't.
+#if __GNUC__ == 12 && __GNUC_MINOR__ < 3 && defined(__AVX512F__) && !defined(TENON_NARROW_MOVES)
+#pragma GCC target("prefer-vector-width=128")
+#endif
+
+/// Marks a variable, or a function with a static one, of which a process has only one, even if its shared libraries are
+/// built with -fvisibility=hidden.
+#define TENON_DETAIL_ONE_PER_PROCESS __attribute__((visibility("default")))
