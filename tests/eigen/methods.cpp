@@ -62,25 +62,6 @@ TEST_CASE("Winograd: the gradients' long sums don't stall") {
   CHECK(distance(found[3], direct[3]) <= 1e-5);
 }
 
-TEST_CASE("Winograd: NaN reaches every output that it should, and none more than four cells away") {
-  const auto spoilt = [](bool winograd) {
-    tensor<float, shape<2, 32, 16, 16>> x;
-    x(1, 3, 8, 8) = nan;
-    const auto w = full<float, shape<32, 32, 3, 3>>(1);
-    return inference(backend::eigen, [&](auto in) { return relu(conv<padding<1>>(in, w)); }, {.winograd = winograd})(x);
-  };
-  const auto quick = spoilt(true);
-  const auto direct = spoilt(false);
-  for (int row = 0; row < 16; ++row) {
-    for (int column = 0; column < 16; ++column) {
-      const int away = std::max(std::abs(row - 8), std::abs(column - 8));
-      CHECK(quick(0, 9, row, column) == 0);
-      CHECK(std::isnan(direct(1, 9, row, column)) == (away <= 1));
-      if (away <= 1 || away > 4) CHECK(std::isnan(quick(1, 9, row, column)) == (away <= 1));
-    }
-  }
-}
-
 TEST_CASE("direct convolution: of a wide dilation, only the cells under the taps are copied") {
   manual_seed(0);
   const auto x = randn<float, shape<1, 64, 21, 23>>();

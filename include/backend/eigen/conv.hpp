@@ -77,8 +77,7 @@ struct kernel<Op, backend::eigen_t> {
     if constexpr (is_weight_gradient) {
       return new cpu::winograd_weight_gradient(how, task, kind, form);
     } else {
-      return new cpu::winograd_conv(cpu::correlations_of(how, is_backward, task)[0],
-                                    takes_tail<Op> && task.in.size() > 2, task, kind, form);
+      return new cpu::winograd_conv(how, is_backward, takes_tail<Op> && task.in.size() > 2, task, kind, form);
     }
   }
 };

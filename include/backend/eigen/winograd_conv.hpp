@@ -1,5 +1,6 @@
 #pragma once
 
+#include "conv_direct.hpp"
 #include "winograd_squares.hpp"
 
 namespace tenon::detail::cpu {
@@ -9,8 +10,56 @@ inline namespace TENON_DETAIL_SIMD {
 ///
 /// A thread takes a block of squares through all three stages, one slab of output channels at a time, within its cache.
 /// If there are too few squares for that, the threads share each stage of one block.
+///
+/// The direct method takes the squares that the guard turns down, and all of them if it turns the filter down. So the
+/// packed weights start with those of that method, and a number after them says whether the filter suits Winograd's.
 class winograd_conv final : public launcher {
  public:
+  [[gnu::cold]] winograd_conv(const convolution& how, bool backward, bool has_bias, const problem& task,
+                              const tile_kind<float>& kind, const winograd_form& form)
+      : winograd_conv(correlations_of(how, backward, task)[0], has_bias, task, kind, form) {
+    direct_ = new direct_conv<float>(how, backward, has_bias, task, kind);
+    workspace_bytes = workspace_bytes > direct_->workspace_bytes ? workspace_bytes : direct_->workspace_bytes;
+  }
+
+  /// To [panel, tap, input, column] for the direct method, and then to [slab, point, panel, input, column].
+  void pack(const buffers& data) override {
+    const int64_t parts = divide_up(inputs_, depth);
+    threads_.share(panels_.count * parts, [&](int64_t item, int /*member*/) {
+      const int64_t panel = item / parts;
+      const int64_t first = item % parts * depth;
+      const int64_t count = lesser(depth, inputs_ - first);
+      filter_survey& survey = surveys_.data()[item] = {};
+      const float* cells[9];
+      for (int64_t tap = 0; tap < 9; ++tap) {
+        float* const to = data.output<float>() + ((panel * 9 + tap) * inputs_ + first) * panels_.width;
+        panels_.pack(panel, data.input<float>(0) + filter_.offset(window_, 0, tap) + first * filter_.input, count,
+                     filter_.input, filter_.output, to);
+        survey.add(tap, to, count * panels_.width);
+        cells[tap] = to;
+      }
+      float* const slab = data.output<float>() + direct_size_ + gap + panel / slabs_.length * points_ * weight_pitch_;
+      squares_.form.other(cells, slab + (panel % slabs_.length * inputs_ + first) * panels_.width, weight_pitch_,
+                          count * panels_.width);
+    });
+    filter_survey whole;
+    for (const filter_survey& part : surveys_) whole.add(part);
+    whole.zeros -= direct_size_ - 9 * inputs_ * panels_.columns;  // those that fill the last panel
+    data.output<float>()[direct_size_] = whole.suits_winograd(9 * inputs_ * panels_.columns) ? 1 : 0;
+  }
+
+  void run(const buffers& data) override {
+    if (data.input<float>(1)[direct_size_] == 0) return direct_->run(data);
+    if (shares_stages_) return run_block(data, threads_, 0, 0);
+    threads_.share(blocks_.count, [&](int64_t block, int member) { run_block(data, {}, block, member); });
+  }
+
+ private:
+  static constexpr int64_t slab_columns = 32;
+  static constexpr int64_t least_squares = 24;
+  static constexpr int64_t depth = 8;  ///< the input channels that are packed together
+  static constexpr int64_t gap = 16;   ///< between the two forms of the weights
+
   [[gnu::cold]] winograd_conv(const correlation& whole, bool has_bias, const problem& task,
                               const tile_kind<float>& kind, const winograd_form& form)
       : squares_(form, whole.window, with_three_spatial_axes(task.in[0]), whole.out),
@@ -35,43 +84,22 @@ class winograd_conv final : public launcher {
     input_pitch_ = odd_lines(blocks_.length * row_pitch(inputs_, sizeof(float)), sizeof(float));
     product_pitch_ = odd_lines(blocks_.length * columns, sizeof(float));
     weight_pitch_ = odd_lines(inputs_ * columns, sizeof(float));
-    scratch_size_ = points_ * (input_pitch_ + product_pitch_ * (shares_stages_ ? slabs_.count : 1));
+    scratch_size_ =
+        points_ * (input_pitch_ + product_pitch_ * (shares_stages_ ? slabs_.count : 1)) + round_up(blocks_.length, 16);
     workspace_bytes = static_cast<size_t>(scratch_size_ * (shares_stages_ ? 1 : members)) * sizeof(float);
     packed_input = 1;
-    packed_bytes = static_cast<size_t>(slabs_.count * points_ * weight_pitch_) * sizeof(float);
+    direct_size_ = panels_.count * 9 * inputs_ * kind.width;
+    packed_bytes = static_cast<size_t>(direct_size_ + gap + slabs_.count * points_ * weight_pitch_) * sizeof(float);
+    surveys_ = vector<filter_survey>(static_cast<size_t>(panels_.count * divide_up(inputs_, depth)));
+    for (int64_t tap = 0; tap < 9; ++tap) taps_[tap] = cell_at(tap / 3, tap % 3);
     note = text({squares_.note(), panels_.note()});
     packing = text({note, axes_of(inputs_, panels_.columns), filter_.spelled(window_)});
   }
 
-  /// To [slab, point, panel, input, column].
-  void pack(const buffers& data) override {
-    constexpr int64_t depth = 8;
-    const int64_t parts = divide_up(inputs_, depth);
-    threads_.share(panels_.count * parts, [&](int64_t item, int /*member*/) {
-      const int64_t panel = item / parts;
-      const int64_t first = item % parts * depth;
-      const int64_t count = lesser(depth, inputs_ - first);
-      float taps[9][depth * panels<float>::widest];
-      const float* cells[9];
-      for (int64_t tap = 0; tap < 9; ++tap) {
-        panels_.pack(panel, data.input<float>(0) + filter_.offset(window_, 0, tap) + first * filter_.input, count,
-                     filter_.input, filter_.output, taps[tap]);
-        cells[tap] = taps[tap];
-      }
-      float* const slab = data.output<float>() + panel / slabs_.length * points_ * weight_pitch_;
-      squares_.form.other(cells, slab + (panel % slabs_.length * inputs_ + first) * panels_.width, weight_pitch_,
-                          count * panels_.width);
-    });
+  /// Where a square that was copied has a cell.
+  [[nodiscard]] int64_t cell_at(int64_t row, int64_t column) const {
+    return (row * (squares_.form.outputs + 2) + column) * input_pitch_;
   }
-
-  void run(const buffers& data) override {
-    if (shares_stages_) return run_block(data, threads_, 0, 0);
-    threads_.share(blocks_.count, [&](int64_t block, int member) { run_block(data, {}, block, member); });
-  }
-
- private:
-  static constexpr int64_t slab_columns = 32;
-  static constexpr int64_t least_squares = 24;
 
   [[nodiscard]] int64_t columns_in(int64_t slab) const {
     return lesser(slabs_.length * panels_.width, panels_.columns - slabs_.first(slab) * panels_.width);
@@ -80,10 +108,14 @@ class winograd_conv final : public launcher {
   [[gnu::noinline]] void run_block(const buffers& data, const team& threads, int64_t block, int member) const {
     const int64_t first = blocks_.first(block);
     const int64_t count = blocks_.size(block);
-    float* const inputs = static_cast<float*>(data.workspace) + member * scratch_size_;
+    float* const is_transformed = static_cast<float*>(data.workspace) + member * scratch_size_;
+    float* const inputs = is_transformed + round_up(blocks_.length, 16);
     float* const products = inputs + points_ * input_pitch_;
     threads.share(count, [&](int64_t square, int /*member*/) {
-      squares_.transform_input(data.input<float>(0), first + square, inputs + rows_.data()[square], input_pitch_);
+      is_transformed[square] =
+          squares_.transform_or_copy(data.input<float>(0), first + square, inputs + rows_.data()[square], input_pitch_)
+              ? 1
+              : 0;
     });
     const int64_t together = shares_stages_ ? slabs_.count : 1;
     for (int64_t start = 0; start < slabs_.count; start += together) {
@@ -94,7 +126,7 @@ class winograd_conv final : public launcher {
           squares_.fetch(true, data.input<float>(0), inputs_, first + count, count, start * points_ + item,
                          slabs_.count * points_);
         }
-        const float* weights = data.input<float>(1) + (start * points_ + item) * weight_pitch_;
+        const float* weights = data.input<float>(1) + direct_size_ + gap + (start * points_ + item) * weight_pitch_;
         for (int64_t panel = 0; panel < slabs_.size(start + item / points_); ++panel) {
           const float* const own = std::exchange(weights, weights + inputs_ * panels_.width);
           panels_.multiply({inputs + item % points_ * input_pitch_,
@@ -112,6 +144,9 @@ class winograd_conv final : public launcher {
         }
       });
       threads.share(together * count, [&](int64_t item, int /*member*/) {
+        if (is_transformed[item % count] == 0) {
+          return write_directly(data, first + item % count, start + item / count, inputs + rows_.data()[item % count]);
+        }
         write(data, first + item % count, start + item / count,
               products + item / count * points_ * product_pitch_ + places_.data()[item % count]);
       });
@@ -125,6 +160,27 @@ class winograd_conv final : public launcher {
     squares_.list_outputs(square, data.output<float>() + column, unwanted, const_cast<const float**>(cells));
     squares_.form.result(products, product_pitch_, cells, columns_in(slab),
                          tail<float>::of(data, has_bias_, finish_, panels_.columns).from(column));
+  }
+
+  [[gnu::noinline]] void write_directly(const buffers& data, int64_t square, int64_t slab, const float* copied) const {
+    const int64_t side = squares_.form.outputs;
+    const float* cells[winograd_form::most_points];
+    squares_.list_outputs(square, data.output<float>(), nullptr, cells);
+    int64_t rows[winograd_form::most_points];
+    int64_t places[winograd_form::most_points];
+    int64_t count = 0;
+    for (int64_t cell = 0; cell < side * side; ++cell) {
+      if (cells[cell] == nullptr) continue;
+      rows[count] = cell_at(cell / side, cell % side);
+      places[count++] = cells[cell] - data.output<float>();
+    }
+    for (int64_t panel = slabs_.first(slab); panel < slabs_.end(slab); ++panel) {
+      const int64_t column = panel * panels_.width;
+      panels_.multiply({copied, rows, count, taps_, inputs_, 1, data.input<float>(1) + column * 9 * inputs_,
+                        panels_.width, data.output<float>() + column, places,
+                        tail<float>::of(data, has_bias_, finish_, panels_.columns).from(column)},
+                       panel);
+    }
   }
 
   winograd_squares squares_;
@@ -146,6 +202,10 @@ class winograd_conv final : public launcher {
   int64_t product_pitch_ = 0;
   int64_t weight_pitch_ = 0;
   int64_t scratch_size_ = 0;
+  int64_t direct_size_ = 0;  ///< of that method's weights
+  int64_t taps_[9]{};        ///< from the first cell of a window in a square that was copied
+  vector<filter_survey> surveys_;
+  launcher_ptr direct_;
 };
 
 }  // namespace TENON_DETAIL_SIMD

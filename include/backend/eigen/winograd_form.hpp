@@ -19,6 +19,8 @@ struct winograd_rules;
 template <>
 struct winograd_rules<2> {
   using V = lanes<float>;
+  /// The most by which `filter_gradient` multiplies each point.
+  static constexpr float gains[] = {1, 0.5, 0.5, 1};
 
   static void input(const V* d, V* v) {
     v[0] = d[0] - d[2], v[1] = d[2] + d[1], v[2] = d[2] - d[1], v[3] = d[3] - d[1];
@@ -45,6 +47,7 @@ struct winograd_rules<4> {
   static constexpr double at_0 = 1 / (a * a * b * b);
   static constexpr double at_a = 1 / (2 * a * a * (a * a - b * b));
   static constexpr double at_b = 1 / (2 * b * b * (b * b - a * a));
+  static constexpr float gains[] = {at_0, -at_a, -at_a, b* b* at_b, b* b* at_b, 1};
 
   static V add(V term, double factor, V x) { return x.times_plus(V(factor), term); }
   /// even + factor * odd, and even - factor * odd.
@@ -157,10 +160,10 @@ struct winograd_form {
     using rules = winograd_rules<Outputs>;
     constexpr int side = Outputs + 2;
     if constexpr (WeightGradient) {
-      return {Outputs, &spread<rules::input, side, side>, &spread<rules::output_gradient, Outputs, side>,
+      return {Outputs, rules::gains, &spread<rules::input, side, side>, &spread<rules::output_gradient, Outputs, side>,
               &collect<rules::filter_gradient, 3, side>};
     } else {
-      return {Outputs, &spread<rules::input, side, side>, &spread<rules::filter, 3, side>,
+      return {Outputs, rules::gains, &spread<rules::input, side, side>, &spread<rules::filter, 3, side>,
               &collect<rules::output, Outputs, side>};
     }
   }
@@ -168,6 +171,7 @@ struct winograd_form {
   [[nodiscard]] int64_t points() const { return (outputs + 2) * (outputs + 2); }
 
   int64_t outputs;
+  const float* gains;
   spreader input;
   spreader other;
   void (*result)(const float*, int64_t, float* const*, int64_t, const tail<float>&);

@@ -3,7 +3,7 @@
 #include "correlation.hpp"
 #include "panels.hpp"
 #include "thread_pool.hpp"
-#include "winograd_form.hpp"
+#include "winograd_guard.hpp"
 
 namespace tenon::detail::cpu {
 inline namespace TENON_DETAIL_SIMD {
@@ -62,6 +62,50 @@ class winograd_squares {
     const float* cells[winograd_form::most_points];
     list(in_, square, form.outputs + 2, top_, left_, x, zeros(), cells);
     form.input(cells, points, pitch, inputs());
+  }
+
+  /// Likewise if the square suits the method, and says whether it does. If not, the points get the cells as they are.
+  [[nodiscard]] bool transform_or_copy(const float* x, int64_t square, float* points, int64_t pitch) const {
+    const float* cells[winograd_form::most_points];
+    list(in_, square, form.outputs + 2, top_, left_, x, zeros(), cells);
+    const int64_t rows = lesser(form.outputs, out_.extents[3] - square / wide_ % high_ * form.outputs);
+    const int64_t columns = lesser(form.outputs, out_.extents[4] - square % wide_ * form.outputs);
+    if (form.outputs == 2 ? has_even_windows(cells, inputs(), rows, columns, std::make_integer_sequence<int, 4>{})
+                          : has_even_windows(cells, inputs(), rows, columns, std::make_integer_sequence<int, 6>{})) {
+      form.input(cells, points, pitch, inputs());
+      return true;
+    }
+    for (int64_t cell = 0; cell < form.points(); ++cell) {
+      std::memcpy(points + cell * pitch, cells[cell], static_cast<size_t>(inputs()) * sizeof(float));
+    }
+    return false;
+  }
+
+  /// A part of the filter's gradient by the direct method, over the squares from `first` to `end`: one channel of one
+  /// operand with a vector of the other's. `x` and `dy` point to those.
+  [[gnu::noinline]] void correlate(const float* x, const float* dy, bool x_is_vector, int64_t first, int64_t end,
+                                   lanes<float> (&totals)[9]) const {
+    using V = lanes<float>;
+    const auto operand = [](const float* cell, bool is_vector) { return is_vector ? V::load(cell) : V(*cell); };
+    for (V& total : totals) total = V(0);
+    const int64_t side = form.outputs;
+    for (int64_t square = first; square < end; ++square) {
+      const float* inputs[winograd_form::most_points];
+      const float* outputs[winograd_form::most_points];
+      list(in_, square, side + 2, top_, left_, x, zeros(), inputs);
+      list_outputs(square, dy, nullptr, outputs);
+      for (int64_t tap = 0; tap < 9; ++tap) {
+        V sum(0);
+        for (int64_t row = 0; row < side; ++row) {
+          const float* const* under = inputs + (row + tap / 3) * (side + 2) + tap % 3;
+          for (int64_t column = 0; column < side && outputs[row * side + column] != nullptr; ++column) {
+            sum = operand(under[column], x_is_vector)
+                      .times_plus(operand(outputs[row * side + column], !x_is_vector), sum);
+          }
+        }
+        totals[tap] = totals[tap] + sum;
+      }
+    }
   }
 
   /// The addresses of a square's outputs. Those that lie past the edge are at `elsewhere`.

@@ -56,7 +56,7 @@ class winograd_weight_gradient final : public launcher {
       });
       threads_.share(panels_.count * divide_up(inputs_, depth), [&](int64_t item, int /*member*/) {
         write(data, item / divide_up(inputs_, depth), item % divide_up(inputs_, depth) * depth, slices,
-              start > 0 || has(finish_, epilogue::add));
+              {blocks_.first(start), blocks_.end(start + count - 1)}, start > 0 || has(finish_, epilogue::add));
       });
       for (int64_t column = 0; has(finish_, epilogue::channel_sums) && column < panels_.columns; ++column) {
         float sum = 0;
@@ -75,6 +75,12 @@ class winograd_weight_gradient final : public launcher {
   static constexpr int64_t most_passes = 64;
   /// The input channels that are transformed back together.
   static constexpr int64_t depth = 16;
+
+  struct square_range {
+    int64_t first;
+    int64_t end;
+  };
+  using tap_block = float[9][depth * panels<float>::widest];
 
   /// The next point's operands are asked for while this one's are multiplied: each in half of the panels.
   [[nodiscard]] span<const float> next_share(const float* inputs, const float* slopes, int64_t panel) const {
@@ -134,7 +140,7 @@ class winograd_weight_gradient final : public launcher {
   }
 
   /// Adds up the slices of a few input channels of one panel, and transforms them to the filter's gradient.
-  void write(const buffers& data, int64_t panel, int64_t first, int64_t slices, bool adds) const {
+  void write(const buffers& data, int64_t panel, int64_t first, int64_t slices, square_range squares, bool adds) const {
     const int64_t count = lesser(depth, inputs_ - first);
     const int64_t width = panels_.width;
     float* const totals = static_cast<float*>(data.workspace) + (panel * inputs_ + first) * width;
@@ -142,10 +148,14 @@ class winograd_weight_gradient final : public launcher {
       float* const own = totals + point * total_pitch_;
       sum_rows(own, slices, totals_size_, count * width, false, own);
     }
-    float taps[9][depth * panels<float>::widest];
+    tap_block taps;
     float* cells[9];
     for (int64_t tap = 0; tap < 9; ++tap) cells[tap] = taps[filter_.offset(window_, 0, tap)];
     squares_.form.result(totals, total_pitch_, cells, count * width, {});
+    for (int64_t column = 0; column < panels_.columns_in(panel); column += V::width) {
+      repair(data.input<float>(0) + first, data.input<float>(1) + panel * width + column, squares, count, column,
+             totals, taps);
+    }
     for (int64_t column = 0; column < panels_.columns_in(panel); ++column) {
       float* to = data.output<float>() + (panel * width + column) * filter_.output + first * 9;
       for (int64_t place = column; place < count * width; place += width) {
@@ -154,6 +164,43 @@ class winograd_weight_gradient final : public launcher {
           ++to;
         }
       }
+    }
+  }
+
+  /// Does by the direct method those of `count` input channels, and of a vector of output channels, whose gradients are
+  /// in doubt. By chance a hundredth of the taps are small; an outlier or a channel that is nearly all zeros makes it
+  /// many.
+  [[gnu::noinline]] void repair(const float* x, const float* dy, square_range squares, int64_t count, int64_t column,
+                                const float* totals, tap_block& taps) const {
+    const int64_t width = panels_.width;
+    gradient_doubt doubts[depth];
+    V small(0);
+    for (int64_t input = 0; input < count; ++input) {
+      const int64_t place = input * width + column;
+      doubts[input] = {squares_.form, totals + place, total_pitch_, &taps[0][place], depth * panels<float>::widest};
+      small = small + doubts[input].small;
+    }
+    V exact[9];
+    float items[V::width];
+    const V repaired = V(count) <= small;
+    for (int64_t lane = 0; repaired.any() && lane < V::width; ++lane) {
+      small.store(items);
+      if (items[lane] < static_cast<float>(count)) continue;
+      for (int64_t first = 0; first < count; first += V::width) {
+        squares_.correlate(x + first, dy + lane, true, squares.first, squares.end, exact);
+        for (int64_t tap = 0; tap < 9; ++tap) {
+          exact[tap].store(items);
+          float* const to = taps[filter_.offset(window_, 0, tap)] + first * width + column + lane;
+          for (int64_t input = 0; input < V::width; ++input) to[input * width] = items[input];
+        }
+      }
+    }
+    for (int64_t input = 0; input < count; ++input) {
+      const V doubt = doubts[input].lost.times_plus(V(V::width), doubts[input].small);
+      if (doubt.unless(repaired).sum() < V::width) continue;
+      squares_.correlate(x + input, dy, false, squares.first, squares.end, exact);
+      for (int64_t tap = 0; tap < 9; ++tap)
+        exact[tap].store(taps[filter_.offset(window_, 0, tap)] + input * width + column);
     }
   }
 
