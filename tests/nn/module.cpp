@@ -83,4 +83,36 @@ TEST_CASE("module: swapping and moving keep programs and optimisers attached") {
   CHECK(moved.item() == 22);
 }
 
+namespace {
+
+struct with_stray_layer {
+  TENON_MODULE(with_stray_layer, (nn::linear<1, 2>, listed));
+  nn::linear<2, 3> stray;
+};
+
+struct with_other_data {
+  std::vector<int> sizes;
+  TENON_MODULE(with_other_data, (nn::linear<1, 2>, listed));
+  nn::kv_cache<1, 1, 2, 2> cache;
+  std::shared_ptr<nn::linear<1, 1>> teacher = std::make_shared<nn::linear<1, 1>>();
+};
+
+struct with_derived_layer : with_other_data {
+  nn::batch_norm<2, nn::no_affine> stray;
+};
+
+}  // namespace
+
+TEST_CASE("module: a layer beside TENON_MODULE is refused") {
+  std::array<with_stray_layer, 1> model;
+  with_derived_layer derived;
+  with_other_data plain;
+  save(plain, scratch_path("plain"));
+  CHECK_FAILS(error, "beside TENON_MODULE", optim::sgd{model});
+  CHECK_FAILS(error, "beside TENON_MODULE", parameters(model[0]));
+  CHECK_FAILS(error, "beside TENON_MODULE", save(model, scratch_path("stray")));
+  CHECK_FAILS(error, "beside TENON_MODULE", load(derived, scratch_path("plain")));
+  CHECK(parameters(plain).size() == 2);
+}
+
 }  // namespace test

@@ -200,4 +200,17 @@ TEST_CASE("optimizer: Adam takes a huge gradient, in vector lanes and in the tai
   }
 }
 
+TEST_CASE("optimizer: what a group doesn't name comes from the optimiser") {
+  nn::parameter<shape<>> first(1), second(1), third(1), fourth(1);
+  optim::adamw adamw{first, {.lr = 0.25, .weight_decay = 1}};
+  CHECK(adamw.add_group(second, {.weight_decay = 0}).item() == 0.25);
+  adamw.add_group(third, {.lr = 0.125, .betas = {0.5, 0.5}});
+  CHECK(adamw.add_group(fourth, optim::adamw_options{.weight_decay = 0}).item() == 1e-3F);
+  training(
+      tag{}, [&](auto x) { adamw.minimize(x * (first + second + third)); }, options())(make<shape<>>(1));
+  CHECK_ITEMS(first, 0.5);
+  CHECK_ITEMS(second, 0.75);
+  CHECK_ITEMS(third, 0.75);
+}
+
 }  // namespace test

@@ -87,11 +87,43 @@ TEST_CASE("quantization: each output channel has a scale of its own, which follo
   layer.weight.set(tensor<float, shape<3, 2>>{127, 1.5, 0, 0, 0x1p-20, 0x7fp-20});
   layer.bias.set(tensor<float, shape<3>>{0.25, 3, 0});
   const auto forward = [&](auto x) { return layer(x); };
-  auto run = int8_inference(tag{}, forward, calibrated(forward, make<shape<1, 2>>(-127, 1)), options());
+  int8_scales scales = calibrated(forward, make<shape<1, 2>>(-127, 1));
+  scales.keep_ranges = true;
+  auto run = int8_inference(tag{}, forward, scales, options());
   const auto x = make<shape<1, 2>>(2.5, 300);
   CHECK(array_of(run(x)).items == std::vector<double>{2 * 127 + 127 * 2 + 0.25, 3, (2 + 127 * 127) * 0x1p-20});
   nn::init::constant(layer.weight, 127);
   CHECK_ITEMS(run(x), 129 * 127 + 0.25, 129 * 127 + 3, 129 * 127);
+}
+
+TEST_CASE("quantization: ranges that were found for other weights are refused") {
+  manual_seed(0);
+  nn::sequential<nn::linear<8, 8>, nn::batch_norm<8>, nn::linear<8, 8>> model, other;
+  save<bfloat16>(model, scratch_path("rounded"));
+  save(other, scratch_path("other"));
+  const auto forward = [&](auto in) { return model(in); };
+  const auto x = randn<float, shape<16, 8>>();
+  auto watch = calibration(tag{}, forward, options());
+  watch(x * 100);
+  save(watch.scales(), scratch_path("scales"));
+  int8_scales scales;
+  load(scales, scratch_path("scales"));
+  int8_scales older{scales.layers};
+  auto run = int8_inference(tag{}, forward, scales, options());
+  auto without_sketches = int8_inference(tag{}, forward, older, options());
+  without_sketches(x);
+
+  load(model, scratch_path("other"));
+  CHECK_FAILS(data_error, "has changed since the calibration", run(x));
+  CHECK_FAILS(data_error, "keep_ranges", run(x));
+  CHECK_FAILS(data_error, "Calibrate again", without_sketches(x));
+  watch(x);
+  CHECK(distance(array_of(int8_inference(tag{}, forward, watch.scales())(x)).items, array_of(model(x)).items) < 0.03);
+
+  load(model, scratch_path("rounded"));
+  CHECK(run(x).size() == x.size());
+  get<1>(model).running_var.set(0.01);
+  CHECK_FAILS(data_error, "1.running_var", run(x));
 }
 
 TEST_CASE("quantization: a value with a floating reader stays floating, and each call of a layer has its scales") {

@@ -62,4 +62,28 @@ TEST_CASE("schedule: another may follow one that is gone, and a further group ma
   CHECK(layer.weight.item() == -0.125);
 }
 
+TEST_CASE("schedule: seek goes by the rate that the user gave, and one set by hand is not overwritten") {
+  nn::parameter<shape<>> w;
+  optim::sgd sgd{w, {.lr = 1}};
+  {
+    optim::step_lr first{sgd, {.step_size = 1, .gamma = 0.5}};
+    first.step();
+    first.step();
+  }
+  optim::step_lr again{sgd, {.step_size = 1, .gamma = 0.5}};
+  auto step = training(
+      tag{}, [&] { again.step(); }, options());
+  step.prepare();
+  again.seek(2);
+  CHECK(sgd.lr.item() == 0.25);
+  step();
+  CHECK(sgd.lr.item() == 0.125);
+  sgd.lr.set(8);
+  CHECK_FAILS(error, "set by hand", again.step());
+  CHECK_FAILS(error, "set by hand", step());
+  again.seek(0);
+  step();
+  CHECK(sgd.lr.item() == 4);
+}
+
 }  // namespace test

@@ -116,8 +116,8 @@ TEST_CASE("program: a sum done in place spares a term that is still needed") {
         std::vector<float>{7, 12, 6, 3, 2});
 }
 
-TEST_CASE("program: what is captured is constant, and a state is not") {
-  tensor<float, shape<>> captured = 10;
+TEST_CASE("program: a captured number is constant, and a state is not") {
+  float captured = 10;
   state<float> offset(1);
   state<std::int32_t> calls;
   auto add = inference(

@@ -1,3 +1,4 @@
+#include <dsl/io.hpp>
 #include <latch>
 #include <thread>
 
@@ -66,6 +67,61 @@ TEST_CASE("threads: a recurrent layer gives the same bits on any number of them,
   other.join();
   CHECK(first == serial);
   CHECK(second == serial);
+}
+
+TEST_CASE("threads: calls of one program take turns") {
+  state<std::int32_t> calls;
+  auto run = inference(tag{}, [&](auto x) { return assign(calls, calls + 1), sum(tanh(x) * 0 + x); }, {.max_plans = 2});
+  std::atomic<int> wrong = 0;
+  {
+    std::vector<std::jthread> threads;
+    for (const int count : {100, 200, 300, 400}) {
+      threads.emplace_back([&, count] {
+        const auto ones = full<float, shape<dynamic>>(1, extents{count});
+        for (int call = 0; call < 100; ++call) wrong += run(ones).item() != static_cast<float>(count) ? 1 : 0;
+      });
+    }
+  }
+  CHECK(wrong == 0);
+  CHECK(calls.item() == 400);
+}
+
+TEST_CASE("threads: a call or a save sees the weights before a load or a training step, or after it") {
+  // The two layers are always opposite, so their outputs cancel.
+  std::array<nn::linear<64, 64, no_bias>, 2> model;
+  const std::string paths[] = {scratch_path("ones"), scratch_path("twos")};
+  for (const int file : {0, 1}) {
+    nn::init::constant(model[0].weight, file + 1);
+    nn::init::constant(model[1].weight, -file - 1);
+    save(model, paths[file]);
+  }
+  const auto x = full<float, shape<4, 64>>(1);
+  auto serve = inference(tag{}, [&](auto in) { return max(abs(model[0](in) + model[1](in))); });
+  optim::sgd sgd{model, {.lr = 1}};
+  auto step = training(tag{}, [&](auto in) { sgd.minimize(sum(model[0](in) - model[1](in))); });
+  std::atomic<int> mixed = 0;
+  {
+    std::vector<std::jthread> readers;
+    readers.emplace_back([&](const std::stop_token& end) {
+      while (!end.stop_requested()) mixed += serve(x).item() != 0 ? 1 : 0;
+    });
+    readers.emplace_back([&](const std::stop_token& end) {
+      while (!end.stop_requested()) mixed += serve.clone(tag{})(x).item() != 0 ? 1 : 0;
+    });
+    readers.emplace_back([&](const std::stop_token& end) {
+      const std::string path = paths[0] + " again";
+      for (decltype(model) copy; !end.stop_requested();) {
+        save(model, path);
+        load(copy, path);
+        mixed += max(abs(copy[0].weight + copy[1].weight)).item() != 0 ? 1 : 0;
+      }
+    });
+    for (int round = 0; round < 100; ++round) {
+      load(model, paths[round % 2]);
+      step(x);
+    }
+  }
+  CHECK(mixed == 0);
 }
 
 }  // namespace test

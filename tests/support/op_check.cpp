@@ -46,9 +46,9 @@ class op_program {
       orders.push_back(row_major::order(in[label ? 0 : place].extents.rank));
     }
     manual_seed(0);
-    const detail::trace& source = runner_.trace_for({typeid(T), typeid(tag), true, kinds, in.size(), &record}, this);
+    const detail::engine::turn own(runner_, {typeid(T), typeid(tag), true, kinds, in.size(), &record}, this);
     std::vector<detail::region> results(in.size(), {nullptr, {}, sizeof(T)});
-    runner_.run_to_fresh(runner_.plan_for(source, arguments, orders), arguments, results, detail::host);
+    runner_.run_to_fresh(runner_.plan_for(own.source, arguments, orders), arguments, results, detail::host);
     std::vector<array> found;
     found.reserve(results.size());
     for (const detail::region& result : results) found.push_back(array_of(result, &read_as<T>));

@@ -4,6 +4,7 @@
 #include "../../dsl/plan/further_passes.hpp"
 #include "../../dsl/plan/merge_training.hpp"
 #include "elementwise.hpp"
+#include "restore.hpp"
 #include "sequence.hpp"
 
 namespace tenon::detail {
@@ -47,6 +48,10 @@ class stream_executor final : public device_context {
     if (element_size == 2) return copier_of<std::uint16_t>(layouts, skip);
     if (element_size == 4) return copier_of<std::uint32_t>(layouts, skip);
     return element_size == 8 ? copier_of<std::uint64_t>(layouts, skip) : copier_of<std::uint8_t>(layouts, skip);
+  }
+
+  launcher_ptr restorer(const geometry& flat, int element_size) override {
+    return new gpu::restorer(*this, flat.size() * element_size);
   }
 
   shared<sequence> compile(span<const task> tasks, bool repeated) override {

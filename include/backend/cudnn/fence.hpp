@@ -32,8 +32,10 @@ class stream_fence final : public fence {
     return record_.get();
   }
 
+  void finish() override { check(cudaEventSynchronize(event()), "cudaEventSynchronize"); }
+
   void wait() override {
-    check(cudaEventSynchronize(event()), "cudaEventSynchronize");
+    finish();
     if (!record_ || std::atomic_ref(record_->filled).load() == 0) return;
     const fault_record found = *record_;
     if (std::atomic_ref(record_->filled).exchange(0) != 0) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <pthread.h>
+
 #include <atomic>
 #include <chrono>
 #include <system_error>
@@ -20,8 +22,8 @@ class thread_pool {
   static constexpr int most_members = 512;
 
   /// It is never destroyed, so that a program may still run while statics are.
-  static thread_pool& shared() {
-    static auto* const pool = new thread_pool;
+  TENON_DETAIL_ONE_PER_PROCESS static thread_pool& shared() {
+    static auto* const pool = first_pool();
     return *pool;
   }
 
@@ -44,6 +46,7 @@ class thread_pool {
       return;
     }
     members = static_cast<int>(lesser(members, count));
+    if (workers_.load(std::memory_order_relaxed) < members - 1) hire(members - 1);
     job_ = {function, closure, members};
     for (int member = 0; member < members; ++member) {
       seats_[member].next.store(count * member / members, std::memory_order_relaxed);
@@ -76,6 +79,13 @@ class thread_pool {
     std::atomic<int64_t> next = 0;
     int64_t end = 0;
   };
+
+  /// A child process has none of the workers, so it starts anew.
+  [[gnu::cold, gnu::noinline]] static thread_pool* first_pool() {
+    auto* const pool = new thread_pool;
+    pthread_atfork(nullptr, nullptr, [] { new (&shared()) thread_pool; });
+    return pool;
+  }
 
   static bool change(std::atomic<int>& state, int from, int to) { return state.compare_exchange_strong(from, to); }
 

@@ -80,6 +80,10 @@ struct access {
   static std::uint64_t named_at(const X& holder) {
     return holder.named_at();
   }
+  template <class X>
+  static std::string settings(const X& holder) {
+    return holder.settings();
+  }
   template <class X, class Contents>
   static X make(Contents contents) {
     return X(access{}, std::move(contents));

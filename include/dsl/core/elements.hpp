@@ -32,7 +32,10 @@ class elements {
  protected:
   explicit elements(region contents) : contents_(std::move(contents)) {}
 
-  [[nodiscard]] T* first() const { return static_cast<T*>(contents_.data); }
+  [[nodiscard]] T* first() const {
+    contents_.check_not_captured();
+    return static_cast<T*>(contents_.data);
+  }
 
   template <class... Index>
   [[nodiscard]] T& at(Index... index) const {

@@ -34,6 +34,7 @@ struct variable_leaf {
   using context_type = context<void, stage::free>;
   variable_ptr contents_;
   std::uint64_t time;
+  std::uint64_t version;
 };
 
 template <class... Contexts>
@@ -82,6 +83,15 @@ struct expr {
   static constexpr bool valid = !checked::outcome.failed() && Op::template accepts<element_t<Operands>...> &&
                                 joined<context_t<Operands>...>::agree;
 
+  expr(Op applied, pack<Operands...>&& held) : op(applied), operands(static_cast<pack<Operands...>&&>(held)) {}
+  expr(const expr&) = default;
+  expr(expr&&) noexcept = default;
+  ~expr() = default;
+
+  // The result of an op is no view: `slice<0, 0, 2>(a) = b` would change nothing.
+  expr& operator=(const expr&) & = default;
+  expr& operator=(expr&&) & noexcept = default;
+
   /// The only element. It doesn't compile inside a program.
   [[nodiscard]] value_type item() const { return item_of(*this); }
 
@@ -111,17 +121,25 @@ struct expr {
 };
 
 [[gnu::cold, gnu::noinline]] inline edge lower_tensor(element_kind element, const region& contents) {
-  if (recording::active != nullptr) return make_constant(element, contents);
+  if (recording::active != nullptr) return recording::active->capture(contents, element);
   edge source = make_source(element);
   source.source->is_tensor = true;
   source.source->tensor = contents;
   return source;
 }
 
+/// `version` is the one that the code named, or 0 for the present one.
 [[gnu::cold, gnu::noinline]] inline edge lower_variable(element_kind element, const variable_ptr& subject,
-                                                        std::uint64_t time) {
+                                                        std::uint64_t time, std::uint64_t version = 0) {
   check_not_moved(subject);
-  return recording::active != nullptr ? recording::active->read(subject, element, time) : make_source(element, subject);
+  if (recording::active != nullptr) return recording::active->read(subject, element, time);
+  edge source = make_source(element, subject);
+  source.source->version = version != 0 ? version : subject->version();
+  return source;
+}
+
+[[gnu::noinline]] inline std::uint64_t version_of(const variable_ptr& subject) {
+  return subject ? subject->version() : 0;
 }
 
 [[gnu::cold, gnu::noinline]] inline ticket issue_variable(element_kind element, const variable_ptr& subject,
@@ -136,7 +154,7 @@ edge lower_leaf(const X& x) {
   if constexpr (Stored<X>) {
     return lower_tensor(element, access::contents(x));
   } else if constexpr (requires { x.time; }) {
-    return lower_variable(element, x.contents_, x.time);
+    return lower_variable(element, x.contents_, x.time, x.version);
   } else if constexpr (Holds<X, variable_ptr>) {
     return lower_variable(element, access::contents(x), access::named_at(x));
   } else if constexpr (std::is_same_v<backend_t<X>, Backend>) {
@@ -180,7 +198,8 @@ auto hold(const X& x) {
   } else if constexpr (Stored<X>) {
     return tensor_leaf<element_t<X>, shape_t<X>, backend_t<X>>{access::contents(x)};
   } else if constexpr (Holds<X, variable_ptr> && !requires { x.time; }) {
-    return variable_leaf<element_t<X>, shape_t<X>>{access::contents(x), access::named_at(x)};
+    return variable_leaf<element_t<X>, shape_t<X>>{access::contents(x), access::named_at(x),
+                                                   version_of(access::contents(x))};
   } else {
     return x;
   }

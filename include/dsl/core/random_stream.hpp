@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <limits>
 #include <numbers>
+#include <random>
 
 #include "host_device.hpp"
 
@@ -15,13 +16,29 @@ class random_stream {
  public:
   explicit constexpr random_stream(std::uint64_t position) : position_(position) {}
 
-  static inline std::atomic<std::uint64_t> global_position = 0;
+  /// The process's stream, from which all others are split.
+  struct source {
+    [[gnu::cold]] source() {
+      std::random_device entropy;
+      restart(std::uint64_t{entropy()} << 32 | entropy());
+    }
 
-  /// Sets what this process's programs draw apart from what those of the other ranks do.
-  static inline std::uint64_t salt = 0;
+    void restart(std::uint64_t number) { position = random_stream(seed = number).bits(); }
+
+    std::atomic<std::uint64_t> seed = 0;
+    std::atomic<std::uint64_t> position = 0;
+    std::atomic<bool> is_chosen = false;  ///< by the user, rather than drawn from the system
+    /// Sets what this process's programs draw apart from what those of the other ranks do.
+    std::uint64_t salt = 0;
+  };
+
+  [[gnu::noinline]] TENON_DETAIL_ONE_PER_PROCESS static source& global() {
+    static source only;
+    return only;
+  }
 
   /// The next number of the global stream.
-  static std::uint64_t next_seed() { return random_stream(global_position.fetch_add(increment)).bits(); }
+  static std::uint64_t next_seed() { return random_stream(global().position.fetch_add(increment)).bits(); }
   static random_stream split() { return random_stream(next_seed()); }
 
   std::uint64_t bits() { return at(position_ += increment, 0); }

@@ -5,7 +5,34 @@
 namespace tenon {
 namespace detail {
 TENON_DETAIL_RULE(value_count, ==, "tensor: give exactly one value for each element");
+
+/// Inside a program, a copy of a captured tensor is that tensor, so that passing one by value loses nothing.
+[[gnu::noinline]] inline region copy_of_tensor(const region& source, const location& where) {
+  return source.is_captured_here() ? source : copy_region(source, where);
 }
+
+/// Copies, and says so, if the layouts are the same.
+[[gnu::noinline]] inline bool copy_in_place(const region& target, const region& source) {
+  if (!target.owner || target.layout != source.layout) return false;
+  target.check_not_captured();
+  target.settle();
+  source.settle();
+  target.note_write();
+  copy_bytes(target.data, target.where, source.data, source.where, target.bytes());
+  return true;
+}
+
+/// Gives a tensor other memory. The programs that have captured the old record again.
+[[gnu::noinline]] inline void replace_memory(region& contents, shared<block>& given_away, region fresh) {
+  if (contents.owner) contents.check_not_captured();
+  for (block* const old : {contents.owner.get(), given_away.get()}) {
+    if (old != nullptr && old->is_captured && program_being_recorded::active == nullptr) ++old->replacements;
+  }
+  given_away = {};
+  contents = std::move(fresh);
+}
+
+}  // namespace detail
 
 /// An array that owns its elements, which are on the heap or the device. It copies as a value.
 template <Element T, class Shape, class Backend = backend::eigen_t, class Layout = row_major>
@@ -45,48 +72,53 @@ class tensor : public detail::elements<T, Shape, Backend> {
     *this = source;
   }
 
-  tensor(const tensor& other) : base(detail::copy_region(other.contents_, other.contents_.where)) {}
+  tensor(const tensor& other) : base(detail::copy_of_tensor(other.contents_, other.contents_.where)) {}
   tensor(tensor&& other) noexcept : base(other.release()) {}
   ~tensor() = default;
 
-  tensor& operator=(const tensor& other) {
+  // Only a tensor with a name can be assigned to: `p.get() = x` would change nothing.
+
+  tensor& operator=(const tensor& other) & {
     if (this == &other) return *this;
-    if (!contents_.owner || contents_.layout != other.contents_.layout) {
-      contents_ = detail::copy_region(other.contents_, other.contents_.where);
-      return *this;
+    other.contents_.check_not_captured();
+    if (!detail::copy_in_place(contents_, other.contents_)) {
+      replace(detail::copy_region(other.contents_, other.contents_.where));
     }
-    contents_.settle();
-    other.contents_.settle();
-    detail::copy_bytes(contents_.data, contents_.where, other.contents_.data, other.contents_.where, contents_.bytes());
     return *this;
   }
 
-  tensor& operator=(tensor&& other) noexcept {
-    contents_ = other.release();
+  /// If a program has captured this tensor, the elements are copied to where it expects them.
+  tensor& operator=(tensor&& other) & {  // NOLINT(performance-noexcept-move-constructor)
+    if (this == &other) return *this;
+    const bool stays = contents_.owner && contents_.owner->is_captured && !other.contents_.is_captured_here() &&
+                       contents_.where.device == other.contents_.where.device;
+    if (!stays || !detail::copy_in_place(contents_, other.contents_)) replace(other.contents_);
+    other.release();
     return *this;
   }
 
   /// Evaluates an expression, which may read this tensor. The elements stay where they are unless an extent changes.
   template <Expression X>
-  tensor& operator=(const X& source) {
+  tensor& operator=(const X& source) & {
     if constexpr (detail::fits_tensor<T, Shape, Backend, X>) {
-      detail::evaluation<X, Backend>::assign(source, contents_, detail::static_extents<Shape>,
-                                             Layout::order(Shape::rank));
+      detail::region fresh = detail::evaluation<X, Backend>::assign(source, contents_, detail::static_extents<Shape>,
+                                                                    Layout::order(Shape::rank));
+      if (fresh.owner) replace(std::move(fresh));
     } else {
       detail::explain_misfit<T, Shape, Backend, X>();
     }
     return *this;
   }
 
-  [[nodiscard]] T& operator()(std::integral auto... index) { return this->at(index...); }
-  [[nodiscard]] const T& operator()(std::integral auto... index) const { return this->at(index...); }
+  [[nodiscard]] T& operator()(std::integral auto... index) & { return exposed().at(index...); }
+  [[nodiscard]] const T& operator()(std::integral auto... index) const& { return this->at(index...); }
 
   /// The elements in memory order.
-  [[nodiscard]] std::span<T> span() { return this->all(); }
+  [[nodiscard]] std::span<T> span() { return exposed().all(); }
   [[nodiscard]] std::span<const T> span() const { return this->all(); }
 
   /// A host or device address, according to the backend.
-  [[nodiscard]] T* data() { return this->first(); }
+  [[nodiscard]] T* data() { return exposed().first(); }
   [[nodiscard]] const T* data() const { return this->first(); }
 
  private:
@@ -105,10 +137,21 @@ class tensor : public detail::elements<T, Shape, Backend> {
 
   /// Leaves a tensor with no elements, which can be assigned to.
   detail::region release() noexcept {
+    if (contents_.owner && contents_.owner->is_captured) given_away_ = contents_.owner;
     detail::region empty{nullptr, {}, sizeof(T), contents_.where, {}};
     empty.layout.extents.rank = empty.layout.strides.rank = Shape::rank > 0 ? Shape::rank : 1;
     return std::exchange(contents_, std::move(empty));
   }
+
+  void replace(detail::region fresh) { detail::replace_memory(contents_, given_away_, std::move(fresh)); }
+
+  tensor& exposed() {
+    detail::block* const owner = contents_.owner.get();
+    if (owner != nullptr && !owner->is_exposed.load(std::memory_order_relaxed)) owner->is_exposed = true;
+    return *this;
+  }
+
+  detail::shared<detail::block> given_away_;  ///< captured memory that it has been moved from, as by std::swap
 };
 
 template <Expression X>
@@ -121,6 +164,7 @@ namespace detail {
 template <class X>
 region row_major_on_host(const X& x) {
   if constexpr (Stored<X>) {
+    access::contents(x).check_not_captured();
     const geometry& layout = access::contents(x).layout;
     if (layout.addresses_like(laid_out<row_major>(layout.extents))) return host_readable(access::contents(x));
   }
@@ -137,7 +181,7 @@ auto to(Backend tag, const X& source) {
     using result = tensor<detail::element_t<X>, detail::shape_t<X>, Backend, typename X::layout_type>;
     const detail::location where = detail::locator<Backend>::find(tag);
     return detail::access::make<result>(
-        detail::copy_region(detail::access::contents(detail::as_stored(source)), where));
+        detail::copy_of_tensor(detail::access::contents(detail::as_stored(source)), where));
   } else {
     tensor evaluated = source;
     if constexpr (std::is_same_v<Backend, backend::eigen_t> && std::is_same_v<detail::backend_t<X>, Backend>) {

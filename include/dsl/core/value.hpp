@@ -51,6 +51,14 @@ class value {
   value(detail::access /*key*/, detail::link_t<Context> link)
       : contents_(static_cast<detail::link_t<Context>&&>(link)) {}
 
+  value(const value&) = default;
+  value(value&&) noexcept = default;
+  ~value() = default;
+
+  // Assigning gives a name a new meaning, and writes to no tensor. So there must be a name.
+  value& operator=(const value&) & = default;
+  value& operator=(value&&) & noexcept = default;
+
   /// The only element. It doesn't compile inside a program.
   [[nodiscard]] T item() const { return detail::item_of(*this); }
 

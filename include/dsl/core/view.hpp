@@ -1,6 +1,6 @@
 #pragma once
 
-#include "elements.hpp"
+#include "tensor.hpp"
 
 namespace tenon {
 
@@ -44,6 +44,14 @@ class tensor_view : public detail::elements<T, Shape, Backend> {
   }
 };
 
+/// Exchanges the elements.
+template <class T, class Shape, class Backend>
+void swap(tensor_view<T, Shape, Backend>& a, tensor_view<T, Shape, Backend>& b) {
+  const tensor first = a;
+  a = b;
+  b = first;
+}
+
 namespace detail {
 
 inline geometry view_layout(const axes& declared, const axes& sizes) {
@@ -79,8 +87,13 @@ auto view(Backend tag, T* data, const Geometry&... geometry) {
     layout = detail::view_layout(declared, {}, geometry...);
   }
   if (data == nullptr && layout.size() > 0) detail::fail<data_error>({"view: the pointer is null"});
-  return detail::access::make<tensor_view<T, Shape, Backend>>(detail::region{
-      const_cast<std::remove_const_t<T>*>(data), layout, sizeof(T), detail::locator<Backend>::find(tag), {}});
+  return detail::access::make<tensor_view<T, Shape, Backend>>(
+      detail::region{const_cast<std::remove_const_t<T>*>(data),
+                     layout,
+                     sizeof(T),
+                     detail::locator<Backend>::find(tag),
+                     {},
+                     detail::program_being_recorded::active != nullptr});
 }
 
 template <class Shape, class T, class... Geometry>
@@ -89,3 +102,8 @@ auto view(T* data, const Geometry&... geometry) {
 }
 
 }  // namespace tenon
+
+// The general std::swap would keep a second view of the first's elements rather than a copy, and so lose them.
+namespace std {  // NOLINT(cert-dcl58-cpp)
+using tenon::swap;
+}

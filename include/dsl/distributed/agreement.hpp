@@ -61,10 +61,10 @@ namespace tenon::detail {
   }
   require_same_lines(peers, subject, lines);
   for (const named_variable& each : variables) {
-    const region elements = copy_region(each.subject->read(), host);
+    const region elements = read_variable(each.subject);
     peers.run(errand::kind::broadcast, text({"the broadcast of ", each.name, " from rank ", root}),
               static_cast<char*>(elements.data), static_cast<int64_t>(elements.bytes()), {}, root);
-    each.subject->write(elements.data);
+    write_variable(*each.subject, elements.data);
   }
 }
 

@@ -11,11 +11,16 @@ namespace tenon::distributed {
 
 /// The processes of a job, as one of them sees them. Make one at the start of `main`: it starts MPI, and makes this
 /// rank's GPU the thread's current one. Apart from the four that return numbers, every rank must call each function, in
-/// the same order and from one thread at a time.
+/// the same order and from one thread at a time. A rank that has not called `manual_seed` takes the seed of rank 0.
 class world {
  public:
   explicit world(const world_options& options = {}) : peers_(detail::open_link(options)) {
-    detail::random_stream::salt = rank() == 0 ? 0 : detail::random_stream::at(0, static_cast<std::uint64_t>(rank()));
+    auto& random = detail::random_stream::global();
+    random.salt = rank() == 0 ? 0 : detail::random_stream::at(0, static_cast<std::uint64_t>(rank()));
+    std::uint64_t roots[] = {random.seed, random.position};
+    peers_->run(detail::errand::kind::broadcast, "the broadcast of the seed", reinterpret_cast<char*>(&roots),
+                sizeof roots);
+    if (!random.is_chosen) random.seed = roots[0], random.position = roots[1];
   }
   world(const world&) = delete;
   world& operator=(const world&) = delete;
@@ -44,7 +49,8 @@ class world {
     broadcast_variables(*peers_, "optimisers", states);
     require_same_lines(
         *peers_, "options",
-        text({"buckets of ", options.bucket_bytes, options.average ? " bytes, averaged" : " bytes, added"}));
+        text({"buckets of ", options.bucket_bytes, options.average ? " bytes, averaged" : " bytes, added"}) +
+            access::settings(optimizer));
     access::contents(optimizer).share_with(new gradient_exchange<Compiled>(peers_, options));
   }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "../plan/draft.hpp"
-#include "steps.hpp"
+#include "weight_watch.hpp"
 
 namespace tenon::detail {
 
@@ -20,6 +20,8 @@ struct observations final : counted {
     observation seen;
   };
   vector<entry> entries;
+  weight_watch weights;
+  std::mutex mutex;
 };
 
 /// A step that waits for one or two floating values, and sums over them on the host.

@@ -39,6 +39,7 @@ class observing final : public rewriter {
 
   [[gnu::cold]] void apply(draft& outline) override {
     const vector<float_layer> layers = layer_finder(outline).layers;
+    log_->weights.add(outline, layers);
     int8_writer<Backend> writer(outline);
     for (size_t place = 0; place < writer.old.size(); ++place) {
       writer.keep(place);
@@ -82,13 +83,30 @@ struct rewritten {
 template <class Function>
 using observed_function = rewritten<Function, observing, shared<observations>, const int8_scales*>;
 
+/// Notes the weights in the scales. Ranges that were found with other weights are dropped.
+[[gnu::cold]] inline void follow_weights(int8_scales& scales, weight_watch& watch) {
+  for (size_t place = 0; place < watch.entries.size(); ++place) {
+    weight_watch::entry& each = watch.entries[place];
+    if (each.version == each.subject->version()) continue;
+    const host_access reading({&each.subject, 1}, false);
+    const weight_sketch now = sketch_of(*each.subject, each.element);
+    if (place == scales.weights.size()) scales.weights.push_back(now);
+    if (!scales.weights[place].resembles(now)) {
+      scales.layers.clear();
+      scales.weights[place] = now;
+    }
+    each.version = each.subject->version();
+  }
+}
+
 /// Takes in what one call has seen, or throws and leaves the scales as they were.
-[[gnu::cold]] inline void widen_scales(int8_scales& scales, const observations& call) {
+[[gnu::cold]] inline void widen_scales(int8_scales& scales, observations& call) {
   for (size_t place = 0; place < call.entries.size(); ++place) {
     if (std::isfinite(call.entries[place].seen.largest)) continue;
     fail<data_error>({"calibration: NaN or infinity in the ", place % 2 == 0 ? "input" : "output", " of layer ",
                       call.entries[place].name});
   }
+  follow_weights(scales, call.weights);
   for (size_t place = 0; place < call.entries.size(); place += 2) {
     const auto& [name, input] = call.entries[place];
     if (input.count == 0) continue;
@@ -109,6 +127,7 @@ class calibrator {
   /// Runs the function in floating point, and widens the scales to hold all that its layers meet.
   template <Argument... In>
   auto operator()(const In&... in) {
+    const std::lock_guard lock(log_->mutex);
     log_->entries = {};
     if constexpr (std::is_void_v<decltype(run_(in...))>) {
       run_(in...);
@@ -123,6 +142,7 @@ class calibrator {
   [[nodiscard]] int8_scales scales() const {
     // Any scale holds zeros. This one keeps the factors that are made from it within float's range.
     constexpr float least = 1e-12F;
+    const std::lock_guard lock(log_->mutex);
     int8_scales found = scales_;
     for (int8_scales::layer& layer : found.layers) {
       for (float* const scale : {&layer.input_scale, &layer.output_scale}) *scale = std::fmax(*scale, least);

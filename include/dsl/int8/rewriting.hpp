@@ -1,9 +1,7 @@
 #pragma once
 
 #include "../plan/simplify.hpp"
-#include "layers.hpp"
-#include "scales.hpp"
-#include "steps.hpp"
+#include "weight_watch.hpp"
 
 namespace tenon::detail {
 
@@ -158,6 +156,7 @@ class int8_rewriter final : public rewriter {
 
   [[gnu::cold]] void apply(draft& outline) override {
     const vector<float_layer> layers = layer_finder(outline).layers;
+    watch_.add(outline, layers);
     const vector<const float_layer*> owner(outline.steps.size());
     for (const float_layer& layer : layers) {
       if (scales_for(scales_, layer) == nullptr) continue;
@@ -183,6 +182,8 @@ class int8_rewriter final : public rewriter {
     drop_unused(outline);
   }
 
+  void review() override { watch_.check(scales_); }
+
  private:
   [[nodiscard]] vector<int8_wish> wishes_in(const draft& outline, const vector<const float_layer*>& owner) const {
     vector<int8_wish> wishes(outline.values.size());
@@ -206,6 +207,7 @@ class int8_rewriter final : public rewriter {
   }
 
   int8_scales scales_;
+  weight_watch watch_;
 };
 
 }  // namespace tenon::detail

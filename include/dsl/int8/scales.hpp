@@ -1,10 +1,32 @@
 #pragma once
 
+#include <array>
+#include <cmath>
 #include <vector>
 
 #include "../core/nearest_name.hpp"
 
 namespace tenon {
+namespace detail {
+
+/// A few numbers that tell other weights from the same ones, even if those have been rounded to 16 bits.
+struct weight_sketch {
+  [[nodiscard]] bool resembles(const weight_sketch& other) const {
+    constexpr double tolerance = 0.02;
+    double squares = (norm - other.norm) * (norm - other.norm);
+    for (size_t place = 0; place < sums.size(); ++place) {
+      squares += (sums[place] - other.sums[place]) * (sums[place] - other.sums[place]);
+    }
+    return std::sqrt(squares) <= tolerance * norm + 1e-6;
+  }
+
+  std::string name;
+  double norm = 0;
+  /// Of the elements under fixed random signs. The distance between two lists is about that between their weights.
+  std::array<double, 8> sums{};
+};
+
+}  // namespace detail
 
 /// What calibration has found out about a model, and which of its layers stay in floating point.
 struct int8_scales {
@@ -46,6 +68,10 @@ struct int8_scales {
   }
 
   std::vector<layer> layers;
+  /// Lets a program go on with these ranges after the weights have changed. It is not saved.
+  bool keep_ranges = false;
+  /// Those that were calibrated.
+  std::vector<detail::weight_sketch> weights{};
 };
 
 }  // namespace tenon

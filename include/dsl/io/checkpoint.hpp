@@ -13,7 +13,7 @@ class checkpoint_contents {
  public:
   /// `source` is the file that will be loaded, or null for a save.
   explicit checkpoint_contents(const weight_files* source) : source_(source) {
-    const auto position = static_cast<int64_t>(random_stream::global_position.load());
+    const auto position = static_cast<int64_t>(random_stream::global().position.load());
     random_ = add_numbers("random", {}, &position);
   }
 
@@ -28,7 +28,7 @@ class checkpoint_contents {
       add_key(prefix + ".grad_norm", access::contents(part.grad_norm));
       add_key(prefix + ".loss_scale", access::contents(part.loss_scale));
     } else if constexpr (std::derived_from<Part, rate_schedule>) {
-      add_schedule(part);
+      add_schedule(const_cast<std::remove_const_t<Part>&>(part));
     } else if constexpr (Holds<Part, variable_ptr>) {
       keys.push_back({next("value"), variables_of(part)[0].subject, &typeid(element_t<Part>)});
     } else {
@@ -57,12 +57,10 @@ class checkpoint_contents {
     std::vector<batch_position> positions;
     for (const listed_batches& data : batches_) positions.push_back(position_in(staged, data));
 
-    staged.commit();
+    staged.commit(emptied_);
     for (size_t place = 0; place < positions.size(); ++place) *batches_[place].position = std::move(positions[place]);
-    for (const variable_ptr& stale : emptied_) {
-      stale->write(variable::zeros(stale->kind, stale->layout.extents, stale->element_size)->read().data);
-    }
-    random_stream::global_position = static_cast<std::uint64_t>(staged.elements_for<int64_t>(random_)[0]);
+    for (rate_schedule* const schedule : schedules_) schedule->resume();
+    random_stream::global().position = static_cast<std::uint64_t>(staged.elements_for<int64_t>(random_)[0]);
   }
 
   vector<named_variable> keys;
@@ -111,7 +109,8 @@ class checkpoint_contents {
     }
   }
 
-  [[gnu::cold]] void add_schedule(const rate_schedule& schedule) {
+  [[gnu::cold]] void add_schedule(rate_schedule& schedule) {
+    schedules_.push_back(&schedule);
     const std::string prefix = next("schedule");
     add_key(prefix + ".steps", access::contents(schedule.steps));
     for (size_t group = 0; group < schedule.groups_.size(); ++group) {
@@ -147,6 +146,7 @@ class checkpoint_contents {
   std::map<std::string, int> counts_;
   variable_ptr random_;
   std::vector<listed_batches> batches_;
+  std::vector<rate_schedule*> schedules_;
   std::vector<variable_ptr> emptied_;  ///< accumulators that the file lacks, or that rank 0 holds for all
 };
 

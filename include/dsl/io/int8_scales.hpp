@@ -9,6 +9,27 @@ namespace detail {
 
 inline constexpr const char* int8_scales_key = "tenon.int8_scales";
 inline constexpr const char* int8_scales_version = "1";
+/// Optional: a JSON list of [name, norm, sums] for the weights that were calibrated.
+inline constexpr const char* int8_weights_key = "tenon.int8_weights";
+
+[[gnu::cold]] inline std::string sketches_as_text(const std::vector<weight_sketch>& weights) {
+  nlohmann::json all = nlohmann::json::array();
+  for (const weight_sketch& each : weights) all.push_back(nlohmann::json::array({each.name, each.norm, each.sums}));
+  return all.dump();
+}
+
+[[gnu::cold]] inline std::vector<weight_sketch> sketches_in(const weight_files& file) try {
+  std::vector<weight_sketch> weights;
+  const auto words = file.metadata.find(int8_weights_key);
+  if (words == file.metadata.end()) return weights;
+  for (const nlohmann::json& each : nlohmann::json::parse(words->second)) {
+    weights.push_back(
+        {each.at(0).get<std::string>(), each.at(1).get<double>(), each.at(2).get<decltype(weight_sketch::sums)>()});
+  }
+  return weights;
+} catch (const nlohmann::json::exception&) {
+  file.refuse({"its ", int8_weights_key, " is damaged"});
+}
 
 template <class T>
 named_variable named_scalar(const std::string& layer, const char* field, T number) {
@@ -32,8 +53,10 @@ inline void save(const int8_scales& scales, const std::filesystem::path& path) {
     keys.push_back(detail::named_scalar(layer.name, ".output_scale", layer.output_scale));
     keys.push_back(detail::named_scalar(layer.name, ".in_float", layer.in_float));
   }
-  detail::write_safetensors(path.c_str(), detail::arrays_for(keys, typeid(void), {}),
-                            detail::json_members({{detail::int8_scales_key, detail::int8_scales_version}}));
+  detail::write_safetensors(
+      path.c_str(), detail::arrays_for(keys, typeid(void), {}),
+      detail::json_members({{detail::int8_scales_key, detail::int8_scales_version},
+                            {detail::int8_weights_key, detail::sketches_as_text(scales.weights)}}));
 }
 
 /// Replaces the scales with a file's, in the order of their names. If anything is wrong, it changes nothing.
@@ -49,6 +72,7 @@ inline void load(int8_scales& scales, const std::filesystem::path& path) {
     std::set<std::string> names;
     for (const auto* item : file.entries) names.insert(item->name.substr(0, item->name.rfind('.')));
     int8_scales found;
+    found.weights = detail::sketches_in(file);
     for (const std::string& name : names) {
       found.layers.push_back({name, detail::read_scalar<float>(file, name, ".input_scale"),
                               detail::read_scalar<float>(file, name, ".output_scale"),

@@ -31,8 +31,15 @@ class staged_load {
     return {static_cast<const T*>(staged_.at(target.get()).first.data), static_cast<size_t>(target->layout.size())};
   }
 
-  void commit() const {
-    for (const auto& [target, source] : staged_) target->write(source.first.data);
+  /// Writes them, and zeros to `emptied`. A call on another thread sees all of that or none.
+  [[gnu::cold]] void commit(span<const variable_ptr> emptied = {}) const {
+    vector<variable_ptr> targets(emptied.data(), emptied.size());
+    for (const auto& each : staged_) targets.push_back(each.first);
+    const host_access writing(targets, true);
+    for (const auto& [target, source] : staged_) host_access::write(*target, source.first.data);
+    for (const variable_ptr& each : emptied) {
+      host_access::write(*each, variable::zeros(each->kind, each->layout.extents, each->element_size)->read().data);
+    }
   }
 
   load_report report;

@@ -36,7 +36,7 @@ template <class Module>
 vector<named_variable> keys_of(const Module& root) {
   static_assert(holds_weights<Module>,
                 "save and load take modules, parameters and states; for a tensor, use save_npy and load_npy");
-  return stored_keys(inventory_of(root));
+  return stored_keys(whole_inventory_of(root));
 }
 
 }  // namespace tenon::detail

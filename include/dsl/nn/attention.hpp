@@ -86,7 +86,7 @@ struct multi_head_attention {
   }
 
   /// The share of the weights that is dropped. A program keeps the one that it was recorded with.
-  double p = detail::real_option<dropout<0>, Options...>;
+  detail::probability p = detail::real_option<dropout<0>, Options...>;
 
  private:
   /// In the precision and the program of X, so that gradients flow through its parts.
@@ -120,7 +120,8 @@ struct multi_head_attention {
   auto attend(const Q& q, const auto& k, const auto& v, const Hints&... hints) const {
     using detail::hint_role;
     detail::check_hints<hint_role::cache, Hints...>();
-    const attention_options options{in_mode.trains() ? p : 0, detail::hint_count<hint_role::causal, Hints...> != 0};
+    const attention_options options{in_mode.trains() ? double{p} : 0,
+                                    detail::hint_count<hint_role::causal, Hints...> != 0};
     const auto with = [&](const auto&... mask) {
       if constexpr (detail::hint_count<hint_role::cache, Hints...> != 0) {
         return detail::attend_cached(options, detail::hint_for<hint_role::cache>(hints...), split_heads<Heads>(q),

@@ -3,6 +3,7 @@
 #include "../ops/dropout.hpp"
 #include "mode.hpp"
 #include "options.hpp"
+#include "probability.hpp"
 
 namespace tenon {
 namespace detail {
@@ -16,8 +17,7 @@ struct dropout_layer {
 
   auto operator()(const Expression auto& x) const { return observed(*this, drop<ByChannel>(x, p, in_mode.trains())); }
 
-  /// A program keeps the one that it was recorded with.
-  double p = double(Probability);
+  probability p = double(Probability);
 };
 
 }  // namespace detail

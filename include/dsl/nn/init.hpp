@@ -20,14 +20,14 @@ namespace detail {
 /// Sets each element to `element(its place in row-major order)`.
 template <class Function>
 void generate_into(const nn::parameter_ref& target, Function element) {
-  if (recording::active != nullptr && recording::active->trains) {
-    fail<error>({"init: it can't be called inside a training program"});
+  if (recording::active != nullptr && (recording::active->trains || access::contents(target).subject->is_claimed())) {
+    fail<error>({"init: it can't be called inside a program"});
   }
   vector<float> elements(static_cast<size_t>(target.size()));
   for (size_t place = 0; place < elements.size(); ++place) {
     elements[place] = static_cast<float>(element(static_cast<int64_t>(place)));
   }
-  access::contents(target).subject->write(elements.data());
+  write_variable(*access::contents(target).subject, elements.data());
 }
 
 inline void require_matrix(const nn::parameter_ref& target, const char* user) {

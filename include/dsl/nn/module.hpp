@@ -4,9 +4,11 @@
 #include <boost/hana/accessors.hpp>
 #include <boost/hana/concept/struct.hpp>
 #include <boost/hana/define_struct.hpp>
+#include <boost/hana/length.hpp>
 
 #include "observed.hpp"
 #include "parameter.hpp"
+#include "unlisted.hpp"
 
 /// Declares the members of a module, as `(type, name)` pairs, so that optimisers and files can find its weights.
 #define TENON_MODULE(...) \
@@ -46,6 +48,12 @@ struct named_layer {
 struct inventory {
   vector<named_variable> variables;
   vector<named_layer> layers;
+
+  [[nodiscard, gnu::cold, gnu::noinline]] numbering numbered() const {
+    numbering all;
+    for (const named_variable& entry : variables) all.add(entry.subject.get());
+    return all;
+  }
 
   /// A path has a dot before each name.
   [[gnu::cold, gnu::noinline]] void add(const std::string& path, const variable_ptr& subject,
@@ -90,6 +98,11 @@ void list_members(inventory& found, const std::string& path, const X& member) {
   if constexpr (Holds<X, variable_ptr>) {
     found.add(path, access::contents(member), typeid(element_t<X>));
   } else if constexpr (Reflected<X>) {
+    // The macro adds one member.
+    static_assert(
+        !hides_layers<X, decltype(boost::hana::length(boost::hana::accessors<X>()))::value + 2>(),
+        "module: layers in a container or a std::unique_ptr beside TENON_MODULE would be neither trained nor saved; "
+        "list a std::array of them in the macro");
     if constexpr (Tied<X>) {
       found.add(path, identity_of(member), X::tied);
     } else {
@@ -117,7 +130,7 @@ void list_members(inventory& found, const std::string& path, const X& member) {
     static_assert(
         Setting<X>,
         "module: a member must be a layer, a parameter, a state, a struct with TENON_MODULE, or a std::array of "
-        "these; declare anything else outside TENON_MODULE, and give that macro to a layer of yours that holds data");
+        "these; declare other data outside TENON_MODULE, and give that macro to a layer of yours that holds data");
     if constexpr (std::is_empty_v<X> && !std::is_same_v<X, absent>) found.add(path, identity_of(member));
   }
 }
@@ -152,10 +165,18 @@ struct labeller {
   return kept;
 }
 
+/// It throws if the module has layers that it doesn't list.
+template <class Module>
+[[gnu::cold]] inventory whole_inventory_of(const Module& root) {
+  inventory found = inventory_of(root);
+  check_listed(&root, sizeof root, found.numbered());
+  return found;
+}
+
 /// The parameters and states of a module, or else its layers' modes.
 template <class Module>
 [[gnu::cold]] vector<named_variable> variables_of(const Module& root, bool modes = false) {
-  return sift(inventory_of(root).variables, modes);
+  return sift(whole_inventory_of(root).variables, modes);
 }
 
 [[gnu::cold]] inline void set_frozen(const vector<named_variable>& variables, bool frozen) {

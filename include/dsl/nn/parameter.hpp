@@ -42,7 +42,7 @@ using parameter_if = std::conditional_t<Present, nn::parameter<shape<Extents...>
 [[gnu::cold, gnu::noinline]] inline void fill_with(variable& target, float number) {
   vector<float> elements(static_cast<size_t>(target.layout.size()));
   for (float& element : elements) element = number;
-  target.write(elements.data());
+  write_variable(target, elements.data());
 }
 
 /// What a layer gives once it has reported a mistake of its own, so that no other error follows.

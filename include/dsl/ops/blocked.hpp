@@ -152,7 +152,7 @@ class tensor<T, Shape, Backend, channels_blocked<Lanes>>
   }
 
   template <Expression X>
-  tensor& operator=(const X& source) {
+  tensor& operator=(const X& source) & {
     if constexpr (!detail::fits_tensor<T, Shape, Backend, X>) {
       detail::explain_misfit<T, Shape, Backend, X>();
     } else if constexpr (!detail::inferred<splitting, Shape>::outcome.failed()) {

@@ -32,11 +32,28 @@ struct adam_rule {
   static constexpr bool decouples = std::is_same_v<Options, optim::adamw_options>;
   static constexpr const char* name = decouples ? "adamw" : "adam";
 
+  struct group_options {
+    inherited<double> lr{};
+    inherited<std::array<double, 2>> betas{};
+    inherited<double> eps{};
+    inherited<double> weight_decay{};
+
+    [[nodiscard]] options over(const options& given) const {
+      return {lr.value_or(given.lr), betas.value_or(given.betas), eps.value_or(given.eps),
+              weight_decay.value_or(given.weight_decay)};
+    }
+  };
+
   static adam_rule of(const options& given) {
     for (const double beta : given.betas) require_option(beta >= 0 && beta < 1, name, "betas must be in [0, 1)");
     require_option(given.eps >= 0, name, "eps must be zero or more");
     require_option(given.weight_decay >= 0, name, "weight_decay must be zero or more");
     return {given.betas[0], given.betas[1], static_cast<float>(given.eps), static_cast<float>(given.weight_decay)};
+  }
+
+  void list_settings(const auto& list) const {
+    list(decouples ? "adamw with betas, eps and weight_decay" : "adam with betas, eps and weight_decay",
+         {beta1, beta2, eps, weight_decay});
   }
 
   [[nodiscard]] update_inputs inputs() const { return {.moments = 2, .counts = true}; }

@@ -115,7 +115,7 @@ class optimizer_ledger {
     vector<edge> slopes;
     bool reached = false;
     for (const entry& item : entries_) {
-      reached |= static_cast<bool>(all.of(*item.weights));
+      reached |= all.reaches(*item.weights);
       slopes.push_back(is_trained(item) ? all.of(*item.weights) : edge{});
     }
     if (!reached) {

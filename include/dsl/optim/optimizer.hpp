@@ -2,6 +2,7 @@
 
 #include "../plan/dispatch.hpp"
 #include "../plan/gradient.hpp"
+#include "group_options.hpp"
 #include "ledger.hpp"
 
 namespace tenon::detail {
@@ -22,8 +23,8 @@ inline void require_option(bool holds, const char* optimizer_name, const char* r
   if (!holds) fail<error>({optimizer_name, ": ", rule_broken});
 }
 
-/// What all optimisers share. Beside what op::update asks of it, a Rule has `options`, `of(options)` and `inputs()`.
-/// As in PyTorch, a parameter that the loss doesn't reach is left alone.
+/// What all optimisers share. Beside what op::update asks of it, a Rule has `options`, `group_options`, `of(options)`,
+/// `inputs()` and `list_settings`. As in PyTorch, a parameter that the loss doesn't reach is left alone.
 template <class Rule>
 class optimizer {
  public:
@@ -32,7 +33,8 @@ class optimizer {
   /// `model` is a module, a parameter, or what `parameters` gives.
   template <class Module>  // NOLINTBEGIN(bugprone-forwarding-reference-overload): the constraint prevents that
   requires(!std::derived_from<std::remove_cvref_t<Module>, optimizer>) explicit optimizer(Module&& model,
-                                                                                          const options& given = {}) {
+                                                                                          const options& given = {})
+      : defaults_(given) {
     enlist(variables_of(model), lr, given);
   }
 
@@ -68,9 +70,15 @@ class optimizer {
     });
   }
 
-  /// Adds parameters with options of their own, and returns their learning rate.
+  /// Adds parameters with options of their own, and returns their learning rate. What they don't name is as the
+  /// optimiser was given it.
   template <class Module>
-  state<float>& add_group(Module&& model, const options& given = {}) {
+  state<float>& add_group(Module&& model, const typename Rule::group_options& named = {}) {
+    return add_group(model, named.over(defaults_));
+  }
+
+  template <class Module, std::same_as<options> All>
+  state<float>& add_group(Module&& model, const All& given) {
     const shared<further_rate> added = new further_rate;
     enlist(variables_of(model), added->rate, given);
     return further_rates_.push_back(added)->rate;
@@ -115,12 +123,30 @@ class optimizer {
     state<float> rate;
   };
 
-  [[gnu::cold]] void enlist(const vector<named_variable>& variables, const state<float>& rate, const options& given) {
+  [[gnu::cold]] void enlist(const vector<named_variable>& variables, state<float>& rate, const options& given) {
     require_option(given.lr >= 0, Rule::name, "lr must be zero or more");
     const Rule rule = Rule::of(given);
     contents_.add_group(variables, access::contents(rate), rule.inputs());
-    fill_with(*access::contents(rate), static_cast<float>(given.lr));
+    rate.set(given.lr);
     rules_.push_back(rule);
+  }
+
+  /// Lines that must be the same on all ranks.
+  [[nodiscard, gnu::cold]] std::string settings() const {
+    std::string lines;
+    const auto list = [&](const char* subject, std::initializer_list<double> numbers) {
+      lines += text({"\n", subject});
+      for (const double number : numbers) {
+        char digits[32];
+        lines.append(digits, static_cast<size_t>(std::snprintf(digits, sizeof digits, " %.9g", number)));
+      }
+    };
+    for (const Rule& rule : rules_) rule.list_settings(list);
+    list("max_norm", {control_.clips ? control_.max_norm : 0});
+    const optim::loss_scale_options& scaling = control_.scaling;
+    list("loss scaling", {control_.scales ? 1.0 : 0.0, scaling.growth_factor, scaling.backoff_factor,
+                          static_cast<double>(scaling.growth_interval)});
+    return lines;
   }
 
   template <class Compiled, class Loss, class Function>
@@ -168,6 +194,7 @@ class optimizer {
     }
   }
 
+  options defaults_;
   vector<Rule> rules_;
   vector<shared<further_rate>> further_rates_;
   op::gradient_norm control_;

@@ -24,12 +24,35 @@ struct rmsprop_rule {
   using options = optim::rmsprop_options;
   using factors = float;
 
+  struct group_options {
+    inherited<double> lr{};
+    inherited<double> alpha{};
+    inherited<double> eps{};
+    inherited<double> weight_decay{};
+    inherited<double> momentum{};
+    inherited<bool> centered{};
+
+    [[nodiscard]] options over(const options& given) const {
+      return {lr.value_or(given.lr),
+              alpha.value_or(given.alpha),
+              eps.value_or(given.eps),
+              weight_decay.value_or(given.weight_decay),
+              momentum.value_or(given.momentum),
+              centered.value_or(given.centered)};
+    }
+  };
+
   static rmsprop_rule of(const options& given) {
     require_option(given.alpha >= 0 && given.alpha <= 1, name, "alpha must be between 0 and 1");
     require_option(given.eps >= 0 && given.weight_decay >= 0 && given.momentum >= 0, name,
                    "eps, weight_decay and momentum must be zero or more");
     return {static_cast<float>(given.alpha),        static_cast<float>(1 - given.alpha), static_cast<float>(given.eps),
             static_cast<float>(given.weight_decay), static_cast<float>(given.momentum),  given.centered};
+  }
+
+  void list_settings(const auto& list) const {
+    list("rmsprop with alpha, eps, weight_decay, momentum and centered",
+         {kept, eps, weight_decay, momentum, centered ? 1.0 : 0.0});
   }
 
   [[nodiscard]] update_inputs inputs() const { return {.moments = centered ? 3 : momentum != 0 ? 2 : 1}; }

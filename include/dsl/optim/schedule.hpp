@@ -42,7 +42,8 @@ struct scheduled_rate {
 
 }  // namespace op
 
-/// What all schedules share. Each group starts from the rate that it has when the schedule is made.
+/// What all schedules share. Each group starts from the rate that it has when the schedule is made, so one schedule may
+/// follow another.
 class rate_schedule {
  public:
   rate_schedule(const rate_schedule&) = delete;
@@ -54,7 +55,13 @@ class rate_schedule {
   /// wait.
   template <class Compiled = compiled_backends>
   void step() {
-    if (recording::active == nullptr) return seek(steps.item() + 1);
+    for (const scheduled& group : groups_) {
+      if (recording::active != nullptr) recording::active->depend_on(group.rate, group.rate->sets_by_name);
+      require_option(group.rate->sets_by_name == group.sets_seen, "schedule",
+                     "the rate has been set by hand, and a step would overwrite that; to have the schedule start from "
+                     "that rate, call seek");
+    }
+    if (recording::active == nullptr) return move_to(steps.item() + 1);
     in_program<context<void, stage::free>, stage::training>("step", Compiled{}, [&]<class Context>(Context /*where*/) {
       for (const scheduled& group : groups_) {
         effect change(new effect_step<op::scheduled_rate, typename Context::backend_type>(
@@ -66,11 +73,12 @@ class rate_schedule {
     });
   }
 
-  /// Between calls: sets the count of steps, and the rates that go with it.
+  /// Between calls: sets the count of steps, and the rates that go with it. Those follow from the rates that the user
+  /// last gave, not from what an earlier schedule or a checkpoint has made of them.
   void seek(int64_t count) {
     require_option(count >= 0, "schedule", "the count of steps must be zero or more");
-    steps.set(count);
-    for (const scheduled& group : groups_) fill_with(*group.rate, curve_.at(group.base, count));
+    for (scheduled& group : groups_) rebase(group);
+    move_to(count);
   }
 
   state<int64_t> steps;
@@ -88,9 +96,9 @@ class rate_schedule {
                    "the optimiser has one already; each takes a warm_up of its own");
     token_ = ledger.schedule_token;
     for (const optimizer_ledger::group& group : ledger.groups) {
-      groups_.push_back({group.rate, *static_cast<const float*>(group.rate->read().data)});
+      groups_.push_back({group.rate, rate_in(group.rate)});
     }
-    seek(0);
+    move_to(0);
   }
 
  private:
@@ -99,7 +107,31 @@ class rate_schedule {
   struct scheduled {
     variable_ptr rate;
     double base;
+    std::uint64_t sets_seen = 0;  ///< the rate's `sets_by_name` at the last seek
   };
+
+  static float rate_in(const variable_ptr& rate) { return *static_cast<const float*>(read_variable(rate).data); }
+
+  static void rebase(scheduled& group) {
+    if (std::exchange(group.base, group.rate->number_by_name) != group.rate->number_by_name) ++group.rate->revision;
+  }
+
+  void move_to(int64_t count) {
+    steps.set(count);
+    for (scheduled& group : groups_) {
+      fill_with(*group.rate, curve_.at(group.base, count));
+      group.sets_seen = group.rate->sets_by_name;
+    }
+  }
+
+  /// After a checkpoint was loaded: as `seek`, unless the loaded rate lies on the curve as it is.
+  [[gnu::cold]] void resume() {
+    for (scheduled& group : groups_) {
+      const float loaded = rate_in(group.rate);
+      if (std::abs(curve_.at(group.base, steps.item()) - loaded) > 1e-6F * loaded) rebase(group);
+      group.sets_seen = group.rate->sets_by_name;
+    }
+  }
 
   shared<counted> token_;
   rate_curve curve_;

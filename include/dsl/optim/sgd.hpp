@@ -21,11 +21,27 @@ struct sgd_rule {
   using options = optim::sgd_options;
   using factors = float;
 
+  struct group_options {
+    inherited<double> lr{};
+    inherited<double> momentum{};
+    inherited<double> weight_decay{};
+    inherited<bool> nesterov{};
+
+    [[nodiscard]] options over(const options& given) const {
+      return {lr.value_or(given.lr), momentum.value_or(given.momentum), weight_decay.value_or(given.weight_decay),
+              nesterov.value_or(given.nesterov)};
+    }
+  };
+
   static sgd_rule of(const options& given) {
     require_option(given.momentum >= 0, name, "momentum must be zero or more");
     require_option(given.weight_decay >= 0, name, "weight_decay must be zero or more");
     require_option(!given.nesterov || given.momentum > 0, name, "nesterov needs a momentum");
     return {static_cast<float>(given.momentum), static_cast<float>(given.weight_decay), given.nesterov};
+  }
+
+  void list_settings(const auto& list) const {
+    list("sgd with momentum, weight_decay and nesterov", {momentum, weight_decay, nesterov ? 1.0 : 0.0});
   }
 
   [[nodiscard]] update_inputs inputs() const { return {.moments = momentum != 0 ? 1 : 0}; }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "../core/host_access.hpp"
+#include "clone_states.hpp"
 #include "recording.hpp"
 #include "report.hpp"
 #include "step_timer.hpp"
@@ -14,17 +16,21 @@ struct trace final : counted {
     vector<edge> roots = recorded.effects;
     for (const edge& result : results) roots.push_back(result);
     outline = make_draft(ancestry(roots), arguments, results);
+    for (const draft::value& value : outline.values) {
+      if (value.home && value.home->follows) followers.push_back(value.home);
+    }
   }
 
   [[nodiscard]] bool is_current() const {
     bool current = true;
-    for (const dependency& on : dependencies) current &= on.subject->revision == on.revision;
+    for (const dependency& on : dependencies) current &= *on.counter == on.seen;
     return current;
   }
 
   const std::type_info& signature;
   vector<dependency> dependencies;
   draft outline;
+  vector<variable_ptr> followers;  ///< the constants that stand for captured tensors
 };
 
 /// What the engine needs to know of a program's function and a list of argument types.
@@ -45,18 +51,22 @@ class engine final : public counted {
       : options(settings), device_(device) {
     if (options.max_plans < 1) fail<error>({"options: max_plans must be at least 1, but got ", options.max_plans});
     if (options.threads < 0) fail<error>({"options: threads can't be negative, but got ", options.threads});
+    (*claim_).where = device->where;
+    (*claim_).queued = device->queued;
   }
 
-  /// The trace for a signature, recorded now if there is none or if it is out of date.
-  [[gnu::noinline]] const trace& trace_for(const recipe& how, void* function) {
-    for (size_t place = 0; place < traces_.size(); ++place) {
-      if (traces_[place]->signature != how.signature) continue;
-      if (traces_[place]->is_current()) return *traces_[place];
-      forget(place);
-      break;
-    }
-    return record(how, function);
-  }
+  /// One thread's use of the program, with the trace for a signature. Other threads wait until it is over.
+  class turn {
+   public:
+    turn(engine& runner, const recipe& how, void* function)
+        : hold_(runner.claim_outside_programs()), source(runner.trace_for(hold_, how, function)) {}
+
+   private:
+    claim::hold hold_;
+
+   public:
+    const trace& source;
+  };
 
   /// The plan for these arguments, made now if they are new.
   [[gnu::noinline]] plan& plan_for(const trace& source, span<const region> arguments, span<const axes> orders) {
@@ -95,23 +105,29 @@ class engine final : public counted {
     for (const region& result : results) result.owner->writer = {};
   }
 
-  /// Takes the traces of another engine, if they are for this backend, and copies of the states that they write, as
-  /// they are now.
-  [[gnu::cold]] void inherit(const engine& original, bool same_backend) {
-    substitute_ = &use_own_states;
+  /// Makes it a clone. It takes the original's traces, if they are for this backend. Unless it `trains`, it takes
+  /// copies of the states that those write, as they are now.
+  [[gnu::cold]] void inherit(const engine& original, bool same_backend, bool trains) {
+    const claim::hold theirs(original.claim_outside_programs());
+    family_ = original.family_;
     resets = original.resets.load();
-    for (const stand_in& state : original.own_states_) own_states_.push_back({state.original, state.own->clone()});
-    for (const shared<trace>& known : original.traces_) copy_written_states(known->outline);
     if (same_backend) traces_ = original.traces_;
+    declarations_due_ = 1;
+    if (trains) return;
+    own_states_ = new clone_states(family_);
+    if (original.own_states_) own_states_->adopt(*original.own_states_);
+    for (const shared<trace>& known : original.traces_) own_states_->adopt(known->outline);
   }
 
   [[nodiscard, gnu::cold]] std::string describe() const {
+    const claim::hold own(claim_outside_programs());
     std::string out;
     for (const cached& entry : plans_) out += plan_report(*entry.ready).lines();
     return out.empty() ? "no plan yet: call or prepare the program first\n" : out + device_->remarks();
   }
 
   [[nodiscard, gnu::cold]] std::string graphviz() const {
+    const claim::hold own(claim_outside_programs());
     std::string out = "digraph program {\n";
     for (size_t place = 0; place < plans_.size(); ++place) out += plan_report(*plans_[place].ready).cluster(place);
     return out + "}\n";
@@ -135,7 +151,8 @@ class engine final : public counted {
 
   const program_options options;
   shared<rewriter> extra_pass;
-  std::atomic<bool> resets = false;  ///< the next call starts from states of zeros
+  /// Unless it is 0, the next call first zeroes the states that were last set before this time, by `set_clock`.
+  std::atomic<std::uint64_t> resets = 0;
 
  private:
   struct cached {
@@ -143,10 +160,75 @@ class engine final : public counted {
     shared<plan> ready;
     std::uint64_t last_use;
   };
-  struct stand_in {
-    variable_ptr original;
-    variable_ptr own;
-  };
+
+  [[nodiscard]] claim& claim_outside_programs() const {
+    if (recording::active != nullptr) {
+      fail<error>({"a program can't be used inside another; call its function or its model instead"});
+    }
+    return *claim_;
+  }
+
+  /// The place of the trace for a signature, or the number of traces.
+  [[nodiscard]] size_t place_of(const std::type_info& signature) const {
+    size_t place = 0;
+    while (place < traces_.size() && traces_[place]->signature != signature) ++place;
+    return place;
+  }
+
+  [[gnu::noinline]] const trace& trace_for(claim::hold& own, const recipe& how, void* function) {
+    size_t place = place_of(how.signature);
+    if (place == traces_.size() || !traces_[place]->is_current() || declarations_due_ > 0) {
+      place = record_and_claim(own, how, function);
+    }
+    for (const variable_ptr& constant : traces_[place]->followers) constant->follows->catch_up(*constant);
+    return *traces_[place];
+  }
+
+  /// Records the function, unless that has been done, and claims its variables. A clone first claims the states that it
+  /// has yet to copy. Each claim lets other threads in, which may do a part of this.
+  [[gnu::cold, gnu::noinline]] size_t record_and_claim(claim::hold& own, const recipe& how, void* function) try {
+    for (shared<trace> fresh;;) {
+      const size_t place = place_of(how.signature);
+      if (place == traces_.size() || (traces_[place] != fresh && !traces_[place]->is_current())) {
+        if (place < traces_.size()) forget(place);
+        fresh = traces_.push_back(record(how, function));
+        declarations_due_ = own_states_ ? 2 : 1;
+      } else if (declarations_due_ == 0) {
+        return place;
+      } else {
+        for (const shared<trace>& known : traces_) {
+          if (own_states_ && declarations_due_ == 1) own_states_->adopt(known->outline);
+        }
+        vector<claim::use> uses = variables_used();
+        --declarations_due_;
+        own.redeclare(std::move(uses));
+      }
+    }
+  } catch (const std::bad_alloc&) {
+    fail<memory_error>({"out of host memory while recording a program"});
+  }
+
+  [[nodiscard]] const variable_ptr& own(const variable_ptr& subject) const {
+    return own_states_ ? own_states_->own(subject) : subject;
+  }
+
+  [[nodiscard, gnu::cold]] vector<claim::use> variables_used() const {
+    vector<claim::use> uses;
+    numbering listed;
+    for (const shared<trace>& known : traces_) {
+      for (const draft::value& value : known->outline.values) {
+        if (!value.home || value.home->kind == variable::role::constant) continue;
+        variable* const subject = own(value.home).get();
+        if (listed.add(subject) == uses.size()) uses.push_back({subject, false});
+      }
+      for (const draft::entry& current : known->outline.steps) {
+        for (const size_t input : current.overwritten) {
+          uses[listed.find(own(known->outline.values[current.inputs[input]].home).get())].writes = true;
+        }
+      }
+    }
+    return uses;
+  }
 
   static void check_target(const geometry& target, const geometry& result) {
     if (target.rank() != result.rank()) {
@@ -163,36 +245,12 @@ class engine final : public counted {
   [[gnu::noinline]] void run(plan& chosen, span<const region> arguments, span<const region> targets, bool wait) {
     for (const region& argument : arguments) wait |= argument.where.on_host();
     const entered scope(*device_);
-    if (resets.load(std::memory_order_relaxed) && resets.exchange(false)) {
-      for (const cached& entry : plans_) entry.ready->clear_states();
+    if (resets.load(std::memory_order_relaxed) != 0) {
+      const std::uint64_t time = resets.exchange(0);
+      for (const cached& entry : plans_) entry.ready->clear_states(time);
     }
     chosen.run(arguments, targets);
     if (wait && device_->queued) device_->queued->wait();
-  }
-
-  /// The variable that a clone uses in place of `subject`.
-  [[nodiscard]] const variable_ptr& own(const variable_ptr& subject) const {
-    for (const stand_in& state : own_states_) {
-      if (state.original == subject) return state.own;
-    }
-    return subject;
-  }
-
-  /// A state that a program only reads stays shared, or a clone would pair newly loaded weights with old statistics.
-  void copy_written_states(const draft& outline) {
-    for (const draft::entry& current : outline.steps) {
-      for (const size_t input : current.overwritten) {
-        const variable_ptr& target = outline.values[current.inputs[input]].home;
-        if (target->kind == variable::role::state && own(target) == target) {
-          own_states_.push_back({target, target->clone()});
-        }
-      }
-    }
-  }
-
-  static void use_own_states(engine& clone, draft& outline) {
-    clone.copy_written_states(outline);
-    for (draft::value& value : outline.values) value.home = clone.own(value.home);
   }
 
   [[gnu::cold]] void forget(size_t outdated) {
@@ -202,7 +260,7 @@ class engine final : public counted {
     traces_.erase(outdated);
   }
 
-  [[gnu::cold]] const trace& record(const recipe& how, void* function) try {
+  [[gnu::cold]] shared<trace> record(const recipe& how, void* function) {
     recording recorded(how.backend, how.trains);
     recorded.options = &options;
     recorded.where = device_->where;
@@ -217,14 +275,12 @@ class engine final : public counted {
     how.call(function, placeholders.data(), returned.data());
     vector<edge> results;
     for (const ticket result : returned) results.push_back(recording::redeem(result));
-    return *traces_.push_back(new trace(how.signature, recorded, arguments, results));
-  } catch (const std::bad_alloc&) {
-    fail<memory_error>({"out of host memory while recording a program"});
+    return new trace(how.signature, recorded, arguments, results);
   }
 
   [[gnu::cold]] plan& make_plan(const trace& source, span<const region> arguments, span<const axes> orders) try {
     draft outline = source.outline;
-    if (substitute_ != nullptr) substitute_(*this, outline);
+    for (draft::value& value : outline.values) value.home = own(value.home);
     const entered scope(*device_);
     if (plans_.size() >= static_cast<size_t>(options.max_plans)) {
       size_t oldest = 0;
@@ -249,8 +305,10 @@ class engine final : public counted {
   vector<shared<trace>> traces_;
   vector<cached> plans_;
   std::uint64_t clock_ = 0;
-  void (*substitute_)(engine&, draft&) = nullptr;  ///< set in a clone
-  vector<stand_in> own_states_;
+  std::uint64_t family_ = ++node::count;  ///< the same in its clones
+  shared<clone_states> own_states_;
+  int declarations_due_ = 0;
+  claim::owner claim_;
 };
 
 }  // namespace tenon::detail

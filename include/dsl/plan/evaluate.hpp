@@ -1,33 +1,9 @@
 #pragma once
 
 #include "../ops/elementwise.hpp"
-#include "engine.hpp"
+#include "captured_expression.hpp"
 
 namespace tenon::detail {
-
-using executor_maker = shared<executor> (*)(const location&, const program_options&);
-
-/// Plans and runs a graph once, on the device of its tensors, or else at `otherwise`.
-[[gnu::cold]] inline void evaluate_graph(span<const edge> roots, span<const axes> orders, span<region> results,
-                                         location otherwise, executor_maker start) {
-  for (size_t place = 0; place < roots.size(); ++place) {
-    if (!roots[place]) fail<error>({"an expression was used after it was moved from"});
-    results[place].element_size = roots[place].source->outputs[static_cast<size_t>(roots[place].output)].element.size;
-  }
-  vector<edge> sources;
-  vector<region> arguments;
-  const ancestry graph(roots);
-  for (node* member : graph.nodes) {
-    if (member->is_effect()) fail<error>({"a value that follows an update inside a program can't be evaluated there"});
-    if (!member->is_tensor) continue;
-    sources.push_back({member});
-    arguments.push_back(member->tensor);
-  }
-  const program_options options = for_one_call();
-  const trace recorded(typeid(void), recording(typeid(void), false), sources, roots);
-  engine once(start(arguments.empty() ? otherwise : arguments[0].where, options), options);
-  once.run_to_fresh(once.plan_for(recorded, arguments, orders), arguments, results, once.where());
-}
 
 /// A tuple of what one op gives. Outside a program they are computed together and at once: left lazy, the second would
 /// see what assigning the first does to the op's input.
@@ -88,6 +64,7 @@ struct evaluation {
   /// The elements of x: its own, if it has them.
   static region readable(const X& x) {
     if constexpr (Stored<X>) {
+      access::contents(x).check_not_captured();
       return access::contents(x);
     } else {
       return fresh(x, row_major::order(rank_of<X>), {});
@@ -103,30 +80,20 @@ struct evaluation {
     copy(result, target);
   }
 
-  /// Writes to a tensor, which gets new memory if it has none or its extents change.
-  static void assign(const X& x, region& target, const axes& declared, const axes& order) {
-    if (target.owner && in_place(x, target)) return;
+  /// Writes to a tensor. If that has no memory or other extents, it gives new memory for it instead.
+  static region assign(const X& x, const region& target, const axes& declared, const axes& order) {
+    if (target.owner && in_place(x, target)) return {};
     region result = fresh(x, order, target);
     check_assignable(declared, result.layout.extents);
-    if (target.owner && target.layout.extents == result.layout.extents) {
-      copy(result, target);
-    } else {
-      target = std::move(result);
-    }
+    if (!target.owner || target.layout.extents != result.layout.extents) return result;
+    copy(result, target);
+    return {};
   }
 
   /// For a program on another backend.
   static edge as_constant(const X& x) {
-    const ancestry graph({&access::contents(x), 1});
-    for (const node* member : graph.nodes) {
-      const variable_ptr& home = member->outputs[0].home;
-      if (home && home->kind != variable::role::constant) {
-        fail<error>(
-            {"a program can't use a value that another backend computes from parameters or states; pass the "
-             "tensors in it as arguments"});
-      }
-    }
-    return make_constant(kind_of<T>, readable(x));
+    return captured_expression::constant_for(access::contents(x), row_major::order(rank_of<X>),
+                                             locator<Backend>::find({}), &executor_for<Backend>::make);
   }
 
  private:
@@ -156,7 +123,9 @@ struct evaluation {
     if (((in.where.device != target.where.device) || ...)) {
       fail<device_error>({"the operands are on different devices"});
     }
+    (target.check_not_captured(), ..., in.check_not_captured());
     (target.settle(), ..., in.settle());
+    target.note_write();
     if (target.layout.size() > 0) kernel<Op, Backend>::template evaluate<In...>(op, target, in...);
   }
 
@@ -188,9 +157,9 @@ struct evaluation {
         return result;
       });
     } else {
-      const recording::scope outside(nullptr);
       const location otherwise = target.data != nullptr ? target.where : locator<Backend>::find({});
       const edge root = lower<context<Backend, stage::eager>>(x);
+      check_not_captured(root);
       region result;
       evaluate_graph({&root, 1}, {&order, 1}, {&result, 1}, otherwise, &executor_for<Backend>::make);
       return result;

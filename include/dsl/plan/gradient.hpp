@@ -46,7 +46,11 @@ ticket record_gradient(const Loss& loss, const X& x) {
   } else {
     found = &slopes.of(*access::contents(x));
   }
-  if (*found) return lower<backward>(tenon::detach(like_x(access{}, recording::issue(*found))));
+  if (*found) {
+    const ticket result = lower<backward>(tenon::detach(like_x(access{}, recording::issue(*found))));
+    recording::redeem(result).source->is_gradient = true;
+    return result;
+  }
   const value<element_t<X>, shape<>, backward> zero(access{}, recording::issue(make_scalar(element_t<X>{0})));
   return lower<backward>(apply(op::spread<op::reduce<reducer::sum>>{}, zero, like_x(access{}, lower<backward>(x))));
 }
@@ -54,7 +58,7 @@ ticket record_gradient(const Loss& loss, const X& x) {
 }  // namespace detail
 
 /// d loss / d x, where x is an argument of the training program or a parameter. It is zero if the loss doesn't depend
-/// on x. The result is not differentiated in turn.
+/// on x. Asking for a gradient that would flow through the result throws.
 template <Expression Loss, Expression X>
 auto gradient(const Loss& loss, const X& x) {
   constexpr bool has_gradient = requires { X::is_parameter; }

@@ -139,14 +139,15 @@ struct typed_call<Function, Backend, Returned, type_list<Results...>, std::index
   }
 
   template <class Context>
-  static const trace& traced(engine& runner, Function& function) {
-    return runner.trace_for({typeid(type_list<Values...>),
-                             typeid(Backend),
-                             Context::phase == stage::training,
-                             {kinds, sizeof...(Values)},
-                             sizeof...(Results),
-                             &record<Context>},
-                            &function);
+  static engine::turn traced(engine& runner, Function& function) {
+    return engine::turn(runner,
+                        {typeid(type_list<Values...>),
+                         typeid(Backend),
+                         Context::phase == stage::training,
+                         {kinds, sizeof...(Values)},
+                         sizeof...(Results),
+                         &record<Context>},
+                        &function);
   }
 
   static plan& planned(engine& runner, const trace& source, const region* arguments) {
@@ -189,7 +190,7 @@ concept Rewritten = requires {
 };
 
 /// What `training` and `inference` return. It records its function when it first meets a list of argument types, and
-/// plans when it first meets their extents. One thread uses it at a time.
+/// plans when it first meets their extents. Calls from several threads take turns.
 template <class Context, class Function>
 class runnable {
   using backend_type = typename Context::backend_type;
@@ -216,7 +217,7 @@ class runnable {
     using typed = call_with<decltype(function_(std::declval<placeholder<Context, In>&>()...)), In...>;
     const region arguments[] = {argument_from(in)..., {}};
     return typed::template call<type_at<0, backend_t<expression_t<In>>..., backend_type>>(
-        held(), typed::template traced<Context>(held(), function_), arguments);
+        held(), typed::template traced<Context>(held(), function_).source, arguments);
   }
 
   /// Writes the results to a tensor, view, container or matrix, or a std::tie of them, and allocates nothing. If all of
@@ -225,8 +226,8 @@ class runnable {
   void into(Out&& out, const In&... in) {
     using typed = call_with<decltype(function_(std::declval<placeholder<Context, In>&>()...)), In...>;
     const side_by_side<sizeof...(In)> arguments{{argument_from(in)...}};
-    const trace& source = typed::template traced<Context>(held(), function_);
-    with_members(out, [&](auto&... target) { typed::write(*engine_, source, arguments.data(), target...); });
+    const engine::turn own = typed::template traced<Context>(held(), function_);
+    with_members(out, [&](auto&... target) { typed::write(*engine_, own.source, arguments.data(), target...); });
   }
 
   /// Records and plans for arguments like these, without running.
@@ -234,7 +235,7 @@ class runnable {
   void prepare(const In&... in) {
     using typed = call_with<decltype(function_(std::declval<placeholder<Context, In>&>()...)), In...>;
     const region arguments[] = {argument_from(in)..., {}};
-    held().warm(typed::planned(held(), typed::template traced<Context>(held(), function_), arguments));
+    held().warm(typed::planned(held(), typed::template traced<Context>(held(), function_).source, arguments));
   }
 
   /// Times each step on these arguments, and describes their plan. It leaves parameters and states as they were.
@@ -242,25 +243,25 @@ class runnable {
   std::string measure(const In&... in) {
     using typed = call_with<decltype(function_(std::declval<placeholder<Context, In>&>()...)), In...>;
     const region arguments[] = {argument_from(in)..., {}};
-    return held().measure(typed::planned(held(), typed::template traced<Context>(held(), function_), arguments),
+    return held().measure(typed::planned(held(), typed::template traced<Context>(held(), function_).source, arguments),
                           {arguments, sizeof...(In)});
   }
 
-  /// The next call first sets the states that it assigns to zero. This allocates and locks nothing, and any thread may
-  /// call it.
+  /// The next call first zeroes the states that it assigns, but for those that are set in between. This allocates and
+  /// locks nothing.
   void reset() {
     if (Context::phase == stage::training) {
       fail<error>({"reset: it would clear a training program's optimiser too; use set(0) on the state"});
     }
-    held().resets = true;
+    held().resets = variable::set_clock + 1;
   }
 
-  /// Another program, for another thread, stream or backend. It shares the parameters, and has its own copy of the
-  /// states that it writes.
+  /// Another program, for another thread, stream or backend. It shares the parameters and states, except that a clone
+  /// of an inference program has its own copy of the states that it writes.
   template <class Backend>
   [[nodiscard]] auto clone(Backend tag) const {
     runnable<context<Backend, Context::phase>, Function> copy(tag, function_, held().options);
-    copy.engine_->inherit(*engine_, std::is_same_v<Backend, backend_type>);
+    copy.engine_->inherit(*engine_, std::is_same_v<Backend, backend_type>, Context::phase == stage::training);
     return copy;
   }
 
@@ -288,7 +289,8 @@ class runnable {
 }  // namespace detail
 
 /// A program in which `function` may ask for gradients and update parameters. It is called with placeholder values,
-/// not on every run: what it captures is constant, apart from parameters and states.
+/// not on every run: the tensors, parameters and states that it captures are current on each call,
+/// and all else is constant.
 template <class Backend, class Function>
 auto training(Backend tag, Function function, const program_options& options = {}) {
   return detail::runnable<detail::context<Backend, detail::stage::training>, Function>(tag, std::move(function),

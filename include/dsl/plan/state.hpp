@@ -23,9 +23,7 @@ class variable_handle : public variable_holder {
   variable_handle() : variable_holder(Role, static_extents<Shape>, sizeof(T)) {}
 
   /// A copy of the current elements, on the host.
-  [[nodiscard]] tensor<T, Shape> get() const {
-    return access::make<tensor<T, Shape>>(copy_region(subject().read(), host));
-  }
+  [[nodiscard]] tensor<T, Shape> get() const { return access::make<tensor<T, Shape>>(elements()); }
 
   [[nodiscard]] T item() const { return get().item(); }
 
@@ -40,12 +38,13 @@ class variable_handle : public variable_holder {
   template <class X>
   void fill(const X& source) {
     if constexpr (Scalar<X>) {
-      vector<T> elements(static_cast<size_t>(static_extents<Shape>.product()));
-      for (T& element : elements) element = static_cast<T>(source);
-      write(elements.data());
+      check_fits<T>("set", source);
+      vector<T> fresh(static_cast<size_t>(static_extents<Shape>.product()));
+      for (T& element : fresh) element = static_cast<T>(source);
+      write(fresh.data());
     } else {
-      const tensor<T, Shape> elements = to(backend::eigen, source);
-      write(elements.data());
+      const tensor<T, Shape> fresh = to(backend::eigen, source);
+      write(fresh.data());
     }
   }
 };
@@ -78,6 +77,7 @@ void assign(const state<T, Shape>& target, const X& source) {
 /// Likewise, with one number for every element.
 template <class T, class Shape>
 void assign(const state<T, Shape>& target, detail::Scalar auto number) {
+  detail::check_fits<T>("assign", number);
   T element = static_cast<T>(number);
   const detail::axes sizes = detail::static_extents<Shape>;
   const detail::region everywhere{&element, {sizes, {sizes.rank}}, sizeof(T)};

@@ -18,7 +18,7 @@ class step_timer {
     }
     const size_t derived = timed.derived_count_;
     const shared<sequence> derive = timed.device_.compile({tasks.data(), derived}, false);
-    const shared<sequence> compute = timed.device_.compile({tasks.data() + derived, tasks.size() - derived}, false);
+    const shared<sequence> compute = timed.device_.compile({tasks.data() + derived, timed.computed_count()}, false);
     for (int round = 0; round < rounds; ++round) {
       vector<shared<variable>> before;
       for (const plan::variable_slot& slot : timed.variables_) {

@@ -1,6 +1,8 @@
 #pragma once
 
 #include "../core/expression.hpp"
+#include "../core/host_access.hpp"
+#include "../core/listed.hpp"
 #include "copy_step.hpp"
 
 namespace tenon::detail {
@@ -10,11 +12,11 @@ namespace tenon::detail {
 /// A copy is deep, except inside a program's function: there it is the same variable, as it was at the time of the
 /// copy, so that passing or returning one by value loses nothing. Assigning, by copy or move, writes into the same
 /// variable, so that programs which have recorded it see the new elements.
-class variable_holder {
+class variable_holder : public listed {
  public:
-  [[gnu::noinline]] variable_holder(const variable_holder& other) {
+  [[gnu::noinline]] variable_holder(const variable_holder& other) : listed() {
     if (recording::active == nullptr) {
-      own(other.subject().clone());
+      own(other.copy());
     } else {
       contents_ = other.contents_;
       copied_at_ = other.named_at();
@@ -31,8 +33,8 @@ class variable_holder {
   // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): a variable may be written from itself
   variable_holder& operator=(const variable_holder& other) {
     refuse_in_program();
-    if (!contents_ && !given_away_) own(other.subject().clone());
-    write(other.subject().read().data);
+    if (!contents_ && !given_away_) own(other.copy());
+    write(other.elements().data);
     return *this;
   }
 
@@ -51,18 +53,24 @@ class variable_holder {
   }
 
   static void refuse_in_program() {
-    if (recording::active != nullptr) {
-      fail<error>({"inside a program, change a state with assign(state, value), and a parameter with an optimiser"});
-    }
+    if (recording::active != nullptr) host_access::refuse_in_program(true);
+  }
+
+  [[nodiscard, gnu::noinline]] region elements() const {
+    check_not_moved(contents_);
+    return read_variable(contents_);
   }
 
   /// If the variable was moved away, as std::swap does, it comes back with its programs, and the mover keeps a copy.
-  [[gnu::noinline]] void write(const void* elements) {
+  [[gnu::noinline]] void write(const void* fresh) {
     if (given_away_) {
       if (auto* mover = static_cast<variable_holder*>(given_away_->holder)) mover->own(given_away_->clone());
       own(variable_ptr(std::move(given_away_)));
     }
-    subject().write(elements);
+    write_variable(subject(), fresh);
+    ++subject().sets_by_name;
+    if (subject().layout.size() * subject().element_size == sizeof(float))
+      std::memcpy(&subject().number_by_name, fresh, sizeof(float));
   }
 
  private:
@@ -73,6 +81,12 @@ class variable_holder {
 
   /// The moment whose elements a use of this name means.
   [[nodiscard]] std::uint64_t named_at() const { return copied_at_ == live ? recording::now() : copied_at_; }
+
+  [[nodiscard, gnu::noinline]] variable_ptr copy() const {
+    check_not_moved(contents_);
+    const host_access reading({&contents_, 1}, false);
+    return contents_->clone();
+  }
 
   void own(const variable_ptr& subject) {
     contents_ = subject;

@@ -1,0 +1,57 @@
+#pragma once
+
+#include "variable.hpp"
+
+namespace tenon::detail {
+
+/// Lets code outside programs read or write variables. It waits for the calls that would disturb it, and keeps new ones
+/// waiting while it lives.
+class host_access {
+ public:
+  [[gnu::cold, gnu::noinline]] host_access(span<const variable_ptr> subjects, bool writes) : hold_(*claim_) {
+    vector<claim::use> uses;
+    for (const variable_ptr& subject : subjects) {
+      if (subject->kind == variable::role::constant) continue;
+      if (program_being_recorded::active != nullptr) refuse_in_program(writes);
+      uses.push_back({subject.get(), writes});
+      if (!writes) continue;
+      for (const variable_ptr& copy : subject->copies_in_clones()) uses.push_back({copy.get(), true});
+    }
+    if (!uses.empty()) hold_.redeclare(std::move(uses));
+  }
+
+  [[noreturn, gnu::cold]] static void refuse_in_program(bool writes) {
+    if (writes) {
+      fail<error>({"inside a program, change a state with assign(state, value), and a parameter with an optimiser"});
+    }
+    fail<error>(
+        {"inside a program, a parameter or state can't be read on the host, or computed into a tensor: that would "
+         "happen only once, and give no gradient. Use it in an expression, and hold that with `auto` or `value`"});
+  }
+
+  /// Replaces the elements of one of the subjects by row-major ones. The clones of programs get them too.
+  [[gnu::noinline]] static void write(variable& target, const void* elements) {
+    target.set(elements);
+    for (const variable_ptr& copy : target.copies_in_clones()) copy->set(elements);
+  }
+
+ private:
+  claim::owner claim_;
+  claim::hold hold_;
+};
+
+/// A row-major copy on the host.
+[[gnu::noinline]] inline region read_variable(const variable_ptr& subject) {
+  const host_access reading({&subject, 1}, false);
+  return copy_region(subject->read(), host);
+}
+
+/// Inside a program, only a variable that is being made there may be written.
+[[gnu::noinline]] inline void write_variable(variable& target, const void* elements) {
+  if (program_being_recorded::active != nullptr && !target.is_claimed()) return target.write(elements);
+  const variable_ptr subject = &target;
+  const host_access writing({&subject, 1}, true);
+  host_access::write(target, elements);
+}
+
+}  // namespace tenon::detail

@@ -1,0 +1,70 @@
+#pragma once
+
+#include "../plan/variable_holder.hpp"
+
+// Finds the layers that are members of a module but not in its TENON_MODULE, and so would be neither trained nor saved.
+namespace tenon::detail {
+
+/// Those that lie inside the module itself, at any depth.
+[[gnu::cold, gnu::noinline]] inline void check_listed(const void* module, size_t bytes, const numbering& known) {
+  for (const listed* each : listed::within(module, bytes)) {
+    const variable_ptr& subject = access::contents(static_cast<const variable_holder&>(*each));
+    if (!subject || subject->kind == variable::role::state || known.find(subject.get()) < known.size()) continue;
+    fail<error>(
+        {"module: a member, ",
+         subject->kind == variable::role::mode ? "with dropout or running statistics"
+                                               : text({"with a parameter of shape ", subject->layout.extents}),
+         ", is declared beside TENON_MODULE, so it would be neither trained nor saved; list it in the macro. To "
+         "keep it as it is, freeze it, or hold it by a pointer"});
+  }
+}
+
+template <class X>
+concept Layer = requires {
+  typename X::hana_accessors_impl;
+}
+|| requires { typename X::chain_type; }
+|| requires { X::is_parameter; }
+|| requires { &X::list_own_members; };
+
+/// A container or a std::unique_ptr that has layers in it.
+template <class X>
+inline constexpr bool owns_layers = [] {
+  if constexpr (requires { typename X::deleter_type; }) {
+    return Layer<typename X::element_type> || owns_layers<typename X::element_type>;
+  } else if constexpr (requires { typename X::mapped_type; }) {
+    return Layer<typename X::mapped_type> || owns_layers<typename X::mapped_type>;
+  } else if constexpr (requires { typename X::allocator_type; }) {
+    return Layer<typename X::value_type> || owns_layers<typename X::value_type>;
+  } else {
+    return false;
+  }
+}();
+
+/// Stands for any member in an aggregate's initialiser, or for any that doesn't own layers.
+template <bool AnyAtAll, size_t Place>
+struct any_member {
+  template <class X>
+  requires(AnyAtAll || !owns_layers<X>) operator X() const;
+};
+
+template <class Module, bool AnyAtAll, size_t... Place>
+constexpr bool takes_members(std::index_sequence<Place...> /*places*/) {
+  return requires { Module{any_member<AnyAtAll, Place>{}...}; };
+}
+
+/// Whether one of an aggregate's first `Count` or more members owns layers elsewhere in memory.
+template <class Module, size_t Count>
+constexpr bool hides_layers() {
+  if constexpr (!std::is_aggregate_v<Module> || Count > 128) {
+    return false;
+  } else if constexpr (!takes_members<Module, true>(std::make_index_sequence<Count>{})) {
+    return false;
+  } else if constexpr (!takes_members<Module, false>(std::make_index_sequence<Count>{})) {
+    return true;
+  } else {
+    return hides_layers<Module, Count + 1>();
+  }
+}
+
+}  // namespace tenon::detail
