@@ -29,6 +29,31 @@ TEST_CASE("threads: a control group's quota limits the default number") {
                       {"/sys/fs/cgroup/cpu/cpu.cfs_quota_us", quota},
                       {"/sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n"}}) == cores);
   }
+
+  const auto version_1 = [&](const std::string& controllers, const std::string& mounts, const std::string& folder) {
+    return cores_with({{own, "10:cpuset:/other\n4:" + controllers + ":/jobs/a:b/step\n0::/\n"},
+                       {"/proc/self/mountinfo", mounts},
+                       {folder + "/cpu.cfs_quota_us", "300000\n"},
+                       {folder + "/cpu.cfs_period_us", "100000\n"}});
+  };
+  const auto mount = [](const std::string& top, const std::string& point, const std::string& controllers) {
+    return "31 25 0:27 " + top + " " + point + " rw,nosuid shared:9 - cgroup cgroup rw," + controllers + "\n";
+  };
+  std::string others;
+  while (others.size() < 10'000) others += "22 1 8:1 / /disk rw - ext4 /dev/sda1 rw\n";
+  for (const std::string controllers : {"cpu", "cpuacct,cpu", "cpu,cpuacct", "cpuset,cpu,memory"}) {
+    CAPTURE(controllers);
+    const std::string usual = "/sys/fs/cgroup/" + controllers;
+    CHECK(version_1(controllers, "", usual + "/jobs") == 3);
+    CHECK(version_1(controllers, others + mount("/", usual, controllers), usual + "/jobs/a:b/step") == 3);
+    CHECK(version_1(controllers, mount("/", "/my\\040groups", controllers), "/my groups/jobs") == 3);
+    CHECK(version_1(controllers, mount("/jobs/a:b", "/own", controllers), "/own/step") == 3);
+    CHECK(version_1(controllers, mount("/jobs/a", "/foreign", controllers), "/foreign") == 64);
+  }
+  CHECK(version_1("cpuacct", mount("/", "/counts", "cpuacct"), "/counts") == 64);
+  CHECK(cores_with({{own, "0::/job\n"},
+                    {"/proc/self/mountinfo", "30 25 0:26 / /unified rw - cgroup2 none rw,nsdelegate\n"},
+                    {"/unified/job/cpu.max", "200000 100000\n"}}) == 2);
 }
 
 TEST_CASE("threads: the affinity mask limits the default number") {
