@@ -33,6 +33,20 @@ TEST_CASE("batches: in order unless shuffled, and none for no samples") {
   CHECK(batches({.size = 2}, tensor<float, shape<dynamic>>{}).size() == 0);
 }
 
+TEST_CASE("batches: a loop inside a loop over the same shuffled samples is refused") {
+  const auto total_of_outer = [](bool shuffle) {
+    batches data({.size = 1, .shuffle = shuffle}, tensor<float, shape<3>>{1, 2, 4});
+    float total = 0;
+    for (const auto& [x] : data) {
+      total += x(0);
+      for (const auto& inner : data) static_cast<void>(inner);
+    }
+    return total;
+  };
+  CHECK(total_of_outer(false) == 7);
+  CHECK_FAILS(error, "give it batches of its own", total_of_outer(true));
+}
+
 TEST_CASE("batches: mistakes are named") {
   const tensor<float, shape<3>> three;
   CHECK_FAILS(error, "no batch left", *++batches({.size = 5}, three).begin());

@@ -148,9 +148,17 @@ class batches {
     using value_type = std::tuple<Batch...>;
     using difference_type = std::int64_t;
 
-    iterator(batches& owner, std::int64_t number) : owner_(&owner), number_(number) { owner.contents_.reach(number); }
+    iterator(batches& owner, std::int64_t number) : owner_(&owner), number_(number), pass_(++owner.passes_begun_) {
+      owner.contents_.reach(number);
+    }
 
-    value_type operator*() const { return owner_->batch(number_); }
+    value_type operator*() const {
+      if (owner_->contents_.options.shuffle && pass_ != owner_->passes_begun_) {
+        detail::fail<error>(
+            {"batches: another loop has shuffled the samples during this one; give it batches of its own"});
+      }
+      return owner_->batch(number_);
+    }
     iterator& operator++() {
       owner_->contents_.reach(++number_);
       return *this;
@@ -161,6 +169,7 @@ class batches {
    private:
     batches* owner_;
     std::int64_t number_;
+    std::int64_t pass_;
   };
 
   iterator begin() { return {*this, contents_.start()}; }
@@ -188,6 +197,7 @@ class batches {
 
   detail::batch_position contents_;
   detail::region sources_[sizeof...(Batch)];
+  std::int64_t passes_begun_ = 0;
 };
 
 template <detail::Stored... Source>
