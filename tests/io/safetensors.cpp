@@ -84,8 +84,10 @@ TEST_CASE("safetensors: metadata and PyTorch's counters don't stop a load") {
   CHECK(loaded_weight(plain_weight() + "," + entry("bn.num_batches_tracked", "I64", "[]", 4, 12),
                       bytes_of(2.0F) + "12345678") == 2);
   nn::batch_norm<1> norm;
-  const std::string halved = file_with(entry("num_batches_tracked", "F16", "[]", 0, 2), std::string("\0\x7c", 2));
-  CHECK(load(norm, halved, {.strict = false}).missing.size() == 4);
+  const std::string halved =
+      file_with(entry("num_batches_tracked", "F16", "[]", 0, 2) + "," + entry("bias", "F16", "[1]", 2, 4),
+                std::string("\0\x7c\0\0", 4));
+  CHECK(load(norm, halved, {.strict = false}).missing.size() == 3);
 }
 
 TEST_CASE("safetensors: wrapper prefixes are stripped, but a child called module is not") {

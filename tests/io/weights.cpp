@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 #include <csignal>
 #include <dsl/io.hpp>
+#include <future>
 
 #include "../support/op_check.hpp"
 
@@ -97,17 +98,107 @@ TEST_CASE("shards: saving replaces the old ones only once the new ones are whole
 
   CHECK_FAILS(file_error, "an element of b doesn't fit in F16", save_shards<float16>(values(5, 1e9), folder, 1));
   CHECK(files_in(folder) == 3);
-  killed_after(130, [&] { save_shards(values(5, 6), folder, 1); });  // at the index
-  CHECK(loaded_values(folder) == std::vector<float>{3, 4});
   CHECK_FAILS(error, "at least one byte", save_shards(values(5, 6), folder, 0));
 }
 
-TEST_CASE("safetensors: a save that is killed halfway leaves the old file whole") {
-  const std::string path = scratch_path("killed");
+TEST_CASE("shards: a killed save leaves the old ones whole, and the next removes all that it left") {
+  const files::path folder = scratch_path("killed shards");
+  const nn::sequential<nn::linear<1, 1>, nn::linear<1, 1>, nn::linear<1, 100>> larger;
+  save_shards(values(1, 2), folder, 4);
+  save(values(0, 0), folder / "model-own.safetensors");
+  // These stop it at the journal, at the fifth shard, and at the index.
+  for (const rlim_t bytes : {10, 400, 600}) {
+    killed_after(bytes, [&] {
+      save_shards(larger, folder, 1, {.rename = [](const std::string& name) { return name + std::string(60, '_'); }});
+    });
+    CHECK(files_in(folder) > 4);
+    CHECK(loaded_values(folder) == std::vector<float>{1, 2});
+    save_shards(values(1, 2), folder, 4);
+    CHECK(files_in(folder) == 4);
+  }
+}
+
+TEST_CASE("shards: a read-only shard or index is refused, and new shards get the old ones' permissions") {
+  const files::path folder = scratch_path("guarded shards");
+  const auto own = files::perms::owner_read | files::perms::owner_write;
+  save_shards(values(1, 2), folder, 4);
+  for (const files::path& path : files::directory_iterator(folder)) {
+    files::permissions(path, files::perms::owner_read);
+    CHECK_FAILS(file_error, path.string() + ": it is read-only", save_shards(values(3, 4), folder, 8));
+    files::permissions(path, own);
+  }
+  CHECK(files_in(folder) == 3);
+  CHECK(loaded_values(folder) == std::vector<float>{1, 2});
+  save_shards(values(3, 4), folder, 8);
+  for (const files::path& path : files::directory_iterator(folder)) CHECK(files::status(path).permissions() == own);
+}
+
+TEST_CASE("saving: one that is killed leaves the old file whole, and the next removes its part") {
+  const files::path folder = scratch_path("killed");
+  files::create_directory(folder);
+  const files::path path = folder / "model";
   save(values(1, 2), path);
+  const detail::atomic_file alive(path.c_str());
+  alive.write("the last to finish");
   killed_after(1000, [&] { save(nn::linear<100, 100>{}, path); });
   killed_after(1000, [&] { save_checkpoint(path, nn::linear<100, 100>{}); });
   CHECK(loaded_values(path) == std::vector<float>{1, 2});
+  CHECK(files_in(folder) == 3);
+  save(values(3, 4), path);
+  CHECK(files_in(folder) == 2);
+  alive.commit();
+  CHECK(read_file(path) == "the last to finish");
+  CHECK(files_in(folder) == 1);
+}
+
+TEST_CASE("saving: threads that save to one path all succeed, and leave one whole model") {
+  const files::path folder = scratch_path("contested");
+  files::create_directory(folder);
+  const auto contend = [&](float own) {
+    for (int round = 0; round < 10; ++round) {
+      save(values(own, own), folder / "whole");
+      save_shards(values(own, own), folder / "shards", 4);
+    }
+  };
+  std::vector<std::future<void>> savers;
+  for (const float own : {1.0F, 2.0F, 3.0F, 4.0F}) savers.push_back(std::async(std::launch::async, contend, own));
+  for (std::future<void>& saver : savers) saver.get();
+  for (const char* name : {"whole", "shards"})
+    CHECK(loaded_values(folder / name)[0] == loaded_values(folder / name)[1]);
+  CHECK(files_in(folder) == 2);
+  CHECK(files_in(folder / "shards") == 3);
+}
+
+TEST_CASE("saving: every writer refuses a read-only file, also through a link") {
+  const files::path path = write_file("read-only", "the old file");
+  const files::path link = scratch_path("link to read-only");
+  files::create_symlink("read-only", link);
+  files::permissions(path, files::perms::owner_read | files::perms::others_read);
+  for (const files::path& each : {path, link}) {
+    const std::string words = "can't write " + each.string() + ": it is read-only";
+    CHECK_FAILS(file_error, words, save(values(1, 2), each));
+    CHECK_FAILS(file_error, words, save<float16>(values(1, 2), each));
+    CHECK_FAILS(file_error, words, save_checkpoint(each, values(1, 2)));
+    CHECK_FAILS(file_error, words, save(int8_scales{}, each));
+    CHECK_FAILS(file_error, words, save_npy(tensor<float, shape<1>>{}, each));
+  }
+  CHECK(read_file(path) == "the old file");
+}
+
+TEST_CASE("saving: links stay links, even before their file exists, and a file keeps its permissions") {
+  const files::path folder = scratch_path("linked");
+  files::create_directories(folder / "runs");
+  files::create_symlink("runs/latest", folder / "model");
+  files::create_symlink("seventh", folder / "runs/latest");
+  save(values(1, 2), folder / "model");
+  const auto shared = files::perms::owner_read | files::perms::owner_write | files::perms::group_write;
+  files::permissions(folder / "runs/seventh", shared);
+  save(values(3, 4), folder / "model");
+  CHECK(files::is_symlink(folder / "model"));
+  CHECK(loaded_values(folder / "runs/seventh") == std::vector<float>{3, 4});
+  CHECK(files::status(folder / "runs/seventh").permissions() == shared);
+  files::create_symlink("loop", folder / "loop");
+  CHECK_FAILS(file_error, "symbolic links", save(values(1, 2), folder / "loop"));
 }
 
 TEST_CASE("safetensors: tied weights load from either name or from both, and are saved under both") {
@@ -124,8 +215,8 @@ TEST_CASE("safetensors: tied weights load from either name or from both, and are
         array_of(outer.inner.embed.weight).items);
   CHECK_FAILS(file_error, "embed.weight and head.weight are tied in the model, but differ",
               load(outer.inner, reference_path("tied-differing")));
-  CHECK(load(outer, reference_path("tied-both"), {.strict = false}).missing ==
-        std::vector<std::string>{"inner.embed.weight"});
+  CHECK_FAILS(file_error, "missing keys: inner.embed.weight (nearest: embed.weight); unused",
+              load(outer, reference_path("tied-both")));
   CHECK_FAILS(error, "no parameter embedding.weight", save(tied_to_nothing{}, scratch_path("nothing")));
 }
 
@@ -194,6 +285,19 @@ TEST_CASE("safetensors: an error gives the nearest names, and a partial load say
   CHECK(report.misshapen == std::vector<std::string>{"1.weight", "1.bias"});
   CHECK(array_of(get<0>(model).weight).items == array_of(get<0>(published).weight).items);
   CHECK(array_of(get<1>(model).weight).items == head);
+}
+
+TEST_CASE("safetensors: a partial load that would load nothing is refused, with the nearest names") {
+  const std::string path = scratch_path("foreign");
+  nn::batch_norm<2> model;
+  save(model, path, {.rename = [](const std::string& name) { return "net." + name; }});
+  CHECK_FAILS(file_error,
+              "nothing would be loaded; .rename can match the names; missing keys: weight (nearest: net.weight)",
+              load(model, path, {.strict = false}));
+  CHECK_FAILS(file_error, "nothing would be loaded",
+              load(model, path, {.strict = false, .rename = [](const std::string& /*key*/) { return ""; }}));
+  save(nn::batch_norm<3>{}, path);  // only its count of batches fits
+  CHECK_FAILS(file_error, "weight is [3] in the file but [2] in the model", load(model, path, {.strict = false}));
 }
 
 }  // namespace test

@@ -9,7 +9,8 @@
 namespace tenon {
 
 struct load_options {
-  /// Whether a key that only the model has, or only the file, or that has other extents there, is an error.
+  /// Whether a key that only the model has, or only the file, or that has other extents there, is an error. A file
+  /// with nothing for the model always is.
   bool strict = true;
   /// Gives the model's name for a key of the file, or "" to pass over it.
   std::function<std::string(const std::string& key)> rename{};
@@ -61,18 +62,26 @@ class key_match {
     for (size_t place = 0; place < keys.size(); ++place) {
       supplied[keys[place].subject.get()] |= sources[place].item != nullptr;
     }
+    bool loads_some = false;
     for (size_t place = 0; place < keys.size(); ++place) {
       const named_variable& key = keys[place];
       if (sources[place].item != nullptr) check(sources[place], key, options);
+      loads_some |= sources[place].item != nullptr && !is_batch_count(key.name);
       if (!std::exchange(supplied[key.subject.get()], true) && !is_batch_count(key.name)) {
         report.missing.push_back(key.name);
       }
     }
     std::string complaints;
-    if (options.strict) complain(complaints, "missing keys: ", report.missing, name_search(strays_));
-    if (options.strict) complain(complaints, "unused keys: ", strays_, name_search(report.missing));
-    complain(complaints, "", misfits_, name_search({}));
-    if (!complaints.empty()) files.refuse({complaints});
+    if (options.strict || (!loads_some && !keys.empty())) {
+      complain(complaints, "missing keys: ", report.missing, name_search(strays_));
+      complain(complaints, "unused keys: ", strays_, name_search(report.missing));
+      complain(complaints, "", wrong_shapes_, name_search({}));
+    }
+    complain(complaints, "", wrong_types_, name_search({}));
+    if (!complaints.empty()) {
+      const char* const nothing = "no key fits the model, so nothing would be loaded; .rename can match the names; ";
+      files.refuse({options.strict || loads_some ? "" : nothing, complaints});
+    }
     report.metadata = files.metadata;
   }
 
@@ -124,15 +133,15 @@ class key_match {
     if (is_batch_count(key.name) && item.type != nullptr && item.type->floating) {
       from.item = nullptr;  // a whole state dict was converted, and the count was rounded with it
     } else if (item.type == nullptr) {
-      misfits_.push_back(text({item.name, " has the unknown type ", item.type_name}));
+      wrong_types_.push_back(text({item.name, " has the unknown type ", item.type_name}));
     } else if (item.type->floating != wanted.floating) {
-      misfits_.push_back(text({item.name, " is ", item.type_name, " in the file but ", wanted.name, " in the model"}));
+      wrong_types_.push_back(
+          text({item.name, " is ", item.type_name, " in the file but ", wanted.name, " in the model"}));
     } else if (item.extents != seen_as(extents, from.transposed).extents) {
       report.misshapen.push_back(key.name);
       from.item = nullptr;
-      if (!options.strict) return;
-      misfits_.push_back(text({item.name, " is ", item.extents, " in the file but ", extents, " in the model",
-                               from.transposed ? ", and is to be transposed" : ""}));
+      wrong_shapes_.push_back(text({item.name, " is ", item.extents, " in the file but ", extents, " in the model",
+                                    from.transposed ? ", and is to be transposed" : ""}));
     }
   }
 
@@ -147,7 +156,8 @@ class key_match {
 
   std::map<std::string, size_t> places_;
   std::vector<std::string> strays_;  ///< the unused keys, with what they were renamed to
-  std::vector<std::string> misfits_;
+  std::vector<std::string> wrong_shapes_;
+  std::vector<std::string> wrong_types_;
 };
 
 }  // namespace detail

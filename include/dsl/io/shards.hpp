@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fstream>
+
 #include "save.hpp"
 
 namespace tenon {
@@ -22,11 +24,28 @@ namespace detail {
   }
 }
 
-inline void remove_shards(const std::filesystem::path& folder, const std::vector<std::string>& names) {
+/// The shards that a folder's index names. None if there is no index, or a damaged one.
+[[gnu::cold]] inline std::set<std::string> indexed_shards(const std::filesystem::path& folder) try {
+  std::set<std::string> shards;
+  for (const auto& entry : read_index(folder / index_name)) shards.insert(entry.second);
+  return shards;
+} catch (const file_error&) {
+  return {};
+}
+
+/// While a save is under way, this file lists the old shards and the new, one to a line.
+inline constexpr const char* shard_journal_name = ".tenon-shards.part";
+
+/// Ends a save that has succeeded, failed or been killed: of the shards in its journal, only the `kept` stay.
+[[gnu::cold]] inline void remove_spare_shards(const std::filesystem::path& folder, const std::set<std::string>& kept) {
+  std::ifstream journal(folder / shard_journal_name);
   std::error_code ignored;
-  for (const std::string& name : names) {
-    if (name.starts_with("model-") && name.ends_with(".safetensors")) std::filesystem::remove(folder / name, ignored);
+  for (std::string name; std::getline(journal, name);) {
+    if (!name.starts_with("model-") || !name.ends_with(".safetensors") || name.find('/') != std::string::npos) continue;
+    remove_abandoned_parts(folder / name);
+    if (!kept.contains(name)) std::filesystem::remove(folder / name, ignored);
   }
+  std::filesystem::remove(folder / shard_journal_name, ignored);
 }
 
 [[gnu::cold]] inline void write_shards(const std::filesystem::path& folder, const vector<outgoing>& arrays,
@@ -50,33 +69,43 @@ inline void remove_shards(const std::filesystem::path& folder, const std::vector
   }
   std::filesystem::create_directories(folder, failure);
   if (failure) fail_on("write", folder.c_str(), failure.value());
+  // Two saves at once would choose the same names.
+  const open_file turn(open(folder.c_str(), O_RDONLY | O_CLOEXEC));
+  turn.lock();
   const std::filesystem::path index_path = folder / index_name;
-  const std::vector<std::string> names = free_shard_names(folder, shards.size());
-  std::vector<std::string> old;
-  try {
-    for (const auto& [key, shard] : read_index(index_path)) {
-      if (std::find(names.begin(), names.end(), shard) == names.end()) old.push_back(shard);
-    }
-  } catch (const file_error&) {
-    // With no index to say which files were the old model's, none is removed.
+  const atomic_file index(index_path.c_str());
+  const std::set<std::string> old = indexed_shards(folder);
+  remove_spare_shards(folder, old);
+  std::string involved;
+  mode_t permissions = 0;
+  for (const std::string& name : old) {
+    permissions = replaceable_status((folder / name).c_str()).st_mode;
+    involved += name + '\n';
   }
+  const std::vector<std::string> names = free_shard_names(folder, shards.size());
+  for (const std::string& name : names) involved += name + '\n';
+  const std::filesystem::path journal_path = folder / shard_journal_name;
+  const atomic_file journal(journal_path.c_str());
+  journal.write(involved);
+  journal.commit();
 
   try {
     std::string listed;
     for (size_t place = 0; place < shards.size(); ++place) {
-      write_safetensors((folder / names[place]).c_str(), shards[place], metadata);
+      const std::filesystem::path path = folder / names[place];
+      write_safetensors(path.c_str(), shards[place], metadata);
+      if (permissions != 0) chmod(path.c_str(), permissions);
       for (const outgoing& item : shards[place]) {
         listed += text({listed.empty() ? "\n" : ",\n", "    ", item.key, ": \"", names[place], "\""});
       }
     }
-    atomic_file index(index_path.c_str());
     index.write(text({"{\n  \"metadata\": {\"total_size\": ", total, "},\n  \"weight_map\": {", listed, "\n  }\n}\n"}));
     index.commit();
   } catch (...) {
-    remove_shards(folder, names);
+    remove_spare_shards(folder, old);
     throw;
   }
-  remove_shards(folder, old);
+  remove_spare_shards(folder, {names.begin(), names.end()});
 }
 
 }  // namespace detail
