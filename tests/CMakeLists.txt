@@ -19,7 +19,7 @@ set(transformers ops/attention.cpp nn/transformer.cpp plan/dense_merging.cpp)
 set(integer ops/blocked.cpp ops/int8.cpp nn/quantization.cpp)
 set(recurrent nn/recurrent.cpp)
 set(streaming nn/recurrent_use.cpp)
-set(host_only io/batches.cpp io/idx.cpp io/npy.cpp io/safetensors.cpp io/weights.cpp cudnn/descriptors.cpp cudnn/tuning_file.cpp)
+set(host_only io/batches.cpp io/idx.cpp io/npy.cpp io/released.cpp io/safetensors.cpp io/weights.cpp cudnn/descriptors.cpp cudnn/tuning_file.cpp)
 set(cpu_kernels eigen/cores.cpp eigen/methods.cpp plan/no_memory.cpp)
 set(gpu_only cudnn/choice.cpp cudnn/own_convolutions.cpp cudnn/streams.cpp cudnn/training_steps.cpp)
 
