@@ -10,9 +10,9 @@ import argparse
 
 import torch
 import torchvision
-from peer_models import UNet, gpt2, lenet
+from peer_gpt2 import Gpt2
+from peer_models import UNet, lenet
 from torch import nn
-from transformers.pytorch_utils import Conv1D
 
 
 def floor_of(model: nn.Module, x: torch.Tensor, element_bytes: int, card: argparse.Namespace) -> float:
@@ -21,13 +21,13 @@ def floor_of(model: nn.Module, x: torch.Tensor, element_bytes: int, card: argpar
 
     def count(layer: nn.Module, inputs: tuple[torch.Tensor], y: torch.Tensor) -> None:
         weight = layer.get_parameter("weight")
-        products = (inputs[0] if isinstance(layer, nn.ConvTranspose2d | Conv1D) else y).numel() * weight[0].numel()
+        products = (inputs[0] if isinstance(layer, nn.ConvTranspose2d) else y).numel() * weight[0].numel()
         sizes = (each.numel() * element_bytes for each in (inputs[0], y))
         moved = weight.numel() * element_bytes + sum(size for size in sizes if size > card.cache * 1e6)
         seconds.append(max(products * element_bytes / (card.rate * 1e12), moved / (card.bandwidth * 1e12)))
 
     for layer in model.modules():
-        if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d | nn.Linear | Conv1D):
+        if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d | nn.Linear):
             layer.register_forward_hook(count)
     model.eval().to("meta")(x)
     return 1e3 * float(sum(seconds))
@@ -50,7 +50,7 @@ def main() -> None:
         ("mobilenet_train", zoo.mobilenet_v2(), (128, 3, 224, 224), 2),
         ("unet_infer_32", UNet(1, 16), (32, 1, 256, 256), 2),
         ("unet_train", UNet(1, 16), (32, 1, 256, 256), 2),
-        ("gpt2_train", gpt2(50304, use_cache=True), (16, 1024), 2),
+        ("gpt2_train", Gpt2(50304), (16, 1024), 2),
     ):
         passes = 3 if name.endswith("train") else 1
         x = torch.empty(shape, dtype=torch.int64 if name == "gpt2_train" else torch.float32, device="meta")

@@ -1,5 +1,5 @@
 // Times the workloads named on the command line, or all, and prints `NAME tenon MILLISECONDS ms` for each.
-// With --describe it also prints their steps, and with --heuristics it doesn't autotune. With --legacy the GPU takes
+// With --describe it also prints their steps, and with --autotune it times cuDNN's engines. With --legacy the GPU takes
 // cuDNN's legacy calls, and --rnn=NAME pins a recurrent algorithm. --unchecked leaves out the large networks' checks,
 // whose memory would count towards the peak. --once takes a single step, and prints the GPU memory that Tenon holds.
 // Google Benchmark's own flags work too.
@@ -61,7 +61,7 @@ int main(int count, char** arguments) try {
   std::vector<std::string> names(arguments + 1, arguments + count);
   const bool describes = std::erase(names, "--describe") > 0;
   const bool once = std::erase(names, "--once") > 0;
-  timing::options.autotune = std::erase(names, "--heuristics") == 0;
+  timing::options.autotune = std::erase(names, "--autotune") > 0;
   timing::checks = std::erase(names, "--unchecked") == 0;
   if (std::erase(names, "--legacy") > 0) timing::options.conv.path = tenon::cudnn::conv_path::legacy;
   for (int number = 0; number < static_cast<int>(tenon::cudnn::rnn_algorithm::automatic); ++number) {

@@ -54,8 +54,12 @@ struct usual_loss {
   }
 };
 
-/// One step of SGD with momentum.
-template <class Model, class Loss = usual_loss, class Input, class Targets>
+struct sgd_with_momentum {
+  static auto of(auto& model) { return tenon::optim::sgd{model, {.lr = 1e-3, .momentum = 0.9}}; }
+};
+
+/// One step of the optimiser.
+template <class Model, class Loss = usual_loss, class Optimizer = sgd_with_momentum, class Input, class Targets>
 workload learning(Input inputs, Targets targets, const Model& initial = {}) {
   using namespace tenon;
   struct trainer {
@@ -64,14 +68,14 @@ workload learning(Input inputs, Targets targets, const Model& initial = {}) {
           backend::best,
           [this](auto x, auto wanted) {
             const auto loss = Loss{}(model, x, wanted);
-            sgd.minimize(loss);
+            optimizer.minimize(loss);
             return loss;
           },
           chosen);
     }
 
     Model model;
-    optim::sgd sgd{model, {.lr = 1e-3, .momentum = 0.9}};
+    decltype(Optimizer::of(std::declval<Model&>())) optimizer = Optimizer::of(model);
     program<tensor<float, shape<>, backend::best_t>(Input, Targets)> step;
   };
 

@@ -1,7 +1,6 @@
 """PyTorch's twins of the benchmarks' models that torchvision lacks."""
 
 import torch
-import transformers
 from torch import nn
 
 
@@ -53,26 +52,20 @@ class DilatedBlock(nn.Module):
 
 
 class Logits(nn.Module):
-    """A model of the transformers library, which gives one row for each image or token."""
+    """A model of the transformers library, which gives the logits alone."""
 
     def __init__(self, model: nn.Module) -> None:
         super().__init__()
         self.model = model
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        logits: torch.Tensor = self.model(x).logits.flatten(0, -2)
+        logits: torch.Tensor = self.model(x).logits
         return logits
 
 
-def gpt2(vocabulary: int, use_cache: bool) -> nn.Module:
-    """Without dropout or a token that ends the text, and with its GELU as one kernel."""
-    config = transformers.GPT2Config(vocab_size=vocabulary, use_cache=use_cache, eos_token_id=None)
-    config.update({"activation_function": "gelu_pytorch_tanh", "resid_pdrop": 0, "embd_pdrop": 0, "attn_pdrop": 0})
-    model: nn.Module = transformers.GPT2LMHeadModel(config)
-    return model
-
-
 def vit() -> nn.Module:
+    import transformers  # it takes seconds, and only this model needs it
+
     return Logits(
         transformers.ViTForImageClassification(transformers.ViTConfig(id2label=dict.fromkeys(range(1000), "")))
     )

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times the benchmarks' workloads in PyTorch and ONNX Runtime, and prints `NAME MODE MILLISECONDS ms` for each.
+"""Times the benchmarks' workloads in other libraries, and prints `NAME MODE MILLISECONDS ms` for each.
 
 As in Tenon's benchmarks, a time is the median of seven means over about 0.2 s each, after warm-up, with the inputs
 already on the device.
@@ -10,8 +10,10 @@ import ctypes
 import functools
 import io
 import os
+import shutil
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
@@ -20,35 +22,37 @@ from types import SimpleNamespace
 
 import torch
 import torchvision
-from peer_models import Logits, Tagger, UNet, dilated, gpt2, lenet, policy, steady, vit
+from peer_gpt2 import Decoder, Gpt2
+from peer_llama import Llama
+from peer_models import Tagger, UNet, dilated, lenet, policy, steady, vit
 from torch import nn
 
 Step = Callable[[], object]
 
 MODES = {
     "cpu": {
-        "dilated_infer_1": ["eager", "compile", "ort"],
-        "gpt2_generate": ["transformers"],
+        "dilated_infer_1": ["eager", "compile", "ort", "openvino"],
+        "gpt2_generate": ["eager", "compile", "llama.cpp"],
         "gpt2_train": ["eager", "compile"],
         "lenet_train": ["eager", "compile"],
-        "lstm_infer_1": ["eager", "ort"],
-        "mlp_infer_1": ["eager", "compile", "ort"],
-        "mobilenet_infer_1": ["eager", "compile", "ort"],
+        "lstm_infer_1": ["eager", "ort", "openvino"],
+        "mlp_infer_1": ["eager", "compile", "ort", "openvino"],
+        "mobilenet_infer_1": ["eager", "compile", "ort", "openvino"],
         "mobilenet_train": ["eager", "compile"],
-        "resnet18_dynamic": ["eager", "compile", "ort"],
-        "resnet18_infer_1": ["eager", "compile", "ort"],
+        "resnet18_dynamic": ["eager", "compile", "ort", "openvino"],
+        "resnet18_infer_1": ["eager", "compile", "ort", "openvino"],
         "resnet18_int8_1": ["ort_int8"],
         "resnet18_train": ["eager", "compile"],
-        "resnet50_infer_1": ["eager", "compile", "ort"],
-        "unet_infer_1": ["eager", "compile", "ort"],
+        "resnet50_infer_1": ["eager", "compile", "ort", "openvino"],
+        "unet_infer_1": ["eager", "compile", "ort", "openvino"],
         "unet_train": ["eager", "compile"],
-        "vit_infer_1": ["eager", "compile", "ort"],
+        "vit_infer_1": ["eager", "compile", "ort", "openvino"],
     },
     "cuda": {
         "attention_dropout": ["graph"],
         "attention_float": ["graph"],
         "attention_masked": ["graph"],
-        "gpt2_generate": ["transformers"],
+        "gpt2_generate": ["graph", "compile", "compile_tuned"],
         "gpt2_train": ["compile"],
         "lenet_train": ["graph", "compile"],
         "lstm_train": ["graph"],
@@ -75,7 +79,11 @@ def training(model: nn.Module, x: torch.Tensor, targets: torch.Tensor, mode: str
     """Mixed precision if x has 16 bits, or is tokens on a GPU. The loss is the squared error, except for labels."""
     x = channels_last(model.to(x.device), x)
     measure = nn.functional.mse_loss if targets.is_floating_point() else nn.functional.cross_entropy
-    sgd = torch.optim.SGD(model.parameters(), lr=1e-3, momentum=0.9, fused=True)
+    optimizer = (
+        torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True, capturable=x.is_cuda)
+        if isinstance(model, Gpt2)
+        else torch.optim.SGD(model.parameters(), lr=1e-3, momentum=0.9, fused=True)
+    )
     precision = torch.bfloat16 if x.is_cuda and not x.is_floating_point() else x.dtype
 
     def plain_loss() -> torch.Tensor:
@@ -85,9 +93,9 @@ def training(model: nn.Module, x: torch.Tensor, targets: torch.Tensor, mode: str
     loss = torch.compile(plain_loss) if mode == "compile" else plain_loss
 
     def step() -> None:
-        sgd.zero_grad()
+        optimizer.zero_grad()
         torch.autograd.backward(loss())
-        sgd.step()
+        optimizer.step()
 
     return step
 
@@ -106,12 +114,35 @@ def quantized(graph: bytes, feeds: Sequence[object]) -> bytes:
         return result.read_bytes()
 
 
+def in_onnx_runtime(graph: bytes, feeds: Sequence[object]) -> Step:
+    import onnxruntime  # a machine that times only the GPU needs neither this nor OpenVINO
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()
+    session = onnxruntime.InferenceSession(graph, options)
+    return lambda: [session.run(None, feed) for feed in feeds]
+
+
+def in_openvino(graph: bytes, feeds: Sequence[object]) -> Step:
+    """Held to float: on a processor that has bfloat16, it would take that."""
+    sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]  # importing this converter sends telemetry
+    import openvino
+
+    core = openvino.Core()
+    settings = {
+        "INFERENCE_PRECISION_HINT": "f32",
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_NUM_THREADS": torch.get_num_threads(),
+        "ENABLE_HYPER_THREADING": True,  # or it leaves out half the threads that the others have
+    }
+    request = core.compile_model(core.read_model(graph), "CPU", settings).create_infer_request()
+    return lambda: [request.infer(feed, share_inputs=True, share_outputs=True) for feed in feeds]
+
+
 def inference(model: nn.Module, samples: list[torch.Tensor], mode: str) -> Step:
     """A step takes the samples in turn. Several are images of different sizes."""
     model.to(samples[0].device, samples[0].dtype).eval().requires_grad_(False)
-    if mode.startswith("ort"):
-        import onnxruntime  # only these modes need it
-
+    if mode in ("ort", "ort_int8", "openvino"):
         # The exporter would share equal biases, and a layer with a shared bias is not quantised whole.
         for vector in (each for each in model.parameters() if each.dim() == 1):
             vector.add_(torch.randn_like(vector), alpha=0.01)
@@ -119,22 +150,48 @@ def inference(model: nn.Module, samples: list[torch.Tensor], mode: str) -> Step:
         exported = io.BytesIO()
         sizes = {"x": {2: "height", 3: "width"}} if len(samples) > 1 else None
         torch.onnx.export(model, (samples[0],), exported, input_names=["x"], dynamic_axes=sizes, dynamo=False)  # type: ignore[arg-type]
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = torch.get_num_threads()
         feeds = [{"x": sample.numpy()} for sample in samples]
         graph = quantized(exported.getvalue(), feeds) if mode == "ort_int8" else exported.getvalue()
-        session = onnxruntime.InferenceSession(graph, options)
-        return lambda: [session.run(None, feed) for feed in feeds]
+        return (in_openvino if mode == "openvino" else in_onnx_runtime)(graph, feeds)
     samples = [channels_last(model, sample) for sample in samples]
     forward = torch.compile(model, dynamic=False, options={"freezing": True}) if mode == "compile" else model
     return torch.no_grad()(lambda: [forward(sample) for sample in samples])
 
 
-def generation(device: str) -> Step:
-    """64 greedy tokens after one, with the cache."""
-    model = gpt2(50257, use_cache=True).to(device, torch.bfloat16 if device == "cuda" else torch.float32).eval()
-    prompt = torch.zeros(1, 1, dtype=torch.int64, device=device)
-    return lambda: model.generate(prompt, max_new_tokens=64, do_sample=False)  # type: ignore[operator]
+def generation(model: Gpt2, device: str, mode: str, count: int = 64) -> Step:
+    """Greedy tokens after one, with the cache. Each comes to the host, as it must to be printed."""
+    decoder = Decoder(model, count).to(device, torch.bfloat16 if device == "cuda" else torch.float32)
+    decoder.eval().requires_grad_(False)
+    forward: Callable[[torch.Tensor, torch.Tensor], torch.Tensor] = decoder
+    if mode.startswith("compile"):
+        tuned = mode == "compile_tuned"
+        forward = torch.compile(decoder, fullgraph=True, dynamic=False, options={"coordinate_descent_tuning": tuned})
+    token = torch.zeros(1, 1, dtype=torch.int64, device=device)
+    position = torch.zeros(1, dtype=torch.int64, device=device)
+
+    @torch.no_grad()
+    def advance() -> None:
+        token.copy_(forward(token, position))
+        position.add_(1)
+
+    next_token = Replay(advance) if device == "cuda" else advance
+
+    def step() -> list[int]:
+        token.zero_()
+        position.zero_()
+        tokens = []
+        for _ in range(count):
+            next_token()
+            tokens.append(int(token))
+        return tokens
+
+    # Without the cache, each token's logit is the largest, or rounds to it.
+    written = torch.tensor([0, *step()], device=device)
+    logits = model(written[None, :-1]).float()
+    shortfall = (logits.amax(1) - logits.gather(1, written[1:, None])[:, 0]).max() / logits.amax(1).abs().max()
+    if not shortfall <= (3e-2 if device == "cuda" else 1e-4):
+        raise RuntimeError(f"the chosen logits are wrong, by {shortfall}")
+    return step
 
 
 def attention(precision: torch.dtype, dropout: float) -> Step:
@@ -153,13 +210,13 @@ def make_step(name: str, device: str, mode: str) -> Step:
 
     def predicting(batch: int, length: int) -> Step:
         tokens = labels(50304, batch * length).view(batch, length)
-        return training(Logits(gpt2(50304, use_cache=False)), tokens, labels(50304, batch * length), mode)
+        return training(Gpt2(50304), tokens, labels(50304, batch * length), mode)
 
     zoo = torchvision.models
     image, images = randn(1, 3, 224, 224), randn(16, 3, 224, 224)
     makers: dict[str, Callable[[], Step]] = {
         "dilated_infer_1": lambda: inference(dilated(), [randn(1, 1, 16000)], mode),
-        "gpt2_generate": lambda: generation(device),
+        "gpt2_generate": lambda: generation(Gpt2(50257), device, mode),
         "gpt2_train": lambda: predicting(16, 1024) if device == "cuda" else predicting(4, 128),
         "lenet_train": lambda: training(lenet(), randn(128, 1, 28, 28), labels(10, 128), mode),
         "lstm_infer_1": lambda: inference(Tagger(), [randn(1, 128, 256)], mode),
@@ -262,7 +319,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("device", choices=MODES)
     parser.add_argument("names", nargs="*", metavar="NAME")
-    parser.add_argument("--mode", action="append", help="only this mode; on a GPU all but generation are CUDA graphs")
+    parser.add_argument("--mode", action="append", help="only this mode; on a GPU all are CUDA graphs")
     parser.add_argument("--rounds", type=int, default=1, help="how often each takes its turn")
     parser.add_argument(
         "--beside", nargs=argparse.REMAINDER, help="Tenon's benchmark and its flags, to take turns with"
@@ -284,9 +341,15 @@ def main() -> None:
         if arguments.beside:
             timers["tenon"] = functools.partial(milliseconds_printed, [*arguments.beside, name])
         for mode in (mode for mode in known[name] if mode in (arguments.mode or known[name])):
-            step = make_step(name, arguments.device, mode)
-            step = Replay(step) if arguments.device == "cuda" and mode != "transformers" else step
-            timers[mode] = functools.partial(milliseconds, step, arguments.device)
+            if mode != "llama.cpp":
+                step = make_step(name, arguments.device, mode)
+                # Generation has a graph for one token.
+                step = Replay(step) if arguments.device == "cuda" and name != "gpt2_generate" else step
+                timers[mode] = functools.partial(milliseconds, step, arguments.device)
+            elif shutil.which("llama-bench"):
+                timers[mode] = Llama(Gpt2(50257)).milliseconds
+            else:
+                print("llama.cpp is left out: put a llama-bench built for this processor on the PATH", file=sys.stderr)
         alternate(name, timers, arguments.rounds)
 
 

@@ -10,8 +10,8 @@ namespace timing {
 
 inline constexpr bool on_gpu = std::is_same_v<tenon::backend::best_t, tenon::backend::cudnn_t>;
 
-/// As the peers run: TF32, and cuDNN's engines timed once unless --heuristics is given.
-inline tenon::program_options options{.tf32 = true, .autotune = true};
+/// The defaults, but for TF32 on the GPU, which the peers have too.
+inline tenon::program_options options{.tf32 = true};
 
 /// How a result is computed to check another: by the steps that the tests hold to PyTorch's numbers one by one.
 inline const tenon::program_options plainly{

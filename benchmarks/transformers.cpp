@@ -20,18 +20,37 @@ Model fresh() {
   return model;
 }
 
-struct next_token_loss {
+/// As under PyTorch's autocast, the residual stream and the layer norms are in float.
+struct autocast_loss {
+  auto operator()(const auto& model, auto tokens, auto following) const {
+    value x = model.wte(tokens) + model.wpe(positions<1, models::gpt2<>::context>(tokens));
+    for (const auto& block : model.h) {
+      x = x + cast<float>(block.attn(cast<precision>(block.ln_1(x))));
+      x = x + cast<float>(block.mlp(cast<precision>(block.ln_2(x))));
+    }
+    return cross_entropy(model.head(flatten<0, 1>(cast<precision>(model.ln_f(x)))), following);
+  }
+};
+
+/// As the GPT-2 example trains, they are in `precision` too.
+struct example_loss {
   auto operator()(const auto& model, auto tokens, auto following) const {
     return cross_entropy(model.head(flatten<0, 1>(model.template features<precision>(tokens))), following);
   }
 };
 
+/// Every parameter decays by 0.01.
+struct usual_adamw {
+  static auto of(auto& model) { return optim::adamw{model, {.lr = 1e-4}}; }
+};
+
+template <class Loss>
 timing::workload predicting() {
   using model = models::gpt2<12, 50304>;
   constexpr std::int64_t batch = timing::on_gpu ? 16 : 4;
   constexpr std::int64_t length = timing::on_gpu ? 1024 : 128;
   const auto start = fresh<model>();
-  return timing::learning<model, next_token_loss>(
+  return timing::learning<model, Loss, usual_adamw>(
       to(backend::best, randint<std::int32_t, shape<batch, length>>(0, model::vocabulary)),
       to(backend::best, randint<std::int32_t, shape<batch * length>>(0, model::vocabulary)), start);
 }
@@ -76,7 +95,8 @@ timing::workload classifying() {
   return timing::inferring<models::vit_classifier<>>(std::vector{randn<float, shape<1, 3, 224, 224>>()});
 }
 
-const bool added[] = {timing::add("gpt2_generate", generating), timing::add("gpt2_train", predicting),
+const bool added[] = {timing::add("gpt2_generate", generating), timing::add("gpt2_train", predicting<autocast_loss>),
+                      !timing::on_gpu || timing::add("gpt2_train_bfloat16_residual", predicting<example_loss>),
                       timing::on_gpu || timing::add("vit_infer_1", classifying)};
 
 }  // namespace
