@@ -44,4 +44,6 @@ endif()
 
 add_subdirectory(classifier)
 add_subdirectory(gpt2)
-add_subdirectory(vit)
+if(TARGET classifier_images)
+  add_subdirectory(vit)
+endif()

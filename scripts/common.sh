@@ -37,6 +37,7 @@ is_present() {
   zlib1g-dev) has_header zlib.h ;;
   libsndfile1-dev) has_header sndfile.h ;;
   libpcre2-dev) has_header pcre2.h ;;
+  libgdk-pixbuf-2.0-dev) has_header gdk-pixbuf-2.0/gdk-pixbuf/gdk-pixbuf.h ;;
   libstb-dev) has_header stb/stb_easy_font.h ;;
   doctest-dev) has_header doctest/doctest.h ;;
   libbenchmark-dev) has_header benchmark/benchmark.h ;;
@@ -77,7 +78,7 @@ need_python() {
 
 need_test_packages() {
   need clang curl doctest-dev nlohmann-json3-dev zlib1g-dev libsndfile1-dev libstb-dev libpcre2-dev libbenchmark-dev \
-    dataset-fashion-mnist libopenmpi-dev openmpi-bin git pkgconf file
+    libgdk-pixbuf-2.0-dev dataset-fashion-mnist libopenmpi-dev openmpi-bin git pkgconf file
 }
 # shellcheck disable=SC2034
 test_modules=(torch torchvision numpy safetensors pytest PIL skimage transformers)

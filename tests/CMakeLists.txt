@@ -127,7 +127,7 @@ else()
 endif()
 
 foreach(path examples/test_classifier examples/test_examples examples/test_gpt2 examples/test_gpu_transformers
-     examples/test_vit io/test_pytorch models/test_models toolchain/test_docs toolchain/test_headers toolchain/test_install
+     examples/test_images examples/test_vit io/test_pytorch models/test_models toolchain/test_docs toolchain/test_headers toolchain/test_install
      toolchain/test_mistakes)
   string(REGEX REPLACE ".*test_" "" name ${path})
   suite(${name} Python3::Interpreter -m pytest ${path}.py)

@@ -13,6 +13,6 @@ struct image_recipe {
   std::array<float, 3> deviation{};
 };
 
-/// Decodes a JPEG or PNG, scales it, crops its middle and normalises it. `planes` gets [3, side, side]. It throws
-/// std::runtime_error, with the file's name and the cause.
+/// Takes a JPEG or PNG as a viewer shows it on white, scales it, crops its middle and normalises it. `planes` gets
+/// [3, side, side]. It throws std::runtime_error, with the file's name and the cause.
 void read_image(const std::filesystem::path& path, const image_recipe& model, float* planes);

@@ -81,10 +81,9 @@ def test_the_published_weights_give_pytorchs_logits_and_top_five(name, library):
 
     labels = json.loads((folder / "labels.json").read_text())["id2label"]
     found = classify(folder, *(PHOTOS / photo for photo in SUBJECTS))
-    for own, theirs, (photo, subject) in zip(found, expected, SUBJECTS.items(), strict=True):
+    for own, theirs, subject in zip(found, expected, SUBJECTS.values(), strict=True):
         assert list(own) == [labels[str(number)] for number in theirs.topk(5).indices.tolist()]
-        if photo.endswith(".png"):  # two JPEG decoders don't give the same pixels
-            assert np.allclose(list(own.values()), 100 * theirs.softmax(0).topk(5).values, atol=0.3)
+        assert np.allclose(list(own.values()), 100 * theirs.softmax(0).topk(5).values, atol=0.3)
         assert subject in next(iter(own))
 
 
@@ -118,11 +117,16 @@ def test_images_as_users_save_them_and_one_that_is_none(tmp_path):
     assert "fetch-classifier" in run(built("examples/classify_cpu"), tmp_path, tmp_path / "thin.png").stderr
 
 
-def test_the_classifier_is_small_and_links_only_the_runtimes(tmp_path):
+def test_the_classifier_is_small_and_links_only_the_runtimes_and_the_image_reader(tmp_path):
     output_of("strip", built("examples/classify_cpu"), "-o", tmp_path / "classify")
     assert (tmp_path / "classify").stat().st_size < 2_000_000
-    needed = re.findall(r"NEEDED +([\w+-]+)", output_of("objdump", "-p", tmp_path / "classify"))
-    assert {"libc", "libstdc++"} <= set(needed) <= {"libc", "libm", "libstdc++", "libgcc_s", "ld-linux-x86-64"}
+
+    def needed_by(path):
+        return set(re.findall(r"NEEDED +([\w+-]+)", output_of("objdump", "-p", path)))
+
+    runtimes = {"libc", "libm", "libstdc++", "libgcc_s", "ld-linux-x86-64"}
+    assert needed_by(tmp_path / "classify") - runtimes == {"libgdk_pixbuf-2", "libgobject-2", "libglib-2"}
+    assert {"libc", "libstdc++"} <= needed_by(built("examples/libclassifier_cpu.so")) <= runtimes
 
 
 def test_a_c_program_uses_the_library(tmp_path):

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 from compilers import ROOT, built, run
-from PIL import Image
+from PIL import ExifTags, Image, ImageOps
 from transformers import ViTForImageClassification, ViTImageProcessorPil
 
 PHOTOS = Path(find_spec("skimage").origin).parent / "data"
@@ -50,6 +50,21 @@ def test_the_published_weights_give_transformers_logits_and_top_five(folder, tmp
     assert list(labels) == 2 * [model.config.id2label[number] for number in best.indices.flatten().tolist()]
     assert np.allclose(np.array(shares, float).reshape(2, -1), 100 * best.values.flatten().numpy(), atol=0.3)
     assert ("cat" in labels[0], labels[5]) == (True, "espresso")
+
+
+def test_a_turned_photograph_and_a_transparent_one_are_seen_as_shown(folder, tmp_path):
+    photo = Image.open(PHOTOS / "chelsea.png")
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    photo.transpose(Image.Transpose.ROTATE_90).save(tmp_path / "phone.jpg", exif=exif)
+    ImageOps.exif_transpose(Image.open(tmp_path / "phone.jpg")).save(tmp_path / "upright.png")
+    photo.putalpha(0)
+    photo.save(tmp_path / "hidden.png")
+    Image.new("RGB", photo.size, "white").save(tmp_path / "white.png")
+    names = ["phone.jpg", "upright.png", "hidden.png", "white.png"]
+    assert vit(folder, "--logits", tmp_path / "logits.npy", *(tmp_path / name for name in names)).returncode == 0
+    logits = np.load(tmp_path / "logits.npy")
+    assert np.abs(logits[::2] - logits[1::2]).max() <= 1e-4 * np.abs(logits).max()
 
 
 def test_a_file_that_is_no_image_is_named_and_the_rest_go_on(folder, tmp_path):
