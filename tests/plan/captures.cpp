@@ -90,7 +90,7 @@ TEST_CASE("captures: what would happen only once is refused") {
   CHECK_FAILS(error, "same numbers on every call", inside([] { return rand<float, shape<4>>(); }));
   CHECK_FAILS(error, "same numbers on every call", inside([] { return randint<float, shape<4>>(0, 2); }));
   const std::vector<float> memory{1};
-  CHECK_FAILS(error, "Make the view outside", inside([&] { return sum(view(memory)); }));
+  CHECK_FAILS(error, "Make the view outside", inside([&] { return value(view(memory)); }));
   CHECK(mask(0) == 1);
 }
 

@@ -20,13 +20,16 @@ class copier final : public launcher {
       for (axes& steps : strides_) std::swap(steps[loop], steps[1]);
       parts_ = pieces(to.size(), team::least_work, loops_[0] * lesser(loops_[1], 16));
       transposes_ = true;
-      break;
+      return;
     }
+    has_short_rows_ = loops_.rank > 1 && loops_[0] > 0 && loops_[0] <= short_row;
+    if (has_short_rows_) parts_ = pieces(to.size(), team::least_work, loops_[0]);
   }
 
   void run(const buffers& data) override {
     threads_.share(parts_.count, [&](int64_t part, int /*member*/) {
-      if (transposes_) return transpose(data, parts_.first(part) / loops_[0], parts_.end(part) / loops_[0]);
+      if (transposes_ || has_short_rows_)
+        return copy_rows(data, parts_.first(part) / loops_[0], parts_.end(part) / loops_[0]);
       for (run_cursor at(loops_, parts_.first(part), parts_.end(part)); at.length() > 0; at.advance(at.length())) {
         copy_run(data.output<std::byte>() + at.offset(strides_[0]) * size_, strides_[0][0],
                  data.input<std::byte>(0) + at.offset(strides_[1]) * size_, strides_[1][0], at.length(), size_);
@@ -35,18 +38,26 @@ class copier final : public launcher {
   }
 
  private:
+  /// For a row of this length, moving a cursor would cost as much as copying it.
+  static constexpr int64_t short_row = 256;
+
   /// Rows are counted through all loops but the first.
-  void transpose(const buffers& data, int64_t row, int64_t end) const {
+  void copy_rows(const buffers& data, int64_t row, int64_t end) const {
     for (int64_t count = 0; row < end; row += count) {
       const run_cursor at(loops_, row * loops_[0], end * loops_[0]);
       count = lesser(loops_[1] - row % loops_[1], end - row);
-      transpose_words(data.output<std::byte>() + at.offset(strides_[0]) * size_, strides_[0][1] * size_,
-                      data.input<std::byte>(0) + at.offset(strides_[1]) * size_, strides_[1][0] * size_, count,
-                      loops_[0]);
+      std::byte* const to = data.output<std::byte>() + at.offset(strides_[0]) * size_;
+      const std::byte* const from = data.input<std::byte>(0) + at.offset(strides_[1]) * size_;
+      if (transposes_) transpose_words(to, strides_[0][1] * size_, from, strides_[1][0] * size_, count, loops_[0]);
+      for (int64_t own = 0; !transposes_ && own < count; ++own) {
+        copy_run(to + own * strides_[0][1] * size_, strides_[0][0], from + own * strides_[1][1] * size_, strides_[1][0],
+                 loops_[0], size_);
+      }
     }
   }
 
   bool transposes_ = false;
+  bool has_short_rows_ = false;
   int size_;
   team threads_;
   pieces parts_;

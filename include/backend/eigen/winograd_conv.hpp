@@ -29,18 +29,19 @@ class winograd_conv final : public launcher {
       const int64_t panel = item / parts;
       const int64_t first = item % parts * depth;
       const int64_t count = lesser(depth, inputs_ - first);
-      filter_survey& survey = surveys_.data()[item] = {};
+      const int64_t width = panels_.width;
+      float taps[9][depth * panels<float>::widest];
       const float* cells[9];
+      gather_taps(data.input<float>(0) + first * filter_.input, panel, count, taps);
       for (int64_t tap = 0; tap < 9; ++tap) {
-        float* const to = data.output<float>() + ((panel * 9 + tap) * inputs_ + first) * panels_.width;
-        panels_.pack(panel, data.input<float>(0) + filter_.offset(window_, 0, tap) + first * filter_.input, count,
-                     filter_.input, filter_.output, to);
-        survey.add(tap, to, count * panels_.width);
-        cells[tap] = to;
+        cells[tap] = taps[tap];
+        std::memcpy(data.output<float>() + ((panel * 9 + tap) * inputs_ + first) * width, taps[tap],
+                    static_cast<size_t>(count * width) * sizeof(float));
       }
+      surveys_.data()[item] = filter_survey::of(cells, count * width, std::make_integer_sequence<int, 9>{});
       float* const slab = data.output<float>() + direct_size_ + gap + panel / slabs_.length * points_ * weight_pitch_;
-      squares_.form.other(cells, slab + (panel % slabs_.length * inputs_ + first) * panels_.width, weight_pitch_,
-                          count * panels_.width);
+      squares_.form.other(cells, slab + (panel % slabs_.length * inputs_ + first) * width, weight_pitch_,
+                          count * width);
     });
     filter_survey whole;
     for (const filter_survey& part : surveys_) whole.add(part);
@@ -57,8 +58,8 @@ class winograd_conv final : public launcher {
  private:
   static constexpr int64_t slab_columns = 32;
   static constexpr int64_t least_squares = 24;
-  static constexpr int64_t depth = 8;  ///< the input channels that are packed together
-  static constexpr int64_t gap = 16;   ///< between the two forms of the weights
+  static constexpr int64_t depth = 16;  ///< the input channels that are packed together
+  static constexpr int64_t gap = 16;    ///< between the two forms of the weights
 
   [[gnu::cold]] winograd_conv(const correlation& whole, bool has_bias, const problem& task,
                               const tile_kind<float>& kind, const winograd_form& form)
@@ -94,6 +95,25 @@ class winograd_conv final : public launcher {
     for (int64_t tap = 0; tap < 9; ++tap) taps_[tap] = cell_at(tap / 3, tap % 3);
     note = text({squares_.note(), panels_.note()});
     packing = text({note, axes_of(inputs_, panels_.columns), filter_.spelled(window_)});
+  }
+
+  /// [tap, input, column] for `count` inputs of a panel.
+  void gather_taps(const float* w, int64_t panel, int64_t count,
+                   float (&taps)[9][depth * panels<float>::widest]) const {
+    const int64_t width = panels_.width;
+    const int64_t ends[] = {filter_.offset(window_, 0, 0), filter_.offset(window_, 0, 8)};
+    if (filter_.input != 9 || lesser(ends[0], ends[1]) != 0 || greater(ends[0], ends[1]) != 8) {
+      for (int64_t tap = 0; tap < 9; ++tap) {
+        panels_.pack(panel, w + filter_.offset(window_, 0, tap), count, filter_.input, filter_.output, taps[tap]);
+      }
+      return;
+    }
+    // An output's weights are one run, so they are transposed by whole squares.
+    float runs[9 * depth * panels<float>::widest];
+    panels_.pack(panel, w, 9 * count, 1, filter_.output, runs);
+    for (int64_t tap = 0; tap < 9; ++tap) {
+      panels_.pack(0, runs + filter_.offset(window_, 0, tap) * width, count, 9 * width, 1, taps[tap]);
+    }
   }
 
   /// Where a square that was copied has a cell.

@@ -90,12 +90,15 @@ struct winograd_rules<4> {
 };
 
 /// Transforms `count` channels of a square of cells, each at an address of its own, to points that are `pitch` apart.
-template <auto Rule, int... Cell, int... Point>
-[[gnu::flatten]] void spread_with(const float* const* cells, float* points, int64_t pitch, int64_t count,
-                                  std::integer_sequence<int, Cell...> /*cells*/,
-                                  std::integer_sequence<int, Point...> /*points*/) {
+/// If it `Measures`, it gives the cells' largest magnitude, or infinity if one is not finite.
+template <auto Rule, bool Measures, int... Cell, int... Point>
+[[gnu::flatten]] float spread_with(const float* const* cells, float* points, int64_t pitch, int64_t count,
+                                   std::integer_sequence<int, Cell...> /*cells*/,
+                                   std::integer_sequence<int, Point...> /*points*/) {
   using V = lanes<float>;
   constexpr int side = sizeof...(Cell);
+  V largest(0);
+  V sum(0);
   for (int64_t channel = 0; channel < count; channel += V::width) {
     V half[sizeof...(Point)][side];
     V made[sizeof...(Point)];
@@ -103,6 +106,12 @@ template <auto Rule, int... Cell, int... Point>
       const V given[] = {V::load(cells[Cell * side + column] + channel)...};
       Rule(given, made);
       ((half[Point][column] = made[Point]), ...);
+      if constexpr (Measures) {
+        V own(0);
+        ((own = Cell == 0 ? given[0].size() : own.at_least(given[Cell].size())), ...);
+        largest = largest.at_least(own);
+        sum = sum + (made[0] + made[1] + made[side - 1]);  // between them, these three have every cell
+      }
     }
     float* to = points + channel;
     for (const auto& row : half) {
@@ -110,6 +119,7 @@ template <auto Rule, int... Cell, int... Point>
       ((made[Point].store(to), to += pitch), ...);
     }
   }
+  return Measures ? sum.not_finite().select(V(INFINITY), largest).largest() : 0;
 }
 
 /// The other way.
@@ -138,10 +148,10 @@ template <auto Rule, int... Cell, int... Point>
   }
 }
 
-template <auto Rule, int Cells, int Points>
-void spread(const float* const* cells, float* points, int64_t pitch, int64_t count) {
-  spread_with<Rule>(cells, points, pitch, count, std::make_integer_sequence<int, Cells>{},
-                    std::make_integer_sequence<int, Points>{});
+template <auto Rule, int Cells, int Points, bool Measures = false>
+float spread(const float* const* cells, float* points, int64_t pitch, int64_t count) {
+  return spread_with<Rule, Measures>(cells, points, pitch, count, std::make_integer_sequence<int, Cells>{},
+                                     std::make_integer_sequence<int, Points>{});
 }
 
 template <auto Rule, int Cells, int Points>
@@ -152,7 +162,7 @@ void collect(const float* points, int64_t pitch, float* const* cells, int64_t co
 
 /// What one pass needs of one size: the transforms of its two operands and of its result.
 struct winograd_form {
-  using spreader = void (*)(const float* const*, float*, int64_t, int64_t);
+  using spreader = float (*)(const float* const*, float*, int64_t, int64_t);
   static constexpr int most_points = 36;
 
   template <int Outputs, bool WeightGradient>
@@ -163,7 +173,7 @@ struct winograd_form {
       return {Outputs, rules::gains, &spread<rules::input, side, side>, &spread<rules::output_gradient, Outputs, side>,
               &collect<rules::filter_gradient, 3, side>};
     } else {
-      return {Outputs, rules::gains, &spread<rules::input, side, side>, &spread<rules::filter, 3, side>,
+      return {Outputs, rules::gains, &spread<rules::input, side, side, true>, &spread<rules::filter, 3, side>,
               &collect<rules::output, Outputs, side>};
     }
   }

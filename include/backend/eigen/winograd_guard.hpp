@@ -8,42 +8,35 @@
 namespace tenon::detail::cpu {
 inline namespace TENON_DETAIL_SIMD {
 
-/// Whether the cells of a square are finite, and each of its first `rows` x `columns` windows has one of about the size
-/// of the largest. Any output's error is then near that of its own rounding.
-template <int... Column>
-[[gnu::flatten]] bool has_even_windows(const float* const* cells, int64_t channels, int64_t rows, int64_t columns,
-                                       std::integer_sequence<int, Column...> /*side*/) {
+/// Whether each of the first `rows` x `columns` windows of a square has a cell of about `size`, which is that of the
+/// largest. Any output's error is then near that of its own rounding.
+inline bool has_even_windows(const float* const* cells, int64_t side, int64_t channels, float size, int64_t rows,
+                             int64_t columns) {
   using V = lanes<float>;
-  constexpr int64_t side = sizeof...(Column);
   constexpr float most_ratio = 16;
-  V largest[] = {(static_cast<void>(Column), V(0))...};
-  V sum[] = {(static_cast<void>(Column), V(0))...};
-  for (const float* const* row = cells; row != cells + side * side; row += side) {
-    for (int64_t channel = 0; channel < channels; channel += V::width) {
-      const V given[] = {V::load(row[Column] + channel)...};
-      ((largest[Column] = largest[Column].at_least(given[Column].size()), sum[Column] = sum[Column] + given[Column]),
-       ...);
-    }
-  }
-  V all(0);
-  ((all = all.at_least(largest[Column])), ...);
-  if ((sum[Column] + ...).not_finite().any()) return false;
-  const float size = all.largest();
   if (size > 0x1p100F) return false;  // the transforms might overflow
   const V least(size / most_ratio);
+  const auto is_large = [&](int64_t cell) {
+    int64_t channel = 0;
+    while (channel < channels && !(least <= V::load(cells[cell] + channel).size()).any()) channel += V::width;
+    return channel < channels;
+  };
+  // Every window has one of the cells in the middle.
+  const int64_t middle = 2 * side + 2;
+  if (is_large(middle) &&
+      (side == 4 || (is_large(middle + 1) && is_large(middle + side) && is_large(middle + side + 1))))
+    return true;
 
   std::uint64_t tried = 0;
   std::uint64_t large = 0;
   for (int64_t row = 0; row < rows; ++row) {
-    std::uint64_t window = std::uint64_t{0b111 | 0b111 << side | 0b111 << 2 * side} << row * side;
+    std::uint64_t window = std::uint64_t{0b111U | 0b111U << side | 0b111U << 2 * side} << row * side;
     for (int64_t column = 0; column < columns; ++column, window <<= 1) {
       while ((large & window) == 0) {
         if ((window & ~tried) == 0) return false;
         const int cell = 63 - std::countl_zero(window & ~tried);  // the one that most of the later windows share
         tried |= std::uint64_t{1} << cell;
-        int64_t channel = 0;
-        while (channel < channels && !(least <= V::load(cells[cell] + channel).size()).any()) channel += V::width;
-        if (channel < channels) large |= std::uint64_t{1} << cell;
+        if (is_large(cell)) large |= std::uint64_t{1} << cell;
       }
     }
   }
@@ -53,20 +46,21 @@ template <int... Column>
 /// What a filter's weights are like. Zeros narrow the windows, as in a masked convolution, and so does a tap that is
 /// far smaller than another.
 struct filter_survey {
-  /// `count` weights of one tap, which are whole vectors.
-  void add(int64_t tap, const float* weights, int64_t count) {
+  /// Of `count` weights for each tap, which are whole vectors.
+  template <int... Tap>
+  [[gnu::flatten]] static filter_survey of(const float* const* taps, int64_t count,
+                                           std::integer_sequence<int, Tap...> /*all*/) {
     using V = lanes<float>;
-    V size(0);
+    V sizes[] = {(static_cast<void>(Tap), V(0))...};
     V sum(0);
     V none(0);
     for (int64_t place = 0; place < count; place += V::width) {
-      const V weight = V::load(weights + place);
-      size = size.at_least(weight.size());
-      sum = sum + weight;
-      none = none + math::truth<V>(weight == V(0));
+      const V weights[] = {V::load(taps[Tap] + place).size()...};
+      ((sizes[Tap] = sizes[Tap].at_least(weights[Tap])), ...);
+      sum = sum + (weights[Tap] + ...);
+      none = none + (math::truth<V>(weights[Tap] == V(0)) + ...);
     }
-    largest[tap] = std::fmax(largest[tap], sum.not_finite().any() ? INFINITY : size.largest());
-    zeros += static_cast<int64_t>(none.sum());
+    return {{sum.not_finite().select(V(INFINITY), sizes[Tap]).largest()...}, static_cast<int64_t>(none.sum())};
   }
 
   void add(const filter_survey& other) {
@@ -96,7 +90,7 @@ struct gradient_doubt {
   gradient_doubt() = default;
 
   gradient_doubt(const winograd_form& form, const float* points, int64_t pitch, const float* taps, int64_t tap_pitch)
-      : small(0), lost(0) {
+      : small(0), lost(0), sum(0) {
     const int64_t side = form.outputs + 2;
     V size(0);
     for (int64_t row = 0; row < side; ++row) {
@@ -108,13 +102,16 @@ struct gradient_doubt {
     }
     for (int64_t tap = 0; tap < 9; ++tap) {
       const V own = V::load(taps + tap * tap_pitch).size();
+      sum = sum + own;
       small = small + math::truth<V>(own < size * V(0x1p-9));
-      lost = lost + (size * V(0x1p-18) <= own).select(math::truth<V>(own.not_finite()), V(1));
+      lost = lost + math::truth<V>(own < size * V(0x1p-18));
     }
+    lost = lost + math::truth<V>(sum.not_finite());
   }
 
   V small;
   V lost;
+  V sum;  ///< of the taps' magnitudes
 };
 
 }  // namespace TENON_DETAIL_SIMD

@@ -60,57 +60,58 @@ class winograd_squares {
 
   void transform_input(const float* x, int64_t square, float* points, int64_t pitch) const {
     const float* cells[winograd_form::most_points];
-    list(in_, square, form.outputs + 2, top_, left_, x, zeros(), cells);
+    list_inputs(corner_of(square), x, cells);
     form.input(cells, points, pitch, inputs());
   }
 
   /// Likewise if the square suits the method, and says whether it does. If not, the points get the cells as they are.
   [[nodiscard]] bool transform_or_copy(const float* x, int64_t square, float* points, int64_t pitch) const {
     const float* cells[winograd_form::most_points];
-    list(in_, square, form.outputs + 2, top_, left_, x, zeros(), cells);
-    const int64_t rows = lesser(form.outputs, out_.extents[3] - square / wide_ % high_ * form.outputs);
-    const int64_t columns = lesser(form.outputs, out_.extents[4] - square % wide_ * form.outputs);
-    if (form.outputs == 2 ? has_even_windows(cells, inputs(), rows, columns, std::make_integer_sequence<int, 4>{})
-                          : has_even_windows(cells, inputs(), rows, columns, std::make_integer_sequence<int, 6>{})) {
-      form.input(cells, points, pitch, inputs());
-      return true;
-    }
-    for (int64_t cell = 0; cell < form.points(); ++cell) {
-      std::memcpy(points + cell * pitch, cells[cell], static_cast<size_t>(inputs()) * sizeof(float));
+    const corner at = corner_of(square);
+    list_inputs(at, x, cells);
+    const int64_t rows = lesser(form.outputs, out_.extents[3] - at.row);
+    const int64_t columns = lesser(form.outputs, out_.extents[4] - at.column);
+    const float size = form.input(cells, points, pitch, inputs());
+    if (has_even_windows(cells, form.outputs + 2, inputs(), size, rows, columns)) return true;
+    for (int64_t point = 0; point < form.points(); ++point) {
+      std::memcpy(points + point * pitch, cells[point], static_cast<size_t>(inputs()) * sizeof(float));
     }
     return false;
   }
 
   /// A part of the filter's gradient by the direct method, over the squares from `first` to `end`: one channel of one
-  /// operand with a vector of the other's. `x` and `dy` point to those.
-  [[gnu::noinline]] void correlate(const float* x, const float* dy, bool x_is_vector, int64_t first, int64_t end,
-                                   lanes<float> (&totals)[9]) const {
+  /// operand with a vector of the other's. `x` and `dy` point to those. If all is finite, zeros in dy are passed over.
+  template <bool XIsVector, int... Tap>
+  [[gnu::noinline, gnu::flatten]] void correlate(const float* x, const float* dy, bool is_finite, int64_t first,
+                                                 int64_t end, lanes<float>* totals,
+                                                 std::integer_sequence<int, Tap...> /*taps*/) const {
     using V = lanes<float>;
-    const auto operand = [](const float* cell, bool is_vector) { return is_vector ? V::load(cell) : V(*cell); };
-    for (V& total : totals) total = V(0);
-    const int64_t side = form.outputs;
-    for (int64_t square = first; square < end; ++square) {
-      const float* inputs[winograd_form::most_points];
-      const float* outputs[winograd_form::most_points];
-      list(in_, square, side + 2, top_, left_, x, zeros(), inputs);
-      list_outputs(square, dy, nullptr, outputs);
-      for (int64_t tap = 0; tap < 9; ++tap) {
-        V sum(0);
-        for (int64_t row = 0; row < side; ++row) {
-          const float* const* under = inputs + (row + tap / 3) * (side + 2) + tap % 3;
-          for (int64_t column = 0; column < side && outputs[row * side + column] != nullptr; ++column) {
-            sum = operand(under[column], x_is_vector)
-                      .times_plus(operand(outputs[row * side + column], !x_is_vector), sum);
-          }
+    ((totals[Tap] = V(0)), ...);
+    // A stretch is the squares side by side, whose pixels are taken in the order in which they lie in memory.
+    for (int64_t stretch = 0; first < end; first += stretch) {
+      stretch = lesser(end - first, wide_ - first % wide_);
+      const corner at = corner_of(first);
+      const int64_t right = lesser(at.column + stretch * form.outputs, out_.extents[4]);
+      V sums[] = {(static_cast<void>(Tap), V(0))...};
+      for (int64_t row = at.row; row < lesser(at.row + form.outputs, out_.extents[3]); ++row) {
+        for (int64_t column = at.column; column < right; ++column) {
+          const float* const own = cell(out_, dy, at.image, row, column, nullptr);
+          const V gradient = XIsVector ? V(*own) : V::load(own);
+          if (XIsVector && is_finite && *own == 0) continue;
+          const float* const under[] = {
+              cell(in_, x, at.image, row + Tap / 3 - top_, column + Tap % 3 - left_, zeros())...};
+          ((sums[Tap] = (XIsVector ? V::load(under[Tap]) : V(*under[Tap])).times_plus(gradient, sums[Tap])), ...);
         }
-        totals[tap] = totals[tap] + sum;
       }
+      ((totals[Tap] = totals[Tap] + sums[Tap]), ...);
     }
   }
 
   /// The addresses of a square's outputs. Those that lie past the edge are at `elsewhere`.
-  void list_outputs(int64_t square, const float* y, const float* elsewhere, const float** cells) const {
-    list(out_, square, form.outputs, 0, 0, y, elsewhere, cells);
+  [[gnu::noinline]] void list_outputs(int64_t square, const float* y, const float* elsewhere,
+                                      const float** cells) const {
+    form.outputs == 2 ? list<2>(out_, corner_of(square), y, elsewhere, cells)
+                      : list<4>(out_, corner_of(square), y, elsewhere, cells);
   }
 
   /// Asks memory for part `part` of `parts` of the pixels of `squares` squares from `first` on: `channels` of each,
@@ -120,13 +121,16 @@ class winograd_squares {
     const geometry& of = is_input ? in_ : out_;
     const int64_t side = form.outputs;
     const int64_t lines = side * lesser(squares, count() - first);
-    for (int64_t line = lines * part / parts; line < lines * (part + 1) / parts; ++line) {
+    if (lines <= 0) return;
+    const int64_t start = quotient(lines * part, parts);
+    corner at = corner_of(first + quotient(start, side));
+    for (int64_t line = start, end = quotient(lines * (part + 1), parts); line < end; ++line) {
+      if (line > start && (line & (side - 1)) == 0) at = after(at);
       // Of the input, only the cells that the squares before it didn't read.
-      const int64_t square = first + line / side;
-      const int64_t row = square / wide_ % high_ * side + line % side + (is_input ? 2 - top_ : 0);
-      const int64_t left = greater(square % wide_ * side + (is_input ? 2 - left_ : 0), 0);
+      const int64_t row = at.row + (line & (side - 1)) + (is_input ? 2 - top_ : 0);
+      const int64_t left = greater(at.column + (is_input ? 2 - left_ : 0), 0);
       if (row < 0 || row >= of.extents[3]) continue;
-      const float* pixel = image + square / wide_ / high_ * of.strides[0] + row * of.strides[3] + left * of.strides[4];
+      const float* pixel = image + at.image * of.strides[0] + row * of.strides[3] + left * of.strides[4];
       for (int64_t column = left; column < lesser(left + side, of.extents[4]); ++column, pixel += of.strides[4]) {
         for (int64_t channel = 0; channel < channels; channel += cache_line / 4)
           __builtin_prefetch(pixel + channel, 0, 2);
@@ -138,16 +142,61 @@ class winograd_squares {
   winograd_form form;
 
  private:
-  [[gnu::noinline]] void list(const geometry& of, int64_t square, int64_t side, int64_t top, int64_t left,
-                              const float* first, const float* elsewhere, const float** cells) const {
-    top = square / wide_ % high_ * form.outputs - top;
-    left = square % wide_ * form.outputs - left;
-    first += square / wide_ / high_ * of.strides[0];
-    for (int64_t row = top; row < top + side; ++row) {
-      const auto columns = static_cast<std::uint64_t>(row >= 0 && row < of.extents[3] ? of.extents[4] : 0);
-      for (int64_t column = left; column < left + side; ++column) {
-        *cells++ = static_cast<std::uint64_t>(column) < columns ? first + row * of.strides[3] + column * of.strides[4]
-                                                                : elsewhere;
+  /// The first output of a square.
+  struct corner {
+    int64_t image;
+    int64_t row;
+    int64_t column;
+  };
+
+  /// Of numbers that aren't negative. Some processors divide 32 bits several times as fast as 64.
+  static int64_t quotient(int64_t a, int64_t b) {
+    return (a | b) >> 32 == 0 ? static_cast<std::uint32_t>(a) / static_cast<std::uint32_t>(b) : a / b;
+  }
+
+  [[nodiscard]] corner corner_of(int64_t square) const {
+    const int64_t line = quotient(square, wide_);
+    const int64_t image = quotient(line, high_);
+    return {image, (line - image * high_) * form.outputs, (square - line * wide_) * form.outputs};
+  }
+
+  [[nodiscard]] corner after(corner at) const {
+    if ((at.column += form.outputs) < out_.extents[4]) return at;
+    return at.row + form.outputs < out_.extents[3] ? corner{at.image, at.row + form.outputs, 0}
+                                                   : corner{at.image + 1, 0, 0};
+  }
+
+  static const float* cell(const geometry& of, const float* first, int64_t image, int64_t row, int64_t column,
+                           const float* elsewhere) {
+    const bool inside = static_cast<std::uint64_t>(row) < static_cast<std::uint64_t>(of.extents[3]) &&
+                        static_cast<std::uint64_t>(column) < static_cast<std::uint64_t>(of.extents[4]);
+    return inside ? first + image * of.strides[0] + row * of.strides[3] + column * of.strides[4] : elsewhere;
+  }
+
+  [[gnu::noinline]] void list_inputs(corner at, const float* x, const float** cells) const {
+    at = {at.image, at.row - top_, at.column - left_};
+    form.outputs == 2 ? list<4>(in_, at, x, zeros(), cells) : list<6>(in_, at, x, zeros(), cells);
+  }
+
+  template <int Side>
+  static void list(const geometry& of, corner at, const float* first, const float* elsewhere, const float** cells) {
+    const int64_t down = of.strides[3];
+    const int64_t across = of.strides[4];
+    const int64_t start = at.image * of.strides[0] + at.row * down + at.column * across;
+    const auto high = static_cast<std::uint64_t>(of.extents[3]);
+    const auto wide = static_cast<std::uint64_t>(of.extents[4]);
+    const bool whole_rows = at.column >= 0 && at.column + Side <= of.extents[4];
+    for (int64_t row = 0; row < Side; ++row, cells += Side) {
+      const bool inside = static_cast<std::uint64_t>(at.row + row) < high;
+      if (inside && whole_rows) {
+        for (int64_t column = 0; column < Side; ++column)
+          cells[column] = first + (start + row * down + column * across);
+        continue;
+      }
+      for (int64_t column = 0; column < Side; ++column) {
+        cells[column] = inside && static_cast<std::uint64_t>(at.column + column) < wide
+                            ? first + (start + row * down + column * across)
+                            : elsewhere;
       }
     }
   }

@@ -175,11 +175,15 @@ class winograd_weight_gradient final : public launcher {
     const int64_t width = panels_.width;
     gradient_doubt doubts[depth];
     V small(0);
+    V sum(0);
     for (int64_t input = 0; input < count; ++input) {
       const int64_t place = input * width + column;
       doubts[input] = {squares_.form, totals + place, total_pitch_, &taps[0][place], depth * panels<float>::widest};
       small = small + doubts[input].small;
+      sum = sum + doubts[input].sum;
     }
+    const bool is_finite = !sum.not_finite().any();
+    constexpr std::make_integer_sequence<int, 9> nine_taps{};
     V exact[9];
     float items[V::width];
     const V repaired = V(count) <= small;
@@ -187,7 +191,7 @@ class winograd_weight_gradient final : public launcher {
       small.store(items);
       if (items[lane] < static_cast<float>(count)) continue;
       for (int64_t first = 0; first < count; first += V::width) {
-        squares_.correlate(x + first, dy + lane, true, squares.first, squares.end, exact);
+        squares_.correlate<true>(x + first, dy + lane, is_finite, squares.first, squares.end, exact, nine_taps);
         for (int64_t tap = 0; tap < 9; ++tap) {
           exact[tap].store(items);
           float* const to = taps[filter_.offset(window_, 0, tap)] + first * width + column + lane;
@@ -198,7 +202,7 @@ class winograd_weight_gradient final : public launcher {
     for (int64_t input = 0; input < count; ++input) {
       const V doubt = doubts[input].lost.times_plus(V(V::width), doubts[input].small);
       if (doubt.unless(repaired).sum() < V::width) continue;
-      squares_.correlate(x + input, dy, false, squares.first, squares.end, exact);
+      squares_.correlate<false>(x + input, dy, is_finite, squares.first, squares.end, exact, nine_taps);
       for (int64_t tap = 0; tap < 9; ++tap)
         exact[tap].store(taps[filter_.offset(window_, 0, tap)] + input * width + column);
     }

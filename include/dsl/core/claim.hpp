@@ -149,6 +149,7 @@ class claim final : public counted {
         subject.users_.erase(place);
         --subject.claim_count_;
       }
+      if (subject.users_.empty()) subject.users_ = {};
     }
   }
 
