@@ -7,6 +7,7 @@
 using namespace tenon;
 
 int main() try {
+  manual_seed(0);
   models::resnet50 model;
   optim::sgd sgd{model, {.lr = 0.01, .momentum = 0.9}};
   auto step = training(backend::best, [&](auto images, auto labels) {

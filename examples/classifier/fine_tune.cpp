@@ -32,6 +32,7 @@ int main(int count, char** arguments) try {
     throw std::runtime_error("usage: fine_tune MODEL_FOLDER --data DIR [--epochs N] [--out DIR]");
   }
   const flags given(count - 1, arguments + 1, 5);
+  manual_seed(0);
   model_folder folder(arguments[1]);
   if (folder.architecture != "resnet18") throw std::runtime_error("it takes a resnet18, not a " + folder.architecture);
   if (*relative(absolute(given.out), absolute(given.data)).begin() != "..") {

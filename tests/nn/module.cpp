@@ -90,6 +90,12 @@ struct with_stray_layer {
   nn::linear<2, 3> stray;
 };
 
+struct with_layers_elsewhere {
+  TENON_MODULE(with_layers_elsewhere, (nn::linear<1, 2>, listed));
+  int depth = 1;
+  std::vector<nn::linear<2, 2>> blocks;
+};
+
 struct with_other_data {
   std::vector<int> sizes;
   TENON_MODULE(with_other_data, (nn::linear<1, 2>, listed));
@@ -112,6 +118,7 @@ TEST_CASE("module: a layer beside TENON_MODULE is refused") {
   CHECK_FAILS(error, "beside TENON_MODULE", parameters(model[0]));
   CHECK_FAILS(error, "beside TENON_MODULE", save(model, scratch_path("stray")));
   CHECK_FAILS(error, "beside TENON_MODULE", load(derived, scratch_path("plain")));
+  CHECK_FAILS(error, "std::array", optim::sgd{with_layers_elsewhere{}});
   CHECK(parameters(plain).size() == 2);
 }
 

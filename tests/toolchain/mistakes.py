@@ -19,7 +19,6 @@ template <class Cache> void cached(const auto& x, const auto&... rest) {
 }
 struct plain_struct { nn::linear<1, 1> hidden; };
 template <class Member> struct holder { TENON_MODULE(holder, (Member, member)); };
-template <class Member> struct beside { TENON_MODULE(beside, (nn::relu, listed)); Member other; };
 struct twice { float operator()(float x) const { return 2 * x; } };
 struct first_column {
   static constexpr const char* name = "first_column";
@@ -54,7 +53,6 @@ MISTAKES: list[tuple[str, str]] = [
     ("{const |}float x[2]{}; view<shape<2>>(x) = f<2>{};", "this view is read-only"),
     ("float x[2]{}; view<shape<dynamic>>(x{|, extents{2}});", "a dynamic axis needs extents"),
     ("value h = f<2>{} * 2; h = f<{3|2}>{} * 2;", "it must have the same shape, dynamic axes included"),
-    ("beside<std::vector<{nn::linear<1, 1>|int}>> model; freeze(model);", "list a std::array of them in the macro"),
     ("(void)sizeof(shape<1, 1, 1, 1, 1, 1, 1, 1{, 1|}>);", "shape: a tensor has at most 8 axes"),
     ("batches({}, f<{|2}>{});", "batches: each tensor needs a first axis that counts the samples"),
     ("batches({}, f<2>{}, f<{3|2}>{});", "batches: all tensors must have the same number of samples"),

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from compilers import GPU_FLAGS, ROOT, attempt, build, mpi_flags, mpirun, output_of, run
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCKS = [
     pytest.param(match[1], match[2], page, id=f"{page.stem}-{number}")
     for page in PAGES

@@ -103,6 +103,7 @@ def test_depth_does_not_strain_the_compiler(tmp_path):
                                   (std::array<nn::conv2d<4, 4, 1>, 150>, c));
           auto operator()(auto b0) const {{ {blocks} auto a0 = flatten(b50); {chain} return a200; }} }};
         int main() {{
+          manual_seed(0);
           net model;
           optim::sgd sgd{{model, {{.lr = 0.1}}}};
           auto step = training(backend::eigen, [&](auto x) {{ auto y = sum(model(x)); sgd.minimize(y); return y; }});

@@ -48,6 +48,7 @@ struct named_layer {
 struct inventory {
   vector<named_variable> variables;
   vector<named_layer> layers;
+  bool has_hidden_layers = false;
 
   [[nodiscard, gnu::cold, gnu::noinline]] numbering numbered() const {
     numbering all;
@@ -99,10 +100,7 @@ void list_members(inventory& found, const std::string& path, const X& member) {
     found.add(path, access::contents(member), typeid(element_t<X>));
   } else if constexpr (Reflected<X>) {
     // The macro adds one member.
-    static_assert(
-        !hides_layers<X, decltype(boost::hana::length(boost::hana::accessors<X>()))::value + 2>(),
-        "module: layers in a container or a std::unique_ptr beside TENON_MODULE would be neither trained nor saved; "
-        "list a std::array of them in the macro");
+    found.has_hidden_layers |= hides_layers<X, decltype(boost::hana::length(boost::hana::accessors<X>()))::value + 2>();
     if constexpr (Tied<X>) {
       found.add(path, identity_of(member), X::tied);
     } else {
@@ -169,7 +167,7 @@ struct labeller {
 template <class Module>
 [[gnu::cold]] inventory whole_inventory_of(const Module& root) {
   inventory found = inventory_of(root);
-  check_listed(&root, sizeof root, found.numbered());
+  check_listed(&root, sizeof root, found.numbered(), found.has_hidden_layers);
   return found;
 }
 

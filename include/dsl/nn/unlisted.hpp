@@ -5,8 +5,15 @@
 // Finds the layers that are members of a module but not in its TENON_MODULE, and so would be neither trained nor saved.
 namespace tenon::detail {
 
-/// Those that lie inside the module itself, at any depth.
-[[gnu::cold, gnu::noinline]] inline void check_listed(const void* module, size_t bytes, const numbering& known) {
+/// Those that lie inside the module itself, at any depth, are found by their addresses. `hidden` is from
+/// `hides_layers`.
+[[gnu::cold, gnu::noinline]] inline void check_listed(const void* module, size_t bytes, const numbering& known,
+                                                      bool hidden) {
+  if (hidden) {
+    fail<error>(
+        {"module: layers in a container or a std::unique_ptr beside TENON_MODULE would be neither trained nor saved; "
+         "list a std::array of them in the macro"});
+  }
   for (const listed* each : listed::within(module, bytes)) {
     const variable_ptr& subject = access::contents(static_cast<const variable_holder&>(*each));
     if (!subject || subject->kind == variable::role::state || known.find(subject.get()) < known.size()) continue;
