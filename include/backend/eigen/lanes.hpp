@@ -252,19 +252,12 @@ struct lanes {
  private:
   TENON_DETAIL_LANES static lanes of(packet whole) { return {whole, std::in_place}; }
 
-  /// `n` is whole, and at most 250 in magnitude.
+  /// `n` is whole. With AVX-512, Eigen 3.4 gets large ones wrong.
   [[nodiscard]] lanes times_two_to_the(lanes n) const {
 #if defined(EIGEN_VECTORIZE_AVX512) && !defined(__CUDA_ARCH__)
     return of(_mm512_scalef_ps(bits, n.bits));
 #else
-    // In two halves, each of which is a normal number. The sum leaves the biased exponent in the lowest bits.
-    const lanes biased(0x1.8p23 + 127);
-    const lanes half = n.times_plus(lanes(0.5), biased);
-    const auto power = [](lanes exponent) {
-      typedef std::uint32_t words __attribute__((vector_size(sizeof(packet))));  // NOLINT(modernize-use-using)
-      return of(same_bits<packet>(same_bits<words>(exponent.bits) << 23));
-    };
-    return *this * power(half) * power(n - (half - biased) + biased);
+    return of(simd::pldexp(bits, n.bits));
 #endif
   }
 
