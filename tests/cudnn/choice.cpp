@@ -139,7 +139,9 @@ TEST_CASE("choice: past 2^31 elements the graph path works, and the legacy path 
   CHECK_FAILS(shape_error, "in 32 bits", inference(tag{}, total, {.conv = {.path = cudnn::conv_path::legacy}})(x, w));
 }
 
-TEST_CASE("choice: the legacy path takes cuDNN's calls for the other layers too, and LRN is cuDNN's on both") {
+TEST_CASE(
+    "choice: the legacy path takes cuDNN's calls for the other layers that they get right, and LRN is cuDNN's on "
+    "both") {
   nn::sequential<nn::conv2d<4, 4, 1>, nn::batch_norm<4>, nn::sigmoid, nn::max_pool<window<2>>, nn::avg_pool<window<2>>,
                  nn::lrn<3>>
       model;
@@ -147,8 +149,8 @@ TEST_CASE("choice: the legacy path takes cuDNN's calls for the other layers too,
   for (const cudnn::conv_path path : {cudnn::conv_path::graph, cudnn::conv_path::legacy}) {
     auto step = training(tag{}, [&](auto x) { sgd.minimize(sum(model(x))); }, {.conv = {.path = path}});
     step(randn<float, shape<2, 4, 8, 8>>());
-    // Forward and backward of five layers, and the bias gradient.
-    CHECK_MESSAGE(occurrences(step.describe(), "; cuDNN, ") == (path == cudnn::conv_path::legacy ? 11 : 2),
+    // Forward and backward of the sigmoid, the average and LRN, and the bias gradient.
+    CHECK_MESSAGE(occurrences(step.describe(), "; cuDNN, ") == (path == cudnn::conv_path::legacy ? 7 : 2),
                   step.describe());
   }
 }

@@ -22,11 +22,7 @@ TEST_CASE("max_pool: NaN, -inf and ties, in vector lanes and in the tail") {
     }
   };
   check({1, nan, 5, 6}, nan, {0, 1, 0, 0});
-  if (on_gpu && options().conv.path == cudnn::conv_path::legacy) {
-    check({-inf, -inf, -inf, -inf}, std::numeric_limits<float>::lowest(), {0, 0, 0, 0});  // as the manual warns
-  } else {
-    check({-inf, -inf, -inf, -inf}, -std::numeric_limits<double>::infinity(), {1, 0, 0, 0});
-  }
+  check({-inf, -inf, -inf, -inf}, -std::numeric_limits<double>::infinity(), {1, 0, 0, 0});
   check({1, 2, 2, 2}, 2, {0, 1, 0, 0});
 }
 

@@ -1,11 +1,15 @@
 #pragma once
 
+#include "../portable/norm.hpp"
 #include "columns.hpp"
-#include "legacy_batch_norm.hpp"
+#include "grid.hpp"
+#include "tail.hpp"
 
 // Batch norm over channels-last data. Either direction reads the data twice, and the second pass takes in the steps
 // around it: forward a sum and a ReLU, and backward that ReLU's gradient. The first pass goes from the last pixel to
 // the first, so that each starts on what the kernel before it left in the cache.
+//
+// The legacy path takes these kernels too: cuDNN's lose accuracy where the mean dwarfs the spread, or may overflow.
 namespace tenon::detail {
 namespace gpu {
 
@@ -248,7 +252,6 @@ requires(Op::reach == norm_span::batch) struct kernel<Op, backend::cudnn_t> : ar
 
   template <class X, class... Rest>
   static launcher_ptr prepare(const Op& op, const problem& task) {
-    if (launcher_ptr call = gpu::legacy_norm<element_t<X>>(op.how(), Op::backward, task)) return call;
     return new gpu::batch_norm<element_t<X>, Op::backward>(op.how(), task);
   }
 };

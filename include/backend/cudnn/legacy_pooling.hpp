@@ -18,8 +18,7 @@ template <class T>
   return has;
 }
 
-/// Over channels-last data. The inputs of the maximum's gradient are (dy, unread, x, y), and those of the average's
-/// (dy, unread).
+/// Over channels-last data. `mode` is one of the averages.
 template <class T>
 [[gnu::cold]] launcher_ptr legacy_pooling(cudnn::pooling_mode mode, const sliding& window, bool backward,
                                           const problem& task) {
@@ -29,14 +28,14 @@ template <class T>
   const auto y = handles(channels_last_descriptor<T>((backward ? task.in : task.out)[0].extents));
   const auto pool = handles(cudnn::pooling_descriptor{
       mode, field_of(window, &slide::size), field_of(window, &slide::before), field_of(window, &slide::stride)});
-  return new library_call(task, subject, [=, kept = task.in.size() > 2](const call_context& with, const buffers& data) {
+  return new library_call(task, subject, [=](const call_context& with, const buffers& data) {
     if (!backward) {
       return check_with(cudnnPoolingForward(with.library, *pool, with.one, *x, data.in[0], with.zero, *y, data.out[0]),
                         "cudnnPoolingForward", *pool, *x);
     }
     // An average reads neither x nor y, but older versions want addresses for them.
-    check_with(cudnnPoolingBackward(with.library, *pool, with.one, *y, data.in[kept ? 3 : 0], *y, data.in[0], *x,
-                                    kept ? data.in[2] : data.out[0], with.zero, *x, data.out[0]),
+    check_with(cudnnPoolingBackward(with.library, *pool, with.one, *y, data.in[0], *y, data.in[0], *x, data.out[0],
+                                    with.zero, *x, data.out[0]),
                "cudnnPoolingBackward", *pool, *x);
   });
 }

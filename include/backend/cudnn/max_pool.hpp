@@ -1,9 +1,9 @@
 #pragma once
 
 #include "../../dsl/ops/max_pool.hpp"
-#include "legacy_pooling.hpp"
 #include "maxima.hpp"
 
+// The legacy path takes these kernels too: cuDNN's maximum of a window that is all -inf is finite, and has no gradient.
 namespace tenon::detail {
 namespace gpu {
 
@@ -58,25 +58,6 @@ using max_pool_for = max_pool<element_t<X>, typename Settings::template choice<R
                               typename slide_of<Settings, Rank, 0>::type, typename slide_of<Settings, Rank, 1>::type,
                               typename slide_of<Settings, Rank, 2>::type>;
 
-template <class Settings, class X>
-bool has_legacy_maximum(const geometry& x, const geometry& y, const program_options& options) {
-  verdict unused;
-  const bool repeats = cudnn::header_traits::has(cudnn::feature::deterministic_pooling) || !options.deterministic;
-  return repeats && has_legacy_pooling<element_t<X>>(Settings::read(unused, x.rank()), x, y, options);
-}
-
-template <class Settings, class X, bool Backward>
-launcher_ptr plan_max_pool(const problem& task) {
-  if (!has_legacy_maximum<Settings, X>((Backward ? task.out : task.in)[0], (Backward ? task.in : task.out)[0],
-                                       task.options)) {
-    return new max_pool_for<Settings, X, Backward>(task);
-  }
-  using mode = cudnn::pooling_mode;
-  verdict unused;
-  return legacy_pooling<element_t<X>>(task.options.deterministic ? mode::maximum_deterministic : mode::maximum,
-                                      Settings::read(unused, rank_of<X>), Backward, task);
-}
-
 }  // namespace gpu
 
 template <class Settings>
@@ -85,26 +66,18 @@ struct kernel<op::max_pool<Settings>, backend::cudnn_t> : arranged<channels_last
 
   template <class X>
   static launcher_ptr prepare(const op::max_pool<Settings>& /*op*/, const problem& task) {
-    return gpu::plan_max_pool<Settings, X, false>(task);
+    return new gpu::max_pool_for<Settings, X, false>(task);
   }
 };
 
 template <class Settings>
 struct kernel<op::max_pool_gradient<Settings>, backend::cudnn_t> : arranged<channels_last> {
   using takes_short_floats = void;
-  using adapts = void;
   static constexpr epilogue absorbs = epilogue::relu_gradient;
-
-  /// cuDNN's gradient reads x and y, and not the cells chosen.
-  template <class Gradient, class Chosen, class X, class Y>
-  static bool adapt(step_traits& traits, span<const geometry> in, const program_options& options) {
-    traits = {.name = traits.name, .shape_only = 0b10};
-    return gpu::has_legacy_maximum<Settings, X>(in[2], in[3], options);
-  }
 
   template <class Gradient, class Chosen, class X, class Y>
   static launcher_ptr prepare(const op::max_pool_gradient<Settings>& /*op*/, const problem& task) {
-    return gpu::plan_max_pool<Settings, X, true>(task);
+    return new gpu::max_pool_for<Settings, X, true>(task);
   }
 };
 

@@ -20,7 +20,7 @@ struct max_pool_settings : pool_settings<Options...> {
 
 namespace op {
 
-/// dx from (dy, the cells chosen), with the extents of x. A kernel may ask for x and y in place of those cells.
+/// dx from (dy, the cells chosen), with the extents of x.
 template <class Settings>
 struct max_pool_gradient : op_defaults {
   static constexpr step_traits traits{.name = "max_pool_gradient", .shape_only = 0b1100, .scatters_selection = true};
