@@ -25,7 +25,7 @@ struct algorithm_wish {
   Algorithm algorithm{};
 };
 
-/// Adds an algorithm that the version's list leaves out as known to be bad.
+/// Adds an algorithm that is otherwise left out: a Winograd or FFT one, or one that is known to be bad in the version.
 template <class Algorithm>
 constexpr algorithm_wish<Algorithm> allow(Algorithm algorithm) {
   return {algorithm_wish<Algorithm>::kind::allow, algorithm};

@@ -147,6 +147,8 @@ static_assert(same(graph::numerical_note::reduced_precision_reduction,
                    CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION));
 static_assert(same(graph::numerical_note::fft, CUDNN_NUMERICAL_NOTE_FFT));
 static_assert(same(graph::numerical_note::nondeterministic, CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC));
+static_assert(same(graph::numerical_note::winograd, CUDNN_NUMERICAL_NOTE_WINOGRAD));
+static_assert(same(graph::numerical_note::winograd_tile_4, CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_4x4));
 static_assert(same(graph::numerical_note::winograd_tile_6, CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_6x6));
 static_assert(same(graph::numerical_note::winograd_tile_13, CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_13x13));
 

@@ -194,13 +194,15 @@ TEST_CASE_FIXTURE(fresh, "accumulation is a beta of 1, in double for double") {
   CHECK(calls[0].ends_with("<0,0 1,1 1,1 1 1> 0 0 1 <1 1,4,5,5 100,25,5,1> @9000"));
 }
 
-TEST_CASE_FIXTURE(fresh, "cuDNN's suggestion goes first, unless it is known to be bad") {
+TEST_CASE_FIXTURE(fresh, "cuDNN's suggestion goes first, unless it mixes windows and has not been asked for") {
+  stand_in::suggested_algorithm = static_cast<int>(cudnn::forward_algorithm::gemm);
+  CHECK(names(conv_pass::forward) == "gemm implicit_gemm implicit_precomp_gemm ");
+  stand_in::suggested_algorithm = static_cast<int>(cudnn::backward_data_algorithm::fft);
+  CHECK(names(conv_pass::input_gradient) == "algo_0 algo_1 ");
+  CHECK(names(conv_pass::weight_gradient) == "algo_0 algo_1 algo_3 ");
   stand_in::suggested_algorithm = static_cast<int>(cudnn::forward_algorithm::fft_tiling);
   stand_in::unsupported_algorithm = static_cast<int>(cudnn::forward_algorithm::gemm);
-  CHECK(names(conv_pass::forward, {.workspace_limit = 777}) ==
-        (release == 400   ? "fft_tiling implicit_gemm implicit_precomp_gemm fft "
-         : release == 500 ? "fft_tiling implicit_gemm implicit_precomp_gemm fft winograd "
-                          : "implicit_gemm implicit_precomp_gemm fft winograd "));
+  CHECK(names(conv_pass::forward, {.workspace_limit = 777}) == "implicit_gemm implicit_precomp_gemm ");
   CHECK(stand_in::log.back() == "cudnnGetConvolutionForwardAlgorithm 2 777");
   CHECK(names(conv_pass::forward, {.conv = {.forward = allow(cudnn::forward_algorithm::fft_tiling)}})
             .starts_with("fft_tiling "));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <string_view>
 
 #include "../conv_options.hpp"
 
@@ -39,6 +40,11 @@ struct algorithm_facts {
   int bad_from = 0;   ///< it gives wrong results, or crashes, from this version
   int bad_until = 0;  ///< up to, but not including, this one
   bool deterministic = true;
+
+  /// Winograd's method and the FFT transform whole tiles, so NaN, an outlier and mere rounding spread beyond a window.
+  [[nodiscard]] constexpr bool mixes_windows() const {
+    return std::string_view(name).starts_with("fft") || std::string_view(name).starts_with("winograd");
+  }
 };
 
 inline constexpr int never = 1 << 30;

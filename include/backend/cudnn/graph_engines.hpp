@@ -72,10 +72,13 @@ inline bool is_faithful(const std::vector<numerical_note>& notes, cudnn::data_ty
                         const program_options& options) {
   const auto noted = [&](numerical_note note) { return std::find(notes.begin(), notes.end(), note) != notes.end(); };
   const bool rounds = input_type == cudnn::data_type::float32 && noted(numerical_note::tensor_core);
-  const bool inexact = noted(numerical_note::down_converts_inputs) ||
-                       noted(numerical_note::reduced_precision_reduction) || noted(numerical_note::fft) ||
-                       noted(numerical_note::winograd_tile_6) || noted(numerical_note::winograd_tile_13);
-  return !inexact && (options.tf32 || !rounds) && !(options.deterministic && noted(numerical_note::nondeterministic));
+  const bool inexact =
+      noted(numerical_note::down_converts_inputs) || noted(numerical_note::reduced_precision_reduction);
+  const bool mixes_windows = noted(numerical_note::fft) || noted(numerical_note::winograd) ||
+                             noted(numerical_note::winograd_tile_4) || noted(numerical_note::winograd_tile_6) ||
+                             noted(numerical_note::winograd_tile_13);
+  return !inexact && !mixes_windows && (options.tf32 || !rounds) &&
+         !(options.deterministic && noted(numerical_note::nondeterministic));
 }
 
 template <class Traits>

@@ -145,6 +145,8 @@ enum class numerical_note {
   reduced_precision_reduction = 2,
   fft = 3,
   nondeterministic = 4,
+  winograd = 5,
+  winograd_tile_4 = 6,
   winograd_tile_6 = 7,
   winograd_tile_13 = 8,
 };

@@ -75,12 +75,14 @@ class fused_legacy_conv final : public launcher {
   std::array<float, 2> singles_;
 };
 
-/// The algorithms that the version's list and the user allow.
+/// The algorithms of the version's list that keep each output to its own window, and the one that the user names.
 template <class Algorithm, class Traits>
 cudnn::algorithm_list<Algorithm> allowed_algorithms(const cudnn::algorithm_wish<Algorithm>& wish, bool deterministic) {
   using kind = typename cudnn::algorithm_wish<Algorithm>::kind;
   cudnn::algorithm_list<Algorithm> listed;
-  if (wish.wanted != kind::pin) listed = legacy_pass<Algorithm, Traits>::sound;
+  for (const Algorithm algorithm : legacy_pass<Algorithm, Traits>::sound) {
+    if (wish.wanted != kind::pin && !facts_of(algorithm).mixes_windows()) listed.add(algorithm);
+  }
   if (wish.wanted != kind::none) {
     const algorithm_facts& facts = facts_of(wish.algorithm);
     if (Traits::number < facts.since) {
