@@ -80,6 +80,7 @@ TEST_CASE("traits: both encodings of the version number") {
   CHECK(cudnn::version::from_number(4007) == cudnn::version{4, 0, 7});
   CHECK(cudnn::version::from_number(5110) == cudnn::version{5, 1, 10});
   CHECK(cudnn::version::from_number(8907) == cudnn::version{8, 9, 7});
+  CHECK(cudnn::version::from_number(130601) == cudnn::version{13, 6, 1});
   CHECK(cudnn::version::from_number(91900) == cudnn::version{9, 19, 0});
 }
 
@@ -103,6 +104,35 @@ TEST_CASE("traits: the algorithm lists leave out what is missing or bad") {
   CHECK(names_in(traits<6, 0>::backward_data_algorithms) == "algo_0 algo_1 fft fft_tiling winograd ");
   CHECK(names_in(traits<6, 0>::backward_filter_algorithms) == "algo_0 algo_1 fft algo_3 ");
   CHECK(names_in(traits<9, 19>::backward_filter_algorithms) == "algo_0 algo_1 fft algo_3 winograd_nonfused ");
+}
+
+TEST_CASE("traits: a known fault applies from its first version to its last, and on its GPUs") {
+  using detail::fault;
+  const auto with_cudnn = [](fault wanted, cudnn::version loaded, int capability = 90) {
+    return traits<9, 10>::has_fault(wanted, {loaded, {13, 1, 0}, capability});
+  };
+  const auto with_cublas = [](fault wanted, cudnn::version loaded, int capability) {
+    return traits<9, 10>::has_fault(wanted, {{9, 19, 0}, loaded, capability});
+  };
+  for (const int patch : {0, 1, 2}) {
+    CHECK(with_cudnn(fault::fused_attention, {9, 10, patch}) == (patch < 2));
+    CHECK(with_cudnn(fault::tf32_convolution_3d, {9, 10, patch}) == (patch == 2));
+  }
+  for (const int minor : {11, 15, 16, 19}) {
+    CHECK_FALSE(with_cudnn(fault::fused_attention, {9, minor, 1}));
+    CHECK(with_cudnn(fault::tf32_convolution_3d, {9, minor, 1}) == (minor <= 15));
+    CHECK(with_cudnn(fault::attention_partial_key_tile, {9, minor, 0}) == (minor <= 15));
+  }
+  for (const int capability : {80, 89, 90, 100, 103, 110, 120}) {
+    CHECK(with_cudnn(fault::attention_half_key_tile, {9, 19, 0}, capability) == (capability == 90));
+    CHECK(with_cublas(fault::convolution_engines, {13, 6, 0}, capability) == (capability == 120));
+    CHECK_FALSE(with_cublas(fault::convolution_engines, {13, 6, 1}, capability));
+    CHECK(with_cublas(fault::concurrent_product, {13, 2, 1}, capability) == (capability >= 100 && capability < 120));
+    CHECK(with_cublas(fault::product_with_distant_rows, {13, 0, 0}, capability) ==
+          (capability >= 90 && capability < 120));
+    CHECK_FALSE(with_cublas(fault::concurrent_product, {13, 3, 0}, capability));
+    CHECK_FALSE(with_cublas(fault::product_with_distant_rows, {13, 3, 0}, capability));
+  }
 }
 
 TEST_CASE("traits: math types, statuses and batch norm") {

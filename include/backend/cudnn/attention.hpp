@@ -44,10 +44,15 @@ bool suits_fusion(const attention_terms<T>& terms, const graph::attention_proble
     fits &= layout.reach() <= largest_legacy_number;
     for (int axis = 0; axis < 3; ++axis) fits &= layout.strides[axis] > 0;
   }
-  // Its gradient adds with atomics. Up to 9.15 that also needs to be told the lengths, unless the keys fill its tiles.
-  const cudnn::version loaded = cudnn::library_version();
-  return fits && !(terms.backward &&
-                   (task.options.deterministic || (terms.keys % 128 != 0 && loaded.major == 9 && loaded.minor <= 15)));
+  const device_context& device = device_context::of(task);
+  fits &= !device.has_fault(fault::fused_attention);
+  if (!terms.backward) return fits;
+  // A causal mask hides the keys that a tile lacks, unless there are queries beyond them.
+  const bool sees_past_keys = !terms.how.is_causal || terms.queries > terms.keys;
+  // Its gradient adds with atomics.
+  return fits && !task.options.deterministic &&
+         !(terms.keys % 128 != 0 && device.has_fault(fault::attention_partial_key_tile)) &&
+         !(terms.keys % 128 == 64 && sees_past_keys && device.has_fault(fault::attention_half_key_tile));
 }
 
 /// cuDNN notes only the logarithms, and not what their rounding has lost.

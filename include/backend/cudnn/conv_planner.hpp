@@ -24,7 +24,9 @@ class conv_planner {
       : whole(described),
         rest(bias, has_tail ? task.finish : epilogue::none, described.tailed().extents[1]),
         task_(task),
-        device_(device_context::of(task)) {
+        device_(device_context::of(task)),
+        library_options_(task.options) {
+    if (whole.x.extents.rank == 5 && device_.has_fault(fault::tf32_convolution_3d)) library_options_.tf32 = false;
     whole.bias = rest.shifts;
     whole.term = rest.adds;
     whole.finish = has_tail ? task.finish & (epilogue::relu | epilogue::relu6) : task.finish;
@@ -95,7 +97,9 @@ class conv_planner {
     std::vector<offer> offers;
     if constexpr (Traits::has(cudnn::feature::graph_api)) {
       const auto engines = [this](const conv_problem& part, graph::heuristics_mode mode) {
-        return graph::conv_candidates<Traits>(device_.cudnn_handle(), part, task_.options, mode);
+        std::span<const int64_t> faulty;
+        if (device_.has_fault(fault::convolution_engines)) faulty = faulty_convolution_engines;
+        return graph::conv_candidates<Traits>(device_.cudnn_handle(), part, library_options_, mode, faulty);
       };
       if (whole.has_tail() && whole.pass == conv_pass::forward) {
         offers.push_back({[=, this] { return folded(engines(whole, graph::heuristics_mode::a)); }});
@@ -122,8 +126,8 @@ class conv_planner {
 
   candidates legacy() {
     const conv_problem product = whole.without_tail();
-    candidates list =
-        legacy_candidates<Traits>(device_.cudnn_handle(), with_even_padding(product), task_.options, device_.handles);
+    candidates list = legacy_candidates<Traits>(device_.cudnn_handle(), with_even_padding(product), library_options_,
+                                                device_.handles);
     if (product.conv.padding_before != product.conv.padding_after) {
       return finished(wrapped(std::move(list), [=, this](launcher_ptr even) {
         return new unevenly_padded(std::move(even), product, device_);
@@ -137,7 +141,7 @@ class conv_planner {
     for (candidate& option : list) {
       if (option.name != "legacy implicit_precomp_gemm") continue;
       option = {"fused " + option.name, [this] {
-                  return fused_legacy_bias<Traits>(device_.cudnn_handle(), whole, task_.options, device_.handles);
+                  return fused_legacy_bias<Traits>(device_.cudnn_handle(), whole, library_options_, device_.handles);
                 }};
     }
     return list;
@@ -145,6 +149,7 @@ class conv_planner {
 
   const problem& task_;
   device_context& device_;
+  program_options library_options_;  ///< without what is faulty in this cuDNN
 };
 
 }  // namespace tenon::detail::gpu

@@ -17,8 +17,9 @@ class device_context : public executor {
       : options(std::move(settings)), stream_(place.stream) {
     const device_scope scope(place.device);
     where = place;
-    check(cudaDeviceGetAttribute(&multiprocessors_, cudaDevAttrMultiProcessorCount, place.device),
-          "cudaDeviceGetAttribute");
+    multiprocessors_ = attribute_of(place.device, cudaDevAttrMultiProcessorCount);
+    installed =
+        pretended.value_or(installation{cudnn::library_version(), cublas_version(), capability_of(place.device)});
     fence_ = new stream_fence;
     alignment = 256;  // what cuDNN's and cuBLASLt's choices count on
 
@@ -28,6 +29,8 @@ class device_context : public executor {
   static device_context& of(const problem& task) { return static_cast<device_context&>(task.device); }
 
   [[nodiscard]] int64_t multiprocessors() const { return multiprocessors_; }
+
+  [[nodiscard]] bool has_fault(fault wanted) const { return cudnn::header_traits::has_fault(wanted, installed); }
 
   /// Where kernels are launched: the program's stream, or another while a graph is being captured.
   [[nodiscard]] cudaStream_t stream() const { return stream_; }
@@ -63,14 +66,18 @@ class device_context : public executor {
       check(cudaGetDeviceProperties(&properties, where.device), "cudaGetDeviceProperties");
       tuning_.emplace(options.autotune_file,
                       text({&properties.name[0], " with ", properties.multiProcessorCount, " SMs, cuDNN ",
-                            to_string(cudnn::library_version()), ", cuBLASLt ", cublasLtGetVersion()}));
+                            to_string(installed.cudnn), ", cuBLASLt ", cublasLtGetVersion()}));
     }
     return tuning_ ? &*tuning_ : nullptr;
   }
 
   [[nodiscard]] std::string remarks() const override { return tuning_ ? tuning_->remarks : ""; }
 
+  /// For tests: new programs take this for their installation, and so go the ways around another one's faults.
+  static inline thread_local std::optional<installation> pretended;
+
   const program_options options;
+  installation installed;
   handle_cache handles;
   /// What has been timed, so that equal layers and later plans aren't timed again.
   std::map<std::string, std::string> tuned;

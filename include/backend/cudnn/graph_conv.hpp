@@ -121,14 +121,15 @@ class conv_builder {
 
 template <class Traits = cudnn::header_traits>
 candidates conv_candidates(cudnnHandle_t library, const conv_problem& task, const program_options& options,
-                           heuristics_mode mode) {
+                           heuristics_mode mode, std::span<const int64_t> faulty_engines) {
   const auto find = [task](const buffers& data) {
     const auto [x, w, y] = task.roles(data);
     return operand_addresses{
         x, w, y, task.bias ? data.in[2] : nullptr, nullptr, task.term ? data.in[task.bias ? 3 : 2] : nullptr};
   };
-  return engines_for<Traits>(library, conv_builder<Traits>(task).build(library),
-                             {to_string(task), task.has_tail() ? "fused " : "", task.x.type, find}, options, mode);
+  return engines_for<Traits>(
+      library, conv_builder<Traits>(task).build(library),
+      {to_string(task), task.has_tail() ? "fused " : "", task.x.type, find, nullptr, 0, faulty_engines}, options, mode);
 }
 
 }  // namespace tenon::detail::gpu::graph

@@ -23,6 +23,7 @@ struct graph_use {
   /// equal steps to share them.
   std::map<std::string, std::weak_ptr<void>>* compiled = nullptr;
   size_t scratch_bytes = 0;  ///< at the start of the workspace, for `find` to hand out
+  std::span<const int64_t> faulty_engines{};
 };
 
 /// A finalized plan. Its addresses are bound on the first run, and again only if they change.
@@ -82,6 +83,11 @@ inline bool is_faithful(const std::vector<numerical_note>& notes, cudnn::data_ty
 }
 
 template <class Traits>
+int64_t number_of(const object<Traits>& engine) {
+  return engine.template get<int64_t>(attribute::engine_index, type::int64).at(0);
+}
+
+template <class Traits>
 std::string name_of(const object<Traits>& config, const object<Traits>& engine) {
   constexpr size_t most_knobs = 64;
   std::vector<std::pair<int, int64_t>> knobs;
@@ -90,7 +96,7 @@ std::string name_of(const object<Traits>& config, const object<Traits>& engine) 
                        knob.template get<int64_t>(attribute::knob_value, type::int64).at(0));
   }
   std::sort(knobs.begin(), knobs.end());
-  std::string name = text({"engine ", engine.template get<int64_t>(attribute::engine_index, type::int64).at(0)});
+  std::string name = text({"engine ", number_of(engine)});
   for (const auto& [knob, setting] : knobs) name += text({" k", knob, "=", setting});
   return name;
 }
@@ -113,6 +119,7 @@ candidates engines_for(cudnnHandle_t library, const std::optional<object<Traits>
   if (count == 0) return result;
   for (const object<Traits>& config : heuristics.get(attribute::heuristics_results, kind::engine_config, count)) {
     const object<Traits> engine = config.get(attribute::config_engine, kind::engine, 1).at(0);
+    if (std::ranges::count(use.faulty_engines, number_of(engine)) > 0) continue;
     const auto habits =
         engine.template get<behaviour_note>(attribute::engine_behaviour_notes, type::behaviour_note, most_notes);
     if (use.compiled == nullptr &&

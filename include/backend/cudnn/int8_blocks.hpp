@@ -50,13 +50,7 @@ struct kernel<op::int8_blocks<Lanes, Plain>, backend::cudnn_t> {
     constexpr cudnn::data_type type = cudnn::data_type_of<std::int8_t, channels_blocked<Lanes>>;
     constexpr cudnn::tensor_format format = cudnn::format_of<channels_blocked<Lanes>>;
     Traits::template require<Lanes == 4 ? cudnn::feature::int8 : cudnn::feature::int8x32>();
-    int major_part = 0;
-    int minor_part = 0;
-    gpu::check(cudaDeviceGetAttribute(&major_part, cudaDevAttrComputeCapabilityMajor, task.device.where.device),
-               "cudaDeviceGetAttribute");
-    gpu::check(cudaDeviceGetAttribute(&minor_part, cudaDevAttrComputeCapabilityMinor, task.device.where.device),
-               "cudaDeviceGetAttribute");
-    gpu::require_blocks(Lanes, 10 * major_part + minor_part);
+    gpu::require_blocks(Lanes, gpu::device_context::of(task).installed.capability);
 
     const auto whole = [](const geometry& blocks) { return op::join_channels::joined(blocks.extents); };
     const axes w = whole(task.in[1]);

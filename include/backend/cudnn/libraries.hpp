@@ -17,6 +17,8 @@ inline void check(cublasStatus_t status, const char* call, std::string_view subj
   }
 }
 
+inline cudnn::version cublas_version() { return cudnn::version::from_number(cublasLtGetVersion()); }
+
 inline cudnnHandle_t create_handle(cudnnHandle_t /*kind*/) {
   cudnn::check_library();
   cudnnHandle_t handle = nullptr;

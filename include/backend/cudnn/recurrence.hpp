@@ -312,11 +312,7 @@ __global__ void probe() {}
 template <class T>
 bool runs_at(const location& where) {
   const device_scope scope(where.device);
-  cudaFuncAttributes compiled{};
-  check(cudaFuncGetAttributes(&compiled, probe<T>), "cudaFuncGetAttributes");
-  int has_clusters = 0;
-  check(cudaDeviceGetAttribute(&has_clusters, cudaDevAttrClusterLaunch, where.device), "cudaDeviceGetAttribute");
-  return compiled.ptxVersion >= 90 && has_clusters != 0;
+  return architecture_of(probe<T>) >= 90 && attribute_of(where.device, cudaDevAttrClusterLaunch) != 0;
 }
 
 class pass final : public launcher {

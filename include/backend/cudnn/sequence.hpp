@@ -76,7 +76,8 @@ class queued_sequence final : public sequence {
           if (std::find(before.begin(), before.end(), node) == before.end()) before.push_back(node);
         }
       }
-      recording.go_on_from(std::move(before));
+      // cuDNN calls cuBLASLt too, with algorithms of its own choice, so with that fault each task follows the last.
+      if (!device_.has_fault(fault::concurrent_product)) recording.go_on_from(std::move(before));
       recording.own_kernels.clear();
       next();
       ends.push_back(recording.ends());

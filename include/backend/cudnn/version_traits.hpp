@@ -4,26 +4,9 @@
 
 #include "algorithms.hpp"
 #include "features.hpp"
+#include "known_faults.hpp"
 
 namespace tenon::cudnn {
-
-struct version {
-  int major = 0;
-  int minor = 0;
-  int patch = 0;
-
-  /// From cudnnGetVersion, which counts a major version as 1,000 up to 8 and as 10,000 from 9.
-  static constexpr version from_number(std::size_t number) {
-    const std::size_t unit = number >= 90000 ? 10000 : 1000;
-    return {static_cast<int>(number / unit), static_cast<int>(number % unit / 100), static_cast<int>(number % 100)};
-  }
-
-  friend constexpr bool operator==(const version&, const version&) = default;
-};
-
-inline std::string to_string(const version& release) {
-  return detail::text({release.major, ".", release.minor, ".", release.patch});
-}
 
 /// With cuDNN's numbers.
 enum class math_type { standard, tensor_op, tensor_op_with_conversion, fma };
@@ -66,6 +49,11 @@ struct version_traits {
     return library.major == Major && (Major >= 7 ? library.minor >= Minor : library.minor == Minor);
   }
 
+  /// Faults go by the libraries that are loaded, which may be newer than the header, and by the GPU.
+  static constexpr bool has_fault(detail::fault wanted, const detail::installation& installed) {
+    return detail::has_fault(wanted, installed);
+  }
+
   // In 4, the plain names take no filter format, no NaN option and a bare activation mode, which has no ceiling. The
   // full signatures are there too, with the suffix _v4, and Tenon calls those.
   static constexpr bool filter_takes_format = Major >= 5;
@@ -93,6 +81,8 @@ struct version_traits {
                                                     : rnn_interface::none;
 
   static constexpr bool has_rnn_projection = number >= 701;
+  /// Longer sequences are refused by cuDNN.
+  static constexpr std::int64_t most_rnn_steps = 65535;
 
   static constexpr bool batch_norm_keeps_inverse_variance = Major < 5;
   /// The Ex calls, whose persistent mode is the only quick batch norm over channels-last data.
