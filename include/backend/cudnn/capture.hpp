@@ -23,8 +23,8 @@ class capture final : public launch_diverter {
   }
   ~capture() override {
     cudaGraph_t unfinished = nullptr;
-    if (!finished_ && cudaStreamEndCapture(stream_.get(), &unfinished) == cudaSuccess) cuda_graph{unfinished}.reset();
-    if (!finished_) static_cast<void>(cudaGetLastError());
+    if (!ending_ && cudaStreamEndCapture(stream_.get(), &unfinished) == cudaSuccess) cuda_graph{unfinished}.reset();
+    if (!ending_) static_cast<void>(cudaGetLastError());
     device_.use_stream(device_.where.stream);
   }
 
@@ -36,7 +36,15 @@ class capture final : public launch_diverter {
     size_t count = 0;
     check(cudaStreamGetCaptureInfo(stream_.get(), &status, nullptr, nullptr, &nodes, &edges, &count),
           "cudaStreamGetCaptureInfo");
+    if (status != cudaStreamCaptureStatusActive) check(cudaErrorStreamCaptureInvalidated, "cudaStreamGetCaptureInfo");
     return {nodes, nodes + count};
+  }
+
+  /// Whether CUDA has given the capture up, as it does when any thread waits for the whole device.
+  [[nodiscard]] bool is_invalidated() const {
+    if (ending_) return *ending_ != cudaSuccess;
+    cudaStreamCaptureStatus status{};
+    return cudaStreamIsCapturing(stream_.get(), &status) != cudaSuccess || status != cudaStreamCaptureStatusActive;
   }
 
   void go_on_from(graph_nodes nodes) const {
@@ -47,8 +55,8 @@ class capture final : public launch_diverter {
 
   cuda_graph finish() {
     cudaGraph_t recorded = nullptr;
-    finished_ = true;
-    check(cudaStreamEndCapture(stream_.get(), &recorded), "cudaStreamEndCapture");
+    ending_ = cudaStreamEndCapture(stream_.get(), &recorded);
+    check(*ending_, "cudaStreamEndCapture");
     return cuda_graph(recorded);
   }
 
@@ -71,8 +79,25 @@ class capture final : public launch_diverter {
  private:
   device_context& device_;
   owned<cudaStream_t, &cudaStreamDestroy> stream_;
-  bool finished_ = false;
+  std::optional<cudaError_t> ending_;
 };
+
+/// The graph of what `queue(capture&)` launches. It is called anew if the capture is invalidated, and after a few such
+/// attempts the result is null.
+template <class Queue>
+cuda_graph captured(device_context& device, const Queue& queue) {
+  constexpr int attempts = 3;
+  for (int attempt = 0; attempt < attempts; ++attempt) {
+    capture recording(device);
+    try {
+      queue(recording);
+      return recording.finish();
+    } catch (const device_error&) {
+      if (!recording.is_invalidated()) throw;
+    }
+  }
+  return nullptr;
+}
 
 inline ready_graph instantiate(const cuda_graph& recorded) {
   cudaGraphExec_t ready = nullptr;

@@ -2,6 +2,7 @@
 
 #include "candidate.hpp"
 #include "stopwatch.hpp"
+#include "trial_run.hpp"
 
 namespace tenon::detail::gpu {
 
@@ -11,9 +12,11 @@ struct offer {
   bool last_resort = false;  ///< not timed unless the offers before it have nothing
   int most_timed = 24;       ///< in the order of the heuristics
   float credit = 0;  ///< milliseconds that its kernels gain in a program, and that timing them alone doesn't show
+  bool needs_trial = true;  ///< false if building a candidate has run it already
 };
 
 /// Picks the launcher of a step: the one that was timed before, or the fastest, or the first that the library suggests.
+/// One that fails to be built or launched makes way for the next.
 class choice {
  public:
   /// `subject` says all that the step computes.
@@ -26,13 +29,15 @@ class choice {
 
   launcher_ptr make() {
     const program_options& options = task_.options;
-    const std::string key = text(
-        {subject_, options.tf32 ? ", tf32" : "", options.deterministic ? ", deterministic" : "", ", workspace limit ",
-         std::to_string(options.workspace_limit), ", path ", static_cast<int>(options.conv.path), ", wishes ",
-         axes_of(code_of(options.conv.forward), code_of(options.conv.backward_data),
-                 code_of(options.conv.backward_filter))});
+    key_ = text({subject_, options.tf32 ? ", tf32" : "", options.deterministic ? ", deterministic" : "",
+                 ", workspace limit ", std::to_string(options.workspace_limit), ", path ",
+                 static_cast<int>(options.conv.path), ", wishes ",
+                 axes_of(code_of(options.conv.forward), code_of(options.conv.backward_data),
+                         code_of(options.conv.backward_filter))});
     tuning_file* file = device_.tuning();
-    const std::string known = device_.tuned.contains(key) ? device_.tuned[key] : file != nullptr ? file->find(key) : "";
+    const std::string known = device_.tuned.contains(key_) ? device_.tuned[key_]
+                              : file != nullptr            ? file->find(key_)
+                                                           : "";
     launcher_ptr chosen = known.empty() ? launcher_ptr() : first(known);
     const char* reason = " (timed before)";
     if (!chosen && !known.empty() && file != nullptr) {
@@ -42,9 +47,9 @@ class choice {
     if (!chosen && options.autotune && (!options.deterministic || (file != nullptr && file->is_usable()))) {
       reason = " (timed)";
       chosen = fastest();
-      const bool kept = chosen && file != nullptr && file->store(key, chosen->note);
+      const bool kept = chosen && file != nullptr && file->store(key_, chosen->note);
       if (options.deterministic && !kept) chosen = {};
-      if (chosen) device_.tuned[key] = chosen->note;
+      if (chosen) device_.tuned[key_] = chosen->note;
     }
     if (!chosen) {
       reason = "";
@@ -61,21 +66,37 @@ class choice {
     return 100 * static_cast<int>(wish.wanted) + static_cast<int>(wish.algorithm);
   }
 
-  launcher_ptr build(const candidate& option) {
-    launcher_ptr built = option.build();
-    if (!built) return nullptr;
-    least_workspace_ = std::min(least_workspace_, built->workspace_bytes);
-    if (built->workspace_bytes > task_.options.workspace_limit) return nullptr;
-    built->note = option.name;
-    return built;
+  /// What `action` gives, or nothing if a library fails in it.
+  template <class Action>
+  std::invoke_result_t<Action> unless_failing(const Action& action) {
+    try {
+      return action();
+    } catch (const device_error& failure) {
+      if (failure_.empty()) failure_ = failure.what();
+      return {};
+    }
+  }
+
+  launcher_ptr build(const candidate& option, const offer& source) {
+    return unless_failing([&]() -> launcher_ptr {
+      launcher_ptr built = option.build();
+      if (!built) return nullptr;
+      if (built->workspace_bytes > task_.options.workspace_limit) {
+        least_workspace_ = std::min(least_workspace_, built->workspace_bytes);
+        return nullptr;
+      }
+      if (source.needs_trial) trial_run::require(*built, task_, text({key_, "; ", option.name}));
+      built->note = option.name;
+      return built;
+    });
   }
 
   /// The first candidate that can be built, of this name if one is given.
   launcher_ptr first(const std::string& name) {
     for (const offer& source : offers_) {
-      for (const candidate& option : source.list()) {
+      for (const candidate& option : unless_failing(source.list)) {
         if (!name.empty() && option.name != name) continue;
-        if (launcher_ptr built = build(option)) return built;
+        if (launcher_ptr built = build(option, source)) return built;
       }
     }
     return nullptr;
@@ -88,8 +109,8 @@ class choice {
     for (const offer& source : offers_) {
       if (source.last_resort && best) break;
       int timed = 0;
-      for (const candidate& option : source.list()) {
-        launcher_ptr built = timed < source.most_timed ? build(option) : launcher_ptr();
+      for (const candidate& option : unless_failing(source.list)) {
+        launcher_ptr built = timed < source.most_timed ? build(option, source) : launcher_ptr();
         if (!built) continue;
         ++timed;
         const float time = clock.time(*built) - source.credit;
@@ -104,6 +125,7 @@ class choice {
   [[noreturn]] void refuse() const {
     if (least_workspace_ == std::numeric_limits<size_t>::max()) {
       const std::string message = last_message();
+      if (!failure_.empty()) fail<device_error>({"no engine or algorithm can do ", subject_, ": ", failure_});
       fail<device_error>({"no engine or algorithm that the options allow can do ", subject_,
                           message.empty() ? "" : "; cuDNN says: ", message});
     }
@@ -116,6 +138,8 @@ class choice {
 
   std::string subject_;
   std::vector<offer> offers_;
+  std::string key_;      ///< the subject and the options that bear on it
+  std::string failure_;  ///< the first
   size_t least_workspace_ = std::numeric_limits<size_t>::max();
 };
 

@@ -71,7 +71,19 @@ class device_context : public executor {
     return tuning_ ? &*tuning_ : nullptr;
   }
 
-  [[nodiscard]] std::string remarks() const override { return tuning_ ? tuning_->remarks : ""; }
+  /// Adds a line to describe(), unless it is there already.
+  void remark(const std::string& line) {
+    if (remarks_.find(line) == std::string::npos) remarks_ += line + '\n';
+  }
+
+  [[nodiscard]] std::string remarks() const override { return remarks_ + (tuning_ ? tuning_->remarks : ""); }
+
+  /// A little memory, for the operands of calls that are captured but never run.
+  std::byte* placeholder() {
+    if (!placeholder_) placeholder_.emplace(placeholder_bytes, where);
+    return static_cast<std::byte*>(placeholder_->data);
+  }
+  static constexpr size_t placeholder_bytes = 16 << 10;
 
   /// For tests: new programs take this for their installation, and so go the ways around another one's faults.
   static inline thread_local std::optional<installation> pretended;
@@ -94,6 +106,8 @@ class device_context : public executor {
   std::optional<leased<cudnnHandle_t>> cudnn_;
   std::optional<leased<cublasLtHandle_t>> cublas_;
   std::optional<tuning_file> tuning_;
+  std::optional<block> placeholder_;
+  std::string remarks_;
 };
 
 }  // namespace tenon::detail::gpu

@@ -226,8 +226,9 @@ class rnn_planner {
          timing.workspace_limit == options_.workspace_limit ? ""
                                                             : text({", within ", options_.workspace_limit, " bytes"})});
     try {
-      const launcher_ptr best =
-          choice({{}, {}, epilogue::none, timing, device_}, subject, {{[&] { return offered; }}}).make();
+      const launcher_ptr best = choice({{}, {}, epilogue::none, timing, device_}, subject,
+                                       {{.list = [&] { return offered; }, .needs_trial = false}})
+                                    .make();
       return plan_of(best, best->note);
     } catch (const device_error&) {
       if (refusal.empty()) throw;

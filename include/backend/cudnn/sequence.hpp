@@ -47,11 +47,15 @@ class queued_sequence final : public sequence {
   /// Trying it also loads its kernels, which the first call would otherwise do.
   [[nodiscard]] bool can_replay(const task& subject) const {
     if (subject.kernel->waits || !subject.borrows) return !subject.kernel->waits;
-    capture trial(device_);
-    subject();
+    size_t own_count = 0;
+    const cuda_graph trial = captured(device_, [&](const capture& recording) {
+      subject();
+      own_count = recording.own_kernels.size();
+    });
+    if (!trial) return false;
     size_t count = 0;
-    check(cudaGraphGetNodes(trial.finish().get(), nullptr, &count), "cudaGraphGetNodes");
-    return count == trial.own_kernels.size() && !subject.kernel->runs_alone;
+    check(cudaGraphGetNodes(trial.get(), nullptr, &count), "cudaGraphGetNodes");
+    return count == own_count && !subject.kernel->runs_alone;
   }
 
   void clear_faults() const {
@@ -63,8 +67,18 @@ class queued_sequence final : public sequence {
     for (const task& next : part.tasks) next();
   }
 
+  /// If no capture holds, the tasks are queued one by one on every run.
   void record(stretch& part) const {
-    capture recording(device_);
+    part.recorded = captured(device_, [&](capture& recording) { queue_as_branches(part, recording); });
+    if (part.recorded) {
+      part.replay = instantiate(part.recorded);
+    } else {
+      device_.remark("some steps run without a CUDA graph, since its capture was invalidated each time");
+    }
+  }
+
+  void queue_as_branches(stretch& part, capture& recording) const {
+    part.borrowers.clear();
     if (part.clears_faults) clear_faults();
     const graph_nodes cleared = recording.ends();
     std::vector<graph_nodes> ends;
@@ -84,8 +98,6 @@ class queued_sequence final : public sequence {
       if (next.borrows)
         part.borrowers.push_back({&next, recording.own_kernels, {next.data.in, next.data.in + next.address_count}});
     }
-    part.recorded = recording.finish();
-    part.replay = instantiate(part.recorded);
   }
 
   void replay(stretch& part) const {
