@@ -33,6 +33,7 @@ class stream_fence final : public fence {
   }
 
   void wait() override {
+    const device_scope scope(event_.get_deleter().device);
     check(cudaEventSynchronize(event()), "cudaEventSynchronize");
     if (!record_ || std::atomic_ref(record_->filled).load() == 0) return;
     const fault_record found = *record_;

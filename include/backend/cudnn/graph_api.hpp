@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "data_type.hpp"
+#include "device_scope.hpp"
 #include "graph_names.hpp"
 #include "status.hpp"
 
@@ -94,10 +95,13 @@ class object {
     owner(const owner&) = delete;
     owner& operator=(const owner&) = delete;
     ~owner() {
-      if (raw != nullptr && !exit_watch::exiting()) cudnnBackendDestroyDescriptor(late<Traits>(raw));
+      if (raw == nullptr || exit_watch::exiting()) return;
+      const device_scope scope(device, std::nothrow);  // a plan unloads its kernels
+      cudnnBackendDestroyDescriptor(late<Traits>(raw));
     }
 
     void* raw = nullptr;
+    int device = device_scope::innermost();
     std::string subject;
     std::vector<object> parts;
   };
