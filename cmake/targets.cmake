@@ -20,6 +20,7 @@ endif()
 
 if(cudnn IN_LIST tenon_parts AND NOT TARGET tenon::cudnn)
   tenon_require(CUDAToolkit "NVIDIA's cuda-toolkit-13-0 or later" 13)
+  tenon_choose_cuda_architectures()
   enable_language(CUDA)
   tenon_find_nvidia(cudnn 9)
   if(NOT CUDNN_INCLUDE_DIR OR NOT CUDNN_LIBRARY)

@@ -124,6 +124,37 @@ def test_the_components(packages, tmp_path):
     succeed(tmp_path / "build/app")
 
 
+FIND = "find_package(tenon REQUIRED COMPONENTS cudnn)"
+
+
+@pytest.mark.parametrize(
+    ("cards", "finding", "flags", "expected"),
+    [
+        ("8.9", FIND, [], ["89"]),
+        ("9.0 8.0 9.0", "set(TENON_CUDA ON)\nadd_subdirectory(SOURCE tenon)\nenable_language(CUDA)", [], ["80", "90"]),
+        ("12.0", f"enable_language(CUDA)\n{FIND}", [], ["120"]),
+        ("", FIND, [], ["75", "80", "90"]),
+        ("9.0", f"enable_language(CUDA)\n{FIND}", ["-DCMAKE_CUDA_ARCHITECTURES=75"], ["75"]),
+        ("9.0", f'set(CMAKE_CUDA_ARCHITECTURES 75 CACHE STRING "CUDA architectures")\n{FIND}', [], ["75"]),
+        ("9.0", f"set(ENV{{CUDAARCHS}} 86)\n{FIND}", [], ["86"]),
+    ],
+)
+def test_the_architecture_is_the_users_or_else_the_cards(cards, finding, flags, expected, source, packages, tmp_path, monkeypatch):
+    if shutil.which("nvcc") is None:
+        pytest.skip("nvcc is not installed")
+    stand_in = tmp_path / "bin/nvidia-smi"
+    stand_in.parent.mkdir()
+    stand_in.write_text(f"#!/bin/sh\nprintf '%s\\n' {cards}" if cards else "#!/bin/sh\necho 'no driver 1.0'; exit 9")
+    stand_in.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{stand_in.parent}:{os.environ['PATH']}")
+    monkeypatch.delenv("CUDAARCHS", raising=False)
+    flags = [*flags, f"-DCMAKE_PREFIX_PATH={packages / 'moved prefix'}"]
+    configured = consumer(tmp_path, finding.replace("SOURCE", str(source)), *flags, targets="tenon::cudnn", name="app.cu")
+    assert configured.returncode == 0, configured.stderr
+    commands = succeed("ninja", "-t", "commands", cwd=tmp_path / "build")
+    assert sorted(set(re.findall(r"arch=compute_(\d+)", commands))) == expected
+
+
 @pytest.mark.parametrize(
     ("part", "hidden", "words"),
     [

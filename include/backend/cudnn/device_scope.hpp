@@ -14,7 +14,10 @@ inline void check(cudaError_t status, const char* call) {
   if (status == cudaSuccess) return;
   static_cast<void>(cudaGetLastError());  // or the next launch would report it again
   if (status == cudaErrorMemoryAllocation) fail<memory_error>({"out of GPU memory in ", call});
-  fail<device_error>({call, " failed with ", cudaGetErrorName(status), ": ", cudaGetErrorString(status)});
+  fail<device_error>({call, " failed with ", cudaGetErrorName(status), ": ", cudaGetErrorString(status),
+                      status == cudaErrorNoKernelImageForDevice
+                          ? "; compile for this GPU, with -arch=native or CMAKE_CUDA_ARCHITECTURES"
+                          : ""});
 }
 
 inline int attribute_of(int device, cudaDeviceAttr name) {

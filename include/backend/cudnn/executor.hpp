@@ -3,6 +3,7 @@
 #include "../../dsl/plan/branches.hpp"
 #include "../../dsl/plan/further_passes.hpp"
 #include "../../dsl/plan/merge_training.hpp"
+#include "compiled_kernels.hpp"
 #include "elementwise.hpp"
 #include "sequence.hpp"
 
@@ -36,6 +37,8 @@ class stream_executor final : public device_context {
   stream_executor(const location& place, const program_options& settings) : device_context(place, settings) {
     static constexpr further_passes all{&merge_training_steps, &make_room_for_branches, &order_branches};
     passes = &all;
+    const device_scope scope(place.device);
+    check_compiled_kernels(*this);
   }
 
   void enter() override { scope_.emplace(where.device); }

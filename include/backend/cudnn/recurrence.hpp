@@ -3,6 +3,7 @@
 #include "../../dsl/ops/recurrence.hpp"
 #include "../../dsl/ops/recurrent_stack.hpp"
 #include "bundles.hpp"
+#include "compiled_kernels.hpp"
 
 // One direction of one recurrent layer in 16 bits, as one kernel whose registers hold W_hh throughout.
 //
@@ -304,10 +305,6 @@ __global__ __launch_bounds__(threads, 1) void backward(const __grid_constant__ a
   me.store(given.out[Op::dh0], me.sample, rounded<T>(dh[0][0], dh[1][0]));
   me.store(given.out[Op::dc0], me.sample, converted<T>(dc));
 }
-
-/// Its only use is to tell for which GPU this file was compiled.
-template <class T>
-__global__ void probe() {}
 
 template <class T>
 bool runs_at(const location& where) {
