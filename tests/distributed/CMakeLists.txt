@@ -19,6 +19,14 @@ if(TENON_CUDA AND NCCL_LIBRARY)
   foreach(ranks 1 2)
     suite(cuda.ranks_${ranks} ${launch} ${ranks} $<TARGET_FILE:test_ranks_cuda>)
   endforeach()
+
+  # Its own definitions take the place of the shared libraries'.
+  tenon_program(failing_nccl tenon::distributed failing_nccl.cpp)
+  target_link_libraries(failing_nccl PRIVATE CUDA::cudart CUDA::cublasLt ${CUDNN_LIBRARY})
+  target_include_directories(failing_nccl PRIVATE ${CUDNN_INCLUDE_DIR})
+  add_test(NAME nccl.asynchronous_failure COMMAND ${launch} 2 $<TARGET_FILE:failing_nccl>)
+  set_tests_properties(nccl.asynchronous_failure PROPERTIES
+    PASS_REGULAR_EXPRESSION "tenon: rank 1 on [^ ]+: NCCL failed with remote process exited")
 else()
   skipped(cuda.ranks "it needs nvcc, cuDNN and NCCL")
 endif()

@@ -91,6 +91,9 @@ class courier : public link {
   /// Waits for what is queued on a GPU.
   virtual void finish_device() noexcept {}
 
+  /// What has gone wrong between the GPUs since their exchanges were queued; empty if nothing has.
+  [[nodiscard]] virtual std::string device_failure() const { return {}; }
+
   void use(device_link* direct) {
     const std::lock_guard lock(mutex_);
     on_device = direct;
@@ -156,6 +159,7 @@ class courier : public link {
       }
       roll_.answer(progress());
       // The caller waits for a GPU inside CUDA, where no exception can reach it.
+      if (const std::string failure = device_failure(); !failure.empty()) abort_job(text({name(), ": ", failure}));
       const int64_t now = pulse();
       if (std::exchange(seen, now) != now || now % 2 == 0) since = clock::now();
       if (is_overdue(since)) abort_job(diagnose("an exchange between the GPUs"));

@@ -13,10 +13,14 @@
 
 namespace tenon::detail::gpu {
 
+/// Empty unless the status is a failure.
+inline std::string failure_of(ncclResult_t status, const char* call) {
+  if (status == ncclSuccess || status == ncclInProgress) return {};
+  return text({call, " failed with ", ncclGetErrorString(status), ": ", ncclGetLastError(nullptr)});
+}
+
 inline void check(ncclResult_t status, const char* call) {
-  if (status != ncclSuccess) {
-    fail<device_error>({call, " failed with ", ncclGetErrorString(status), ": ", ncclGetLastError(nullptr)});
-  }
+  if (const std::string failure = failure_of(status, call); !failure.empty()) fail<device_error>({failure});
 }
 
 /// Its communicator lasts as long as the process: destroying one waits for every CUDA graph that has used it.
@@ -49,6 +53,13 @@ class nccl_link final : public device_link {
   }
 
   [[nodiscard]] int64_t* pulse() const override { return pulse_.get(); }
+
+  /// A broken connection is noticed by NCCL's own threads, while its kernels wait for ever.
+  [[nodiscard]] std::string asynchronous_failure() const {
+    ncclResult_t found = ncclSuccess;
+    const ncclResult_t status = ncclCommGetAsyncError(ranks_, &found);
+    return failure_of(status != ncclSuccess ? status : found, "NCCL");
+  }
 
  private:
   int rank_;
@@ -88,6 +99,10 @@ class gpu_courier final : public mpi::courier {
   }
 
  private:
+  [[nodiscard]] std::string device_failure() const override {
+    return on_device ? static_cast<const nccl_link&>(*on_device).asynchronous_failure() : std::string();
+  }
+
   void finish_device() noexcept override {
     if (on_device && cudaSetDevice(gpu) == cudaSuccess) static_cast<void>(cudaDeviceSynchronize());
   }
