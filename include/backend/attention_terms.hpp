@@ -102,6 +102,10 @@ struct attention_terms {
 
   [[nodiscard]] TENON_HOST_DEVICE static number inverse_of(number total) { return total == 0 ? 0 : 1 / total; }
 
+  [[nodiscard]] TENON_HOST_DEVICE bool skips(int64_t sample, int64_t key_head) const {
+    return marked_heads != nullptr && !marked_heads[sample * (heads / group) + key_head];
+  }
+
   /// Too few to fill a tile, as in generating one token.
   [[nodiscard]] bool has_few_queries() const { return queries <= 3; }
 
@@ -126,7 +130,8 @@ struct attention_terms {
   const std::uint64_t* random_key = nullptr;
   const int64_t* filled = nullptr;
   number* statistics = nullptr;
-  number* dbias = nullptr;  ///< row-major, with one for each score
+  number* dbias = nullptr;             ///< row-major, with one for each score
+  const bool* marked_heads = nullptr;  ///< [N, key heads]: if it is given, the GPU's staged kernels do only these
 
  private:
   [[gnu::cold]] attention_terms(const attending& settings, bool is_backward, bool selects, bool adds,

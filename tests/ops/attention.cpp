@@ -91,6 +91,121 @@ TEST_CASE("attention: huge scores, NaN, and no keys or queries") {
   CHECK_FAILS(shape_error, "the same heads and length: 3 == 2", run(two, two, all(0, 3), all(0, 1)));
 }
 
+TEST_CASE("attention: however huge the scores, the gradient's weights are the forward pass's, and sum to 1") {
+  const auto check = []<class T>(T /*type*/, double tolerance, const program_options& settings) {
+    auto step = training(
+        tag{},
+        [](auto q, auto k, auto v, auto dy) {
+          auto y = sdpa(cast<T>(q), cast<T>(k), cast<T>(v));
+          return std::tuple(y, gradient(sum(cast<double>(y) * dy), v));
+        },
+        settings);
+    for (const std::pair<int, int>& rows_of : {std::pair{1, 8}, {3, 200}, {40, 256}}) {
+      const int queries = rows_of.first;
+      for (const double size : {30.0, 1e3, 1e4}) {
+        const auto drawn = [](int rows) { return randn<double, any4>(extents{2, 2, rows, 64}); };
+        auto q = drawn(queries);
+        const tensor k = drawn(rows_of.second) * size;
+        // The last head stays ordinary.
+        for (double& item : q.span().first(static_cast<std::size_t>(q.size() / 4 * 3))) item *= size;
+        for (double& item : q.span().last(static_cast<std::size_t>(q.size() / 4))) item /= size;
+        const auto v = drawn(rows_of.second);
+        const auto [y, dv] = step(q, k, v, full<double, any4>(1, extents{2, 2, queries, 64}));
+        INFO(queries, " queries times ", size, ", ", sizeof(T), " bytes");
+        CHECK(distance(array_of(sum<2>(dv) / queries).items, std::vector(256, 1.0)) <= tolerance);
+        // Both are the weights times v, summed over the queries.
+        CHECK(distance(array_of(sum<2>(dv * v)).items, array_of(sum<2>(cast<double>(y))).items) <= 2 * tolerance);
+      }
+    }
+  };
+  manual_seed(0);
+  check(float{}, 1e-5, options());
+  check(double{}, 1e-12, options());
+  check(bfloat16{}, 1e-2, options());
+  program_options steady = options();
+  steady.deterministic = true;  // the forward pass may then be cuDNN's and the gradient Tenon's
+  check(bfloat16{}, 1e-2, steady);
+  check(float16{}, 2e-3, options());
+}
+
+TEST_CASE("attention: in 16 bits the gradients are right when all of a query's scores are far below zero") {
+  const auto check = []<class T>(T /*type*/, std::int64_t queries, std::int64_t keys, bool is_causal) {
+    const auto passes = [=]<class Number>(Number /*type*/) {
+      return [=](auto dy, auto... in) {
+        auto y = sdpa(cast<Number>(in)..., attention_options{.is_causal = is_causal});
+        auto loss = sum(cast<float>(y) * dy);
+        return std::tuple(gradient(loss, in)...);
+      };
+    };
+    auto step = training(tag{}, passes(T{}), options());
+    auto exact = training(backend::eigen, passes(float{}));
+    const auto drawn = [](std::int64_t rows) { return tensor(cast<float>(randn<T, any4>(extents{1, 2, rows, 64}))); };
+    auto q = drawn(queries), k = drawn(keys);
+    const auto v = drawn(keys), dy = drawn(queries);
+    for (const float score : {-32.0F, -128.0F}) {
+      for (int row = 0; row < queries; ++row) q(0, 1, row, 0) = 32;
+      for (int row = 0; row < keys; ++row) k(0, 1, row, 0) = score / 4;
+      const auto [dq, dk, dv] = step(dy, q, k, v);
+      const auto [true_dq, true_dk, true_dv] = exact(dy, q, k, v);
+      INFO(queries, " queries, ", keys, " keys, scores near ", score);
+      CHECK(std::isfinite(sum(dq).item()));
+      // The first feature of dq is a sum that cancels, times a large key.
+      CHECK(distance(array_of(slice<3, 1>(dq)).items, array_of(slice<3, 1>(true_dq)).items) <= 3e-2);
+      CHECK(distance(array_of(dk).items, array_of(true_dk).items) <= 3e-2);
+      CHECK(distance(array_of(dv).items, array_of(true_dv).items) <= 3e-2);
+    }
+  };
+  manual_seed(0);
+  check(bfloat16{}, 448, 448, false);
+  check(bfloat16{}, 192, 192, true);
+  check(float16{}, 192, 64, true);
+  check(float16{}, 5, 100, false);
+}
+
+TEST_CASE("attention: hidden keys, keys that no query reaches, and a cache's stale contents may be anything") {
+  const auto check = []<class T>(T /*type*/, int queries, float poison) {
+    const auto drawn = [](int rows) { return randn<T, shape<1, 2, dynamic, 16>>(extents{rows}); };
+    const auto spoilt = [&](auto rows, int first) {
+      for (int place = 0; place < rows.size(); ++place) {
+        if (place / 16 % rows.extent(2) >= first) rows.data()[place] = T(poison);
+      }
+      return rows;
+    };
+    const auto q = drawn(queries), k = drawn(100), v = drawn(100);
+    tensor<bool, shape<100>> seen;
+    for (int key = 0; key < 45; ++key) seen(key) = true;
+    auto masked = inference(
+        tag{}, [](auto... in) { return sdpa(in...); }, options());
+    CHECK(array_of(masked(q, spoilt(k, 45), v, seen)).items == array_of(masked(q, k, v, seen)).items);
+
+    const attention_options causal{.is_causal = true};
+    auto ahead = inference(
+        tag{}, [&](auto... in) { return sdpa(in..., causal); }, options());
+    CHECK(distance(array_of(ahead(q, spoilt(k, queries), spoilt(v, queries))).items, array_of(ahead(q, k, v)).items) <=
+          2e-3);
+
+    nn::kv_cache<1, 2, 100, 16, T> cache;
+    auto next = inference(
+        tag{}, [&](auto... in) { return sdpa(in..., cache, causal); }, options());
+    const auto two_calls = [&] {
+      cache.clear();
+      next(q, q, q);
+      return array_of(next(q, q, q)).items;
+    };
+    const std::vector<double> expected = two_calls();
+    cache.clear();
+    next(k, spoilt(k, 0), spoilt(v, 0));
+    CHECK(two_calls() == expected);
+  };
+  manual_seed(0);
+  for (const int queries : {1, 37}) {
+    for (const float poison : {nan, inf}) {
+      check(float{}, queries, poison);
+      check(float16{}, queries, poison);
+    }
+  }
+}
+
 TEST_CASE("attention: its dropout is that of the weights, in both directions") {
   const auto fused = [](auto q, auto k, auto v) {
     return sdpa(q, k, v, attention_options{.dropout_p = 0.25, .scale = 1});

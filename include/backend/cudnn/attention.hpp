@@ -2,9 +2,8 @@
 
 #include "choice.hpp"
 #include "graph_attention.hpp"
-#include "grid.hpp"
+#include "guarded_attention.hpp"
 #include "library_call.hpp"
-#include "staged_attention.hpp"
 
 namespace tenon::detail {
 namespace gpu {
@@ -15,6 +14,10 @@ graph::attention_problem fused_problem(const attention_terms<T>& terms, const pr
   graph::attention_problem made{cudnn::data_type_of<T>, terms.backward, terms.how.is_causal,
                                 static_cast<float>(terms.scale)};
   std::copy_n(task.in.begin(), 3, made.layouts.begin());
+  // cuDNN would multiply the values that no query reaches by zero, which NaN survives.
+  if (terms.how.is_causal && !terms.backward) {
+    for (const role which : {role::k, role::v}) made.layouts[which].extents[2] = lesser(terms.keys, terms.queries);
+  }
   made.layouts[role::y] = terms.backward ? task.in[task.in.size() - 3] : task.out[0];
   if (terms.backward) {
     made.layouts[role::dy] = task.in[task.in.size() - 1];
@@ -23,14 +26,18 @@ graph::attention_problem fused_problem(const attention_terms<T>& terms, const pr
   return made;
 }
 
+inline bool has_aligned_rows(const geometry& layout) {
+  return layout.strides[0] % 8 == 0 && layout.strides[1] % 8 == 0 && layout.strides[2] % 8 == 0;
+}
+
 /// Whether a problem suits the tensor cores, in cuDNN's kernels or Tenon's.
 template <class T>
 bool suits_tensor_cores(const attention_terms<T>& terms, const graph::attention_problem& described) {
   bool fits = !terms.has_few_queries() && terms.batch > 0 && terms.keys > 1;
   for (const geometry& layout : described.layouts) {
     if (layout.rank() == 0) continue;
-    fits &= layout.extents[3] % 8 == 0 && layout.extents[3] <= 128 && layout.extents[2] < 1 << 30;
-    for (int axis = 0; axis < 3; ++axis) fits &= layout.strides[axis] % 8 == 0;
+    fits &= layout.extents[3] % 8 == 0 && layout.extents[3] <= 128 && layout.extents[2] < 1 << 30 &&
+            has_aligned_rows(layout);
   }
   return fits;
 }
@@ -55,29 +62,12 @@ bool suits_fusion(const attention_terms<T>& terms, const graph::attention_proble
          !(terms.keys % 128 == 64 && sees_past_keys && device.has_fault(fault::attention_half_key_tile));
 }
 
-/// cuDNN notes only the logarithms, and not what their rounding has lost.
-struct clear_remainders {
-  void bind(const buffers& data) { statistics = data.output<float>(1); }
-
-  TENON_HOST_DEVICE void operator()(int64_t /*outer*/, int64_t first, int64_t end) const {
-    for (; statistics != nullptr && first < end; ++first) statistics[queries + first] = 0;
-  }
-
-  int64_t queries;
-  float* statistics = nullptr;
-};
-
-template <class Traits>
-[[gnu::cold]] candidates fused_candidates(const graph::attention_problem& described, int64_t queries,
-                                          const problem& task) {
-  device_context& device = device_context::of(task);
-  candidates list =
-      graph::attention_candidates<Traits>(device.cudnn_handle(), described, task.options, device.shared_plans);
-  if (described.backward) return list;
-  return wrapped(std::move(list), [queries, &task](const launcher_ptr& fused) {
-    return new in_turn(fused, make_portable<backend::cudnn_t>(task, clear_remainders{queries}, {1, queries}),
-                       fused->workspace_bytes);
-  });
+template <class T, bool Backward, class Traits>
+[[gnu::cold]] candidates fused_candidates(const attention_terms<T>& terms, const graph::attention_problem& described,
+                                          device_context& device) {
+  return wrapped(
+      graph::attention_candidates<Traits>(device.cudnn_handle(), described, device.options, device.shared_plans),
+      [&](launcher_ptr fused) { return new guarded_attention<T, Backward>(std::move(fused), terms, device); });
 }
 
 /// Either direction may be cuDNN's and the other Tenon's, since they keep the same statistics.
@@ -87,13 +77,13 @@ template <class T, bool Backward, class Traits = cudnn::header_traits>
   candidate own{"Tenon's tiles", [&] { return new attention_tiles<T, Backward>(terms, device); }};
   if constexpr (ShortFloat<T>) {
     const graph::attention_problem described = fused_problem(terms, task);
-    if (suits_tensor_cores(terms, described) && staged_attention<T, Backward>::is_compiled()) {
+    const bool is_staged = suits_tensor_cores(terms, described) && staged_attention<T, Backward>::is_compiled();
+    if (is_staged)
       own = {"Tenon's tiles on tensor cores", [&] { return new staged_attention<T, Backward>(terms, device); }};
-    }
     if constexpr (Traits::has(cudnn::feature::fused_attention)) {
-      const auto engines = [&] { return fused_candidates<Traits>(described, terms.query_count(), task); };
+      const auto engines = [&] { return fused_candidates<T, Backward, Traits>(terms, described, device); };
       // Each engine is compiled at run time, so few are timed.
-      if (suits_tensor_cores(terms, described) && suits_fusion(terms, described, task)) {
+      if (is_staged && suits_fusion(terms, described, task)) {
         return choice(task, to_string(described), {{engines, false, 3}, {[&] { return candidates{own}; }, true}})
             .make();
       }
@@ -107,8 +97,16 @@ template <class T, bool Backward, class Traits = cudnn::header_traits>
 }  // namespace gpu
 
 template <Attending Op>
-struct kernel<Op, backend::cudnn_t> : attention_arrangement<Op> {
+struct kernel<Op, backend::cudnn_t> {
   using takes_short_floats = void;
+
+  /// If the forward pass took the tensor cores, the layout of dy must not keep the gradient off them: the other kernels
+  /// round the scores differently.
+  static void arrange(span<geometry> in, span<geometry> out) {
+    attention_arrangement<Op>::arrange(in, out);
+    geometry& dy = in[in.size() - 1];
+    if (Op::backward && dy.extents[3] % 8 == 0 && !gpu::has_aligned_rows(dy)) dy = by_position(dy.extents);
+  }
 
   template <class Q, class... Rest>
   static launcher_ptr prepare(const Op& op, const problem& task) {

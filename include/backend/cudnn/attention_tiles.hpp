@@ -46,7 +46,7 @@ __device__ void tile_products(const tile_side<T>& own, const tile_side<T>& other
     __syncthreads();
     for (int feature = 0; feature < warp_threads; ++feature) {
       for (int row = 0; row < tile_rows; ++row)
-        sums[row] += own_part[top + row][feature] * other_part[own_lane()][feature];
+        sums[row] = fma(own_part[top + row][feature], other_part[own_lane()][feature], sums[row]);
     }
   }
 }
@@ -89,12 +89,18 @@ struct row_sums {
   computed<T> items[Rows][lane_features]{};
 };
 
+// The gradient makes each weight again, as exp(score - logarithm), so every kernel must round a score alike. They all
+// add its terms in order, by `fma`, and scale it by this product, which the compiler can't fuse into what follows.
+__device__ inline float rounded_product(float a, float b) { return __fmul_rn(a, b); }
+__device__ inline double rounded_product(double a, double b) { return __dmul_rn(a, b); }
+
 /// Scaled and masked; -inf for a key that the query doesn't see, or where either is past the end.
 template <class T>
 __device__ computed<T> score_of(const attention_terms<T>& terms, computed<T> product, const query_place& query,
                                 int64_t key) {
-  return query.row < terms.queries && key < terms.keys_seen(query.row) ? terms.masked(product * terms.scale, query, key)
-                                                                       : -static_cast<computed<T>>(INFINITY);
+  return query.row < terms.queries && key < terms.keys_seen(query.row)
+             ? terms.masked(rounded_product(product, terms.scale), query, key)
+             : -static_cast<computed<T>>(INFINITY);
 }
 
 /// The softmax of one query over the keys so far. The peak is the warp's, and the total this lane's.
@@ -201,7 +207,7 @@ __global__ void __launch_bounds__(query_warps* warp_threads)
       number product = 0;
       const T* const k = own.first + lesser(own_lane(), own.count - 1) * own.pitch;
 #pragma unroll 16
-      for (int64_t place = 0; place < terms.depth; ++place) product += number(q[place]) * number(k[place]);
+      for (int64_t place = 0; place < terms.depth; ++place) product = fma(number(q[place]), number(k[place]), product);
       const int64_t key = keys.row + own_lane();
       const number weight[] = {softmax.weigh(score_of(terms, product, query, key), sums.items[0]) *
                                terms.thinned(query, key)};

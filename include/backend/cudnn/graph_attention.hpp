@@ -195,7 +195,8 @@ class attention_builder {
   std::vector<node> operations_;
 };
 
-/// The operands are those of the step. What cuDNN writes and the step doesn't want goes to the workspace.
+/// The operands are those of the step, and the statistics must be among them. The gradients that the step doesn't want
+/// go to the workspace.
 template <class Traits = cudnn::header_traits>
 candidates attention_candidates(cudnnHandle_t library, const attention_problem& task, const program_options& options,
                                 std::map<std::string, std::weak_ptr<void>>& compiled) {
@@ -206,8 +207,8 @@ candidates attention_candidates(cudnnHandle_t library, const attention_problem& 
   const auto reserve = [&](role which, int64_t size) {
     offsets[which] = std::exchange(bytes, bytes + static_cast<size_t>(round_up(size, 256)));
   };
-  reserve(task.backward ? role::means : role::statistics, 4 * queries);
   if (task.backward) {
+    reserve(role::means, 4 * queries);
     reserve(role::dq_sums, 4 * task.layouts[role::q].size());
     for (const role which : {role::dk, role::dv}) reserve(which, 2 * task.layouts[which].size());
   }
@@ -223,7 +224,7 @@ candidates attention_candidates(cudnnHandle_t library, const attention_problem& 
       for (const role which : {role::means, role::dq_sums}) place(which, nullptr);
       found[role::one] = &(*numbers)[1];
     } else {
-      for (const role which : {role::y, role::statistics}) place(which, data.out[which - role::y]);
+      std::copy_n(data.out, 2, found.begin() + role::y);
     }
     found[role::scale] = numbers->data();
     if (causal) found[role::hidden] = &(*numbers)[2];

@@ -7,6 +7,17 @@ namespace tenon::detail::gpu {
 
 inline constexpr int staging_rows = held_count * staging_threads / warp_threads;  ///< that a block holds
 
+/// Whether there are marks and none is set. One look by the whole block is quicker than one for each of its jobs.
+template <class T>
+__device__ bool skips_all(const attention_terms<T>& terms) {
+  if (terms.marked_heads == nullptr) return false;
+  bool is_marked = false;
+  for (int64_t head = threadIdx.x; head * terms.group < terms.batch * terms.heads; head += blockDim.x) {
+    is_marked |= terms.marked_heads[head];
+  }
+  return __syncthreads_or(is_marked) == 0;
+}
+
 /// What the scores of one query share. One past the end sees no key.
 struct query_facts {
   template <class T>
@@ -39,7 +50,8 @@ struct score_tile {
         const auto [query, key] = place(tile, item);
         float& score = scores.items[tile][item];
         const bool is_seen = key < query.seen;
-        const float changed = function(score * terms.scale, query.mask + (is_seen ? key * terms.mask[3] : 0));
+        const float changed =
+            function(rounded_product(score, terms.scale), query.mask + (is_seen ? key * terms.mask[3] : 0));
         score = is_seen ? changed : -INFINITY;
       });
     };
@@ -131,8 +143,11 @@ template <class T, int Features>
 __global__ void __launch_bounds__(staging_threads, Features == 64 ? 4 : 2)
     attend_staged(const __grid_constant__ attention_terms<T> terms, tile_grid work) {
   await_inputs();
+  if (skips_all(terms)) return;
   for (int64_t job = blockIdx.x; job < work.size(); job += gridDim.x) {
-    const held_queries<T, Features> own(terms, work.at(job).start);
+    const query_place start = work.at(job).start;
+    if (terms.skips(start.sample, start.head / terms.group)) continue;
+    const held_queries<T, Features> own(terms, start);
     running_softmax<float> softmax[2];
     warp_sums<Features> sums;
     own.meet_keys([&](const auto& pairs, const auto& k, const auto& v) {
@@ -171,8 +186,11 @@ template <class T, int Features>
 __global__ void __launch_bounds__(staging_threads, Features == 64 ? 3 : 2)
     differentiate_staged_queries(const __grid_constant__ attention_terms<T> terms, tile_grid work, float* means) {
   await_inputs();
+  if (skips_all(terms)) return;
   for (int64_t job = blockIdx.x; job < work.size(); job += gridDim.x) {
-    held_queries<T, Features> own(terms, work.at(job).start);
+    const query_place start = work.at(job).start;
+    if (terms.skips(start.sample, start.head / terms.group)) continue;
+    held_queries<T, Features> own(terms, start);
     const held_rows<T, Features> dy({terms.dy, own.top, terms.queries, terms.width});
     const head_rows<const T> results{terms.y.data, terms.y.batch_step, terms.y.head_step, terms.y.pitch};
     const held_rows<T, Features> y({results, own.top, terms.queries, terms.width});
@@ -208,8 +226,10 @@ __global__ void __launch_bounds__(staging_threads, Features == 64 ? 3 : 2)
   __shared__ staged_rows<T, Features> dy[2];
   __shared__ query_facts facts[2][staged_count];
   await_inputs();
+  if (skips_all(terms)) return;
   for (int64_t job = blockIdx.x; job < work.size(); job += gridDim.x) {
     const query_place start = work.at(job).start;
+    if (terms.skips(start.sample, start.head)) continue;
     const query_place top{start.sample, start.head, start.row + own_warp() * held_count};
     const held_rows<T, Features> k({terms.k, top, terms.keys, terms.depth});
     const held_rows<T, Features> v({terms.v, top, terms.keys, terms.width});
@@ -264,12 +284,17 @@ class staged_attention final : public launcher {
     if (Backward) workspace_bytes = static_cast<size_t>(terms.query_count()) * sizeof(float);
   }
 
-  void run(const buffers& data) override {
+  void run(const buffers& data) override { run_marked(data, nullptr); }
+
+  /// Does only the marked heads, which are usually none, so it starts few blocks.
+  void run_marked(const buffers& data, const bool* marked_heads) {
     terms_.bind(data);
+    terms_.marked_heads = marked_heads;
     const bool narrow = terms_.depth <= 64 && terms_.width <= 64;
     const auto start = [&](auto function, int64_t heads, int64_t rows, auto... more) {
       const tile_grid work{terms_.batch, heads, divide_up(rows, staging_rows), 1, staging_rows};
-      launch(function, {blocks_for(work.size(), 1), staging_threads}, device_.stream(), terms_, work, more...);
+      const int64_t jobs = marked_heads != nullptr ? lesser(work.size(), 3 * device_.multiprocessors()) : work.size();
+      launch(function, {blocks_for(jobs, 1), staging_threads}, device_.stream(), terms_, work, more...);
     };
     if constexpr (Backward) {
       auto* const means = static_cast<float*>(data.workspace);

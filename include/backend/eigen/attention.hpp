@@ -8,17 +8,23 @@ namespace cpu {
 inline namespace TENON_DETAIL_SIMD {
 
 /// Forward, one query at a time, for when there are too few to fill a vector. Each thread has a row of scores.
+///
+/// Its sums round unlike the tiles', from which the gradient makes the weights again. With huge scores that would show,
+/// so a call that keeps statistics for a gradient goes to the tiles.
 template <class T>
 class attention_rows final : public launcher {
  public:
   [[gnu::cold]] attention_rows(const attention_terms<T>& terms, const problem& task)
-      : terms_(terms), threads_(task.options, terms.query_count() * terms.keys * (terms.depth + terms.width) / 2) {
-    workspace_bytes = static_cast<size_t>(threads_.size() * terms.keys) * sizeof(T);
+      : terms_(terms),
+        threads_(task.options, terms.query_count() * terms.keys * (terms.depth + terms.width) / 2),
+        tiles_(terms, task) {
+    workspace_bytes = std::max(static_cast<size_t>(threads_.size() * terms.keys) * sizeof(T), tiles_.workspace_bytes);
     note = "one query at a time";
   }
 
   void run(const buffers& data) override {
     terms_.bind(data);
+    if (terms_.statistics != nullptr) return tiles_.run(data);
     threads_.share(terms_.query_count(), [&](int64_t query, int member) {
       attend(terms_.place_of(query), static_cast<T*>(data.workspace) + member * terms_.keys);
     });
@@ -37,7 +43,6 @@ class attention_rows final : public launcher {
       sees |= scores[key] != -static_cast<T>(INFINITY);
     }
     const exponentials<T> found = sees ? exponentiate(scores, keys, scores) : exponentials<T>{0, 0};
-    terms.note(terms.number_of(query), found.peak, static_cast<T>(found.total));
     const T factor = terms.inverse_of(static_cast<T>(found.total));
     T* const y = terms.y.at(query.sample, query.head, query.row);
     std::fill_n(y, terms.width, T{0});
@@ -52,6 +57,7 @@ class attention_rows final : public launcher {
 
   attention_terms<T> terms_;
   team threads_;
+  attention_tiles<T> tiles_;
 };
 
 }  // namespace TENON_DETAIL_SIMD
