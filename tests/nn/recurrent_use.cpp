@@ -4,6 +4,80 @@ namespace test {
 
 namespace {
 
+using projecting_lstm = nn::lstm<3, 37, layers<2>, bidirectional, projection<5>>;
+using skipping_gru = nn::gru<4, 4, skip_input, layers<2>, bidirectional>;
+using narrow_rnn = nn::rnn<9, 3, no_bias>;
+
+/// y, the last states, and the gradients of x, of the first state and of each weight.
+template <class T, class Layer, class Backend = tag>
+std::vector<std::vector<double>> all_results(const Layer& original, const tensor<float, any3>& x,
+                                             const std::vector<int>& lengths,
+                                             const program_options& settings = options(), Backend where = {}) {
+  constexpr detail::stack_settings sizes = Layer::settings;
+  Layer layer;
+  save(original, scratch_path("original"));
+  load(layer, scratch_path("original"));
+  optim::sgd descent{layer, {.lr = 1}};
+  const auto first = [&](std::int64_t size) {
+    return full<float, any3>(0.25, extents{sizes.layers * sizes.directions, x.extent(0), size});
+  };
+  const auto results = training(
+      where,
+      [&](auto in, auto h0, [[maybe_unused]] auto c0, auto ends) {
+        const auto out = [&] {
+          if constexpr (Layer::settings.cell == detail::cell_kind::lstm) {
+            return layer(cast<T>(in), h0, c0, ends);
+          } else {
+            return layer(cast<T>(in), h0, ends);
+          }
+        }();
+        const auto y = cast<float>(std::get<0>(out));
+        const auto last = cast<float>(std::get<std::tuple_size_v<decltype(out)> - 1>(out));
+        const auto loss = sum(y * y) / 64 + sum(last);
+        descent.minimize(loss);
+        return std::tuple(y, last, gradient(loss, in), gradient(loss, h0));
+      },
+      settings)(x, first(sizes.size()), first(sizes.hidden), lengths);
+  auto all = std::apply([](const auto&... each) { return std::vector{array_of(each).items...}; }, results);
+  const auto before = detail::variables_of(original);
+  const auto after = detail::variables_of(layer);
+  for (std::size_t place = 0; place < before.size(); ++place) {
+    std::vector<double>& slope = all.emplace_back(array_of(before[place].subject->read(), &read_as<float>).items);
+    const std::vector<double> moved = array_of(after[place].subject->read(), &read_as<float>).items;
+    for (std::size_t item = 0; item < slope.size(); ++item) slope[item] -= moved[item];
+  }
+  return all;
+}
+
+template <class T, class Layer>
+void check_padding_is_unread(const program_options& settings = options()) {
+  const Layer layer;
+  const std::vector lengths{2, 5, 1};
+  auto x = randn<float, any3>(extents{3, 5, Layer::settings.inputs});
+  const auto padded_with = [&](float number) {
+    for (int sample = 0; sample < 3; ++sample) {
+      for (int step = lengths[static_cast<std::size_t>(sample)]; step < 5; ++step)
+        std::fill_n(&x(sample, step, 0), x.extent(2), number);
+    }
+    return all_results<T>(layer, x, lengths, settings);
+  };
+  const auto expected = padded_with(0);
+  for (const float number : {nan, inf}) CHECK(padded_with(number) == expected);
+}
+
+template <class T, class Layer>
+void check_long_sequence(double tolerance) {
+  constexpr int steps = 65536;
+  const Layer layer;
+  const auto x = randn<float, any3>(extents{2, steps, Layer::settings.inputs});
+  const std::vector lengths{steps, 1000};
+  const auto found = all_results<T>(layer, x, lengths);
+  const auto expected = all_results<double>(layer, x, lengths, {}, backend::eigen);
+  for (std::size_t place = 0; place < found.size(); ++place) {
+    CHECK_MESSAGE(distance(found[place], expected[place]) <= tolerance, "result ", place);
+  }
+}
+
 void fill_weights(auto& layer, float number) {
   for (const auto& weights : parameters(layer)) nn::init::constant(weights, number);
 }
@@ -169,6 +243,34 @@ TEST_CASE("recurrent: two losses through one layer each get their gradient, and 
   CHECK(distance(array_of(first).items, array_of(second).items) <= 1e-5);
   CHECK(amax(abs(slope)).item() > 0);
   CHECK(amax(abs(std::get<2>(both(tensor<float, shape<dynamic, 4, 3>>{})))).item() == 0);
+}
+
+TEST_CASE("recurrent: NaN or infinity past a sample's length changes no result and no gradient") {
+  manual_seed(0);
+  check_padding_is_unread<float, projecting_lstm>();
+  check_padding_is_unread<float, skipping_gru>();
+  check_padding_is_unread<float16, narrow_rnn>();
+  program_options standard = options();
+  standard.rnn = cudnn::rnn_algorithm::standard;
+  for (const program_options& settings : {options(), standard})
+    check_padding_is_unread<float16, nn::lstm<3, 32, bidirectional>>(settings);
+
+  const nn::gru<1, 2> gru;
+  const auto last = [&](float padding) {
+    return array_of(std::get<1>(gru(make<shape<1, 2, 1>>(1, padding), make<shape<1>, int>(1)))).items;
+  };
+  CHECK(last(nan) == last(0));
+}
+
+TEST_CASE("recurrent: a sequence may have more steps than cuDNN takes") {
+  manual_seed(0);
+  check_long_sequence<float, projecting_lstm>(1e-4);
+  check_long_sequence<float, skipping_gru>(1e-4);
+  check_long_sequence<float16, narrow_rnn>(1e-2);
+
+  const skipping_gru gru;
+  const auto x = randn<float, any3>(extents{1, 70000, 4});
+  CHECK(distance(array_of(std::get<0>(gru(to(tag{}, x)))).items, array_of(std::get<0>(gru(x))).items) <= 1e-5);
 }
 
 TEST_CASE("recurrent: a bad length or state throws, and a checkpoint of another depth names its keys") {

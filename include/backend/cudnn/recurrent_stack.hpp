@@ -1,6 +1,7 @@
 #pragma once
 
 #include "rnn_plan.hpp"
+#include "stepwise_stack.hpp"
 
 namespace tenon::detail {
 namespace gpu {
@@ -174,6 +175,11 @@ struct kernel<Op, backend::cudnn_t> {
   static launcher_ptr prepare(const Op& op, const problem& task) {
     if (task.in[0].size() == 0) {
       return new gpu::empty_stack(task, sizeof(T), std::is_same_v<Op, op::stack_gradient> ? 0 : task.out.size());
+    }
+    const cudnn::rnn_algorithm asked = task.options.rnn;
+    if (task.in[0].extents[1] > Traits::most_rnn_steps &&
+        (asked == cudnn::rnn_algorithm::automatic || asked == cudnn::rnn_algorithm::standard)) {
+      return new gpu::stepwise::stack<Op, T>(op, task);
     }
     return new gpu::stack_step<Op, Traits>(
         op, gpu::rnn_planner<Traits>(op, cudnn::data_type_of<T>, cudnn::compute_type_of<T>, task).plan(), task);

@@ -1,28 +1,11 @@
 #pragma once
 
 #include "../../dsl/ops/recurrent_stack.hpp"
-#include "../../dsl/plan/arena.hpp"
+#include "carver.hpp"
 #include "choice.hpp"
 #include "rnn_calls.hpp"
 
 namespace tenon::detail::gpu {
-
-/// Hands out the parts of a workspace, or from null counts their bytes.
-class carver {
- public:
-  explicit carver(void* start = nullptr) : start_(static_cast<std::byte*>(start)) {}
-
-  void* take(size_t bytes) {
-    const size_t offset =
-        std::exchange(used, used + static_cast<size_t>(round_up(static_cast<int64_t>(bytes), arena_alignment)));
-    return start_ != nullptr ? start_ + offset : nullptr;
-  }
-
-  size_t used = 0;
-
- private:
-  std::byte* start_;
-};
 
 /// One of cuDNN's algorithms, made ready for a stack. The steps that pack its weights and run its two passes share it.
 template <class Traits>

@@ -244,6 +244,7 @@ class recurrent_layers {
     if constexpr (sizeof...(Rest) > States) {
       in.lengths = edge_of<Context>(apply(op::checked_indices{{}, {&wording, 0, 1}, 1}, std::get<States>(others),
                                           value_at<sequence_value<T, Context>>(in.x)));
+      in.x = zero_past_lengths<Context, T>(in.x, in.lengths);
     }
     vector<edge> links;
     for_each_weight([&](size_t /*number*/, const variable_ptr* weight, std::uint64_t time) {

@@ -2,11 +2,14 @@
 
 #include <array>
 
+#include "compare.hpp"
 #include "concat.hpp"
 #include "dropout.hpp"
 #include "indices.hpp"
+#include "positions.hpp"
 #include "recurrence.hpp"
 #include "recurrent_stack.hpp"
+#include "reshape.hpp"
 
 namespace tenon::detail {
 
@@ -18,6 +21,16 @@ struct recurrent_links {
   edge c{};
   edge lengths{};
 };
+
+/// x [N, T, In] with zeros past each sample's length. The gradient of W_ih is a product over all steps, in which a zero
+/// gradient would not cancel NaN or infinity.
+template <class Context, class T>
+edge zero_past_lengths(const edge& x, const edge& lengths) {
+  const auto steps = value_at<sequence_value<T, Context>>(x);
+  const auto ends =
+      tenon::unsqueeze<1>(tenon::unsqueeze<1>(value_at<value<int64_t, shape<dynamic>, Context>>(lengths)));
+  return edge_of<Context>(tenon::where(tenon::unsqueeze<1>(tenon::positions<1>(steps)) < ends, steps, 0));
+}
 
 /// Records recurrent layers over elements of type T. `Layers::settings` is their stack_settings.
 template <class Layers, class Context, class T>
