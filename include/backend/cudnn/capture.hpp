@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <vector>
 
 #include "launch.hpp"
@@ -24,7 +25,7 @@ class capture final : public launch_diverter {
   ~capture() override {
     cudaGraph_t unfinished = nullptr;
     if (!ending_ && cudaStreamEndCapture(stream_.get(), &unfinished) == cudaSuccess) cuda_graph{unfinished}.reset();
-    if (!ending_) static_cast<void>(cudaGetLastError());
+    static_cast<void>(cudaGetLastError());  // cuDNN would take it for its next launch's
     device_.use_stream(device_.where.stream);
   }
 
@@ -82,18 +83,40 @@ class capture final : public launch_diverter {
   std::optional<cudaError_t> ending_;
 };
 
-/// The graph of what `queue(capture&)` launches. It is called anew if the capture is invalidated, and after a few such
-/// attempts the result is null.
+/// A thread that keeps waiting for the whole device has each of those waits fail that meets a capture, and now and then
+/// the driver crashes in one. So after two invalidations in a short time, no program captures for a while.
+class capture_pause {
+ public:
+  [[nodiscard]] static bool is_on() { return clock::now() < end_.load(); }
+
+  static void note_invalidation() {
+    const clock::time_point now = clock::now();
+    if (now < last_.exchange(now) + short_time) end_ = now + length;
+  }
+
+  static void reset() { last_ = end_ = clock::time_point::min(); }
+
+ private:
+  using clock = std::chrono::steady_clock;
+  static constexpr std::chrono::seconds short_time{10};
+  static constexpr std::chrono::seconds length{60};
+  static inline std::atomic<clock::time_point> last_ = clock::time_point::min();
+  static inline std::atomic<clock::time_point> end_ = clock::time_point::min();
+};
+
+/// The graph of what `queue(capture&)` launches, which it may call twice. Null if no capture holds.
 template <class Queue>
 cuda_graph captured(device_context& device, const Queue& queue) {
-  constexpr int attempts = 3;
-  for (int attempt = 0; attempt < attempts; ++attempt) {
+  for (const bool is_last : {false, true}) {
+    if (capture_pause::is_on()) break;
     capture recording(device);
     try {
       queue(recording);
       return recording.finish();
     } catch (const device_error&) {
-      if (!recording.is_invalidated()) throw;
+      // A launch may fail before the capture's status shows why, so only a second failure is put down to the launch.
+      if (is_last && !recording.is_invalidated()) throw;
+      if (recording.is_invalidated()) capture_pause::note_invalidation();
     }
   }
   return nullptr;

@@ -50,22 +50,25 @@ struct context_calls {
     return get_state(device, &flags, &is_active) != 0 || is_active != 0;
   }
 
-  template <class... Parameters>
-  using call = int (*)(Parameters...);
-
-  call<CUctx_st**> get_current = find<CUctx_st**>("cuCtxGetCurrent");
-  call<CUctx_st*> set_current = find<CUctx_st*>("cuCtxSetCurrent");
-  call<int, unsigned*, int*> get_state = find<int, unsigned*, int*>("cuDevicePrimaryCtxGetState");
+  int (*get_current)(CUctx_st**) = nullptr;
+  int (*set_current)(CUctx_st*) = nullptr;
+  int (*get_state)(int, unsigned*, int*) = nullptr;
 
  private:
+  context_calls() {
+    find("cuCtxGetCurrent", get_current);
+    find("cuCtxSetCurrent", set_current);
+    find("cuDevicePrimaryCtxGetState", get_state);
+  }
+
   /// One that is missing always fails.
   template <class... Parameters>
-  static call<Parameters...> find(const char* name) {
+  static void find(const char* name, int (*&call)(Parameters...)) {
     constexpr unsigned interface_version = 12000;
     void* found = nullptr;
     static_cast<void>(cudaGetDriverEntryPointByVersion(name, &found, interface_version, cudaEnableDefault, nullptr));
-    if (found == nullptr) return [](Parameters... /*unused*/) { return 1; };
-    return reinterpret_cast<call<Parameters...>>(found);
+    call = reinterpret_cast<int (*)(Parameters...)>(found);
+    if (call == nullptr) call = [](Parameters... /*unused*/) { return 1; };
   }
 };
 

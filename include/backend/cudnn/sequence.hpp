@@ -73,7 +73,9 @@ class queued_sequence final : public sequence {
     if (part.recorded) {
       part.replay = instantiate(part.recorded);
     } else {
-      device_.remark("some steps run without a CUDA graph, since its capture was invalidated each time");
+      device_.remark(
+          "some steps run without a CUDA graph, since captures kept being invalidated, as by another thread's "
+          "cudaDeviceSynchronize");
     }
   }
 

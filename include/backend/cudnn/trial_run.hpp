@@ -15,7 +15,7 @@ class trial_run {
   static void require(launcher& subject, const problem& task, const std::string& name) {
     const size_t key = std::hash<std::string>{}(text({task.device.where.device, " ", name}));
     if (const std::lock_guard lock(passed().mutex); passed().keys.contains(key)) return;
-    if (!(task.options.cuda_graph ? launches_in_capture(subject, task) : launches_on_scratch(subject, task))) return;
+    if (!(task.options.cuda_graph && launches_in_capture(subject, task)) && !launches_on_scratch(subject, task)) return;
     const std::lock_guard lock(passed().mutex);
     if (passed().keys.size() >= most_remembered) passed().keys.clear();
     passed().keys.insert(key);
@@ -46,7 +46,7 @@ class trial_run {
     return captured(device, [&](const capture& /*recording*/) { subject.run(data); }) != nullptr;
   }
 
-  /// For a program that is to capture nothing. False if there was no memory for it.
+  /// False if there was no memory for it.
   static bool launches_on_scratch(launcher& subject, const problem& task) {
     try {
       scratch_operands operands(task);
