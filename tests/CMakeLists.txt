@@ -21,7 +21,7 @@ set(recurrent nn/recurrent.cpp)
 set(streaming nn/recurrent_use.cpp)
 set(host_only io/batches.cpp io/idx.cpp io/npy.cpp io/safetensors.cpp io/weights.cpp cudnn/descriptors.cpp cudnn/tuning_file.cpp)
 set(cpu_kernels eigen/cores.cpp eigen/methods.cpp plan/no_memory.cpp)
-set(gpu_only cudnn/choice.cpp cudnn/own_convolutions.cpp cudnn/streams.cpp cudnn/training_steps.cpp)
+set(gpu_only cudnn/choice.cpp cudnn/faults.cpp cudnn/own_convolutions.cpp cudnn/streams.cpp cudnn/training_steps.cpp)
 
 add_test(NAME reference COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/reference/make.py ${CMAKE_CURRENT_BINARY_DIR}/reference)
 set_tests_properties(reference PROPERTIES FIXTURES_SETUP reference)

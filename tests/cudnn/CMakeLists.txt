@@ -30,6 +30,18 @@ if(TENON_CUDA)
   target_sources(sweep_9 PRIVATE enumerators.cpp)
   add_test(NAME cuda.clean_exit COMMAND backend_9)
   set_tests_properties(cuda.clean_exit PROPERTIES SKIP_RETURN_CODE 77 FAIL_REGULAR_EXPRESSION ".")
+  # Both expect a GPU from sm_80 to sm_120.
+  function(built_for architecture words)
+    tenon_cuda_source(source for_${architecture} other_architecture.cpp)
+    tenon_program(for_${architecture} tenon::cudnn ${source})
+    set_target_properties(for_${architecture} PROPERTIES CUDA_ARCHITECTURES ${architecture})
+    add_test(NAME cuda.built_for_${architecture} COMMAND for_${architecture})
+    set_tests_properties(cuda.built_for_${architecture} PROPERTIES PASS_REGULAR_EXPRESSION "${words}"
+      SKIP_REGULAR_EXPRESSION "no GPU can be used")
+  endfunction()
+  built_for(75-virtual "compiled for sm_75, so it lacks the faster kernels.*-arch=sm_.*2, 3")
+  built_for(121-real "has no kernels for GPU 0.*-arch=sm_")
+
   tenon_program(two_devices tenon::tenon two_devices.cpp)
   target_include_directories(two_devices SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
   add_test(NAME cudnn.two_devices COMMAND two_devices)

@@ -21,7 +21,7 @@ if(TENON_CUDA AND NCCL_LIBRARY)
   endforeach()
 
   # Its own definitions take the place of the shared libraries'.
-  tenon_program(failing_nccl tenon::distributed failing_nccl.cpp)
+  tenon_program(failing_nccl tenon::distributed ../cudnn/failing_nccl.cpp)
   target_link_libraries(failing_nccl PRIVATE CUDA::cudart CUDA::cublasLt ${CUDNN_LIBRARY})
   target_include_directories(failing_nccl PRIVATE ${CUDNN_INCLUDE_DIR})
   add_test(NAME nccl.asynchronous_failure COMMAND ${launch} 2 $<TARGET_FILE:failing_nccl>)

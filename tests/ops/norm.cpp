@@ -33,7 +33,7 @@ TEST_CASE("norm: it stays accurate when the mean dwarfs the spread") {
   };
   check("batch", [](auto x) { return batch_norm(x); });
   check("batch", [](auto x) {
-    return batch_norm(x, full<float, shape<dynamic>>(1, extents{5}), full<float, shape<dynamic>>(0, extents{5}));
+    return batch_norm(x, full<float, shape<dynamic>>(1, extents{20}), full<float, shape<dynamic>>(0, extents{20}));
   });
   check("group", [](auto x) { return group_norm<5>(x); });
   check("layer", [](auto x) { return layer_norm<2>(x); });

@@ -139,7 +139,9 @@ FIND = "find_package(tenon REQUIRED COMPONENTS cudnn)"
         ("9.0", f"set(ENV{{CUDAARCHS}} 86)\n{FIND}", [], ["86"]),
     ],
 )
-def test_the_architecture_is_the_users_or_else_the_cards(cards, finding, flags, expected, source, packages, tmp_path, monkeypatch):
+def test_the_architecture_is_the_users_or_else_the_cards(
+    cards, finding, flags, expected, source, packages, tmp_path, monkeypatch
+):
     if shutil.which("nvcc") is None:
         pytest.skip("nvcc is not installed")
     stand_in = tmp_path / "bin/nvidia-smi"
@@ -149,7 +151,9 @@ def test_the_architecture_is_the_users_or_else_the_cards(cards, finding, flags, 
     monkeypatch.setenv("PATH", f"{stand_in.parent}:{os.environ['PATH']}")
     monkeypatch.delenv("CUDAARCHS", raising=False)
     flags = [*flags, f"-DCMAKE_PREFIX_PATH={packages / 'moved prefix'}"]
-    configured = consumer(tmp_path, finding.replace("SOURCE", str(source)), *flags, targets="tenon::cudnn", name="app.cu")
+    configured = consumer(
+        tmp_path, finding.replace("SOURCE", str(source)), *flags, targets="tenon::cudnn", name="app.cu"
+    )
     assert configured.returncode == 0, configured.stderr
     commands = succeed("ninja", "-t", "commands", cwd=tmp_path / "build")
     assert sorted(set(re.findall(r"arch=compute_(\d+)", commands))) == expected
