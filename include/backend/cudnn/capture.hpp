@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <vector>
 
 #include "launch.hpp"
@@ -23,8 +24,8 @@ class capture final : public launch_diverter {
   }
   ~capture() override {
     cudaGraph_t unfinished = nullptr;
-    if (!finished_ && cudaStreamEndCapture(stream_.get(), &unfinished) == cudaSuccess) cuda_graph{unfinished}.reset();
-    if (!finished_) static_cast<void>(cudaGetLastError());
+    if (!ending_ && cudaStreamEndCapture(stream_.get(), &unfinished) == cudaSuccess) cuda_graph{unfinished}.reset();
+    static_cast<void>(cudaGetLastError());  // cuDNN would take it for its next launch's
     device_.use_stream(device_.where.stream);
   }
 
@@ -36,7 +37,15 @@ class capture final : public launch_diverter {
     size_t count = 0;
     check(cudaStreamGetCaptureInfo(stream_.get(), &status, nullptr, nullptr, &nodes, &edges, &count),
           "cudaStreamGetCaptureInfo");
+    if (status != cudaStreamCaptureStatusActive) check(cudaErrorStreamCaptureInvalidated, "cudaStreamGetCaptureInfo");
     return {nodes, nodes + count};
+  }
+
+  /// Whether CUDA has given the capture up, as it does when any thread waits for the whole device.
+  [[nodiscard]] bool is_invalidated() const {
+    if (ending_) return *ending_ != cudaSuccess;
+    cudaStreamCaptureStatus status{};
+    return cudaStreamIsCapturing(stream_.get(), &status) != cudaSuccess || status != cudaStreamCaptureStatusActive;
   }
 
   void go_on_from(graph_nodes nodes) const {
@@ -47,8 +56,8 @@ class capture final : public launch_diverter {
 
   cuda_graph finish() {
     cudaGraph_t recorded = nullptr;
-    finished_ = true;
-    check(cudaStreamEndCapture(stream_.get(), &recorded), "cudaStreamEndCapture");
+    ending_ = cudaStreamEndCapture(stream_.get(), &recorded);
+    check(*ending_, "cudaStreamEndCapture");
     return cuda_graph(recorded);
   }
 
@@ -71,8 +80,47 @@ class capture final : public launch_diverter {
  private:
   device_context& device_;
   owned<cudaStream_t, &cudaStreamDestroy> stream_;
-  bool finished_ = false;
+  std::optional<cudaError_t> ending_;
 };
+
+/// A thread that keeps waiting for the whole device has each of those waits fail that meets a capture, and now and then
+/// the driver crashes in one. So after two invalidations in a short time, no program captures for a while.
+class capture_pause {
+ public:
+  [[nodiscard]] static bool is_on() { return clock::now() < end_.load(); }
+
+  static void note_invalidation() {
+    const clock::time_point now = clock::now();
+    if (now < last_.exchange(now) + short_time) end_ = now + length;
+  }
+
+  static void reset() { last_ = end_ = clock::time_point::min(); }
+
+ private:
+  using clock = std::chrono::steady_clock;
+  static constexpr std::chrono::seconds short_time{10};
+  static constexpr std::chrono::seconds length{60};
+  static inline std::atomic<clock::time_point> last_ = clock::time_point::min();
+  static inline std::atomic<clock::time_point> end_ = clock::time_point::min();
+};
+
+/// The graph of what `queue(capture&)` launches, which it may call twice. Null if no capture holds.
+template <class Queue>
+cuda_graph captured(device_context& device, const Queue& queue) {
+  for (const bool is_last : {false, true}) {
+    if (capture_pause::is_on()) break;
+    capture recording(device);
+    try {
+      queue(recording);
+      return recording.finish();
+    } catch (const device_error&) {
+      // A launch may fail before the capture's status shows why, so only a second failure is put down to the launch.
+      if (is_last && !recording.is_invalidated()) throw;
+      if (recording.is_invalidated()) capture_pause::note_invalidation();
+    }
+  }
+  return nullptr;
+}
 
 inline ready_graph instantiate(const cuda_graph& recorded) {
   cudaGraphExec_t ready = nullptr;

@@ -17,8 +17,9 @@ class device_context : public executor {
       : options(std::move(settings)), stream_(place.stream) {
     const device_scope scope(place.device);
     where = place;
-    check(cudaDeviceGetAttribute(&multiprocessors_, cudaDevAttrMultiProcessorCount, place.device),
-          "cudaDeviceGetAttribute");
+    multiprocessors_ = attribute_of(place.device, cudaDevAttrMultiProcessorCount);
+    installed =
+        pretended.value_or(installation{cudnn::library_version(), cublas_version(), capability_of(place.device)});
     fence_ = new stream_fence;
     alignment = 256;  // what cuDNN's and cuBLASLt's choices count on
 
@@ -28,6 +29,8 @@ class device_context : public executor {
   static device_context& of(const problem& task) { return static_cast<device_context&>(task.device); }
 
   [[nodiscard]] int64_t multiprocessors() const { return multiprocessors_; }
+
+  [[nodiscard]] bool has_fault(fault wanted) const { return cudnn::header_traits::has_fault(wanted, installed); }
 
   /// Where kernels are launched: the program's stream, or another while a graph is being captured.
   [[nodiscard]] cudaStream_t stream() const { return stream_; }
@@ -63,14 +66,30 @@ class device_context : public executor {
       check(cudaGetDeviceProperties(&properties, where.device), "cudaGetDeviceProperties");
       tuning_.emplace(options.autotune_file,
                       text({&properties.name[0], " with ", properties.multiProcessorCount, " SMs, cuDNN ",
-                            to_string(cudnn::library_version()), ", cuBLASLt ", cublasLtGetVersion()}));
+                            to_string(installed.cudnn), ", cuBLASLt ", cublasLtGetVersion()}));
     }
     return tuning_ ? &*tuning_ : nullptr;
   }
 
-  [[nodiscard]] std::string remarks() const override { return tuning_ ? tuning_->remarks : ""; }
+  /// Adds a line to describe(), unless it is there already.
+  void remark(const std::string& line) {
+    if (remarks_.find(line) == std::string::npos) remarks_ += line + '\n';
+  }
+
+  [[nodiscard]] std::string remarks() const override { return remarks_ + (tuning_ ? tuning_->remarks : ""); }
+
+  /// A little memory, for the operands of calls that are captured but never run.
+  std::byte* placeholder() {
+    if (!placeholder_) placeholder_.emplace(placeholder_bytes, where);
+    return static_cast<std::byte*>(placeholder_->data);
+  }
+  static constexpr size_t placeholder_bytes = 16 << 10;
+
+  /// For tests: new programs take this for their installation, and so go the ways around another one's faults.
+  static inline thread_local std::optional<installation> pretended;
 
   const program_options options;
+  installation installed;
   handle_cache handles;
   /// What has been timed, so that equal layers and later plans aren't timed again.
   std::map<std::string, std::string> tuned;
@@ -87,6 +106,8 @@ class device_context : public executor {
   std::optional<leased<cudnnHandle_t>> cudnn_;
   std::optional<leased<cublasLtHandle_t>> cublas_;
   std::optional<tuning_file> tuning_;
+  std::optional<block> placeholder_;
+  std::string remarks_;
 };
 
 }  // namespace tenon::detail::gpu

@@ -32,7 +32,10 @@ class stream_fence final : public fence {
     return record_.get();
   }
 
-  void finish() override { check(cudaEventSynchronize(event()), "cudaEventSynchronize"); }
+  void finish() override {
+    const device_scope scope(event_.get_deleter().device);
+    check(cudaEventSynchronize(event()), "cudaEventSynchronize");
+  }
 
   void wait() override {
     finish();

@@ -23,6 +23,7 @@ struct graph_use {
   /// equal steps to share them.
   std::map<std::string, std::weak_ptr<void>>* compiled = nullptr;
   size_t scratch_bytes = 0;  ///< at the start of the workspace, for `find` to hand out
+  std::span<const int64_t> faulty_engines{};
 };
 
 /// A finalized plan. Its addresses are bound on the first run, and again only if they change.
@@ -72,10 +73,18 @@ inline bool is_faithful(const std::vector<numerical_note>& notes, cudnn::data_ty
                         const program_options& options) {
   const auto noted = [&](numerical_note note) { return std::find(notes.begin(), notes.end(), note) != notes.end(); };
   const bool rounds = input_type == cudnn::data_type::float32 && noted(numerical_note::tensor_core);
-  const bool inexact = noted(numerical_note::down_converts_inputs) ||
-                       noted(numerical_note::reduced_precision_reduction) || noted(numerical_note::fft) ||
-                       noted(numerical_note::winograd_tile_6) || noted(numerical_note::winograd_tile_13);
-  return !inexact && (options.tf32 || !rounds) && !(options.deterministic && noted(numerical_note::nondeterministic));
+  const bool inexact =
+      noted(numerical_note::down_converts_inputs) || noted(numerical_note::reduced_precision_reduction);
+  const bool mixes_windows = noted(numerical_note::fft) || noted(numerical_note::winograd) ||
+                             noted(numerical_note::winograd_tile_4) || noted(numerical_note::winograd_tile_6) ||
+                             noted(numerical_note::winograd_tile_13);
+  return !inexact && !mixes_windows && (options.tf32 || !rounds) &&
+         !(options.deterministic && noted(numerical_note::nondeterministic));
+}
+
+template <class Traits>
+int64_t number_of(const object<Traits>& engine) {
+  return engine.template get<int64_t>(attribute::engine_index, type::int64).at(0);
 }
 
 template <class Traits>
@@ -87,7 +96,7 @@ std::string name_of(const object<Traits>& config, const object<Traits>& engine) 
                        knob.template get<int64_t>(attribute::knob_value, type::int64).at(0));
   }
   std::sort(knobs.begin(), knobs.end());
-  std::string name = text({"engine ", engine.template get<int64_t>(attribute::engine_index, type::int64).at(0)});
+  std::string name = text({"engine ", number_of(engine)});
   for (const auto& [knob, setting] : knobs) name += text({" k", knob, "=", setting});
   return name;
 }
@@ -110,6 +119,7 @@ candidates engines_for(cudnnHandle_t library, const std::optional<object<Traits>
   if (count == 0) return result;
   for (const object<Traits>& config : heuristics.get(attribute::heuristics_results, kind::engine_config, count)) {
     const object<Traits> engine = config.get(attribute::config_engine, kind::engine, 1).at(0);
+    if (std::ranges::count(use.faulty_engines, number_of(engine)) > 0) continue;
     const auto habits =
         engine.template get<behaviour_note>(attribute::engine_behaviour_notes, type::behaviour_note, most_notes);
     if (use.compiled == nullptr &&

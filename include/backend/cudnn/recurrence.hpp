@@ -3,6 +3,7 @@
 #include "../../dsl/ops/recurrence.hpp"
 #include "../../dsl/ops/recurrent_stack.hpp"
 #include "bundles.hpp"
+#include "compiled_kernels.hpp"
 
 // One direction of one recurrent layer in 16 bits, as one kernel whose registers hold W_hh throughout.
 //
@@ -305,18 +306,10 @@ __global__ __launch_bounds__(threads, 1) void backward(const __grid_constant__ a
   me.store(given.out[Op::dc0], me.sample, converted<T>(dc));
 }
 
-/// Its only use is to tell for which GPU this file was compiled.
-template <class T>
-__global__ void probe() {}
-
 template <class T>
 bool runs_at(const location& where) {
   const device_scope scope(where.device);
-  cudaFuncAttributes compiled{};
-  check(cudaFuncGetAttributes(&compiled, probe<T>), "cudaFuncGetAttributes");
-  int has_clusters = 0;
-  check(cudaDeviceGetAttribute(&has_clusters, cudaDevAttrClusterLaunch, where.device), "cudaDeviceGetAttribute");
-  return compiled.ptxVersion >= 90 && has_clusters != 0;
+  return architecture_of(probe<T>) >= 90 && attribute_of(where.device, cudaDevAttrClusterLaunch) != 0;
 }
 
 class pass final : public launcher {
