@@ -13,6 +13,12 @@ if(NOT TARGET tenon::tenon)
   target_include_directories(${tenon_target} INTERFACE ${tenon_include})
   target_compile_features(${tenon_target} INTERFACE cxx_std_20)
   target_link_libraries(${tenon_target} INTERFACE Eigen3::Eigen Boost::headers Threads::Threads)
+  # See dsl/core/compiler.hpp. Tenon's own suite goes without, as a plain compiler line does.
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12\\.[0-2]"
+     AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT TENON_TESTS)
+    target_compile_options(${tenon_target} INTERFACE
+      "$<$<COMPILE_LANGUAGE:CXX>:-mmove-max=128;-mstore-max=128;-DTENON_NARROW_MOVES>")
+  endif()
   if(nlohmann_json_FOUND)
     target_link_libraries(${tenon_target} INTERFACE nlohmann_json::nlohmann_json)
   endif()

@@ -146,4 +146,24 @@ TEST_CASE("checkpoint: one that doesn't fit is named, and changes nothing") {
               training_run(0, 5).resume(scratch_path("good")));
 }
 
+TEST_CASE("checkpoint: a schedule that followed another goes on from the same rate") {
+  nn::parameter<shape<>> w;
+  const auto next_rate = [&](bool resumes) {
+    optim::sgd sgd{w, {.lr = 1}};
+    if (!resumes) optim::step_lr(sgd, {.step_size = 1, .gamma = 0.25}).step();
+    optim::step_lr schedule{sgd, {.step_size = 1, .gamma = 0.5}};
+    if (resumes) {
+      load_checkpoint(scratch_path("second phase"), sgd, schedule);
+    } else {
+      schedule.step();
+      schedule.seek(1);
+      save_checkpoint(scratch_path("second phase"), sgd, schedule);
+    }
+    schedule.step();
+    return sgd.lr.item();
+  };
+  CHECK(next_rate(false) == 0.0625);
+  CHECK(next_rate(true) == 0.0625);
+}
+
 }  // namespace test

@@ -54,12 +54,24 @@ TEST_CASE("conv: zeros, NaN and outliers stay in their windows, in all three pas
     }
     check_each_element(pixel, "one pixel");
 
-    for (const float odd : {nan, inf, 1e3F, 1e5F, 1e9F}) {
+    for (const float odd : {nan, inf, 1e3F, 1e4F, 1e5F, 1e9F}) {
       operands spoilt = dense;
       spoilt.x(0, 3, 0, 5) = odd;
       if (std::isfinite(odd)) spoilt.dy(0, 7, 6, 0) = odd;
       check_each_element(spoilt, "one odd cell");
     }
+
+    operands scaled = dense;
+    operands softly_masked = dense;
+    for (int place = 0; place < batch * side * side; ++place)
+      scaled.x(place / side / side, 0, place / side % side, place % side) *= 1e6F;
+    for (int place = 0; place < channels * 9; ++place) {
+      scaled.w(place / 9, 0, place % 9 / 3, place % 3) *= 1e-6F;
+      if (place % 9 > 0) softly_masked.w(1, place / 9, place % 9 / 3, place % 3) *= 1e-20F;
+    }
+    scaled.x(0, 3, 4, 4) = 1e6F;
+    check_each_element(scaled, "a large channel with small weights");
+    check_each_element(softly_masked, "one output with tiny taps");
 
     operands corner = dense;
     for (int place = 1; place < batch * side * side; ++place) {

@@ -30,4 +30,11 @@ TEST_CASE("custom: a functor joins the chain around it, and a shape rule runs on
               tensor(cumsum(to(tag{}, tensor<float, any2>{extents{2, 0}}))));
 }
 
+#if !defined(__clang__) && !defined(__CUDACC__)
+TEST_CASE("elementwise: GCC rounds a functor's operations as written") {
+  const auto tenths = full<float, shape<40>>(0.1);
+  CHECK(max(abs(elementwise([](float a, float b) { return a * a - b * b; }, tenths, tenths))).item() == 0);
+}
+#endif
+
 }  // namespace test

@@ -12,7 +12,7 @@ double worst_error(const auto& f, double (*exact)(double), const tensor<float, a
   for (std::size_t place = 0; place < found.size(); ++place) {
     const double wanted = exact(x.data()[place]);
     if (std::isinf(static_cast<float>(wanted)) || std::isnan(wanted)) {
-      if (std::isnan(wanted) ? !std::isnan(found[place]) : found[place] != static_cast<float>(wanted)) return inf;
+      if (std::isnan(wanted) ? !std::isnan(found[place]) : found[place] != static_cast<float>(wanted)) return HUGE_VAL;
       continue;
     }
     const double error = std::abs(found[place] - wanted) / std::max(0x1p-149, std::abs(wanted) * 0x1p-23);
@@ -26,7 +26,7 @@ double worst_error(const auto& f, double (*exact)(double), const tensor<float, a
 TEST_CASE_TEMPLATE("formula: no product is fused into a sum", T, float, double) {
   manual_seed(0);
   const auto a = to(tag{}, rand<T, shape<67>>());
-  const auto b = a;
+  const tensor b = a + 0;
   const auto whole = to(tag{}, randint<std::int32_t, shape<67>>(0, 1));
   const std::vector<double> zeros(67);
   CHECK(array_of(a * a - b * b).items == zeros);
@@ -94,6 +94,7 @@ TEST_CASE("promotion: a tensor of rank 0 counts as a number does") {
   CHECK(array_of(halves * tenth).items == array_of(halves * 0.1F).items);
   CHECK_ITEMS(halves == tenth, 1, 0);
   CHECK_ITEMS(counts < wide, 1, 1);
+  CHECK_ITEMS(minimum(counts, wide), 1, 200);
   const auto [y, by_halves, by_scale] = with_gradients([](auto a, auto b) { return a * b; }, halves, make<shape<>>(2));
   CHECK_ITEMS(by_halves, 2, 2);
   CHECK_ITEMS(by_scale, 3 + double{bfloat16(0.1)});

@@ -1,5 +1,7 @@
 // What a program reads is current on every call, or is refused.
 
+#include <optional>
+
 #include "../support/op_check.hpp"
 
 namespace test {
@@ -69,6 +71,23 @@ TEST_CASE("captures: a tensor that is made inside the function is a constant") {
       options());
   run(make<shape<>>(1));
   CHECK_ITEMS(run(make<shape<>>(2)), 116, 110);
+}
+
+TEST_CASE("captures: a tensor that is made on first use, or replaced by another, is followed") {
+  std::optional<tensor<float, shape<>>> table;
+  auto run = inference(
+      tag{}, [&](auto x) { return x * (table ? *table : table.emplace(2)); }, options());
+  const auto one = make<shape<>>(1);
+  CHECK_ITEMS(run(one), 2);
+  (*table)() = 3;
+  CHECK_ITEMS(run(one), 3);
+  table.emplace(4);
+  CHECK_ITEMS(run(one), 4);
+  tensor<float, shape<>> next = 5;
+  float* const element = next.data();
+  *table = std::move(next);
+  *element = 6;
+  CHECK_ITEMS(run(one), 6);
 }
 
 TEST_CASE("captures: what would happen only once is refused") {
@@ -164,6 +183,25 @@ TEST_CASE_TEMPLATE("program: bad data undoes the updates before it", T, float, b
   CHECK(array_of(second.weight).items == array_of(spared_second.weight).items);
 }
 
+TEST_CASE("program: check_finite undoes the updates before it") {
+  nn::parameter<shape<>> w(1);
+  optim::sgd sgd{w, {.lr = 1}};
+  auto step = training(tag{}, [&](auto x) { return sgd.minimize(w * x), sqrt(w + x * 0); }, {.check_finite = true});
+  CHECK_FAILS(data_error, "sqrt", step(make<shape<>>(9)));
+  CHECK_ITEMS(w, 1);
+}
+
+TEST_CASE("program: resetting two that share a state zeroes it once") {
+  state<float> total(5);
+  const auto add = [&](auto x) { return assign(total, total + x), total; };
+  auto first = inference(tag{}, add, options());
+  auto second = inference(tag{}, add, options());
+  first.reset();
+  second.reset();
+  first(make<shape<>>(10));
+  CHECK_ITEMS(second(make<shape<>>(1)), 11);
+}
+
 TEST_CASE("program: checks that don't depend on an effect come before it, and need no copies") {
   state<float> total;
   auto run = inference(
@@ -212,7 +250,7 @@ TEST_CASE("clone: those of two programs that share a state are refused") {
     auto writing = writer.clone(tag{});
     auto reading = reader.clone(tag{});
     writing(one);
-    CHECK_FAILS(error, "no longer share it", reading(one));
+    for (int attempt = 0; attempt < 2; ++attempt) CHECK_FAILS(error, "no longer share it", reading(one));
     reader(one);
     CHECK_FAILS(error, "no longer share it", reader.clone(tag{}));
   }

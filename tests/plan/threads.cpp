@@ -86,6 +86,24 @@ TEST_CASE("threads: calls of one program take turns") {
   CHECK(calls.item() == 400);
 }
 
+namespace {
+
+struct reads_state {
+  static constexpr const char* name = "reads_state";
+  static constexpr extents shape(shape_check& /*check*/, extents x) { return x; }
+  void run(backend::eigen_t /*tag*/, auto y, auto x) const { y() = x() * factor->item(); }
+  const state<float>* factor;
+};
+
+}  // namespace
+
+TEST_CASE("threads: an op that reads a state doesn't wait for its own program") {
+  state<float> factor(2);
+  auto run =
+      inference(backend::eigen, [&](auto x) { return assign(factor, factor + 1), apply_op(reads_state{&factor}, x); });
+  CHECK(run(tensor<float, shape<>>{1}).item() == 2);
+}
+
 TEST_CASE("threads: a call or a save sees the weights before a load or a training step, or after it") {
   // The two layers are always opposite, so their outputs cancel.
   std::array<nn::linear<64, 64, no_bias>, 2> model;

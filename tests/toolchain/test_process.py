@@ -28,6 +28,8 @@ def test_an_assignment_that_would_change_nothing_does_not_compile(tmp_path):
         using half = decltype(value(slice<0, 0, 2>(a)));
         static_assert(!takes<part, part> && !takes<decltype(a + b), decltype(a + b)> && !takes<half, part>);
         static_assert(!takes<decltype(w.get()), decltype((a))> && !takes<decltype(w.get()(0)), float>);
+        template <class X> constexpr bool adds = requires { std::declval<X>() += 1; };
+        static_assert(!adds<decltype(w.get())> && adds<decltype((a))> && adds<decltype(view<shape<2>>(a.data()))>);
         static_assert(takes<part&, part> && takes<half&, part> && takes<decltype(view<shape<2>>(a.data())), part>);
         """
     build("g++", "-fsyntax-only", source(tmp_path, "assign.cpp", code))
@@ -75,3 +77,26 @@ def test_hidden_libraries_share_the_seed_and_the_threads_and_a_child_gets_its_ow
         build("g++", *flags, source(tmp_path, "library.cpp", library), "-o", path)
     build("g++", tmp_path / "main.cpp", *libraries, "-o", tmp_path / "main")
     assert output_of(tmp_path / "main") == "1 3 1 3"
+
+
+def test_a_child_can_call_a_program_that_another_thread_was_in(tmp_path):
+    code = """
+        #include <sys/wait.h>
+        int main() {
+          auto twice = inference(backend::eigen, [](auto x) { return x * 2; }, {.threads = 1});
+          const auto ones = full<float, shape<1 << 16>>(1);
+          twice(ones);
+          std::jthread busy([&](std::stop_token end) { while (!end.stop_requested()) twice(ones); });
+          for (int child = 0; child < 20; ++child) {
+            if (fork() == 0) {
+              alarm(10);
+              std::cout << twice(ones)(0) << ' ' << initial_seed() << std::endl;
+              _exit(0);
+            }
+            wait(nullptr);
+          }
+        }"""
+    build("g++", source(tmp_path, "children.cpp", code), "-o", tmp_path / "children")
+    lines = output_of(tmp_path / "children").splitlines()
+    assert [line.split()[0] for line in lines] == ["2"] * 20
+    assert len(set(lines)) == 20

@@ -86,7 +86,8 @@ class formula_loop {
 
   static constexpr int64_t granule = width_of<typename source::template lanes_of<result>>;
 
-  [[gnu::flatten]] static void body(const void* erased, void* const* dense, int64_t length) {
+  [[gnu::flatten]] TENON_DETAIL_NO_CONTRACTION static void body(const void* erased, void* const* dense,
+                                                                int64_t length) {
     const Formula formula = *static_cast<const Formula*>(erased);
     source at{};
     std::memcpy(at.arrays, dense, sizeof at.arrays);

@@ -12,7 +12,7 @@ inline namespace TENON_DETAIL_SIMD {
 /// If there are too few squares for that, the threads share each stage of one block.
 ///
 /// The direct method takes the squares that the guard turns down, and all of them if it turns the filter down. So the
-/// packed weights start with those of that method, and a number after them says whether the filter suits Winograd's.
+/// packed weights start with those of that method, and a gain for each input channel.
 class winograd_conv final : public launcher {
  public:
   [[gnu::cold]] winograd_conv(const convolution& how, bool backward, bool has_bias, const problem& task,
@@ -38,19 +38,18 @@ class winograd_conv final : public launcher {
         std::memcpy(data.output<float>() + ((panel * 9 + tap) * inputs_ + first) * width, taps[tap],
                     static_cast<size_t>(count * width) * sizeof(float));
       }
-      surveys_.data()[item] = filter_survey::of(cells, count * width, std::make_integer_sequence<int, 9>{});
-      float* const slab = data.output<float>() + direct_size_ + gap + panel / slabs_.length * points_ * weight_pitch_;
-      squares_.form.other(cells, slab + (panel % slabs_.length * inputs_ + first) * width, weight_pitch_,
-                          count * width);
+      surveys_.data()[item] =
+          filter_survey::of(cells, count, width, panels_.columns_in(panel), std::make_integer_sequence<int, 9>{});
+      float* const slab =
+          data.output<float>() + direct_size_ + round_up(inputs_, 16) + panel / slabs_.length * points_ * weight_pitch_;
+      squares_.form.other(cells, slab + (panel % slabs_.length * inputs_ + first) * width, weight_pitch_, count * width,
+                          nullptr);
     });
-    filter_survey whole;
-    for (const filter_survey& part : surveys_) whole.add(part);
-    whole.zeros -= direct_size_ - 9 * inputs_ * panels_.columns;  // those that fill the last panel
-    data.output<float>()[direct_size_] = whole.suits_winograd(9 * inputs_ * panels_.columns) ? 1 : 0;
+    write_gains(data.output<float>() + direct_size_);
   }
 
   void run(const buffers& data) override {
-    if (data.input<float>(1)[direct_size_] == 0) return direct_->run(data);
+    if (data.input<float>(1)[direct_size_] < 0) return direct_->run(data);
     if (shares_stages_) return run_block(data, threads_, 0, 0);
     threads_.share(blocks_.count, [&](int64_t block, int member) { run_block(data, {}, block, member); });
   }
@@ -58,8 +57,7 @@ class winograd_conv final : public launcher {
  private:
   static constexpr int64_t slab_columns = 32;
   static constexpr int64_t least_squares = 24;
-  static constexpr int64_t depth = 16;  ///< the input channels that are packed together
-  static constexpr int64_t gap = 16;    ///< between the two forms of the weights
+  static constexpr int64_t depth = filter_survey::most_inputs;  ///< the input channels that are packed together
 
   [[gnu::cold]] winograd_conv(const correlation& whole, bool has_bias, const problem& task,
                               const tile_kind<float>& kind, const winograd_form& form)
@@ -90,11 +88,33 @@ class winograd_conv final : public launcher {
     workspace_bytes = static_cast<size_t>(scratch_size_ * (shares_stages_ ? 1 : members)) * sizeof(float);
     packed_input = 1;
     direct_size_ = panels_.count * 9 * inputs_ * kind.width;
-    packed_bytes = static_cast<size_t>(direct_size_ + gap + slabs_.count * points_ * weight_pitch_) * sizeof(float);
+    packed_bytes = static_cast<size_t>(direct_size_ + round_up(inputs_, 16) + slabs_.count * points_ * weight_pitch_) *
+                   sizeof(float);
     surveys_ = vector<filter_survey>(static_cast<size_t>(panels_.count * divide_up(inputs_, depth)));
     for (int64_t tap = 0; tap < 9; ++tap) taps_[tap] = cell_at(tap / 3, tap % 3);
     note = text({squares_.note(), panels_.note()});
     packing = text({note, axes_of(inputs_, panels_.columns), filter_.spelled(window_)});
+  }
+
+  /// How much each input channel weighs in the outputs, up to 1. The first is negative if the filter doesn't suit.
+  void write_gains(float* gains) const {
+    const int64_t parts = divide_up(inputs_, depth);
+    int64_t zeros = 0;
+    bool is_even = true;
+    float largest = 0;
+    for (int64_t item = 0; item < panels_.count * parts; ++item) {
+      const filter_survey& part = surveys_.data()[item];
+      zeros += part.zero_count;
+      is_even &= part.is_even;
+      for (int64_t first = item % parts * depth, input = first; input < lesser(first + depth, inputs_); ++input) {
+        const float size = part.input_sizes[input - first];
+        gains[input] = item < parts || gains[input] < size ? size : gains[input];
+        largest = largest < size ? size : largest;
+      }
+    }
+    // The least gain keeps the guard's limit on magnitudes below overflow.
+    for (int64_t input = 0; input < inputs_; ++input) gains[input] = std::fmax(gains[input] / largest, 0x1p-20F);
+    if (!is_even || zeros > filter_survey::most_zeros(9 * inputs_ * panels_.columns)) gains[0] = -1;
   }
 
   /// [tap, input, column] for `count` inputs of a panel.
@@ -132,10 +152,10 @@ class winograd_conv final : public launcher {
     float* const inputs = is_transformed + round_up(blocks_.length, 16);
     float* const products = inputs + points_ * input_pitch_;
     threads.share(count, [&](int64_t square, int /*member*/) {
-      is_transformed[square] =
-          squares_.transform_or_copy(data.input<float>(0), first + square, inputs + rows_.data()[square], input_pitch_)
-              ? 1
-              : 0;
+      is_transformed[square] = squares_.transform_or_copy(data.input<float>(0), data.input<float>(1) + direct_size_,
+                                                          first + square, inputs + rows_.data()[square], input_pitch_)
+                                   ? 1
+                                   : 0;
     });
     const int64_t together = shares_stages_ ? slabs_.count : 1;
     for (int64_t start = 0; start < slabs_.count; start += together) {
@@ -146,7 +166,8 @@ class winograd_conv final : public launcher {
           squares_.fetch(true, data.input<float>(0), inputs_, first + count, count, start * points_ + item,
                          slabs_.count * points_);
         }
-        const float* weights = data.input<float>(1) + direct_size_ + gap + (start * points_ + item) * weight_pitch_;
+        const float* weights =
+            data.input<float>(1) + direct_size_ + round_up(inputs_, 16) + (start * points_ + item) * weight_pitch_;
         for (int64_t panel = 0; panel < slabs_.size(start + item / points_); ++panel) {
           const float* const own = std::exchange(weights, weights + inputs_ * panels_.width);
           panels_.multiply({inputs + item % points_ * input_pitch_,

@@ -90,10 +90,11 @@ struct winograd_rules<4> {
 };
 
 /// Transforms `count` channels of a square of cells, each at an address of its own, to points that are `pitch` apart.
-/// If it `Measures`, it gives the cells' largest magnitude, or infinity if one is not finite.
+/// If it `Measures`, it gives the largest magnitude of a cell's channel times its gain, or infinity if one is not
+/// finite.
 template <auto Rule, bool Measures, int... Cell, int... Point>
 [[gnu::flatten]] float spread_with(const float* const* cells, float* points, int64_t pitch, int64_t count,
-                                   std::integer_sequence<int, Cell...> /*cells*/,
+                                   const float* gains, std::integer_sequence<int, Cell...> /*cells*/,
                                    std::integer_sequence<int, Point...> /*points*/) {
   using V = lanes<float>;
   constexpr int side = sizeof...(Cell);
@@ -109,7 +110,7 @@ template <auto Rule, bool Measures, int... Cell, int... Point>
       if constexpr (Measures) {
         V own(0);
         ((own = Cell == 0 ? given[0].size() : own.at_least(given[Cell].size())), ...);
-        largest = largest.at_least(own);
+        largest = largest.at_least(own * V::load(gains + channel));
         sum = sum + (made[0] + made[1] + made[side - 1]);  // between them, these three have every cell
       }
     }
@@ -149,8 +150,8 @@ template <auto Rule, int... Cell, int... Point>
 }
 
 template <auto Rule, int Cells, int Points, bool Measures = false>
-float spread(const float* const* cells, float* points, int64_t pitch, int64_t count) {
-  return spread_with<Rule, Measures>(cells, points, pitch, count, std::make_integer_sequence<int, Cells>{},
+float spread(const float* const* cells, float* points, int64_t pitch, int64_t count, const float* gains) {
+  return spread_with<Rule, Measures>(cells, points, pitch, count, gains, std::make_integer_sequence<int, Cells>{},
                                      std::make_integer_sequence<int, Points>{});
 }
 
@@ -162,7 +163,7 @@ void collect(const float* points, int64_t pitch, float* const* cells, int64_t co
 
 /// What one pass needs of one size: the transforms of its two operands and of its result.
 struct winograd_form {
-  using spreader = float (*)(const float* const*, float*, int64_t, int64_t);
+  using spreader = float (*)(const float* const*, float*, int64_t, int64_t, const float*);
   static constexpr int most_points = 36;
 
   template <int Outputs, bool WeightGradient>

@@ -9,16 +9,17 @@ namespace tenon::detail::cpu {
 inline namespace TENON_DETAIL_SIMD {
 
 /// Whether each of the first `rows` x `columns` windows of a square has a cell of about `size`, which is that of the
-/// largest. Any output's error is then near that of its own rounding.
-inline bool has_even_windows(const float* const* cells, int64_t side, int64_t channels, float size, int64_t rows,
-                             int64_t columns) {
+/// largest. Each channel counts times its gain. Any output's error is then near that of its own rounding.
+inline bool has_even_windows(const float* const* cells, int64_t side, const float* gains, int64_t channels, float size,
+                             int64_t rows, int64_t columns) {
   using V = lanes<float>;
   constexpr float most_ratio = 16;
   if (size > 0x1p100F) return false;  // the transforms might overflow
   const V least(size / most_ratio);
   const auto is_large = [&](int64_t cell) {
     int64_t channel = 0;
-    while (channel < channels && !(least <= V::load(cells[cell] + channel).size()).any()) channel += V::width;
+    while (channel < channels && !(least <= V::load(cells[cell] + channel).size() * V::load(gains + channel)).any())
+      channel += V::width;
     return channel < channels;
   };
   // Every window has one of the cells in the middle.
@@ -43,42 +44,47 @@ inline bool has_even_windows(const float* const* cells, int64_t side, int64_t ch
   return true;
 }
 
-/// What a filter's weights are like. Zeros narrow the windows, as in a masked convolution, and so does a tap that is
-/// far smaller than another.
+/// What a part of a filter is like. Zeros narrow the windows, as in a masked convolution, and so does a tap that is far
+/// smaller than another.
 struct filter_survey {
-  /// Of `count` weights for each tap, which are whole vectors.
+  static constexpr int64_t most_inputs = 16;
+
+  /// Each tap has `inputs` rows of `width` weights, of which the first `columns` count.
   template <int... Tap>
-  [[gnu::flatten]] static filter_survey of(const float* const* taps, int64_t count,
+  [[gnu::flatten]] static filter_survey of(const float* const* taps, int64_t inputs, int64_t width, int64_t columns,
                                            std::integer_sequence<int, Tap...> /*all*/) {
     using V = lanes<float>;
-    V sizes[] = {(static_cast<void>(Tap), V(0))...};
-    V sum(0);
-    V none(0);
-    for (int64_t place = 0; place < count; place += V::width) {
-      const V weights[] = {V::load(taps[Tap] + place).size()...};
-      ((sizes[Tap] = sizes[Tap].at_least(weights[Tap])), ...);
-      sum = sum + (weights[Tap] + ...);
-      none = none + (math::truth<V>(weights[Tap] == V(0)) + ...);
+    filter_survey found;
+    V of_input[most_inputs];
+    V zeros(0);
+    V faults(0);
+    for (int64_t column = 0; column < columns; column += V::width) {
+      V of_tap[] = {(static_cast<void>(Tap), V(0))...};
+      for (int64_t input = 0; input < inputs; ++input) {
+        const V sizes[] = {V::load(taps[Tap] + input * width + column).size()...};
+        ((of_tap[Tap] = of_tap[Tap].at_least(sizes[Tap])), ...);
+        const V sum = (sizes[Tap] + ...);
+        const V own_zeros = (math::truth<V>(sizes[Tap] == V(0)) + ...);
+        of_input[input] = column == 0 ? sum : of_input[input].at_least(sum);
+        zeros = zeros + own_zeros;
+        faults = faults + (sum < V(0x1p20)).select(math::truth<V>(V(1) < own_zeros), V(1));
+      }
+      V largest(0);
+      ((largest = largest.at_least(of_tap[Tap])), ...);
+      faults = faults + (math::truth<V>(of_tap[Tap] * V(1024) < largest) + ...);
     }
-    return {{sum.not_finite().select(V(INFINITY), sizes[Tap]).largest()...}, static_cast<int64_t>(none.sum())};
+    for (int64_t input = 0; input < inputs; ++input) found.input_sizes[input] = of_input[input].largest();
+    found.zero_count = static_cast<int64_t>(zeros.sum());
+    found.is_even = faults.sum() == 0;
+    return found;
   }
 
-  void add(const filter_survey& other) {
-    for (int64_t tap = 0; tap < 9; ++tap) largest[tap] = std::fmax(largest[tap], other.largest[tap]);
-    zeros += other.zeros;
-  }
+  /// A large filter has a few lone zeros by chance.
+  static constexpr int64_t most_zeros(int64_t weight_count) { return weight_count / 65536; }
 
-  /// A large filter has a few zeros by chance.
-  [[nodiscard]] bool suits_winograd(int64_t weight_count) const {
-    bool even = zeros <= weight_count / 65536;
-    for (const float one : largest) {
-      for (const float other : largest) even &= one < 0x1p20F && one <= 256 * other;
-    }
-    return even;
-  }
-
-  float largest[9]{};
-  int64_t zeros = 0;
+  float input_sizes[most_inputs]{};  ///< of the largest kernel that reads each
+  int64_t zero_count = 0;
+  bool is_even = true;
 };
 
 /// How far the rounding of a vector of kernels' gradients may have spoilt them. `points` are what they were transformed
@@ -103,7 +109,7 @@ struct gradient_doubt {
     for (int64_t tap = 0; tap < 9; ++tap) {
       const V own = V::load(taps + tap * tap_pitch).size();
       sum = sum + own;
-      small = small + math::truth<V>(own < size * V(0x1p-9));
+      small = small + (own < size * V(0x1p-6)).select((own < size * V(0x1p-9)).select(V(1), V(0.375)), V(0));
       lost = lost + math::truth<V>(own < size * V(0x1p-18));
     }
     lost = lost + math::truth<V>(sum.not_finite());

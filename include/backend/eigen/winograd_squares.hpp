@@ -61,18 +61,19 @@ class winograd_squares {
   void transform_input(const float* x, int64_t square, float* points, int64_t pitch) const {
     const float* cells[winograd_form::most_points];
     list_inputs(corner_of(square), x, cells);
-    form.input(cells, points, pitch, inputs());
+    form.input(cells, points, pitch, inputs(), nullptr);
   }
 
   /// Likewise if the square suits the method, and says whether it does. If not, the points get the cells as they are.
-  [[nodiscard]] bool transform_or_copy(const float* x, int64_t square, float* points, int64_t pitch) const {
+  [[nodiscard]] bool transform_or_copy(const float* x, const float* gains, int64_t square, float* points,
+                                       int64_t pitch) const {
     const float* cells[winograd_form::most_points];
     const corner at = corner_of(square);
     list_inputs(at, x, cells);
     const int64_t rows = lesser(form.outputs, out_.extents[3] - at.row);
     const int64_t columns = lesser(form.outputs, out_.extents[4] - at.column);
-    const float size = form.input(cells, points, pitch, inputs());
-    if (has_even_windows(cells, form.outputs + 2, inputs(), size, rows, columns)) return true;
+    const float size = form.input(cells, points, pitch, inputs(), gains);
+    if (has_even_windows(cells, form.outputs + 2, gains, inputs(), size, rows, columns)) return true;
     for (int64_t point = 0; point < form.points(); ++point) {
       std::memcpy(points + point * pitch, cells[point], static_cast<size_t>(inputs()) * sizeof(float));
     }

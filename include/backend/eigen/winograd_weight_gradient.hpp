@@ -100,7 +100,7 @@ class winograd_weight_gradient final : public launcher {
       const float* cells[winograd_form::most_points];
       squares_.list_outputs(square, data.input<float>(1), squares_.zeros(), cells);
       float* const to = slopes + row * slope_row_;
-      squares_.form.other(cells, to, slope_pitch_, panels_.columns);
+      squares_.form.other(cells, to, slope_pitch_, panels_.columns, nullptr);
       // Whatever lay in the columns that only fill the last panel might be slow to multiply.
       for (int64_t point = 0; panels_.columns < columns_ && point < points_; ++point) {
         std::memset(to + point * slope_pitch_ + panels_.columns, 0,

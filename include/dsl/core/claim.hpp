@@ -3,6 +3,7 @@
 #include <atomic>
 #include <mutex>
 
+#include "listed.hpp"
 #include "memory.hpp"
 
 // Keeps threads from writing variables while others use them, at the cost of one uncontended lock for most calls.
@@ -19,6 +20,9 @@ class fair_mutex {
   void unlock() {
     if (serving_.fetch_add(1) + 1 != next_.load()) wake();
   }
+
+  /// For a child process, which has none of the threads that held it or waited.
+  void abandon() { serving_ = next_.load(); }
 
  private:
   [[gnu::cold, gnu::noinline]] void wait_for(unsigned own) {
@@ -52,8 +56,10 @@ class claimable : public counted {
 /// Each claim has a mutex. A party that only reads locks its own, and one that writes also those of all who use what it
 /// writes. Only a thread that has the process's `lobby` waits for a mutex while it holds another, and none waits for
 /// the lobby while it holds a mutex, so there is no deadlock.
-class claim final : public counted {
+class claim final : public counted, listed_claim {
  public:
+  claim() { [[maybe_unused]] static const int once = pthread_atfork(nullptr, nullptr, &abandon_all); }
+
   struct use {
     shared<claimable> subject;
     bool writes;
@@ -106,7 +112,18 @@ class claim final : public counted {
   location where = host;
   shared<fence> queued;
 
+  /// Set while the code of a user's op runs, and so while this thread has a program's turn.
+  TENON_DETAIL_ONE_PER_PROCESS static inline thread_local bool is_inside_op = false;
+
  private:
+  [[gnu::cold]] static void abandon_all() {
+    lobby.abandon();
+    for_each([](listed_claim& each) {
+      static_cast<claim&>(each).mutex_.abandon();
+      new (&static_cast<claim&>(each).rivals_) vector<shared<claim>>;  // freeing one would need the list
+    });
+  }
+
   void enter() {
     mutex_.lock();
     if (is_contested_) enter_with_rivals();

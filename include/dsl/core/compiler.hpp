@@ -13,6 +13,14 @@
 #pragma GCC target("prefer-vector-width=128")
 #endif
 
+/// Keeps products and sums apart in a function and all that is inlined into it, such as a user's functor. Other
+/// compilers settle that where the functor is written.
+#if defined(__GNUC__) && !defined(__clang__) && !defined(__CUDACC__)
+#define TENON_DETAIL_NO_CONTRACTION __attribute__((optimize("fp-contract=off")))
+#else
+#define TENON_DETAIL_NO_CONTRACTION
+#endif
+
 /// Marks a variable, or a function with a static one, of which a process has only one, even if its shared libraries are
 /// built with -fvisibility=hidden.
 #define TENON_DETAIL_ONE_PER_PROCESS __attribute__((visibility("default")))

@@ -13,6 +13,8 @@ class host_access {
     for (const variable_ptr& subject : subjects) {
       if (subject->kind == variable::role::constant) continue;
       if (program_being_recorded::active != nullptr) refuse_in_program(writes);
+      if (claim::is_inside_op && writes) fail<error>({"apply_op: an op may write only its output"});
+      if (claim::is_inside_op) continue;  // to wait for the lobby there could be to wait for ever
       uses.push_back({subject.get(), writes});
       if (!writes) continue;
       for (const variable_ptr& copy : subject->copies_in_clones()) uses.push_back({copy.get(), true});

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <pthread.h>
+
 #include <mutex>
 
 #include "compiler.hpp"
@@ -7,12 +9,16 @@
 
 namespace tenon::detail {
 
-/// Keeps a list of the live objects that derive from it, so that those that lie inside another object can be found.
-class listed {
+/// Keeps a list of the live objects that derive from it. Each `Kind`, a number, has a list of its own.
+template <int Kind>
+class TENON_DETAIL_ONE_PER_PROCESS listed {
  public:
   [[gnu::noinline]] listed() noexcept {
+    // A child process must not inherit the mutex from a thread that it doesn't have.
+    [[maybe_unused]] static const int once =
+        pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
     const std::lock_guard lock(mutex);
-    next_ = std::exchange(first, this);
+    next_ = std::exchange(head, this);
     if (next_ != nullptr) next_->link_ = &next_;
   }
   listed(const listed&) = delete;
@@ -24,22 +30,21 @@ class listed {
     if (next_ != nullptr) next_->link_ = link_;
   }
 
-  [[gnu::cold]] static vector<const listed*> within(const void* object, size_t bytes) {
+  template <class Function>
+  static void for_each(Function function) {
     const std::lock_guard lock(mutex);
-    vector<const listed*> found;
-    for (const listed* each = first; each != nullptr; each = each->next_) {
-      if (reinterpret_cast<std::uintptr_t>(each) - reinterpret_cast<std::uintptr_t>(object) < bytes)
-        found.push_back(each);
-    }
-    return found;
+    for (listed* each = head; each != nullptr; each = each->next_) function(*each);
   }
 
  private:
-  TENON_DETAIL_ONE_PER_PROCESS static inline std::mutex mutex;
-  TENON_DETAIL_ONE_PER_PROCESS static inline listed* first = nullptr;
+  static inline std::mutex mutex;
+  static inline listed* head = nullptr;
 
   mutable listed* next_ = nullptr;
-  mutable listed** link_ = &first;  ///< what points to this one
+  mutable listed** link_ = &head;  ///< what points to this one
 };
+
+using listed_holder = listed<0>;
+using listed_claim = listed<1>;
 
 }  // namespace tenon::detail

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <pthread.h>
+
 #include <atomic>
 #include <cmath>
 #include <cstdint>
@@ -19,6 +21,11 @@ class random_stream {
   /// The process's stream, from which all others are split.
   struct source {
     [[gnu::cold]] source() {
+      draw_seed();
+      pthread_atfork(nullptr, nullptr, [] { global().is_chosen ? void() : global().draw_seed(); });
+    }
+
+    [[gnu::cold]] void draw_seed() {
       std::random_device entropy;
       restart(std::uint64_t{entropy()} << 32 | entropy());
     }

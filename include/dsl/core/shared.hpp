@@ -13,7 +13,8 @@ class counted {
   counted& operator=(const counted&) = delete;
   virtual ~counted() = default;
 
-  [[nodiscard]] bool has_one_owner() const { return owners_.load(std::memory_order_acquire) == 1; }
+  [[nodiscard]] int owner_count() const { return owners_.load(std::memory_order_acquire); }
+  [[nodiscard]] bool has_one_owner() const { return owner_count() == 1; }
 
  private:
   friend class ownership;

@@ -22,14 +22,17 @@ TENON_DETAIL_RULE(value_count, ==, "tensor: give exactly one value for each elem
   return true;
 }
 
-/// Gives a tensor other memory. The programs that have captured the old record again.
-[[gnu::noinline]] inline void replace_memory(region& contents, shared<block>& given_away, region fresh) {
+/// A tensor no longer has this memory. The programs that have captured it record again, and find what is in its place.
+[[gnu::noinline]] inline void note_replaced(const shared<block>& old) noexcept {
+  if (old && old->is_captured && program_being_recorded::active == nullptr) ++old->replacements;
+}
+
+[[gnu::noinline]] inline void replace_memory(region& contents, shared<block>& given_away, const region& fresh) {
   if (contents.owner) contents.check_not_captured();
-  for (block* const old : {contents.owner.get(), given_away.get()}) {
-    if (old != nullptr && old->is_captured && program_being_recorded::active == nullptr) ++old->replacements;
-  }
+  note_replaced(contents.owner);
+  note_replaced(given_away);
   given_away = {};
-  contents = std::move(fresh);
+  contents = fresh;
 }
 
 }  // namespace detail
@@ -74,7 +77,7 @@ class tensor : public detail::elements<T, Shape, Backend> {
 
   tensor(const tensor& other) : base(detail::copy_of_tensor(other.contents_, other.contents_.where)) {}
   tensor(tensor&& other) noexcept : base(other.release()) {}
-  ~tensor() = default;
+  ~tensor() { detail::note_replaced(contents_.owner); }
 
   // Only a tensor with a name can be assigned to: `p.get() = x` would change nothing.
 
@@ -87,10 +90,12 @@ class tensor : public detail::elements<T, Shape, Backend> {
     return *this;
   }
 
-  /// If a program has captured this tensor, the elements are copied to where it expects them.
+  /// If a program has captured this tensor, the elements are copied to where it expects them, unless the user may
+  /// have a pointer to them.
   tensor& operator=(tensor&& other) & {  // NOLINT(performance-noexcept-move-constructor)
     if (this == &other) return *this;
-    const bool stays = contents_.owner && contents_.owner->is_captured && !other.contents_.is_captured_here() &&
+    const bool stays = contents_.owner && contents_.owner->is_captured && other.contents_.owner &&
+                       !other.contents_.owner->is_exposed && !other.contents_.is_captured_here() &&
                        contents_.where.device == other.contents_.where.device;
     if (!stays || !detail::copy_in_place(contents_, other.contents_)) replace(other.contents_);
     other.release();
@@ -101,9 +106,9 @@ class tensor : public detail::elements<T, Shape, Backend> {
   template <Expression X>
   tensor& operator=(const X& source) & {
     if constexpr (detail::fits_tensor<T, Shape, Backend, X>) {
-      detail::region fresh = detail::evaluation<X, Backend>::assign(source, contents_, detail::static_extents<Shape>,
-                                                                    Layout::order(Shape::rank));
-      if (fresh.owner) replace(std::move(fresh));
+      const detail::region fresh = detail::evaluation<X, Backend>::assign(
+          source, contents_, detail::static_extents<Shape>, Layout::order(Shape::rank));
+      if (fresh.owner) replace(fresh);
     } else {
       detail::explain_misfit<T, Shape, Backend, X>();
     }
@@ -114,8 +119,8 @@ class tensor : public detail::elements<T, Shape, Backend> {
   [[nodiscard]] const T& operator()(std::integral auto... index) const& { return this->at(index...); }
 
   /// The elements in memory order.
-  [[nodiscard]] std::span<T> span() { return exposed().all(); }
-  [[nodiscard]] std::span<const T> span() const { return this->all(); }
+  [[nodiscard]] std::span<T> span() & { return exposed().all(); }
+  [[nodiscard]] std::span<const T> span() const& { return this->all(); }
 
   /// A host or device address, according to the backend.
   [[nodiscard]] T* data() { return exposed().first(); }
@@ -143,7 +148,7 @@ class tensor : public detail::elements<T, Shape, Backend> {
     return std::exchange(contents_, std::move(empty));
   }
 
-  void replace(detail::region fresh) { detail::replace_memory(contents_, given_away_, std::move(fresh)); }
+  void replace(const detail::region& fresh) { detail::replace_memory(contents_, given_away_, fresh); }
 
   tensor& exposed() {
     detail::block* const owner = contents_.owner.get();

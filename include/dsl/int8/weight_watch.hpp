@@ -23,7 +23,8 @@ namespace tenon::detail {
   return made;
 }
 
-/// The variables of a program on which its ranges depend: its parameters, and whatever a layer or its norm takes.
+/// The variables of a program on which its ranges depend: its parameters, and whatever a layer or a batch norm has for
+/// weights.
 class weight_watch {
  public:
   struct entry {
@@ -39,8 +40,11 @@ class weight_watch {
     }
     for (const float_layer& layer : layers) {
       add(outline.values[layer.weight]);
-      if (layer.norm == float_layer::none) continue;
-      for (const size_t input : outline.steps[layer.norm].inputs) add(outline.values[input]);
+      if (layer.bias != float_layer::none) add(outline.values[layer.bias]);
+    }
+    for (const draft::entry& current : outline.steps) {
+      if (current.action->traits.acts_as != epilogue::norm) continue;
+      for (size_t input = 1; input < current.inputs.size(); ++input) add(outline.values[current.inputs[input]]);
     }
   }
 
@@ -60,10 +64,9 @@ class weight_watch {
       bool same = false;
       for (const weight_sketch& known : each.accepted) same |= known.resembles(now);
       if (!same) {
-        fail<data_error>(
-            {"int8_inference: ", now.name.empty() ? "a weight" : now.name,
-             " has changed since the calibration, so the ranges may no longer fit. Calibrate again, or set "
-             "keep_ranges in the scales"});
+        fail<data_error>({"int8_inference: ", now.name.empty() ? "a weight" : now.name,
+                          " has changed since the calibration, so the ranges may no longer fit. Calibrate again, or "
+                          "make the program from scales with keep_ranges set"});
       }
       each.version = version;
     }

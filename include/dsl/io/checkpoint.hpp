@@ -59,7 +59,10 @@ class checkpoint_contents {
 
     staged.commit(emptied_);
     for (size_t place = 0; place < positions.size(); ++place) *batches_[place].position = std::move(positions[place]);
-    for (rate_schedule* const schedule : schedules_) schedule->resume();
+    for (const auto& [schedule, group, base] : schedules_) {
+      schedule->resume(*group, base ? staged.elements_for<float>(base)[0] : NAN);
+    }
+    random_stream::global().is_chosen = true;
     random_stream::global().position = static_cast<std::uint64_t>(staged.elements_for<int64_t>(random_)[0]);
   }
 
@@ -72,6 +75,12 @@ class checkpoint_contents {
     batch_position* position;
     variable_ptr order;
     variable_ptr counts;
+  };
+
+  struct listed_schedule {
+    rate_schedule* schedule;
+    rate_schedule::scheduled* group;
+    variable_ptr base;  ///< null if the file has none
   };
 
   /// "model", "model2", ...
@@ -110,11 +119,19 @@ class checkpoint_contents {
   }
 
   [[gnu::cold]] void add_schedule(rate_schedule& schedule) {
-    schedules_.push_back(&schedule);
     const std::string prefix = next("schedule");
     add_key(prefix + ".steps", access::contents(schedule.steps));
     for (size_t group = 0; group < schedule.groups_.size(); ++group) {
       add_key(text({prefix, ".lr.", group}), schedule.groups_[group].rate);
+      // One that starts from the optimiser's own rate goes on from that in the code, which may have been changed.
+      rate_schedule::scheduled& own = schedule.groups_[group];
+      const std::string key = text({prefix, ".base.", group});
+      const bool has_base = source_ != nullptr ? source_->find(key) != nullptr : own.base != own.first_rate;
+      schedules_.push_back(
+          {&schedule, &own, has_base ? variable::zeros(variable::role::state, {}, sizeof(float)) : nullptr});
+      if (!has_base) continue;
+      fill_with(*schedules_.back().base, static_cast<float>(own.base));
+      add_key(key, schedules_.back().base);
     }
   }
 
@@ -146,7 +163,7 @@ class checkpoint_contents {
   std::map<std::string, int> counts_;
   variable_ptr random_;
   std::vector<listed_batches> batches_;
-  std::vector<rate_schedule*> schedules_;
+  std::vector<listed_schedule> schedules_;
   std::vector<variable_ptr> emptied_;  ///< accumulators that the file lacks, or that rank 0 holds for all
 };
 

@@ -85,7 +85,7 @@ struct multi_head_attention {
     }
   }
 
-  /// The share of the weights that is dropped. A program keeps the one that it was recorded with.
+  /// The share of the weights that is dropped.
   detail::probability p = detail::real_option<dropout<0>, Options...>;
 
  private:

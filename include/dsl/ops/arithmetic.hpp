@@ -126,6 +126,11 @@ constexpr auto operator/(A a, B b) {
 
 }  // namespace formula
 
+/// What `+=` takes on its left: something with a name, or a view. Changing any other temporary would change nothing.
+template <class X>
+concept Updatable = Expression<X> &&
+    (std::is_lvalue_reference_v<X> || (Stored<X> && !requires { typename X::layout_type; }));
+
 }  // namespace tenon::detail
 
 namespace tenon {
@@ -153,22 +158,22 @@ auto operator/(A&& a, B&& b) {
   return detail::map(detail::functor::divide{}, std::forward<A>(a), std::forward<B>(b));
 }
 
-template <Expression A, detail::Mappable<A> B>
+template <detail::Updatable A, detail::Mappable<A> B>
 A&& operator+=(A&& a, B&& b) {
   a = a + std::forward<B>(b);
   return std::forward<A>(a);
 }
-template <Expression A, detail::Mappable<A> B>
+template <detail::Updatable A, detail::Mappable<A> B>
 A&& operator-=(A&& a, B&& b) {
   a = a - std::forward<B>(b);
   return std::forward<A>(a);
 }
-template <Expression A, detail::Mappable<A> B>
+template <detail::Updatable A, detail::Mappable<A> B>
 A&& operator*=(A&& a, B&& b) {
   a = a * std::forward<B>(b);
   return std::forward<A>(a);
 }
-template <Expression A, detail::Mappable<A> B>
+template <detail::Updatable A, detail::Mappable<A> B>
 A&& operator/=(A&& a, B&& b) {
   a = a / std::forward<B>(b);
   return std::forward<A>(a);

@@ -68,6 +68,15 @@ struct custom : op_defaults {
 
 }  // namespace op
 
+struct inside_op {
+  inside_op() = default;
+  inside_op(const inside_op&) = delete;
+  inside_op& operator=(const inside_op&) = delete;
+  ~inside_op() { claim::is_inside_op = outer; }
+
+  bool outer = std::exchange(claim::is_inside_op, true);
+};
+
 template <class Own, class Tag, class Places, class Y, class... X>
 class custom_launcher;
 
@@ -83,6 +92,7 @@ class custom_launcher<Own, Tag, std::index_sequence<Place...>, Y, X...> final : 
     const location now = device_.current();
     Tag tag{};
     if constexpr (std::is_same_v<Tag, backend::cudnn_t>) tag = {now.device, now.stream};
+    const inside_op scope;
     own_.run(tag, viewed<element_t<Y>, Y>(data.out[0], out_, now),
              viewed<const element_t<X>, X>(data.in[Place], in_[Place], now)...);
     device_.check_launch(Own::name);

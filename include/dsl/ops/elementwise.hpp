@@ -229,9 +229,10 @@ auto map(Functor functor, X&&... x) {
   if constexpr (formula::Picks<Functor>) {
     (check_fits<typename decltype(fragment_of<beside>(x))::type>(Functor::name, x), ...);
   }
+  // Nor is an integer of rank 0 cut to fit where it is compared or picked.
   using common =
       promoted<beside,
-               std::conditional_t<Scalar<X> || (compared && !Floating<beside>),
+               std::conditional_t<Scalar<X> || ((compared || formula::Picks<Functor>)&&!Floating<beside>),
                                   typename decltype(fragment_of<beside, compared>(std::forward<X>(x)))::type, bool>...>;
   if constexpr (compared && ShortFloat<beside> && ((Expression<X> && !std::is_same_v<number_in<X>, beside>) || ...)) {
     return map(functor, as_type<beside>(x)...);  // as a number is

@@ -29,6 +29,7 @@ class optimizer_ledger {
   struct group {
     variable_ptr rate;
     update_inputs inputs;
+    float first_rate;
   };
 
   optimizer_ledger() {
@@ -37,7 +38,7 @@ class optimizer_ledger {
   }
 
   [[gnu::cold]] void add_group(const vector<named_variable>& variables, const variable_ptr& rate,
-                               const update_inputs& inputs) {
+                               const update_inputs& inputs, double first_rate) {
     if (is_scheduled()) fail<error>({"optimizer: add all its groups before a schedule is made for it"});
     if (peers) fail<error>({"optimizer: add all its groups before it is replicated"});
     vector<entry> all = entries_;
@@ -56,7 +57,7 @@ class optimizer_ledger {
       fail<error>({"optimizer: the module has no parameters; list its layers in TENON_MODULE, or widen the predicate"});
     }
     entries_ = std::move(all);
-    groups.push_back({rate, inputs});
+    groups.push_back({rate, inputs, static_cast<float>(first_rate)});
     revise();
   }
 

@@ -126,7 +126,7 @@ class optimizer {
   [[gnu::cold]] void enlist(const vector<named_variable>& variables, state<float>& rate, const options& given) {
     require_option(given.lr >= 0, Rule::name, "lr must be zero or more");
     const Rule rule = Rule::of(given);
-    contents_.add_group(variables, access::contents(rate), rule.inputs());
+    contents_.add_group(variables, access::contents(rate), rule.inputs(), given.lr);
     rate.set(given.lr);
     rules_.push_back(rule);
   }

@@ -55,7 +55,10 @@ class rate_schedule {
   /// wait.
   template <class Compiled = compiled_backends>
   void step() {
-    for (const scheduled& group : groups_) {
+    if (recording::active != nullptr)
+      recording::active->depend_on(access::contents(steps), access::contents(steps)->sets_by_name);
+    for (scheduled& group : groups_) {
+      if (is_moved_by_hand()) rebase(group, group.rate->number_by_name);
       if (recording::active != nullptr) recording::active->depend_on(group.rate, group.rate->sets_by_name);
       require_option(group.rate->sets_by_name == group.sets_seen, "schedule",
                      "the rate has been set by hand, and a step would overwrite that; to have the schedule start from "
@@ -73,11 +76,14 @@ class rate_schedule {
     });
   }
 
-  /// Between calls: sets the count of steps, and the rates that go with it. Those follow from the rates that the user
-  /// last gave, not from what an earlier schedule or a checkpoint has made of them.
+  /// Between calls: sets the count of steps, and the rates that go with it. For a new schedule that resumes a run, so
+  /// the rates follow from those that the user last gave, not from what an earlier schedule has made of them.
   void seek(int64_t count) {
     require_option(count >= 0, "schedule", "the count of steps must be zero or more");
-    for (scheduled& group : groups_) rebase(group);
+    const bool is_new = steps.item() == 0 || is_moved_by_hand();
+    for (scheduled& group : groups_) {
+      if (is_new || group.rate->sets_by_name != group.sets_seen) rebase(group, group.rate->number_by_name);
+    }
     move_to(count);
   }
 
@@ -96,7 +102,7 @@ class rate_schedule {
                    "the optimiser has one already; each takes a warm_up of its own");
     token_ = ledger.schedule_token;
     for (const optimizer_ledger::group& group : ledger.groups) {
-      groups_.push_back({group.rate, rate_in(group.rate)});
+      groups_.push_back({group.rate, rate_in(group.rate), group.first_rate});
     }
     move_to(0);
   }
@@ -107,34 +113,42 @@ class rate_schedule {
   struct scheduled {
     variable_ptr rate;
     double base;
+    double first_rate;            ///< that the optimiser was given
     std::uint64_t sets_seen = 0;  ///< the rate's `sets_by_name` at the last seek
   };
 
   static float rate_in(const variable_ptr& rate) { return *static_cast<const float*>(read_variable(rate).data); }
 
-  static void rebase(scheduled& group) {
-    if (std::exchange(group.base, group.rate->number_by_name) != group.rate->number_by_name) ++group.rate->revision;
+  static void rebase(scheduled& group, double base) {
+    if (std::exchange(group.base, base) != base) ++group.rate->revision;
   }
 
+  [[nodiscard]] bool is_moved_by_hand() const { return access::contents(steps)->sets_by_name != steps_sets_seen_; }
+
   void move_to(int64_t count) {
-    steps.set(count);
+    write_variable(*access::contents(steps), &count);
+    steps_sets_seen_ = access::contents(steps)->sets_by_name;
     for (scheduled& group : groups_) {
       fill_with(*group.rate, curve_.at(group.base, count));
       group.sets_seen = group.rate->sets_by_name;
     }
   }
 
-  /// After a checkpoint was loaded: as `seek`, unless the loaded rate lies on the curve as it is.
-  [[gnu::cold]] void resume() {
-    for (scheduled& group : groups_) {
-      const float loaded = rate_in(group.rate);
-      if (std::abs(curve_.at(group.base, steps.item()) - loaded) > 1e-6F * loaded) rebase(group);
-      group.sets_seen = group.rate->sets_by_name;
+  /// After a checkpoint was loaded. `base` is the one in the file, or NaN.
+  [[gnu::cold]] void resume(scheduled& group, double base) {
+    const float loaded = rate_in(group.rate);
+    if (!std::isnan(base)) {
+      rebase(group, base);
+    } else if (std::abs(curve_.at(group.base, steps.item()) - loaded) > 1e-6F * loaded) {
+      rebase(group, group.rate->number_by_name);
     }
+    group.sets_seen = group.rate->sets_by_name;
+    steps_sets_seen_ = access::contents(steps)->sets_by_name;
   }
 
   shared<counted> token_;
   rate_curve curve_;
+  std::uint64_t steps_sets_seen_ = 0;
   vector<scheduled> groups_;
 };
 

@@ -8,17 +8,18 @@ namespace tenon::detail {
 /// so that what is derived from it, such as a packed form or a copy on the GPU, is made anew only after a change.
 class captured_tensor final : public variable::follower {
  public:
-  /// A tensor that was made inside the function can't change later.
   [[gnu::cold]] static variable_ptr constant_for(const region& contents) {
     if (contents.is_local && !contents.owner) {
       fail<error>(
           {"a view that is made inside a program can't be an operand there, since its memory may be gone at the next "
-           "call. Make the view outside, pass it as an argument, or copy it to a tensor"});
+           "call. Make the view outside, pass it as an argument, or, for a constant, copy it to a tensor"});
     }
     variable_ptr constant = new variable(variable::role::constant, copy_region(contents, host));
-    if (!contents.is_local) constant->follows = new captured_tensor(contents);
+    if (!contents.is_local) follow(*constant, contents);
     return constant;
   }
+
+  static void follow(variable& constant, const region& contents) { constant.follows = new captured_tensor(contents); }
 
   /// Tenon counts its own writes. Memory to which the user has had a pointer is compared.
   void catch_up(variable& constant) override {

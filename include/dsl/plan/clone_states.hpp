@@ -52,6 +52,7 @@ class clone_states final : public counted {
   void add(const variable_ptr& original, const variable_ptr& copy) {
     entries_.push_back({original, {}});
     if (!original->admit_clone({this, family_, copy})) {
+      entries_.pop_back();
       fail<error>(
           {"clone: clones of two programs use one state, and would no longer share it, since a clone has its own copy "
            "of what it writes. Make each thread its own states and programs, or do both jobs in one program"});

@@ -162,7 +162,7 @@ class engine final : public counted {
   };
 
   [[nodiscard]] claim& claim_outside_programs() const {
-    if (recording::active != nullptr) {
+    if (recording::active != nullptr || claim::is_inside_op) {
       fail<error>({"a program can't be used inside another; call its function or its model instead"});
     }
     return *claim_;
@@ -275,6 +275,7 @@ class engine final : public counted {
     how.call(function, placeholders.data(), returned.data());
     vector<edge> results;
     for (const ticket result : returned) results.push_back(recording::redeem(result));
+    recorded.follow_survivors();
     return new trace(how.signature, recorded, arguments, results);
   }
 

@@ -253,7 +253,7 @@ class runnable {
     if (Context::phase == stage::training) {
       fail<error>({"reset: it would clear a training program's optimiser too; use set(0) on the state"});
     }
-    held().resets = variable::set_clock + 1;
+    held().resets = ++variable::set_clock;
   }
 
   /// Another program, for another thread, stream or backend. It shares the parameters and states, except that a clone

@@ -43,11 +43,11 @@ namespace tenon::detail {
 }
 
 /// Saves, before job `first`, the variables that are written before the last check. Appends the jobs that restore them,
-/// and gives their number.
+/// and gives their number. If the plan `checks_all`, any job may throw.
 [[gnu::cold]] inline size_t add_rollback(vector<schedule::job>& jobs, size_t first, vector<schedule::store>& stores,
-                                         executor& device) {
+                                         executor& device, bool checks_all) {
   size_t end = jobs.size();
-  while (end > first && !jobs[end - 1].refuses_data) --end;
+  while (!checks_all && end > first && !jobs[end - 1].refuses_data) --end;
   vector<size_t> at_risk;
   for (size_t time = first; time < end; ++time) {
     for (const size_t place : jobs[time].outputs) {
@@ -62,8 +62,10 @@ namespace tenon::detail {
     const geometry flat = laid_out<row_major>(axes_of(original.size() / static_cast<size_t>(original.element.size)));
     stores.push_back({original.size()}).element = original.element;
     const size_t copy = stores.size() - 1;
-    all.push_back(schedule::transfer(device.copier(flat, flat, original.element.size, false), "back up", place, copy));
-    jobs.push_back(schedule::transfer(device.restorer(flat, original.element.size), "restore", copy, place))
+    const launcher_ptr copier = device.copier(flat, flat, original.element.size, false);
+    all.push_back(schedule::transfer(copier, "back up", place, copy));
+    jobs.push_back(schedule::transfer(checks_all ? copier : device.restorer(flat, original.element.size), "restore",
+                                      copy, place))
         .checks_data = true;
   }
   for (size_t time = first; time < jobs.size(); ++time) all.push_back(jobs[time]);

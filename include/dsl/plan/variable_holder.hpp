@@ -12,9 +12,9 @@ namespace tenon::detail {
 /// A copy is deep, except inside a program's function: there it is the same variable, as it was at the time of the
 /// copy, so that passing or returning one by value loses nothing. Assigning, by copy or move, writes into the same
 /// variable, so that programs which have recorded it see the new elements.
-class variable_holder : public listed {
+class variable_holder : public listed_holder {
  public:
-  [[gnu::noinline]] variable_holder(const variable_holder& other) : listed() {
+  [[gnu::noinline]] variable_holder(const variable_holder& other) : listed_holder() {
     if (recording::active == nullptr) {
       own(other.copy());
     } else {
