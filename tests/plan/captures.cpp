@@ -187,7 +187,7 @@ TEST_CASE("program: check_finite undoes the updates before it") {
   nn::parameter<shape<>> w(1);
   optim::sgd sgd{w, {.lr = 1}};
   auto step = training(tag{}, [&](auto x) { return sgd.minimize(w * x), sqrt(w + x * 0); }, {.check_finite = true});
-  CHECK_FAILS(data_error, "sqrt", step(make<shape<>>(9)));
+  CHECK_FAILS(data_error, "check_finite", step(make<shape<>>(9)));
   CHECK_ITEMS(w, 1);
 }
 

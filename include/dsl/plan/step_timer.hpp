@@ -12,7 +12,8 @@ class step_timer {
     vector<launcher_ptr> clocks;
     vector<task> tasks = timed.tasks_;
     for (size_t place = 0; place < tasks.size(); ++place) {
-      timed.jobs_[place].seconds = -1;
+      // Those that run only after bad data take no time.
+      timed.jobs_[place].seconds = place < timed.derived_count_ + timed.computed_count() ? -1 : 0;
       tasks[place].kernel = clocks.push_back(new clock(timed, place)).get();
       tasks[place].packs = false;
     }
