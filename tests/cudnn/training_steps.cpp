@@ -169,13 +169,14 @@ TEST_CASE("memory: running out names the bytes and the largest values, and a sma
   const double expected = tensor(mean(spread.weight.get() + reshape<4096, 1, 1, 1>(spread.bias.get()))).item();
   for (const bool autotune : {false, true}) {
     auto run = inference(tag{}, [&](auto x) { return mean(spread(x)); }, {.autotune = autotune});
+    run.prepare(images(2));  // so that what a program keeps for all its plans is there
     const std::size_t held = detail::gpu::device_memory::held;
     const std::string message = thrown<memory_error>([&] { return run(images(4096)); });
     for (const char* part :
          {" bytes wanted and ", " free on device ", "\n  1099511627776 bytes: conv -> [4096, 4096, 128, 128]"}) {
       CHECK_MESSAGE(mentions(message, part), message);
     }
-    CHECK(detail::gpu::device_memory::held <= held + sizeof(float));
+    CHECK(detail::gpu::device_memory::held == held);
     CHECK(run(images(1)).item() == doctest::Approx(expected).epsilon(1e-4));
   }
 }

@@ -20,7 +20,7 @@ struct launch_shape {
 /// While one lives, it gets this thread's launches.
 class launch_diverter {
  public:
-  static inline thread_local launch_diverter* active = nullptr;
+  TENON_DETAIL_ONE_PER_PROCESS static inline thread_local launch_diverter* active = nullptr;
 
   launch_diverter() { active = this; }
   launch_diverter(const launch_diverter&) = delete;

@@ -88,6 +88,7 @@ class winograd_squares {
                                                  std::integer_sequence<int, Tap...> /*taps*/) const {
     using V = lanes<float>;
     ((totals[Tap] = V(0)), ...);
+    const int64_t distances[] = {Tap / 3 * in_.strides[3] + Tap % 3 * in_.strides[4]...};
     // A stretch is the squares side by side, whose pixels are taken in the order in which they lie in memory.
     for (int64_t stretch = 0; first < end; first += stretch) {
       stretch = lesser(end - first, wide_ - first % wide_);
@@ -99,8 +100,15 @@ class winograd_squares {
           const float* const own = cell(out_, dy, at.image, row, column, nullptr);
           const V gradient = XIsVector ? V(*own) : V::load(own);
           if (XIsVector && is_finite && *own == 0) continue;
-          const float* const under[] = {
-              cell(in_, x, at.image, row + Tap / 3 - top_, column + Tap % 3 - left_, zeros())...};
+          const int64_t top = row - top_;
+          const int64_t left = column - left_;
+          const float* under[sizeof...(Tap)];
+          if (top >= 0 && left >= 0 && top + 2 < in_.extents[3] && left + 2 < in_.extents[4]) {
+            const float* const start = cell(in_, x, at.image, top, left, nullptr);
+            ((under[Tap] = start + distances[Tap]), ...);
+          } else {
+            ((under[Tap] = cell(in_, x, at.image, top + Tap / 3, left + Tap % 3, zeros())), ...);
+          }
           ((sums[Tap] = (XIsVector ? V::load(under[Tap]) : V(*under[Tap])).times_plus(gradient, sums[Tap])), ...);
         }
       }

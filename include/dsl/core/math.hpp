@@ -78,9 +78,9 @@ TENON_HOST_DEVICE V unfused(V x) {
     return x.unfused();
   } else if constexpr (std::is_floating_point_v<V>) {
 #ifdef __CUDA_ARCH__
-    // The assembler fuses too, and sees through anything but an instruction that names its rounding.
-    if constexpr (std::is_same_v<V, float>) asm("mul.rn.f32 %0, %0, 0f3F800000;" : "+f"(x));
-    if constexpr (std::is_same_v<V, double>) asm("mul.rn.f64 %0, %0, 0d3FF0000000000000;" : "+d"(x));
+    // Adds -0. The assembler fuses too, but not into a sum that names its rounding; a product with 1 it would drop.
+    if constexpr (std::is_same_v<V, float>) asm("add.rn.f32 %0, %0, 0f80000000;" : "+f"(x));
+    if constexpr (std::is_same_v<V, double>) asm("add.rn.f64 %0, %0, 0d8000000000000000;" : "+d"(x));
 #else
     TENON_DETAIL_HIDE_ORIGIN(x);
 #endif

@@ -170,8 +170,7 @@ template <class X>
 region row_major_on_host(const X& x) {
   if constexpr (Stored<X>) {
     access::contents(x).check_not_captured();
-    const geometry& layout = access::contents(x).layout;
-    if (layout.addresses_like(laid_out<row_major>(layout.extents))) return host_readable(access::contents(x));
+    if (access::contents(x).layout.is_row_major()) return host_readable(access::contents(x));
   }
   using evaluated = tensor<element_t<X>, shape_t<X>, backend_t<X>>;
   return host_readable(access::contents(static_cast<const evaluated&>(evaluated(x))));

@@ -84,7 +84,7 @@ class engine final : public counted {
                                   span<axes> orders) {
     for (size_t place = 0; place < targets.size(); ++place) {
       const geometry& target = targets[place].layout;
-      if (!target.addresses_like(laid_out<row_major>(target.extents))) orders[place] = target.order();
+      if (!target.is_row_major()) orders[place] = target.order();
     }
     plan& chosen = plan_for(source, arguments, orders);
     bool wait = false;
