@@ -15,8 +15,8 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   return properties->uuid.bytes[0] = static_cast<char>(device), cudaSuccess;
 }
 cudaError_t cudaHostAlloc(void** memory, size_t /*bytes*/, unsigned /*flags*/) {
-  static std::int64_t pulse = 0;
-  return *memory = &pulse, cudaSuccess;
+  static std::int64_t mapped[8]{};
+  return *memory = mapped, cudaSuccess;
 }
 
 ncclResult_t ncclGetUniqueId(ncclUniqueId* /*name*/) { return ncclSuccess; }
