@@ -66,7 +66,9 @@ def check_consumer(folder, finding, *flags):
     assert (configured.returncode, configured.stderr) == (0, "")
     assert "CUDA" not in configured.stdout
     compiling, _linking = succeed("ninja", "-v", cwd=folder / "build").splitlines()
-    assert not re.search(r" -(W|O|m|f|DTENON)", compiling), compiling
+    is_faulty = output_of("c++", "-dumpfullversion", "-dumpversion").startswith(("12.0", "12.1", "12.2"))
+    needed = {"-mmove-max=128", "-mstore-max=128", "-DTENON_NARROW_MOVES"} if is_faulty else set()
+    assert set(re.findall(r" (-(?:W|O|m|f|DTENON)\S*)", compiling)) == needed
     check_lenet(folder / "build/app")
 
 
