@@ -1,4 +1,4 @@
-#include <backend/cudnn/version.hpp>
+#include <backend/cudnn/versions/version.hpp>
 #include <filesystem>
 
 #include "../support/op_check.hpp"

@@ -1,7 +1,7 @@
 // Tenon repeats cuDNN's enumerators by number, since older headers lack some. They must be those of version 9.
 
-#include <backend/cudnn/graph_names.hpp>
-#include <backend/cudnn/version.hpp>
+#include <backend/cudnn/graph_api/graph_names.hpp>
+#include <backend/cudnn/versions/version.hpp>
 
 namespace {
 

@@ -3,9 +3,9 @@
 #define DOCTEST_CONFIG_IMPLEMENT_WITH_MAIN
 #include <doctest/doctest.h>
 
-#include <backend/cudnn/legacy_calls.hpp>
-#include <backend/cudnn/legacy_conv.hpp>
-#include <backend/cudnn/rnn_calls.hpp>
+#include <backend/cudnn/legacy/legacy_calls.hpp>
+#include <backend/cudnn/legacy/legacy_conv.hpp>
+#include <backend/cudnn/rnn/rnn_calls.hpp>
 
 namespace {
 

@@ -1,4 +1,4 @@
-#include <backend/cudnn/legacy_conv.hpp>
+#include <backend/cudnn/legacy/legacy_conv.hpp>
 
 #include "../support/support.hpp"
 

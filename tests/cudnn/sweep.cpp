@@ -3,7 +3,7 @@
 #define DOCTEST_CONFIG_IMPLEMENT_WITH_MAIN
 #include <doctest/doctest.h>
 
-#include <backend/cudnn/descriptor_handle.hpp>
+#include <backend/cudnn/descriptors/descriptor_handle.hpp>
 
 namespace {
 

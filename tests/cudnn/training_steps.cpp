@@ -1,6 +1,6 @@
 // The merges, branches and graphs of a training step on the GPU change nothing but its speed.
 
-#include <backend/cudnn/memory.hpp>
+#include <backend/cudnn/device/memory.hpp>
 
 #include "../support/op_check.hpp"
 

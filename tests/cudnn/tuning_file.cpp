@@ -1,4 +1,4 @@
-#include <backend/cudnn/tuning_file.hpp>
+#include <backend/cudnn/tuning/tuning_file.hpp>
 
 #include "../support/support.hpp"
 

@@ -4,7 +4,7 @@
 #define DOCTEST_CONFIG_IMPLEMENT_WITH_MAIN
 #include <doctest/doctest.h>
 
-#include <backend/cudnn/fence.hpp>
+#include <backend/cudnn/device/fence.hpp>
 #include <string_view>
 #include <thread>
 

@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <backend/cudnn/tuning_file.hpp>
+#include <backend/cudnn/tuning/tuning_file.hpp>
 #include <dsl/idx.hpp>
 #include <dsl/io.hpp>
 #include <tenon.hpp>

@@ -1,6 +1,6 @@
 // Every file that a release has saved opens whole.
 
-#include <backend/cudnn/tuning_file.hpp>
+#include <backend/cudnn/tuning/tuning_file.hpp>
 
 #include "../support/support.hpp"
 #include "released/contents.hpp"

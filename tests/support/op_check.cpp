@@ -59,9 +59,9 @@ class op_program {
   // None of these ops looks at a static shape.
   using erased = value<T, shape<>, in_training>;
 
-  static void record(void* address, const detail::ticket* in, detail::ticket* out) {
+  static void record(void* address, const detail::value_id* in, detail::value_id* out) {
     const op_program& self = *static_cast<op_program*>(address);
-    const auto held = [](detail::ticket link) { return erased(detail::access{}, link); };
+    const auto held = [](detail::value_id link) { return erased(detail::access{}, link); };
     // The backward pass meets the later term first.
     const erased earlier = sum(held(in[1]));
     out[0] = self.op_.record(in + 1);

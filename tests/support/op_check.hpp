@@ -19,7 +19,7 @@ struct labels {};
 /// An op under test with its types erased, so that one program serves them all.
 struct recorded_op {
   std::vector<bool> is_label;  ///< for each input
-  std::function<detail::ticket(const detail::ticket*)> record;
+  std::function<detail::value_id(const detail::value_id*)> record;
 };
 
 /// Holds an op on elements of type T to its twin in tests/reference, in three layouts. In `double` it also compares its
@@ -41,7 +41,7 @@ struct placeholder<T, labels<Shape>> : placeholder<std::int32_t, Shape> {};
 
 template <class T, class... Shapes, class Function, std::size_t... Place>
 recorded_op erase_types(Function f, std::index_sequence<Place...> /*places*/) {
-  const auto record = [f](const detail::ticket* in) {
+  const auto record = [f](const detail::value_id* in) {
     return detail::lower<in_training>(
         detail::as_type<T>(f(typename placeholder<T, Shapes>::type(detail::access{}, in[Place])...)));
   };

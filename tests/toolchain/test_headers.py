@@ -28,7 +28,7 @@ def test_one_file_reads_cudnn_version_macros_and_no_if_tests_them():
 
 
 def test_every_kernel_that_may_start_early_waits_for_its_inputs():
-    launched_apart = ROOT / "include/backend/cudnn/recurrence.hpp"
+    launched_apart = ROOT / "include/backend/cudnn/rnn/recurrence.hpp"
     bodies = [
         body for h in HEADERS if h != launched_apart for body in re.findall(r"__global__.*?\n}", h.read_text(), re.S)
     ]

@@ -43,7 +43,7 @@ def packages(source, tmp_path_factory):
 
 def consumer(folder, finding, *flags, targets="tenon::tenon", name="lenet.cpp", code=LENET):
     """Configures a project whose own folders have the names of Tenon's, and come first."""
-    for own in ("dsl/core/tensor.hpp", "backend/tags.hpp", "backend/eigen.hpp"):
+    for own in ("dsl/core/tensor.hpp", "dsl/core/tags.hpp", "backend/eigen.hpp"):
         (folder / own).parent.mkdir(parents=True, exist_ok=True)
         (folder / own).write_text("#error this is the consumer's own\n")
     (folder / name).write_text(code)

@@ -1,12 +1,12 @@
 #pragma once
 
-#include "../../dsl/plan/branches.hpp"
-#include "../../dsl/plan/further_passes.hpp"
-#include "../../dsl/plan/merge_training.hpp"
-#include "compiled_kernels.hpp"
-#include "elementwise.hpp"
-#include "restore.hpp"
-#include "sequence.hpp"
+#include "../../dsl/passes/further_passes.hpp"
+#include "../../dsl/passes/merge_training.hpp"
+#include "../../dsl/runtime/branches.hpp"
+#include "device/compiled_kernels.hpp"
+#include "device/restore.hpp"
+#include "device/sequence.hpp"
+#include "kernels/elementwise.hpp"
 
 namespace tenon::detail {
 namespace gpu {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "../../dsl/distributed/gradients.hpp"
-#include "../../dsl/plan/arena.hpp"
+#include "../../dsl/runtime/arena.hpp"
 #include "../portable/gather.hpp"
 #include "exchange.hpp"
 

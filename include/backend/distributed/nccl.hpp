@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "../cudnn/device_context.hpp"
+#include "../cudnn/device/device_context.hpp"
 #include "courier.hpp"
 
 namespace tenon::detail::gpu {

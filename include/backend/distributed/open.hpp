@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "../eigen/cores.hpp"
+#include "../eigen/threads/cores.hpp"
 #include "courier.hpp"
 #ifdef TENON_CUDNN
 #include "nccl.hpp"

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "../executor.hpp"
-#include "strided.hpp"
-#include "thread_pool.hpp"
+#include "../interface/executor.hpp"
+#include "simd/strided.hpp"
+#include "threads/thread_pool.hpp"
 
 namespace tenon::detail {
 namespace cpu {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "../../dsl/core/foreign.hpp"
-#include "lanes.hpp"
+#include "simd/lanes.hpp"
 
 namespace tenon {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "../../dsl/core/element.hpp"
-#include "../executor.hpp"
+#include "../interface/executor.hpp"
 
 namespace tenon::detail {
 

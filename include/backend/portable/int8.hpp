@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../../dsl/int8/steps.hpp"
+#include "../../dsl/quant/ops.hpp"
 #include "byte_pool.hpp"
 
 namespace tenon::detail {

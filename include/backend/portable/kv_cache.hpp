@@ -1,7 +1,7 @@
 #pragma once
 
 #include "../../dsl/nn/kv_cache.hpp"
-#include "../attention_terms.hpp"
+#include "attention_terms.hpp"
 #include "positions.hpp"
 
 namespace tenon::detail {

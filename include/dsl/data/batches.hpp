@@ -5,7 +5,7 @@
 #include <tuple>
 #include <vector>
 
-#include "../core/random.hpp"
+#include "../ops/random.hpp"
 
 namespace tenon {
 

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "../graph/dispatch.hpp"
+#include "../graph/open_step.hpp"
 #include "../nn/norm.hpp"
-#include "../plan/dispatch.hpp"
-#include "../plan/open_step.hpp"
 #include "link.hpp"
 
 namespace tenon::detail {
@@ -12,8 +12,8 @@ namespace op {
 /// many values each channel has, and backward that comes last. The weights' gradients are those of this rank's samples.
 template <bool Backward>
 struct joint_batch_norm {
-  static constexpr step_traits traits{.name = Backward ? "sync_batch_norm_gradient" : "sync_batch_norm",
-                                      .checks_data = true};
+  static constexpr op_traits traits{.name = Backward ? "sync_batch_norm_gradient" : "sync_batch_norm",
+                                    .checks_data = true};
 
   void infer(span<const geometry> in, span<geometry> out) const {
     verdict check;
@@ -42,7 +42,7 @@ struct joint_batch_norm {
 
 /// As `running_statistics`, with that count in place of the batch.
 struct joint_running_statistics {
-  static constexpr step_traits traits{.name = "running_statistics"};
+  static constexpr op_traits traits{.name = "running_statistics"};
   double momentum;
 };
 
@@ -53,7 +53,7 @@ class statistics_exchange final : public norm_peers {
  public:
   explicit statistics_exchange(shared<link> peers) : peers_(std::move(peers)) {}
 
-  void replace(ticket normalised, double eps, double momentum, span<const variable_ptr> running) const override {
+  void replace(value_id normalised, double eps, double momentum, span<const variable_ptr> running) const override {
     const node_ptr local = recording::redeem(normalised).source;
     const op::joint_batch_norm<false> norm{
         peers_, {norm_kind::batch, 1, local->inputs.size() > 1, eps}, running[0]->layout.size()};

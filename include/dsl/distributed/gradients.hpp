@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <vector>
 
+#include "../graph/dispatch.hpp"
+#include "../graph/graph.hpp"
+#include "../graph/open_step.hpp"
 #include "../optim/ledger.hpp"
-#include "../plan/dispatch.hpp"
-#include "../plan/draft.hpp"
-#include "../plan/open_step.hpp"
 #include "link.hpp"
 
 namespace tenon {
@@ -31,7 +31,7 @@ namespace op {
 /// The number from which the backward pass starts, from (loss, the program's first argument[, the loss scale]): this
 /// rank's share of the samples, times that scale. The gradients of the ranks then need only be added.
 struct share_of_batch {
-  static constexpr step_traits traits{.name = "share of batch", .shape_only = 0b11, .checks_data = true};
+  static constexpr op_traits traits{.name = "share of batch", .shape_only = 0b11, .checks_data = true};
   static void infer(span<const geometry> /*in*/, span<geometry> out) { out[0].extents = {}; }
 
   shared<link> peers;
@@ -44,7 +44,7 @@ inline int64_t samples_in(const geometry& first) { return first.rank() > 0 ? fir
 /// From (the first argument, gradients...): the same, or zeros on a rank without samples. The mean of none is NaN,
 /// which a share of zero doesn't cancel.
 struct own_gradients {
-  static constexpr step_traits traits{.name = "own gradients", .shape_only = 0b1, .checks_data = true, .pools = true};
+  static constexpr op_traits traits{.name = "own gradients", .shape_only = 0b1, .checks_data = true, .pools = true};
 
   static void infer(span<const geometry> in, span<geometry> out) {
     for (size_t place = 0; place < out.size(); ++place) out[place].extents = in[place + 1].extents;
@@ -54,11 +54,11 @@ struct own_gradients {
 /// As that, and starts to sum them over the ranks; or else only waits for all such buckets.
 template <bool Starts>
 struct sum_gradients : own_gradients {
-  static constexpr step_traits traits{.name = Starts ? "all_reduce" : "wait for all_reduce",
-                                      .shape_only = 0b1,
-                                      .checks_data = true,
-                                      .pools = true,
-                                      .reorders = Starts ? &start_sums_early : nullptr};
+  static constexpr op_traits traits{.name = Starts ? "all_reduce" : "wait for all_reduce",
+                                    .shape_only = 0b1,
+                                    .checks_data = true,
+                                    .pools = true,
+                                    .reorders = Starts ? &start_sums_early : nullptr};
 
   shared<link> peers;
   size_t bucket = 0;
@@ -66,7 +66,7 @@ struct sum_gradients : own_gradients {
 
 /// Its inputs are accumulators, which it writes.
 struct sum_accumulators {
-  static constexpr step_traits traits{.name = "all_reduce accumulated", .checks_data = true};
+  static constexpr op_traits traits{.name = "all_reduce accumulated", .checks_data = true};
   shared<link> peers;
 };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../../backend/executor.hpp"
+#include "../../backend/interface/executor.hpp"
 
 namespace tenon {
 

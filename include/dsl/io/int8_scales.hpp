@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../int8/scales.hpp"
+#include "../quant/scales.hpp"
 #include "load.hpp"
 #include "save.hpp"
 

@@ -1,9 +1,9 @@
 #pragma once
 
+#include "../graph/effect.hpp"
 #include "../ops/attention.hpp"
 #include "../ops/positions.hpp"
-#include "../plan/effect.hpp"
-#include "../plan/state.hpp"
+#include "../runtime/state.hpp"
 
 namespace tenon {
 namespace nn {
@@ -36,7 +36,7 @@ namespace op {
 
 /// The number of new positions, from the extents of (q, k, v, the cache's keys).
 struct new_positions : length_of<2> {
-  static constexpr step_traits traits{.name = "length", .shape_only = 0b1111};
+  static constexpr op_traits traits{.name = "length", .shape_only = 0b1111};
 
   template <class Q, class K, class V, class Kept>
   static constexpr bool accepts = floating_op::accepts<Q, K, V, Kept>;
@@ -55,7 +55,7 @@ struct new_positions : length_of<2> {
 /// Its inputs are a cache's keys, values and length, which it writes, the new keys and values, and the new length.
 template <class T>
 struct cache_append {
-  static constexpr step_traits traits{.name = "append to kv_cache"};
+  static constexpr op_traits traits{.name = "append to kv_cache"};
 };
 
 }  // namespace op
@@ -86,7 +86,7 @@ auto attend_cached(const attention_options& options, const Cache& cache, const Q
     append.write(access::contents(cache.keys), kind_of<T>);
     append.write(access::contents(cache.values), kind_of<T>);
     append.write(access::contents(cache.length), kind_of<int64_t>);
-    for (const ticket link : {lower<where>(k), lower<where>(v), lower<where>(end)})
+    for (const value_id link : {lower<where>(k), lower<where>(v), lower<where>(end)})
       append.read(recording::redeem(link));
     append.record();
     return attend(how, q, as_of_now<where>(cache.keys), as_of_now<where>(cache.values), pack_of(hold<where>(mask)...),

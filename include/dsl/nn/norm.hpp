@@ -1,8 +1,8 @@
 #pragma once
 
+#include "../graph/effect.hpp"
 #include "../ops/dropout.hpp"
 #include "../ops/norm.hpp"
-#include "../plan/effect.hpp"
 #include "conv.hpp"
 #include "mode.hpp"
 
@@ -17,7 +17,7 @@ namespace op {
 
 /// Its inputs are the running mean, variance and count, which it writes, a batch's mean and variance, and the batch.
 struct running_statistics {
-  static constexpr step_traits traits{.name = "running_statistics", .shape_only = 0b100000};
+  static constexpr op_traits traits{.name = "running_statistics", .shape_only = 0b100000};
   double momentum;
 };
 
@@ -128,8 +128,8 @@ struct last_axes_norm_layer {
 /// The other ranks, for a batch norm that takes its statistics over their samples too.
 class norm_peers : public counted {
  public:
-  /// Puts such a norm in the place of the one behind the ticket, and records the blending of its statistics.
-  virtual void replace(ticket normalised, double eps, double momentum, span<const variable_ptr> running) const = 0;
+  /// Puts such a norm in the place of the one behind the value_id, and records the blending of its statistics.
+  virtual void replace(value_id normalised, double eps, double momentum, span<const variable_ptr> running) const = 0;
 };
 
 [[gnu::cold]] inline void record_blend(step* action, span<const variable_ptr> running, const edge& norm,
@@ -146,7 +146,7 @@ class norm_peers : public counted {
 
 template <class Backend>
 [[gnu::cold]] void record_running_statistics(double eps, double momentum, span<const variable_ptr> running,
-                                             ticket normalised) {
+                                             value_id normalised) {
   check_not_moved(running[0]);
   if (running[0]->peers)
     return static_cast<norm_peers&>(*running[0]->peers).replace(normalised, eps, momentum, running);

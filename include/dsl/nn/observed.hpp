@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../core/expression.hpp"
+#include "../graph/expression.hpp"
 
 namespace tenon {
 namespace detail {
@@ -29,7 +29,7 @@ layer_identity identity_of(const Layer& layer) {
 
 /// Whether X is a value of a program, and no mistake has been reported about it.
 template <class X>
-concept Observable = InProgram<context_t<X>> &&(Holds<X, ticket> || X::valid);
+concept Observable = InProgram<context_t<X>> &&(Holds<X, value_id> || X::valid);
 
 template <class X>
 void note_output(layer_identity layer, const char* name, const X& y, bool by_container = false) {

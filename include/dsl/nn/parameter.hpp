@@ -1,9 +1,9 @@
 #pragma once
 
-#include "../core/random.hpp"
 #include "../ops/elementwise.hpp"
+#include "../ops/random.hpp"
 #include "../ops/reshape.hpp"
-#include "../plan/state.hpp"
+#include "../runtime/state.hpp"
 
 namespace tenon {
 namespace nn {

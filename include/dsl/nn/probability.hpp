@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../plan/recording.hpp"
+#include "../graph/recording.hpp"
 
 namespace tenon::detail {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "../ops/recurrent.hpp"
-#include "../plan/evaluate.hpp"
+#include "../runtime/evaluate.hpp"
 #include "activation.hpp"
 #include "dropout.hpp"
 
@@ -51,7 +51,7 @@ namespace op {
 /// x as it is, once it and the states and lengths have been found to fit the layer.
 template <class Layers, int States>
 struct recurrent_operands : op_defaults {
-  static constexpr step_traits traits{
+  static constexpr op_traits traits{
       .name = "match", .shape_only = ~std::uint64_t{1}, .is_view = true, .is_identity_if_same_extents = true};
   static constexpr bool ignores_shapes = true;
 

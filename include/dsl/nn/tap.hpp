@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "../core/nearest_name.hpp"
-#include "../plan/program.hpp"
+#include "../runtime/program.hpp"
 #include "module.hpp"
 
 namespace tenon {
@@ -15,7 +15,7 @@ class layer_outputs {
  public:
   struct entry {
     std::string name;
-    ticket output;
+    value_id output;
     const std::type_info* element;
   };
 
@@ -44,7 +44,7 @@ class layer_outputs {
     return nullptr;
   }
 
-  [[nodiscard, gnu::cold]] ticket require(std::string_view name, const std::type_info& element) const {
+  [[nodiscard, gnu::cold]] value_id require(std::string_view name, const std::type_info& element) const {
     if (const entry* found = find(name)) {
       if (*found->element != element) fail<error>({"tap: ", name, " gives another element type than the model does"});
       return found->output;
@@ -96,7 +96,7 @@ template <class Shape, class Y>
 auto tapped_value(const layer_outputs& seen, std::string_view name, const Y& y) {
   using result = value_like<context_t<Y>, operand<floating<element_t<Y>>, Shape>>;
   if (name.empty() && !Floating<element_t<Y>>) fail<error>({"tap: only floating outputs can be tapped"});
-  const ticket output = name.empty() ? lower<context_t<Y>>(y) : seen.require(name, typeid(element_t<result>));
+  const value_id output = name.empty() ? lower<context_t<Y>>(y) : seen.require(name, typeid(element_t<result>));
   return hold<context_t<Y>>(apply(op::tapped<Shape>{}, result(access{}, output)));
 }
 

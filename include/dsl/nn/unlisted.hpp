@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../plan/variable_holder.hpp"
+#include "../runtime/variable_holder.hpp"
 
 // Finds the layers that are members of a module but not in its TENON_MODULE, and so would be neither trained nor saved.
 namespace tenon::detail {

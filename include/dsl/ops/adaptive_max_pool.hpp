@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../core/expression.hpp"
+#include "../graph/expression.hpp"
 #include "pooling.hpp"
 
 namespace tenon {
@@ -8,7 +8,7 @@ namespace detail::op {
 
 /// dx from (dy, the pixels chosen), with the extents of x.
 struct adaptive_max_pool_gradient : op_defaults {
-  static constexpr step_traits traits{.name = "adaptive_max_pool_gradient", .shape_only = 0b100};
+  static constexpr op_traits traits{.name = "adaptive_max_pool_gradient", .shape_only = 0b100};
   static constexpr bool ignores_shapes = true;
 
   static constexpr axes shape(verdict& /*check*/, const axes& /*dy*/, const axes& /*chosen*/, const axes& x) {
@@ -18,7 +18,7 @@ struct adaptive_max_pool_gradient : op_defaults {
 
 template <int64_t... Sizes>
 struct adaptive_max_pool : floating_op {
-  static constexpr step_traits traits{.name = "adaptive_max_pool"};
+  static constexpr op_traits traits{.name = "adaptive_max_pool"};
   static constexpr bool ignores_shapes = true;
 
   template <class Y, class X>

@@ -47,7 +47,7 @@ namespace op {
 
 /// The mask (input 0), repeated to the extents of the scores of the queries and keys that follow it.
 struct over_scores : op_defaults {
-  static constexpr step_traits traits{
+  static constexpr op_traits traits{
       .name = "expand", .shape_only = 0b110, .is_view = true, .is_identity_if_same_extents = true};
   static constexpr bool ignores_shapes = true;
 
@@ -73,7 +73,7 @@ template <class Mask>
 struct attention_gradient : op_defaults {
   using mask_type = Mask;
   static constexpr bool backward = true;
-  static constexpr step_traits traits{.name = "attention_gradient"};
+  static constexpr op_traits traits{.name = "attention_gradient"};
   static constexpr bool ignores_shapes = true;
 
   template <class Q, class... X>
@@ -98,7 +98,7 @@ template <class Mask>
 struct attention : op_defaults {
   using mask_type = Mask;
   static constexpr bool backward = false;
-  static constexpr step_traits traits{.name = "attention", .derives_jointly = true};
+  static constexpr op_traits traits{.name = "attention", .derives_jointly = true};
   static constexpr bool ignores_shapes = true;
 
   template <class Q, class K, class V, class... Rest>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../plan/program.hpp"
+#include "../runtime/program.hpp"
 #include "reshape.hpp"
 
 // Strides can't describe channels in blocks. So [N, C, ...] in that layout is held as [N, C / Lanes, ..., Lanes], and
@@ -16,7 +16,7 @@ namespace op {
 
 template <int Lanes>
 struct split_channels : op_defaults {
-  static constexpr step_traits traits{.name = "split_channels", .no_gradient = 1, .is_view = true};
+  static constexpr op_traits traits{.name = "split_channels", .no_gradient = 1, .is_view = true};
 
   static constexpr axes shape(verdict& check, axes x) {
     if (!check.numbers<blocked_rank>(x.rank, 2)) return all_dynamic(3);
@@ -33,7 +33,7 @@ struct split_channels : op_defaults {
 };
 
 struct join_channels : op_defaults {
-  static constexpr step_traits traits{.name = "join_channels", .no_gradient = 1, .is_view = true};
+  static constexpr op_traits traits{.name = "join_channels", .no_gradient = 1, .is_view = true};
 
   static constexpr axes shape(verdict& /*check*/, const axes& x) { return joined(x); }
 
@@ -88,7 +88,7 @@ class blocked {
 
  private:
   static Blocks made_from(access /*key*/, Blocks whole) { return whole; }
-  static Blocks made_from(access /*key*/, ticket link) { return access::make<Blocks>(link); }
+  static Blocks made_from(access /*key*/, value_id link) { return access::make<Blocks>(link); }
   static Blocks made_from(access /*key*/, region elements) { return access::make<Blocks>(std::move(elements)); }
 };
 

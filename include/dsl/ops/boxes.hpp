@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../core/expression.hpp"
+#include "../graph/expression.hpp"
 
 // Slicing, joining and constant padding only move boxes of elements, which any backend's copier can do.
 namespace tenon::detail {

@@ -16,7 +16,7 @@ namespace op {
 /// The part of dy (input 0) that belongs to the last of the other inputs, which are the first parts of a concat.
 template <int Axis>
 struct concat_share : moves_boxes {
-  static constexpr step_traits traits{
+  static constexpr op_traits traits{
       .name = "slice", .shape_only = ~std::uint64_t{1}, .is_identity_if_same_extents = true};
 
   static constexpr axes shape(verdict& /*check*/, axes dy, const std::same_as<axes> auto&... parts) {
@@ -35,7 +35,7 @@ struct concat_share : moves_boxes {
 
 template <int Axis>
 struct concat : moves_boxes {
-  static constexpr step_traits traits{.name = "concat"};
+  static constexpr op_traits traits{.name = "concat"};
 
   static constexpr axes shape(verdict& check, axes y, const std::same_as<axes> auto&... rest) {
     const int joined = resolve_axis(check, Axis, y.rank);

@@ -61,7 +61,7 @@ template <class Settings>
 struct conv_input_gradient : floating_op {
   using settings = Settings;
   static constexpr conv_pass pass = conv_pass::input_gradient;
-  static constexpr step_traits traits{.name = "conv_input_gradient", .shape_only = 0b100};
+  static constexpr op_traits traits{.name = "conv_input_gradient", .shape_only = 0b100};
   static constexpr axes shape(verdict& /*check*/, const axes& /*dy*/, const axes& /*w*/, const axes& x) { return x; }
 };
 
@@ -70,14 +70,14 @@ template <class Settings>
 struct conv_weight_gradient : floating_op {
   using settings = Settings;
   static constexpr conv_pass pass = conv_pass::weight_gradient;
-  static constexpr step_traits traits{.name = "conv_weight_gradient", .shape_only = 0b100};
+  static constexpr op_traits traits{.name = "conv_weight_gradient", .shape_only = 0b100};
   static constexpr axes shape(verdict& /*check*/, const axes& /*x*/, const axes& /*dy*/, const axes& w) { return w; }
 };
 
 /// The sum of dy over the batch and the spatial axes.
 template <int... Spatial>
 struct bias_gradient : reduce<reducer::sum, 0, Spatial...> {
-  static constexpr step_traits traits{.name = "sum", .acts_as = epilogue::channel_sums};
+  static constexpr op_traits traits{.name = "sum", .acts_as = epilogue::channel_sums};
 };
 
 template <int... Axis>
@@ -90,7 +90,7 @@ struct conv : floating_op {
   using settings = conv_settings<Options...>;
   static constexpr conv_pass pass = conv_pass::forward;
   [[gnu::cold]] static void slides(const axes& w, convolution& how) { how = settings::of(w); }
-  static constexpr step_traits traits{
+  static constexpr op_traits traits{
       .name = "conv", .products = &products_with_weights<false>, .in_int8 = int8_role::conv, .slides = &slides};
 
   static constexpr axes shape(verdict& check, const axes& x, const axes& w, const std::same_as<axes> auto&... bias) {
@@ -131,7 +131,7 @@ concept Convolution = requires {
 
 /// Whether a pass is one that the user called, so that a bias or a ReLU may follow it.
 template <Convolution Op>
-inline constexpr bool takes_tail = Op::traits.shape_only == 0;
+inline constexpr bool takes_epilogue = Op::traits.shape_only == 0;
 
 }  // namespace detail
 

@@ -25,7 +25,7 @@ struct conv_transpose : floating_op {
   using opposite = typename without_option<conv<>, output_padding<0>, Options...>::type;
   using settings = typename opposite::settings;
   static constexpr conv_pass pass = conv_pass::input_gradient;
-  static constexpr step_traits traits{.name = "conv_transpose", .products = &products_with_weights<true>};
+  static constexpr op_traits traits{.name = "conv_transpose", .products = &products_with_weights<true>};
 
   static constexpr int64_t extra(verdict& check, int axis, int rank) {
     return number_for(check, given::template numbers<output_padding<0>>(axes_of(0)), axis, rank - 2);

@@ -53,7 +53,7 @@ template <class T>
 struct cross_entropy_gradient : op_defaults {
   using logit_type = T;
   static constexpr bool backward = true;
-  static constexpr step_traits traits{.name = "cross_entropy_gradient", .works_in_place = true};
+  static constexpr op_traits traits{.name = "cross_entropy_gradient", .works_in_place = true};
   static constexpr bool ignores_shapes = true;
 
   template <class...>
@@ -74,7 +74,7 @@ struct cross_entropy : op_defaults {
   static_assert(Terms != reduction::batch_mean, "cross_entropy and nll_loss: the reduction is none, sum or mean");
   using logit_type = T;
   static constexpr bool backward = false;
-  static constexpr step_traits traits{
+  static constexpr op_traits traits{
       .name = "cross_entropy", .no_gradient = 0b100, .checks_data = true, .refuses_data = true};
   static constexpr bool ignores_shapes = true;
 

@@ -42,7 +42,7 @@ namespace op {
 template <class Own>
 struct custom : op_defaults {
   /// Its code may read more than its operands, so it runs even if those haven't changed.
-  static constexpr step_traits traits{.name = Own::name, .checks_data = true};
+  static constexpr op_traits traits{.name = Own::name, .checks_data = true};
 
   static constexpr axes shape(verdict& outcome, const std::same_as<axes> auto&... in) {
     shape_check check(outcome);

@@ -34,7 +34,7 @@ namespace op {
 /// From (the random key, x): for each element of x, or each channel of each sample, whether it is kept.
 template <bool ByChannel>
 struct keep_mask : op_defaults {
-  static constexpr step_traits traits{.name = "dropout_mask", .shape_only = 0b10};
+  static constexpr op_traits traits{.name = "dropout_mask", .shape_only = 0b10};
   static constexpr bool ignores_shapes = true;
 
   template <class...>

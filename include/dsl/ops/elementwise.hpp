@@ -1,7 +1,7 @@
 #pragma once
 
-#include "../core/expression.hpp"
 #include "../core/formula.hpp"
+#include "../graph/expression.hpp"
 #include "reduce.hpp"
 
 namespace tenon::detail {
@@ -29,11 +29,11 @@ template <class Functor>
 requires(Functor::acts_as != epilogue::none) inline constexpr epilogue epilogue_of<Functor> = Functor::acts_as;
 
 template <class Formula>
-inline constexpr step_traits formula_traits{.name = "element-wise", .no_gradient = ~Formula::smooth};
+inline constexpr op_traits formula_traits{.name = "element-wise", .no_gradient = ~Formula::smooth};
 template <class Functor, class T, size_t... Index>
-inline constexpr step_traits formula_traits<formula::call<Functor, T, formula::argument<Index, T>...>> = [] {
-  step_traits traits{.name = Functor::name,
-                     .no_gradient = ~formula::call<Functor, T, formula::argument<Index, T>...>::smooth};
+inline constexpr op_traits formula_traits<formula::call<Functor, T, formula::argument<Index, T>...>> = [] {
+  op_traits traits{.name = Functor::name,
+                   .no_gradient = ~formula::call<Functor, T, formula::argument<Index, T>...>::smooth};
   constexpr bool in_order = std::is_same_v<std::index_sequence<Index...>, std::make_index_sequence<sizeof...(Index)>>;
   if (in_order) traits.acts_as = epilogue_of<Functor>;
   if constexpr (requires { Functor::merges; }) traits.merges = Functor::merges;
@@ -43,14 +43,14 @@ inline constexpr step_traits formula_traits<formula::call<Functor, T, formula::a
 /// An activation of a sum, as a residual block ends.
 template <class Outer, class Inner, class T>
 requires(epilogue_of<Inner> == epilogue::add &&
-         has(epilogue_of<Outer>, epilogue::relu | epilogue::relu6)) inline constexpr step_traits
+         has(epilogue_of<Outer>, epilogue::relu | epilogue::relu6)) inline constexpr op_traits
     formula_traits<formula::call<Outer, T, formula::call<Inner, T, formula::argument<0, T>, formula::argument<1, T>>>>{
         .name = "element-wise",
         .no_gradient = Floating<T> ? ~std::uint64_t{0b11} : ~std::uint64_t{0},
         .acts_as = epilogue::add | epilogue_of<Outer>};
 
 template <class To, class From>
-requires(!std::is_same_v<To, From>) inline constexpr step_traits
+requires(!std::is_same_v<To, From>) inline constexpr op_traits
     formula_traits<formula::call<formula::convert, To, formula::argument<0, From>>>{
         .name = "cast",
         .no_gradient = ~formula::call<formula::convert, To, formula::argument<0, From>>::smooth,
@@ -62,7 +62,7 @@ namespace op {
 template <class Formula>
 struct elementwise : op_defaults {
   using formula_type = Formula;
-  static constexpr step_traits traits = formula_traits<Formula>;
+  static constexpr op_traits traits = formula_traits<Formula>;
   static constexpr bool ignores_shapes = true;
   template <class...>
   using result = typename Formula::type;

@@ -11,7 +11,7 @@ namespace op {
 
 template <int Axis, int LikeAxis>
 struct expand : op_defaults {
-  static constexpr step_traits traits{
+  static constexpr op_traits traits{
       .name = "expand", .shape_only = 0b10, .is_view = true, .is_identity_if_same_extents = true};
 
   static constexpr axes shape(verdict& check, axes x, const axes& like) {

@@ -45,7 +45,7 @@ namespace op {
 
 /// dx from (dy, the indices), with the extents of x.
 struct gather_gradient : op_defaults {
-  static constexpr step_traits traits{.name = "gather_gradient", .shape_only = 0b100};
+  static constexpr op_traits traits{.name = "gather_gradient", .shape_only = 0b100};
   static constexpr bool ignores_shapes = true;
 
   static constexpr axes shape(verdict& /*check*/, const axes& /*dy*/, const axes& /*indices*/, const axes& x) {
@@ -58,7 +58,7 @@ struct gather_gradient : op_defaults {
 /// Its indices have been checked. -1 gives zero.
 template <int Axis, bool Rows = false>
 struct gather : op_defaults {
-  static constexpr step_traits traits{.name = Rows ? "embedding" : "gather"};
+  static constexpr op_traits traits{.name = Rows ? "embedding" : "gather"};
   static constexpr bool ignores_shapes = true;
 
   static constexpr axes shape(verdict& check, const axes& x, axes indices) {
@@ -88,7 +88,7 @@ struct gather : op_defaults {
 
 template <int64_t Classes>
 struct one_hot : op_defaults {
-  static constexpr step_traits traits{.name = "one_hot"};
+  static constexpr op_traits traits{.name = "one_hot"};
   static constexpr bool ignores_shapes = true;
 
   static constexpr axes shape(verdict& check, axes labels) {

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "../plan/graph.hpp"
+#include "../graph/node.hpp"
 
 namespace tenon {
 namespace optim {
@@ -22,7 +22,7 @@ namespace detail::op {
 /// Measures all of an optimiser's gradients, and works out the factor by which its updates take them. Its inputs are
 /// the states below and then the gradients.
 struct gradient_norm {
-  static constexpr step_traits traits{.name = "gradient_norm"};
+  static constexpr op_traits traits{.name = "gradient_norm"};
   static constexpr size_t first_gradient = 4;
 
   struct states {

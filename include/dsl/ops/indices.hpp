@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../core/expression.hpp"
+#include "../graph/expression.hpp"
 #include "options.hpp"
 
 namespace tenon::detail {
@@ -33,7 +33,7 @@ namespace op {
 /// Input 0 as row-major int64, so that the kernels after it take one type and can trust it. An index out of range is
 /// reported, and becomes -1. The bound is that of `check`, or an extent of input 1.
 struct checked_indices : op_defaults {
-  static constexpr step_traits traits{
+  static constexpr op_traits traits{
       .name = "check_indices", .shape_only = 0b10, .checks_data = true, .refuses_data = true};
   static constexpr bool ignores_shapes = true;
 

@@ -79,9 +79,9 @@ struct int8_layer {
 template <class Result, class Plain>
 struct int8_product : op_defaults {
   static constexpr bool is_linear = std::is_same_v<Plain, linear>;
-  static constexpr step_traits traits{.name = is_linear ? "int8_linear" : "int8_conv",
-                                      .no_gradient = ~std::uint64_t{0},
-                                      .products = Plain::traits.products};
+  static constexpr op_traits traits{.name = is_linear ? "int8_linear" : "int8_conv",
+                                    .no_gradient = ~std::uint64_t{0},
+                                    .products = Plain::traits.products};
   static constexpr bool ignores_shapes = true;
   template <class...>
   using result = Result;
@@ -107,7 +107,7 @@ struct int8_product : op_defaults {
 /// kernel declares `takes_blocks` gets it.
 template <int Lanes, class Plain>
 struct int8_blocks : op_defaults {
-  static constexpr step_traits traits{.name = "int8_conv", .no_gradient = ~std::uint64_t{0}};
+  static constexpr op_traits traits{.name = "int8_conv", .no_gradient = ~std::uint64_t{0}};
   static constexpr bool ignores_shapes = true;
 
   static constexpr axes shape(verdict& check, const axes& x, const axes& w, const axes& bias,

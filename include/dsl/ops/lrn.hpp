@@ -23,7 +23,7 @@ namespace op {
 /// Backward, its inputs are x, y and dy.
 template <int64_t Size, bool Backward = false>
 struct lrn : floating_op {
-  static constexpr step_traits traits{.name = Backward ? "lrn_gradient" : "lrn"};
+  static constexpr op_traits traits{.name = Backward ? "lrn_gradient" : "lrn"};
   static constexpr bool ignores_shapes = true;
 
   static constexpr axes shape(verdict& check, const axes& x, const std::same_as<axes> auto&... /*rest*/) {

@@ -1,13 +1,13 @@
 #pragma once
 
-#include "../core/expression.hpp"
+#include "../graph/expression.hpp"
 
 namespace tenon::detail::op {
 
 /// Input 0 as it is, once Rule has found that it has the extents of input 1, or of as many of its last axes.
 template <class Rule, bool LastAxes = false>
 struct matching : op_defaults {
-  static constexpr step_traits traits{
+  static constexpr op_traits traits{
       .name = "match", .shape_only = 0b10, .is_view = true, .is_identity_if_same_extents = true};
 
   static constexpr axes shape(verdict& check, const axes& own, const axes& other) {

@@ -30,7 +30,7 @@ auto rows(const X& x) {
 
 /// Repeats the matrices of input 0 along the batch axes that broadcasting with input 1 gives it.
 struct expand_batch : op_defaults {
-  static constexpr step_traits traits{
+  static constexpr op_traits traits{
       .name = "expand", .shape_only = 0b10, .is_view = true, .is_identity_if_same_extents = true};
 
   static constexpr axes shape(verdict& check, const axes& x, axes other) {
@@ -49,7 +49,7 @@ struct expand_batch : op_defaults {
 
 /// a [batch..., M, K] times b [batch..., K, N], or times one matrix b.
 struct matmul : floating_op {
-  static constexpr step_traits traits{.name = "matmul", .products = &products_along_rows};
+  static constexpr op_traits traits{.name = "matmul", .products = &products_along_rows};
 
   static constexpr axes shape(verdict& check, const axes& a, const axes& b) {
     if (!check.numbers<matmul_rank>(lesser(a.rank, b.rank), 1)) return all_dynamic(2);
@@ -72,7 +72,7 @@ struct matmul : floating_op {
 };
 
 struct linear : floating_op {
-  static constexpr step_traits traits{.name = "linear", .products = &products_along_rows, .in_int8 = int8_role::linear};
+  static constexpr op_traits traits{.name = "linear", .products = &products_along_rows, .in_int8 = int8_role::linear};
 
   static constexpr axes shape(verdict& check, axes x, const axes& w, const std::same_as<axes> auto&... bias) {
     if (!check.numbers<linear_weight_rank>(w.rank, 2)) return x;

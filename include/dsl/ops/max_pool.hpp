@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../core/expression.hpp"
+#include "../graph/expression.hpp"
 #include "pooling.hpp"
 
 namespace tenon {
@@ -23,7 +23,7 @@ namespace op {
 /// dx from (dy, the cells chosen), with the extents of x.
 template <class Settings>
 struct max_pool_gradient : op_defaults {
-  static constexpr step_traits traits{.name = "max_pool_gradient", .shape_only = 0b1100, .scatters_selection = true};
+  static constexpr op_traits traits{.name = "max_pool_gradient", .shape_only = 0b1100, .scatters_selection = true};
   static constexpr axes shape(verdict& /*check*/, const axes& /*dy*/, const axes& /*chosen*/, const axes& x,
                               const axes& /*y*/) {
     return x;
@@ -33,7 +33,7 @@ struct max_pool_gradient : op_defaults {
 template <class Settings>
 struct max_pool : floating_op {
   [[gnu::cold]] static void slides(const axes& x, convolution& how) { how.window = Settings::of(x.rank); }
-  static constexpr step_traits traits{.name = "max_pool", .in_int8 = int8_role::max_pool, .slides = &slides};
+  static constexpr op_traits traits{.name = "max_pool", .in_int8 = int8_role::max_pool, .slides = &slides};
   template <class Y, class X>
   using saved = type_list<operand<typename Settings::template choice<rank_of<X>>, shape_t<Y>>>;
 
@@ -53,7 +53,7 @@ struct max_pool : floating_op {
 
 template <class Settings>
 struct byte_max_pool : op_defaults {
-  static constexpr step_traits traits{.name = "max_pool"};
+  static constexpr op_traits traits{.name = "max_pool"};
   static constexpr bool ignores_shapes = true;
   static constexpr axes shape(verdict& check, const axes& x) { return max_pool<Settings>::shape(check, x); }
 };

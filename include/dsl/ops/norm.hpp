@@ -73,7 +73,7 @@ template <bool Affine, norm_span Span>
 struct norm_gradient : op_defaults {
   static constexpr bool backward = true;
   static constexpr norm_span reach = Span;
-  static constexpr step_traits traits{.name = "norm_gradient"};
+  static constexpr op_traits traits{.name = "norm_gradient"};
   static constexpr bool ignores_shapes = true;
 
   template <class Y, class... X>
@@ -97,7 +97,7 @@ struct norm_gradient : op_defaults {
 /// The shifts and scales [2, C] that do the same as a norm, from ([weight, bias, ]mean, variance[, bias before it]).
 template <bool Affine>
 struct folded_norm : op_defaults {
-  static constexpr step_traits traits{.name = "fold batch_norm"};
+  static constexpr op_traits traits{.name = "fold batch_norm"};
   static constexpr axes shape(verdict& /*check*/, const axes& per_channel) { return axes_of(2, per_channel[0]); }
 
   double eps = 0;
@@ -110,10 +110,10 @@ struct norm : op_defaults {
   static constexpr norm_span reach = Kind >= norm_kind::layer      ? norm_span::last_axes
                                      : Kind >= norm_kind::instance ? norm_span::sample
                                                                    : norm_span::batch;
-  static constexpr step_traits traits{.name = name_of(Kind),
-                                      .no_gradient = ~std::uint64_t{Affine ? 0b111 : 0b1},
-                                      .derives_jointly = true,
-                                      .acts_as = Kind == norm_kind::given_statistics ? epilogue::norm : epilogue::none};
+  static constexpr op_traits traits{.name = name_of(Kind),
+                                    .no_gradient = ~std::uint64_t{Affine ? 0b111 : 0b1},
+                                    .derives_jointly = true,
+                                    .acts_as = Kind == norm_kind::given_statistics ? epilogue::norm : epilogue::none};
   using folded = folded_norm<Affine>;
   static constexpr bool ignores_shapes = true;
 

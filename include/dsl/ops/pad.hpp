@@ -72,7 +72,7 @@ namespace op {
 /// Backward, it is the opposite padding, to the extents of input 1.
 template <class Rule, bool Backward = false>
 struct pad : moves_boxes {
-  static constexpr step_traits traits{.name = "pad", .shape_only = 0b10};
+  static constexpr op_traits traits{.name = "pad", .shape_only = 0b10};
 
   static constexpr axes shape(verdict& check, const axes& x) { return Rule::shape(check, x); }
   static constexpr axes shape(verdict& /*check*/, const axes& /*dy*/, const axes& x) { return x; }

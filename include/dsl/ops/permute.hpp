@@ -16,7 +16,7 @@ namespace op {
 
 template <int A, int B>
 struct transpose : op_defaults {
-  static constexpr step_traits traits{.name = "transpose", .is_view = true};
+  static constexpr op_traits traits{.name = "transpose", .is_view = true};
 
   static constexpr axes shape(verdict& check, axes x) {
     const int a = resolve_axis(check, A, x.rank);
@@ -38,7 +38,7 @@ struct transpose : op_defaults {
 /// Axis i of the output is axis Axes[i] of the input, or the other way round.
 template <bool Inverse, int... Axes>
 struct permute : op_defaults {
-  static constexpr step_traits traits{.name = "permute", .is_view = true};
+  static constexpr op_traits traits{.name = "permute", .is_view = true};
 
   static constexpr axes shape(verdict& check, const axes& x) {
     if (!check.numbers<permute_count>(sizeof...(Axes), x.rank)) return x;

@@ -16,7 +16,7 @@ namespace op {
 /// The extent of an axis of input 0, as a number. It doesn't read the elements.
 template <int Axis, int64_t Limit = dynamic>
 struct length_of : op_defaults {
-  static constexpr step_traits traits{.name = "length", .shape_only = 0b1};
+  static constexpr op_traits traits{.name = "length", .shape_only = 0b1};
   static constexpr bool ignores_shapes = true;
 
   template <class...>
@@ -34,7 +34,7 @@ struct length_of : op_defaults {
 /// The numbers just below input 0, one for each cell along an axis of input 1.
 template <int Axis>
 struct count_up_to : op_defaults {
-  static constexpr step_traits traits{.name = "positions", .shape_only = 0b10};
+  static constexpr op_traits traits{.name = "positions", .shape_only = 0b10};
   static constexpr bool ignores_shapes = true;
 
   static constexpr axes shape(verdict& /*check*/, const axes& /*end*/, const axes& x) {

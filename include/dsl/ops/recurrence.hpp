@@ -1,7 +1,7 @@
 #pragma once
 
-#include "../plan/gradient.hpp"
-#include "../plan/open_step.hpp"
+#include "../graph/open_step.hpp"
+#include "gradient.hpp"
 #include "matmul.hpp"
 #include "recurrent_cell.hpp"
 
@@ -29,10 +29,10 @@ struct recurrence_pass {
 /// The gradients of the gates, and of the first h and c. Past a sample's length they are zero.
 template <cell_kind Cell, int64_t Hidden, int64_t Projected>
 struct recurrence_gradient : recurrence_pass<Cell, Hidden, Projected> {
-  enum : size_t { notes = 0, dy = 3, dh = 4, dc = 5 };
+  enum : size_t { saved = 0, dy = 3, dh = 4, dc = 5 };
   enum : int { d_in, dh0, dc0, d_own, d_projected, output_count };  // only a GRU's `d_own` differs from `d_in`
 
-  static constexpr step_traits traits{.name = "recurrence_gradient"};
+  static constexpr op_traits traits{.name = "recurrence_gradient"};
 
   void infer(span<const geometry> in, span<geometry> out) const {
     const int64_t batch = in[0].extents[0];
@@ -49,13 +49,13 @@ template <cell_kind Cell, int64_t Hidden, int64_t Projected>
 struct recurrence : recurrence_pass<Cell, Hidden, Projected> {
   using pass = recurrence_pass<Cell, Hidden, Projected>;
   enum : size_t { gates = 0, bias_hh = 3, h0 = 4, c0 = 5 };
-  enum : int { y, h, c, notes, previous, unprojected, output_count };  // `previous` is the h that each step took
+  enum : int { y, h, c, saved, previous, unprojected, output_count };  // `previous` is the h that each step took
 
   static int64_t products(span<const geometry> in, const geometry& out) {
     return in[0].size() * pass::size + (pass::projects ? out.size() * Hidden : 0);
   }
 
-  static constexpr step_traits traits{.name = name_of(Cell), .results = 3, .products = &products};
+  static constexpr op_traits traits{.name = name_of(Cell), .results = 3, .products = &products};
 
   void infer(span<const geometry> in, span<geometry> out) const {
     const int64_t batch = in[0].extents[0];
@@ -63,7 +63,7 @@ struct recurrence : recurrence_pass<Cell, Hidden, Projected> {
     out[y].extents = out[previous].extents = axes_of(batch, steps, pass::size);
     out[h].extents = axes_of(1, batch, pass::size);
     out[c].extents = axes_of(1, batch, Hidden);
-    out[notes].extents = axes_of(batch, steps, notes_of(Cell) * Hidden);
+    out[saved].extents = axes_of(batch, steps, saved_count_of(Cell) * Hidden);
     out[unprojected].extents = axes_of(batch, steps, Hidden);
   }
 
@@ -74,7 +74,7 @@ struct recurrence : recurrence_pass<Cell, Hidden, Projected> {
     const element_kind kinds[opposite::output_count] = {kind_of<T>, kind_of<T>, kind_of<T>, kind_of<T>, kind_of<T>};
     const edge made = open_step<opposite, where, T>::record(
         {{this->reverse}},
-        edges({output_of(self, notes), input_of(self, pass::weight_hh), input_of(self, pass::weight_hr),
+        edges({output_of(self, saved), input_of(self, pass::weight_hh), input_of(self, pass::weight_hr),
                slopes[y].slope, slopes[h].slope, slopes[c].slope, input_of(self, pass::lengths)}),
         kinds);
     const auto rows_of = [](const edge& link, int output) {

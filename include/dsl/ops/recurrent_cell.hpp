@@ -9,7 +9,7 @@ enum class cell_kind { relu, tanh, lstm, gru };
 
 constexpr int gates_of(cell_kind cell) { return cell == cell_kind::lstm ? 4 : cell == cell_kind::gru ? 3 : 1; }
 /// How many numbers each unit keeps at each step for the backward pass.
-constexpr int notes_of(cell_kind cell) { return gates_of(cell) > 1 ? 5 : 1; }
+constexpr int saved_count_of(cell_kind cell) { return gates_of(cell) > 1 ? 5 : 1; }
 
 constexpr const char* name_of(cell_kind cell) {
   return cell == cell_kind::lstm ? "lstm" : cell == cell_kind::gru ? "gru" : "rnn";
@@ -30,10 +30,10 @@ struct exact_gates {
 template <cell_kind Cell, class Gates = exact_gates>
 struct cell_rule {
   static constexpr int gates = gates_of(Cell);
-  static constexpr int notes = notes_of(Cell);
+  static constexpr int saved = saved_count_of(Cell);
 
   template <class V>
-  TENON_HOST_DEVICE static void forward(const V (&in)[gates], const V (&own)[gates], V& h, V& c, V (&kept)[notes]) {
+  TENON_HOST_DEVICE static void forward(const V (&in)[gates], const V (&own)[gates], V& h, V& c, V (&kept)[saved]) {
     if constexpr (Cell == cell_kind::lstm) {
       const V i = kept[0] = Gates::sigmoid(in[0] + own[0]);
       const V f = kept[1] = Gates::sigmoid(in[1] + own[1]);
@@ -59,7 +59,7 @@ struct cell_rule {
 
   /// From the gradients of the new h and c to those of the old, but for what reaches h through W_hh.
   template <class V>
-  TENON_HOST_DEVICE static void backward(const V (&kept)[notes], V& dh, V& dc, V (&d_in)[gates], V (&d_own)[gates]) {
+  TENON_HOST_DEVICE static void backward(const V (&kept)[saved], V& dh, V& dc, V (&d_in)[gates], V (&d_own)[gates]) {
     const V one(1);
     if constexpr (Cell == cell_kind::gru) {
       const V r = kept[0];

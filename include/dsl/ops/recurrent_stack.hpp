@@ -1,7 +1,7 @@
 #pragma once
 
-#include "../plan/gradient.hpp"
-#include "../plan/open_step.hpp"
+#include "../graph/open_step.hpp"
+#include "gradient.hpp"
 #include "recurrent_cell.hpp"
 
 // Several recurrent layers as one step, for a backend whose library takes them so.
@@ -67,7 +67,7 @@ struct stack_call {
 
 /// The weights, which follow x, in the library's own form. Its kernel says how many bytes that takes.
 struct pack_stack : stack_call {
-  static constexpr step_traits traits{.name = "pack weights", .shape_only = 1, .no_gradient = ~std::uint64_t{0}};
+  static constexpr op_traits traits{.name = "pack weights", .shape_only = 1, .no_gradient = ~std::uint64_t{0}};
 
   static void infer(span<const geometry> /*in*/, span<geometry> out) { out[0].extents = axes_of(1); }
 };
@@ -77,7 +77,7 @@ struct stack_gradient : stack_call {
   enum : size_t { y = shared_inputs, reserve, dy, dh, dc };
   enum : int { dx, dh0, dc0, first_weight };
 
-  static constexpr step_traits traits{.name = "recurrent_gradient"};
+  static constexpr op_traits traits{.name = "recurrent_gradient"};
 
   void infer(span<const geometry> in, span<geometry> out) const {
     out[dx].extents = in[x].extents;
@@ -93,7 +93,7 @@ struct stack_gradient : stack_call {
 struct recurrent_stack : stack_call {
   enum : int { y, h, c, reserve, output_count };
 
-  static constexpr step_traits traits{.name = "recurrent", .results = 3, .checks_data = true};
+  static constexpr op_traits traits{.name = "recurrent", .results = 3, .checks_data = true};
   /// Each input needs a bit in its traits.
   static constexpr size_t most_weights = 64 - shared_inputs;
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../core/expression.hpp"
+#include "../graph/expression.hpp"
 #include "options.hpp"
 
 namespace tenon {
@@ -108,14 +108,14 @@ namespace op {
 /// The gradient of a sum: its input 0, repeated along the axes of input 1 that `Forward` reduced.
 template <class Forward>
 struct spread : op_defaults {
-  static constexpr step_traits traits{.name = "spread", .shape_only = 0b10, .is_view = true};
+  static constexpr op_traits traits{.name = "spread", .shape_only = 0b10, .is_view = true};
   static constexpr axes shape(verdict& /*check*/, const axes& /*dy*/, const axes& x) { return x; }
   static void view(const geometry& in, geometry& out) { carry_strides(in, {}, out, Forward::reduced(out.extents, {})); }
 };
 
 /// Divides input 0 by the number of elements of input 1 that each of its own stands for, less a correction.
 struct mean_share : op_defaults {
-  static constexpr step_traits traits{.name = "mean_share", .shape_only = 0b10};
+  static constexpr op_traits traits{.name = "mean_share", .shape_only = 0b10};
   static constexpr bool ignores_shapes = true;
   static constexpr axes shape(verdict& /*check*/, const axes& dy, const axes& /*x*/) { return dy; }
 
@@ -124,7 +124,7 @@ struct mean_share : op_defaults {
 
 /// The gradient of broadcasting: sums input 0 down to the extents of input 1.
 struct sum_to : op_defaults {
-  static constexpr step_traits traits{.name = "sum", .shape_only = 0b10, .is_identity_if_same_extents = true};
+  static constexpr op_traits traits{.name = "sum", .shape_only = 0b10, .is_identity_if_same_extents = true};
   static constexpr reducer reducer_kind = reducer::sum;
   static constexpr bool ignores_shapes = true;
   static constexpr axes shape(verdict& /*check*/, const axes& /*dy*/, const axes& x) { return x; }
@@ -145,7 +145,7 @@ struct reduce : op_defaults {
   static_assert(((std::is_integral_v<decltype(Items)> || std::is_same_v<decltype(Items), reduction_option>)&&...),
                 "reduction: it takes axes and keep_dims");
 
-  static constexpr step_traits traits{.name = name_of(Kind)};
+  static constexpr op_traits traits{.name = name_of(Kind)};
   static constexpr reducer reducer_kind = Kind;
   template <class T>
   using result = std::conditional_t<gives_index(Kind), std::int32_t,

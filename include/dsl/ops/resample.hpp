@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../core/expression.hpp"
+#include "../graph/expression.hpp"
 #include "sliding.hpp"
 
 // Average pooling, upsampling and padding by reflection are one op. Along each of the last few axes, a cell of the
@@ -38,7 +38,7 @@ namespace op {
 ///     static cell_sources sources(const resampled_axis&, int64_t cell);
 template <class Rule, bool Backward = false>
 struct resample : op_defaults {
-  static constexpr step_traits traits{.name = Backward ? "resample_gradient" : Rule::name, .shape_only = 0b10};
+  static constexpr op_traits traits{.name = Backward ? "resample_gradient" : Rule::name, .shape_only = 0b10};
   static constexpr bool ignores_shapes = true;
 
   template <class T, class... Like>

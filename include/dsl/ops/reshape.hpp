@@ -45,14 +45,14 @@ struct reshaping : op_defaults {
 
 /// Gives input 0 the extents of input 1.
 struct reshape_as : reshaping {
-  static constexpr step_traits traits{
+  static constexpr op_traits traits{
       .name = "reshape", .shape_only = 0b10, .is_view = true, .is_identity_if_same_extents = true};
   static constexpr bool ignores_shapes = true;
   static constexpr axes shape(verdict& /*check*/, const axes& /*x*/, const axes& like) { return like; }
 };
 
 struct forward_reshaping : reshaping {
-  static constexpr step_traits traits{.name = "reshape", .is_view = true, .is_identity_if_same_extents = true};
+  static constexpr op_traits traits{.name = "reshape", .is_view = true, .is_identity_if_same_extents = true};
   static constexpr bool ignores_shapes = true;
 
   template <size_t>
@@ -157,7 +157,7 @@ struct as_rows : forward_reshaping {
 };
 
 struct detach : op_defaults {
-  static constexpr step_traits traits{
+  static constexpr op_traits traits{
       .name = "detach", .no_gradient = 1, .is_view = true, .is_identity_if_same_extents = true};
   static constexpr bool ignores_shapes = true;
   static constexpr axes shape(verdict& /*check*/, const axes& x) { return x; }

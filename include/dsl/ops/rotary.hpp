@@ -23,7 +23,7 @@ namespace op {
 /// The cosine and sine of each pair's angle, [length, features / 2, 2], from the positions and the extents of x.
 template <class Number>
 struct rotary_angles : op_defaults {
-  static constexpr step_traits traits{.name = "rotary_angles", .shape_only = 0b10};
+  static constexpr op_traits traits{.name = "rotary_angles", .shape_only = 0b10};
   static constexpr bool ignores_shapes = true;
 
   template <class...>
@@ -45,7 +45,7 @@ struct rotary_angles : op_defaults {
 
 /// From x and its angles.
 struct rotary : op_defaults {
-  static constexpr step_traits traits{.name = "rotary", .no_gradient = 0b10};
+  static constexpr op_traits traits{.name = "rotary", .no_gradient = 0b10};
   static constexpr bool ignores_shapes = true;
 
   template <class T, class Number>

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "../core/expression.hpp"
-#include "../plan/merge_dense.hpp"
+#include "../graph/expression.hpp"
+#include "../passes/merge_dense.hpp"
 
 // Layer norm and RMS norm over the last axis, with weights: one pass over the memory in each direction.
 namespace tenon::detail {
@@ -13,7 +13,7 @@ namespace op {
 
 /// dx, dweight and dbias, from (x, weight, statistics, dy).
 struct row_norm_gradient : op_defaults {
-  static constexpr step_traits traits{.name = "norm_gradient"};
+  static constexpr op_traits traits{.name = "norm_gradient"};
   static constexpr bool ignores_shapes = true;
 
   template <class Y, class... X>
@@ -36,7 +36,7 @@ struct row_norm_gradient : op_defaults {
 template <bool Centres>
 struct row_norm : op_defaults {
   static constexpr bool centres = Centres;
-  static constexpr step_traits traits{
+  static constexpr op_traits traits{
       .name = Centres ? "layer_norm" : "rms_norm", .derives_jointly = true, .merges = &merge_residuals};
   static constexpr bool ignores_shapes = true;
 

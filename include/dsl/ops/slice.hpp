@@ -26,10 +26,10 @@ struct slice : moves_boxes {
   }
 
   // Only a split's parts stay in place. A lone slice would keep all the rest alive.
-  static constexpr step_traits traits{.name = Backward ? "slice_gradient" : "slice",
-                                      .shape_only = 0b10,
-                                      .is_identity_if_same_extents = true,
-                                      .part_start = Total == dynamic || Backward ? nullptr : &start_of};
+  static constexpr op_traits traits{.name = Backward ? "slice_gradient" : "slice",
+                                    .shape_only = 0b10,
+                                    .is_identity_if_same_extents = true,
+                                    .part_start = Total == dynamic || Backward ? nullptr : &start_of};
 
   static constexpr axes shape(verdict& check, axes x) {
     const int axis = resolve_axis(check, Axis, x.rank);

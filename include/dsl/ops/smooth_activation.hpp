@@ -2,7 +2,7 @@
 
 #include <numbers>
 
-#include "../plan/merge_dense.hpp"
+#include "../passes/merge_dense.hpp"
 #include "plain_functor.hpp"
 
 namespace tenon {

@@ -8,7 +8,7 @@ namespace op {
 
 template <int Axis, bool Logarithm>
 struct softmax : floating_op {
-  static constexpr step_traits traits{.name = Logarithm ? "log_softmax" : "softmax"};
+  static constexpr op_traits traits{.name = Logarithm ? "log_softmax" : "softmax"};
 
   static constexpr axes shape(verdict& check, const axes& x) {
     resolve_axis(check, Axis, x.rank);

@@ -4,7 +4,7 @@
 #include <bit>
 #include <tuple>
 
-#include "../plan/open_step.hpp"
+#include "../graph/open_step.hpp"
 #include "slice.hpp"
 
 namespace tenon {
@@ -30,10 +30,10 @@ struct parts {
     return before(part) * whole.strides[resolve_axis(Axis, whole.rank())];
   }
 
-  static constexpr step_traits traits{.name = Backward ? "split_gradient" : "split",
-                                      .shape_only = Backward ? 1 : 0,
-                                      .results = Backward ? 1 : sizeof...(Sizes),
-                                      .part_start = Backward ? nullptr : &start_of};
+  static constexpr op_traits traits{.name = Backward ? "split_gradient" : "split",
+                                    .shape_only = Backward ? 1 : 0,
+                                    .results = Backward ? 1 : sizeof...(Sizes),
+                                    .part_start = Backward ? nullptr : &start_of};
 
   void infer(span<const geometry> in, span<geometry> out) const {
     verdict check;

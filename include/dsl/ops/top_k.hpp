@@ -20,7 +20,7 @@ namespace op {
 
 template <int64_t K, int Axis>
 struct top_indices : op_defaults {
-  static constexpr step_traits traits{.name = "top_k"};
+  static constexpr op_traits traits{.name = "top_k"};
   static constexpr bool ignores_shapes = true;
 
   template <class>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../plan/graph.hpp"
+#include "../graph/node.hpp"
 
 namespace tenon::detail {
 
@@ -59,7 +59,7 @@ namespace op {
 ///     void operator()(const factors&, V& weight, V gradient, V (&moments)[max_moments]) const;
 template <class Rule>
 struct update {
-  static constexpr step_traits traits{.name = Rule::name};
+  static constexpr op_traits traits{.name = Rule::name};
 
   Rule rule;
   update_inputs inputs;

@@ -1,9 +1,9 @@
 #pragma once
 
+#include "../graph/effect.hpp"
 #include "../nn/module.hpp"
 #include "../ops/gradient_norm.hpp"
 #include "../ops/update.hpp"
-#include "../plan/effect.hpp"
 
 namespace tenon::detail {
 

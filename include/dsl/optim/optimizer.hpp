@@ -1,7 +1,7 @@
 #pragma once
 
-#include "../plan/dispatch.hpp"
-#include "../plan/gradient.hpp"
+#include "../graph/dispatch.hpp"
+#include "../ops/gradient.hpp"
 #include "group_options.hpp"
 #include "ledger.hpp"
 
@@ -158,7 +158,7 @@ class optimizer {
     if constexpr (is_trainable<bound>) {
       in_program<context_t<Loss>, stage::training>(user, Compiled{}, [&]<class Context>(Context /*where*/) {
         using backward = context<typename Context::backend_type, stage::inference>;
-        ticket seed{};
+        value_id seed{};
         if (contents_.peers) {
           const edge root = recording::redeem(lower<Context>(loss));
           seed =

@@ -33,7 +33,7 @@ namespace op {
 
 /// Its inputs are the count of steps and one group's rate, both of which it writes.
 struct scheduled_rate {
-  static constexpr step_traits traits{.name = "schedule"};
+  static constexpr op_traits traits{.name = "schedule"};
 
   rate_curve curve;
   double base;

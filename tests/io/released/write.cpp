@@ -3,7 +3,7 @@
 //
 //     g++ -std=c++20 -I RELEASE/include -I /usr/include/eigen3 write.cpp
 
-#include <backend/cudnn/tuning_file.hpp>
+#include <backend/cudnn/tuning/tuning_file.hpp>
 
 #include "contents.hpp"
 

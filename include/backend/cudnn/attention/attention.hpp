@@ -1,0 +1,117 @@
+#pragma once
+
+#include "../graph_api/graph_attention.hpp"
+#include "../legacy/library_call.hpp"
+#include "../tuning/choice.hpp"
+#include "guarded_attention.hpp"
+
+namespace tenon::detail {
+namespace gpu {
+
+template <class T>
+graph::attention_problem fused_problem(const attention_terms<T>& terms, const problem& task) {
+  using role = graph::attention_problem::role;
+  graph::attention_problem made{cudnn::data_type_of<T>, terms.backward, terms.how.is_causal,
+                                static_cast<float>(terms.scale)};
+  std::copy_n(task.in.begin(), 3, made.layouts.begin());
+  // cuDNN would multiply the values that no query reaches by zero, which NaN survives.
+  if (terms.how.is_causal && !terms.backward) {
+    for (const role which : {role::k, role::v}) made.layouts[which].extents[2] = lesser(terms.keys, terms.queries);
+  }
+  made.layouts[role::y] = terms.backward ? task.in[task.in.size() - 3] : task.out[0];
+  if (terms.backward) {
+    made.layouts[role::dy] = task.in[task.in.size() - 1];
+    std::copy_n(task.out.begin(), 3, made.layouts.begin() + role::dq);
+  }
+  return made;
+}
+
+inline bool has_aligned_rows(const geometry& layout) {
+  return layout.strides[0] % 8 == 0 && layout.strides[1] % 8 == 0 && layout.strides[2] % 8 == 0;
+}
+
+/// Whether a problem suits the tensor cores, in cuDNN's kernels or Tenon's.
+template <class T>
+bool suits_tensor_cores(const attention_terms<T>& terms, const graph::attention_problem& described) {
+  bool fits = !terms.has_few_queries() && terms.batch > 0 && terms.keys > 1;
+  for (const geometry& layout : described.layouts) {
+    if (layout.rank() == 0) continue;
+    fits &= layout.extents[3] % 8 == 0 && layout.extents[3] <= 128 && layout.extents[2] < 1 << 30 &&
+            has_aligned_rows(layout);
+  }
+  return fits;
+}
+
+/// Whether cuDNN's kernels take such a problem, and give what Tenon promises for it.
+template <class T>
+bool suits_fusion(const attention_terms<T>& terms, const graph::attention_problem& described, const problem& task) {
+  bool fits = !terms.is_masked() && !terms.how.drops && !terms.how.is_cached && !takes_legacy_path(task.options);
+  for (const geometry& layout : described.layouts) {
+    if (layout.rank() == 0) continue;
+    fits &= layout.reach() <= largest_legacy_number;
+    for (int axis = 0; axis < 3; ++axis) fits &= layout.strides[axis] > 0;
+  }
+  const device_context& device = device_context::of(task);
+  fits &= !device.has_fault(fault::fused_attention);
+  if (!terms.backward) return fits;
+  // A causal mask hides the keys that a tile lacks, unless there are queries beyond them.
+  const bool sees_past_keys = !terms.how.is_causal || terms.queries > terms.keys;
+  // Its gradient adds with atomics.
+  return fits && !task.options.deterministic &&
+         !(terms.keys % 128 != 0 && device.has_fault(fault::attention_partial_key_tile)) &&
+         !(terms.keys % 128 == 64 && sees_past_keys && device.has_fault(fault::attention_half_key_tile));
+}
+
+template <class T, bool Backward, class Traits>
+[[gnu::cold]] candidates fused_candidates(const attention_terms<T>& terms, const graph::attention_problem& described,
+                                          device_context& device) {
+  return wrapped(
+      graph::attention_candidates<Traits>(device.cudnn_handle(), described, device.options, device.shared_plans),
+      [&](launcher_ptr fused) { return new guarded_attention<T, Backward>(std::move(fused), terms, device); });
+}
+
+/// Either direction may be cuDNN's and the other Tenon's, since they keep the same statistics.
+template <class T, bool Backward, class Traits = cudnn::header_traits>
+[[gnu::cold]] launcher_ptr plan_attention(const attention_terms<T>& terms, const problem& task) {
+  device_context& device = device_context::of(task);
+  candidate own{"Tenon's tiles", [&] { return new attention_tiles<T, Backward>(terms, device); }};
+  if constexpr (ShortFloat<T>) {
+    const graph::attention_problem described = fused_problem(terms, task);
+    const bool is_staged = suits_tensor_cores(terms, described) && staged_attention<T, Backward>::is_compiled();
+    if (is_staged)
+      own = {"Tenon's tiles on tensor cores", [&] { return new staged_attention<T, Backward>(terms, device); }};
+    if constexpr (Traits::has(cudnn::feature::fused_attention)) {
+      const auto engines = [&] { return fused_candidates<T, Backward, Traits>(terms, described, device); };
+      // Each engine is compiled at run time, so few are timed.
+      if (is_staged && suits_fusion(terms, described, task)) {
+        return choice(task, to_string(described), {{engines, false, 3}, {[&] { return candidates{own}; }, true}})
+            .make();
+      }
+    }
+  }
+  launcher_ptr made = own.build();
+  made->note = own.name;
+  return made;
+}
+
+}  // namespace gpu
+
+template <Attending Op>
+struct kernel<Op, backend::cudnn_t> {
+  using takes_short_floats = void;
+
+  /// If the forward pass took the tensor cores, the layout of dy must not keep the gradient off them: the other kernels
+  /// round the scores differently.
+  static void arrange(span<geometry> in, span<geometry> out) {
+    attention_arrangement<Op>::arrange(in, out);
+    geometry& dy = in[in.size() - 1];
+    if (Op::backward && dy.extents[3] % 8 == 0 && !gpu::has_aligned_rows(dy)) dy = by_position(dy.extents);
+  }
+
+  template <class Q, class... Rest>
+  static launcher_ptr prepare(const Op& op, const problem& task) {
+    return gpu::plan_attention<element_t<Q>, Op::backward>({op, task}, task);
+  }
+};
+
+}  // namespace tenon::detail

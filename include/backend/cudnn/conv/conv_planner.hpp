@@ -1,0 +1,155 @@
+#pragma once
+
+#include "../graph_api/graph_conv.hpp"
+#include "../legacy/legacy_conv.hpp"
+#include "../tuning/choice.hpp"
+#include "folded_conv.hpp"
+#include "pixel_blocks.hpp"
+#include "uneven_padding.hpp"
+
+namespace tenon::detail::gpu {
+
+/// Tenon's own kernels for a problem.
+struct own_kernels {
+  candidates list{};
+  bool go_first = false;  ///< unless they are timed
+};
+
+/// Gathers the ways to do one pass of a convolution, on the paths that the version and the options allow.
+template <class T, class Traits = cudnn::header_traits>
+class conv_planner {
+ public:
+  /// Only a pass that the user called has a tail. The others may add to their output.
+  conv_planner(const conv_problem& described, bool has_epilogue, bool bias, const problem& task)
+      : whole(described),
+        rest(bias, has_epilogue ? task.finish : epilogue::none, described.tailed().extents[1]),
+        task_(task),
+        device_(device_context::of(task)),
+        library_options_(task.options) {
+    if (whole.x.extents.rank == 5 && device_.has_fault(fault::tf32_convolution_3d)) library_options_.tf32 = false;
+    whole.bias = rest.shifts;
+    whole.term = rest.adds;
+    whole.finish = has_epilogue ? task.finish & (epilogue::relu | epilogue::relu6) : task.finish;
+  }
+
+  /// Whether cuDNN's kernels have not been asked for by name.
+  [[nodiscard]] bool is_free() const {
+    return task_.options.conv.path == cudnn::conv_path::automatic && !is_pinned() && !is_empty();
+  }
+
+  [[gnu::cold]] launcher_ptr make(const own_kernels& own) {
+    if (is_empty()) return finished(new empty_product(task_, sizeof(T), whole.finish == epilogue::add));
+
+    const cudnn::conv_path asked = task_.options.conv.path;
+    if (asked == cudnn::conv_path::graph) {
+      const verdict check = verdict_on(Traits::number, cudnn::feature::graph_api);
+      if (check.failed()) fail<device_error>({check.sentence});
+      if (is_pinned()) {
+        fail<device_error>(
+            {"options: a pinned algorithm belongs to the legacy path, but the graph path was asked for"});
+      }
+    }
+    const bool by_graph = !is_pinned() && (asked == cudnn::conv_path::automatic ? Traits::default_conv_path : asked) ==
+                                              cudnn::conv_path::graph;
+    std::vector<offer> offers = by_graph ? graph_offers() : std::vector<offer>{};
+    if (asked != cudnn::conv_path::graph) offers.push_back({[this] { return legacy(); }, by_graph});
+    if (!own.list.empty()) {
+      const auto last_resort =
+          std::find_if(offers.begin(), offers.end(), [](const offer& each) { return each.last_resort; });
+      // They start early and fetch their weights meanwhile, whereas a stopwatch has everyone's in the cache.
+      offers.insert(own.go_first ? offers.begin() : last_resort, {.list = [&] { return own.list; }, .credit = 1e-3F});
+    }
+    return choice(task_, to_string(whole), std::move(offers)).make();
+  }
+
+  conv_problem whole;
+  const epilogue_terms<T> rest;
+
+ private:
+  [[nodiscard]] bool is_empty() const { return whole.x.extents.product() == 0 || whole.y.extents.product() == 0; }
+
+  [[nodiscard]] bool is_pinned() const {
+    const auto pins = [](const auto& wish) { return wish.wanted == decltype(wish.wanted)::pin; };
+    const cudnn::conv_options& wishes = task_.options.conv;
+    return whole.pass == conv_pass::forward          ? pins(wishes.forward)
+           : whole.pass == conv_pass::input_gradient ? pins(wishes.backward_data)
+                                                     : pins(wishes.backward_filter);
+  }
+
+  /// Adds the tail, if there is one, to a launcher that does none of it.
+  launcher_ptr finished(launcher_ptr product) {
+    if (!whole.has_epilogue()) return product;
+    return new with_epilogue<T>(std::move(product), rest, whole.tailed().extents.product(), whole.tailed().strides[1],
+                                device_);
+  }
+  candidates finished(candidates list) {
+    return wrapped(std::move(list), [this](launcher_ptr product) { return finished(std::move(product)); });
+  }
+
+  /// For launchers that do the whole tail but a norm's scale.
+  candidates folded(candidates list) {
+    if (!rest.folds) return list;
+    return wrapped(std::move(list),
+                   [this](launcher_ptr biased) { return new with_folded_norm<T>(std::move(biased), whole, task_); });
+  }
+
+  std::vector<offer> graph_offers() {
+    std::vector<offer> offers;
+    if constexpr (Traits::has(cudnn::feature::graph_api)) {
+      const auto engines = [this](const conv_problem& part, graph::heuristics_mode mode) {
+        std::span<const int64_t> faulty;
+        if (device_.has_fault(fault::convolution_engines)) faulty = faulty_convolution_engines;
+        return graph::conv_candidates<Traits>(device_.cudnn_handle(), part, library_options_, mode, faulty);
+      };
+      if (whole.has_epilogue() && whole.pass == conv_pass::forward) {
+        offers.push_back({[=, this] { return folded(engines(whole, graph::heuristics_mode::a)); }});
+      }
+      if constexpr (ShortFloat<T>) {
+        if (is_free() && suits_pixel_blocks(whole)) offers.push_back({[=, this] { return blocked(engines); }});
+      }
+      for (const graph::heuristics_mode mode : {graph::heuristics_mode::a, graph::heuristics_mode::fallback}) {
+        offers.push_back({[=, this] { return finished(engines(whole.without_epilogue(), mode)); },
+                          mode == graph::heuristics_mode::fallback});
+      }
+    }
+    return offers;
+  }
+
+  candidates blocked(const auto& engines) {
+    const conv_problem blocks = in_pixel_blocks(whole);
+    candidates list = engines(blocks, graph::heuristics_mode::a);
+    for (candidate& option : list) option.name = "pixel blocks, " + option.name;
+    return wrapped(std::move(list), [=, this](launcher_ptr inner) {
+      return new over_pixel_blocks<T>(std::move(inner), whole, blocks, task_);
+    });
+  }
+
+  candidates legacy() {
+    const conv_problem product = whole.without_epilogue();
+    candidates list = legacy_candidates<Traits>(device_.cudnn_handle(), with_even_padding(product), library_options_,
+                                                device_.handles);
+    if (product.conv.padding_before != product.conv.padding_after) {
+      return finished(wrapped(std::move(list), [=, this](launcher_ptr even) {
+        return new unevenly_padded(std::move(even), product, device_);
+      }));
+    }
+    list = finished(std::move(list));
+    if (whole.pass != conv_pass::forward || !whole.bias || task_.finish != epilogue::none ||
+        !Traits::has(cudnn::feature::identity_activation)) {
+      return list;
+    }
+    for (candidate& option : list) {
+      if (option.name != "legacy implicit_precomp_gemm") continue;
+      option = {"fused " + option.name, [this] {
+                  return fused_legacy_bias<Traits>(device_.cudnn_handle(), whole, library_options_, device_.handles);
+                }};
+    }
+    return list;
+  }
+
+  const problem& task_;
+  device_context& device_;
+  program_options library_options_;  ///< without what is faulty in this cuDNN
+};
+
+}  // namespace tenon::detail::gpu

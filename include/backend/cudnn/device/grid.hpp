@@ -1,0 +1,47 @@
+#pragma once
+
+#include "../../portable/grid.hpp"
+#include "threads.hpp"
+
+namespace tenon::detail {
+namespace gpu {
+
+template <class Body>
+__global__ void for_each_item(const __grid_constant__ Body body, int64_t count, int64_t inner, const int* skip) {
+  await_inputs();
+  if (skip != nullptr && *skip != 0) return;
+  for (int64_t item = grid_position(); item < count; item += grid_size()) {
+    int64_t outer = item;
+    const int64_t first = peel(outer, inner);
+    body(outer, first, first + 1);
+  }
+}
+
+}  // namespace gpu
+
+template <>
+class grid<backend::cudnn_t> {
+ public:
+  static constexpr int64_t filling_items = 1 << 17;
+
+  grid(const problem& task, const grid_extents& size)
+      : size_(size),
+        device_(gpu::device_context::of(task)),
+        skip_(size.guarded ? device_.faults().in_this_call : nullptr) {}
+
+  template <class Body>
+  void operator()(const Body& body) const {
+    const int64_t count = size_.outer * size_.inner;
+    if (count > 0) {
+      gpu::launch(gpu::for_each_item<Body>, {gpu::blocks_for(count)}, device_.stream(), body, count, size_.inner,
+                  skip_);
+    }
+  }
+
+ private:
+  grid_extents size_;
+  gpu::device_context& device_;
+  const int* skip_;
+};
+
+}  // namespace tenon::detail

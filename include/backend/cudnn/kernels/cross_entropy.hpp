@@ -1,0 +1,182 @@
+#pragma once
+
+#include "../../../dsl/core/math.hpp"
+#include "../../portable/classification_terms.hpp"
+#include "../device/packets.hpp"
+#include "indices.hpp"
+
+namespace tenon::detail {
+namespace gpu {
+
+inline constexpr int most_threads = 1024;
+
+/// Calls `function(place, packet)` for this lane's part of elements [first, end), where `place` counts packets of that
+/// size. Those between the ends are as wide as can be.
+template <class T, class Function>
+__device__ void along_stretch(const T* x, int64_t first, int64_t end, int lane, int lanes, Function function) {
+  constexpr int wide = widest_packet<T>;
+  const int64_t whole = divide_up(first, wide);
+  const int64_t beyond = end / wide;
+  // A short one goes singly, so that all lanes have a share.
+  const int64_t head = beyond - whole < lanes ? end : whole * wide;
+  for (int64_t place = first + lane; place < head; place += lanes) function(place, load<1>(x, place));
+  if (head == end) return;
+  for (int64_t place = whole + lane; place < beyond; place += lanes) function(place, load<wide>(x, place));
+  for (int64_t place = beyond * wide + lane; place < end; place += lanes) function(place, load<1>(x, place));
+}
+
+/// One block: adds up the losses, and reports the first label out of range.
+template <class T, class Label>
+__device__ void add_losses(const classification_terms<T, Label>& terms, const fault_site& faults) {
+  __shared__ unsigned long long first_bad;
+  if (threadIdx.x == 0) first_bad = ~0ULL;
+  __syncthreads();
+  double total = 0;
+  double present = 0;
+  for (int64_t sample = threadIdx.x; sample < terms.samples; sample += blockDim.x) {
+    const int64_t label = terms.labels[sample];
+    if (label == terms.how.ignored) continue;
+    if (!terms.counts(label)) atomicMin(&first_bad, sample);
+    total += terms.losses[sample];
+    present += terms.weights != nullptr && terms.counts(label) ? terms.weights[label] : 1;
+  }
+  total = block_sum(total);
+  present = block_sum(present);
+  if (threadIdx.x > 0) return;
+  terms.conclude(total, present);
+  if (first_bad != ~0ULL) {
+    report_index(faults, terms.how.labels, terms.labels[first_bad], static_cast<int64_t>(first_bad));
+  }
+}
+
+template <class T, class Label>
+__global__ void __launch_bounds__(most_threads)
+    finish_cross_entropy(classification_terms<T, Label> terms, fault_site faults) {
+  await_inputs();
+  add_losses(terms, faults);
+}
+
+/// The largest of some numbers, and the sum of exp(number - peak), in one pass over them.
+template <class Number>
+struct running_exponentials {
+  __device__ void rise_to(Number higher) {
+    if (higher > peak) total *= math::exp(peak - higher), peak = higher;
+  }
+
+  template <class T, int Count>
+  __device__ void add(const packet<T, Count>& given) {
+    const auto own = converted<Number>(given);
+    Number highest = own.items[0];
+    for (const Number item : own.items) highest = fmax(highest, item);
+    rise_to(highest);
+    const Number shift = peak == -static_cast<Number>(INFINITY) ? 0 : peak;
+    for (const Number item : own.items) total += math::exp(item - shift);
+  }
+
+  Number peak = -static_cast<Number>(INFINITY);
+  Number total = 0;
+};
+
+/// A few lanes take each sample. If there is only one block, it goes on to add up.
+template <class T, class Label>
+__global__ void __launch_bounds__(most_threads)
+    start_cross_entropy(classification_terms<T, Label> terms, int lanes, fault_site faults) {
+  using number = computed<T>;
+  await_inputs();
+  const int lane = static_cast<int>(threadIdx.x) % lanes;
+  const int64_t per_block = blockDim.x / lanes;
+  // Whole warps stay in the loop, as their shuffles require.
+  for (int64_t first = blockIdx.x * per_block; first < terms.samples; first += gridDim.x * per_block) {
+    const int64_t sample = first + threadIdx.x / lanes;
+    const int64_t classes = sample < terms.samples ? terms.how.labels.bound : 0;
+    const int64_t label = classes > 0 ? terms.labels[sample] : 0;
+    running_exponentials<number> found{0, 1};
+    if (terms.how.from_logits) {
+      found = {};
+      along_stretch(terms.x, sample * classes, (sample + 1) * classes, lane, lanes,
+                    [&](int64_t /*place*/, const auto& own) { found.add(own); });
+      found.rise_to(across_lanes(found.peak, lanes, [](number a, number b) { return fmax(a, b); }));
+      found.total = lane_sum(found.total, lanes);
+    }
+    const bool counts = classes > 0 && terms.counts(label);
+    const number shift = math::log(found.total);
+    number loss = 0;
+    number mass = 0;
+    for (int64_t index = counts ? terms.first_target(label) + lane : 0; counts && index < terms.end_target(label);
+         index += lanes) {
+      mass += terms.target(index, label);
+      loss += terms.target(index, label) * (shift - (number(terms.x[sample * classes + index]) - found.peak));
+    }
+    if (terms.how.spread_share > 0) mass = lane_sum(mass, lanes), loss = lane_sum(loss, lanes);
+    if (lane > 0 || classes == 0) continue;
+    terms.losses[sample] = counts || label == terms.how.ignored ? loss : static_cast<number>(NAN);
+    terms.note(sample, found.peak, mass / found.total);
+  }
+  if (gridDim.x == 1) add_losses(terms, faults);
+}
+
+template <class T, class Label>
+__global__ void __launch_bounds__(block_threads)
+    differentiate_cross_entropy(classification_terms<T, Label> terms, int lanes) {
+  using number = computed<T>;
+  await_inputs();
+  const int64_t classes = terms.how.labels.bound;
+  const number spread = terms.weights == nullptr ? terms.target(0, -1) : 0;
+  for (int64_t sample = grid_position() / lanes; sample < terms.samples; sample += grid_size() / lanes) {
+    const int64_t label = terms.labels[sample];
+    const bool counts = terms.counts(label);
+    const number peak = terms.saved[2 * sample];
+    const number factor = terms.saved[2 * sample + 1];
+    const number gain = terms.gain(sample);
+    const auto turn = [&](int64_t place, auto own) {
+      constexpr int count = sizeof own.items / sizeof(T);
+      const int64_t first = place * count - sample * classes;
+      const bool is_plain = terms.weights == nullptr && (label < first || label >= first + count);
+      for_lanes<count>([&](int lane) {
+        const number share = terms.how.from_logits ? factor * math::exp(number(own.items[lane]) - peak) : 0;
+        own.items[lane] = T((counts ? share - (is_plain ? spread : terms.target(first + lane, label)) : 0) * gain);
+      });
+      store(terms.x, place, own);
+    };
+    along_stretch(terms.x, sample * classes, (sample + 1) * classes, static_cast<int>(threadIdx.x) % lanes, lanes,
+                  turn);
+  }
+}
+
+template <class T, class Label>
+class cross_entropy final : public launcher {
+ public:
+  cross_entropy(const classification& how, bool backward, const problem& task)
+      : device_(device_context::of(task)),
+        terms_(how, backward, task),
+        lanes_(static_cast<int>(
+            lesser(static_cast<int64_t>(std::bit_floor(static_cast<std::uint64_t>(how.labels.bound))), warp_threads))),
+        faults_(device_.faults()) {
+    if (!backward) workspace_bytes = static_cast<size_t>(terms_.samples) * sizeof(computed<T>);
+  }
+
+  void run(const buffers& data) override {
+    terms_.bind(data);
+    cudaStream_t stream = device_.stream();
+    if (terms_.backward) {
+      return launch(differentiate_cross_entropy<T, Label>, {blocks_for(terms_.samples * lanes_)}, stream, terms_,
+                    lanes_);
+    }
+    const int64_t blocks = blocks_for(terms_.samples * lanes_, most_threads);
+    launch(start_cross_entropy<T, Label>, {blocks, most_threads}, stream, terms_, lanes_, faults_);
+    if (blocks > 1) launch(finish_cross_entropy<T, Label>, {1, most_threads}, stream, terms_, faults_);
+  }
+
+ private:
+  device_context& device_;
+  classification_terms<T, Label> terms_;
+  int lanes_;  ///< that share a sample
+  fault_site faults_;
+};
+
+}  // namespace gpu
+
+template <Classifying Op>
+struct kernel<Op, backend::cudnn_t> : classification_kernel<gpu::cross_entropy, Op> {};
+
+}  // namespace tenon::detail

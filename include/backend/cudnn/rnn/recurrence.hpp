@@ -1,0 +1,392 @@
+#pragma once
+
+#include "../../../dsl/ops/recurrence.hpp"
+#include "../../../dsl/ops/recurrent_stack.hpp"
+#include "../device/compiled_kernels.hpp"
+#include "../device/packets.hpp"
+
+// One direction of one recurrent layer in 16 bits, as one kernel whose registers hold W_hh throughout.
+//
+// A cluster of blocks takes eight samples through all steps. Each block has 32 units, each warp eight of those, and
+// each thread two of them for one sample. At each step every block writes its part of h, or of the gates' gradients, to
+// the shared memory of all, and after one barrier multiplies the whole by its part of the weights on the tensor cores.
+namespace tenon::detail {
+namespace gpu::on_chip {
+
+inline constexpr int samples = 8;
+inline constexpr int block_units = 32;
+inline constexpr int threads = 128;
+inline constexpr int most_units = 8 * block_units;  ///< a cluster has at most eight blocks
+
+/// Good to a few parts in a million, which is far below what 16 bits keep.
+struct quick_gates {
+  TENON_HOST_DEVICE static float sigmoid(float x) {
+#ifdef __CUDA_ARCH__
+    return __fdividef(1, 1 + __expf(-x));
+#else
+    return math::sigmoid(x);
+#endif
+  }
+
+  /// Near zero the first form would lose its digits.
+  TENON_HOST_DEVICE static float tanh(float x) {
+    return x * x < 1e-3F ? x - x * x * x * (1.0F / 3) : 2 * sigmoid(2 * x) - 1;
+  }
+};
+
+template <class T>
+using pair = packet<T, 2>;
+
+/// The addresses of an op's inputs and outputs, in its order.
+struct arguments {
+  void* in[7];
+  void* out[6];
+  int64_t batch;
+  int64_t steps;
+  bool reverse;
+};
+
+/// A thread's place in the work.
+template <class T, int Hidden>
+struct worker {
+  __device__ worker(const arguments& given, const void* lengths)
+      : sample(blockIdx.x / (Hidden / block_units) * int64_t{samples} + row()),
+        present(sample < given.batch),
+        length(!present             ? 0
+               : lengths != nullptr ? static_cast<const int64_t*>(lengths)[sample]
+                                    : given.steps) {}
+
+  /// The sample among the cluster's eight; and of the weights, the unit among the warp's eight.
+  __device__ static int row() { return threadIdx.x % warp_threads / 4; }
+  __device__ static int quarter() { return threadIdx.x % 4; }
+  __device__ static int first_of_warp() {
+    return blockIdx.x % (Hidden / block_units) * block_units + threadIdx.x / warp_threads * 8;
+  }
+  __device__ static int unit() { return first_of_warp() + 2 * quarter(); }
+
+  /// This thread's two of line number `line`, in an array of lines of Hidden numbers. Absent ones are zero.
+  __device__ pair<T> load(const void* array, int64_t line, bool wanted = true) const {
+    pair<T> found = repeated<2>(T(0));
+    if (present && wanted && array != nullptr) {
+      found = *reinterpret_cast<const pair<T>*>(static_cast<const T*>(array) + line * Hidden + unit());
+    }
+    return found;
+  }
+
+  __device__ void store(void* array, int64_t line, pair<T> items) const {
+    if (present && array != nullptr) {
+      *reinterpret_cast<pair<T>*>(static_cast<T*>(array) + line * Hidden + unit()) = items;
+    }
+  }
+
+  const int64_t sample;
+  const bool present;
+  const int64_t length;
+};
+
+/// Eight rows of `Depth` numbers, of which every block of the cluster has a copy, times `Columns` tiles of eight
+/// columns. There are two sets of rows, so that one barrier a step is enough.
+template <class T, int Hidden, int Depth, int Columns>
+class cluster_product {
+  using place = worker<T, Hidden>;
+  /// Neighbouring rows start 64 bytes apart, modulo the 128 of the banks.
+  static constexpr int pitch = Depth % 64 == 0 ? Depth + 32 : Depth;
+  /// A single tile is summed in four chains, which the tensor core overlaps.
+  static constexpr int chains = Columns == 1 ? 4 : 1;
+
+ public:
+  struct rows {
+    alignas(16) T items[2][samples][pitch];
+  };
+
+  /// `weight(column tile, k)` gives this thread's column. In each 32 of k a thread takes eight neighbours, of the
+  /// weights and of the rows alike; the order of a sum is free.
+  template <class Weight>
+  __device__ cluster_product(rows& shared, Weight weight) : shared_(shared) {
+#pragma unroll
+    for (int column = 0; column < Columns; ++column) {
+#pragma unroll
+      for (int word = 0; word < Depth / 8; ++word) {
+        const int k = word / 4 * 32 + place::quarter() * 8 + word % 4 * 2;
+        weights_[column][word] = weight(column, k).bits | static_cast<unsigned>(weight(column, k + 1).bits) << 16;
+      }
+    }
+    arrive();  // no block may be written to before it has started
+    wait();
+  }
+
+  __device__ void publish([[maybe_unused]] int set, [[maybe_unused]] int line, [[maybe_unused]] pair<T> items) const {
+#if __CUDA_ARCH__ >= 900
+    const auto own = static_cast<unsigned>(
+        __cvta_generic_to_shared(&shared_.items[set][place::row()][line * Hidden + place::unit()]));
+    const unsigned word = items.items[0].bits | static_cast<unsigned>(items.items[1].bits) << 16;
+#pragma unroll
+    for (unsigned block = 0; block < Hidden / block_units; ++block) {
+      unsigned theirs = 0;
+      asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(theirs) : "r"(own), "r"(block));
+      asm volatile("st.shared::cluster.u32 [%0], %1;" ::"r"(theirs), "r"(word) : "memory");
+    }
+#endif
+  }
+
+  // Arriving waits for a thread's earlier reads and writes, so those of global memory go between these two.
+
+  __device__ static void arrive() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("barrier.cluster.arrive;" ::: "memory");
+#endif
+  }
+
+  __device__ static void wait() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("barrier.cluster.wait;" ::: "memory");
+#endif
+  }
+
+  /// Adds this thread's two columns of each tile to `totals`.
+  __device__ void add_product(int set, float (&totals)[2][Columns]) const {
+    float sums[Columns * chains][4]{};
+#pragma unroll
+    for (int part = 0; part < Depth / 32; ++part) {
+      const uint4 left =
+          *reinterpret_cast<const uint4*>(&shared_.items[set][place::row()][part * 32 + place::quarter() * 8]);
+#pragma unroll
+      for (int column = 0; column < Columns; ++column) {
+        multiply(sums[column + 2 * part % chains], left.x, left.y, weights_[column][4 * part],
+                 weights_[column][4 * part + 1]);
+        multiply(sums[column + (2 * part + 1) % chains], left.z, left.w, weights_[column][4 * part + 2],
+                 weights_[column][4 * part + 3]);
+      }
+    }
+#pragma unroll
+    for (int sum = 0; sum < Columns * chains; ++sum) {
+      totals[0][sum / chains] += sums[sum][0];
+      totals[1][sum / chains] += sums[sum][1];
+    }
+  }
+
+ private:
+  /// The instruction takes sixteen rows, of which the last eight are zeros here.
+  __device__ static void multiply([[maybe_unused]] float (&sum)[4], [[maybe_unused]] unsigned a0,
+                                  [[maybe_unused]] unsigned a1, [[maybe_unused]] unsigned b0,
+                                  [[maybe_unused]] unsigned b1) {
+#if __CUDA_ARCH__ >= 900
+    if constexpr (std::is_same_v<T, float16>) {
+      asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %5}, {%7, %8}, {%0, %1, "
+          "%2, %3};"
+          : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
+          : "r"(a0), "r"(0U), "r"(a1), "r"(b0), "r"(b1));
+    } else {
+      asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %5}, {%7, %8}, {%0, %1, "
+          "%2, %3};"
+          : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
+          : "r"(a0), "r"(0U), "r"(a1), "r"(b0), "r"(b1));
+    }
+#endif
+  }
+
+  rows& shared_;
+  unsigned weights_[Columns][Depth / 8];
+};
+
+template <class T>
+__device__ pair<T> rounded(float first, float second) {
+  return {{T(first), T(second)}};
+}
+
+template <class T, class Op>
+__global__ __launch_bounds__(threads, 1) void forward(const __grid_constant__ arguments given) {
+  using rule = cell_rule<Op::cell, quick_gates>;
+  constexpr int hidden = Op::hidden;
+  using product = cluster_product<T, hidden, hidden, rule::gates>;
+  __shared__ typename product::rows shared;
+  const worker<T, hidden> me(given, given.in[Op::lengths]);
+  const T* const weights = static_cast<const T*>(given.in[Op::weight_hh]) + (me.first_of_warp() + me.row()) * hidden;
+  const product cluster(shared, [&](int gate, int k) { return weights[gate * hidden * hidden + k]; });
+
+  const auto line_at = [&](int64_t step) {
+    return me.sample * given.steps + (given.reverse ? given.steps - 1 - step : step);
+  };
+  pair<T> gates[rule::gates];
+  pair<T> bias[rule::gates];
+  for (int gate = 0; gate < rule::gates; ++gate) {
+    gates[gate] = me.load(given.in[Op::gates], line_at(0) * rule::gates + gate);
+    bias[gate] = me.load(given.in[Op::bias_hh], gate, Op::cell == cell_kind::gru);
+  }
+  packet<float, 2> h = converted<float>(me.load(given.in[Op::h0], me.sample));
+  packet<float, 2> c = converted<float>(me.load(given.in[Op::c0], me.sample));
+  cluster.publish(0, 0, converted<T>(h));
+  product::arrive();
+  product::wait();
+
+  for (int64_t step = 0; step < given.steps; ++step) {
+    const int64_t line = line_at(step);
+    const bool moves = line - me.sample * given.steps < me.length;
+    const pair<T> previous = converted<T>(h);
+    float own[2][rule::gates];
+    float kept[2][rule::saved];
+    for (int item = 0; item < 2 * rule::gates; ++item) own[item % 2][item / 2] = bias[item / 2].items[item % 2];
+    cluster.add_product(static_cast<int>(step % 2), own);
+    for (int item = 0; item < 2; ++item) {
+      float in[rule::gates];
+      for (int gate = 0; gate < rule::gates; ++gate) in[gate] = gates[gate].items[item];
+      float next_h = h.items[item];
+      float next_c = c.items[item];
+      rule::forward(in, own[item], next_h, next_c, kept[item]);
+      h.items[item] = moves ? next_h : h.items[item];
+      c.items[item] = moves ? next_c : c.items[item];
+    }
+    cluster.publish(static_cast<int>((step + 1) % 2), 0, converted<T>(h));
+    product::arrive();
+    for (int gate = 0; gate < rule::gates; ++gate) {
+      gates[gate] = me.load(given.in[Op::gates], line_at(step + 1) * rule::gates + gate, step + 1 < given.steps);
+    }
+    me.store(given.out[Op::y], line, moves ? converted<T>(h) : rounded<T>(0, 0));
+    me.store(given.out[Op::previous], line, moves ? previous : rounded<T>(0, 0));
+    for (int note = 0; note < rule::saved; ++note) {
+      me.store(given.out[Op::saved], line * rule::saved + note, rounded<T>(kept[0][note], kept[1][note]));
+    }
+    product::wait();
+  }
+  me.store(given.out[Op::h], me.sample, converted<T>(h));
+  me.store(given.out[Op::c], me.sample, converted<T>(c));
+}
+
+template <class T, class Op>
+__global__ __launch_bounds__(threads, 1) void backward(const __grid_constant__ arguments given) {
+  using rule = cell_rule<Op::cell, quick_gates>;
+  constexpr int hidden = Op::hidden;
+  using product = cluster_product<T, hidden, rule::gates * hidden, 1>;
+  __shared__ typename product::rows shared;
+  const worker<T, hidden> me(given, given.in[Op::lengths]);
+  const T* const weights = static_cast<const T*>(given.in[Op::weight_hh]) + me.first_of_warp() + me.row();
+  const product cluster(shared, [&](int /*tile*/, int k) { return weights[k * hidden]; });
+
+  const auto line_at = [&](int64_t step) {
+    return me.sample * given.steps + (given.reverse ? step : given.steps - 1 - step);
+  };
+  pair<T> saved[rule::saved];
+  pair<T> dy;
+  const auto fetch = [&](int64_t step) {
+    for (int note = 0; note < rule::saved; ++note) {
+      saved[note] = me.load(given.in[Op::saved], line_at(step) * rule::saved + note, step < given.steps);
+    }
+    dy = me.load(given.in[Op::dy], line_at(step), step < given.steps);
+  };
+  fetch(0);
+  const packet<float, 2> last = converted<float>(me.load(given.in[Op::dh], me.sample));
+  float dh[2][1] = {{last.items[0]}, {last.items[1]}};
+  packet<float, 2> dc = converted<float>(me.load(given.in[Op::dc], me.sample));
+
+  for (int64_t step = 0; step < given.steps; ++step) {
+    const int64_t line = line_at(step);
+    float d_in[2][rule::gates]{};
+    float d_own[2][rule::gates]{};
+    if (line - me.sample * given.steps < me.length) {
+      for (int item = 0; item < 2; ++item) {
+        float kept[rule::saved];
+        for (int note = 0; note < rule::saved; ++note) kept[note] = saved[note].items[item];
+        dh[item][0] += dy.items[item];
+        rule::backward(kept, dh[item][0], dc.items[item], d_in[item], d_own[item]);
+      }
+    }
+    for (int gate = 0; gate < rule::gates; ++gate) {
+      cluster.publish(static_cast<int>(step % 2), gate, rounded<T>(d_own[0][gate], d_own[1][gate]));
+    }
+    product::arrive();
+    fetch(step + 1);
+    for (int gate = 0; gate < rule::gates; ++gate) {
+      me.store(given.out[Op::d_in], line * rule::gates + gate, rounded<T>(d_in[0][gate], d_in[1][gate]));
+      me.store(given.out[Op::d_own], line * rule::gates + gate, rounded<T>(d_own[0][gate], d_own[1][gate]));
+    }
+    product::wait();
+    cluster.add_product(static_cast<int>(step % 2), dh);
+  }
+  me.store(given.out[Op::dh0], me.sample, rounded<T>(dh[0][0], dh[1][0]));
+  me.store(given.out[Op::dc0], me.sample, converted<T>(dc));
+}
+
+template <class T>
+bool runs_at(const location& where) {
+  const device_scope scope(where.device);
+  return architecture_of(probe<T>) >= 90 && attribute_of(where.device, cudaDevAttrClusterLaunch) != 0;
+}
+
+class pass final : public launcher {
+ public:
+  pass(void (*function)(arguments), int64_t hidden, bool reverse, const problem& task)
+      : function_(function),
+        blocks_(static_cast<unsigned>(hidden / block_units)),
+        outputs_(task.out.size()),
+        given_{{}, {}, task.in[0].extents[0], task.in[0].extents[1], reverse},
+        device_(device_context::of(task)) {
+    runs_alone = true;  // a cluster that waits for room holds up all its steps
+    if (!runs_at<void>(device_.where)) {
+      fail<device_error>({"this program was recorded for a GPU with clusters of blocks, which this one lacks"});
+    }
+    note = text({"on_chip, clusters of ", blocks_});
+  }
+
+  void run(const buffers& data) override {
+    std::copy_n(data.in, std::size(given_.in), given_.in);
+    std::copy_n(data.out, outputs_, given_.out);
+    cudaLaunchAttribute cluster{};
+    cluster.id = cudaLaunchAttributeClusterDimension;
+    cluster.val.clusterDim = {blocks_, 1, 1};
+    const auto clusters = static_cast<unsigned>(divide_up(given_.batch, samples));
+    const cudaLaunchConfig_t size{dim3(clusters * blocks_), dim3(threads), 0, device_.stream(), &cluster, 1};
+    void* addresses[] = {&given_};
+    check(cudaLaunchKernelExC(&size, reinterpret_cast<const void*>(function_), addresses), "cudaLaunchKernelExC");
+  }
+
+ private:
+  void (*function_)(arguments);
+  unsigned blocks_;
+  size_t outputs_;
+  arguments given_;
+  device_context& device_;
+};
+
+}  // namespace gpu::on_chip
+
+template <cell_kind Cell, int64_t Hidden>
+struct kernel<op::recurrence<Cell, Hidden, 0>, backend::cudnn_t> {
+  template <class T, class Op>
+  static launcher_ptr prepare(const Op& op, const problem& task) {
+    return new gpu::on_chip::pass(&gpu::on_chip::forward<T, Op>, Hidden, op.reverse, task);
+  }
+};
+
+template <cell_kind Cell, int64_t Hidden>
+struct kernel<op::recurrence_gradient<Cell, Hidden, 0>, backend::cudnn_t> {
+  template <class T, class Op>
+  static launcher_ptr prepare(const Op& op, const problem& task) {
+    return new gpu::on_chip::pass(&gpu::on_chip::backward<T, Op>, Hidden, op.reverse, task);
+  }
+};
+
+template <>
+struct recurrent_route<backend::cudnn_t> {
+  static constexpr bool whole_stacks = true;
+
+  template <class T>
+  static constexpr bool has_recurrence(const stack_settings& settings) {
+    return ShortFloat<T> && settings.projected == 0 && settings.hidden % gpu::on_chip::block_units == 0 &&
+           settings.hidden <= gpu::on_chip::most_units;
+  }
+
+  static bool prefers_recurrence(bool has_it, const program_options& options, const location& where) {
+    const bool pinned = options.rnn == cudnn::rnn_algorithm::on_chip;
+    const bool chosen =
+        (pinned || options.rnn == cudnn::rnn_algorithm::automatic) && has_it && gpu::on_chip::runs_at<void>(where);
+    if (pinned && !chosen) {
+      fail<device_error>(
+          {"the recurrent algorithm on_chip is pinned, but can't run this layer: ",
+           has_it ? "it needs a GPU of compute capability 9.0 or more, and code compiled for that"
+                  : "it takes a 16-bit type, no projection, and hidden units that are a multiple of 32 up to 256"});
+    }
+    return chosen;
+  }
+};
+
+}  // namespace tenon::detail

@@ -1,0 +1,144 @@
+#pragma once
+
+#include "conv_bands.hpp"
+
+namespace tenon::detail::cpu {
+inline namespace TENON_DETAIL_SIMD {
+
+/// Direct channels-last convolution, forward or towards the input: a tile is a few pixels by a panel of channels. With
+/// diagonal tiles it is depthwise, and all groups are the columns of one.
+template <class T>
+class direct_conv final : public launcher {
+ public:
+  [[gnu::cold]] direct_conv(const convolution& how, bool backward, bool has_bias, const problem& task,
+                            const tile_kind<T>& kind)
+      : has_bias_(has_bias),
+        finish_(task.finish),
+        groups_(kind.is_diagonal ? 1 : how.groups),
+        inputs_(task.in[0].extents[1] / how.groups),
+        panels_(kind, task.out[0].extents[1] / groups_),
+        threads_(task.options,
+                 task.out[0].size() * (1 + task.in[1].size() / task.out[0].extents[1] / products_per_work)),
+        gathered_(threads_.size()) {
+    note = text({kind.is_diagonal ? "depthwise, " : "direct, ", panels_.note()});
+    packing = text({note, axes_of(groups_, inputs_, panels_.columns)});
+    for (const correlation& part : correlations_of(how, backward, task)) add_phase(part, task.in[0]);
+    packed_input = 1;
+    workspace_bytes = static_cast<size_t>(buffer_size_ * threads_.size()) * sizeof(T);
+  }
+
+  void pack(const buffers& data) override {
+    for (const phase& part : phases_) {
+      const sliding& window = part.bands.window;
+      threads_.share(groups_ * panels_.count, [&](int64_t item, int /*member*/) {
+        T* to = data.output<T>() + part.packed_start + item * part.panel_size;
+        for (int64_t tap = 0; tap < window.cells(); ++tap, to += inputs_ * panels_.width) {
+          panels_.pack(item % panels_.count, data.input<T>(0) + part.filter.offset(window, item / panels_.count, tap),
+                       inputs_, part.filter.input, panels_.is_diagonal ? part.filter.group : part.filter.output, to);
+        }
+      });
+    }
+  }
+
+  void run(const buffers& data) override {
+    for (const phase& part : phases_) {
+      gathered_.forget();
+      threads_.share(part.bands.count() * groups_ * part.panel_blocks.count, [&](int64_t item, int member) {
+        multiply(data, part, item / part.panel_blocks.count, item % part.panel_blocks.count, member);
+      });
+    }
+  }
+
+ private:
+  /// How tiles find the input of a band.
+  struct reading {
+    vector<int64_t> pixels;
+    vector<int64_t> segments{};
+    int64_t length = 0;
+    int64_t step = 1;
+  };
+
+  struct phase {
+    conv_bands bands;
+    filter_view filter;
+    int64_t out_start;
+    int64_t packed_start;
+    int64_t panel_size;
+    vector<reading> readings{};  ///< for each of the bands' spacings
+    vector<int64_t> places{};
+    pieces panel_blocks{};
+  };
+
+  [[gnu::cold]] void add_phase(const correlation& part, const geometry& x) {
+    const slide& wide = part.window.along[2];
+    const int64_t channels = x.extents[1] / groups_;
+    const int64_t share =
+        divide_up(part.out.size() / panels_.columns, (panels_.is_diagonal ? 1 : 2) * int64_t{threads_.size()});
+    const int64_t pixels =
+        conv_bands::pixels_for(channels * wide.stride * part.window.along[1].stride * int64_t{sizeof(T)}, share);
+    const bool reads_past_end = panels_.is_diagonal && channels % panels_.width != 0;
+    phase& added = phases_.push_back(
+        phase{{part.window, groups_, with_three_spatial_axes(x), part.out, pixels, reads_past_end ? channels : 0},
+              part.filter,
+              part.out_start,
+              static_cast<int64_t>(packed_bytes / sizeof(T)),
+              part.window.cells() * inputs_ * panels_.width});
+    const conv_bands& bands = added.bands;
+    for (const conv_bands::spacing& spacing : bands.spacings) {
+      reading& way = added.readings.push_back({bands.pixels(bands.step(spacing, 1), bands.step(spacing, 2))});
+      // The taps along a row are one segment if they have one channel each, or if their channels follow each other.
+      const int64_t tap_step = spacing.tap[2];
+      const int64_t joined = inputs_ == 1 || tap_step == inputs_ ? wide.size : 1;
+      for (int64_t tap = 0; tap < part.window.cells(); tap += joined)
+        way.segments.push_back(bands.distance(spacing, tap));
+      way.length = joined * inputs_;
+      if (inputs_ == 1) way.step = tap_step;
+    }
+    added.places = bands.pixels(bands.out.strides[3], bands.out.strides[4]);
+    added.panel_blocks =
+        pieces(panels_.count,
+               threads_.size() == 1 ? panels_.count : panels_.count * bands.count() * groups_ / threads_.many_parts());
+    packed_bytes += static_cast<size_t>(groups_ * panels_.count * added.panel_size) * sizeof(T);
+    packing += part.filter.spelled(part.window);
+    buffer_size_ = greater(buffer_size_, bands.buffer_size());
+  }
+
+  /// `number` counts the groups of each band.
+  void multiply(const buffers& data, const phase& part, int64_t number, int64_t block, int member) const {
+    const conv_bands::band band = part.bands[number / groups_];
+    const int64_t group = number % groups_;
+    const int64_t offset = part.bands.input_offset(band, group);
+    T* const buffer = static_cast<T*>(data.workspace) + member * buffer_size_;
+    if (offset < 0 && gathered_.lacks(member, number)) {
+      part.bands.gather(band, group, data.input<T>(0), buffer);
+    }
+    const reading& way = part.readings[offset < 0 ? 1 : 0];
+    const T* const in = offset < 0 ? buffer : data.input<T>(0) + offset;
+    T* const out = data.output<T>() + part.out_start + part.bands.output_offset(band);
+    const tile_epilogue<T> end = tile_epilogue<T>::of(data, has_bias_, finish_, groups_ * panels_.columns);
+    for (int64_t panel = part.panel_blocks.first(block); panel < part.panel_blocks.end(block); ++panel) {
+      const int64_t channel = group * panels_.columns + panel * panels_.width;
+      const T* const weights = data.input<T>(1) + part.packed_start + (group * panels_.count + panel) * part.panel_size;
+      panels_.multiply(
+          {in + (panels_.is_diagonal ? channel : 0), way.pixels.data(), band.rows * band.columns, way.segments,
+           way.length, way.step, weights, panels_.width, out + channel, part.places.data(), end.from(channel),
+           panel + 1 < panels_.count || part.bands.count() == 1
+               ? span<const T>(weights + part.panel_size, static_cast<size_t>(part.panel_size))
+               : part.bands.new_input(data.input<T>(0), number + 1)},
+          panel);
+    }
+  }
+
+  bool has_bias_;
+  epilogue finish_;
+  int64_t groups_;
+  int64_t inputs_;  ///< the channels that each output reads
+  panels<T> panels_;
+  team threads_;
+  held_bands gathered_;
+  vector<phase> phases_;
+  int64_t buffer_size_ = 0;
+};
+
+}  // namespace TENON_DETAIL_SIMD
+}  // namespace tenon::detail::cpu

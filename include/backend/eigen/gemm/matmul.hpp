@@ -1,0 +1,175 @@
+#pragma once
+
+#include "../../../dsl/ops/smooth_activation.hpp"
+#include "batched_matmul.hpp"
+#include "row_product.hpp"
+
+namespace tenon::detail {
+namespace cpu {
+inline namespace TENON_DETAIL_SIMD {
+
+/// The right operand is packed, once if it is a weight that doesn't change. The left is read where it lies.
+template <class T>
+class matmul final : public launcher {
+ public:
+  /// `one_row` may be null if there are several.
+  [[gnu::cold]] matmul(const product_layout& layout, bool has_bias, const problem& task, const tile_kind<T>& kind,
+                       row_kernel<T> one_row)
+      : layout_(layout),
+        has_bias_(has_bias),
+        finish_(task.finish),
+        product_output_(has(finish_, epilogue::gelu | epilogue::gelu_tanh) ? task.out.size() - 1 : 0),
+        panels_(kind, layout.columns()),
+        one_row_(layout.rows() == 1 ? one_row : nullptr),
+        threads_(task.options, layout.depth() * layout.columns() * (layout.rows() + 2) / products_per_work),
+        row_blocks_(layout.rows(), lesser(block_rows, layout.rows() * panels_.count / threads_.size()), kind.rows),
+        depth_blocks_(layout.depth(), block_depth, lanes<T>::width),
+        panel_blocks_(panels_.count,
+                      threads_.size() == 1 ? panels_.count : panels_.count * row_blocks_.count / threads_.many_parts(),
+                      one_row_ != nullptr ? divide_up(row_sums * lanes<T>::width, kind.width) : 1),
+        rows_(multiples(row_blocks_.length, layout.a.strides[0])),
+        places_(multiples(row_blocks_.length, layout.columns())) {
+    packed_input = 1;
+    packed_bytes = static_cast<size_t>(panels_.count * panels_.width * layout.depth()) * sizeof(T);
+    packing = text({panels_.note(), layout.b.extents, layout.b.strides});
+    note = one_row_ != nullptr ? "one row" : panels_.note();
+  }
+
+  /// Each number is the static one, or `dynamic`.
+  template <int64_t Columns, bool MayBeOneRow = true>
+  static launcher_ptr make(const product_layout& layout, bool has_bias, const problem& task) {
+    row_kernel<T> one_row = nullptr;
+    if constexpr (MayBeOneRow) one_row = row_kernel_for<T, Columns>(layout.columns());
+    return new matmul(layout, has_bias, task, tile_for<T, Columns>(layout.columns()), one_row);
+  }
+
+  void pack(const buffers& data) override {
+    threads_.share(panels_.count * depth_blocks_.count, [&](int64_t item, int /*member*/) {
+      const int64_t panel = item / depth_blocks_.count;
+      const int64_t slab = item % depth_blocks_.count;
+      const int64_t first = depth_blocks_.first(slab);
+      panels_.pack(panel, data.input<T>(0) + first * layout_.b.strides[0], depth_blocks_.size(slab),
+                   layout_.b.strides[0], layout_.b.strides[1],
+                   data.output<T>() + (panel * layout_.depth() + first) * panels_.width);
+    });
+  }
+
+  void run(const buffers& data) override {
+    const bool has_gelu = has(finish_, epilogue::gelu | epilogue::gelu_tanh);
+    if (one_row_ != nullptr && threads_.size() == 1 && !has_gelu) return multiply_row(data, 0, panels_.count);
+    const buffers product{data.in, data.out + product_output_, nullptr};
+    threads_.share(row_blocks_.count * panel_blocks_.count, [&](int64_t item, int /*member*/) {
+      const int64_t first = panel_blocks_.first(item % panel_blocks_.count);
+      const int64_t end = panel_blocks_.end(item % panel_blocks_.count);
+      const int64_t row_block = item / panel_blocks_.count;
+      if (one_row_ != nullptr) multiply_row(product, first, end);
+      for (int64_t slab = 0; one_row_ == nullptr && slab < greater(depth_blocks_.count, 1); ++slab) {
+        for (int64_t panel = first; panel < end; ++panel) multiply(product, row_block, slab, panel);
+      }
+      if (has_gelu) activate(product.output<T>(), data.output<T>(), row_block, first, end);
+    });
+  }
+
+ private:
+  // A slab of a block of rows stays in L2 while the panels pass by it.
+  static constexpr int64_t block_depth = 512;
+  static constexpr int64_t block_rows = 96;
+
+  void multiply(const buffers& data, int64_t row_block, int64_t slab, int64_t panel) const {
+    const int64_t column = panel * panels_.width;
+    const int64_t row = row_blocks_.first(row_block);
+    const T* const weights = data.input<T>(1) + column * layout_.depth() + depth_blocks_.first(slab) * panels_.width;
+    epilogue finish = slab + 1 >= depth_blocks_.count ? finish_ : finish_ & epilogue::add;
+    if (slab > 0) finish = finish | epilogue::add;
+    panels_.multiply(
+        {data.input<T>(0) + row * layout_.a.strides[0] + depth_blocks_.first(slab) * layout_.a.strides[1],
+         rows_.data(),
+         row_blocks_.size(row_block),
+         one_segment,
+         depth_blocks_.size(slab),
+         layout_.a.strides[1],
+         weights,
+         panels_.width,
+         data.output<T>() + row * panels_.columns + column,
+         places_.data(),
+         tile_epilogue<T>::of(data, has_bias_ && slab == 0, finish, 0).from(column),
+         {weights + panels_.width * layout_.depth(), static_cast<size_t>(depth_blocks_.size(slab) * panels_.width)}},
+        panel);
+  }
+
+  /// The GELU of a block that was just written, and is still in the cache.
+  void activate(const T* from, T* to, int64_t row_block, int64_t first, int64_t end) const {
+    const int64_t count = lesser(end * panels_.width, panels_.columns) - first * panels_.width;
+    for (int64_t row = row_blocks_.first(row_block); row < row_blocks_.end(row_block); ++row) {
+      const int64_t start = row * panels_.columns + first * panels_.width;
+      sweep<T>(count, [&]<class V>(V /*zero*/, int64_t column) {
+        const V x = load<V>(from + start + column);
+        store(has(finish_, epilogue::gelu) ? functor::gelu{}(x) : functor::gelu_tanh{}(x), to + start + column);
+      });
+    }
+  }
+
+  void multiply_row(const buffers& data, int64_t first, int64_t end) const {
+    const int64_t depth = layout_.depth();
+    const auto job_from = [&](int64_t panel, int64_t count) {
+      const int64_t column = panel * panels_.width;
+      return row_job<T>{data.input<T>(0),
+                        layout_.a.strides[1],
+                        depth,
+                        data.input<T>(1) + column * depth,
+                        count,
+                        data.output<T>() + column,
+                        tile_epilogue<T>::of(data, has_bias_, finish_, 0).from(column)};
+    };
+    const bool whole = end * panels_.width <= panels_.columns;
+    if (const int64_t count = end - first - (whole ? 0 : 1); count > 0) one_row_(job_from(first, count));
+    if (whole) return;
+    T spare[3 * panels<T>::widest];
+    row_job<T> edge = job_from(end - 1, 1);
+    T* const out = std::exchange(edge.out, spare);
+    edge.end = panels_.widened(edge.end, end - 1, spare + panels_.width);
+    if (has(finish_, epilogue::add)) panels_.widen(out, end - 1, spare);
+    one_row_(edge);
+    std::memcpy(out, spare, panels_.bytes_in(end - 1));
+  }
+
+  product_layout layout_;
+  bool has_bias_;
+  epilogue finish_;
+  size_t product_output_;  ///< the one that has the sums before a GELU
+  panels<T> panels_;
+  row_kernel<T> one_row_;
+  team threads_;
+  pieces row_blocks_;
+  pieces depth_blocks_;
+  pieces panel_blocks_;
+  vector<int64_t> rows_;
+  vector<int64_t> places_;
+};
+
+}  // namespace TENON_DETAIL_SIMD
+}  // namespace cpu
+
+template <Product Op>
+struct kernel<Op, backend::eigen_t> {
+  static constexpr epilogue absorbs =
+      epilogue::add | epilogue::relu | epilogue::relu6 | epilogue::in_turn |
+      (std::is_same_v<Op, op::linear> ? epilogue::gelu | epilogue::gelu_tanh : epilogue::none);
+  static void arrange(span<geometry> in, span<geometry> out) { product_layout::arrange(in, out); }
+
+  template <class A, class B, class... Bias>
+  static launcher_ptr prepare(const Op& /*op*/, const problem& task) {
+    constexpr axes a = static_extents<shape_t<A>>;
+    constexpr axes b = static_extents<shape_t<B>>;
+    const auto make = &cpu::matmul<element_t<A>>::template make<b[std::is_same_v<Op, op::linear> ? 0 : b.rank - 1],
+                                                                (a.rank < 2 || a[a.rank - 2] <= 1)>;
+    const product_layout layout = product_layout::of<Op>(task.in);
+    if constexpr (b.rank > 2) {
+      return new cpu::batched_matmul(make, layout, sizeof(element_t<A>), task);
+    } else {
+      return make(layout, sizeof...(Bias) > 0, task);
+    }
+  }
+};
+
+}  // namespace tenon::detail

@@ -1,0 +1,138 @@
+#pragma once
+
+#include "epilogue.hpp"
+
+namespace tenon::detail::cpu {
+inline namespace TENON_DETAIL_SIMD {
+
+/// Rows of a product, by one panel of columns. Convolution in all three passes and matmul are made of these:
+///
+///     out[places[r] + c] = tail(sum over s, k of in[rows[r] + segments[s] + k * step] * panel[s * length + k][c])
+///
+/// In a diagonal product each column has inputs of its own, c further on.
+template <class T>
+struct strip {
+  const T* in;
+  const int64_t* rows;
+  int64_t row_count;
+  span<const int64_t> segments;
+  int64_t length;
+  int64_t step;
+  const T* panel;
+  int64_t panel_pitch;
+  T* out;
+  const int64_t* places;
+  tile_epilogue<T> end{};
+  /// Memory that is wanted next. Each term asks for a little of it, so that none has to be waited for.
+  span<const T> next{};
+};
+
+inline constexpr int64_t one_segment[] = {0};
+inline constexpr int64_t cache_line = 64;
+
+/// Where a strip has got to in asking for memory, and how far each term moves on.
+struct fetcher {
+  const char* at;
+  int64_t step;
+};
+
+/// Computes `count` rows, in whole tiles. Folds stand for the loops over the accumulators, which then stay in registers
+/// at any optimisation level.
+template <class T, int Rows, int Vectors, bool Diagonal, int... Cell>
+[[gnu::flatten]] void multiply_tiles(const strip<T>& job, const int64_t* rows, const int64_t* places, int64_t count,
+                                     fetcher& ahead) {
+  using V = lanes<T>;
+  const char* fetch = ahead.at;
+  const int64_t fetch_step = ahead.step;
+  const int64_t step = job.step;
+  const int64_t pitch = job.panel_pitch;
+  for (const int64_t* const end = rows + count; rows != end; rows += Rows, places += Rows) {
+    ((Cell % Vectors * sizeof(V) % cache_line == 0
+          ? __builtin_prefetch(job.out + places[Cell / Vectors] + Cell % Vectors * V::width)
+          : void()),
+     ...);
+    V sums[] = {(static_cast<void>(Cell), V(0))...};
+    const int64_t row[] = {rows[Cell / Vectors]...};
+    const T* panel = job.panel;
+    for (const int64_t segment : job.segments) {
+      const T* in = job.in + segment;
+      for (const T* const last = panel + job.length * pitch; panel != last; panel += pitch, in += step) {
+        asm("" : "+r"(in));  // or compilers spend the registers on an address for each row
+        const V weights[] = {V::load(panel + Cell % Vectors * V::width)...};
+        if constexpr (Diagonal) {
+          ((sums[Cell] = V::load(in + row[Cell] + Cell % Vectors * V::width).times_plus(weights[Cell], sums[Cell])),
+           ...);
+        } else {
+          __builtin_prefetch(fetch += fetch_step, 0, 2);
+          ((sums[Cell] = V(in[row[Cell]]).times_plus(weights[Cell], sums[Cell])), ...);
+        }
+      }
+    }
+    T* const to[] = {job.out + places[Cell / Vectors] + Cell % Vectors * V::width...};
+    job.end.template store<Vectors>(sums, to, std::integer_sequence<int, Cell...>{});
+  }
+  ahead.at = fetch;
+}
+
+/// The kernels of one width of tile.
+template <class T>
+struct tile_kind {
+  using kernel = void (*)(const strip<T>&, const int64_t* rows, const int64_t* places, int64_t count, fetcher&);
+
+  /// The rows of the tile that ends a strip.
+  static constexpr int few_rows = 4;
+
+  int rows;
+  int64_t width;
+  kernel many;
+  kernel few;
+  bool is_diagonal;
+};
+
+template <class T, int Vectors, bool Diagonal, int... Cell>
+constexpr auto tile_kernel(std::integer_sequence<int, Cell...> /*cells*/) {
+  return &multiply_tiles<T, sizeof...(Cell) / Vectors, Vectors, Diagonal, Cell...>;
+}
+
+inline constexpr bool has_32_registers = lanes<float>::width == 16 || EIGEN_ARCH_ARM64;
+inline constexpr int most_tile_vectors = has_32_registers ? 4 : 3;
+/// More would have too many addresses.
+inline constexpr int most_tile_rows = 8;
+
+/// The sums fill three quarters of the registers.
+template <class T, int Vectors, bool Diagonal = false,
+          int Rows = lesser((has_32_registers ? 24 : 12) / Vectors, most_tile_rows)>
+inline constexpr tile_kind<T> tile_of{
+    Rows, Vectors* lanes<T>::width,
+    tile_kernel<T, Vectors, Diagonal>(std::make_integer_sequence<int, Rows * Vectors>{}),
+    tile_kernel<T, Vectors, Diagonal>(std::make_integer_sequence<int, tile_kind<T>::few_rows * Vectors>{}), Diagonal};
+
+/// The best tile, unless another saves a tenth of the work on columns that aren't there.
+template <class T>
+constexpr int vectors_for(int64_t columns) {
+  constexpr int64_t width = lanes<T>::width;
+  if (columns <= width) return 1;
+  int best = has_32_registers ? 4 : 2;
+  for (const int other : {3, 2}) {
+    if (10 * round_up(columns, best * width) > 11 * round_up(columns, other * width)) best = other;
+  }
+  return best;
+}
+
+/// Unless `Columns` is dynamic, only the one kind is compiled.
+template <class T, int64_t Columns>
+const tile_kind<T>& tile_for([[maybe_unused]] int64_t columns) {
+  if constexpr (Columns != dynamic) {
+    return tile_of<T, vectors_for<T>(Columns)>;
+  } else {
+    constexpr const tile_kind<T>* kinds[] = {&tile_of<T, 1>, &tile_of<T, 2>, &tile_of<T, 3>,
+                                             &tile_of<T, most_tile_vectors>};
+    return *kinds[vectors_for<T>(columns) - 1];
+  }
+}
+
+/// A multiply-add in a tile counts as this fraction of the work that `team` measures in.
+inline constexpr int64_t products_per_work = 16;
+
+}  // namespace TENON_DETAIL_SIMD
+}  // namespace tenon::detail::cpu

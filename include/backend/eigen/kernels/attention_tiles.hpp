@@ -1,0 +1,318 @@
+#pragma once
+
+#include "../../portable/attention_terms.hpp"
+#include "../gemm/panels.hpp"
+#include "../threads/thread_pool.hpp"
+
+namespace tenon::detail::cpu {
+inline namespace TENON_DETAIL_SIMD {
+
+/// Attention in either direction, by tiles of scores that stay in the cache. A tile is [keys, a panel of queries], so
+/// each query has a lane of its own, and keys and values are read where they lie.
+///
+/// Forward, threads share the panels. Backward they share the keys' heads, so that no two add to one gradient.
+template <class T>
+class attention_tiles final : public launcher {
+  using V = lanes<T>;
+
+ public:
+  [[gnu::cold]] attention_tiles(const attention_terms<T>& terms, const problem& task)
+      : terms_(terms),
+        queries_(tile_for<T, dynamic>(terms.queries), terms.queries),
+        depth_(tile_for<T, dynamic>(terms.depth), terms.depth),
+        width_(tile_for<T, dynamic>(terms.width), terms.width),
+        threads_(task.options, terms.query_count() * terms.keys * (terms.depth + terms.width) / products_per_work),
+        features_(greater(round_up(terms.depth, depth_.width), round_up(terms.width, width_.width))),
+        columns_(multiples(features_, 1)),
+        places_(multiples(greater(features_, tile_keys), queries_.width)),
+        k_rows_(multiples(tile_keys, terms.k.pitch)),
+        v_rows_(multiples(tile_keys, terms.v.pitch)),
+        dk_rows_(multiples(tile_keys, terms.dk.pitch)),
+        dv_rows_(multiples(tile_keys, terms.dv.pitch)) {
+    workspace_bytes = static_cast<size_t>(threads_.size() * scratch_size()) * sizeof(T);
+    note = queries_.note();
+  }
+
+  void run(const buffers& data) override {
+    terms_.bind(data);
+    const int64_t parts = terms_.backward ? 1 : queries_.count;
+    const int64_t heads = terms_.backward ? terms_.heads / terms_.group : terms_.heads;
+    threads_.share(terms_.batch * heads * parts, [&](int64_t item, int member) {
+      T* const scratch = static_cast<T*>(data.workspace) + member * scratch_size();
+      const int64_t sample = item / parts / heads;
+      terms_.backward ? differentiate_head(sample, item % heads, scratch)
+                      : attend(start({sample, item / parts % heads, item % parts * queries_.width}, scratch));
+    });
+  }
+
+ private:
+  static constexpr int64_t tile_keys = 96;
+
+  /// A panel of queries, and the thread's memory for it. Those that are `turned` are [features, queries].
+  struct panel {
+    query_place first;
+    int64_t count;
+    T* scores;
+    T* slopes;
+    T* turned_q;
+    T* turned_sums;
+    T* turned_dy;
+    T* packed_q;
+    T* packed_dy;
+  };
+
+  /// A number for each query of a panel.
+  using per_query = T[panels<T>::widest];
+
+  [[nodiscard]] int64_t scratch_size() const { return (2 * tile_keys + 5 * features_) * queries_.width; }
+
+  panel start(const query_place& first, T* scratch) const {
+    const int64_t tile = tile_keys * queries_.width;
+    const int64_t part = features_ * queries_.width;
+    T* const rest = scratch + 2 * tile;
+    const panel made{first,
+                     lesser(queries_.width, terms_.queries - first.row),
+                     scratch,
+                     scratch + tile,
+                     rest,
+                     rest + part,
+                     rest + 2 * part,
+                     rest + 3 * part,
+                     rest + 4 * part};
+    turn(made, terms_.q, terms_.depth, made.turned_q);
+    std::fill_n(made.turned_sums, part, T{0});
+    return made;
+  }
+
+  void turn(const panel& own, const head_rows<const T>& rows, int64_t features, T* to) const {
+    queries_.pack(own.first.row / queries_.width, rows.at(own.first.sample, own.first.head), features, 1, rows.pitch,
+                  to);
+  }
+
+  [[nodiscard]] const T* keys_from(const head_rows<const T>& rows, const panel& own, int64_t key) const {
+    return rows.at(own.first.sample, own.first.head / terms_.group, key);
+  }
+
+  /// tile [keys, queries] = rows [keys, features] times turned [features, queries].
+  void multiply(const T* rows, const vector<int64_t>& starts, int64_t keys, int64_t features, const T* turned,
+                T* tile) const {
+    queries_.multiply(
+        {rows, starts.data(), keys, one_segment, features, 1, turned, queries_.width, tile, places_.data()});
+  }
+
+  /// The turned sums gain the transpose of these rows [keys, features] times the tile.
+  void add_for_queries(const panel& own, const head_rows<const T>& rows, int64_t features, int64_t key, int64_t keys,
+                       const T* tile) const {
+    queries_.multiply({keys_from(rows, own, key),
+                       columns_.data(),
+                       features,
+                       one_segment,
+                       keys,
+                       rows.pitch,
+                       tile,
+                       queries_.width,
+                       own.turned_sums,
+                       places_.data(),
+                       {nullptr, nullptr, epilogue::add}});
+  }
+
+  /// Writes the turned sums back as rows, each times its factor.
+  void write(const panel& own, const head_rows<T>& rows, int64_t features, const per_query& factors) const {
+    for (int64_t query = 0; query < own.count; ++query) {
+      T* const row = rows.at(own.first.sample, own.first.head, own.first.row + query);
+      for (int64_t feature = 0; feature < features; ++feature) {
+        row[feature] = own.turned_sums[feature * queries_.width + query] * factors[query];
+      }
+    }
+  }
+
+  /// Calls `function(query, key, place in a tile)` for the cells that are there.
+  template <class Function>
+  void for_cells(const panel& own, int64_t key, int64_t keys, Function function) const {
+    for (int64_t query = 0; query < own.count; ++query) {
+      const query_place place{own.first.sample, own.first.head, own.first.row + query};
+      for (int64_t row = 0; row < keys; ++row) function(place, key + row, row * queries_.width + query);
+    }
+  }
+
+  /// A tile of scores, scaled and masked.
+  void score(const panel& own, int64_t key, int64_t keys) const {
+    per_query scales;
+    std::fill_n(scales, queries_.width, terms_.scale);
+    queries_.multiply({keys_from(terms_.k, own, key),
+                       k_rows_.data(),
+                       keys,
+                       one_segment,
+                       terms_.depth,
+                       1,
+                       own.turned_q,
+                       queries_.width,
+                       own.scores,
+                       places_.data(),
+                       {nullptr, scales}});
+    if (terms_.is_masked()) {
+      for_cells(own, key, keys,
+                [terms = terms_, scores = own.scores](const query_place& query, int64_t seen, int64_t cell) {
+                  scores[cell] = terms.masked(scores[cell], query, seen);
+                });
+    }
+    // Each query sees one key more than the one before it.
+    const int64_t unseen = terms_.keys_seen(own.first.row) - key;
+    for (int64_t row = greater(unseen, 0); row < keys; ++row) {
+      std::fill_n(own.scores + row * queries_.width, row - unseen + 1, -static_cast<T>(INFINITY));
+    }
+  }
+
+  void drop(const panel& own, int64_t key, int64_t keys, T* tile) const {
+    if (!terms_.how.drops) return;
+    for_cells(own, key, keys, [terms = terms_, tile](const query_place& query, int64_t seen, int64_t cell) {
+      tile[cell] *= terms.thinned(query, seen);
+    });
+  }
+
+  /// Turns a tile's scores into exp(score - peak), and brings the earlier sums to that new peak.
+  [[gnu::flatten]] void exponentiate(const panel& own, int64_t keys, per_query& peaks, per_query& totals) const {
+    const int64_t pitch = queries_.width;
+    for (int64_t lane = 0; lane < own.count; lane += V::width) {
+      T* const first = own.scores + lane;
+      V peak = V::load(peaks + lane);
+      for (const T* cell = first; cell != first + keys * pitch; cell += pitch) {
+        peak = (peak < V::load(cell)).select(V::load(cell), peak);
+      }
+      const V shift = (peak == V(-INFINITY)).select(V(0), peak);
+      const V fading = (V::load(peaks + lane) - shift).exp();
+      V total(0);
+      for (T* cell = first; cell != first + keys * pitch; cell += pitch) {
+        const V weight = (V::load(cell) - shift).exp();
+        weight.store(cell);
+        total = total + weight;
+      }
+      peak.store(peaks + lane);
+      V::load(totals + lane).times_plus(fading, total).store(totals + lane);
+      for (T* sum = own.turned_sums + lane; sum < own.turned_sums + terms_.width * pitch; sum += pitch) {
+        (V::load(sum) * fading).store(sum);
+      }
+    }
+  }
+
+  void attend(const panel& own) const {
+    per_query peaks;
+    per_query totals{};
+    std::fill_n(peaks, queries_.width, -static_cast<T>(INFINITY));
+    const int64_t end = terms_.keys_seen(own.first.row + own.count - 1);
+    for (int64_t key = 0; key < end; key += tile_keys) {
+      const int64_t keys = lesser(tile_keys, end - key);
+      score(own, key, keys);
+      exponentiate(own, keys, peaks, totals);
+      drop(own, key, keys, own.scores);
+      add_for_queries(own, terms_.v, terms_.width, key, keys, own.scores);
+    }
+    for (int64_t query = 0; query < own.count; ++query) {
+      terms_.note(terms_.number_of(own.first) + query, peaks[query], totals[query]);
+      totals[query] = terms_.inverse_of(totals[query]);
+    }
+    write(own, terms_.y, terms_.width, totals);
+  }
+
+  void differentiate_head(int64_t sample, int64_t key_head, T* scratch) const {
+    for (int64_t key = 0; key < terms_.keys; ++key) {
+      if (terms_.dk.data != nullptr) std::fill_n(terms_.dk.at(sample, key_head, key), terms_.depth, T{0});
+      if (terms_.dv.data != nullptr) std::fill_n(terms_.dv.at(sample, key_head, key), terms_.width, T{0});
+    }
+    for (int64_t head = key_head * terms_.group; head < (key_head + 1) * terms_.group; ++head) {
+      for (int64_t row = 0; row < terms_.queries; row += queries_.width) {
+        differentiate(start({sample, head, row}, scratch));
+      }
+    }
+  }
+
+  /// Packs a panel's rows as they are, for `add_for_keys`.
+  void pack_rows(const panel& own, const head_rows<const T>& rows, const panels<T>& features, T* to) const {
+    for (int64_t part = 0; part < features.count; ++part) {
+      features.pack(part, rows.at(own.first.sample, own.first.head, own.first.row), own.count, rows.pitch, 1,
+                    to + part * own.count * features.width);
+    }
+  }
+
+  /// These rows [keys, features] of a gradient gain the tile times the packed rows [queries, features].
+  void add_for_keys(const panel& own, const head_rows<T>& rows, const vector<int64_t>& starts,
+                    const panels<T>& features, int64_t key, int64_t keys, const T* tile, const T* packed) const {
+    for (int64_t part = 0; rows.data != nullptr && part < features.count; ++part) {
+      features.multiply({tile,
+                         places_.data(),
+                         keys,
+                         one_segment,
+                         own.count,
+                         1,
+                         packed + part * own.count * features.width,
+                         features.width,
+                         rows.at(own.first.sample, own.first.head / terms_.group, key) + part * features.width,
+                         starts.data(),
+                         {nullptr, nullptr, epilogue::add}},
+                        part);
+    }
+  }
+
+  /// The scores become the weights, and the weights' gradients the scores'. `means` has each query's sum of y * dy.
+  [[gnu::flatten]] void weigh(const panel& own, int64_t keys, const per_query (&logarithms)[2],
+                              const per_query& means) const {
+    for (int64_t lane = 0; lane < own.count; lane += V::width) {
+      for (int64_t cell = lane; cell < keys * queries_.width; cell += queries_.width) {
+        const V weight =
+            (V::load(own.scores + cell) - V::load(logarithms[0] + lane) - V::load(logarithms[1] + lane)).exp();
+        weight.store(own.scores + cell);
+        (weight * (V::load(own.slopes + cell) - V::load(means + lane))).store(own.slopes + cell);
+      }
+    }
+  }
+
+  void differentiate(const panel& own) const {
+    const int64_t number = terms_.number_of(own.first);
+    per_query logarithms[2]{};
+    per_query means{};
+    for (int64_t query = 0; query < own.count; ++query) {
+      for (const int part : {0, 1})
+        logarithms[part][query] = terms_.statistics[part * terms_.query_count() + number + query];
+      means[query] = dot(terms_.y.at(own.first.sample, own.first.head, own.first.row + query),
+                         terms_.dy.at(own.first.sample, own.first.head, own.first.row + query), terms_.width);
+    }
+    turn(own, terms_.dy, terms_.width, own.turned_dy);
+    pack_rows(own, terms_.q, depth_, own.packed_q);
+    pack_rows(own, terms_.dy, width_, own.packed_dy);
+    for (int64_t place = 0; place < depth_.count * depth_.width * own.count; ++place)
+      own.packed_q[place] *= terms_.scale;
+    if (terms_.dbias != nullptr) std::fill_n(terms_.dbias + number * terms_.keys, own.count * terms_.keys, T{0});
+
+    const int64_t end = terms_.keys_seen(own.first.row + own.count - 1);
+    for (int64_t key = 0; key < end; key += tile_keys) {
+      const int64_t keys = lesser(tile_keys, end - key);
+      score(own, key, keys);
+      multiply(keys_from(terms_.v, own, key), v_rows_, keys, terms_.width, own.turned_dy, own.slopes);
+      drop(own, key, keys, own.slopes);
+      weigh(own, keys, logarithms, means);
+      drop(own, key, keys, own.scores);
+      add_for_keys(own, terms_.dv, dv_rows_, width_, key, keys, own.scores, own.packed_dy);
+      add_for_keys(own, terms_.dk, dk_rows_, depth_, key, keys, own.slopes, own.packed_q);
+      add_for_queries(own, terms_.k, terms_.depth, key, keys, own.slopes);
+      if (terms_.dbias == nullptr) continue;
+      for_cells(own, key, keys, [&](const query_place& query, int64_t seen, int64_t cell) {
+        terms_.dbias[terms_.number_of(query) * terms_.keys + seen] = own.slopes[cell];
+      });
+    }
+    std::fill_n(means, own.count, terms_.scale);
+    write(own, terms_.dq, terms_.depth, means);
+  }
+
+  attention_terms<T> terms_;
+  panels<T> queries_;
+  panels<T> depth_;
+  panels<T> width_;
+  team threads_;
+  int64_t features_;  ///< room for either kind, in whole panels
+  vector<int64_t> columns_;
+  vector<int64_t> places_;  ///< of the rows of a tile, or of turned features
+  vector<int64_t> k_rows_, v_rows_, dk_rows_, dv_rows_;
+};
+
+}  // namespace TENON_DETAIL_SIMD
+}  // namespace tenon::detail::cpu

@@ -1,0 +1,179 @@
+#pragma once
+
+#include <algorithm>
+
+#include "../../../dsl/ops/reduce.hpp"
+#include "../simd/lanes.hpp"
+#include "../threads/thread_pool.hpp"
+
+namespace tenon::detail {
+namespace cpu {
+inline namespace TENON_DETAIL_SIMD {
+
+/// Floats are added in short blocks, and the blocks in double, so that a long sum doesn't stall.
+template <class T>
+using total_of = std::conditional_t<Floating<T>, double, int64_t>;
+inline constexpr int64_t sum_block = 64;
+
+template <class T>
+total_of<T> sum_run(const T* x, int64_t count) {
+  total_of<T> total = 0;
+  int64_t position = 0;
+  if constexpr (Floating<T>) {
+    using V = lanes<computed<T>>;
+    while (position + 2 * V::width <= count) {
+      V even(0);
+      V odd(0);
+      for (int64_t term = 0; term < sum_block && position + 2 * V::width <= count; ++term, position += 2 * V::width) {
+        even = even + V::load(x + position);
+        odd = odd + V::load(x + position + V::width);
+      }
+      total += (even + odd).sum();
+    }
+  }
+  for (; position < count; ++position) total += x[position];
+  return total;
+}
+
+/// Adds `rows` rows, which start `pitch` apart, to `totals`.
+template <class T>
+void sum_columns(const T* x, int64_t rows, int64_t pitch, int64_t columns, total_of<T>* totals) {
+  for (int64_t first = 0; first < rows; first += sum_block) {
+    const int64_t end = lesser(rows, first + sum_block);
+    sweep<computed<T>>(columns, [&]<class V>(V block, int64_t column) {
+      if constexpr (Scalar<V>) {
+        for (int64_t row = first; row < end; ++row) totals[column] += x[row * pitch + column];
+      } else {
+        for (int64_t row = first; row < end; ++row) block = block + V::load(x + row * pitch + column);
+        computed<T> items[V::width];
+        block.store(items);
+        for (int64_t lane = 0; lane < V::width; ++lane) totals[column + lane] += items[lane];
+      }
+    });
+  }
+}
+
+/// A few long sums are cut into parts, by their extents alone, so that the number of threads doesn't change the result.
+template <class T, class Result>
+class sum final : public launcher {
+ public:
+  [[gnu::cold]] sum(const reduction_extents& size, bool mean, const program_options& options)
+      : size_(size),
+        divisor_(mean ? size.length : 1),
+        threads_(options, size.outer * size.length * size.inner / 2),
+        columns_(size.inner, most_columns) {
+    const int64_t lines = size.outer * columns_.count;
+    const int64_t wanted = lesser(divide_up(most_parts, lines), size.length * columns_.length / team::least_work);
+    rows_ = pieces(size.length, divide_up(size.length, greater(wanted, 1)));
+    lines_ = pieces(lines, team::least_work / greater(size.length * columns_.length, 1));
+    if (rows_.count > 1) {
+      workspace_bytes = static_cast<size_t>(rows_.count * size.outer * size.inner) * sizeof(total_of<T>);
+    }
+  }
+
+  void run(const buffers& data) override {
+    const int64_t parts = greater(rows_.count, 1);
+    threads_.share(lines_.count * parts, [&](int64_t item, int /*member*/) {
+      for (int64_t line = lines_.first(item / parts); line < lines_.end(item / parts); ++line) {
+        add(data, line, item % parts);
+      }
+    });
+    if (parts == 1) return;
+    const int64_t results = size_.outer * size_.inner;
+    for (int64_t place = 0; place < results; ++place) {
+      total_of<T> total = 0;
+      for (int64_t part = 0; part < parts; ++part) {
+        total += static_cast<total_of<T>*>(data.workspace)[part * results + place];
+      }
+      data.output<Result>()[place] = finish(total);
+    }
+  }
+
+ private:
+  static constexpr int64_t most_columns = 256;
+  static constexpr int64_t most_parts = 64;
+
+  [[nodiscard]] Result finish(total_of<T> total) const {
+    return static_cast<Result>(total / static_cast<total_of<T>>(divisor_));
+  }
+
+  void add(const buffers& data, int64_t line, int64_t part) const {
+    const int64_t outer = line / columns_.count;
+    const int64_t column = columns_.first(line % columns_.count);
+    const int64_t width = columns_.size(line % columns_.count);
+    const T* x = data.input<T>(0) + (outer * size_.length + rows_.first(part)) * size_.inner + column;
+    total_of<T> totals[most_columns];
+    std::fill_n(totals, width, 0);
+    if (size_.inner == 1) {
+      totals[0] = sum_run(x, rows_.size(part));
+    } else {
+      sum_columns(x, rows_.size(part), size_.inner, width, totals);
+    }
+    const int64_t place = outer * size_.inner + column;
+    if (rows_.count > 1) {
+      std::copy_n(totals, width, static_cast<total_of<T>*>(data.workspace) + part * size_.outer * size_.inner + place);
+    } else {
+      for (int64_t lane = 0; lane < width; ++lane) data.output<Result>()[place + lane] = finish(totals[lane]);
+    }
+  }
+
+  reduction_extents size_;
+  int64_t divisor_;
+  team threads_;
+  pieces columns_;
+  pieces rows_;
+  pieces lines_;
+};
+
+template <class T, reducer Kind>
+class search final : public launcher {
+ public:
+  [[gnu::cold]] search(const reduction_extents& size, const program_options& options)
+      : size_(size),
+        threads_(options, size.outer * size.length * size.inner),
+        lines_(size.outer * size.inner, team::least_work / size.length) {}
+
+  void run(const buffers& data) override {
+    threads_.share(lines_.count, [&](int64_t piece, int /*member*/) {
+      for (int64_t line = lines_.first(piece); line < lines_.end(piece); ++line) {
+        const T* x = data.input<T>(0) + line / size_.inner * size_.length * size_.inner + line % size_.inner;
+        int64_t best = 0;
+        for (int64_t index = 1; index < size_.length; ++index) {
+          if (math::beats<seeks_largest(Kind), computed<T>>(x[index * size_.inner], x[best * size_.inner])) {
+            best = index;
+          }
+        }
+        if constexpr (gives_index(Kind)) {
+          data.output<std::int32_t>()[line] = static_cast<std::int32_t>(best);
+        } else {
+          data.output<T>()[line] = x[best * size_.inner];
+        }
+      }
+    });
+  }
+
+ private:
+  reduction_extents size_;
+  team threads_;
+  pieces lines_;
+};
+
+}  // namespace TENON_DETAIL_SIMD
+}  // namespace cpu
+
+template <Reduction Op>
+struct kernel<Op, backend::eigen_t> : reduction_arrangement<Op> {
+  template <class X, class... Like>
+  static launcher_ptr prepare(const Op& /*op*/, const problem& task) {
+    using T = element_t<X>;
+    const reduction_extents size = reduction_arrangement<Op>::extents_of(task);
+    if constexpr (is_search(Op::reducer_kind)) {
+      return new cpu::search<T, Op::reducer_kind>(size, task.options);
+    } else {
+      return launcher_ptr(
+          new cpu::sum<T, typename Op::template result<T>>(size, Op::reducer_kind == reducer::mean, task.options));
+    }
+  }
+};
+
+}  // namespace tenon::detail

@@ -1,0 +1,347 @@
+#pragma once
+
+// GCC warns about vector types as template arguments, and version 12 about its own AVX-512 intrinsics.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wignored-attributes"
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#endif
+
+// Without this, Eigen drops its SIMD under nvcc.
+#if defined(__CUDACC__) && !defined(EIGEN_NO_CUDA)
+#define EIGEN_NO_CUDA
+#endif
+#include <Eigen/Core>
+
+#include <numbers>
+
+#include "../../../dsl/core/axes.hpp"
+#include "../../../dsl/core/math.hpp"
+
+// Whatever depends on the width of a vector is in a namespace named for it, so that files built with different flags
+// can be linked together. A launcher is made by one file's code and then runs only that file's.
+#if defined(EIGEN_VECTORIZE_AVX512)
+#define TENON_DETAIL_SIMD simd_512
+#elif defined(EIGEN_VECTORIZE_AVX)
+#define TENON_DETAIL_SIMD simd_256
+#elif defined(EIGEN_VECTORIZE)
+#define TENON_DETAIL_SIMD simd_128
+#else
+#define TENON_DETAIL_SIMD simd_none
+#endif
+
+// Functors are host and device code, so what they call must claim to be too. A vector never reaches the device.
+#ifdef __CUDACC__
+#define TENON_DETAIL_UNCHECKED _Pragma("nv_exec_check_disable")
+#else
+#define TENON_DETAIL_UNCHECKED
+#endif
+#define TENON_DETAIL_LANES TENON_DETAIL_UNCHECKED TENON_HOST_DEVICE
+
+namespace tenon::detail::cpu {
+inline namespace TENON_DETAIL_SIMD {
+
+namespace simd = Eigen::internal;
+
+// nvcc's device pass refuses vector types in host and device code, even where no kernel uses it. It emits nothing of
+// this.
+#ifdef __CUDA_ARCH__
+template <class T>
+using packet_of = T;
+#else
+template <class T>
+using packet_of = typename simd::packet_traits<T>::type;
+#endif
+
+#if defined(__CUDA_ARCH__)
+#elif defined(EIGEN_VECTORIZE_AVX512)
+inline __m512 exact_root(__m512 x) { return _mm512_sqrt_ps(x); }
+inline __m512d exact_root(__m512d x) { return _mm512_sqrt_pd(x); }
+#elif defined(EIGEN_VECTORIZE_AVX)
+inline __m256 exact_root(__m256 x) { return _mm256_sqrt_ps(x); }
+inline __m256d exact_root(__m256d x) { return _mm256_sqrt_pd(x); }
+#elif defined(EIGEN_VECTORIZE_SSE2)
+inline __m128 exact_root(__m128 x) { return _mm_sqrt_ps(x); }
+inline __m128d exact_root(__m128d x) { return _mm_sqrt_pd(x); }
+#endif
+
+/// The widest vector of T, with the operators that functors use. A comparison gives a mask, of the same type.
+template <class T>
+struct lanes {
+  using packet = packet_of<T>;
+  static constexpr int64_t width = simd::unpacket_traits<packet>::size;
+
+  lanes() = default;
+  TENON_DETAIL_UNCHECKED template <Scalar Number>
+  TENON_HOST_DEVICE explicit lanes(Number number) : bits(simd::pset1<packet>(static_cast<T>(number))) {}
+  TENON_DETAIL_LANES lanes(packet whole, std::in_place_t /*as_is*/) : bits(whole) {}
+
+  TENON_DETAIL_LANES static lanes load(const T* from) { return of(simd::ploadu<packet>(from)); }
+  void store(T* to) const { simd::pstoreu(to, bits); }
+
+  // Other types are converted on the way.
+  template <class Other>
+  static lanes load(const Other* from) {
+    T items[width];
+    for (int64_t lane = 0; lane < width; ++lane) items[lane] = static_cast<T>(from[lane]);
+    return load(items);
+  }
+
+  template <class Other>
+  void store(Other* to) const {
+    T items[width];
+    store(items);
+    for (int64_t lane = 0; lane < width; ++lane) to[lane] = static_cast<Other>(items[lane]);
+  }
+
+  TENON_DETAIL_UNCHECKED template <class Short>
+  TENON_HOST_DEVICE lanes rounded() const {
+    Short items[width];
+    store(items);
+    return load(items);
+  }
+
+  TENON_DETAIL_LANES lanes unfused() const {
+    packet same = bits;
+    TENON_DETAIL_HIDE_ORIGIN(same);
+    return of(same);
+  }
+
+  TENON_DETAIL_LANES lanes operator-() const { return of(simd::pnegate(bits)); }
+  TENON_DETAIL_LANES lanes operator+(lanes other) const { return of(simd::padd(bits, other.bits)); }
+  TENON_DETAIL_LANES lanes operator-(lanes other) const { return of(simd::psub(bits, other.bits)); }
+  TENON_DETAIL_LANES lanes operator*(lanes other) const { return of(simd::pmul(bits, other.bits)); }
+  TENON_DETAIL_LANES lanes operator/(lanes other) const { return of(simd::pdiv(bits, other.bits)); }
+  TENON_DETAIL_LANES lanes operator<(lanes other) const { return of(simd::pcmp_lt(bits, other.bits)); }
+  TENON_DETAIL_LANES lanes operator<=(lanes other) const { return of(simd::pcmp_le(bits, other.bits)); }
+  TENON_DETAIL_LANES lanes operator==(lanes other) const { return of(simd::pcmp_eq(bits, other.bits)); }
+  TENON_DETAIL_LANES lanes select(lanes yes, lanes no) const { return of(simd::pselect(bits, yes.bits, no.bits)); }
+
+  /// Zero where the mask `other` is set.
+  [[nodiscard]] lanes unless(lanes other) const { return of(simd::pandnot(bits, other.bits)); }
+
+  /// this * factor + term, in one rounding where the CPU can.
+  [[nodiscard]] lanes times_plus(lanes factor, lanes term) const {
+    return of(simd::pmadd(bits, factor.bits, term.bits));
+  }
+  /// NaN stays: Eigen's minimum and maximum give their first operand if that is one.
+  [[nodiscard]] lanes clamped(lanes low, lanes high) const {
+    return of(simd::pmin(simd::pmax(bits, low.bits), high.bits));
+  }
+  [[nodiscard]] lanes size() const { return of(simd::pabs(bits)); }
+  /// The larger of two numbers that aren't NaN.
+  [[nodiscard]] lanes at_least(lanes other) const { return of(simd::pmax(bits, other.bits)); }
+  /// A mask.
+  [[nodiscard]] lanes not_finite() const {
+    return of(simd::pcmp_lt_or_nan(lanes((std::numeric_limits<T>::max)()).bits, size().bits));
+  }
+  /// Of a mask.
+  [[nodiscard]] bool any() const { return simd::predux_any(bits); }
+  [[nodiscard]] T sum() const { return simd::predux(bits); }
+  [[nodiscard]] T largest() const { return simd::predux_max(bits); }
+
+  // Eigen's functions of double are missing or inexact on some instruction sets, so those go lane by lane.
+
+  /// 2^n exp(r), where r is at most ln(2) / 2. Eigen's overflows too early, and has no subnormal results.
+  TENON_DETAIL_LANES lanes exp() const {
+    if constexpr (std::is_same_v<T, float>) {
+      // Some processors are slow to underflow, so what is known to give 0, such as a masked score, isn't computed.
+      const lanes vanishes = *this < lanes(-104);
+      const lanes x = of(simd::pmin(unless(vanishes).bits, lanes(89).bits));
+      const lanes rounder(0x1.8p23);
+      const lanes n = x.times_plus(lanes(std::numbers::log2e), rounder) - rounder;
+      constexpr double ln2_high = 355.0 / 512;  // its product with n is exact
+      const lanes r = n.times_plus(lanes(ln2_high - std::numbers::ln2), n.times_plus(lanes(-ln2_high), x));
+      return r.polynomial(1, 1, 0.49999994, 0.166665211, 0.0416683890, 0.00836871006, 0.00138146128)
+          .times_two_to_the(n)
+          .unless(vanishes);
+    } else {
+      return each(&std::exp);
+    }
+  }
+
+  TENON_DETAIL_LANES lanes log() const {
+    if constexpr (std::is_same_v<T, float>) {
+      // Eigen takes a subnormal number for the smallest normal one.
+      const lanes tiny = *this < lanes(0x1p-126F);
+      return of(simd::plog(tiny.select(*this * lanes(0x1p23F), *this).bits)) - tiny.select(lanes(15.942385F), lanes(0));
+    } else {
+      return each(&std::log);
+    }
+  }
+
+  TENON_DETAIL_LANES lanes tanh() const {
+    if constexpr (std::is_same_v<T, float>) {
+      return of(simd::ptanh(bits));
+    } else {
+      return each(&std::tanh);
+    }
+  }
+
+  TENON_DETAIL_LANES lanes sin() const {
+    if constexpr (std::is_same_v<T, float>) {
+      return of(simd::psin(bits));
+    } else {
+      return each(&std::sin);
+    }
+  }
+
+  TENON_DETAIL_LANES lanes cos() const {
+    if constexpr (std::is_same_v<T, float>) {
+      return of(simd::pcos(bits));
+    } else {
+      return each(&std::cos);
+    }
+  }
+
+  /// Near 0 it is Taylor's series, since the difference would cancel.
+  TENON_DETAIL_LANES lanes expm1() const {
+    if constexpr (std::is_same_v<T, float>) {
+      const lanes series = *this * polynomial(1, 1.0 / 2, 1.0 / 6, 1.0 / 24, 1.0 / 120, 1.0 / 720, 1.0 / 5040);
+      return (size() < lanes(0.35)).select(series, exp() - lanes(1));
+    } else {
+      return each(&std::expm1);
+    }
+  }
+
+  /// log(u) / (u - 1) changes slowly, so rounding u = 1 + x hardly moves it.
+  TENON_DETAIL_LANES lanes log1p() const {
+    if constexpr (std::is_same_v<T, float>) {
+      const lanes u = *this + lanes(1);
+      const lanes whole = u.log();
+      return (u == lanes(1)).select(*this, (size() < lanes(1)).select(whole * (*this / (u - lanes(1))), whole));
+    } else {
+      return each(&std::log1p);
+    }
+  }
+
+  /// The polynomial is a least-squares fit to erfc(z) exp(z^2) / t, good to 6e-8 as far as the result is a float.
+  TENON_DETAIL_LANES lanes erfc() const {
+    if constexpr (std::is_same_v<T, float>) {
+      const lanes t = lanes(2) / (lanes(2) + size());
+      const lanes beyond = (-*this * *this).exp() * t *
+                           t.polynomial(0.28208214, 0.282458037, 0.242447361, 0.205492795, -0.0337246135, 0.289005101,
+                                        -0.497271866, 0.289665937, -0.0601549409);
+      return (*this < lanes(0)).select(lanes(2) - beyond, beyond);
+    } else {
+      return each(&std::erfc);
+    }
+  }
+
+  TENON_DETAIL_LANES lanes erf() const {
+    if constexpr (std::is_same_v<T, float>) {
+      const lanes series = (*this * *this).polynomial(1, -1.0 / 3, 1.0 / 10, -1.0 / 42, 1.0 / 216, -1.0 / 1320);
+      return (size() < lanes(0.5)).select(*this * lanes(2 * std::numbers::inv_sqrtpi) * series, lanes(1) - erfc());
+    } else {
+      return each(&std::erf);
+    }
+  }
+
+  /// Correctly rounded. On x86, Eigen's is an estimate.
+  TENON_DETAIL_LANES lanes sqrt() const {
+#if defined(EIGEN_VECTORIZE_SSE2) && !defined(__CUDA_ARCH__)
+    return of(exact_root(bits));
+#else
+    return of(simd::psqrt(bits));
+#endif
+  }
+
+  packet bits;
+
+ private:
+  TENON_DETAIL_LANES static lanes of(packet whole) { return {whole, std::in_place}; }
+
+  /// `n` is whole. With AVX-512, Eigen 3.4 gets large ones wrong.
+  [[nodiscard]] lanes times_two_to_the(lanes n) const {
+#if defined(EIGEN_VECTORIZE_AVX512) && !defined(__CUDA_ARCH__)
+    return of(_mm512_scalef_ps(bits, n.bits));
+#else
+    return of(simd::pldexp(bits, n.bits));
+#endif
+  }
+
+  /// The constant term comes first.
+  [[nodiscard]] lanes polynomial(double lowest, auto... higher) const {
+    if constexpr (sizeof...(higher) == 0) {
+      return lanes(lowest);
+    } else {
+      return times_plus(polynomial(higher...), lanes(lowest));
+    }
+  }
+
+  [[nodiscard]] lanes each(T (*function)(T)) const {
+    T items[width];
+    store(items);
+    for (T& item : items) item = function(item);
+    return load(items);
+  }
+};
+
+/// Only deduces its type. GCC warns where it is spelled, and a precompiled header loses the pragma against that.
+template <class Packet>
+simd::PacketBlock<Packet, simd::unpacket_traits<Packet>::size> square_of(Packet row);
+
+/// Transposes a square as wide as a vector. The pitches are the distances between its rows.
+template <class T>
+[[gnu::noinline, gnu::flatten]] void transpose_square(const T* from, int64_t from_pitch, T* to, int64_t to_pitch) {
+  decltype(square_of(lanes<T>{}.bits)) square;
+  for (int64_t row = 0; row < lanes<T>::width; ++row) square.packet[row] = lanes<T>::load(from + row * from_pitch).bits;
+  simd::ptranspose(square);
+  for (int64_t row = 0; row < lanes<T>::width; ++row) simd::pstoreu(to + row * to_pitch, square.packet[row]);
+}
+
+/// One number or one vector from memory, so that the same code serves a loop and its tail.
+template <class V, class T>
+V load(const T* from) {
+  if constexpr (Scalar<V>) {
+    return static_cast<V>(*from);
+  } else {
+    return V::load(from);
+  }
+}
+
+template <class V, class T>
+void store(V items, T* to) {
+  if constexpr (Scalar<V>) {
+    *to = static_cast<T>(items);
+  } else {
+    items.store(to);
+  }
+}
+
+template <class V>
+inline constexpr int64_t width_of = 1;
+template <class T>
+inline constexpr int64_t width_of<lanes<T>> = lanes<T>::width;
+
+/// Calls `function(zero, position)` over `count` elements: `zero` is a vector while one fits, and then a number.
+template <class T, class Function>
+[[gnu::always_inline]] inline void sweep(int64_t count, Function function) {
+  int64_t whole = 0;
+  if constexpr (std::is_floating_point_v<T>) {
+    whole = count - count % lanes<T>::width;
+    for (int64_t position = 0; position < whole; position += lanes<T>::width) function(lanes<T>(0), position);
+  }
+  for (int64_t position = whole; position < count; ++position) function(T{0}, position);
+}
+
+/// For short rows: it has one running total in each lane.
+template <class T>
+[[gnu::always_inline]] inline T dot(const T* a, const T* b, int64_t count) {
+  lanes<T> sums(0);
+  T rest = 0;
+  sweep<T>(count, [&]<class V>(V /*zero*/, int64_t position) {
+    if constexpr (Scalar<V>) {
+      rest += a[position] * b[position];
+    } else {
+      sums = V::load(a + position).times_plus(V::load(b + position), sums);
+    }
+  });
+  return sums.sum() + rest;
+}
+
+}  // namespace TENON_DETAIL_SIMD
+}  // namespace tenon::detail::cpu
+
+#pragma GCC diagnostic pop

@@ -1,0 +1,242 @@
+#pragma once
+
+#include "../core/pack.hpp"
+#include "cell.hpp"
+#include "typed_op.hpp"
+#include "value.hpp"
+
+namespace tenon {
+
+template <Element T, Expression X>
+auto cast(X&& x);
+
+}  // namespace tenon
+
+namespace tenon::detail {
+
+template <class Op, class... X>
+auto apply(Op op, const X&... x);
+
+/// A tensor or view inside an expression. It shares a tensor's elements, and so keeps them alive.
+template <class T, class Shape, class Backend>
+struct tensor_leaf {
+  using value_type = T;
+  using shape_type = Shape;
+  using context_type = context<Backend, stage::plain>;
+  region contents_;
+};
+
+/// A parameter or state inside an expression, and the moment at which the code named it.
+template <class T, class Shape>
+struct variable_leaf {
+  using value_type = T;
+  using shape_type = Shape;
+  using context_type = context<void, stage::free>;
+  variable_ptr contents_;
+  std::uint64_t time;
+  std::uint64_t version;
+};
+
+template <class... Contexts>
+struct joined {
+  static constexpr size_t leader = [] {
+    const stage stages[] = {Contexts::phase...};
+    size_t best = 0;
+    for (size_t place = 1; place < sizeof...(Contexts); ++place) best = stages[place] > stages[best] ? place : best;
+    return best;
+  }();
+  using type = type_at<leader, Contexts...>;
+
+  /// A program takes tensors from anywhere as constants. Otherwise all operands are on one backend.
+  static constexpr bool agree = ((Contexts::phase == stage::free || (InProgram<type> && !InProgram<Contexts>) ||
+                                  std::is_same_v<typename Contexts::backend_type, typename type::backend_type>)&&...);
+};
+
+/// The context of Op over X...: anything but an element-wise op over tensors needs a graph.
+template <class Op, class... X>
+using context_of_op = std::conditional_t<joined<context_t<X>...>::type::phase == stage::plain && !Elementwise<Op>,
+                                         context<typename joined<context_t<X>...>::type::backend_type, stage::eager>,
+                                         typename joined<context_t<X>...>::type>;
+
+/// Op's shape rule, run by the compiler.
+template <class Op, class... Shapes>
+struct inferred {
+  static constexpr auto both = [] {
+    verdict check;
+    const axes extents = Op::shape(check, static_extents<Shapes>...);
+    return std::pair{extents, check};
+  }();
+  static constexpr axes result = both.first;
+  static constexpr verdict outcome = both.second;
+};
+
+/// An op applied to operands. Inside a program these are all values, so the type has no history.
+template <class Op, class... Operands>
+struct expr {
+  using op_type = Op;
+  using checked = inferred<Op, shape_t<Operands>...>;
+  using value_type = typename Op::template result<element_t<Operands>...>;
+  using shape_type = decltype(shape_of_result<checked>(std::make_index_sequence<checked::result.rank>{}));
+  using context_type = context_of_op<Op, Operands...>;
+
+  /// After a mistake nothing more is instantiated, so that it gives one error.
+  static constexpr bool valid = !checked::outcome.failed() && Op::template accepts<element_t<Operands>...> &&
+                                joined<context_t<Operands>...>::agree;
+
+  expr(Op applied, pack<Operands...>&& held) : op(applied), operands(static_cast<pack<Operands...>&&>(held)) {}
+  expr(const expr&) = default;
+  expr(expr&&) noexcept = default;
+  ~expr() = default;
+
+  // The result of an op is no view: `slice<0, 0, 2>(a) = b` would change nothing.
+  expr& operator=(const expr&) & = default;
+  expr& operator=(expr&&) & noexcept = default;
+
+  /// The only element. It doesn't compile inside a program.
+  [[nodiscard]] value_type item() const { return item_of(*this); }
+
+  template <class Context, size_t... Place>
+  [[nodiscard]] link_t<Context> record(std::index_sequence<Place...> /*places*/) const {
+    if constexpr (!valid) {
+      return {};
+    } else if constexpr (Widened<Op, typename Context::backend_type, element_t<Operands>...>) {
+      return lower<Context>(tenon::cast<value_type>(
+          detail::apply(op, tenon::cast<computed<element_t<Operands>>>(value_like<Context, Operands>(
+                                access{}, lower<Context>(item_at<Place>(operands))))...)));
+    } else {
+      static_assert(std::is_trivially_copyable_v<Op> && alignof(Op) <= alignof(size_t),
+                    "an op may hold only plain numbers");
+      using chosen = typed_step_for<Op, Context, operand<value_type, shape_type>,
+                                    operand<element_t<Operands>, shape_t<Operands>>...>;
+      const link_t<Context> inputs[] = {lower<Context>(static_cast<const slot<Place, Operands>&>(operands).item)...};
+      return record_step(chosen::table, &op, inputs);
+    }
+  }
+
+  using places = std::index_sequence_for<Operands...>;
+
+  Op op;
+  pack<Operands...> operands;
+  cell_t<context_type> cell{};
+};
+
+[[gnu::cold, gnu::noinline]] inline edge lower_tensor(element_kind element, const region& contents) {
+  if (recording::active != nullptr) return recording::active->capture(contents, element);
+  edge source = make_source(element);
+  source.source->is_tensor = true;
+  source.source->tensor = contents;
+  return source;
+}
+
+/// `version` is the one that the code named, or 0 for the present one.
+[[gnu::cold, gnu::noinline]] inline edge lower_variable(element_kind element, const variable_ptr& subject,
+                                                        std::uint64_t time, std::uint64_t version = 0) {
+  check_not_moved(subject);
+  if (recording::active != nullptr) return recording::active->read(subject, element, time);
+  edge source = make_source(element, subject);
+  source.source->version = version != 0 ? version : subject->version();
+  return source;
+}
+
+[[gnu::noinline]] inline std::uint64_t version_of(const variable_ptr& subject) {
+  return subject ? subject->version() : 0;
+}
+
+[[gnu::cold, gnu::noinline]] inline value_id issue_variable(element_kind element, const variable_ptr& subject,
+                                                            std::uint64_t time) {
+  return recording::issue(lower_variable(element, subject, time));
+}
+
+/// Lowers what is neither a value of this context nor an op.
+template <class Backend, class X>
+edge lower_leaf(const X& x) {
+  constexpr element_kind element = kind_of<element_t<X>>;
+  if constexpr (Stored<X>) {
+    return lower_tensor(element, access::contents(x));
+  } else if constexpr (requires { x.time; }) {
+    return lower_variable(element, x.contents_, x.time, x.version);
+  } else if constexpr (Holds<X, variable_ptr>) {
+    return lower_variable(element, access::contents(x), access::named_at(x));
+  } else if constexpr (std::is_same_v<backend_t<X>, Backend>) {
+    return access::contents(x);
+  } else {
+    return evaluation<X, backend_t<X>>::as_constant(x);
+  }
+}
+
+template <class Context, class X>
+link_t<Context> lower(const X& x) {
+  if constexpr (InProgram<context_t<X>> && !InProgram<Context>) {
+    static_assert(sizeof(X) == 0,
+                  "value: one that starts from parameters or captured tensors can't take a program's values; "
+                  "give it the type of one of those, as in `decltype(x) h = w;`");
+    return {};
+  } else if constexpr (Blocked<X>) {
+    return lower<Context>(x.unblocked());
+  } else if constexpr (requires { typename X::places; }) {
+    if constexpr (std::is_same_v<context_t<X>, Context> && Context::phase >= stage::eager) {
+      return x.cell.is_filled() ? x.cell.link() : x.cell.fill(x.template record<Context>(typename X::places{}));
+    } else {
+      return x.template record<Context>(typename X::places{});
+    }
+  } else if constexpr (InProgram<context_t<X>>) {
+    return access::contents(x);
+  } else if constexpr (!InProgram<Context>) {
+    return lower_leaf<typename Context::backend_type>(x);
+  } else if constexpr (Holds<X, variable_ptr> && !requires { x.time; }) {
+    return issue_variable(kind_of<element_t<X>>, access::contents(x), access::named_at(x));
+  } else {
+    return recording::issue(lower_leaf<typename Context::backend_type>(x));
+  }
+}
+
+/// X as an expression in `Context` keeps it: cut to a value if that is possible yet, and else as it is.
+template <class Context, class X>
+auto hold(const X& x) {
+  if constexpr (InProgram<Context> || context_t<X>::phase == stage::eager) {
+    return bare(value_like<Context, X>(access{}, lower<Context>(x)));
+  } else if constexpr (Stored<X>) {
+    return tensor_leaf<element_t<X>, shape_t<X>, backend_t<X>>{access::contents(x)};
+  } else if constexpr (Holds<X, variable_ptr> && !requires { x.time; }) {
+    return variable_leaf<element_t<X>, shape_t<X>>{access::contents(x), access::named_at(x),
+                                                   version_of(access::contents(x))};
+  } else {
+    return x;
+  }
+}
+
+template <class Op, class... T>
+void wrong_element_types() {
+  static_assert(sizeof(Op) == 0,
+                "element types: this op takes floating operands of one type, and labels or indices of int32, int64 or "
+                "uint8; use cast<T>");
+}
+
+template <class Op>
+void wrong_backends() {
+  static_assert(sizeof(Op) == 0, "backends: the operands of an op must be on one backend; use to(backend, t)");
+}
+
+/// Its operands' types are deduced, for the reason that `bare` gives.
+template <class Op, class... Operands>
+expr<Op, Operands...> make_expr(Op op, Operands... held) {
+  return {op, {{static_cast<Operands&&>(held)}...}};
+}
+
+/// Applies an op: the one place where expressions are built and checked.
+template <class Op, class... X>
+auto apply(Op op, const X&... x) {
+  using where = context_of_op<Op, X...>;
+  using result = decltype(make_expr(op, hold<where>(x)...));
+  constexpr verdict outcome = result::checked::outcome;
+  if constexpr (outcome.failed()) {
+    broken<outcome.left, outcome.right>(rule<outcome.hash>{});
+  } else if constexpr (!Op::template accepts<element_t<X>...>) {
+    wrong_element_types<Op, element_t<X>...>();
+  } else if constexpr (!joined<context_t<X>...>::agree) {
+    wrong_backends<Op>();
+  }
+  return make_expr(op, hold<where>(x)...);
+}
+
+}  // namespace tenon::detail

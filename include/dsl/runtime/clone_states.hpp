@@ -1,0 +1,67 @@
+#pragma once
+
+#include "../graph/graph.hpp"
+
+namespace tenon::detail {
+
+/// The copies that a clone of an inference program has of the states that it writes. A state that it only reads stays
+/// shared, or it would pair newly loaded weights with old statistics.
+class clone_states final : public counted {
+ public:
+  /// `family` is the same for a program and all its clones.
+  explicit clone_states(std::uint64_t family) : family_(family) {}
+
+  [[gnu::cold]] ~clone_states() override {
+    for (const entry& state : entries_) state.original->forget_clone(this);
+  }
+
+  /// Copies the copies of another clone.
+  [[gnu::cold]] void adopt(const clone_states& other) {
+    for (const entry& state : other.entries_) add(state.original, state.copy ? state.copy->clone() : nullptr);
+  }
+
+  /// Copies the states that a draft writes, unless it has them already.
+  [[gnu::cold]] void adopt(const draft& outline) {
+    for (const draft::entry& current : outline.steps) {
+      for (const size_t input : current.overwritten) {
+        const variable_ptr& target = outline.values[current.inputs[input]].home;
+        if (target->kind == variable::role::state && own(target) == target) add(target, target->clone());
+      }
+    }
+    for (const draft::value& value : outline.values) {
+      bool is_new = value.home && value.home->kind == variable::role::state;
+      for (const entry& state : entries_) is_new &= state.original != value.home;
+      if (is_new) add(value.home, {});
+    }
+  }
+
+  /// The variable that the clone uses in place of `subject`.
+  [[nodiscard]] const variable_ptr& own(const variable_ptr& subject) const {
+    for (const entry& state : entries_) {
+      if (state.original == subject && state.copy) return state.copy;
+    }
+    return subject;
+  }
+
+ private:
+  struct entry {
+    variable_ptr original;
+    variable_ptr copy;
+  };
+
+  void add(const variable_ptr& original, const variable_ptr& copy) {
+    entries_.push_back({original, {}});
+    if (!original->admit_clone({this, family_, copy})) {
+      entries_.pop_back();
+      fail<error>(
+          {"clone: clones of two programs use one state, and would no longer share it, since a clone has its own copy "
+           "of what it writes. Make each thread its own states and programs, or do both jobs in one program"});
+    }
+    entries_.back().copy = copy;
+  }
+
+  std::uint64_t family_;
+  vector<entry> entries_;
+};
+
+}  // namespace tenon::detail

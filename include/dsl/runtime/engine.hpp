@@ -1,0 +1,315 @@
+#pragma once
+
+#include "../core/host_access.hpp"
+#include "../graph/recording.hpp"
+#include "clone_states.hpp"
+#include "report.hpp"
+#include "step_timer.hpp"
+
+namespace tenon::detail {
+
+/// A program's function, recorded for one list of argument types.
+struct trace final : counted {
+  [[gnu::cold]] trace(const std::type_info& types, const recording& recorded, span<const edge> arguments,
+                      span<const edge> results)
+      : signature(types), dependencies(recorded.dependencies) {
+    vector<edge> roots = recorded.effects;
+    for (const edge& result : results) roots.push_back(result);
+    outline = make_draft(ancestry(roots), arguments, results);
+    for (const draft::value& value : outline.values) {
+      if (value.home && value.home->follows) followers.push_back(value.home);
+    }
+  }
+
+  [[nodiscard]] bool is_current() const {
+    bool current = true;
+    for (const dependency& on : dependencies) current &= *on.counter == on.seen;
+    return current;
+  }
+
+  const std::type_info& signature;
+  vector<dependency> dependencies;
+  draft outline;
+  vector<variable_ptr> followers;  ///< the constants that stand for captured tensors
+};
+
+/// What the engine needs to know of a program's function and a list of argument types.
+struct recipe {
+  const std::type_info& signature;
+  const std::type_info& backend;
+  bool trains;
+  span<const element_kind> arguments;
+  size_t result_count;
+  /// Calls the function with placeholders.
+  void (*call)(void* function, const value_id* arguments, value_id* results);
+};
+
+/// The part of a program that has no types: its traces, its plans, and the backend that runs them.
+class engine final : public counted {
+ public:
+  [[gnu::cold]] engine(const shared<executor>& device, const program_options& settings)
+      : options(settings), device_(device) {
+    if (options.max_plans < 1) fail<error>({"options: max_plans must be at least 1, but got ", options.max_plans});
+    if (options.threads < 0) fail<error>({"options: threads can't be negative, but got ", options.threads});
+    (*claim_).where = device->where;
+    (*claim_).queued = device->queued;
+  }
+
+  /// One thread's use of the program, with the trace for a signature. Other threads wait until it is over.
+  class turn {
+   public:
+    turn(engine& runner, const recipe& how, void* function)
+        : hold_(runner.claim_outside_programs()), source(runner.trace_for(hold_, how, function)) {}
+
+   private:
+    claim::hold hold_;
+
+   public:
+    const trace& source;
+  };
+
+  /// The plan for these arguments, made now if they are new.
+  [[gnu::noinline]] plan& plan_for(const trace& source, span<const region> arguments, span<const axes> orders) {
+    for (cached& entry : plans_) {
+      if (entry.source != &source || !entry.ready->fits(arguments, orders)) continue;
+      entry.last_use = ++clock_;
+      return *entry.ready;
+    }
+    return make_plan(source, arguments, orders);
+  }
+
+  /// Writes to the caller's memory. `orders` start as row-major, and stay so for a target that is flat or that
+  /// row-major describes, so that equal layouts share a plan.
+  [[gnu::noinline]] void run_into(const trace& source, span<const region> arguments, span<const region> targets,
+                                  span<axes> orders) {
+    for (size_t place = 0; place < targets.size(); ++place) {
+      const geometry& target = targets[place].layout;
+      if (!target.is_row_major()) orders[place] = target.order();
+    }
+    plan& chosen = plan_for(source, arguments, orders);
+    bool wait = false;
+    for (size_t place = 0; place < targets.size(); ++place) {
+      check_target(targets[place].layout, chosen.result_layout(place));
+      wait |= targets[place].where.on_host();
+    }
+    run(chosen, arguments, targets, wait);
+  }
+
+  /// Runs a plan and waits. `results` have their element sizes, and get fresh memory at `where`.
+  [[gnu::noinline]] void run_to_fresh(plan& chosen, span<const region> arguments, span<region> results,
+                                      const location& where) {
+    for (size_t place = 0; place < results.size(); ++place) {
+      results[place] = allocate_region(chosen.result_layout(place), results[place].element_size, where);
+    }
+    run(chosen, arguments, results, true);
+    for (const region& result : results) result.owner->writer = {};
+  }
+
+  /// Makes it a clone. It takes the original's traces, if they are for this backend. Unless it `trains`, it takes
+  /// copies of the states that those write, as they are now.
+  [[gnu::cold]] void inherit(const engine& original, bool same_backend, bool trains) {
+    const claim::hold theirs(original.claim_outside_programs());
+    family_ = original.family_;
+    resets = original.resets.load();
+    if (same_backend) traces_ = original.traces_;
+    declarations_due_ = 1;
+    if (trains) return;
+    own_states_ = new clone_states(family_);
+    if (original.own_states_) own_states_->adopt(*original.own_states_);
+    for (const shared<trace>& known : original.traces_) own_states_->adopt(known->outline);
+  }
+
+  [[nodiscard, gnu::cold]] std::string describe() const {
+    const claim::hold own(claim_outside_programs());
+    std::string out;
+    for (const cached& entry : plans_) out += plan_report(*entry.ready).lines();
+    return out.empty() ? "no plan yet: call or prepare the program first\n" : out + device_->remarks();
+  }
+
+  [[nodiscard, gnu::cold]] std::string graphviz() const {
+    const claim::hold own(claim_outside_programs());
+    std::string out = "digraph program {\n";
+    for (size_t place = 0; place < plans_.size(); ++place) out += plan_report(*plans_[place].ready).cluster(place);
+    return out + "}\n";
+  }
+
+  /// Times the steps of a plan, and describes it.
+  [[gnu::cold]] std::string measure(plan& chosen, span<const region> arguments) {
+    const entered scope(*device_);
+    step_timer::measure(chosen, arguments);
+    return plan_report(chosen).lines();
+  }
+
+  /// Does what the next call of a plan would otherwise have to do first.
+  [[gnu::cold]] void warm(plan& chosen) {
+    const entered scope(*device_);
+    chosen.refresh();
+    chosen.touch_pages();
+  }
+
+  [[nodiscard]] const location& where() const { return device_->where; }
+
+  const program_options options;
+  shared<rewriter> extra_pass;
+  /// Unless it is 0, the next call first zeroes the states that were last set before this time, by `set_clock`.
+  std::atomic<std::uint64_t> resets = 0;
+
+ private:
+  struct cached {
+    const trace* source;
+    shared<plan> ready;
+    std::uint64_t last_use;
+  };
+
+  [[nodiscard]] claim& claim_outside_programs() const {
+    if (recording::active != nullptr || claim::is_inside_op) {
+      fail<error>({"a program can't be used inside another; call its function or its model instead"});
+    }
+    return *claim_;
+  }
+
+  /// The place of the trace for a signature, or the number of traces.
+  [[nodiscard]] size_t place_of(const std::type_info& signature) const {
+    size_t place = 0;
+    while (place < traces_.size() && traces_[place]->signature != signature) ++place;
+    return place;
+  }
+
+  [[gnu::noinline]] const trace& trace_for(claim::hold& own, const recipe& how, void* function) {
+    size_t place = place_of(how.signature);
+    if (place == traces_.size() || !traces_[place]->is_current() || declarations_due_ > 0) {
+      place = record_and_claim(own, how, function);
+    }
+    for (const variable_ptr& constant : traces_[place]->followers) constant->follows->catch_up(*constant);
+    return *traces_[place];
+  }
+
+  /// Records the function, unless that has been done, and claims its variables. A clone first claims the states that it
+  /// has yet to copy. Each claim lets other threads in, which may do a part of this.
+  [[gnu::cold, gnu::noinline]] size_t record_and_claim(claim::hold& own, const recipe& how, void* function) try {
+    for (shared<trace> fresh;;) {
+      const size_t place = place_of(how.signature);
+      if (place == traces_.size() || (traces_[place] != fresh && !traces_[place]->is_current())) {
+        if (place < traces_.size()) forget(place);
+        fresh = traces_.push_back(record(how, function));
+        declarations_due_ = own_states_ ? 2 : 1;
+      } else if (declarations_due_ == 0) {
+        return place;
+      } else {
+        for (const shared<trace>& known : traces_) {
+          if (own_states_ && declarations_due_ == 1) own_states_->adopt(known->outline);
+        }
+        vector<claim::use> uses = variables_used();
+        --declarations_due_;
+        own.redeclare(std::move(uses));
+      }
+    }
+  } catch (const std::bad_alloc&) {
+    fail<memory_error>({"out of host memory while recording a program"});
+  }
+
+  [[nodiscard]] const variable_ptr& own(const variable_ptr& subject) const {
+    return own_states_ ? own_states_->own(subject) : subject;
+  }
+
+  [[nodiscard, gnu::cold]] vector<claim::use> variables_used() const {
+    vector<claim::use> uses;
+    numbering listed;
+    for (const shared<trace>& known : traces_) {
+      for (const draft::value& value : known->outline.values) {
+        if (!value.home || value.home->kind == variable::role::constant) continue;
+        variable* const subject = own(value.home).get();
+        if (listed.add(subject) == uses.size()) uses.push_back({subject, false});
+      }
+      for (const draft::entry& current : known->outline.steps) {
+        for (const size_t input : current.overwritten) {
+          uses[listed.find(own(known->outline.values[current.inputs[input]].home).get())].writes = true;
+        }
+      }
+    }
+    return uses;
+  }
+
+  static void check_target(const geometry& target, const geometry& result) {
+    if (target.rank() != result.rank()) {
+      if (target.size() == result.size()) return;
+      fail<shape_error>({"into: the target has ", target.size(), " elements, but the result is ", result.extents});
+    }
+    if (target.extents != result.extents) check_assignable(target.extents, result.extents);
+    if (!target.addresses_like(result)) {
+      fail<shape_error>({"into: a result needs memory without gaps, but its strides are ", target.strides});
+    }
+  }
+
+  /// It waits if asked to, or if an argument is in the host's memory, which the caller may reuse at once.
+  [[gnu::noinline]] void run(plan& chosen, span<const region> arguments, span<const region> targets, bool wait) {
+    for (const region& argument : arguments) wait |= argument.where.on_host();
+    const entered scope(*device_);
+    if (resets.load(std::memory_order_relaxed) != 0) {
+      const std::uint64_t time = resets.exchange(0);
+      for (const cached& entry : plans_) entry.ready->clear_states(time);
+    }
+    chosen.run(arguments, targets);
+    if (wait && device_->queued) device_->queued->wait();
+  }
+
+  [[gnu::cold]] void forget(size_t outdated) {
+    for (size_t place = plans_.size(); place-- > 0;) {
+      if (plans_[place].source == traces_[outdated].get()) plans_.erase(place);
+    }
+    traces_.erase(outdated);
+  }
+
+  [[gnu::cold]] shared<trace> record(const recipe& how, void* function) {
+    recording recorded(how.backend, how.trains);
+    recorded.options = &options;
+    recorded.where = device_->where;
+    const recording::scope inside(&recorded);
+    vector<edge> arguments;
+    vector<value_id> placeholders;
+    for (const element_kind element : how.arguments) {
+      placeholders.push_back(recording::issue(arguments.push_back(make_source(element))));
+    }
+    if (!arguments.empty()) recorded.first_argument = arguments[0];
+    vector<value_id> returned(how.result_count);
+    how.call(function, placeholders.data(), returned.data());
+    vector<edge> results;
+    for (const value_id result : returned) results.push_back(recording::redeem(result));
+    recorded.follow_survivors();
+    return new trace(how.signature, recorded, arguments, results);
+  }
+
+  [[gnu::cold]] plan& make_plan(const trace& source, span<const region> arguments, span<const axes> orders) try {
+    draft outline = source.outline;
+    for (draft::value& value : outline.values) value.home = own(value.home);
+    const entered scope(*device_);
+    if (plans_.size() >= static_cast<size_t>(options.max_plans)) {
+      size_t oldest = 0;
+      for (size_t place = 1; place < plans_.size(); ++place) {
+        oldest = plans_[place].last_use < plans_[oldest].last_use ? place : oldest;
+      }
+      plans_.erase(oldest);
+    }
+    shared<plan> ready;
+    try {
+      ready = new plan(outline, arguments, orders, options, *device_, extra_pass.get());
+    } catch (const memory_error& shortage) {
+      fail<memory_error>({shortage.what(), "; the largest values in the plan are", largest_values(outline)});
+    }
+    ready->refresh();
+    return *plans_.push_back({&source, ready, ++clock_}).ready;
+  } catch (const std::bad_alloc&) {
+    fail<memory_error>({"out of host memory while planning a program"});
+  }
+
+  shared<executor> device_;
+  vector<shared<trace>> traces_;
+  vector<cached> plans_;
+  std::uint64_t clock_ = 0;
+  std::uint64_t family_ = ++node::count;  ///< the same in its clones
+  shared<clone_states> own_states_;
+  int declarations_due_ = 0;
+  claim::owner claim_;
+};
+
+}  // namespace tenon::detail

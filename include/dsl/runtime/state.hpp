@@ -1,0 +1,89 @@
+#pragma once
+
+#include "../core/tensor.hpp"
+#include "../graph/dispatch.hpp"
+#include "variable_holder.hpp"
+
+namespace tenon {
+namespace detail {
+
+template <class X>
+concept Fill = Expression<X> || Scalar<X>;
+
+/// What parameters and states share.
+template <class T, class Shape, variable::role Role>
+class variable_handle : public variable_holder {
+  static_assert(is_static<Shape>, "a parameter or state can't have a dynamic axis");
+
+ public:
+  using value_type = T;
+  using shape_type = Shape;
+  using context_type = context<void, stage::free>;
+
+  variable_handle() : variable_holder(Role, static_extents<Shape>, sizeof(T)) {}
+
+  /// A copy of the current elements, on the host.
+  [[nodiscard]] tensor<T, Shape> get() const { return access::make<tensor<T, Shape>>(elements()); }
+
+  [[nodiscard]] T item() const { return get().item(); }
+
+  /// Replaces the elements by those of an expression, or all by one number. Programs see them at their next call.
+  template <Fill X>
+  void set(const X& source) {
+    refuse_in_program();
+    fill(source);
+  }
+
+ protected:
+  template <class X>
+  void fill(const X& source) {
+    if constexpr (Scalar<X>) {
+      check_fits<T>("set", source);
+      vector<T> fresh(static_cast<size_t>(static_extents<Shape>.product()));
+      for (T& element : fresh) element = static_cast<T>(source);
+      write(fresh.data());
+    } else {
+      const tensor<T, Shape> fresh = to(backend::eigen, source);
+      write(fresh.data());
+    }
+  }
+};
+
+}  // namespace detail
+
+/// Data that a program reads anew on every call. It starts as zeros, unless it is given a number or a tensor.
+template <Element T, class Shape = shape<>>
+class state : public detail::variable_handle<T, Shape, detail::variable::role::state> {
+ public:
+  state() = default;
+
+  template <detail::Fill X>
+  explicit state(const X& initial) {
+    this->fill(initial);
+  }
+};
+
+/// Inside a program: writes `source` to `target` on every call. Later reads see the new elements.
+template <class T, class Shape, Expression X, class Compiled = detail::compiled_backends>
+void assign(const state<T, Shape>& target, const X& source) {
+  static_assert(std::is_same_v<detail::element_t<X>, T>,
+                "assign: both sides must have the same element type; use cast<T>");
+  detail::report<detail::assignment<Shape, detail::shape_t<X>>>();
+  detail::in_program<detail::context_t<X>, detail::stage::inference>("assign", Compiled{}, [&](auto where) {
+    detail::record_assignment(target, detail::kind_of<T>, detail::lower<decltype(where)>(source));
+  });
+}
+
+/// Likewise, with one number for every element.
+template <class T, class Shape>
+void assign(const state<T, Shape>& target, detail::Scalar auto number) {
+  detail::check_fits<T>("assign", number);
+  T element = static_cast<T>(number);
+  const detail::axes sizes = detail::static_extents<Shape>;
+  const detail::region everywhere{&element, {sizes, {sizes.rank}}, sizeof(T)};
+  detail::recording::required("assign");
+  detail::record_assignment(target, detail::kind_of<T>,
+                            detail::recording::issue(detail::make_constant(detail::kind_of<T>, everywhere)));
+}
+
+}  // namespace tenon

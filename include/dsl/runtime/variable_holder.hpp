@@ -1,0 +1,108 @@
+#pragma once
+
+#include "../core/host_access.hpp"
+#include "../core/listed.hpp"
+#include "../graph/copy.hpp"
+#include "../graph/expression.hpp"
+
+namespace tenon::detail {
+
+/// The part of a parameter or state that has no types.
+///
+/// A copy is deep, except inside a program's function: there it is the same variable, as it was at the time of the
+/// copy, so that passing or returning one by value loses nothing. Assigning, by copy or move, writes into the same
+/// variable, so that programs which have recorded it see the new elements.
+class variable_holder : public listed_holder {
+ public:
+  [[gnu::noinline]] variable_holder(const variable_holder& other) : listed_holder() {
+    if (recording::active == nullptr) {
+      own(other.copy());
+    } else {
+      contents_ = other.contents_;
+      copied_at_ = other.named_at();
+    }
+  }
+
+  [[gnu::noinline]] variable_holder(variable_holder&& other) noexcept
+      : contents_(std::move(other.contents_)), copied_at_(other.copied_at_) {
+    if (!contents_ || contents_->holder != &other) return;
+    contents_->holder = this;
+    other.given_away_ = contents_;
+  }
+
+  // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): a variable may be written from itself
+  variable_holder& operator=(const variable_holder& other) {
+    refuse_in_program();
+    if (!contents_ && !given_away_) own(other.copy());
+    write(other.elements().data);
+    return *this;
+  }
+
+  [[gnu::noinline]] ~variable_holder() {
+    if (contents_ && contents_->holder == this) contents_->holder = nullptr;
+  }
+
+ protected:
+  [[gnu::noinline]] variable_holder(variable::role role, const axes& extents, int element_size) {
+    own(variable::zeros(role, extents, element_size));
+  }
+
+  [[nodiscard]] variable& subject() const {
+    check_not_moved(contents_);
+    return *contents_;
+  }
+
+  static void refuse_in_program() {
+    if (recording::active != nullptr) host_access::refuse_in_program(true);
+  }
+
+  [[nodiscard, gnu::noinline]] region elements() const {
+    check_not_moved(contents_);
+    return read_variable(contents_);
+  }
+
+  /// If the variable was moved away, as std::swap does, it comes back with its programs, and the mover keeps a copy.
+  [[gnu::noinline]] void write(const void* fresh) {
+    if (given_away_) {
+      if (auto* mover = static_cast<variable_holder*>(given_away_->holder)) mover->own(given_away_->clone());
+      own(variable_ptr(std::move(given_away_)));
+    }
+    write_variable(subject(), fresh);
+    ++subject().sets_by_name;
+    if (subject().layout.size() * subject().element_size == sizeof(float))
+      std::memcpy(&subject().number_by_name, fresh, sizeof(float));
+  }
+
+ private:
+  friend struct access;
+  friend void record_assignment(const variable_holder& target, element_kind element, value_id source);
+
+  static constexpr std::uint64_t live = ~std::uint64_t{0};
+
+  /// The moment whose elements a use of this name means.
+  [[nodiscard]] std::uint64_t named_at() const { return copied_at_ == live ? recording::now() : copied_at_; }
+
+  [[nodiscard, gnu::noinline]] variable_ptr copy() const {
+    check_not_moved(contents_);
+    const host_access reading({&contents_, 1}, false);
+    return contents_->clone();
+  }
+
+  void own(const variable_ptr& subject) {
+    contents_ = subject;
+    contents_->holder = this;
+  }
+
+  variable_ptr contents_;
+  variable_ptr given_away_;
+  mutable std::uint64_t copied_at_ = live;
+};
+
+[[gnu::cold]] inline void record_assignment(const variable_holder& target, element_kind element, value_id source) {
+  const edge inputs[] = {lower_variable(element, target.contents_, recording::now()), recording::redeem(source)};
+  const size_t written[] = {0};
+  recording::required("assign").write(new copy_step("assign", element.size), inputs, written);
+  target.copied_at_ = variable_holder::live;
+}
+
+}  // namespace tenon::detail
