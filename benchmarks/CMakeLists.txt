@@ -11,7 +11,11 @@ endif()
 tenon_program(bench_serving tenon::tenon serving.cpp)
 tenon_program(bench_resnet50_layers tenon::tenon resnet50_layers.cpp)
 tenon_program(bench_endurance_cpu tenon::tenon endurance.cpp)
-set_target_properties(bench_serving bench_resnet50_layers bench_endurance_cpu PROPERTIES EXCLUDE_FROM_ALL ON)
+tenon_program(bench_many_sizes_cpu tenon::tenon many_sizes.cpp)
+tenon_program(bench_fusion_cpu tenon::tenon main.cpp fusion.cpp)
+target_link_libraries(bench_fusion_cpu PRIVATE benchmark::benchmark)
+set_target_properties(bench_serving bench_resnet50_layers bench_endurance_cpu bench_many_sizes_cpu bench_fusion_cpu
+  PROPERTIES EXCLUDE_FROM_ALL ON)
 
 if(TENON_CUDA)
   tenon_cuda_source(sources lenet_train lenet_train.cpp)
@@ -31,7 +35,13 @@ if(TENON_CUDA)
   target_link_libraries(bench_layers PRIVATE benchmark::benchmark)
   tenon_cuda_source(endurance_sources endurance endurance.cpp)
   tenon_program(bench_endurance_cuda tenon::cudnn ${endurance_sources})
-  set_target_properties(bench_layers bench_endurance_cuda PROPERTIES EXCLUDE_FROM_ALL ON)
+  tenon_cuda_source(size_sources many_sizes many_sizes.cpp)
+  tenon_program(bench_many_sizes_cuda tenon::cudnn ${size_sources})
+  tenon_cuda_source(fusion_sources fusion fusion.cpp)
+  tenon_program(bench_fusion_cuda tenon::cudnn main.cpp ${fusion_sources})
+  target_link_libraries(bench_fusion_cuda PRIVATE benchmark::benchmark)
+  set_target_properties(bench_layers bench_endurance_cuda bench_many_sizes_cuda bench_fusion_cuda
+    PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()
 
 # Built only when asked for.

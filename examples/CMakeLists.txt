@@ -21,7 +21,7 @@ macro(example name)
   endif()
 endmacro()
 
-foreach(name char_lstm own_ops train_lenet train_resnet train_unet)
+foreach(name burgers char_lstm own_ops train_lenet train_resnet train_unet)
   example(${name})
 endforeach()
 if(TENON_DISTRIBUTED)

@@ -33,7 +33,6 @@
 #include "dsl/ops/lrn.hpp"
 #include "dsl/ops/matmul.hpp"
 #include "dsl/ops/max_pool.hpp"
-#include "dsl/ops/mean_share.hpp"
 #include "dsl/ops/norm.hpp"
 #include "dsl/ops/pad.hpp"
 #include "dsl/ops/random.hpp"

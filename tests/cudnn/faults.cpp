@@ -22,8 +22,7 @@ struct pretending {
 /// What a kernel is prepared with, for a step that has no operands.
 struct bare_step {
   explicit bare_step(const program_options& settings = {})
-      : device(detail::locator<tag>::find({}), settings),
-        task{{}, {}, detail::epilogue::none, device.options, device} {}
+      : device(detail::locator<tag>::find({}), settings), task{{}, {}, {}, device.options, device} {}
 
   gpu::stream_executor device;
   detail::problem task;

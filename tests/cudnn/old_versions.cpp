@@ -187,7 +187,7 @@ TEST_CASE_FIXTURE(fresh, "groups are a loop with offsets, in all three passes") 
 
 TEST_CASE_FIXTURE(fresh, "accumulation is a beta of 1, in double for double") {
   auto task = problem<double>(conv_pass::input_gradient);
-  task.finish = detail::epilogue::add;
+  task.epilogue.adds = true;
   stand_in::scalars_are_double = true;
   const lines calls = calls_of(*offered(task).at(0).build());
   REQUIRE(calls.size() == 1);

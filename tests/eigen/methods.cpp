@@ -92,7 +92,7 @@ TEST_CASE("packed weights: plans and clones share them, they follow the weights,
   using line = shape<1, 64, dynamic>;
   const auto first_of = [](auto& run, int length) { return run(full<float, line>(1, extents{length}))(0, 63, 0); };
   const auto forward = [&](auto x) { return layer(x); };
-  const auto pack_count = [&] { return detail::access::contents(layer.weight)->pack_count(); };
+  const auto pack_count = [&] { return detail::access::contents(layer.weight)->form_count(); };
   {
     auto run = inference(backend::eigen, forward);
     auto twin = run.clone(backend::eigen);

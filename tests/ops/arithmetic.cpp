@@ -45,7 +45,7 @@ TEST_CASE("arithmetic: a chain is one kernel") {
   auto chain = inference(
       tag{}, [](auto a, auto b) { return tanh(a * b + 1) / (exp(-a) + relu(b)); }, options());
   CHECK_ITEMS(chain(make<shape<2>>(0, 0), make<shape<>>(3)), std::tanh(1) / 4, std::tanh(1) / 4);
-  CHECK(mentions(chain.describe(), ": 1 steps"));
+  CHECK(mentions(chain.describe(), ": 1 steps") == options().merge);
 }
 
 TEST_CASE("arithmetic: dynamic extents that don't broadcast throw the compiler's sentence") {

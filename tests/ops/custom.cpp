@@ -17,15 +17,23 @@ struct hypotenuse {
 }  // namespace
 
 TEST_CASE("custom: the example's ops, and a functor of two operands, give PyTorch's numbers") {
-  check_op<any2>("mish", [](auto x) { return mish(x); });
-  check_op<any3, any2>("hypot", [](auto a, auto b) { return elementwise(hypotenuse{}, a, b); });
-  check_op<any2>("cumsum", [](auto x) { return cumsum(x); });
+  check_op<any2>(
+      "mish", [](auto x) { return mish(x); }, derivatives::first);
+  check_op<any3, any2>(
+      "hypot", [](auto a, auto b) { return elementwise(hypotenuse{}, a, b); }, derivatives::first);
+  check_op<any2>(
+      "cumsum", [](auto x) { return cumsum(x); }, derivatives::first);
+}
+
+TEST_CASE("custom: a second derivative of a functor is refused") {
+  const auto slope = [](auto x) { return gradient(sum(mish(x)), x); };
+  CHECK_FAILS(error, "no derivative there", with_gradients(slope, make<shape<1>>(1)));
 }
 
 TEST_CASE("custom: a functor joins the chain around it, and a shape rule runs on dynamic extents") {
   auto run = inference(tag{}, [](auto x) { return mish(x + 1) * 2; });
   CHECK_ITEMS(run(make<shape<1>>(-1)), 0);
-  CHECK(mentions(run.describe(), "1 steps"));
+  CHECK(mentions(run.describe(), on_gpu ? "3 steps" : "1 steps"));  // NVRTC doesn't have its source
   CHECK_FAILS(shape_error, "at least the second: 0 >= 1 is false",
               tensor(cumsum(to(tag{}, tensor<float, any2>{extents{2, 0}}))));
 }

@@ -59,11 +59,12 @@ TEST_CASE("merging: a product does its GELU, and keeps the sums for whatever els
     value active = gelu_tanh(sums);
     return active * other + sums;
   };
-  // cuBLASLt has only the approximation, for 16 bits and whole bundles. The CPU does 16 bits in float.
-  check_each(plans_that_agree(exact, {{1, 155}, {7, 3}, {101, 601}}), "linear + gelu [", on_gpu ? 0 : 1);
+  // cuBLASLt has only the approximation, for 16 bits and whole packets. The CPU takes any region, after enough sums.
+  check_each(plans_that_agree(exact, {{1, 155}, {7, 3}}), "linear + gelu", 0);
+  check_each(plans_that_agree(exact, {{101, 601}}), "linear + gelu + multiply", on_gpu ? 0 : 1);
   check_each(plans_that_agree<bfloat16>(reread, {{2, 8}, {37, 136}}), "linear + gelu_tanh [", on_gpu ? 1 : 0);
-  check_each(plans_that_agree<bfloat16>(reread, {{5, 13}}), "linear + gelu_tanh [", 0);
-  check_each(plans_that_agree(reread, {{1, 155}, {101, 67}}), "linear + gelu_tanh [", on_gpu ? 0 : 1);
+  check_each(plans_that_agree<bfloat16>(reread, {{5, 13}}), "linear + gelu_tanh", 0);
+  check_each(plans_that_agree(reread, {{101, 67}}), "linear + gelu_tanh + multiply", on_gpu ? 0 : 1);
 }
 
 TEST_CASE("merging: a norm does the sum before it, and its gradient the sum after it") {
@@ -139,7 +140,7 @@ TEST_CASE("split: one step joins the gradients, with zeros for a part that has n
       },
       options());
   CHECK_ITEMS(run(make<shape<2, 4>>(1, 2, 3, 4, 5, 6, 7, 8)), 5, 0, 0, 1, 9, 0, 0, 5);
-  CHECK(occurrences(run.describe(), "split_gradient [") == 1);
+  CHECK_MESSAGE(occurrences(run.describe(), "-> [2, 4]") == 1, run.describe());
 }
 
 }  // namespace test

@@ -1,5 +1,5 @@
 // Seeded random graphs: the merged program, whose values share memory, gives what the plain one does. Scratch memory
-// starts as NaN on the CPU. TENON_GRAPHS sets their number.
+// starts as NaN on the CPU. TENON_GRAPHS sets their number, and TENON_FIRST_GRAPH the first seed.
 
 #include <numeric>
 #include <random>
@@ -38,6 +38,13 @@ enum class graph_op {
   gate,
   squeeze,
   softmax,
+  pad,
+  pick,
+  peak,
+  rms,
+  centre,
+  gated,
+  again,
   count
 };
 
@@ -63,7 +70,7 @@ struct random_graph {
       add_if_it_fits({op, a, dice() % shapes.size(), dice() % 2});
     }
     shown = dice() % shapes.size();
-    trains = below(4) > 0;
+    order = (1 + below(5)) / 2;
   }
 
   int below(int end) { return static_cast<int>(dice() % static_cast<unsigned>(end)); }
@@ -72,13 +79,14 @@ struct random_graph {
     sizes made = shapes[next.a];
     const sizes other = shapes[next.b];
     const bool broadcasts = next.op == graph_op::add || next.op == graph_op::multiply || next.op == graph_op::gate ||
-                            next.op == graph_op::rows;
+                            next.op == graph_op::rows || next.op == graph_op::pick;
     for (std::size_t axis = 0; broadcasts && axis < 3; ++axis) {
       if (made[axis] != other[axis] && made[axis] != 1 && other[axis] != 1) return;
       made[axis] = std::max(made[axis], other[axis]);
     }
     if (next.op == graph_op::norm && made[0] * made[1] * made[2] < 4) return;
     if (next.op == graph_op::swap) std::swap(made[1], made[2]);
+    if (next.op == graph_op::pad) made = {made[0], made[1] + 1, made[2] + 2};
     if (next.op == graph_op::crop && --made[2] == 0) return;
     if (next.op == graph_op::pool) made = {made[0], (made[1] + 1) / 2, (made[2] + 1) / 2};
     if (next.op == graph_op::join) {
@@ -149,6 +157,29 @@ struct random_graph {
       case graph_op::squeeze:
         a = a * tanh(mean<2, 3, keep_dims>(a));
         break;
+      case graph_op::pad:
+        a = pad<1, 1, 0, 1>(a, 0.25);
+        break;
+      case graph_op::pick:
+        a = where(b > 0.3, a, sin(b) - a);
+        break;
+      case graph_op::peak:
+        a = exp(a - amax<3, keep_dims>(a));
+        break;
+      case graph_op::rms:
+        a = a * rsqrt(mean<1, keep_dims>(a * a) + 0.5);
+        break;
+      case graph_op::centre:
+        a = a - mean<0, 2, 3, keep_dims>(a) + mean(a);
+        break;
+      case graph_op::gated: {
+        const auto [gate, up] = split<1, 3, 3>(a);
+        a = concat<1>(silu(gate) * tanh(up), sigmoid(up));
+        break;
+      }
+      case graph_op::again:
+        a = recompute([&](auto in) { return tanh(layers.thin(in * sigmoid(in))); }, a);
+        break;
       default:
         a = softmax<1>(a);
     }
@@ -159,37 +190,35 @@ struct random_graph {
   std::vector<sizes> shapes;  ///< of the two arguments, and then of each node
   std::vector<bool> is_read;
   std::size_t shown = 0;  ///< the value that is a result too
-  bool trains = false;
+  int order = 0;          ///< of the highest derivative
 };
 
-/// Adds a last step that reads every value, so that no two share memory.
-class keeping_all final : public detail::rewriter {
-  struct idle final : detail::launcher {
-    void run(const detail::buffers& /*data*/) override {}
-  };
-  struct reader final : detail::step {
-    reader() : step({.name = "keep all", .checks_data = true}) {}
-    void infer(detail::span<const detail::geometry> /*in*/, detail::span<detail::geometry> /*out*/) const override {}
-    void arrange(detail::span<detail::geometry> /*in*/, detail::span<detail::geometry> /*out*/) const override {}
-    [[nodiscard]] detail::launcher_ptr prepare(const detail::problem& /*task*/) const override { return new idle; }
+/// Adds a last node that reads every value, so that no two share memory.
+class keeping_all final : public detail::program_pass {
+  struct reader {
+    static constexpr detail::op_traits traits{.name = "keep all", .results = 0, .checks_data = true};
+    struct idle final : detail::launcher {
+      void run(const detail::buffers& /*data*/) override {}
+    };
+    static void arrange(detail::span<detail::geometry> /*in*/, detail::span<detail::geometry> /*out*/) {}
+    static detail::launcher_ptr prepare(const detail::problem& /*task*/) { return new idle; }
   };
 
-  void apply(detail::draft& outline) override {
-    const detail::vector<std::size_t> uses = outline.uses();
-    detail::draft::entry last{new reader};
-    for (std::size_t number = 0; number < uses.size(); ++number) {
-      if (uses[number] > 0 && !outline.values[number].home) last.inputs.push_back(number);
+  void run(detail::graph& subject) override {
+    detail::vector<detail::edge> all;
+    for (const detail::node_ptr& each : subject.nodes) {
+      for (detail::edge link{each}; link.output < each->outputs.size(); ++link.output) {
+        if (link->uses > 0 && !link->home && !each->traits().is_view) all.push_back(link);
+      }
     }
-    last.outputs.push_back(outline.values.size());
-    outline.values.push_back({detail::kind_of<float>});
-    outline.steps.push_back(last);
+    subject.add(detail::make_node(detail::erased<void>(reader{}), all), {}, {});
   }
 };
 
 struct graph_function {
   using is_rewritten = void;
   template <class>
-  [[nodiscard]] detail::rewriter* rewriter_for() const {
+  [[nodiscard]] detail::program_pass* pass_for() const {
     return merges ? nullptr : new keeping_all;
   }
 
@@ -203,7 +232,8 @@ struct graph_function {
     for (std::size_t place = 0; place < values.size(); ++place) {
       if (!graph.is_read[place]) loss = loss + sum(tanh(values[place]));
     }
-    if (!graph.trains) return std::tuple(loss, values[graph.shown], x, y);
+    if (graph.order == 0) return std::tuple(loss, values[graph.shown], x, y);
+    if (graph.order == 2) loss = loss + sum(tanh(gradient(loss, x)));
     sgd.minimize(loss);
     return std::tuple(loss, values[graph.shown], decltype(x)(gradient(loss, x)), decltype(x)(gradient(loss, y)));
   }
@@ -261,12 +291,14 @@ graph_outcome run_graph(const random_graph& graph, unsigned seed, bool merges) {
 
 }  // namespace
 
-TEST_CASE("random graphs: merging and packing change no value or gradient") {
+TEST_CASE("random graphs: fusing and packing change no value, gradient or second derivative") {
   const char* wanted = std::getenv("TENON_GRAPHS");
   const unsigned count = wanted != nullptr ? static_cast<unsigned>(std::stoul(wanted)) : 300;
   unsigned merges = 0;
   unsigned redrawn = 0;
-  for (unsigned seed = 0; seed < count; ++seed) {
+  const char* start = std::getenv("TENON_FIRST_GRAPH");
+  const unsigned first = start != nullptr ? static_cast<unsigned>(std::stoul(start)) : 0;
+  for (unsigned seed = first; seed < first + count; ++seed) {
     const random_graph graph(seed);
     // Rounding may flip a ReLU or a maximum. That passes with other numbers, and a fault of the planner doesn't.
     for (unsigned draw = 0;; ++draw, ++redrawn) {

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import attention
 import cases
+import derivatives
 import files
 import lenet
 import losses
@@ -39,7 +40,7 @@ def main() -> None:
     numbers |= recurrent.numbers(folder)
     torch.manual_seed(0)
     numbers |= attention.numbers(folder)
-    for family in (attention, losses, maps, norms, recurrent, shapes, windows):
+    for family in (attention, derivatives, losses, maps, norms, recurrent, shapes, windows):
         numbers |= cases.numbers(family.CASES)
     save_file(
         {name: x.detach().double().contiguous().clone() for name, x in numbers.items()}, folder / "numbers.safetensors"

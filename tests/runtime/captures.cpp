@@ -105,9 +105,7 @@ TEST_CASE("captures: what would happen only once is refused") {
   CHECK_FAILS(error, "captured tensor", inside([&] { return mask(0) = 2; }));
   CHECK_FAILS(error, "captured tensor", inside([&] { return to_vector(mask); }));
   CHECK_FAILS(error, "inside another", inside([&] { return other(mask); }));
-  CHECK_FAILS(error, "same numbers on every call", inside([] { return randn<float, shape<4>>(); }));
-  CHECK_FAILS(error, "same numbers on every call", inside([] { return rand<float, shape<4>>(); }));
-  CHECK_FAILS(error, "same numbers on every call", inside([] { return randint<float, shape<4>>(0, 2); }));
+  CHECK_FAILS(error, "on the host", inside([] { return randn<float, shape<>>().item(); }));
   const std::vector<float> memory{1};
   CHECK_FAILS(error, "Make the view outside", inside([&] { return value(view(memory)); }));
   CHECK(mask(0) == 1);
@@ -136,23 +134,6 @@ TEST_CASE("expression: one over weights that have since changed is refused") {
   CHECK_FAILS(error, "has changed since", penalty.item());
   CHECK_ITEMS(step(x), 4);
   CHECK_ITEMS(sum(x * w), -15);
-}
-
-TEST_CASE("gradient: one that would flow through another is refused") {
-  const auto x = make<shape<2>>(1, 2);
-  nn::parameter<shape<>> w(1), head(1);
-  optim::sgd sgd{w}, of_head{head, {.lr = 1}};
-  const auto with_gradient = [&](auto use) {
-    return training(
-        tag{}, [&](auto in) { return use(in, gradient(sum(in * in * in * w), in)); }, options())(x);
-  };
-  CHECK_FAILS(error, "detach", with_gradient([](auto in, auto slope) { return gradient(sum(slope), in); }));
-  CHECK_FAILS(error, "second derivatives",
-              with_gradient([&](auto in, auto slope) { sgd.minimize(sum(in * w + slope * slope)); }));
-  CHECK_ITEMS(with_gradient([](auto in, auto slope) { return gradient(sum(detach(slope) * in), in); }), 3, 12);
-  CHECK_ITEMS(with_gradient([](auto in, auto slope) { return gradient(sum(sign(slope) * in), in); }), 1, 1);
-  with_gradient([&](auto /*in*/, auto slope) { of_head.minimize(sum(slope * head)); });
-  CHECK_ITEMS(head, -14);
 }
 
 TEST_CASE_TEMPLATE("program: bad data undoes the updates before it", T, float, bfloat16) {

@@ -69,7 +69,32 @@ TEST_CASE("threads: a recurrent layer gives the same bits on any number of them,
   CHECK(second == serial);
 }
 
-TEST_CASE("threads: calls of one program take turns") {
+TEST_CASE("threads: eight call one program at once, while a ninth sets its weights") {
+  nn::sequential<nn::linear<8, 32>, nn::gelu, nn::linear<32, 3>> model;
+  auto run = inference(tag{}, [&](auto x) { return softmax<1>(model(x)); }, {.threads = 1, .max_plans = 2});
+  using rows = tensor<float, shape<dynamic, 8>>;
+  const std::array inputs{rows(randn<float, rows::shape_type>(extents{1})),
+                          rows(randn<float, rows::shape_type>(extents{40})),
+                          rows(randn<float, rows::shape_type>(extents{200}))};
+  std::vector<std::vector<float>> serial;
+  serial.reserve(inputs.size());
+  for (const rows& x : inputs) serial.push_back(to_vector(run.clone(tag{})(x)));
+  std::atomic<int> wrong = 0;
+  {
+    std::vector<std::jthread> threads(8);
+    for (std::jthread& thread : threads) {
+      thread = std::jthread([&] {
+        for (std::size_t call = 0; call < 150; ++call)
+          wrong += to_vector(run(inputs[call / 5 % 3])) != serial[call / 5 % 3] ? 1 : 0;
+      });
+    }
+    const tensor same = get<0>(model).weight.get();
+    for (int turn = 0; turn < 20; ++turn) get<0>(model).weight.set(same);
+  }
+  CHECK(wrong == 0);
+}
+
+TEST_CASE("threads: calls of a program that writes a state take turns") {
   state<std::int32_t> calls;
   auto run = inference(tag{}, [&](auto x) { return assign(calls, calls + 1), sum(tanh(x) * 0 + x); }, {.max_plans = 2});
   std::atomic<int> wrong = 0;

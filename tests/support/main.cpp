@@ -23,6 +23,7 @@ int main(int count, char** arguments) try {
     if (flag == "--no-merge") options.merge = false;
     if (flag == "--no-workspace") options.workspace_limit = 0;
   }
+  detail::graph::verifier = &detail::verify;
   manual_seed(0);
   return doctest::Context(count, arguments).run();
 } catch (const std::exception& failure) {

@@ -1,5 +1,6 @@
 #include "op_check.hpp"
 
+#include <map>
 #include <numeric>
 
 namespace test {
@@ -29,11 +30,15 @@ detail::region placed(const array& source, placing how) {
 /// Whether the loss has the sum of the first input as another term, and on which side.
 enum class other_use { none, before, after };
 
+/// With `second` a program moves each input along cos(input), and gives the change of each of its first results.
+enum class order { first, second };
+
 /// Takes dy and the inputs. Gives y, and the gradient of sum(y * dy) for each input; for labels, y again.
 template <class T>
 class op_program {
  public:
-  explicit op_program(recorded_op op, other_use use = other_use::none) : op_(std::move(op)), use_(use) {}
+  explicit op_program(recorded_op op, other_use use = other_use::none, order wanted = order::first)
+      : op_(std::move(op)), use_(use), order_(wanted) {}
 
   std::vector<array> operator()(const std::vector<array>& in, placing how = placing::row_major) {
     std::vector<detail::element_kind> kinds;
@@ -72,10 +77,22 @@ class op_program {
       out[input + 1] =
           self.op_.is_label[input] ? out[0] : detail::lower<in_training>(gradient(loss, held(in[input + 1])));
     }
+    if (self.order_ == order::first) return;
+    erased change = sum(detach(held(in[0])));
+    for (std::size_t input = 1; input <= self.op_.is_label.size(); ++input) {
+      if (!self.op_.is_label[input - 1] && self.op_.moves[input - 1])
+        change = change + sum(held(out[input]) * detach(cos(held(in[input]))));
+    }
+    for (std::size_t input = 0; input <= self.op_.is_label.size(); ++input) {
+      out[input] = input > 0 && self.op_.is_label[input - 1]
+                       ? out[0]
+                       : detail::lower<in_training>(gradient(change, held(in[input])));
+    }
   }
 
   recorded_op op_;
   other_use use_;
+  order order_;
   detail::engine runner_{detail::executor_for<tag>::make(detail::locator<tag>::find({}), options()), options()};
 };
 
@@ -125,6 +142,44 @@ void check_finite_differences(const std::string& prefix, op_program<double>& run
   }
 }
 
+std::map<std::string, std::vector<array>> differences;
+
+/// Second derivatives in `double` against finite differences of the first, and in T against those.
+template <class T>
+void check_second_derivatives(const std::string& prefix, recorded_op op, double tolerance) {
+  constexpr double step = 1e-7;
+  const std::vector<array> inputs = inputs_of(prefix);
+  for (std::size_t place = 1; place < inputs.size(); ++place)
+    op.moves.push_back(has_reference(text({prefix, "dx", place - 1})));
+  const std::vector<array> found = op_program<T>(op, other_use::none, order::second)(inputs);
+  if constexpr (std::is_same_v<T, double>) {
+    op_program<double> run(op);
+    const auto results_at = [&](double amount) {
+      std::vector<array> moved = inputs;
+      for (std::size_t place = 1; place < inputs.size(); ++place) {
+        for (double& item : moved[place].items) item += op.moves[place - 1] ? amount * std::cos(item) : 0;
+      }
+      return run(moved);
+    };
+    std::vector<array>& change = differences[prefix] = results_at(step);
+    const std::vector<array> before = results_at(-step);
+    for (std::size_t place = 0; place < change.size(); ++place) {
+      for (std::size_t item = 0; item < change[place].items.size(); ++item) {
+        change[place].items[item] = (change[place].items[item] - before[place].items[item]) / (2 * step);
+      }
+    }
+  }
+  for (std::size_t place = 0; place < found.size(); ++place) {
+    if (place > 0 && !op.moves[place - 1]) continue;
+    INFO(prefix, ", second derivative, result ", place);
+    std::vector<double> ours = found[place].items;
+    std::vector<double> expected = differences.at(prefix)[place].items;
+    ours.push_back(1);  // a floor under the scale, since most are zero
+    expected.push_back(1);
+    CHECK(distance(ours, expected) <= tolerance);
+  }
+}
+
 void check_adding(const std::string& prefix, const recorded_op& op) {
   if (!has_reference(prefix + "dx0")) return;
   std::vector<double> expected = reference(prefix + "dx0").items;
@@ -158,11 +213,15 @@ void check_recorded(const std::string& name, const recorded_op& op) {
     if constexpr (std::is_same_v<T, double>) check_finite_differences(prefix_of(variant), run);
   }
   if constexpr (std::is_same_v<T, float>) check_adding(prefix_of(0), op);
+  if constexpr (sizeof(T) > 2) {
+    if (op.has == derivatives::all) check_second_derivatives<T>(prefix_of(0), op, 1e-4);
+  }
 }
 
 void check_differences(const std::string& name, const recorded_op& op) {
   op_program<double> run(op);
   check_finite_differences(name + "/fine/0/", run);
+  check_second_derivatives<double>(name + "/fine/0/", op, 1e-4);
 }
 
 template void check_recorded<float>(const std::string&, const recorded_op&);

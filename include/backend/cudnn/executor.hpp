@@ -1,12 +1,10 @@
 #pragma once
 
-#include "../../dsl/passes/further_passes.hpp"
-#include "../../dsl/passes/merge_training.hpp"
-#include "../../dsl/runtime/branches.hpp"
 #include "device/compiled_kernels.hpp"
 #include "device/restore.hpp"
 #include "device/sequence.hpp"
 #include "kernels/elementwise.hpp"
+#include "passes/passes.hpp"
 
 namespace tenon::detail {
 namespace gpu {
@@ -36,8 +34,8 @@ __global__ void keep_busy(Cycles cycles) {
 class stream_executor final : public device_context {
  public:
   stream_executor(const location& place, const program_options& settings) : device_context(place, settings) {
-    static constexpr further_passes all{&merge_training_steps, &make_room_for_branches, &order_branches};
-    passes = &all;
+    passes = gpu::passes;
+    runs_branches = true;
     const device_scope scope(place.device);
     check_compiled_kernels(*this);
   }

@@ -97,7 +97,7 @@ class joint_norm_launcher final : public launcher {
     exchange_.run(&sent);
     job_.is_exchanged = true;
     channels_(job_);
-    if (size_.length > 0) passes_.apply(own.terms, own.factors, epilogue::none, data.output<T>());
+    if (size_.length > 0) passes_.apply(own.terms, own.factors, epilogue{}, data.output<T>());
   }
 
  private:

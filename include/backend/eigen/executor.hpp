@@ -1,6 +1,7 @@
 #pragma once
 
 #include "../interface/executor.hpp"
+#include "passes/passes.hpp"
 #include "simd/strided.hpp"
 #include "threads/thread_pool.hpp"
 
@@ -68,7 +69,11 @@ class copier final : public launcher {
 /// Runs each task at once, on the caller's thread and the shared pool. Bad data throws before any effect has run.
 class host_executor final : public executor {
  public:
-  explicit host_executor(const program_options& options) : options_(options) {}
+  explicit host_executor(const program_options& options) : options_(options) { passes = cpu::passes; }
+
+  [[nodiscard]] shared<executor> another(size_t count) const override {
+    return static_cast<int64_t>(count) < core_count() ? new host_executor(options_) : nullptr;
+  }
 
   launcher_ptr copier(const geometry& from, const geometry& to, int element_size, bool /*guarded*/) override {
     return new cpu::copier(from, to, element_size, options_);

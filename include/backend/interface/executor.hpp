@@ -26,7 +26,7 @@ class sequence : public counted {
   virtual void run() = 0;
 };
 
-struct further_passes;
+struct graph_pass;
 
 /// What a program holds of its backend: threads, or a stream and library handles. One thread uses it at a time.
 class executor : public counted {
@@ -63,6 +63,10 @@ class executor : public counted {
   /// Queues the writing of one word.
   virtual void put(std::uint64_t* target, std::uint64_t word) { *target = word; }
 
+  /// One more for the same program, whose calls would overlap with those of the `count` that it has. Null if none
+  /// would.
+  [[nodiscard]] virtual shared<executor> another(size_t /*count*/) const { return nullptr; }
+
   /// Marks the end of a call's work.
   virtual void submit() {}
   /// Lines for describe() that belong to no step.
@@ -78,8 +82,10 @@ class executor : public counted {
   size_t alignment = 1;
   /// Null if work is done when `run` returns.
   shared<fence> queued;
-  /// Null unless the backend has a use for them.
-  const further_passes* passes = nullptr;
+  /// Those that follow the passes of every backend.
+  span<const graph_pass> passes;
+  /// Whether tasks that don't interfere may run side by side.
+  bool runs_branches = false;
 };
 
 /// Whether element number `place` is NaN or infinite. Its highest bits come last in memory.

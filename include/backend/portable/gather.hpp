@@ -67,11 +67,13 @@ struct take_cells {
     const gather_layout::place start = layout.start(outer, true);
     for (; first < end; ++first) {
       const gather_layout::place at = layout.moved(start, layout.last, first);
-      y[at.out] = indices[at.index] < 0 ? T{} : x[at.in + indices[at.index] * layout.step];
+      y[at.out] =
+          indices[at.index] < 0 || indices[at.index] == frozen ? T{} : x[at.in + indices[at.index] * layout.step];
     }
   }
 
   gather_layout layout;
+  int64_t frozen;
   const T* x = nullptr;
   const int64_t* indices = nullptr;
   T* y = nullptr;
@@ -136,6 +138,13 @@ struct mark_labels {
   int64_t* y = nullptr;
 };
 
+template <class T, class Tag>
+launcher_ptr plan_gather(const gathering& how, int64_t frozen, const problem& task) {
+  const gather_layout layout(how, task.in[0], task.in[1].extents, task.out[0].extents);
+  return make_portable<Tag>(task, take_cells<T>{layout, frozen},
+                            {task.out[0].size() / layout.inner(), layout.inner(), 2});
+}
+
 template <int Axis, bool Rows, class Tag>
 struct kernel<op::gather<Axis, Rows>, Tag> {
   using takes_short_floats = void;
@@ -145,9 +154,7 @@ struct kernel<op::gather<Axis, Rows>, Tag> {
   template <class X, class Indices>
   static launcher_ptr prepare(const op::gather<Axis, Rows>& op, const problem& task) {
     static_cast<void>(op.how().frozen(task.in[0].extents[0]));
-    const gather_layout layout(op.how(), task.in[0], task.in[1].extents, task.out[0].extents);
-    return make_portable<Tag>(task, take_cells<element_t<X>>{layout},
-                              {task.out[0].size() / layout.inner(), layout.inner(), 2});
+    return plan_gather<element_t<X>, Tag>(op.how(), -1, task);
   }
 };
 
@@ -166,9 +173,17 @@ launcher_ptr plan_gather_gradient(const gathering& how, const problem& task) {
 }
 
 template <class Tag>
-struct kernel<op::gather_gradient, Tag> {
+struct kernel<op::gather_gradient<true>, Tag> {
+  template <class X, class... Rest>
+  static launcher_ptr prepare(const op::gather_gradient<true>& op, const problem& task) {
+    return plan_gather<element_t<X>, Tag>(op.how, op.how.frozen(task.in[0].extents[0]), task);
+  }
+};
+
+template <class Tag>
+struct kernel<op::gather_gradient<false>, Tag> {
   template <class Gradient, class Indices, class X>
-  static launcher_ptr prepare(const op::gather_gradient& op, const problem& task) {
+  static launcher_ptr prepare(const op::gather_gradient<false>& op, const problem& task) {
     return plan_gather_gradient<element_t<Gradient>, Tag>(op.how, task);
   }
 };

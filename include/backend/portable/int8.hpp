@@ -13,7 +13,7 @@ struct kernel<op::int8_product<Result, Plain>, Tag>
     op::int8_layer layer{
         {}, op.is_linear, std::is_unsigned_v<element_t<X>>, int8_form::none, int8_form_of<Result>, op.options};
     if constexpr (sizeof...(Rest) == 4) layer.side = int8_form_of<element_t<type_at<3, Rest...>>>;
-    if constexpr (Convolution<Plain>) Plain::slides(task.in[1].extents, layer.how);
+    if constexpr (Convolution<Plain>) layer.how = Plain::settings::of(task.in[1].extents);
     return kernel<op::int8_layer, Tag>::prepare(layer, task);
   }
 };
@@ -27,8 +27,8 @@ struct rescaling {
       if (how.to.exponent == 0) {
         static_cast<std::int8_t*>(y)[place] = saturated<std::int8_t>(number);
       } else {
-        with_floating_type(
-            how.to, [&](auto zero) { static_cast<decltype(zero)*>(y)[place] = static_cast<decltype(zero)>(number); });
+        with_type(how.to,
+                  [&](auto zero) { static_cast<decltype(zero)*>(y)[place] = static_cast<decltype(zero)>(number); });
       }
     }
   }

@@ -55,7 +55,7 @@ struct line_factors {
 ///     type(const problem&, const reduction_extents&);
 ///     size_t scratch_bytes() const;
 ///     void sum(const line_terms<T>&, two_sums* lines, void* scratch);
-///     void apply(const line_terms<T>&, const line_factors<computed<T>>&, epilogue finish, T* out);
+///     void apply(const line_terms<T>&, const line_factors<computed<T>>&, epilogue after, T* out);
 template <class Tag>
 struct line_passes_for : grid<Tag> {};
 

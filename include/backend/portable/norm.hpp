@@ -156,7 +156,7 @@ class norm_launcher final : public launcher {
   [[gnu::cold]] norm_launcher(const normalisation& how, bool backward, const problem& task)
       : job_{how, {how.extents_of(task.in[0].extents), how.group_of(task.in[0].extents)}},
         backward_(backward),
-        finish_(task.finish),
+        epilogue_(task.epilogue),
         lines_(job_.terms.size.outer * job_.terms.size.inner),
 
         passes_(task, job_.terms.size),
@@ -170,13 +170,13 @@ class norm_launcher final : public launcher {
     if (has_data && job_.needs_sums()) passes_.sum(job_.terms, job_.sums, scratch);
     statistics_(job_);
     job_.end_of_sums();
-    if (has_data) passes_.apply(job_.terms, job_.factors, finish_, data.output<T>());
+    if (has_data) passes_.apply(job_.terms, job_.factors, epilogue_, data.output<T>());
   }
 
  private:
   norm_factors<T> job_;
   bool backward_;
-  epilogue finish_;
+  epilogue epilogue_;
   int64_t lines_;
 
   Passes passes_;
@@ -186,7 +186,6 @@ class norm_launcher final : public launcher {
 template <Normalising Op, class Tag>
 struct kernel<Op, Tag> : arranged<std::conditional_t<Op::reach == norm_span::last_axes, row_major, channels_last>> {
   using takes_short_floats = void;
-  static constexpr epilogue absorbs = Op::backward ? epilogue::none : epilogue::relu | epilogue::relu6;
 
   template <class X, class... Rest>
   static launcher_ptr prepare(const Op& op, const problem& task) {

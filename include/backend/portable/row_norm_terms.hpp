@@ -14,7 +14,7 @@ struct row_norm_terms {
       : rows(task.in[0].extents.product(0, task.in[0].rank() - 1)),
         columns(task.in[1].size()),
         centres(is_centred),
-        adds(task.finish != epilogue::none),
+        adds(!task.fused.empty()),
         has_bias(task.in.size() == (adds ? 4U : 3U)),
         eps(static_cast<number>(epsilon)) {}
 
@@ -73,7 +73,6 @@ template <template <class, bool> class Launcher, class Op>
 struct row_norm_kernel {
   using takes_short_floats = void;
   static constexpr bool backward = std::is_same_v<Op, op::row_norm_gradient>;
-  static constexpr epilogue absorbs = backward ? epilogue::add | epilogue::term_apart : epilogue::residual;
 
   template <class X, class... Rest>
   static launcher_ptr prepare(const Op& op, const problem& task) {

@@ -9,10 +9,12 @@ namespace detail {
 
 /// How far an expression is tied to a place of evaluation. Of two operands, the later stage wins.
 enum class stage {
-  free,   ///< parameters and states alone: it is recorded anew wherever it is used
-  plain,  ///< element-wise over tensors: it needs no graph
-  eager,  ///< it has a graph of its own, run when it is assigned
+  free,             ///< parameters and states alone: it is recorded anew wherever it is used
+  plain,            ///< element-wise over tensors: it needs no graph
+  eager,            ///< it has a graph of its own, run when it is assigned
+  eager_trainable,  ///< the same with parameters under it, so a program that takes it may want their gradients
   inference,
+  backward,  ///< the derivative of an op, which has one in turn where its ops do
   training,
 };
 
@@ -55,6 +57,11 @@ using context = typename context_for<Backend, Stage>::type;
 
 template <class Context>
 concept InProgram = Context::phase >= stage::inference;
+template <class Context>
+concept Eager = Context::phase == stage::eager || Context::phase == stage::eager_trainable;
+/// Only there are derivatives compiled.
+template <class Context>
+concept Differentiable = Context::phase == stage::eager_trainable || Context::phase >= stage::backward;
 
 template <class X>
 using element_t = typename std::remove_cvref_t<X>::value_type;
@@ -121,7 +128,7 @@ const auto& as_stored(const X& x) {
   }
 }
 
-/// Computes an expression outside any program; see plan/evaluate.hpp.
+/// Computes an expression outside any program; see runtime/evaluate.hpp.
 template <class X, class Backend>
 struct evaluation;
 

@@ -93,7 +93,11 @@ namespace detail {
 
 /// What a program takes.
 template <class X>
-concept Argument = Expression<X> || Foreign<const X>;
+concept Argument = Expression<X> || Foreign<const X> || Scalar<X>;
+
+/// The element type of a number that is an argument.
+template <Scalar X>
+using number_t = std::conditional_t<Element<X>, X, std::conditional_t<Floating<X>, double, int64_t>>;
 
 template <class X>
 struct as_expression {
@@ -102,6 +106,11 @@ struct as_expression {
 template <Foreign X>
 struct as_expression<X> {
   using type = decltype(view(std::declval<const X&>()));
+};
+
+template <Scalar X>
+struct as_expression<X> {
+  using type = tensor_view<const number_t<X>, shape<>, backend::eigen_t>;
 };
 
 template <class X>

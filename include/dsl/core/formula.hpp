@@ -1,18 +1,14 @@
 #pragma once
 
-#include <bit>
-
 #include "math.hpp"
 
-/// The body of an element-wise kernel, as a type. It knows element types but no shapes, so layers share kernels.
+/// An element-wise expression as a type. Outside a graph it is the body of one loop; in a graph each call is a node.
 namespace tenon::detail::formula {
 
 template <size_t Index, class T>
 struct argument {
+  using is_formula = void;
   using type = T;
-  static constexpr std::uint64_t reads = std::uint64_t{1} << Index;
-  /// Of the arguments that it reads, those that have a gradient through it.
-  static constexpr std::uint64_t smooth = Floating<T> ? reads : 0;
 
   template <class Source>
   TENON_HOST_DEVICE auto operator()(const Source& source) const {
@@ -22,9 +18,8 @@ struct argument {
 
 template <class T>
 struct literal {
+  using is_formula = void;
   using type = T;
-  static constexpr std::uint64_t reads = 0;
-  static constexpr std::uint64_t smooth = 0;
 
   template <class Source>
   TENON_HOST_DEVICE auto operator()(const Source& /*source*/) const {
@@ -47,6 +42,12 @@ template <class Functor>
 concept Picks = requires {
   typename Functor::picks_an_operand;
 };
+/// Rounding its operand to 16 bits is the same as rounding its result.
+template <class Functor>
+concept Exact = requires {
+  typename Functor::is_exact;
+};
+/// It can be called on numbers alone, and not on vectors or symbols.
 template <class Functor>
 concept ScalarOnly = requires {
   requires Functor::scalar_only;
@@ -58,9 +59,8 @@ struct convert;
 /// cast or at the end of the chain. Otherwise each result is rounded as written, so that a * a - b * b is 0 for a = b.
 template <class Functor, class T, class... Operands>
 struct call {
+  using is_formula = void;
   using type = std::conditional_t<Predicate<Functor>, bool, T>;
-  static constexpr std::uint64_t reads = (Operands::reads | ...);
-  static constexpr std::uint64_t smooth = Floating<type> && !Flat<Functor> ? (Operands::smooth | ...) : 0;
 
   template <class Source>
   TENON_HOST_DEVICE auto operator()(const Source& source) const {
@@ -86,7 +86,7 @@ struct call {
 template <class F>
 concept Formula = requires {
   typename F::type;
-  F::reads;
+  typename F::is_formula;
 };
 
 template <class T, class Functor, class... Operands>
@@ -111,34 +111,17 @@ template <class Functor, class Own, class... Operands, class T>
 inline constexpr bool is_uniform<call<Functor, Own, Operands...>, T> =
     std::is_same_v<computed<Own>, T> && !ScalarOnly<Functor> && (is_uniform<Operands, T> && ...);
 
-template <size_t Offset>
-struct shifted {
-  static constexpr size_t of(size_t index) { return index + Offset; }
-};
-
-/// Closes the gaps that unread arguments leave.
-template <std::uint64_t Reads>
-struct compacted {
-  static constexpr size_t of(size_t index) { return std::popcount(Reads & ((std::uint64_t{1} << index) - 1)); }
-
-  static constexpr size_t original(size_t place) {
-    std::uint64_t rest = Reads;
-    for (; place > 0; --place) rest &= rest - 1;
-    return std::countr_zero(rest);
-  }
-};
-
-template <class Numbering, size_t Index, class T>
-constexpr auto renumber(argument<Index, T> /*leaf*/) {
-  return argument<Numbering::of(Index), typename plain<T>::type>{};
+template <size_t Offset, size_t Index, class T>
+constexpr auto shifted(argument<Index, T> /*leaf*/) {
+  return argument<Index + Offset, typename plain<T>::type>{};
 }
-template <class Numbering, class T>
-constexpr auto renumber(literal<T> leaf) {
+template <size_t Offset, class T>
+constexpr auto shifted(literal<T> leaf) {
   return literal<typename plain<T>::type>{leaf.number};
 }
-template <class Numbering, class Functor, class T, class... Operands>
-constexpr auto renumber(const call<Functor, T, Operands...>& f) {
-  return unpack(f.operands, [&](const Operands&... x) { return make<T>(f.functor, renumber<Numbering>(x)...); });
+template <size_t Offset, class Functor, class T, class... Operands>
+constexpr auto shifted(const call<Functor, T, Operands...>& f) {
+  return unpack(f.operands, [&](const Operands&... x) { return make<T>(f.functor, shifted<Offset>(x)...); });
 }
 
 /// Returns its operand, which `call` has converted.
@@ -153,34 +136,5 @@ struct convert {
     return dy;
   }
 };
-
-template <class T, class F>
-constexpr auto as(F f) {
-  if constexpr (std::is_same_v<typename F::type, T>) {
-    return f;
-  } else {
-    return make<T>(convert{}, f);
-  }
-}
-
-/// The chain rule: the gradient of argument `Index`, which occurs once in `f`. `dy` is the gradient of `f`, and `y` its
-/// value. Only the outermost value is at hand; inner ones are recomputed.
-template <size_t Index, class F, class Gradient, class Value>
-constexpr auto gradient_of(const F& f, const Gradient& dy, const Value& y) {
-  if constexpr (requires { f.functor; }) {
-    return unpack(f.operands, [&](const auto&... x) {
-      constexpr size_t place = [] {
-        size_t found = 0;
-        static_cast<void>((((std::remove_cvref_t<decltype(x)>::reads >> Index & 1U) != 0 || (++found, false)) || ...));
-        return found;
-      }();
-      const auto& inner = item_at<place>(f.operands);
-      const auto share = f.functor.template derivative<place>(dy, y, x...);
-      return gradient_of<Index>(inner, as<typename std::remove_cvref_t<decltype(inner)>::type>(share), inner);
-    });
-  } else {
-    return dy;
-  }
-}
 
 }  // namespace tenon::detail::formula

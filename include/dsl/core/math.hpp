@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "element.hpp"
 #include "pack.hpp"
+#include "symbol.hpp"
 
 // Makes the optimiser forget how a floating number or vector came about. It emits no instruction.
 #if defined(__CUDA_ARCH__) || (defined(__x86_64__) && !defined(__FMA__) && !defined(__AVX512F__))
@@ -16,7 +16,7 @@
 #define TENON_DETAIL_HIDE_ORIGIN(x) asm("" : "+m"(x))
 #endif
 
-/// What functors compute with. V is a number, on either processor, or a backend's vector of them.
+/// What functors compute with. V is a number, on either processor, a backend's vector of them, or a symbol.
 namespace tenon::detail::math {
 
 #define TENON_DETAIL_MATH(named) \
@@ -24,21 +24,41 @@ namespace tenon::detail::math {
   TENON_HOST_DEVICE V named(V x) { \
     if constexpr (Scalar<V>) { \
       return std::named(x); \
-    } else { \
+    } else if constexpr (std::is_same_v<V, symbol>) { \
+      return x.apply(primitive::named); \
+    } else if constexpr (requires { x.named(); }) { \
       return x.named(); \
+    } else { \
+      return x.lane_by_lane(x, [](auto own, auto /*same*/) { return std::named(own); }); \
     } \
   }
-TENON_DETAIL_MATH(cos)
-TENON_DETAIL_MATH(erf)
-TENON_DETAIL_MATH(erfc)
-TENON_DETAIL_MATH(exp)
-TENON_DETAIL_MATH(expm1)
-TENON_DETAIL_MATH(log)
-TENON_DETAIL_MATH(log1p)
-TENON_DETAIL_MATH(sin)
-TENON_DETAIL_MATH(sqrt)
-TENON_DETAIL_MATH(tanh)
+TENON_DETAIL_FUNCTIONS(TENON_DETAIL_MATH)
 #undef TENON_DETAIL_MATH
+
+template <class V>
+TENON_HOST_DEVICE V atan2(V y, V x) {
+  if constexpr (Scalar<V>) {
+    return std::atan2(y, x);
+  } else if constexpr (std::is_same_v<V, symbol>) {
+    return y.apply(primitive::atan2, x);
+  } else {
+    return y.lane_by_lane(x, [](auto a, auto b) { return std::atan2(a, b); });
+  }
+}
+
+/// The first three powers are products.
+template <class V>
+TENON_HOST_DEVICE V pow(V x, V power) {
+  if constexpr (Scalar<V>) {
+    return power == 1 ? x : power == 2 ? x * x : power == 3 ? x * x * x : std::pow(x, power);
+  } else if constexpr (std::is_same_v<V, symbol>) {
+    return x.apply(primitive::pow, power);
+  } else if (((((power - V(1)) * (power - V(2)) * (power - V(3))) == V(0)).select(V(0), V(1)) == V(1)).any()) {
+    return x.lane_by_lane(power, [](auto a, auto b) { return math::pow(a, b); });
+  } else {
+    return (power == V(1)).select(x, (power == V(2)).select(x * x, x * x * x));
+  }
+}
 
 template <class Condition, class V>
 TENON_HOST_DEVICE V select(Condition condition, V yes, V no) {
@@ -92,7 +112,11 @@ TENON_HOST_DEVICE V unfused(V x) {
 
 template <class V>
 TENON_HOST_DEVICE V sigmoid(V x) {
-  return V(1) / (V(1) + exp(-x));
+  if constexpr (std::is_same_v<V, symbol>) {
+    return x.apply(primitive::sigmoid);
+  } else {
+    return V(1) / (V(1) + exp(-x));
+  }
 }
 
 /// Whether `challenger` takes the place of `best` in a search for the largest, or the smallest. NaN beats any number,

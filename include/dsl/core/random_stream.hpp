@@ -89,4 +89,21 @@ class random_stream {
   std::uint64_t position_;
 };
 
+/// Which elements one use of dropout keeps.
+struct thinning {
+  /// Of its random numbers, from the key of a call.
+  [[nodiscard]] TENON_HOST_DEVICE std::uint64_t start(std::uint64_t key) const { return random_stream::at(key, draw); }
+
+  [[nodiscard]] TENON_HOST_DEVICE bool keeps(std::uint64_t from, int64_t place) const {
+    return random_stream::at(from, static_cast<std::uint64_t>(place)) >> 11 >= threshold;
+  }
+
+  /// The factor that keeps the mean.
+  [[nodiscard]] double gain() const { return probability < 1 ? 1 / (1 - probability) : 0; }
+
+  double probability = 0;  ///< of being dropped
+  std::uint64_t draw = 0;  ///< it sets this use apart from the program's others
+  std::uint64_t threshold = static_cast<std::uint64_t>(probability * 0x1p53);
+};
+
 }  // namespace tenon::detail

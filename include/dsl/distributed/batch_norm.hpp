@@ -1,7 +1,6 @@
 #pragma once
 
 #include "../graph/dispatch.hpp"
-#include "../graph/open_step.hpp"
 #include "../nn/norm.hpp"
 #include "link.hpp"
 
@@ -24,15 +23,17 @@ struct joint_batch_norm {
     if (!Backward) out[3].extents = {};
   }
 
-  template <class Backend, class T>
-  void derive(const edge& self, span<const share> slopes, span<edge> found) const {
-    vector<edge> inputs = edges({input_of(self, 0), slopes[0].slope, output_of(self, 1), output_of(self, 2)});
-    if (how.affine) inputs.push_back(input_of(self, 1));
-    inputs.push_back(output_of(self, 3));
+  template <class Backend, class T, class...>
+  requires(!Backward) static void derive(const derivation& task) {
+    const auto& own = task.self.op.as<joint_batch_norm>();
+    const edge first[] = {task.input(0), task.dy[0], task.output(1), task.output(2)};
+    vector<edge> inputs(first, 4);
+    if (own.how.affine) inputs.push_back(task.input(1));
+    inputs.push_back(task.output(3));
     const element_kind outputs[] = {kind_of<T>, kind_of<computed<T>>, kind_of<computed<T>>};
-    const edge made = open_step<joint_batch_norm<true>, context<Backend, stage::inference>, T>::record(
-        {peers, how, channels}, inputs, outputs);
-    for (size_t input = 0; input < found.size(); ++input) found[input] = output_of(made, static_cast<int>(input));
+    const edge made = make_node(erased<Backend, false, T, T>(joint_batch_norm<true>{own.peers, own.how, own.channels}),
+                                inputs, outputs);
+    for (size_t input = 0; input < task.found.size(); ++input) task.found[input] = {made.source, input};
   }
 
   shared<link> peers;
@@ -60,16 +61,14 @@ class statistics_exchange final : public norm_peers {
     in_program<context<void, stage::free>, stage::training>("synchronize_batch_norm", Compiled{}, [&](auto where) {
       edge joint;
       const auto record_if = [&]<class T>(T /*zero*/) {
-        if (local->outputs[0].element.exponent != kind_of<T>.exponent || local->outputs[0].element.size != sizeof(T)) {
-          return;
-        }
+        if (local->outputs[0].element != kind_of<T>) return;
         const element_kind outputs[] = {kind_of<T>, kind_of<double>, kind_of<double>, kind_of<double>};
-        joint = open_step<op::joint_batch_norm<false>, decltype(where), T>::record(norm, local->inputs, outputs);
+        joint = make_node(erased<typename decltype(where)::backend_type, true, T, T>(norm), local->inputs, outputs);
       };
       record_if(0.0F), record_if(0.0), record_if(float16{}), record_if(bfloat16{});
       recording::redeem(normalised) = joint;
-      record_blend(new effect_step<op::joint_running_statistics, typename decltype(where)::backend_type>({momentum}),
-                   running, joint, output_of(joint, 3));
+      record_blend(erased<typename decltype(where)::backend_type>(op::joint_running_statistics{momentum}), running,
+                   joint, {joint.source, 3});
     });
   }
 

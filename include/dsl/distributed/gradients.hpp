@@ -5,7 +5,6 @@
 
 #include "../graph/dispatch.hpp"
 #include "../graph/graph.hpp"
-#include "../graph/open_step.hpp"
 #include "../optim/ledger.hpp"
 #include "link.hpp"
 
@@ -22,8 +21,6 @@ struct replicate_options {
 }  // namespace distributed
 
 namespace detail {
-
-[[gnu::cold]] inline void start_sums_early(draft& outline);
 
 // All these steps count as checks of data: those run on every call, and keep their order on a GPU.
 namespace op {
@@ -54,11 +51,8 @@ struct own_gradients {
 /// As that, and starts to sum them over the ranks; or else only waits for all such buckets.
 template <bool Starts>
 struct sum_gradients : own_gradients {
-  static constexpr op_traits traits{.name = Starts ? "all_reduce" : "wait for all_reduce",
-                                    .shape_only = 0b1,
-                                    .checks_data = true,
-                                    .pools = true,
-                                    .reorders = Starts ? &start_sums_early : nullptr};
+  static constexpr op_traits traits{
+      .name = Starts ? "all_reduce" : "wait for all_reduce", .shape_only = 0b1, .checks_data = true, .pools = true};
 
   shared<link> peers;
   size_t bucket = 0;
@@ -72,20 +66,19 @@ struct sum_accumulators {
 
 }  // namespace op
 
-/// Moves each bucket's step up to just after its last gradient, but not past the bucket before it.
-inline void start_sums_early(draft& outline) {
-  for (size_t time = 0; time < outline.steps.size(); ++time) {
-    if (outline.steps[time].action->traits.reorders != &start_sums_early) continue;
-    const auto must_follow = [&](const draft::entry& before, const draft::entry& bucket) {
-      bool found = before.action->traits.reorders == &start_sums_early;
-      for (const size_t output : before.outputs) found |= bucket.inputs.contains(output);
+/// Moves each bucket's node up to just after its last gradient, but not past the bucket before it.
+[[gnu::cold]] inline void start_sums_early(graph& subject) {
+  const vector<node_ptr>& nodes = subject.nodes;
+  for (size_t time = 0; time < nodes.size(); ++time) {
+    if (!nodes[time]->is("all_reduce")) continue;
+    const auto must_follow = [&](const node_ptr& before) {
+      bool found = before->is("all_reduce");
+      for (const edge& input : nodes[time]->inputs) found |= input.source == before;
       return found;
     };
     size_t place = time;
-    while (place > 0 && !must_follow(outline.steps[place - 1], outline.steps[time])) --place;
-    // A bias's gradient merges into the step just before it.
-    if (outline.steps[place].action->traits.acts_as == epilogue::channel_sums) ++place;
-    std::rotate(&outline.steps[place], &outline.steps[time], &outline.steps[time] + 1);
+    while (place > 0 && !must_follow(nodes[place - 1])) --place;
+    std::rotate(&nodes[place], &nodes[time], &nodes[time] + 1);
   }
 }
 
@@ -104,34 +97,36 @@ class gradient_exchange final : public gradient_peers {
       if (is_usual && known.source->inputs[0].source == loss.source) return known;
     }
     const edge factor = scale ? lower_variable(kind_of<float>, scale, recording::now()) : edge{};
-    edge made = record(op::share_of_batch{peers_, options_.average}, edges({loss, program.first_argument, factor}),
-                       {&loss.source->outputs[static_cast<size_t>(loss.output)].element, 1});
+    const edge operands[] = {loss, program.first_argument, factor};
+    edge made = record(op::share_of_batch{peers_, options_.average}, operands, {&loss->element, 1});
     if (is_usual) program.seeds.push_back(made);
     return made;
   }
 
-  void sum(span<edge> slopes, span<const int64_t> sizes, bool own) const override {
+  void sum(span<edge> found, span<const int64_t> sizes, bool own) const override {
     std::vector<size_t> order;
-    for (size_t place = 0; place < slopes.size(); ++place) {
-      if (slopes[place]) order.push_back(place);
+    for (size_t place = 0; place < found.size(); ++place) {
+      if (found[place]) order.push_back(place);
     }
     if (order.empty()) return;
-    if (own) return pass_through(op::own_gradients{}, slopes, order);
+    if (own) return pass_through(op::own_gradients{}, found, order);
     std::stable_sort(order.begin(), order.end(),
-                     [&](size_t a, size_t b) { return slopes[a].source->serial < slopes[b].source->serial; });
+                     [&](size_t a, size_t b) { return found[a].source->serial < found[b].source->serial; });
+    vector<void (*)(graph&)>& passes = recording::required("optimizer").passes;
+    if (passes.empty()) passes.push_back(&start_sums_early);
     size_t bucket = 0;
     for (size_t first = 0, end = 0; first < order.size(); first = end) {
       for (int64_t bytes = 0; end < order.size() && bytes < options_.bucket_bytes; ++end) {
         bytes += sizes[order[end]] * int64_t{sizeof(float)};
       }
-      pass_through(op::sum_gradients<true>{{}, peers_, bucket++}, slopes, {&order[first], end - first});
+      pass_through(op::sum_gradients<true>{{}, peers_, bucket++}, found, {&order[first], end - first});
     }
-    pass_through(op::sum_gradients<false>{{}, peers_}, slopes, order);
+    pass_through(op::sum_gradients<false>{{}, peers_}, found, order);
   }
 
   void sum(span<const variable_ptr> accumulators) const override {
     on_backend([&](auto where) {
-      effect adding(new effect_step<op::sum_accumulators, typename decltype(where)::backend_type>({peers_}));
+      effect adding(erased<typename decltype(where)::backend_type>(op::sum_accumulators{peers_}));
       for (const variable_ptr& each : accumulators) adding.write(each);
       adding.record();
     });
@@ -143,25 +138,28 @@ class gradient_exchange final : public gradient_peers {
   }
 
   template <class Op>
-  static edge record(const Op& op, const vector<edge>& inputs, span<const element_kind> outputs) {
+  static edge record(const Op& op, span<const edge> inputs, span<const element_kind> outputs) {
     edge made;
-    on_backend([&](auto where) { made = open_step<Op, decltype(where), float>::record(op, inputs, outputs); });
+    on_backend([&](auto where) {
+      made = make_node(erased<typename decltype(where)::backend_type, false, float, float>(op), inputs, outputs);
+    });
     return made;
   }
 
   /// Replaces the chosen gradients by what a step makes of them.
-  static void pass_through(const auto& op, span<edge> slopes, span<const size_t> chosen) {
+  static void pass_through(const auto& op, span<edge> found, span<const size_t> chosen) {
     const edge& first = recording::required("optimizer").first_argument;
-    vector<edge> inputs = edges({first ? first : make_scalar(0.0F)});
+    vector<edge> inputs;
+    inputs.push_back(first ? first : make_shape({}));
     vector<element_kind> outputs;
     for (const size_t place : chosen) {
-      inputs.push_back(slopes[place]);
+      inputs.push_back(found[place]);
       outputs.push_back(kind_of<float>);
     }
     const edge made = record(op, inputs, outputs);
     made.source->from = {};
     for (size_t place = 0; place < chosen.size(); ++place) {
-      slopes[chosen[place]] = output_of(made, static_cast<int>(place));
+      found[chosen[place]] = {made.source, place};
     }
   }
 

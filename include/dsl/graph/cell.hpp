@@ -13,6 +13,9 @@ class recorded_cell {
 
   [[nodiscard]] bool is_filled() const { return static_cast<bool>(recording::redeem(place_)); }
   [[nodiscard]] value_id link() const { return place_; }
+  [[gnu::cold, gnu::noinline]] void note_chained() const {
+    recording::required("an op").chained.push_back(place_.place);
+  }
   [[nodiscard, gnu::cold, gnu::noinline]] value_id fill(value_id made) const {
     recording::redeem(place_) = recording::redeem(made);
     return place_;
@@ -40,7 +43,7 @@ class eager_cell {
 struct no_cell {};
 
 template <class Context>
-using cell_t = std::conditional_t<InProgram<Context>, recorded_cell,
-                                  std::conditional_t<Context::phase == stage::eager, eager_cell, no_cell>>;
+using cell_t =
+    std::conditional_t<InProgram<Context>, recorded_cell, std::conditional_t<Eager<Context>, eager_cell, no_cell>>;
 
 }  // namespace tenon::detail

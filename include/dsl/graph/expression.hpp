@@ -2,7 +2,7 @@
 
 #include "../core/pack.hpp"
 #include "cell.hpp"
-#include "typed_op.hpp"
+#include "copy.hpp"
 #include "value.hpp"
 
 namespace tenon {
@@ -37,6 +37,23 @@ struct variable_leaf {
   std::uint64_t version;
 };
 
+/// A number inside an expression. Inside a program the `random_key` stands for that of each call.
+template <class T>
+struct number_leaf {
+  using value_type = T;
+  using shape_type = shape<>;
+  using context_type = context<void, stage::free>;
+  std::uint64_t bits;
+  bool is_random_key = false;
+};
+
+/// Whether parameters or states are under X, as far as its type tells.
+template <class X>
+inline constexpr bool has_variables =
+    context_t<X>::phase == stage::eager_trainable || Holds<X, variable_ptr> || requires {
+  requires X::has_variable_operands;
+};
+
 template <class... Contexts>
 struct joined {
   static constexpr size_t leader = [] {
@@ -54,9 +71,53 @@ struct joined {
 
 /// The context of Op over X...: anything but an element-wise op over tensors needs a graph.
 template <class Op, class... X>
-using context_of_op = std::conditional_t<joined<context_t<X>...>::type::phase == stage::plain && !Elementwise<Op>,
-                                         context<typename joined<context_t<X>...>::type::backend_type, stage::eager>,
-                                         typename joined<context_t<X>...>::type>;
+struct context_for_op {
+  using leader = typename joined<context_t<X>...>::type;
+  using type = std::conditional_t<
+      Eager<leader> || (leader::phase == stage::plain && !Elementwise<Op>),
+      context<typename leader::backend_type, (has_variables<X> || ...) ? stage::eager_trainable : stage::eager>,
+      leader>;
+};
+
+template <class Op, class... X>
+using context_of_op = typename context_for_op<Op, X...>::type;
+
+template <class Context>
+link_t<Context> link_to(const edge& made) {
+  if constexpr (InProgram<Context>) {
+    return recording::issue(made);
+  } else {
+    return made;
+  }
+}
+
+template <class Value>
+Value value_at(const edge& made) {
+  return Value(access{}, link_to<context_t<Value>>(made));
+}
+
+[[gnu::cold, gnu::noinline]] inline edge edge_at(value_id link) { return recording::redeem(link); }
+[[gnu::cold, gnu::noinline]] inline edge edge_at(const edge& link) {
+  if (!link) fail<error>({"an expression was used after it was moved from"});
+  return link;
+}
+
+template <class Context, class X>
+edge edge_of(const X& x) {
+  return edge_at(lower<Context>(x));
+}
+
+[[gnu::cold, gnu::noinline]] inline edge record_node(const op_type& table, const void* op, span<const edge> inputs) {
+  for (const edge& input : inputs) edge_at(input);
+  return make_node({table, op}, inputs);
+}
+
+[[gnu::cold, gnu::noinline]] inline value_id record_node(const op_type& table, const void* op,
+                                                         span<const value_id> inputs) {
+  vector<edge> links;
+  for (const value_id input : inputs) links.push_back(recording::redeem(input));
+  return recording::issue(make_node({table, op}, links));
+}
 
 /// Op's shape rule, run by the compiler.
 template <class Op, class... Shapes>
@@ -73,11 +134,12 @@ struct inferred {
 /// An op applied to operands. Inside a program these are all values, so the type has no history.
 template <class Op, class... Operands>
 struct expr {
-  using op_type = Op;
+  using op_kind = Op;
   using checked = inferred<Op, shape_t<Operands>...>;
   using value_type = typename Op::template result<element_t<Operands>...>;
   using shape_type = decltype(shape_of_result<checked>(std::make_index_sequence<checked::result.rank>{}));
   using context_type = context_of_op<Op, Operands...>;
+  static constexpr bool has_variable_operands = (has_variables<Operands> || ...);
 
   /// After a mistake nothing more is instantiated, so that it gives one error.
   static constexpr bool valid = !checked::outcome.failed() && Op::template accepts<element_t<Operands>...> &&
@@ -99,6 +161,9 @@ struct expr {
   [[nodiscard]] link_t<Context> record(std::index_sequence<Place...> /*places*/) const {
     if constexpr (!valid) {
       return {};
+    } else if constexpr (Elementwise<Op>) {
+      const edge leaves[] = {edge_of<Context>(static_cast<const slot<Place, Operands>&>(operands).item)...};
+      return link_to<Context>(op.template record<Context>(leaves));
     } else if constexpr (Widened<Op, typename Context::backend_type, element_t<Operands>...>) {
       return lower<Context>(tenon::cast<value_type>(
           detail::apply(op, tenon::cast<computed<element_t<Operands>>>(value_like<Context, Operands>(
@@ -106,10 +171,13 @@ struct expr {
     } else {
       static_assert(std::is_trivially_copyable_v<Op> && alignof(Op) <= alignof(size_t),
                     "an op may hold only plain numbers");
-      using chosen = typed_step_for<Op, Context, operand<value_type, shape_type>,
-                                    operand<element_t<Operands>, shape_t<Operands>>...>;
+      if constexpr (Context::phase == stage::training && Op::traits.is_users) {
+        Op::template expect_derivative<Context, expr, Operands...>();
+      }
       const link_t<Context> inputs[] = {lower<Context>(static_cast<const slot<Place, Operands>&>(operands).item)...};
-      return record_step(chosen::table, &op, inputs);
+      return record_node(op_table<Op, typename Context::backend_type, Differentiable<Context>, as_seen_by<Op, expr>,
+                                  as_seen_by<Op, Operands>...>,
+                         &op, span<const link_t<Context>>(inputs));
     }
   }
 
@@ -153,6 +221,8 @@ edge lower_leaf(const X& x) {
   constexpr element_kind element = kind_of<element_t<X>>;
   if constexpr (Stored<X>) {
     return lower_tensor(element, access::contents(x));
+  } else if constexpr (requires { x.is_random_key; }) {
+    return x.is_random_key ? recording::required("a random draw").random_key() : make_literal(element, x.bits);
   } else if constexpr (requires { x.time; }) {
     return lower_variable(element, x.contents_, x.time, x.version);
   } else if constexpr (Holds<X, variable_ptr>) {
@@ -174,7 +244,9 @@ link_t<Context> lower(const X& x) {
   } else if constexpr (Blocked<X>) {
     return lower<Context>(x.unblocked());
   } else if constexpr (requires { typename X::places; }) {
-    if constexpr (std::is_same_v<context_t<X>, Context> && Context::phase >= stage::eager) {
+    if constexpr (Eager<Context> && Eager<context_t<X>> && Context::phase < context_t<X>::phase) {
+      return lower<context_t<X>>(x);
+    } else if constexpr (std::is_same_v<context_t<X>, Context> && Context::phase >= stage::eager) {
       return x.cell.is_filled() ? x.cell.link() : x.cell.fill(x.template record<Context>(typename X::places{}));
     } else {
       return x.template record<Context>(typename X::places{});
@@ -193,7 +265,7 @@ link_t<Context> lower(const X& x) {
 /// X as an expression in `Context` keeps it: cut to a value if that is possible yet, and else as it is.
 template <class Context, class X>
 auto hold(const X& x) {
-  if constexpr (InProgram<Context> || context_t<X>::phase == stage::eager) {
+  if constexpr (InProgram<Context> || Eager<context_t<X>>) {
     return bare(value_like<Context, X>(access{}, lower<Context>(x)));
   } else if constexpr (Stored<X>) {
     return tensor_leaf<element_t<X>, shape_t<X>, backend_t<X>>{access::contents(x)};

@@ -1,160 +1,209 @@
 #pragma once
 
+#include "../core/numbering.hpp"
+#include "../core/shape.hpp"
 #include "captured_tensor.hpp"
 #include "node.hpp"
 
 namespace tenon::detail {
 
-/// A recorded graph as two flat lists, in the order in which the steps will run. The planner's passes edit a copy.
-struct draft {
-  struct value {
-    element_kind element{};
-    geometry layout{};
-    int argument = -1;
-    variable_ptr home{};
-    bool is_random = false;
-    /// A cast of weights that their update keeps current, in the layout that it has here. Its own step runs only after
-    /// they were changed from outside.
-    bool is_mirror = false;
-  };
-  struct entry {
-    step_ptr action;
-    origin from{};
-    vector<size_t> inputs{};
-    vector<size_t> outputs{};
-    vector<size_t> overwritten{};  ///< for an effect: which input each output replaces, ascending
-    epilogue finish = epilogue::none;
-  };
+/// Runs a node's shape rule, and lays its outputs out row-major.
+[[gnu::cold, gnu::noinline]] inline void infer(node& subject) {
+  const vector<geometry> in = subject.input_layouts();
+  const vector<geometry> out = subject.output_layouts();
+  verdict check;
+  subject.op.type->infer(subject.op.attributes(), check, in, out);
+  if (check.failed()) raise_for(check, in);
+  for (size_t output = 0; output < out.size(); ++output) {
+    check_extents(out[output].extents);
+    subject.outputs[output].layout = laid_out<row_major>(out[output].extents);
+  }
+}
 
-  vector<value> values;
-  vector<entry> steps;
-  vector<size_t> results;
-
-  [[nodiscard, gnu::cold, gnu::noinline]] vector<geometry> layouts(const vector<size_t>& numbers) const {
-    vector<geometry> result(numbers.size());
-    for (size_t place = 0; place < numbers.size(); ++place) result[place] = values[numbers[place]].layout;
-    return result;
+/// Nodes in the order in which they will run, and the results. A graph has nodes of its own, which passes change.
+class graph {
+ public:
+  /// Copies the nodes behind the results and the effects. A tensor that is not among the `arguments` becomes a
+  /// constant.
+  [[gnu::cold]] graph(span<const edge> arguments, span<const edge> given, vector<edge> effects) {
+    for (const edge& result : given) effects.push_back(result);
+    const vector<node*> originals = ancestry(effects);
+    const numbering places = copy(originals, given);
+    for (size_t place = 0; place < arguments.size(); ++place) {
+      const size_t found = places.find(arguments[place].source.get());
+      if (found < nodes.size()) nodes[found]->outputs[0].argument = static_cast<int>(place);
+    }
+    for (size_t place = 0; place < nodes.size(); ++place) {
+      graph_value& value = nodes[place]->outputs[0];
+      if (!originals[place]->is_tensor || value.argument >= 0) continue;
+      value.home = captured_tensor::constant_for(originals[place]->tensor);
+      value.layout = value.home->layout;
+    }
   }
 
-  /// How often the elements of each value are read, by steps or as results.
-  [[nodiscard, gnu::cold, gnu::noinline]] vector<size_t> uses() const {
-    vector<size_t> count(values.size());
-    for (const size_t result : results) ++count[result];
-    for (const entry& current : steps) {
+  /// Of a graph that no pass has changed but for its order.
+  [[gnu::cold]] graph(const graph& other) {
+    vector<node*> originals;
+    for (const node_ptr& each : other.nodes) originals.push_back(each.get());
+    copy(originals, other.results);
+  }
+  graph& operator=(const graph&) = delete;
+  ~graph() = default;
+
+  /// Gives each node its place, and each value its number and its counts.
+  [[gnu::cold, gnu::noinline]] void index() {
+    value_count = 0;
+    for (size_t place = 0; place < nodes.size(); ++place) {
+      node& current = *nodes[place];
+      current.place = place;
+      for (graph_value& value : current.outputs) {
+        value.number = value_count++;
+        value.uses = 0;
+        value.first_read = nodes.size();
+        value.last_read = place;
+      }
       for (size_t input = 0; input < current.inputs.size(); ++input) {
-        if (current.action && current.action->traits.reads(input)) ++count[current.inputs[input]];
+        if (current.reads(input)) count_read(current.inputs[input], place);
       }
     }
-    return count;
+    for (const edge& result : results) count_read(result, nodes.size());
   }
 
-  /// The step that gives each value; null for a source.
-  [[nodiscard, gnu::cold]] vector<entry*> makers() const {
-    vector<entry*> maker(values.size());
-    for (entry& current : steps) {
-      for (const size_t output : current.outputs) maker[output] = &current;
-    }
-    return maker;
-  }
-
-  /// For each value, the last step that reads its memory, through any view of it. A result is read after all steps.
-  [[nodiscard]] vector<size_t> last_reads() const {
-    vector<size_t> last(values.size());
-    for (size_t time = 0; time < steps.size(); ++time) {
-      for (size_t input = 0; input < steps[time].inputs.size(); ++input) {
-        if (steps[time].action->traits.reads(input)) last[steps[time].inputs[input]] = time;
+  /// Drops the nodes on which no result and no effect depends.
+  [[gnu::cold, gnu::noinline]] void remove_unused() {
+    index();
+    vector<node_ptr> kept;
+    for (; !nodes.empty(); nodes.pop_back()) {
+      const node& current = *nodes.back();
+      bool wanted = current.is_effect() || current.traits().results == 0;
+      for (const graph_value& value : current.outputs) wanted |= value.uses > 0;
+      if (wanted) kept.push_back(nodes.back());
+      for (size_t input = 0; !wanted && input < current.inputs.size(); ++input) {
+        if (current.reads(input)) --current.inputs[input]->uses;
       }
     }
-    for (const size_t result : results) last[result] = steps.size();
-    for (size_t time = steps.size(); time-- > 0;) {
-      size_t& of_base = last[steps[time].inputs[0]];
-      if (steps[time].action->traits.is_view) {
-        of_base = of_base < last[steps[time].outputs[0]] ? last[steps[time].outputs[0]] : of_base;
-      }
-    }
-    for (const entry& current : steps) {
-      if (current.action->traits.is_view) last[current.outputs[0]] = last[current.inputs[0]];
-    }
-    return last;
+    for (; !kept.empty(); kept.pop_back()) nodes.push_back(kept.back());
+    index();
   }
 
-  /// Removes the steps whose action a pass has cleared.
-  [[gnu::cold, gnu::noinline]] void sweep() {
-    vector<entry> kept;
-    for (const entry& current : steps) {
-      if (current.action) kept.push_back(current);
+  /// Calls `rule(node&)` for each node in turn, and then drops what is no longer used. The rule may `add` nodes, which
+  /// come just before that one, and `replace` the values that no earlier node reads.
+  template <class Rule>
+  void rewrite(const Rule& rule) {
+    rewrite([](const void* own, node& current) { (*static_cast<const Rule*>(own))(current); }, &rule);
+  }
+
+  /// Appends the node of this value.
+  [[gnu::cold, gnu::noinline]] edge add(const edge& made) {
+    node& fresh = *nodes.push_back(made.source);
+    fresh.is_constant = !fresh.traits().checks_data && !fresh.works_in_place;
+    for (size_t input = 0; input < fresh.inputs.size(); ++input) {
+      fresh.is_constant &= !fresh.reads(input) || fresh.inputs[input].source->is_constant;
     }
-    steps = std::move(kept);
+    return made;
+  }
+
+  /// Appends a node whose first output has these extents.
+  [[gnu::cold, gnu::noinline]] edge add(const edge& made, const axes& extents, const origin& from) {
+    made->layout = laid_out<row_major>(extents);
+    made.source->from = from;
+    return add(made);
+  }
+
+  /// The later readers of `old` get `fresh` instead.
+  [[gnu::cold, gnu::noinline]] static void replace(graph_value& old, const edge& fresh) {
+    old.replacement = fresh;
+    fresh->uses += old.uses;
+    if (old.first_read < fresh->first_read) fresh->first_read = old.first_read;
+  }
+
+  [[gnu::cold, gnu::noinline]] static void follow_replacements(span<edge> links) {
+    for (edge& link : links) {
+      while (link->replacement) link = edge(link->replacement);
+    }
+  }
+
+  /// Ends a pass that has made the list of nodes anew from an `old` one.
+  [[gnu::cold, gnu::noinline]] void settle(span<const node_ptr> old) {
+    follow_replacements(results);
+    forget_replacements(old);
+    remove_unused();
+  }
+
+  /// If it is set, as tests set it to `verify`, it follows each pass.
+  TENON_DETAIL_ONE_PER_PROCESS static inline void (*verifier)(graph&, const char* after) = nullptr;
+
+  vector<node_ptr> nodes;
+  vector<edge> results;
+  size_t value_count = 0;
+
+ private:
+  [[gnu::cold, gnu::noinline]] numbering copy(span<node* const> originals, span<const edge> given) {
+    numbering places;
+    for (const node* original : originals) {
+      places.add(original);
+      for (edge& input : nodes.push_back(new node(static_cast<const node_data&>(*original)))->inputs) {
+        input.source = nodes[places.find(input.source.get())];
+      }
+    }
+    for (const edge& result : given) results.push_back({nodes[places.find(result.source.get())], result.output});
+    return places;
+  }
+
+  [[gnu::noinline]] static void count_read(const edge& link, size_t place) {
+    if (link->uses++ == 0) link->first_read = place;
+    link.base()->last_read = place;
+  }
+
+  [[gnu::cold, gnu::noinline]] void rewrite(void (*rule)(const void*, node&), const void* own) {
+    index();
+    const vector<node_ptr> old = std::move(nodes);
+    nodes = {};
+    try {
+      for (const node_ptr& current : old) {
+        follow_replacements(current->inputs);
+        if (current->op) rule(own, *current);
+        nodes.push_back(current);
+      }
+    } catch (...) {
+      forget_replacements(old);
+      throw;
+    }
+    settle(old);
+  }
+
+  /// A replacement may lead back to what it replaces, through an input of which only the extents are read.
+  [[gnu::cold, gnu::noinline]] void forget_replacements(span<const node_ptr> old) const {
+    for (const span<const node_ptr> list : {old, span<const node_ptr>(nodes)}) {
+      for (const node_ptr& each : list) {
+        for (graph_value& value : each->outputs) value.replacement = {};
+      }
+    }
   }
 };
 
-/// A pass that only some programs have. It gets each draft once its extents are known.
-class rewriter : public counted {
+/// What a pass may know besides its graph.
+struct planning {
+  span<const region> arguments;
+  span<const axes> orders;  ///< in memory, of each result
+  const program_options& options;
+  executor& device;
+  bool is_for_one_call = false;
+};
+
+/// A named function from graph to graph. One that `fuses` is left out under `.merge = false` and `.check_finite`.
+struct graph_pass {
+  const char* name;
+  void (*run)(graph&, const planning&);
+  bool fuses = true;
+};
+
+/// A pass that only some programs have, and that keeps something between their plans.
+class program_pass : public counted {
  public:
-  virtual void apply(draft& outline) = 0;
+  virtual void run(graph& subject) = 0;
   /// Comes before a plan uses variables that have been changed from outside, and throws if it mustn't.
   virtual void review() {}
 };
-
-/// Holds each effect back until something reads what it wrote. Bad data is then found before anything has changed.
-[[gnu::cold]] inline void postpone_effects(draft& outline) {
-  vector<draft::entry> ordered;
-  vector<size_t> waiting;
-  vector<size_t> unwritten(outline.values.size());
-  const auto flush = [&] {
-    for (const size_t effect : waiting) {
-      for (const size_t output : ordered.push_back(outline.steps[effect]).outputs) unwritten[output] = 0;
-    }
-    waiting = {};
-  };
-  for (size_t place = 0; place < outline.steps.size(); ++place) {
-    const draft::entry& current = outline.steps[place];
-    if (!current.overwritten.empty()) {
-      for (const size_t output : current.outputs) unwritten[output] = 1;
-      waiting.push_back(place);
-      continue;
-    }
-    for (const size_t input : current.inputs) {
-      if (unwritten[input] != 0) flush();
-    }
-    ordered.push_back(current);
-  }
-  flush();
-  outline.steps = std::move(ordered);
-}
-
-/// Lists the steps of `graph`. A tensor that is not among the `arguments` becomes a constant.
-[[gnu::cold]] inline draft make_draft(const ancestry& graph, span<const edge> arguments, span<const edge> results) {
-  draft outline{vector<draft::value>(graph.edge_count() + 1), {}, {}};
-  for (size_t place = 0; place < arguments.size(); ++place) {
-    outline.values[graph.number(arguments[place])].argument = static_cast<int>(place);
-  }
-  outline.values.pop_back();  // the arguments that nothing uses
-
-  size_t number = 0;
-  void (*reorder)(draft&) = nullptr;
-  for (const node* current : graph.nodes) {
-    draft::entry entry{current->action, current->from};
-    for (const edge& input : current->inputs) entry.inputs.push_back(graph.number(input));
-    for (const node::result& output : current->outputs) {
-      draft::value& value = outline.values[number];
-      value.element = output.element;
-      value.home = output.home;
-      value.is_random = current->is_random;
-      if (current->is_tensor && value.argument < 0) value.home = captured_tensor::constant_for(current->tensor);
-      if (value.home) value.layout = value.home->layout;
-
-      if (output.overwrites >= 0) entry.overwritten.push_back(static_cast<size_t>(output.overwrites));
-      entry.outputs.push_back(number++);
-    }
-    if (!entry.action) continue;
-    outline.steps.push_back(entry);
-    if (entry.action->traits.reorders != nullptr) reorder = entry.action->traits.reorders;
-  }
-  for (const edge& result : results) outline.results.push_back(graph.number(result));
-  postpone_effects(outline);
-  if (reorder != nullptr) reorder(outline);
-  return outline;
-}
 
 }  // namespace tenon::detail

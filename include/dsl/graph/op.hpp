@@ -1,27 +1,72 @@
 #pragma once
 
+#include "../../backend/interface/executor.hpp"
 #include "../core/rule.hpp"
-#include "recording.hpp"
+#include "../core/symbol.hpp"
 
 namespace tenon::detail {
 
-/// What the compiler has chosen for one op on one backend, from the types of its operands.
-struct step_table {
-  struct derivative {
-    value_id (*record)(const void* op, const value_id* links) = nullptr;
-    decltype(share::add) add = nullptr;
-  };
+struct derivation;
+struct edge;
+struct node;
 
+/// What passes may know about an op without knowing which it is.
+struct op_traits {
+  const char* name = "";
+  std::uint64_t shape_only = 0;   ///< bit i: only the extents of input i are read
+  std::uint64_t no_gradient = 0;  ///< bit i: input i is read, but gets no gradient
+  size_t results =
+      1;  ///< how many outputs the user can have; others are saved for the derivative. With none it is always run.
+  bool is_view = false;  ///< its outputs are parts of input 0 under other strides, and there is no kernel
+  bool is_identity_if_same_extents = false;
+  bool is_elementwise = false;
+  bool is_linear = false;       ///< in all inputs that have gradients, so it is the derivative of its own derivative
+  bool is_users = false;        ///< its name is the user's text, and says nothing of what it does
+  bool checks_data = false;     ///< it runs on every call, and keeps its place among the effects
+  bool refuses_data = false;    ///< it is one of those, and may find bad data
+  bool pools = false;           ///< its outputs take the place of its last inputs, and lie side by side
+  bool works_in_place = false;  ///< its kernel finds the last input in the output's memory, not among its inputs
+};
+
+enum class reducer { sum, mean, variance, largest, smallest, argmax, argmin };
+
+/// A part of an input that becomes a part of an output. Where two moves meet, the later one counts.
+struct box_move {
+  size_t input;
+  box from;
+  box to;
+  size_t output = 0;
+};
+
+/// For each floating type, how to record the sum of two gradients.
+struct adders {
+  edge (*by_type[element_kind::floating_count])(const edge& a, const edge& b){};
+};
+
+/// What the compiler has chosen for one op on one backend, from the types of its operands; see typed_op.hpp. The first
+/// argument of each function is the op itself.
+struct op_type {
   op_traits traits;
-  size_t op_bytes;
-  size_t input_count;
-  span<const element_kind> outputs;
-  const derivative* derivatives;  ///< for each input; null where there is none
-  void (*infer)(verdict&, span<const geometry> in, span<geometry> out);
-  void (*arrange)(span<geometry> in, span<geometry> out) = &arranged<row_major>::arrange;
-  launcher_ptr (*prepare)(const void* op, const problem&) = nullptr;
-  bool (*adapt)(op_traits&, span<const geometry> in, const program_options&) = nullptr;
-  const step_table* folded = nullptr;  ///< of an op with the same numbers
+  size_t bytes = 0;            ///< of its attributes
+  bool is_comparable = false;  ///< by those bytes
+  span<const element_kind> outputs{};
+  void (*infer)(const void*, verdict&, span<const geometry> in, span<geometry> out) = nullptr;
+  void (*arrange)(const void*, span<geometry> in, span<geometry> out) = nullptr;
+  launcher_ptr (*prepare)(const void*, const problem&) = nullptr;
+  void (*derive)(const derivation&) = nullptr;
+  /// The same in simpler ops: primitives, and those of a `composer`.
+  void (*decompose)(const void*, span<const symbol> in, span<symbol> out) = nullptr;
+  /// For an op that has no kernel: the values that take the place of its outputs, once extents are known.
+  void (*expand)(const node&, span<edge> out) = nullptr;
+  /// An op that passes or its decomposition put in for it, and whose kernel must therefore be compiled with its own.
+  const op_type* companion = nullptr;
+  adders sums{};  ///< for the floating types that it meets
+
+  // For an op that moves boxes, a reduction, and whatever the backend can run inside a fused region:
+  void (*list_moves)(const void*, span<const geometry> in, span<const geometry> out, vector<box_move>&) = nullptr;
+  axis_mask (*reduced)(const axes& in, const axes& out) = nullptr;
+  reducer reduction = reducer::sum;
+  const void* body = nullptr;
 };
 
 [[noreturn, gnu::cold]] inline void raise_for(const verdict& check, span<const geometry> in) {
@@ -30,68 +75,72 @@ struct step_table {
   check.raise({shapes, ")"});
 }
 
-/// A table, and a copy of the op's own numbers. One class serves all ops, since each class costs compile time.
-class table_step final : public step {
+/// An op with its types erased: its table, and its attributes.
+class operation {
  public:
-  table_step(const step_table& table, const op_traits& properties, const void* op)
-      : step(properties), table_(table), op_(table.op_bytes / sizeof(size_t) + 1) {
-    std::memcpy(op_.data(), op, table.op_bytes);
+  operation() = default;
+
+  /// For attributes that are plain numbers.
+  [[gnu::cold, gnu::noinline]] operation(const op_type& table, const void* op) : type(&table) {
+    if (table.bytes == 0) return;
+    auto* const copy = new holder<vector<size_t>>(vector<size_t>(table.bytes / sizeof(size_t) + 1));
+    owner_ = ownership(copy);
+    attributes_ = std::memcpy(copy->held.data(), op, table.bytes);
   }
 
-  [[gnu::cold]] void infer(span<const geometry> in, span<geometry> out) const override {
-    verdict check;
-    table_.infer(check, in, out);
-    if (check.failed()) raise_for(check, in);
-  }
-
-  void arrange(span<geometry> in, span<geometry> out) const override { table_.arrange(in, out); }
-  [[nodiscard]] launcher_ptr prepare(const problem& task) const override { return table_.prepare(op_.data(), task); }
-
-  [[nodiscard, gnu::cold]] step_ptr adapted(span<const geometry> in, const program_options& options) const override {
-    op_traits changed = traits;
-    return table_.adapt != nullptr && table_.adapt(changed, in, options) ? new table_step(table_, changed, op_.data())
-                                                                         : nullptr;
-  }
-
-  [[nodiscard, gnu::cold]] step_ptr folded() const override {
-    return new table_step(*table_.folded, table_.folded->traits, op_.data());
-  }
-
-  [[gnu::cold]] void differentiate(std::uint64_t wanted, span<const share> slopes, node& self,
-                                   span<share> found) const override {
-    vector<value_id> links;
-    links.push_back(recording::issue(slopes[0].slope));
-    for (edge own{&self}; static_cast<size_t>(own.output) < self.outputs.size(); ++own.output) {
-      links.push_back(recording::issue(own));
-    }
-    for (const edge& link : self.inputs) links.push_back(recording::issue(link));
-    edge made;
-    for (size_t input = 0; input < found.size(); ++input) {
-      if ((wanted >> input & 1U) == 0) continue;
-      const auto& [record, add] = table_.derivatives[input];
-      if (record == nullptr) return step::differentiate(wanted, slopes, self, found);
-      if (!made || !traits.derives_jointly) made = recording::redeem(record(op_.data(), links.data()));
-      if (traits.derives_jointly) made.output = static_cast<int>(input);
-      found[input] = {made, add};
+  template <class Op>
+  static operation of(const op_type& table, const Op& op) {
+    if constexpr (std::is_trivially_copyable_v<Op>) {
+      static_assert(alignof(Op) <= alignof(size_t), "an op may hold only plain numbers");
+      return {table, &op};
+    } else {
+      auto* const copy = new holder<Op>(op);
+      operation made;
+      made.type = &table;
+      made.owner_ = ownership(copy);
+      made.attributes_ = &copy->held;
+      return made;
     }
   }
+
+  explicit operator bool() const { return type != nullptr; }
+
+  /// The op, or its first base.
+  template <class Op>
+  [[nodiscard]] const Op& as() const {
+    return *static_cast<const Op*>(attributes_);
+  }
+  [[nodiscard]] const void* attributes() const { return attributes_; }
+
+  [[nodiscard]] bool is_comparable() const { return type->bytes == 0 || type->is_comparable; }
+
+  /// If it is comparable: the same for two that are equal.
+  [[nodiscard, gnu::cold, gnu::noinline]] std::string signature() const {
+    return text({"@", reinterpret_cast<std::uintptr_t>(type->prepare), ":",
+                 std::string_view(static_cast<const char*>(attributes_), type->bytes)});
+  }
+
+  /// Whether both are known to compute the same from the same inputs.
+  [[nodiscard, gnu::cold]] bool equals(const operation& other) const {
+    return type->infer == other.type->infer && type->arrange == other.type->arrange &&
+           type->prepare == other.type->prepare && type->list_moves == other.type->list_moves &&
+           type->bytes == other.type->bytes &&
+           (type->bytes == 0 || attributes_ == other.attributes_ ||
+            (type->is_comparable && std::memcmp(attributes_, other.attributes_, type->bytes) == 0));
+  }
+
+  const op_type* type = nullptr;
 
  private:
-  const step_table& table_;
-  vector<size_t> op_;
+  template <class Held>
+  struct holder final : counted {
+    explicit holder(Held given) : held(std::move(given)) {}
+    Held held;
+  };
+
+  ownership owner_;
+  const void* attributes_ = &no_attributes;
+  static constexpr size_t no_attributes = 0;
 };
-
-[[gnu::cold, gnu::noinline]] inline edge record_step(const step_table& table, const void* op, const edge* inputs) {
-  vector<node::result> outputs;
-  for (const element_kind element : table.outputs) outputs.push_back({element});
-  return make_node(new table_step(table, table.traits, op), {inputs, table.input_count}, outputs);
-}
-
-[[gnu::cold, gnu::noinline]] inline value_id record_step(const step_table& table, const void* op,
-                                                         const value_id* inputs) {
-  vector<edge> links;
-  while (links.size() < table.input_count) links.push_back(recording::redeem(inputs[links.size()]));
-  return recording::issue(record_step(table, op, links.data()));
-}
 
 }  // namespace tenon::detail

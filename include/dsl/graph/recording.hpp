@@ -2,8 +2,8 @@
 
 #include <typeinfo>
 
-#include "captured_tensor.hpp"
 #include "differentiate.hpp"
+#include "graph.hpp"
 
 namespace tenon::detail {
 
@@ -33,6 +33,14 @@ struct layer_note {
   value_id output;
   const std::type_info* element;
 };
+
+/// A tensor that stands for random numbers that are drawn on each call.
+struct drawn_tensor {
+  shared<block> memory;
+  edge draw;
+};
+
+struct primitive_ops;
 
 /// What the function of a program leaves behind besides its results: its effects, and the versions of the variables
 /// that they separate. One recording is active on a thread while that function runs.
@@ -66,7 +74,7 @@ class recording : public program_being_recorded {
     return {active->number_, static_cast<std::uint32_t>(active->edges_.size() - 1)};
   }
 
-  /// The reference lasts until the next value_id is issued.
+  /// The reference lasts until the next is issued.
   [[gnu::cold, gnu::noinline]] static edge& redeem(value_id held) {
     if (active == nullptr || held.recording != active->number_) refuse_stranger();
     return active->edges_[held.place];
@@ -94,6 +102,9 @@ class recording : public program_being_recorded {
 
   /// A tensor or view as an operand.
   [[gnu::cold]] edge capture(const region& contents, element_kind element) {
+    for (const drawn_tensor& each : drawn) {
+      if (each.memory == contents.owner) return each.draw;
+    }
     if (contents.owner && !contents.is_local) {
       const size_t number = tensors_.add(contents.owner.get());
       if (number < constants_.size()) return constants_[number];
@@ -126,33 +137,33 @@ class recording : public program_being_recorded {
   }
   void depend_on(const variable_ptr& subject) { depend_on(subject, subject->revision); }
 
-  /// Records a step that writes in place to the variables at the inputs `written`.
-  [[gnu::cold]] void write(const step_ptr& action, span<const edge> inputs, span<const size_t> written) {
-    vector<node::result> outputs;
+  /// Records a node that writes in place to the variables at the inputs `written`.
+  [[gnu::cold]] void write(const operation& op, span<const edge> inputs, span<const size_t> written) {
+    vector<element_kind> elements;
+    for (const size_t input : written) elements.push_back(inputs[input]->element);
+    edge version = effects.push_back(make_node(op, inputs, elements));
+    version.source->from = {};
     for (const size_t input : written) {
-      outputs.push_back(inputs[input].source->outputs[static_cast<size_t>(inputs[input].output)]).overwrites =
-          static_cast<int>(input);
-    }
-    edge version = effects.push_back(make_node(action, inputs, outputs));
-    for (const node::result& output : outputs) {
-      versions_[variables_.find(output.home.get())].push_back(version);
+      version->home = inputs[input]->home;
+      version->layout = version->home->layout;
+      version->overwrites = static_cast<int>(input);
+      versions_[variables_.find(version->home.get())].push_back(version);
       ++version.output;
     }
   }
 
   /// Differentiates each loss once.
-  [[gnu::cold]] const gradients& differentiate(value_id loss, const edge& seed) {
-    const edge root = redeem(loss);
+  [[gnu::cold]] const gradients& differentiate(const edge& loss, const edge& seed, const adders& sums = {}) {
     for (const shared<gradients>& known : gradients_) {
-      if (known->start_at(root, seed)) return *known;
+      if (known->start_at(loss, seed)) return *known;
     }
-    return *gradients_.push_back(new gradients(root, seed));
+    return *gradients_.push_back(new gradients({&loss, 1}, {&seed, 1}, sums, higher_order));
   }
 
   /// The bits from which all random numbers of a call are made.
-  [[gnu::cold]] value_id random_key() {
+  [[gnu::cold]] const edge& random_key() {
     if (!key_) (key_ = make_source(kind_of<int64_t>)).source->is_random = true;
-    return issue(key_);
+    return key_;
   }
 
   const std::type_info& backend;
@@ -164,6 +175,12 @@ class recording : public program_being_recorded {
   edge first_argument;
   vector<edge> seeds;  ///< of backward passes that other ranks take part in
   vector<edge> effects;
+  vector<drawn_tensor> drawn;
+  vector<std::uint32_t> chained;  ///< the cells of the 16-bit expressions that others have taken unrounded
+  /// Passes that its ops need, and that come before any extent is known, so that all plans have them in one order.
+  vector<void (*)(graph&)> passes;
+  higher_order_rule higher_order = nullptr;  ///< only a program that calls `gradient` compiles it
+  const primitive_ops* primitives[2]{};      ///< likewise: for `float` and for `double`
   vector<dependency> dependencies;
   vector<layer_note> notes;
 

@@ -1,18 +1,26 @@
 #pragma once
 
 #include "../core/pack.hpp"
-#include "op.hpp"
+#include "box_copies.hpp"
 #include "value.hpp"
 
 namespace tenon::detail {
 
-/// What an op declares, with the usual answers. Besides these it has
+/// An op is a struct, whose members are its attributes. It has `static constexpr op_traits traits`, and these:
 ///
-///     static constexpr op_traits traits;
+///     // The shape rule: the first form if an expression stands for it, so that the compiler runs it too.
 ///     static constexpr axes shape(verdict&, const axes&... inputs);
-///     template <size_t Input> auto derivative(gradient, output, saved..., inputs...) const;  // in terms of other ops
+///     void infer(span<const geometry> in, span<geometry> out) const;
 ///
-/// A view has `view(in, out)` instead of a kernel. An op with `saved` outputs has `saved_extents(in, out)`.
+///     // The derivative, if it has one: on typed values, or from graph to graph.
+///     template <size_t Input> auto derivative(gradient, output, saved..., inputs...) const;
+///     template <class Backend, class Output, class... Inputs> static void derive(const derivation&);
+///
+///     // If its derivative has none in turn, and it is not linear: itself in simpler ops.
+///     void decompose(span<const symbol> in, span<symbol> out) const;
+///
+/// It runs by `kernel<Op, Tag>`, unless it is a view and has `view(in, out)`, moves boxes and has `list_moves`, or
+/// needs no backend and has its own `prepare`. An op with `saved` outputs has `saved_extents(in, out)`.
 struct op_defaults {
   template <class First, class...>
   struct first_of {
@@ -25,8 +33,10 @@ struct op_defaults {
   /// Further outputs, for the derivative alone, as operand<T, Shape>.
   template <class Output, class... Inputs>
   using saved = type_list<>;
-  /// Whether one step serves every static shape.
+  /// Whether one table serves every static shape.
   static constexpr bool ignores_shapes = false;
+  /// Whether its `derivative` is one node, whose output i is the gradient of input i.
+  static constexpr bool derives_jointly = false;
 };
 
 /// An op whose operands are all of one floating type.
@@ -40,103 +50,211 @@ concept Elementwise = requires {
   typename Op::formula_type;
 };
 
+template <class T>
+using any_shape = operand<T, shape<>>;
+
+/// Records a + b; see ops/arithmetic.hpp.
+template <class Backend, class T>
+[[gnu::cold]] edge add_gradients(const edge& a, const edge& b);
+
+// The entries of a table. Each has only the template arguments that it needs, so that tables share them.
+
 template <class Op, size_t... Input>
-[[gnu::cold]] void infer_for(verdict& check, span<const geometry> in, span<geometry> out) {
-  out[0].extents = Op::shape(check, in[Input].extents...);
-  if constexpr (requires { Op::saved_extents(in, out); }) Op::saved_extents(in, out);
+[[gnu::cold]] void infer_for([[maybe_unused]] const void* op, [[maybe_unused]] verdict& check,
+                             [[maybe_unused]] span<const geometry> in, [[maybe_unused]] span<geometry> out) {
+  if constexpr (requires { &Op::infer; }) {
+    static_cast<const Op*>(op)->infer(in, out);
+  } else if constexpr (requires { Op::shape(check, in[Input].extents...); }) {
+    out[0].extents = Op::shape(check, in[Input].extents...);
+    if constexpr (requires { Op::saved_extents(in, out); }) Op::saved_extents(in, out);
+  }
+}
+
+template <class Owner, class... Inputs>
+[[gnu::cold]] void arrange_for([[maybe_unused]] const void* op, span<geometry> in, span<geometry> out) {
+  if constexpr (sizeof...(Inputs) > 0) {
+    Owner::template arrange<Inputs...>(in, out);
+  } else if constexpr (requires { Owner::view(in[0], out[0]); }) {
+    Owner::view(in[0], out[0]);
+  } else if constexpr (requires { Owner::traits; }) {
+    static_cast<const Owner*>(op)->arrange(in, out);
+  } else {
+    Owner::arrange(in, out);
+  }
 }
 
 template <class Op>
-[[gnu::cold]] void arrange_view(span<geometry> in, span<geometry> out) {
-  Op::view(in[0], out[0]);
+[[gnu::cold]] void list_moves_for(const void* op, span<const geometry> in, span<const geometry> out,
+                                  vector<box_move>& moves) {
+  static_cast<const Op*>(op)->list_moves(in, out, moves);
 }
 
 template <class Op, class Backend, class... Inputs>
 [[gnu::cold]] launcher_ptr prepare_for(const void* op, const problem& task) {
-  return kernel<Op, Backend>::template prepare<Inputs...>(*static_cast<const Op*>(op), task);
+  const Op& own = *static_cast<const Op*>(op);
+  if constexpr (requires { &Op::prepare; }) {
+    return own.prepare(task);
+  } else if constexpr (requires { &Op::list_moves; }) {
+    vector<box_move> moves;
+    own.list_moves(task.in, task.out, moves);
+    return prepare_moves(moves, task);
+  } else if constexpr (sizeof...(Inputs) == 0) {
+    return kernel<Op, Backend>::prepare(own, task);
+  } else {
+    return kernel<Op, Backend>::template prepare<Inputs...>(own, task);
+  }
 }
 
-/// Records a + b for two gradients of one value; see gradient.hpp.
-template <class Backend, class T>
-edge add_gradients(const edge& a, const edge& b);
+template <class Op>
+[[gnu::cold]] void decompose_for(const void* op, span<const symbol> in, span<symbol> out) {
+  static_cast<const Op*>(op)->decompose(in, out);
+}
 
-/// Records the gradient of input `Wanted`. `links` has the gradient, the output, the saved outputs and the inputs.
-template <size_t Wanted, class Op, class Backend, class Places, class... Operands>
-struct derivative_for;
+/// The gradient, the outputs and the inputs of the node.
+[[gnu::cold, gnu::noinline]] inline vector<value_id> operands_of(const derivation& task) {
+  vector<value_id> all;
+  all.push_back(recording::issue(task.dy[0]));
+  for (size_t output = 0; output < task.self.outputs.size(); ++output)
+    all.push_back(recording::issue(task.output(output)));
+  for (const edge& input : task.self.inputs) all.push_back(recording::issue(input));
+  return all;
+}
 
-template <size_t Wanted, class Op, class Backend, size_t... Place, class... Operands>
-struct derivative_for<Wanted, Op, Backend, std::index_sequence<Place...>, Operands...> {
-  // Backward steps are not differentiated in turn.
-  using backward = context<Backend, stage::inference>;
+/// Calls an op's typed `derivative`. The Operands are those that `operands_of` gives.
+template <class Op, class Backend, class Places, class... Operands>
+struct typed_derivative;
 
-  [[gnu::cold]] static value_id record(const void* op, const value_id* links) {
-    return lower<backward>(static_cast<const Op*>(op)->template derivative<Wanted>(
-        value_like<backward, Operands>(access{}, links[Place])...));
-  }
-};
+template <class Op, class Backend, size_t... Place, class... Operands>
+struct typed_derivative<Op, Backend, std::index_sequence<Place...>, Operands...> {
+  using backward = context<Backend, stage::backward>;
 
-/// The table of Op over operands of these types. Only a training program's has derivatives, so only that compiles any.
-template <class Op, class Context, class Output, class Saved, class Places, class... Inputs>
-struct typed_step;
-
-template <class Op, class Context, class Output, class... Saved, size_t... Input, class... Inputs>
-struct typed_step<Op, Context, Output, type_list<Saved...>, std::index_sequence<Input...>, Inputs...> {
-  using backend_type = typename Context::backend_type;
-  using door = kernel<Op, backend_type>;
-
-  template <size_t Wanted, class X>
-  static constexpr step_table::derivative derivative() {
-    if constexpr (Context::phase == stage::training && Op::traits.is_smooth_in(Wanted) && Floating<element_t<Output>> &&
-                  Floating<element_t<X>>) {
-      using places = std::make_index_sequence<2 + sizeof...(Saved) + sizeof...(Inputs)>;
-      constexpr size_t recorded = Op::traits.derives_jointly ? 0 : Wanted;
-      return {&derivative_for<recorded, Op, backend_type, places, Output, Output, Saved..., Inputs...>::record,
-              &add_gradients<backend_type, element_t<X>>};
-    } else {
-      return {};
+  template <size_t Input, class X>
+  static void derive_one(const derivation& task, [[maybe_unused]] const value_id* links) {
+    if constexpr (Floating<element_t<X>> && ((Op::traits.shape_only | Op::traits.no_gradient) >> Input & 1U) == 0) {
+      const Op& op = task.self.op.as<Op>();
+      if constexpr (Op::derives_jointly && Input > 0) {
+        task.found[Input] = {task.found[0].source, Input};
+      } else if constexpr (requires {
+                             op.template derivative<Input>(std::declval<const value_like<backward, Operands>&>()...);
+                           }) {
+        task.found[Input] = recording::redeem(
+            lower<backward>(op.template derivative<Input>(value_like<backward, Operands>(access{}, links[Place])...)));
+      }
     }
   }
 
-  static constexpr element_kind outputs[] = {kind_of<element_t<Output>>, kind_of<element_t<Saved>>...};
-  static constexpr step_table::derivative derivatives[] = {derivative<Input, Inputs>()...};
+  template <class... Inputs, size_t... Input>
+  static void derive_each(const derivation& task, std::index_sequence<Input...> /*inputs*/) {
+    const vector<value_id> links = operands_of(task);
+    (derive_one<Input, Inputs>(task, links.data()), ...);
+  }
+};
 
-  static constexpr step_table make_table() {
-    step_table result{Op::traits, sizeof(Op), sizeof...(Inputs), outputs, derivatives, &infer_for<Op, Input...>};
-    if constexpr (Op::traits.is_view) {
-      result.arrange = &arrange_view<Op>;
+/// The table of Op. `Output` and the `Inputs` are operand<T, Shape>, or for an op that no expression stands for, what
+/// its kernel and its `derive` want to know. Unless it `Derives`, no code for gradients is compiled.
+template <class Op, class Backend, bool Derives = false, class Output = void, class... Inputs>
+struct typed_op {
+  static constexpr op_type make() {
+    using door = kernel<Op, Backend>;
+    op_type made{Op::traits, std::is_empty_v<Op> ? 0 : sizeof(Op)};
+    // Padding would be compared too. An op as large as its alignment is one number.
+    made.is_comparable = std::has_unique_object_representations_v<Op> ||
+                         (sizeof(Op) == alignof(Op) && sizeof(Op) > 1 && std::is_trivially_copyable_v<Op>) || requires {
+      typename Op::has_no_padding;
+    };
+    made.infer = infer(std::index_sequence_for<Inputs...>{});
+    if constexpr (
+        requires { &Op::view; } || requires { &Op::arrange; }) {
+      made.arrange = &arrange_for<Op>;
+    } else if constexpr (requires { &Op::list_moves; }) {
+      made.arrange = &arrange_boxes;
+    } else if constexpr (requires { typename door::arranges_by_type; }) {
+      made.arrange = &arrange_for<door, Inputs...>;
     } else {
-      if constexpr (Absorbs<door>) result.traits.absorbs = door::absorbs;
-      if constexpr (requires { typename door::arranges_by_type; }) {
-        result.arrange = &door::template arrange<Inputs...>;
-      } else if constexpr (requires { &door::arrange; }) {
-        result.arrange = &door::arrange;
-      }
-      if constexpr (requires { typename door::adapts; }) result.adapt = &door::template adapt<Inputs...>;
-      if constexpr (Op::traits.acts_as == epilogue::norm) {
-        using factors = operand<computed<element_t<Output>>, shape<>>;
-        result.folded = &typed_step<typename Op::folded, context<backend_type, stage::inference>, factors, type_list<>,
-                                    std::index_sequence<0>, Output>::table;
-      }
-      result.prepare = &prepare_for<Op, backend_type, Inputs...>;
+      made.arrange = &arrange_for < std::conditional_t < requires { &door::arrange; }
+      , door, arranged < row_major >>> ;
     }
-    return result;
+    if constexpr (requires { &Op::list_moves; }) made.list_moves = &list_moves_for<Op>;
+    if constexpr (requires { &Op::expand; }) {
+      made.expand = &Op::expand;
+    } else if constexpr (!Op::traits.is_view) {
+      made.prepare = &prepare_for<Op, Backend, Inputs...>;
+    }
+    if constexpr (requires { &Op::reduced; }) made.reduced = &Op::reduced, made.reduction = Op::reducer_kind;
+    if constexpr (requires { door::template body<Inputs...>(); }) made.body = door::template body<Inputs...>();
+    if constexpr (requires { &Op::decompose; }) {
+      if constexpr (Derives || requires { typename door::generates_source; }) made.decompose = &decompose_for<Op>;
+    }
+    if constexpr (requires { Op::template companion<Backend, Derives, Output>(); })
+      made.companion = Op::template companion<Backend, Derives, Output>();
+    if constexpr (is_typed) made.outputs = kinds_of(typename Op::template saved<Output, Inputs...>{});
+    if constexpr (Derives) {
+      (list_adder<Output>(made), ..., list_adder<Inputs>(made));
+      if constexpr (requires { &Op::derive; }) {
+        made.derive = &Op::derive;
+      } else if constexpr (requires { &Op::template derive<Backend, Output, Inputs...>; }) {
+        made.derive = &Op::template derive<Backend, Output, Inputs...>;
+      } else if constexpr (is_typed && !Op::traits.is_elementwise) {
+        if constexpr (Floating<element_t<Output>>) made.derive = &derive;
+      }
+    }
+    return made;
   }
 
-  static constexpr step_table table = make_table();
+ private:
+  static constexpr bool is_typed = requires { typename Output::shape_type; };
+
+  template <size_t... Input>
+  static constexpr auto infer(std::index_sequence<Input...> /*inputs*/) {
+    return &infer_for<Op, Input...>;
+  }
+
+  template <class... Saved>
+  static constexpr element_kind kinds[] = {kind_of<element_t<Output>>, kind_of<element_t<Saved>>...};
+  template <class... Saved>
+  static constexpr span<const element_kind> kinds_of(type_list<Saved...> /*saved*/) {
+    return {kinds<Saved...>, 1 + sizeof...(Saved)};
+  }
+
+  template <class X>
+  static constexpr void list_adder(op_type& made) {
+    if constexpr (requires { typename X::value_type; }) {
+      list_adder<element_t<X>>(made);
+    } else if constexpr (Floating<X>) {
+      made.sums.by_type[kind_of<X>.type] = &add_gradients<Backend, X>;
+    }
+  }
+
+  template <class... Saved>
+  static void derive_with(const derivation& task, type_list<Saved...> /*saved*/) {
+    using places = std::make_index_sequence<2 + sizeof...(Saved) + sizeof...(Inputs)>;
+    typed_derivative<Op, Backend, places, Output, Output, Saved..., Inputs...>::template derive_each<Inputs...>(
+        task, std::index_sequence_for<Inputs...>{});
+  }
+
+  [[gnu::cold]] static void derive(const derivation& task) {
+    derive_with(task, typename Op::template saved<Output, Inputs...>{});
+  }
 };
+
+template <class Op, class Backend, bool Derives = false, class... Operands>
+inline constexpr op_type op_table = typed_op<Op, Backend, Derives, Operands...>::make();
+
+/// An op with its table; see `typed_op`.
+template <class Backend, bool Derives = false, class... Operands, class Op>
+operation erased(const Op& op) {
+  return operation::of(op_table<Op, Backend, Derives, Operands...>, op);
+}
 
 /// Whether 16-bit operands are cast to `float` for the kernel, and its result cast back.
 template <class Op, class Backend, class... T>
 concept Widened = (ShortFloat<T> || ...) && !Op::traits.is_view && !requires {
-  typename kernel<Op, Backend>::takes_short_floats;
-};
+  &Op::list_moves;
+}
+&&!requires { &Op::expand; }
+&&!requires { typename kernel<Op, Backend>::takes_short_floats; };
 
 template <class Op, class Operand>
 using as_seen_by = operand<element_t<Operand>, std::conditional_t<Op::ignores_shapes, shape<>, shape_t<Operand>>>;
-
-/// `Output` and `Inputs` are operand<T, Shape>.
-template <class Op, class Context, class Output, class... Inputs>
-using typed_step_for = typed_step<Op, Context, as_seen_by<Op, Output>, typename Op::template saved<Output, Inputs...>,
-                                  std::index_sequence_for<Inputs...>, as_seen_by<Op, Inputs>...>;
 
 }  // namespace tenon::detail

@@ -91,7 +91,8 @@ value<T, Shape, Context> bare(value<T, Shape, Context> spelled) {
 
 /// The context in which X is cut when nothing else says.
 template <class X>
-using own_context = std::conditional_t<InProgram<context_t<X>>, context_t<X>, context<backend_t<X>, stage::eager>>;
+using own_context =
+    std::conditional_t<InProgram<context_t<X>>, context_t<X>, context<backend_t<X>, stage::eager_trainable>>;
 
 }  // namespace detail
 

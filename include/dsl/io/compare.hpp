@@ -73,14 +73,15 @@ namespace detail {
   named.insert(named.end(), call.outputs.begin(), call.outputs.end());
   named.push_back({"(output)", {}, call.element});
 
-  draft outline = call.recorded->outline;
-  infer_extents(outline, arguments, {});
+  graph sized(call.recorded->nodes);
+  infer_extents(sized, arguments);
   vector<axes> orders;
-  for (const size_t result : outline.results) {
-    orders.push_back(row_major::order(outline.values[result].layout.rank()));
-    elements.push_back({nullptr, {}, outline.values[result].element.size});
+  for (const edge& result : sized.results) {
+    orders.push_back(row_major::order(result->layout.rank()));
+    elements.push_back({nullptr, {}, result->element.size});
   }
   engine once(device, for_one_call());
+  once.is_for_one_call = true;
   once.run_to_fresh(once.plan_for(*call.recorded, arguments, orders), arguments,
                     {&elements[arguments.size()], orders.size()}, host);
 

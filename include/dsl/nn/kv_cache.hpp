@@ -30,7 +30,7 @@ TENON_DETAIL_RULE(cache_extent, ==, "kv_cache: new keys and values must have the
 TENON_DETAIL_RULE(cache_rows, ==, "kv_cache: there must be one new key and value for each query");
 TENON_DETAIL_RULE(cache_capacity, <=, "kv_cache: the sequence can't be longer than the capacity");
 
-inline constexpr index_wording cache_wording{"kv_cache", "a sequence of length", "capacity", true};
+inline constexpr index_wording cache_wording{"kv_cache", "a sequence of length", "capacity", index_wording::length};
 
 namespace op {
 
@@ -82,7 +82,7 @@ auto attend_cached(const attention_options& options, const Cache& cache, const Q
     how.is_cached = true;
     const value end = within_limit<static_extents<shape_t<decltype(cache.keys)>>[2]>(
         cache_wording, added + as_of_now<where>(cache.length));
-    effect append(new effect_step<op::cache_append<T>, typename where::backend_type>({}));
+    effect append(erased<typename where::backend_type>(op::cache_append<T>{}));
     append.write(access::contents(cache.keys), kind_of<T>);
     append.write(access::contents(cache.values), kind_of<T>);
     append.write(access::contents(cache.length), kind_of<int64_t>);

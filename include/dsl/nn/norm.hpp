@@ -52,7 +52,7 @@ struct norm_settings {
 
 /// Without weights, nothing else would tell a layer that its input has other sizes than its own.
 template <int64_t Channels>
-struct has_channels : op::forward_reshaping {
+struct has_channels : op::reshaping {
   static constexpr axes shape(verdict& check, const axes& x) {
     if (x.rank > 1) check.sizes<norm_channels>(x[1], Channels);
     return x;
@@ -60,7 +60,7 @@ struct has_channels : op::forward_reshaping {
 };
 
 template <int64_t... Sizes>
-struct ends_with : op::forward_reshaping {
+struct ends_with : op::reshaping {
   static constexpr axes shape(verdict& check, const axes& x) {
     op::matching<norm_features, true>::shape(check, axes_of(Sizes...), x);
     return x;
@@ -132,7 +132,7 @@ class norm_peers : public counted {
   virtual void replace(value_id normalised, double eps, double momentum, span<const variable_ptr> running) const = 0;
 };
 
-[[gnu::cold]] inline void record_blend(step* action, span<const variable_ptr> running, const edge& norm,
+[[gnu::cold]] inline void record_blend(const operation& action, span<const variable_ptr> running, const edge& norm,
                                        const edge& last_input) {
   effect blend(action);
   blend.write(running[0]);
@@ -151,7 +151,7 @@ template <class Backend>
   if (running[0]->peers)
     return static_cast<norm_peers&>(*running[0]->peers).replace(normalised, eps, momentum, running);
   const edge norm = recording::redeem(normalised);
-  record_blend(new effect_step<op::running_statistics, Backend>({momentum}), running, norm, norm.source->inputs[0]);
+  record_blend(erased<Backend>(op::running_statistics{momentum}), running, norm, norm.source->inputs[0]);
 }
 
 }  // namespace detail

@@ -47,7 +47,7 @@ using parameter_if = std::conditional_t<Present, nn::parameter<shape<Extents...>
 
 /// What a layer gives once it has reported a mistake of its own, so that no other error follows.
 template <int Rank>
-struct unknown_extents : op::forward_reshaping {
+struct unknown_extents : op::reshaping {
   static constexpr axes shape(verdict& /*check*/, const axes& /*x*/) { return padded_with({}, Rank, dynamic); }
 };
 

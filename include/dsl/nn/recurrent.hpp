@@ -50,10 +50,9 @@ namespace op {
 
 /// x as it is, once it and the states and lengths have been found to fit the layer.
 template <class Layers, int States>
-struct recurrent_operands : op_defaults {
+struct recurrent_operands : reshaping {
   static constexpr op_traits traits{
       .name = "match", .shape_only = ~std::uint64_t{1}, .is_view = true, .is_identity_if_same_extents = true};
-  static constexpr bool ignores_shapes = true;
 
   static constexpr axes shape(verdict& check, const axes& x, const std::same_as<axes> auto&... rest) {
     constexpr stack_settings settings = Layers::settings;
@@ -71,13 +70,6 @@ struct recurrent_operands : op_defaults {
       check.sizes<recurrent_lengths>(others[States][0], x[0]);
     }
     return x;
-  }
-
-  static void view(const geometry& in, geometry& out) { out = in; }
-
-  template <size_t>
-  [[nodiscard]] auto derivative(const auto& dy, const auto&... /*rest*/) const {
-    return dy;
   }
 };
 

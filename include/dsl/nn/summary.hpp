@@ -29,17 +29,23 @@ inline bool is_within(const std::string& name, const std::string& outer) {
   return name.size() > outer.size() && name.starts_with(outer) && name[outer.size()] == '.';
 }
 
-inline int64_t flops_of(const draft& outline, const draft::entry& current) {
-  const auto products = current.action->traits.products;
-  return products == nullptr ? 0
-                             : 2 * products(outline.layouts(current.inputs), outline.values[current.outputs[0]].layout);
+/// Each cell of a convolution's output, or of a transposed one's input, meets one filter.
+[[gnu::cold]] inline int64_t flops_of(const node& current) {
+  if (!current.is("conv, int8_conv, conv_transpose, matmul, linear, int8_linear, rnn, lstm, gru")) return 0;
+  const geometry& x = current.inputs[0]->layout;
+  const geometry& w = current.inputs[1]->layout;
+  const geometry& y = current.outputs[0].layout;
+  if (current.is("matmul, linear, int8_linear")) return 2 * y.size() * x.extents[x.rank() - 1];
+  if (current.is("rnn, lstm, gru"))
+    return 2 * x.extents.product(0, 2) * (w.size() + (current.reads(2) ? current.inputs[2]->layout.size() : 0));
+  return 2 * (current.is("conv_transpose") ? x : y).size() * w.extents.product(1, w.rank());
 }
 
 [[gnu::cold]] inline model_summary summarise(watched_call call, span<const region> arguments) {
-  draft& outline = call.recorded->outline;
-  infer_extents(outline, arguments, {});
+  graph& subject = call.recorded->nodes;
+  infer_extents(subject, arguments);
   const auto extents_of = [&](size_t result) {
-    const axes& sizes = outline.values[outline.results[result]].layout.extents;
+    const axes& sizes = subject.results[result]->layout.extents;
     return std::vector<int64_t>(sizes.begin(), sizes.end());
   };
 
@@ -54,8 +60,8 @@ inline int64_t flops_of(const draft& outline, const draft::entry& current) {
   for (const named_variable& entry : call.members.variables) {
     const int64_t count = entry.subject->kind == variable::role::parameter ? entry.subject->layout.size() : 0;
     int64_t flops = 0;
-    for (const draft::entry& current : outline.steps) {
-      if (current.from.inside && current.from.weights == entry.subject) flops += flops_of(outline, current);
+    for (const node_ptr& current : subject.nodes) {
+      if (current->from.inside && current->from.weights == entry.subject) flops += flops_of(*current);
     }
     found.parameters += count;
     for (model_summary::layer& row : found.layers) {
@@ -63,7 +69,7 @@ inline int64_t flops_of(const draft& outline, const draft::entry& current) {
       row.flops += is_within(entry.name, row.name) ? flops : 0;
     }
   }
-  for (const draft::entry& current : outline.steps) found.flops += flops_of(outline, current);
+  for (const node_ptr& current : subject.nodes) found.flops += flops_of(*current);
   return found;
 }
 

@@ -72,7 +72,7 @@ namespace op {
 
 /// Input 0 as it is, once it has been found to have these extents.
 template <class Shape>
-struct tapped : forward_reshaping {
+struct tapped : reshaping {
   static constexpr axes shape(verdict& check, const axes& x) {
     check = assignable(static_extents<Shape>, x);
     if (check.failed()) check.sentence = "tap: the layer's output must have the shape that is given";

@@ -8,7 +8,6 @@ namespace detail::functor {
 
 struct relu_gradient {
   static constexpr const char* name = "relu_gradient";
-  static constexpr epilogue acts_as = epilogue::relu_gradient;
   template <class V>
   TENON_HOST_DEVICE V operator()(V dy, V y) const {
     return math::select(y <= V(0), V(0), dy);
@@ -17,7 +16,7 @@ struct relu_gradient {
 
 struct relu : any_type {
   static constexpr const char* name = "relu";
-  static constexpr epilogue acts_as = epilogue::relu;
+  using is_exact = void;
   template <class V>
   TENON_HOST_DEVICE V operator()(V x) const {
     return math::select(x <= V(0), V(0), x);  // not max(x, 0), which can lose a NaN
@@ -104,12 +103,11 @@ struct clipped_relu : floating_type {
 
 struct relu6_gradient : clipped_relu_gradient {
   static constexpr const char* name = "relu6_gradient";
-  static constexpr epilogue acts_as = epilogue::relu6_gradient;
 };
 
 struct relu6 : clipped_relu {
   static constexpr const char* name = "relu6";
-  static constexpr epilogue acts_as = epilogue::relu6;
+  using is_exact = void;
 
   template <size_t>
   constexpr auto derivative(auto dy, auto y, auto /*x*/) const {

@@ -1,18 +1,18 @@
 #pragma once
 
-#include "../graph/expression.hpp"
 #include "pooling.hpp"
+#include "selection.hpp"
 
 namespace tenon {
 namespace detail::op {
 
 /// dx from (dy, the pixels chosen), with the extents of x.
-struct adaptive_max_pool_gradient : op_defaults {
-  static constexpr op_traits traits{.name = "adaptive_max_pool_gradient", .shape_only = 0b100};
-  static constexpr bool ignores_shapes = true;
+struct adaptive_max_pool_gradient : like_third {
+  static constexpr op_traits traits{.name = "adaptive_max_pool_gradient", .shape_only = 0b1100};
 
-  static constexpr axes shape(verdict& /*check*/, const axes& /*dy*/, const axes& /*chosen*/, const axes& x) {
-    return x;
+  template <class Backend, class...>
+  static void derive(const derivation& task) {
+    take_chosen::record<Backend>(task, {});
   }
 };
 

@@ -4,9 +4,10 @@
 
 namespace tenon::detail {
 
-/// An element-wise op is a functor that both backends use: `operator()` gives its value, on numbers or vectors of them,
-/// and `derivative<Input>(dy, y, inputs...)` builds the formula of a gradient. What that formula doesn't mention is not
-/// kept for the backward pass.
+/// An element-wise op is a functor that both backends use: `operator()` gives its value, on numbers, vectors or
+/// symbols, and `derivative<Input>(dy, y, inputs...)` builds the formula of a gradient. What that formula doesn't
+/// mention is not kept for the backward pass. The derivative of a functor that has none is found from its value on
+/// symbols.
 namespace functor {
 
 struct any_type {
@@ -33,7 +34,6 @@ struct negate : any_type {
 
 struct add : any_type {
   static constexpr const char* name = "add";
-  static constexpr epilogue acts_as = epilogue::add;
   template <class V>
   TENON_HOST_DEVICE auto operator()(V a, V b) const {
     return a + b;
@@ -125,6 +125,12 @@ constexpr auto operator/(A a, B b) {
 }
 
 }  // namespace formula
+
+template <class Backend, class T>
+edge add_gradients(const edge& a, const edge& b) {
+  const edge both[] = {a, b};
+  return record_map<context<Backend, stage::backward>, T, T>(functor::add{}, both, std::index_sequence<0, 1>{});
+}
 
 /// What `+=` takes on its left: something with a name, or a view. Changing any other temporary would change nothing.
 template <class X>

@@ -2,8 +2,9 @@
 
 #include <optional>
 
+#include "../graph/composer.hpp"
 #include "dropout.hpp"
-#include "permute.hpp"
+#include "matmul.hpp"
 
 namespace tenon {
 
@@ -36,6 +37,29 @@ TENON_DETAIL_RULE(head_width, ==, "attention: dividing the width into the heads 
 /// What the kernels are told besides the extents. The operands are q, k and v, the mask if there is one, and then the
 /// random key or the count of filled keys, if `drops` or `is_cached` says so.
 struct attending {
+  /// It keeps the scores. `mask` is absent, or says which keys are seen, or `is_added`.
+  [[nodiscard, gnu::cold]] symbol decomposed(span<const symbol> in, symbol mask, bool is_added) const {
+    composer& make = composer::current();
+    const axes q = make.extents(in[0]);
+    const axes k = make.extents(in[1]);
+    const axes all = axes_of(q[0], q[1], q[2], k[2]);
+    const axes rows = axes_of(q[0], q[1], q[2], 1);
+    const auto by_key_head = [&](symbol x, int64_t columns) {
+      return make.reshape(x, axes_of(q[0], k[1], q[1] / k[1] * q[2], columns));
+    };
+    const symbol hidden(-INFINITY);
+    symbol scores = make.reshape(make.matmul(by_key_head(in[0], q[3]), make.transpose(in[1])), all) *
+                    symbol(std::isnan(scale) ? 1 / std::sqrt(static_cast<double>(q[3])) : scale);
+    if (mask) scores = is_added ? scores + mask : mask.select(scores, hidden);
+    if (is_causal) scores = (make.iota(axes_of(k[2])) <= make.iota(axes_of(q[2], 1))).select(scores, hidden);
+    symbol weights = k[2] > 0 ? math::exp(make.below_peak(scores, rows)) : scores;
+    const symbol total = make.sum_to(weights, rows);
+    weights = weights / (total == symbol(0)).select(symbol(1), total);
+    if (drops) weights = weights * make.kept(in[in.size() - 1], dropout, all) * symbol(dropout.gain());
+    return make.reshape(make.matmul(by_key_head(weights, k[2]), in[2]),
+                        axes_of(q[0], q[1], q[2], make.extents(in[2])[3]));
+  }
+
   double scale;  ///< NaN for the default
   bool is_causal;
   bool drops = false;
@@ -46,24 +70,13 @@ struct attending {
 namespace op {
 
 /// The mask (input 0), repeated to the extents of the scores of the queries and keys that follow it.
-struct over_scores : op_defaults {
-  static constexpr op_traits traits{
-      .name = "expand", .shape_only = 0b110, .is_view = true, .is_identity_if_same_extents = true};
-  static constexpr bool ignores_shapes = true;
-
+struct over_scores : repeating {
   static constexpr axes shape(verdict& check, const axes& mask, const axes& q, const axes& k) {
     const axes scores = axes_of(q[0], q[1], q[2], k[2]);
     for (int back = 1; back <= lesser(mask.rank, 4); ++back) {
       if (mask[mask.rank - back] != 1) check.sizes<attention_mask_extent>(mask[mask.rank - back], scores[4 - back]);
     }
     return scores;
-  }
-
-  static void view(const geometry& in, geometry& out) { out = broadcast_to(in, out.extents); }
-
-  template <size_t>
-  [[nodiscard]] auto derivative(const auto& dy, const auto& /*y*/, const auto& mask, const auto&... /*rest*/) const {
-    return apply(sum_to{}, dy, mask);
   }
 };
 
@@ -98,7 +111,8 @@ template <class Mask>
 struct attention : op_defaults {
   using mask_type = Mask;
   static constexpr bool backward = false;
-  static constexpr op_traits traits{.name = "attention", .derives_jointly = true};
+  static constexpr op_traits traits{.name = "attention"};
+  static constexpr bool derives_jointly = true;
   static constexpr bool ignores_shapes = true;
 
   template <class Q, class K, class V, class... Rest>
@@ -128,12 +142,21 @@ struct attention : op_defaults {
     return apply(attention_gradient<Mask>{{}, how}, inputs..., y, statistics, dy);
   }
 
+  void decompose(span<const symbol> in, span<symbol> out) const {
+    out[0] = how.decomposed(in, std::is_void_v<Mask> ? symbol() : in[3], Floating<Mask>);
+  }
+
+  template <class Backend, bool Derives, class Y>
+  requires Derives static constexpr const op_type* companion() {
+    return batched_product<Backend, computed<element_t<Y>>>;
+  }
+
   attending how;
 };
 
 /// [..., Width] as [..., Heads, Width / Heads].
 template <int64_t Heads>
-struct by_heads : forward_reshaping {
+struct by_heads : reshaping {
   static constexpr axes shape(verdict& check, const axes& x) {
     const int64_t width = x[static_cast<int>(greater(x.rank, 1)) - 1];
     if (check.numbers<attention_sizes>(Heads, 1) && width != dynamic) {
@@ -212,7 +235,7 @@ auto attend_or_drop(const attention_options& options, const Q& q, const K& k, co
     recording& program = recording::required("attention");
     how.drops = true;
     how.dropout = {options.dropout_p, program.draws++};
-    return result(attend(how, q, k, v, masks, value<int64_t, shape<>, where>(access{}, program.random_key())));
+    return result(attend(how, q, k, v, masks, value_at<value<int64_t, shape<>, where>>(program.random_key())));
   } else {
     if (options.dropout_p > 0 && !InProgram<where>) refuse_unbound("attention");
     return attend(attending_by(options), q, k, v, pack_of(hold<where>(mask)...));

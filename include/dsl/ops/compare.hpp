@@ -38,6 +38,7 @@ struct is_special : floating_type {
 
 struct choose : any_type {
   static constexpr const char* name = "where";
+  static constexpr std::uint64_t no_gradient = 0b1;
   using picks_an_operand = void;
 
   template <class V>
@@ -46,7 +47,7 @@ struct choose : any_type {
   }
 
   template <size_t Input, class Y>
-  constexpr auto derivative(auto dy, Y /*y*/, auto condition, auto /*yes*/, auto /*no*/) const {
+  requires(Input > 0) constexpr auto derivative(auto dy, Y /*y*/, auto condition, auto /*yes*/, auto /*no*/) const {
     using T = typename Y::type;
     const auto shares = pack_of(dy, formula::literal<T>{0});
     return formula::make<T>(*this, condition, item_at<Input - 1>(shares), item_at<2 - Input>(shares));
@@ -56,7 +57,7 @@ struct choose : any_type {
 /// The part of the gradient that goes to `own` rather than `other`.
 template <bool Largest>
 struct extreme_gradient {
-  static constexpr const char* name = "element-wise";
+  static constexpr const char* name = "gradient";
 
   template <class V>
   TENON_HOST_DEVICE V operator()(V dy, V own, V other) const {
@@ -83,7 +84,7 @@ struct extreme : any_type {
 
 template <size_t Input>
 struct clamp_gradient {
-  static constexpr const char* name = "element-wise";
+  static constexpr const char* name = "gradient";
 
   template <class V>
   TENON_HOST_DEVICE V operator()(V dy, V x, V low, V high) const {

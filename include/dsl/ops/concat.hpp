@@ -13,29 +13,36 @@ TENON_DETAIL_RULE(concat_count, <=, "concat and stack: they take at most 63 part
 
 namespace op {
 
-/// The part of dy (input 0) that belongs to the last of the other inputs, which are the first parts of a concat.
-template <int Axis>
-struct concat_share : moves_boxes {
-  static constexpr op_traits traits{
-      .name = "slice", .shape_only = ~std::uint64_t{1}, .is_identity_if_same_extents = true};
-
-  static constexpr axes shape(verdict& /*check*/, axes dy, const std::same_as<axes> auto&... parts) {
-    ((dy = parts), ...);
-    return dy;
+struct joining {
+  /// Of the part that is input `end`, where the parts start at input `first`.
+  [[nodiscard, gnu::cold]] box place_in(const geometry& whole, span<const geometry> in, size_t first,
+                                        size_t end) const {
+    const int own = resolve_axis(axis, whole.rank());
+    int64_t start = 0;
+    for (; first < end; ++first) start += in[first].extents[own];
+    return box{whole}.narrowed(own, start, in[end].extents[own]);
   }
 
-  template <class T>
-  void list(const problem& task, box_copies& copies) const {
-    const int axis = resolve_axis(Axis, task.out[0].rank());
-    int64_t first = 0;
-    for (size_t input = 1; input + 1 < task.in.size(); ++input) first += task.in[input].extents[axis];
-    copies.copy(0, box{task.in[0]}.narrowed(axis, first, task.out[0].extents[axis]), {task.out[0]});
+  int64_t axis;
+};
+
+/// The part of dy (input 0) that belongs to the last of the other inputs, which are the first parts of a concat.
+struct concat_gradient : joining {
+  static constexpr op_traits traits{
+      .name = "slice", .shape_only = ~std::uint64_t{1}, .is_view = true, .is_identity_if_same_extents = true};
+  static void infer(span<const geometry> in, span<geometry> out) { out[0].extents = in[in.size() - 1].extents; }
+
+  void list_moves(span<const geometry> in, span<const geometry> out, vector<box_move>& moves) const {
+    moves.push_back({0, place_in(in[0], in, 1, in.size() - 1), {out[0]}});
   }
 };
 
 template <int Axis>
-struct concat : moves_boxes {
-  static constexpr op_traits traits{.name = "concat"};
+struct concat : joining, op_defaults {
+  static constexpr op_traits traits{.name = "concat", .is_linear = true};
+  static constexpr bool ignores_shapes = true;
+
+  concat() : joining{Axis} {}
 
   static constexpr axes shape(verdict& check, axes y, const std::same_as<axes> auto&... rest) {
     const int joined = resolve_axis(check, Axis, y.rank);
@@ -54,24 +61,17 @@ struct concat : moves_boxes {
     return y;
   }
 
-  template <class T>
-  void list(const problem& task, box_copies& copies) const {
-    const int axis = resolve_axis(Axis, task.out[0].rank());
-    int64_t first = 0;
-    for (size_t input = 0; input < task.in.size(); first += task.in[input++].extents[axis]) {
-      copies.copy(input, {task.in[input]}, box{task.out[0]}.narrowed(axis, first, task.in[input].extents[axis]));
+  void list_moves(span<const geometry> in, span<const geometry> out, vector<box_move>& moves) const {
+    for (size_t input = 0; input < in.size(); ++input)
+      moves.push_back({input, {in[input]}, place_in(out[0], in, 0, input)});
+  }
+
+  [[gnu::cold]] static void derive(const derivation& task) {
+    vector<edge> inputs(task.dy.data(), 1);
+    for (size_t part = 0; part < task.found.size(); ++part) {
+      inputs.push_back(task.input(part));
+      task.found[part] = make_node(erased<void>(concat_gradient{{Axis}}), inputs);
     }
-  }
-
-  template <size_t Input>
-  [[nodiscard]] auto derivative(const auto& dy, const auto& /*y*/, const auto&... parts) const {
-    return share_of(dy, pack_of(parts...), std::make_index_sequence<Input + 1>{});
-  }
-
- private:
-  template <size_t... Place>
-  static auto share_of(const auto& dy, const auto& parts, std::index_sequence<Place...> /*so_far*/) {
-    return apply(concat_share<Axis>{}, dy, item_at<Place>(parts)...);
   }
 };
 

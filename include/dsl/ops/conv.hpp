@@ -48,13 +48,34 @@ struct conv_settings {
   }
 };
 
-/// Each cell of the output, or of the input if it is `Transposed`, meets one filter of input 1.
-template <bool Transposed>
-int64_t products_with_weights(span<const geometry> in, const geometry& out) {
-  return (Transposed ? in[0] : out).size() * in[1].extents.product(1, in[1].rank());
+namespace op {
+
+/// The three passes of a convolution are each other's derivatives. This records those of one pass, from their tables.
+[[gnu::cold]] inline void derive_conv(const derivation& task, conv_pass pass, const operation (&passes)[3],
+                                      const op_type* bias_sum) {
+  // Of x, w and y, a pass reads two and gives the gradient of the third.
+  constexpr size_t roles[3][3] = {{0, 1, 2}, {2, 1, 0}, {0, 2, 1}};
+  const auto& own = roles[static_cast<int>(pass)];
+  edge operands[3];
+  for (size_t place = 0; place < 3; ++place) operands[own[place]] = place < 2 ? task.input(place) : task.dy[0];
+  for (size_t input = 0; input < 2; ++input) {
+    const size_t wanted = (own[input] + 1) % 3;
+    const edge inputs[] = {operands[roles[wanted][0]], operands[roles[wanted][1]], task.input(input)};
+    task.found[input] = make_node(passes[wanted], {inputs, wanted == 0 ? 2U : 3U});
+  }
+  if (bias_sum != nullptr) task.found[2] = make_node({*bias_sum, nullptr}, {task.dy[0]});
 }
 
-namespace op {
+/// A convolution, as passes see it.
+struct convolving : floating_op {
+  convolution (*settings_for)(const axes& weight);
+};
+
+template <class... Options>
+struct conv;
+
+template <class Backend, class X, class W, class Y, bool HasBias, class... Options>
+[[gnu::cold]] void derive_conv(const derivation& task, conv_pass pass, conv_settings<Options...> settings);
 
 /// dx from (dy, w), with the extents of x.
 template <class Settings>
@@ -63,6 +84,11 @@ struct conv_input_gradient : floating_op {
   static constexpr conv_pass pass = conv_pass::input_gradient;
   static constexpr op_traits traits{.name = "conv_input_gradient", .shape_only = 0b100};
   static constexpr axes shape(verdict& /*check*/, const axes& /*dy*/, const axes& /*w*/, const axes& x) { return x; }
+
+  template <class Backend, class X, class Y, class W, class>
+  static void derive(const derivation& task) {
+    derive_conv<Backend, X, W, Y, false>(task, pass, settings{});
+  }
 };
 
 /// dw from (x, dy), with the extents of w.
@@ -72,26 +98,45 @@ struct conv_weight_gradient : floating_op {
   static constexpr conv_pass pass = conv_pass::weight_gradient;
   static constexpr op_traits traits{.name = "conv_weight_gradient", .shape_only = 0b100};
   static constexpr axes shape(verdict& /*check*/, const axes& /*x*/, const axes& /*dy*/, const axes& w) { return w; }
+
+  template <class Backend, class W, class X, class Y, class>
+  static void derive(const derivation& task) {
+    derive_conv<Backend, X, W, Y, false>(task, pass, settings{});
+  }
 };
 
 /// The sum of dy over the batch and the spatial axes.
 template <int... Spatial>
-struct bias_gradient : reduce<reducer::sum, 0, Spatial...> {
-  static constexpr op_traits traits{.name = "sum", .acts_as = epilogue::channel_sums};
+struct bias_gradient : reduce<reducer::sum, 0, (Spatial + 2)...> {
+  static constexpr op_traits traits{.name = "bias_gradient"};
+  using sums_channels = void;
 };
 
 template <int... Axis>
-auto over_pixels(const auto& dy, std::integer_sequence<int, Axis...> /*spatial*/) {
-  return apply(bias_gradient<(Axis + 2)...>{}, dy);
+bias_gradient<Axis...> bias_gradient_over(std::integer_sequence<int, Axis...> /*spatial*/);
+
+template <class Backend, class X, class W, class Y, bool HasBias, class... Options>
+void derive_conv(const derivation& task, conv_pass pass, conv_settings<Options...> /*settings*/) {
+  using settings = conv_settings<Options...>;
+  const operation passes[] = {erased<Backend, true, Y, X, W>(conv<Options...>{}),
+                              {op_table<conv_input_gradient<settings>, Backend, true, X, Y, W, X>, nullptr},
+                              {op_table<conv_weight_gradient<settings>, Backend, true, W, X, Y, W>, nullptr}};
+  const op_type* bias_sum = nullptr;
+  if constexpr (HasBias) {
+    using any = any_shape<element_t<X>>;
+    bias_sum = &op_table<decltype(bias_gradient_over(std::make_integer_sequence<int, rank_of<X> - 2>{})), Backend, true,
+                         any, any>;
+  }
+  derive_conv(task, pass, passes, bias_sum);
 }
 
 template <class... Options>
-struct conv : floating_op {
+struct conv : convolving {
   using settings = conv_settings<Options...>;
   static constexpr conv_pass pass = conv_pass::forward;
-  [[gnu::cold]] static void slides(const axes& w, convolution& how) { how = settings::of(w); }
-  static constexpr op_traits traits{
-      .name = "conv", .products = &products_with_weights<false>, .in_int8 = int8_role::conv, .slides = &slides};
+  static constexpr op_traits traits{.name = "conv"};
+
+  conv() : convolving{{}, &settings::of} {}
 
   static constexpr axes shape(verdict& check, const axes& x, const axes& w, const std::same_as<axes> auto&... bias) {
     if (!check.numbers<conv_rank>(x.rank, w.rank) || !has_spatial_axes(check, x.rank)) return all_dynamic(w.rank);
@@ -109,16 +154,9 @@ struct conv : floating_op {
     return y;
   }
 
-  template <size_t Input, class Y>
-  [[nodiscard]] auto derivative(const Y& dy, const Y& /*y*/, const auto& x, const auto& w,
-                                const auto&... /*bias*/) const {
-    if constexpr (Input == 0) {
-      return apply(conv_input_gradient<settings>{}, dy, w, x);
-    } else if constexpr (Input == 1) {
-      return apply(conv_weight_gradient<settings>{}, x, dy, w);
-    } else {
-      return over_pixels(dy, std::make_integer_sequence<int, rank_of<Y> - 2>{});
-    }
+  template <class Backend, class Y, class X, class W, class... Bias>
+  static void derive(const derivation& task) {
+    derive_conv<Backend, X, W, Y, (sizeof...(Bias) > 0)>(task, pass, settings{});
   }
 };
 

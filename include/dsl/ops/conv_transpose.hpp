@@ -25,7 +25,7 @@ struct conv_transpose : floating_op {
   using opposite = typename without_option<conv<>, output_padding<0>, Options...>::type;
   using settings = typename opposite::settings;
   static constexpr conv_pass pass = conv_pass::input_gradient;
-  static constexpr op_traits traits{.name = "conv_transpose", .products = &products_with_weights<true>};
+  static constexpr op_traits traits{.name = "conv_transpose"};
 
   static constexpr int64_t extra(verdict& check, int axis, int rank) {
     return number_for(check, given::template numbers<output_padding<0>>(axes_of(0)), axis, rank - 2);
@@ -66,16 +66,9 @@ struct conv_transpose : floating_op {
     return y;
   }
 
-  template <size_t Input, class Y>
-  [[nodiscard]] auto derivative(const Y& dy, const Y& /*y*/, const auto& x, const auto& w,
-                                const auto&... /*bias*/) const {
-    if constexpr (Input == 0) {
-      return apply(opposite{}, dy, w);
-    } else if constexpr (Input == 1) {
-      return apply(conv_weight_gradient<settings>{}, dy, x, w);
-    } else {
-      return over_pixels(dy, std::make_integer_sequence<int, rank_of<Y> - 2>{});
-    }
+  template <class Backend, class Y, class X, class W, class... Bias>
+  static void derive(const derivation& task) {
+    derive_conv<Backend, Y, W, X, (sizeof...(Bias) > 0)>(task, pass, settings{});
   }
 };
 

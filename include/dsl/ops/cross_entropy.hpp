@@ -1,6 +1,6 @@
 #pragma once
 
-#include "arithmetic.hpp"
+#include "../graph/composer.hpp"
 #include "indices.hpp"
 #include "reshape.hpp"
 
@@ -37,6 +37,27 @@ struct classification {
     spread_share /= static_cast<double>(count);
   }
 
+  /// From (x, labels[, class weights]).
+  [[nodiscard, gnu::cold]] symbol decomposed(span<const symbol> in) const {
+    composer& make = composer::current();
+    const axes size = make.extents(in[0]);
+    const axes samples = axes_of(size[0], 1, size.product(2, size.rank));
+    symbol x = make.reshape(in[0], axes_of(size[0], size[1], samples[2]));
+    if (from_logits) {
+      x = make.below_peak(x, samples);
+      x = x - math::log(make.sum_to(math::exp(x), samples));
+    }
+    const symbol label = make.reshape(in[1], samples);
+    const symbol weight = (label == symbol(ignored))
+                              .select(symbol(0), in.size() > 2 ? make.reshape(in[2], axes_of(size[1], 1)) : symbol(1));
+    const symbol hit = weight * (make.iota(axes_of(size[1], 1)) == label);
+    const symbol target = hit * symbol(label_share) + weight * symbol(spread_share / static_cast<double>(size[1]));
+    const symbol losses = -target.apply(primitive::scale, x);
+    if (terms == reduction::none) return make.reshape(make.sum_to(losses, samples), make.extents(in[1]));
+    const symbol present = terms == reduction::mean ? make.sum_to(hit, {}) : symbol(1);
+    return make.sum_to(losses, {}) / (present == symbol(0)).select(symbol(1), present);
+  }
+
   index_check labels;
   int64_t ignored;
   reduction terms;
@@ -47,8 +68,8 @@ struct classification {
 
 namespace op {
 
-/// From (dy, labels, notes, divisor[, class weights], x), in the memory of x: with a large vocabulary, that is the
-/// largest tensor of a step.
+/// From (dy, labels, what was saved, divisor[, class weights], x), in the memory of x: with a large vocabulary, that is
+/// the largest tensor of a step.
 template <class T>
 struct cross_entropy_gradient : op_defaults {
   using logit_type = T;
@@ -102,10 +123,12 @@ struct cross_entropy : op_defaults {
   static void saved_extents(span<const geometry> in, span<geometry> out) { out[1].extents = axes_of(in[1].size(), 2); }
 
   template <size_t>
-  [[nodiscard]] auto derivative(const auto& dy, const auto& /*loss*/, const auto& notes, const auto& divisor,
+  [[nodiscard]] auto derivative(const auto& dy, const auto& /*loss*/, const auto& peaks, const auto& divisor,
                                 const auto& x, const auto& labels, const auto&... weights) const {
-    return apply(cross_entropy_gradient<T>{{}, how}, dy, labels, notes, divisor, weights..., x);
+    return apply(cross_entropy_gradient<T>{{}, how}, dy, labels, peaks, divisor, weights..., x);
   }
+
+  void decompose(span<const symbol> in, span<symbol> out) const { out[0] = how.decomposed(in); }
 
   classification how;
 };

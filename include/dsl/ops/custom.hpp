@@ -42,7 +42,7 @@ namespace op {
 template <class Own>
 struct custom : op_defaults {
   /// Its code may read more than its operands, so it runs even if those haven't changed.
-  static constexpr op_traits traits{.name = Own::name, .checks_data = true};
+  static constexpr op_traits traits{.name = Own::name, .is_users = true, .checks_data = true};
 
   static constexpr axes shape(verdict& outcome, const std::same_as<axes> auto&... in) {
     shape_check check(outcome);
@@ -50,17 +50,23 @@ struct custom : op_defaults {
   }
 
   template <size_t Input, class Y, class... X>
+  requires HasDerivative<Own, Input, Y, Y, X...>
   [[nodiscard]] auto derivative(const Y& dy, const Y& y, const X&... x) const {
-    constexpr bool known = HasDerivative<Own, Input, Y, Y, X...>;
-    static_assert(known,
-                  "apply_op: in a training program the op needs template <int Input> derivative(dy, y, inputs...)");
-    using input = type_at<Input, X...>;
-    if constexpr (known) {
-      return apply(matching<custom_gradient>{}, as_type<element_t<input>>(own.template derivative<Input>(dy, y, x...)),
-                   item_at<Input>(pack_of(x...)));
-    } else {
-      return item_at<Input>(pack_of(x...));
+    return apply(matching<custom_gradient>{},
+                 as_type<element_t<type_at<Input, X...>>>(own.template derivative<Input>(dy, y, x...)),
+                 item_at<Input>(pack_of(x...)));
+  }
+
+  template <class Context, class Y, class... X>
+  static void expect_derivative() {
+    using backward = context<typename Context::backend_type, stage::backward>;
+    using result = value_like<backward, Y>;
+    []<size_t... Input>(std::index_sequence<Input...> /*inputs*/) {
+      static_assert(((!Floating<element_t<Y>> || !Floating<element_t<type_at<Input, X...>>> ||
+                      HasDerivative<Own, Input, result, result, value_like<backward, X>...>)&&...),
+                    "apply_op: in a training program the op needs template <int Input> derivative(dy, y, inputs...)");
     }
+    (std::index_sequence_for<X...>{});
   }
 
   Own own;

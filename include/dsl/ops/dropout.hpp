@@ -12,23 +12,6 @@ inline void check_probability(double probability) {
   if (!(probability >= 0 && probability <= 1)) fail<data_error>({"dropout: the probability must be between 0 and 1"});
 }
 
-/// Which elements one use of dropout keeps.
-struct thinning {
-  /// Of its random numbers, from the key of a call.
-  [[nodiscard]] TENON_HOST_DEVICE std::uint64_t start(std::uint64_t key) const { return random_stream::at(key, draw); }
-
-  [[nodiscard]] TENON_HOST_DEVICE bool keeps(std::uint64_t from, int64_t place) const {
-    return random_stream::at(from, static_cast<std::uint64_t>(place)) >> 11 >= threshold;
-  }
-
-  /// The factor that keeps the mean.
-  [[nodiscard]] double gain() const { return probability < 1 ? 1 / (1 - probability) : 0; }
-
-  double probability = 0;  ///< of being dropped
-  std::uint64_t draw = 0;  ///< it sets this use apart from the program's others
-  std::uint64_t threshold = static_cast<std::uint64_t>(probability * 0x1p53);
-};
-
 namespace op {
 
 /// From (the random key, x): for each element of x, or each channel of each sample, whether it is kept.
@@ -68,7 +51,7 @@ auto drop(const X& x, double probability, bool active) {
     value_like<where, X> y = x;
     if (!active || probability == 0) return y;
     recording& program = recording::required("dropout");
-    const value<int64_t, shape<>, where> key(access{}, program.random_key());
+    const auto key = value_at<value<int64_t, shape<>, where>>(program.random_key());
     const thinning how{probability, program.draws++};
     return y = tenon::where(apply(op::keep_mask<ByChannel>{{}, how}, key, y), y * how.gain(), 0);
   } else {

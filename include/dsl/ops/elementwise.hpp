@@ -1,15 +1,13 @@
 #pragma once
 
 #include "../core/formula.hpp"
-#include "../graph/expression.hpp"
-#include "reduce.hpp"
+#include "broadcast.hpp"
 
 namespace tenon::detail {
 
 TENON_DETAIL_RULE(broadcast_extent, ==, "broadcasting: extents, matched from the last axis, must be equal or 1");
 TENON_DETAIL_RULE(chain_length, <=, "element-wise chain: too many operands in one expression; assign a part of it");
 
-/// A formula's arguments are the bits of a word, two of which its derivative needs.
 inline constexpr int64_t max_chain_operands = 62;
 
 constexpr axes broadcast(verdict& check, const axes& a, const axes& b) {
@@ -23,86 +21,92 @@ constexpr axes broadcast(verdict& check, const axes& a, const axes& b) {
   return result;
 }
 
+/// Records each call of a formula as a node. Gives its value as a `Wanted`.
+template <class Context, class Wanted, class Formula>
+[[gnu::cold]] edge record_formula(const Formula& body, const edge* arguments);
+
 template <class Functor>
-inline constexpr epilogue epilogue_of = epilogue::none;
+inline constexpr bool is_users_functor = false;
 template <class Functor>
-requires(Functor::acts_as != epilogue::none) inline constexpr epilogue epilogue_of<Functor> = Functor::acts_as;
-
-template <class Formula>
-inline constexpr op_traits formula_traits{.name = "element-wise", .no_gradient = ~Formula::smooth};
-template <class Functor, class T, size_t... Index>
-inline constexpr op_traits formula_traits<formula::call<Functor, T, formula::argument<Index, T>...>> = [] {
-  op_traits traits{.name = Functor::name,
-                   .no_gradient = ~formula::call<Functor, T, formula::argument<Index, T>...>::smooth};
-  constexpr bool in_order = std::is_same_v<std::index_sequence<Index...>, std::make_index_sequence<sizeof...(Index)>>;
-  if (in_order) traits.acts_as = epilogue_of<Functor>;
-  if constexpr (requires { Functor::merges; }) traits.merges = Functor::merges;
-  return traits;
-}();
-
-/// An activation of a sum, as a residual block ends.
-template <class Outer, class Inner, class T>
-requires(epilogue_of<Inner> == epilogue::add &&
-         has(epilogue_of<Outer>, epilogue::relu | epilogue::relu6)) inline constexpr op_traits
-    formula_traits<formula::call<Outer, T, formula::call<Inner, T, formula::argument<0, T>, formula::argument<1, T>>>>{
-        .name = "element-wise",
-        .no_gradient = Floating<T> ? ~std::uint64_t{0b11} : ~std::uint64_t{0},
-        .acts_as = epilogue::add | epilogue_of<Outer>};
-
-template <class To, class From>
-requires(!std::is_same_v<To, From>) inline constexpr op_traits
-    formula_traits<formula::call<formula::convert, To, formula::argument<0, From>>>{
-        .name = "cast",
-        .no_gradient = ~formula::call<formula::convert, To, formula::argument<0, From>>::smooth,
-        .is_cast = true};
+requires(Functor::is_users) inline constexpr bool is_users_functor<Functor> = true;
 
 namespace op {
 
-/// Any chain of element-wise ops over broadcast operands: one kernel.
-template <class Formula>
-struct elementwise : op_defaults {
-  using formula_type = Formula;
-  static constexpr op_traits traits = formula_traits<Formula>;
-  static constexpr bool ignores_shapes = true;
-  template <class...>
-  using result = typename Formula::type;
-
+struct broadcasting : op_defaults {
   static constexpr axes shape(verdict& check, const std::same_as<axes> auto&... inputs) {
     axes extents;
     ((extents = broadcast(check, extents, inputs)), ...);
     return extents;
   }
+};
 
-  /// One kernel for each input, which is given only the values that its formula reads.
-  template <size_t Input, class Y, class... X>
-  [[nodiscard]] auto derivative(const Y& dy, const Y& y, const X&... x) const {
-    using T = typename Formula::type;
-    using input_type = element_t<type_at<Input, X...>>;
-    const auto rule = formula::as<input_type>(formula::gradient_of<Input + 2>(
-        formula::renumber<formula::shifted<2>>(body), formula::argument<0, T>{}, formula::argument<1, T>{}));
-    const auto all = pack_of(dy, y, x...);
-    const auto share = over(rule, all, std::make_index_sequence<std::popcount(decltype(rule)::reads | 1U)>{});
-    if constexpr (sizeof...(X) == 1) {
-      return share;
-    } else {
-      return apply(sum_to{}, share, item_at<Input + 2>(all));
+/// One functor, computing in T, over broadcast inputs of the type `Operand`: a node of a graph.
+template <class Functor, class T, class Operand, size_t... Place>
+struct map : broadcasting {
+  using call_type = formula::call<Functor, T, formula::argument<Place, Operand>...>;
+  using result_type = typename call_type::type;
+
+  static constexpr std::uint64_t flat_inputs() {
+    if constexpr (requires { Functor::no_gradient; }) return Functor::no_gradient;
+    return formula::Flat<Functor> ? ~std::uint64_t{0} : 0;
+  }
+
+  static constexpr op_traits traits{.name = Functor::name,
+                                    .no_gradient = flat_inputs(),
+                                    .is_elementwise = true,
+                                    .is_users = is_users_functor<Functor>};
+
+  template <size_t Input>
+  static constexpr bool has_derivative = requires(const Functor& own, formula::argument<0, T> any) {
+    own.template derivative<Input>(any, any, formula::argument<Place, Operand>{}...);
+  };
+  static constexpr bool needs_derivative = Floating<result_type> && Floating<Operand> && !formula::Flat<Functor>;
+
+  template <class Backend, class...>
+  requires(needs_derivative && (has_derivative<Place> || ...))
+      [[gnu::cold]] static void derive(const derivation& task) {
+    const edge operands[] = {task.dy[0], task.output(0), task.self.inputs[Place]...};
+    (derive_one<Backend, Place>(task, operands), ...);
+  }
+
+  void decompose(span<const symbol> in, span<symbol> out) const requires(!formula::ScalarOnly<Functor>) {
+    out[0] = functor(in[Place]...);
+  }
+
+  [[nodiscard]] call_type call() const { return {functor, {}}; }
+
+  [[no_unique_address]] Functor functor;
+
+ private:
+  template <class Backend, size_t Input>
+  static void derive_one([[maybe_unused]] const derivation& task, [[maybe_unused]] const edge* operands) {
+    if constexpr ((flat_inputs() >> Input & 1U) == 0) {
+      if constexpr (has_derivative<Input>) {
+        const edge term = record_formula<context<Backend, stage::backward>, Operand>(
+            task.self.op.as<map>().functor.template derivative<Input>(
+                formula::argument<0, T>{}, formula::argument<1, T>{}, formula::argument<Place + 2, Operand>{}...),
+            operands);
+        task.found[Input] = term;
+        if constexpr (sizeof...(Place) > 1)
+          task.found[Input] = detail::reduce_to<Backend, Operand>(term, operands[Input + 2]);
+      }
     }
+  }
+};
+
+/// A chain of element-wise ops over broadcast operands.
+template <class Formula>
+struct elementwise : broadcasting {
+  using formula_type = Formula;
+  template <class...>
+  using result = typename Formula::type;
+
+  template <class Context>
+  [[nodiscard]] edge record(const edge* leaves) const {
+    return record_formula<Context, typename Formula::type>(body, leaves);
   }
 
   Formula body;
-
- private:
-  template <class Rule, class Values, size_t... Place>
-  static auto over(const Rule& rule, const Values& all, std::index_sequence<Place...> /*places*/) {
-    if constexpr (std::is_same_v<Rule, formula::argument<0, typename Rule::type>>) {
-      return item_at<0>(all);
-    } else {
-      using numbering = formula::compacted<Rule::reads | 1U>;  // dy is always an operand: it gives the extents
-      const auto packed_rule = formula::renumber<numbering>(rule);
-      return apply(elementwise<std::remove_const_t<decltype(packed_rule)>>{{}, packed_rule},
-                   item_at<numbering::original(Place)>(all)...);
-    }
-  }
 };
 
 /// Copies with any strides.
@@ -111,24 +115,81 @@ using identity = elementwise<formula::argument<0, T>>;
 
 }  // namespace op
 
-/// The layout of an element-wise result: that of the first operand that isn't broadcast. Operands stay as they are.
-struct elementwise_arrangement {
-  using takes_short_floats = void;
-
-  static void arrange(span<geometry> in, span<geometry> out) {
-    for (const geometry& input : in) {
-      if (input.extents != out[0].extents || input.reach() < input.size()) continue;
-      out[0] = packed(input.extents, input.order());
-      return;
-    }
+template <class Context, class T, class Operand, class Functor, size_t... Place>
+[[gnu::cold]] edge record_map(const Functor& functor, span<const edge> inputs,
+                              std::index_sequence<Place...> /*places*/) {
+  using applied = op::map<Functor, typename plain<T>::type, typename plain<Operand>::type, Place...>;
+  if constexpr (Context::phase == stage::training && applied::traits.is_users && applied::needs_derivative) {
+    static_assert((applied::template has_derivative<Place> && ...),
+                  "elementwise: in a training program the functor needs derivative(x), or with several operands "
+                  "template <int Input> derivative(a, b, ...)");
   }
-};
+  using result = typename applied::result_type;
+  return make_node(erased<typename Context::backend_type, Differentiable<Context>, result,
+                          std::conditional_t<true, Operand, decltype(Place)>...>(applied{{}, functor}),
+                   inputs, {&kind_of<result>, 1});
+}
+
+template <class Context, class To, class From>
+edge converted_to(const edge& x) {
+  if constexpr (std::is_same_v<To, From>) {
+    return x;
+  } else {
+    return record_map<Context, To, From>(formula::convert{}, {&x, 1}, std::index_sequence<0>{});
+  }
+}
+
+template <class Formula, class T>
+inline constexpr bool is_argument_of = false;
+template <size_t Index, class T>
+inline constexpr bool is_argument_of<formula::argument<Index, T>, T> = true;
+
+template <class Context, class Wanted, size_t Index, class T>
+edge record_part(formula::argument<Index, T> /*leaf*/, const edge* arguments) {
+  return converted_to<Context, Wanted, T>(arguments[Index]);
+}
+
+template <class Context, class Wanted, class T>
+edge record_part(formula::literal<T> leaf, const edge* /*arguments*/) {
+  return make_literal(kind_of<Wanted>, bits_of(static_cast<Wanted>(leaf.number)));
+}
+
+/// A chain over 16-bit operands becomes one over `float`, between casts, so that it is rounded only at its end.
+template <class Context, class Wanted, class Functor, class T, size_t... Place, class... Operands>
+edge record_call(const Functor& functor, const slots<std::index_sequence<Place...>, Operands...>& operands,
+                 const edge* arguments, T* /*type*/) {
+  using result = typename formula::call<Functor, T, Operands...>::type;
+  if constexpr (std::is_same_v<Functor, formula::convert>) {
+    return converted_to<Context, Wanted, T>(record_formula<Context, T>(item_at<0>(operands), arguments));
+  } else {
+    constexpr bool stays_short = formula::Exact<Functor> || (is_argument_of<Operands, T> && ...);
+    using own = std::conditional_t<stays_short && std::is_same_v<Wanted, result>, T, computed<T>>;
+    const edge inputs[] = {record_formula<Context, own>(item_at<Place>(operands), arguments)...};
+    return converted_to<Context, Wanted, std::conditional_t<formula::Predicate<Functor>, bool, own>>(
+        record_map<Context, own, own>(functor, inputs, std::index_sequence<Place...>{}));
+  }
+}
+
+template <class Context, class Wanted, class Functor, class T, class... Operands>
+edge record_part(const formula::call<Functor, T, Operands...>& body, const edge* arguments) {
+  return record_call<Context, Wanted>(body.functor, body.operands, arguments, static_cast<T*>(nullptr));
+}
+
+template <class Context, class Wanted, class Formula>
+edge record_formula(const Formula& body, const edge* arguments) {
+  return record_part<Context, Wanted>(body, arguments);
+}
+
+template <class Op>
+concept Mapping = Op::traits.is_elementwise;
 
 /// Whether X joins the chain of the element-wise op that takes it. One that has a name may be used again, so it is cut
-/// and computed once, unless it is too plain to have a graph.
+/// and computed once, unless it is too plain to have a graph. In a program the graph does the fusing, and a chain
+/// serves only to leave 16-bit results unrounded.
 template <class X>
-concept Chains = Elementwise<typename std::remove_cvref_t<X>::op_type> && std::remove_cvref_t<X>::valid &&
-    (!std::is_lvalue_reference_v<X> || context_t<X>::phase <= stage::plain);
+concept Chains = Elementwise<typename std::remove_cvref_t<X>::op_kind> && std::remove_cvref_t<X>::valid &&
+    (context_t<X>::phase <= stage::plain ||
+     (!std::is_lvalue_reference_v<X> && (!InProgram<context_t<X>> || ShortFloat<element_t<X>>)));
 
 /// An operand of an element-wise op, as a formula and the addresses of the leaves that this reads.
 template <class Formula, class Leaves>
@@ -154,6 +215,7 @@ auto fragment_of(X&& x) {
     using kept = std::conditional_t<Compared, T, computed<T>>;
     return fragment<formula::literal<T>, type_list<>>{{static_cast<kept>(x)}, {}};
   } else if constexpr (Chains<X>) {
+    if constexpr (InProgram<context_t<X>>) x.cell.note_chained();
     return unpack(x.operands, [&]<class... Leaves>(const Leaves&... leaf) {
       return fragment<decltype(x.op.body), type_list<Leaves...>>{x.op.body, {&leaf...}};
     });
@@ -173,8 +235,7 @@ inline constexpr size_t leaves_before = [] {
 /// A functor over fragments, computing in T. It is a fragment in turn.
 template <class T, class Functor, size_t... Place, class... Fragments>
 auto join(Functor functor, std::index_sequence<Place...> /*places*/, const Fragments&... part) {
-  auto body =
-      formula::make<T>(functor, formula::renumber<formula::shifted<leaves_before<Place, Fragments...>>>(part.body)...);
+  auto body = formula::make<T>(functor, formula::shifted<leaves_before<Place, Fragments...>>(part.body)...);
   fragment<decltype(body), decltype((typename Fragments::leaf_types{} + ...))> whole{body, {}};
   (std::memcpy(whole.leaves + leaves_before<Place, Fragments...>, part.leaves, sizeof(void*) * part.leaf_count), ...);
   return whole;

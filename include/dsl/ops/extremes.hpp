@@ -1,6 +1,7 @@
 #pragma once
 
 #include "compare.hpp"
+#include "reduce.hpp"
 
 namespace tenon {
 namespace detail::op {
@@ -10,9 +11,9 @@ struct extreme : reduce<Kind, Items...> {
   /// Equals share the gradient.
   template <size_t, class Y>
   [[nodiscard]] auto derivative(const Y& dy, const Y& y, const auto& x) const {
-    const spread<reduce<Kind, Items...>> everywhere;
-    const auto chosen = x == apply(everywhere, y, x);
-    return chosen * apply(everywhere, dy / tenon::sum<Items...>(chosen), x);
+    const with_reduced_axes<reduce<Kind, Items...>> kept;
+    const auto chosen = tenon::cast<computed<element_t<Y>>>(x == apply(kept, y, x));
+    return tenon::cast<element_t<Y>>(chosen * (apply(kept, dy, x) / apply(kept, tenon::sum<Items...>(chosen), x)));
   }
 };
 

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "../core/elements.hpp"
+#include "broadcast.hpp"
 #include "indices.hpp"
 
 namespace tenon {
@@ -43,13 +44,17 @@ struct gathering {
 
 namespace op {
 
-/// dx from (dy, the indices), with the extents of x.
-struct gather_gradient : op_defaults {
-  static constexpr op_traits traits{.name = "gather_gradient", .shape_only = 0b100};
-  static constexpr bool ignores_shapes = true;
+/// dx from (dy, the indices), with the extents of x. With `Again` it is the derivative of that: the gather once more,
+/// but for the row that gets no gradient.
+template <bool Again>
+struct gather_gradient : like_third {
+  static constexpr op_traits traits{.name = Again ? "gather" : "gather_gradient", .shape_only = 0b100};
 
-  static constexpr axes shape(verdict& /*check*/, const axes& /*dy*/, const axes& /*indices*/, const axes& x) {
-    return x;
+  template <class Backend, class Y, class...>
+  static void derive(const derivation& task) {
+    const gather_gradient<!Again> opposite{{}, task.self.op.as<gather_gradient>().how};
+    task.found[0] = make_node(erased<Backend, true, Y, Y, any_shape<int64_t>, Y>(opposite),
+                              {task.dy[0], task.input(1), task.input(0)});
   }
 
   gathering how;
@@ -77,7 +82,7 @@ struct gather : op_defaults {
 
   template <size_t>
   [[nodiscard]] auto derivative(const auto& dy, const auto& /*y*/, const auto& x, const auto& indices) const {
-    return apply(gather_gradient{{}, how()}, dy, indices, x);
+    return apply(gather_gradient<false>{{}, how()}, dy, indices, x);
   }
 
   [[nodiscard]] gathering how() const { return {Axis, Rows, pads, padding}; }

@@ -10,10 +10,12 @@ struct index_wording {
   const char* user;
   const char* item;
   const char* units;
-  bool is_length = false;  ///< so the highest index in range is the limit
+  /// The highest length in range is the limit. A condition that fails gives -1, and `units` say what must hold.
+  enum { place, length, condition } kind = place;
 
   [[noreturn, gnu::cold]] void raise(int64_t index, int64_t position, int64_t bound) const {
-    if (is_length) fail<data_error>({user, ": ", item, " ", index, " doesn't fit a ", units, " of ", bound - 1});
+    if (kind == condition) fail<data_error>({user, ": ", item, " at position ", position, " ", units});
+    if (kind == length) fail<data_error>({user, ": ", item, " ", index, " doesn't fit a ", units, " of ", bound - 1});
     fail<data_error>(
         {user, ": ", item, " ", index, " at position ", position, " is out of range for ", bound, " ", units});
   }

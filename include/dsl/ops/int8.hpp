@@ -56,6 +56,8 @@ namespace op {
 /// y from (x, w[, scale, bias[, side]]): a convolution or a linear layer on bytes, described by numbers alone, since
 /// the planner makes these too.
 struct int8_layer {
+  static constexpr op_traits traits{};  // its node is named for what it does
+
   /// Images and filters are channels-last, and the rest is row-major.
   [[gnu::cold]] void arrange(span<geometry> in, span<geometry> out) const {
     is_linear ? arranged<row_major>::arrange(in, out) : arranged<channels_last>::arrange(in, out);
@@ -79,9 +81,7 @@ struct int8_layer {
 template <class Result, class Plain>
 struct int8_product : op_defaults {
   static constexpr bool is_linear = std::is_same_v<Plain, linear>;
-  static constexpr op_traits traits{.name = is_linear ? "int8_linear" : "int8_conv",
-                                    .no_gradient = ~std::uint64_t{0},
-                                    .products = Plain::traits.products};
+  static constexpr op_traits traits{.name = is_linear ? "int8_linear" : "int8_conv", .no_gradient = ~std::uint64_t{0}};
   static constexpr bool ignores_shapes = true;
   template <class...>
   using result = Result;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "../graph/composer.hpp"
 #include "avg_pool.hpp"
 #include "powers.hpp"
 
@@ -33,8 +34,20 @@ struct lrn : floating_op {
   }
 
   template <size_t>
-  [[nodiscard]] auto derivative(const auto& dy, const auto& y, const auto& x) const {
+  requires(!Backward) [[nodiscard]] auto derivative(const auto& dy, const auto& y, const auto& x) const {
     return apply(lrn<Size, true>{{}, options}, x, y, dy);
+  }
+
+  void decompose(span<const symbol> in, span<symbol> out) const requires(!Backward) {
+    composer& make = composer::current();
+    axes size = make.extents(in[0]);
+    const int64_t channels = std::exchange(size[1], Size / 2);
+    const symbol zeros = make.broadcast(symbol(0), size);
+    const symbol parts[] = {zeros, in[0] * in[0], zeros};
+    const symbol squares = make.concat(parts, 1);
+    symbol total(0);
+    for (int64_t cell = 0; cell < Size; ++cell) total = total + make.narrow(squares, 1, cell, channels);
+    out[0] = in[0] * math::pow(symbol(options.k) + symbol(options.alpha / Size) * total, symbol(-options.beta));
   }
 
   lrn_options options;

@@ -13,10 +13,6 @@ TENON_DETAIL_RULE(linear_weight_rank, ==, "linear: the weight must have 2 axes, 
 TENON_DETAIL_RULE(linear_features, ==, "linear: the input's last axis must equal the layer's input size");
 TENON_DETAIL_RULE(linear_bias, ==, "linear: the bias must be a vector with one element for each output");
 
-inline int64_t products_along_rows(span<const geometry> in, const geometry& out) {
-  return out.size() * in[0].extents[in[0].rank() - 1];
-}
-
 namespace op {
 
 template <class X>
@@ -29,27 +25,37 @@ auto rows(const X& x) {
 }
 
 /// Repeats the matrices of input 0 along the batch axes that broadcasting with input 1 gives it.
-struct expand_batch : op_defaults {
-  static constexpr op_traits traits{
-      .name = "expand", .shape_only = 0b10, .is_view = true, .is_identity_if_same_extents = true};
-
+struct expand_batch : repeating {
   static constexpr axes shape(verdict& check, const axes& x, axes other) {
     other[other.rank - 1] = other[other.rank - 2] = 1;
     const axes wide = broadcast(check, x, other);
     return check.failed() ? all_dynamic(wide.rank) : wide;
   }
+};
 
-  static void view(const geometry& in, geometry& out) { out = broadcast_to(in, out.extents); }
-
-  template <size_t>
-  [[nodiscard]] auto derivative(const auto& dy, const auto& /*y*/, const auto& x, const auto& /*other*/) const {
-    return apply(sum_to{}, dy, x);
+/// A product in a backward pass. A kernel takes any extents, so its own serves for its derivatives too, and they
+/// compile nothing more.
+template <class Plain, bool IsBatched = false>
+struct any_product : Plain {
+  [[gnu::cold]] static void derive(const derivation& task) {
+    const auto turned = [](const edge& x) {
+      return make_node(erased<void, true, void, void>(transpose<-2, -1>{}), {x});
+    };
+    const auto matrix = [](const edge& x) {
+      return IsBatched ? x : make_node(erased<void, true, void, void>(as_rows{}), {x});
+    };
+    const operation& own = task.self.op;
+    const edge a = matrix(task.input(0));
+    const edge dy = matrix(task.dy[0]);
+    task.found[0] = make_node(own, {task.dy[0], turned(task.input(1))});
+    task.found[1] = Plain::transposes ? make_node(own, {turned(dy), turned(a)}) : make_node(own, {turned(a), dy});
   }
 };
 
 /// a [batch..., M, K] times b [batch..., K, N], or times one matrix b.
 struct matmul : floating_op {
-  static constexpr op_traits traits{.name = "matmul", .products = &products_along_rows};
+  static constexpr op_traits traits{.name = "matmul"};
+  static constexpr bool transposes = false;
 
   static constexpr axes shape(verdict& check, const axes& a, const axes& b) {
     if (!check.numbers<matmul_rank>(lesser(a.rank, b.rank), 1)) return all_dynamic(2);
@@ -61,18 +67,20 @@ struct matmul : floating_op {
 
   template <size_t Input>
   [[nodiscard]] auto derivative(const auto& dy, const auto& /*y*/, const auto& a, const auto& b) const {
+    const any_product<matmul, (rank_of<decltype(b)> > 2)> product;
     if constexpr (Input == 0) {
-      return apply(*this, dy, tenon::transpose(b));
+      return apply(product, dy, tenon::transpose(b));
     } else if constexpr (rank_of<decltype(b)> == 2) {
-      return apply(*this, tenon::transpose(rows(a)), rows(dy));
+      return apply(product, tenon::transpose(rows(a)), rows(dy));
     } else {
-      return apply(*this, tenon::transpose(a), dy);
+      return apply(product, tenon::transpose(a), dy);
     }
   }
 };
 
 struct linear : floating_op {
-  static constexpr op_traits traits{.name = "linear", .products = &products_along_rows, .in_int8 = int8_role::linear};
+  static constexpr op_traits traits{.name = "linear"};
+  static constexpr bool transposes = true;
 
   static constexpr axes shape(verdict& check, axes x, const axes& w, const std::same_as<axes> auto&... bias) {
     if (!check.numbers<linear_weight_rank>(w.rank, 2)) return x;
@@ -87,9 +95,9 @@ struct linear : floating_op {
   [[nodiscard]] auto derivative(const auto& dy, const auto& /*y*/, const auto& x, const auto& w,
                                 const auto&... /*bias*/) const {
     if constexpr (Input == 0) {
-      return apply(*this, dy, tenon::transpose(w));
+      return apply(any_product<linear>{}, dy, tenon::transpose(w));
     } else if constexpr (Input == 1) {
-      return apply(matmul{}, tenon::transpose(rows(dy)), rows(x));
+      return apply(any_product<matmul>{}, tenon::transpose(rows(dy)), rows(x));
     } else {
       return tenon::sum<0>(rows(dy));
     }
@@ -99,7 +107,12 @@ struct linear : floating_op {
 }  // namespace op
 
 template <class Op>
-concept Product = std::same_as<Op, op::matmul> || std::same_as<Op, op::linear>;
+concept Product = std::derived_from<Op, op::matmul> || std::derived_from<Op, op::linear>;
+
+/// The table of a product of any batches of matrices, for a decomposition. The static extents only pick one kernel.
+template <class Backend, class T, class Matrices = operand<T, shape<2, 64, 64>>>
+inline constexpr const op_type* batched_product =
+    &op_table<op::any_product<op::matmul, true>, Backend, true, Matrices, Matrices, Matrices>;
 
 /// `matmul` and `linear` as one problem: `batches` times, a row-major [rows, columns] = a [rows, depth] times
 /// b [depth, columns].
@@ -126,7 +139,7 @@ struct product_layout {
   template <Product Op>
   static product_layout of(span<const geometry> in) {
     product_layout result = of(in[0], in[1]);
-    if constexpr (std::is_same_v<Op, op::linear>) {
+    if constexpr (Op::transposes) {
       std::swap(result.b.extents[0], result.b.extents[1]);
       std::swap(result.b.strides[0], result.b.strides[1]);
     }

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "../graph/expression.hpp"
 #include "pooling.hpp"
+#include "selection.hpp"
 
 namespace tenon {
 namespace detail {
@@ -23,17 +23,29 @@ namespace op {
 /// dx from (dy, the cells chosen), with the extents of x.
 template <class Settings>
 struct max_pool_gradient : op_defaults {
-  static constexpr op_traits traits{.name = "max_pool_gradient", .shape_only = 0b1100, .scatters_selection = true};
+  static constexpr op_traits traits{.name = "max_pool_gradient", .shape_only = 0b1100};
   static constexpr axes shape(verdict& /*check*/, const axes& /*dy*/, const axes& /*chosen*/, const axes& x,
                               const axes& /*y*/) {
     return x;
   }
+
+  template <class Backend, class X, class...>
+  static void derive(const derivation& task) {
+    constexpr sliding window = Settings::of(rank_of<X>);
+    take_chosen::record<Backend>(task, window);
+  }
+};
+
+/// A max pooling, as passes see it.
+struct pooling_op : floating_op {
+  sliding (*window_for)(int rank);
 };
 
 template <class Settings>
-struct max_pool : floating_op {
-  [[gnu::cold]] static void slides(const axes& x, convolution& how) { how.window = Settings::of(x.rank); }
-  static constexpr op_traits traits{.name = "max_pool", .in_int8 = int8_role::max_pool, .slides = &slides};
+struct max_pool : pooling_op {
+  max_pool() : pooling_op{{}, &Settings::of} {}
+
+  static constexpr op_traits traits{.name = "max_pool"};
   template <class Y, class X>
   using saved = type_list<operand<typename Settings::template choice<rank_of<X>>, shape_t<Y>>>;
 
@@ -53,13 +65,14 @@ struct max_pool : floating_op {
 
 template <class Settings>
 struct byte_max_pool : op_defaults {
-  static constexpr op_traits traits{.name = "max_pool"};
+  static constexpr op_traits traits{.name = "int8_max_pool"};
   static constexpr bool ignores_shapes = true;
   static constexpr axes shape(verdict& check, const axes& x) { return max_pool<Settings>::shape(check, x); }
 };
 
 /// The same, described by numbers alone.
 struct byte_pool {
+  static constexpr op_traits traits{.name = "int8_max_pool"};
   static void arrange(span<geometry> in, span<geometry> out) { arranged<channels_last>::arrange(in, out); }
 
   sliding window;  ///< over three axes

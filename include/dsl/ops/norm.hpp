@@ -60,6 +60,26 @@ struct normalisation {
     return kind == norm_kind::group ? greater(x[1] / number, 1) : 1;
   }
 
+  [[nodiscard, gnu::cold]] symbol decomposed(span<const symbol> in) const {
+    composer& make = composer::current();
+    const axes x = make.extents(in[0]);
+    if (kind >= norm_kind::layer) {
+      const reduction_extents size = extents_of(x);
+      return make.reshape(make.standardised(make.reshape(in[0], axes_of(size.outer, size.length)),
+                                            axes_of(size.outer, 1), kind == norm_kind::layer, eps),
+                          x);
+    }
+    const int64_t group = group_of(x);
+    const int64_t pixels = x.product(2, x.rank);
+    const auto per_channel = [&](size_t input) { return make.reshape(in[input], axes_of(x[1], 1)); };
+    symbol y = make.reshape(in[0], axes_of(x[0], x[1] / group, group * pixels));
+    y = kind == norm_kind::given_statistics
+            ? (y - per_channel(in.size() - 2)) / math::sqrt(per_channel(in.size() - 1) + symbol(eps))
+            : make.standardised(y, axes_of(kind == norm_kind::batch ? 1 : x[0], x[1] / group, 1), true, eps);
+    if (affine) y = make.reshape(y, axes_of(x[0], x[1], pixels)) * per_channel(1) + per_channel(2);
+    return make.reshape(y, x);
+  }
+
   norm_kind kind;
   int64_t number;  ///< of groups, or of the axes that it spans
   bool affine;
@@ -110,11 +130,8 @@ struct norm : op_defaults {
   static constexpr norm_span reach = Kind >= norm_kind::layer      ? norm_span::last_axes
                                      : Kind >= norm_kind::instance ? norm_span::sample
                                                                    : norm_span::batch;
-  static constexpr op_traits traits{.name = name_of(Kind),
-                                    .no_gradient = ~std::uint64_t{Affine ? 0b111 : 0b1},
-                                    .derives_jointly = true,
-                                    .acts_as = Kind == norm_kind::given_statistics ? epilogue::norm : epilogue::none};
-  using folded = folded_norm<Affine>;
+  static constexpr op_traits traits{.name = name_of(Kind), .no_gradient = ~std::uint64_t{Affine ? 0b111 : 0b1}};
+  static constexpr bool derives_jointly = true;
   static constexpr bool ignores_shapes = true;
 
   template <class T, class... Rest>
@@ -154,6 +171,14 @@ struct norm : op_defaults {
     } else {
       return apply(norm_gradient<false, reach>{{}, how()}, x, dy, mean, variance);
     }
+  }
+
+  void decompose(span<const symbol> in, span<symbol> out) const { out[0] = how().decomposed(in); }
+
+  /// It has the same attributes.
+  template <class Backend, bool, class Y>
+  requires(Kind == norm_kind::given_statistics) static constexpr const op_type* companion() {
+    return &op_table<folded_norm<Affine>, Backend, false, any_shape<computed<element_t<Y>>>, Y>;
   }
 
   [[nodiscard]] normalisation how() const { return {Kind, Number, Affine, eps}; }

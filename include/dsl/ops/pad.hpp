@@ -1,6 +1,5 @@
 #pragma once
 
-#include "boxes.hpp"
 #include "elementwise.hpp"
 #include "resample.hpp"
 
@@ -69,18 +68,18 @@ struct pad_rule {
 
 namespace op {
 
-/// Backward, it is the opposite padding, to the extents of input 1.
+/// Input 1 fills the new cells. Backward, it is the opposite padding, to the extents of input 2.
 template <class Rule, bool Backward = false>
-struct pad : moves_boxes {
-  static constexpr op_traits traits{.name = "pad", .shape_only = 0b10};
+struct pad : op_defaults {
+  static constexpr op_traits traits{.name = "pad", .shape_only = 0b100, .is_linear = true};
+  static constexpr bool ignores_shapes = true;
 
-  static constexpr axes shape(verdict& check, const axes& x) { return Rule::shape(check, x); }
-  static constexpr axes shape(verdict& /*check*/, const axes& /*dy*/, const axes& x) { return x; }
+  static constexpr axes shape(verdict& check, const axes& x, const axes& /*filler*/) { return Rule::shape(check, x); }
+  static constexpr axes shape(verdict& /*check*/, const axes& /*dy*/, const axes& /*zero*/, const axes& x) { return x; }
 
-  template <class T>
-  void list(const problem& task, box_copies& copies) const {
-    box from{task.in[0]};
-    box to{task.out[0]};
+  static void list_moves(span<const geometry> in, span<const geometry> out, vector<box_move>& moves) {
+    box from{in[0]};
+    box to{out[0]};
     for (int back = 0, axis = to.layout.rank() - 1; back < Rule::count / 2; ++back, --axis) {
       const int64_t before = Rule::cells(back, false) * (Backward ? -1 : 1);
       const int64_t kept = greater(
@@ -88,17 +87,14 @@ struct pad : moves_boxes {
       from = from.narrowed(axis, greater(-before, 0), kept);
       to = to.narrowed(axis, greater(before, 0), kept);
     }
-
-    if (to.layout.size() < task.out[0].size()) copies.fill(task.out[0], &filler);
-    copies.copy(0, from, to);
+    if (to.layout.size() < out[0].size()) moves.push_back(filling(1, out[0]));
+    moves.push_back({0, from, to});
   }
 
-  template <size_t>
-  [[nodiscard]] auto derivative(const auto& dy, const auto& /*y*/, const auto& x) const {
-    return apply(pad<Rule, true>{}, dy, x);
+  [[gnu::cold]] static void derive(const derivation& task) {
+    task.found[0] = make_node(erased<void, false, void, void, void, void>(pad<Rule, true>{}),
+                              {task.dy[0], make_literal(task.dy[0]->element, 0), task.input(0)});
   }
-
-  std::uint64_t filler = 0;  ///< it starts with the bytes of one element
 };
 
 }  // namespace op
@@ -106,11 +102,14 @@ struct pad : moves_boxes {
 
 /// Adds cells before and after the data, as PyTorch's pad does: the first pair is for the last axis, the next for the
 /// axis before it, and so on. Negative numbers take cells away.
-template <auto... Items>
-auto pad(const Expression auto& x) {
+template <auto... Items, Expression X>
+auto pad(const X& x) {
   using rule = detail::pad_rule<Items...>;
-  return detail::apply(
-      std::conditional_t<rule::mode == pad_mode::constant, detail::op::pad<rule>, detail::op::resample<rule>>{}, x);
+  if constexpr (rule::mode == pad_mode::constant) {
+    return detail::apply(detail::op::pad<rule>{}, x, detail::number_leaf<detail::element_t<X>>{0});
+  } else {
+    return detail::apply(detail::op::resample<rule>{}, x);
+  }
 }
 
 /// With another constant than 0.
@@ -119,10 +118,8 @@ auto pad(const X& x, detail::Scalar auto constant) {
   using rule = detail::pad_rule<Items...>;
   static_assert(rule::mode == pad_mode::constant, "pad: only pad_mode::constant takes a value");
   detail::check_fits<detail::element_t<X>>("pad", constant);
-  const auto element = static_cast<detail::element_t<X>>(constant);
-  detail::op::pad<rule> op;
-  std::memcpy(&op.filler, &element, sizeof element);
-  return detail::apply(op, x);
+  using T = detail::element_t<X>;
+  return detail::apply(detail::op::pad<rule>{}, x, detail::number_leaf<T>{detail::bits_of(static_cast<T>(constant))});
 }
 
 }  // namespace tenon

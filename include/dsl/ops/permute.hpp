@@ -17,6 +17,7 @@ namespace op {
 template <int A, int B>
 struct transpose : op_defaults {
   static constexpr op_traits traits{.name = "transpose", .is_view = true};
+  static constexpr bool ignores_shapes = true;
 
   static constexpr axes shape(verdict& check, axes x) {
     const int a = resolve_axis(check, A, x.rank);
@@ -29,16 +30,14 @@ struct transpose : op_defaults {
     out.strides = shape(unused, in.strides);
   }
 
-  template <size_t>
-  [[nodiscard]] auto derivative(const auto& dy, const auto& /*y*/, const auto& /*x*/) const {
-    return apply(*this, dy);
-  }
+  static void derive(const derivation& task) { task.found[0] = make_node(task.self.op, {task.dy[0]}); }
 };
 
 /// Axis i of the output is axis Axes[i] of the input, or the other way round.
 template <bool Inverse, int... Axes>
 struct permute : op_defaults {
   static constexpr op_traits traits{.name = "permute", .is_view = true};
+  static constexpr bool ignores_shapes = true;
 
   static constexpr axes shape(verdict& check, const axes& x) {
     if (!check.numbers<permute_count>(sizeof...(Axes), x.rank)) return x;
@@ -57,15 +56,14 @@ struct permute : op_defaults {
     out.strides = shape(unused, in.strides);
   }
 
-  template <size_t>
-  [[nodiscard]] auto derivative(const auto& dy, const auto& /*y*/, const auto& /*x*/) const {
-    return apply(permute<!Inverse, Axes...>{}, dy);
+  static void derive(const derivation& task) {
+    task.found[0] = make_node(erased<void, true, void, void>(permute<!Inverse, Axes...>{}), {task.dy[0]});
   }
 };
 
 /// [..., C * R * R, H, W] as [..., C, R, R, H, W].
 template <int64_t Factor>
-struct pixel_blocks : forward_reshaping {
+struct pixel_blocks : reshaping {
   static constexpr axes shape(verdict& check, const axes& x) {
     if (!check.numbers<shuffle_rank>(x.rank, 3) || !check.numbers<option_positive>(Factor, 1)) return all_dynamic(5);
     const int64_t channels = x[x.rank - 3];

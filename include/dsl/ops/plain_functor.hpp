@@ -8,7 +8,8 @@ namespace detail::functor {
 /// What follows from the declarations of a functor in the form that `elementwise` takes.
 template <class Plain>
 struct plain_traits {
-  static constexpr bool scalar_only = !requires { typename Plain::takes_vectors; };
+  static constexpr bool is_users = !requires { typename Plain::takes_vectors; };
+  static constexpr bool scalar_only = is_users;
 
   static constexpr const char* name = [] {
     if constexpr (requires { Plain::name; }) {
@@ -30,7 +31,7 @@ concept HasSlope = NamesInput<Plain, Input, V...> ||
 
 template <class Plain, size_t Input>
 struct times_slope : plain_traits<Plain> {
-  static constexpr const char* name = "element-wise";
+  static constexpr const char* name = "gradient";
 
   template <class V, class... X>
   TENON_HOST_DEVICE V operator()(V dy, X... x) const {
@@ -41,7 +42,14 @@ struct times_slope : plain_traits<Plain> {
     }
   }
 
-  Plain plain;
+  /// It is linear in dy, which is all that is known of a user's.
+  template <size_t Wanted, class Y>
+  requires(Wanted == 0 && plain_traits<Plain>::is_users) constexpr auto derivative(auto outer, Y /*y*/, auto /*dy*/,
+                                                                                   auto... x) const {
+    return formula::make<typename Y::type>(*this, outer, x...);
+  }
+
+  [[no_unique_address]] Plain plain;
 };
 
 template <class Plain>
@@ -52,23 +60,15 @@ struct from_plain : plain_traits<Plain>, floating_type {
   }
 
   template <size_t Input, class Y, class... X>
+  requires HasSlope<Plain, Input, std::conditional_t<true, computed<typename Y::type>, X>...>
   constexpr auto derivative(auto dy, Y /*y*/, X... x) const {
-    using number = computed<typename Y::type>;
-    constexpr bool known = HasSlope<Plain, Input, std::conditional_t<true, number, X>...>;
-    static_assert(known,
-                  "elementwise: in a training program the functor needs derivative(x), or with several operands "
-                  "template <int Input> derivative(a, b, ...)");
-    if constexpr (known) {
-      return formula::make<typename Y::type>(times_slope<Plain, Input>{{}, plain}, dy, x...);
-    } else {
-      return dy;
-    }
+    return formula::make<typename Y::type>(times_slope<Plain, Input>{{}, plain}, dy, x...);
   }
 
-  Plain plain;
+  [[no_unique_address]] Plain plain;
 };
 
-/// Marks a functor of the library's whose code also serves the CPU's vectors.
+/// Marks a functor of the library's whose code also serves the CPU's vectors, and symbols.
 struct on_vectors {
   using takes_vectors = void;
 };
@@ -88,3 +88,23 @@ auto elementwise(Functor functor, X&&... x) {
 }
 
 }  // namespace tenon
+
+/// Defines the op `named`, whose value is that of <cmath>, from its slope at the `V x`. Use it in namespace tenon.
+#define TENON_DETAIL_FUNCTION_OP(named, slope) \
+  namespace detail::functor { \
+  struct named : on_vectors { \
+    static constexpr const char* name = #named; \
+    template <class V> \
+    TENON_HOST_DEVICE V operator()(V x) const { \
+      return math::named(x); \
+    } \
+    template <class V> \
+    TENON_HOST_DEVICE V derivative(V x) const { \
+      return slope; \
+    } \
+  }; \
+  } \
+  template <Expression X> \
+  auto named(X&& x) { \
+    return elementwise(detail::functor::named{}, std::forward<X>(x)); \
+  }

@@ -9,7 +9,7 @@ namespace detail {
 TENON_DETAIL_RULE(within_context, <=, "positions: the sequence can't be longer than the context");
 TENON_DETAIL_RULE(start_rank, ==, "positions: the start is one integer, with no axes");
 
-inline constexpr index_wording context_wording{"positions", "a sequence of length", "context", true};
+inline constexpr index_wording context_wording{"positions", "a sequence of length", "context", index_wording::length};
 
 namespace op {
 

@@ -77,91 +77,22 @@ struct square : any_type {
   }
 };
 
-struct log1p : on_vectors {
-  static constexpr const char* name = "log1p";
-
-  template <class V>
-  TENON_HOST_DEVICE V operator()(V x) const {
-    return math::log1p(x);
-  }
-
-  template <class V>
-  TENON_HOST_DEVICE V derivative(V x) const {
-    return V(1) / (V(1) + x);
-  }
-};
-
-struct expm1 : on_vectors {
-  static constexpr const char* name = "expm1";
-
-  template <class V>
-  TENON_HOST_DEVICE V operator()(V x) const {
-    return math::expm1(x);
-  }
-
-  template <class V>
-  TENON_HOST_DEVICE V derivative(V x) const {
-    return math::exp(x);
-  }
-};
-
-struct log2 {
-  static constexpr const char* name = "log2";
-
-  template <class V>
-  TENON_HOST_DEVICE V operator()(V x) const {
-    return std::log2(x);
-  }
-
-  template <class V>
-  TENON_HOST_DEVICE V derivative(V x) const {
-    return static_cast<V>(std::numbers::log2e) / x;
-  }
-};
-
-struct log10 {
-  static constexpr const char* name = "log10";
-
-  template <class V>
-  TENON_HOST_DEVICE V operator()(V x) const {
-    return std::log10(x);
-  }
-
-  template <class V>
-  TENON_HOST_DEVICE V derivative(V x) const {
-    return static_cast<V>(std::numbers::log10e) / x;
-  }
-};
-
-struct erf : on_vectors {
-  static constexpr const char* name = "erf";
-
-  template <class V>
-  TENON_HOST_DEVICE V operator()(V x) const {
-    return math::erf(x);
-  }
-
-  template <class V>
-  TENON_HOST_DEVICE V derivative(V x) const {
-    return V(2 * std::numbers::inv_sqrtpi) * math::exp(-x * x);
-  }
-};
-
-struct pow {
+struct pow : on_vectors {
   static constexpr const char* name = "pow";
 
   template <class V>
   TENON_HOST_DEVICE V operator()(V base, V exponent) const {
-    return exponent == 2 ? base * base : std::pow(base, exponent);
+    return math::pow(base, exponent);
   }
 
   /// As in PyTorch, x^0 is flat in x and 0^y in y.
   template <int Input, class V>
   TENON_HOST_DEVICE V derivative(V base, V exponent) const {
     if constexpr (Input == 0) {
-      return exponent == 0 ? 0 : exponent * (exponent == 2 ? base : std::pow(base, exponent - 1));
+      return math::select(exponent == V(0), V(0), exponent * math::pow(base, exponent - V(1)));
     } else {
-      return base == 0 && exponent >= 0 ? 0 : std::pow(base, exponent) * std::log(base);
+      const V slope = math::pow(base, exponent) * math::log(base);
+      return math::select(base == V(0), math::select(V(0) <= exponent, V(0), slope), slope);
     }
   }
 };
@@ -169,6 +100,7 @@ struct pow {
 /// It wraps. With a negative exponent it is the quotient, cut towards zero, and 0 for a base of 0.
 struct integer_pow : any_type {
   static constexpr const char* name = "pow";
+  static constexpr bool scalar_only = true;
   using picks_an_operand = void;
 
   template <class V>
@@ -217,30 +149,11 @@ auto reciprocal(X&& x) {
   return 1 / std::forward<X>(x);
 }
 
-template <Expression X>
-auto log1p(X&& x) {
-  return elementwise(detail::functor::log1p{}, std::forward<X>(x));
-}
-
-template <Expression X>
-auto expm1(X&& x) {
-  return elementwise(detail::functor::expm1{}, std::forward<X>(x));
-}
-
-template <Expression X>
-auto log2(X&& x) {
-  return elementwise(detail::functor::log2{}, std::forward<X>(x));
-}
-
-template <Expression X>
-auto log10(X&& x) {
-  return elementwise(detail::functor::log10{}, std::forward<X>(x));
-}
-
-template <Expression X>
-auto erf(X&& x) {
-  return elementwise(detail::functor::erf{}, std::forward<X>(x));
-}
+TENON_DETAIL_FUNCTION_OP(log1p, V(1) / (V(1) + x))
+TENON_DETAIL_FUNCTION_OP(expm1, math::exp(x))
+TENON_DETAIL_FUNCTION_OP(log2, V(std::numbers::log2e) / x)
+TENON_DETAIL_FUNCTION_OP(log10, V(std::numbers::log10e) / x)
+TENON_DETAIL_FUNCTION_OP(erf, V(2 * std::numbers::inv_sqrtpi) * math::exp(-x * x))
 
 /// Either side may be a number. Integers give integers, and then a number as the exponent can't be negative.
 template <class A, detail::Mappable<A> B>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "arithmetic.hpp"
+#include "compare.hpp"
 
 namespace tenon {
 namespace detail {
@@ -36,12 +36,12 @@ namespace functor {
 template <class T>
 struct quantize : floating_type {
   static constexpr const char* name = "quantize";
-  static constexpr bool scalar_only = true;
   using has_no_slope = void;
 
   template <class V>
   TENON_HOST_DEVICE V operator()(V x, V scale) const {
-    return saturated<T>(x / scale, zero_point);
+    const V low((std::is_signed_v<T> ? -128 : 0) - zero_point);
+    return math::rint(clamp{}(math::unless_nan(x / scale, x / scale, V(0)), low, low + V(255))) + V(zero_point);
   }
 
   int zero_point;

@@ -1,9 +1,7 @@
 #pragma once
 
-#include "../graph/open_step.hpp"
-#include "gradient.hpp"
 #include "matmul.hpp"
-#include "recurrent_cell.hpp"
+#include "unrolled.hpp"
 
 namespace tenon::detail {
 
@@ -51,11 +49,7 @@ struct recurrence : recurrence_pass<Cell, Hidden, Projected> {
   enum : size_t { gates = 0, bias_hh = 3, h0 = 4, c0 = 5 };
   enum : int { y, h, c, saved, previous, unprojected, output_count };  // `previous` is the h that each step took
 
-  static int64_t products(span<const geometry> in, const geometry& out) {
-    return in[0].size() * pass::size + (pass::projects ? out.size() * Hidden : 0);
-  }
-
-  static constexpr op_traits traits{.name = name_of(Cell), .results = 3, .products = &products};
+  static constexpr op_traits traits{.name = name_of(Cell), .results = 3};
 
   void infer(span<const geometry> in, span<geometry> out) const {
     const int64_t batch = in[0].extents[0];
@@ -67,30 +61,36 @@ struct recurrence : recurrence_pass<Cell, Hidden, Projected> {
     out[unprojected].extents = axes_of(batch, steps, Hidden);
   }
 
-  template <class Backend, class T>
-  void derive(const edge& self, span<const share> slopes, span<edge> found) const {
+  template <class Backend, class T, class...>
+  [[gnu::cold]] static void derive(const derivation& task) {
     using where = context<Backend, stage::inference>;
     using opposite = recurrence_gradient<Cell, Hidden, Projected>;
     const element_kind kinds[opposite::output_count] = {kind_of<T>, kind_of<T>, kind_of<T>, kind_of<T>, kind_of<T>};
-    const edge made = open_step<opposite, where, T>::record(
-        {{this->reverse}},
-        edges({output_of(self, saved), input_of(self, pass::weight_hh), input_of(self, pass::weight_hr),
-               slopes[y].slope, slopes[h].slope, slopes[c].slope, input_of(self, pass::lengths)}),
-        kinds);
-    const auto rows_of = [](const edge& link, int output) {
-      return rows(value_at<sequence_value<T, where>>(output_of(link, output)));
+    const node_ptr made = make_node(erased<Backend, false, T, T>(opposite{{task.self.op.as<pass>().reverse}}),
+                                    {task.output(saved), task.input(pass::weight_hh), task.input(pass::weight_hr),
+                                     task.dy[y], task.dy[h], task.dy[c], task.input(pass::lengths)},
+                                    kinds)
+                              .source;
+    const auto rows_of = [](const edge& link) { return rows(value_at<sequence_value<T, where>>(link)); };
+    const auto summed_over_steps = [&](size_t gradient, size_t factor) {
+      return edge_of<where>(apply(matmul{}, tenon::transpose(rows_of({made, gradient})), rows_of(task.output(factor))));
     };
-    const auto summed_over_steps = [&](int slope, int factor) {
-      return edge_of<where>(apply(matmul{}, tenon::transpose(rows_of(made, slope)), rows_of(self, factor)));
-    };
-    constexpr int d_own = Cell == cell_kind::gru ? opposite::d_own : opposite::d_in;
-    found[gates] = output_of(made, opposite::d_in);
-    found[h0] = output_of(made, opposite::dh0);
-    found[c0] = output_of(made, opposite::dc0);
-    found[pass::weight_hh] = summed_over_steps(d_own, previous);
-    if (pass::projects) found[pass::weight_hr] = summed_over_steps(opposite::d_projected, unprojected);
-    if (Cell == cell_kind::gru) found[bias_hh] = edge_of<where>(tenon::sum<0>(rows_of(made, d_own)));
+    constexpr size_t d_own = Cell == cell_kind::gru ? opposite::d_own : opposite::d_in;
+    task.found[gates] = {made, opposite::d_in};
+    task.found[h0] = {made, opposite::dh0};
+    task.found[c0] = {made, opposite::dc0};
+    task.found[pass::weight_hh] = summed_over_steps(d_own, previous);
+    if (pass::projects) task.found[pass::weight_hr] = summed_over_steps(opposite::d_projected, unprojected);
+    if (Cell == cell_kind::gru) task.found[bias_hh] = edge_of<where>(tenon::sum<0>(rows_of({made, d_own})));
   }
+
+  void decompose(span<const symbol> in, span<symbol> out) const {
+    unrolled{Cell, this->reverse, in[pass::weight_hh], in[bias_hh], in[pass::weight_hr], in[pass::lengths]}(
+        in[gates], in[h0], in[c0], out);
+  }
+
+  template <class Backend, bool Derives, class T>
+  requires Derives static constexpr const op_type* companion() { return batched_product<Backend, computed<T>>; }
 };
 
 }  // namespace op

@@ -39,7 +39,8 @@ class recurrent_recorder {
   static constexpr size_t directions = settings.directions;
   static constexpr size_t layers = settings.layers;
 
-  using route = recurrent_route<typename Context::backend_type>;
+  using backend = typename Context::backend_type;
+  using route = recurrent_route<backend>;
   /// Where no library takes 16 bits, the steps are computed in `float`.
   using element = std::conditional_t<route::whole_stacks, T, computed<T>>;
   using sequence = sequence_value<element, Context>;
@@ -161,27 +162,27 @@ class recurrent_recorder {
     kinds.fill(kind_of<element>);
     edge own_bias;  // as a conditional expression in the list below, it would crash nvcc 13.0
     if (settings.cell == cell_kind::gru) own_bias = weights[bias_hh];
-    const edge made = open_step<pass, Context, element>::record(
-        {{reverse}},
-        edges({input_gates(layer, in.x, weights), weight(weights[weight_hh]), weight(weights[weight_hr]),
-               weight(own_bias), in.h, in.c, in.lengths}),
-        kinds);
-    return {output_of(made, pass::y), output_of(made, pass::h), output_of(made, pass::c)};
+    const node_ptr made = make_node(erased<backend, Differentiable<Context>, element, element>(pass{{reverse}}),
+                                    {input_gates(layer, in.x, weights), weight(weights[weight_hh]),
+                                     weight(weights[weight_hr]), weight(own_bias), in.h, in.c, in.lengths},
+                                    kinds)
+                              .source;
+    return {{made, pass::y}, {made, pass::h}, {made, pass::c}};
   }
 
   static recurrent_links by_stack(const stack_settings& part, const recurrent_links& in, span<const edge> weights,
                                   bool /*reverse*/) {
     using stack = op::recurrent_stack;
     const op::stack_call call{part, static_cast<bool>(in.lengths)};
-    vector<edge> loose = edges({in.x});
-    vector<edge> inputs = edges({in.x, {}, in.h, in.c, in.lengths});
+    const edge shared_inputs[] = {in.x, {}, in.h, in.c, in.lengths};
+    vector<edge> loose(shared_inputs, 1);
+    vector<edge> inputs(shared_inputs, stack::shared_inputs);
     for (const edge& link : weights) inputs.push_back(loose.push_back(weight(link)));
     const element_kind kinds[stack::output_count] = {kind_of<T>, kind_of<T>, kind_of<T>, kind_of<std::uint8_t>};
     inputs[stack::packed] =
-        open_step<op::pack_stack, context<typename Context::backend_type, stage::inference>, T>::record(
-            {call}, loose, {&kinds[stack::reserve], 1});
-    const edge made = open_step<stack, Context, T>::record({call}, inputs, kinds);
-    return {output_of(made, stack::y), output_of(made, stack::h), output_of(made, stack::c)};
+        make_node(erased<backend, false, T, T>(op::pack_stack{call}), loose, {&kinds[stack::reserve], 1});
+    const node_ptr made = make_node(erased<backend, Differentiable<Context>, T, T>(stack{call}), inputs, kinds).source;
+    return {{made, stack::y}, {made, stack::h}, {made, stack::c}};
   }
 };
 

@@ -1,8 +1,7 @@
 #pragma once
 
-#include "../graph/open_step.hpp"
-#include "gradient.hpp"
-#include "recurrent_cell.hpp"
+#include "matmul.hpp"
+#include "unrolled.hpp"
 
 // Several recurrent layers as one step, for a backend whose library takes them so.
 namespace tenon::detail {
@@ -105,24 +104,57 @@ struct recurrent_stack : stack_call {
     out[reserve].extents = axes_of(1);
   }
 
-  template <class Backend, class T>
-  void derive(const edge& self, span<const share> slopes, span<edge> found) const {
-    ++uses->backward_passes;
+  template <class Backend, class T, class...>
+  [[gnu::cold]] static void derive(const derivation& task) {
+    const auto& call = task.self.op.as<stack_call>();
+    ++call.uses->backward_passes;
     vector<element_kind> kinds;
-    while (kinds.size() < stack_gradient::first_weight + settings.weight_count()) kinds.push_back(kind_of<T>);
-    const edge made = open_step<stack_gradient, context<Backend, stage::inference>, T>::record(
-        {*this},
-        edges({input_of(self, x), input_of(self, packed), input_of(self, h0), input_of(self, c0),
-               input_of(self, lengths), output_of(self, y), output_of(self, reserve), slopes[y].slope, slopes[h].slope,
-               slopes[c].slope}),
-        kinds);
-    found[x] = output_of(made, stack_gradient::dx);
-    found[h0] = output_of(made, stack_gradient::dh0);
-    found[c0] = output_of(made, stack_gradient::dc0);
-    for (size_t weight = 0; weight < settings.weight_count(); ++weight) {
-      found[shared_inputs + weight] = output_of(made, stack_gradient::first_weight + static_cast<int>(weight));
+    while (kinds.size() < stack_gradient::first_weight + call.settings.weight_count()) kinds.push_back(kind_of<T>);
+    const node_ptr made =
+        make_node(erased<Backend, false, T, T>(stack_gradient{call}),
+                  {task.input(x), task.input(packed), task.input(h0), task.input(c0), task.input(lengths),
+                   task.output(y), task.output(reserve), task.dy[y], task.dy[h], task.dy[c]},
+                  kinds)
+            .source;
+    task.found[x] = {made, stack_gradient::dx};
+    task.found[h0] = {made, stack_gradient::dh0};
+    task.found[c0] = {made, stack_gradient::dc0};
+    for (size_t weight = 0; weight < call.settings.weight_count(); ++weight) {
+      task.found[shared_inputs + weight] = {made, stack_gradient::first_weight + weight};
     }
   }
+
+  [[gnu::cold]] void decompose(span<const symbol> in, span<symbol> out) const {
+    composer& make = composer::current();
+    const axes size = make.extents(in[x]);
+    vector<symbol> states[2];
+    out[y] = in[x];
+    for (int64_t layer = 0; layer < settings.layers; ++layer) {
+      const symbol rows = make.reshape(out[y], axes_of(1, size[0] * size[1], make.extents(out[y])[2]));
+      vector<symbol> sides;
+      for (int64_t side = 0; side < settings.directions; ++side) {
+        const int64_t part = layer * settings.directions + side;
+        const symbol* const w = &in[shared_inputs + static_cast<size_t>(part) * weights_of_a_direction];
+        const symbol copies[] = {rows, rows, rows, rows};
+        symbol gates = w[weight_ih] ? unrolled::linear(rows, w[weight_ih])
+                                    : make.concat({copies, static_cast<size_t>(gates_of(settings.cell))}, 2);
+        if (w[bias_ih]) gates = gates + w[bias_ih];
+        const auto first = [&](symbol all) { return all ? make.narrow(all, 0, part, 1) : all; };
+        symbol made[3];
+        unrolled{settings.cell, side == 1, w[weight_hh], w[bias_hh], w[weight_hr], in[lengths]}(
+            make.reshape(gates, axes_of(size[0], size[1], make.extents(gates)[2])), first(in[h0]), first(in[c0]), made);
+        sides.push_back(made[y]);
+        states[0].push_back(made[h]);
+        states[1].push_back(made[c]);
+      }
+      out[y] = make.concat(sides, 2);
+    }
+    out[h] = make.concat(states[0], 0);
+    out[c] = make.concat(states[1], 0);
+  }
+
+  template <class Backend, bool Derives, class T>
+  requires Derives static constexpr const op_type* companion() { return batched_product<Backend, computed<T>>; }
 };
 
 }  // namespace op

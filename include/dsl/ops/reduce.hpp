@@ -1,7 +1,6 @@
 #pragma once
 
-#include "../graph/expression.hpp"
-#include "options.hpp"
+#include "arithmetic.hpp"
 
 namespace tenon {
 namespace detail {
@@ -11,133 +10,47 @@ TENON_DETAIL_RULE(reduced_once, <=, "reduction: an axis may be listed only once"
 TENON_DETAIL_RULE(argmax_not_empty, >=, "max, min and their arg forms: there must be an element to choose from");
 TENON_DETAIL_RULE(argmax_fits, <=, "argmax and argmin: the indices must fit in int32");
 
-enum class reducer { sum, mean, variance, largest, smallest, argmax, argmin };
-
-constexpr bool is_search(reducer kind) { return kind >= reducer::largest; }
-constexpr bool gives_index(reducer kind) { return kind >= reducer::argmax; }
-constexpr bool seeks_largest(reducer kind) { return kind == reducer::largest || kind == reducer::argmax; }
-
-constexpr const char* name_of(reducer kind) {
-  constexpr const char* names[] = {"sum", "mean", "var", "max", "min", "argmax", "argmin"};
-  return names[static_cast<int>(kind)];
-}
-
-/// A set of axes, one bit each.
-struct axis_mask {
-  unsigned bits = 0;
-  [[nodiscard]] constexpr bool has(int64_t axis) const { return (bits >> axis & 1U) != 0; }
-};
-
-/// Gives the axes of `to` that are longer than 1 the strides of those of `from`, in order. It skips the axes in
-/// `skip_from`, and gives stride 0 to those in `skip_to`.
-constexpr void carry_strides(const geometry& from, axis_mask skip_from, geometry& to, axis_mask skip_to) {
-  int source = 0;
-  for (int axis = 0; axis < to.rank(); ++axis) {
-    if (skip_to.has(axis)) to.strides[axis] = 0;
-    if (skip_to.has(axis) || to.extents[axis] == 1) continue;
-    while (skip_from.has(source) || from.extents[source] == 1) ++source;
-    to.strides[axis] = from.strides[source++];
-  }
-}
-
-/// Dense data seen as [outer, length, inner], of which the middle axis is reduced.
-struct reduction_extents {
-  int64_t outer = 1;
-  int64_t length = 1;
-  int64_t inner = 1;
-};
-
-/// Splits the axes at the first reduced one in memory.
-constexpr reduction_extents split_at(const geometry& layout, axis_mask reduced) {
-  reduction_extents result;
-  bool reached = false;
-  for (const int64_t axis : layout.order()) {
-    const int64_t extent = layout.extents[static_cast<int>(axis)];
-    reached |= reduced.has(axis) && extent != 1;
-    (reduced.has(axis) ? result.length : reached ? result.inner : result.outer) *= extent;
-  }
-  return result;
-}
-
-/// The dense layout nearest to `layout` in which the reduced axes are neighbours.
-constexpr geometry gather_axes(const geometry& layout, axis_mask reduced) {
-  const axes current = layout.order();
-  axes order;
-  bool gathered = false;
-  for (const int64_t axis : current) {
-    if (!reduced.has(axis) || layout.extents[static_cast<int>(axis)] == 1) {
-      order.push_back(axis);
-    } else if (!std::exchange(gathered, true)) {
-      for (const int64_t other : current) {
-        if (reduced.has(other) && layout.extents[static_cast<int>(other)] != 1) order.push_back(other);
-      }
-    }
-  }
-  return packed(layout.extents, order);
-}
-
-template <class Op>
-concept Reduction = Op::reducer_kind != reducer::variance;
-
-[[gnu::cold, gnu::noinline]] inline void arrange_reduction(geometry& in, geometry& out, axis_mask reduced,
-                                                           bool gives_indices) {
-  // An index into several axes counts their elements in row-major order.
-  const bool counts = gives_indices && (reduced.bits & (reduced.bits - 1)) != 0;
-  in = gather_axes(counts ? laid_out<row_major>(in.extents) : in, reduced);
-  axes kept = in.extents;
-  for (int axis = 0; axis < kept.rank; ++axis) kept[axis] = reduced.has(axis) ? 1 : kept[axis];
-  carry_strides(packed(kept, in.order()), {}, out, {});
-}
-
-/// Any reduction is one over [outer, length, inner], on either backend.
-template <class Op>
-struct reduction_arrangement {
-  using takes_short_floats = void;
-
-  static void arrange(span<geometry> in, span<geometry> out) {
-    arrange_reduction(in[0], out[0], Op::reduced(in[0].extents, out[0].extents), gives_index(Op::reducer_kind));
-  }
-
-  static reduction_extents extents_of(const problem& task) {
-    return split_at(task.in[0], Op::reduced(task.in[0].extents, task.out[0].extents));
-  }
-};
-
 namespace op {
 
-/// The gradient of a sum: its input 0, repeated along the axes of input 1 that `Forward` reduced.
-template <class Forward>
-struct spread : op_defaults {
-  static constexpr op_traits traits{.name = "spread", .shape_only = 0b10, .is_view = true};
-  static constexpr axes shape(verdict& /*check*/, const axes& /*dy*/, const axes& x) { return x; }
-  static void view(const geometry& in, geometry& out) { carry_strides(in, {}, out, Forward::reduced(out.extents, {})); }
-};
-
-/// Divides input 0 by the number of elements of input 1 that each of its own stands for, less a correction.
-struct mean_share : op_defaults {
-  static constexpr op_traits traits{.name = "mean_share", .shape_only = 0b10};
+/// How many elements of input 0 each of input 1 stands for, less a correction, and at least 0.
+struct element_count : op_defaults {
+  static constexpr op_traits traits{.name = "count", .shape_only = 0b11};
   static constexpr bool ignores_shapes = true;
-  static constexpr axes shape(verdict& /*check*/, const axes& dy, const axes& /*x*/) { return dy; }
+  template <class T, class...>
+  using result = computed<T>;
+
+  static constexpr axes shape(verdict& /*check*/, const axes& /*all*/, const axes& /*reduced*/) { return {}; }
+
+  [[gnu::cold]] static void expand(const node& self, span<edge> out) {
+    const int64_t terms = self.inputs[0]->layout.size() / greater(self.inputs[1]->layout.size(), 1);
+    const double count = static_cast<double>(terms) - self.op.as<element_count>().correction;
+    out[0] = make_number(self.outputs[0].element, count > 0 ? count : 0);
+  }
 
   double correction = 0;
 };
 
-/// The gradient of broadcasting: sums input 0 down to the extents of input 1.
-struct sum_to : op_defaults {
-  static constexpr op_traits traits{.name = "sum", .shape_only = 0b10, .is_identity_if_same_extents = true};
-  static constexpr reducer reducer_kind = reducer::sum;
-  static constexpr bool ignores_shapes = true;
-  static constexpr axes shape(verdict& /*check*/, const axes& /*dy*/, const axes& x) { return x; }
-
-  static constexpr axis_mask reduced(const axes& in, const axes& out) {
-    axis_mask mask;
-    for (int axis = 0; axis < in.rank; ++axis) {
-      const int own = axis - (in.rank - out.rank);
-      if (own < 0 || out[own] == 1) mask.bits |= 1U << axis;
-    }
-    return mask;
+/// The result of a reduction of input 1, with an extent of 1 on the axes that it reduced, so that it broadcasts.
+template <class Reduction>
+struct with_reduced_axes : reshaping {
+  static constexpr axes shape(verdict& check, const axes& /*y*/, axes x) {
+    const axis_mask mask = Reduction::listed(check, x.rank);
+    for (int axis = 0; axis < x.rank; ++axis) x[axis] = mask.has(axis) ? 1 : x[axis];
+    return x;
   }
 };
+
+/// The gradient of a sum, or of a mean.
+template <class Backend, class T, bool IsMean>
+[[gnu::cold]] edge spread(edge dy, const edge& x, const operation& with_axes) {
+  if constexpr (IsMean) {
+    using number = computed<T>;
+    const edge both[] = {dy, make_node(erased<void>(element_count{}), {x, dy}, {&kind_of<number>, 1})};
+    dy = record_formula<context<Backend, stage::backward>, T>(
+        formula::make<T>(functor::divide{}, formula::argument<0, T>{}, formula::argument<1, number>{}), both);
+  }
+  return detail::broadcast_as<Backend, T>(make_node(with_axes, {dy, x}), x);
+}
 
 /// `Items` are axes, and perhaps keep_dims.
 template <reducer Kind, auto... Items>
@@ -147,6 +60,7 @@ struct reduce : op_defaults {
 
   static constexpr op_traits traits{.name = name_of(Kind)};
   static constexpr reducer reducer_kind = Kind;
+  static constexpr bool ignores_shapes = Kind <= reducer::mean;
   template <class T>
   using result = std::conditional_t<gives_index(Kind), std::int32_t,
                                     std::conditional_t<Floating<T> || is_search(Kind), T, std::int64_t>>;
@@ -173,13 +87,10 @@ struct reduce : op_defaults {
     return kept;
   }
 
-  template <size_t>
-  [[nodiscard]] auto derivative(const auto& dy, const auto& /*y*/, const auto& x) const {
-    if constexpr (Kind == reducer::mean) {
-      return apply(spread<reduce>{}, apply(mean_share{}, dy, x), x);
-    } else {
-      return apply(spread<reduce>{}, dy, x);
-    }
+  template <class Backend, class Y, class...>
+  requires(Kind <= reducer::mean && Floating<element_t<Y>>) static void derive(const derivation& task) {
+    task.found[0] = spread<Backend, element_t<Y>, Kind == reducer::mean>(
+        task.dy[0], task.input(0), erased<void, true, void, void, void>(with_reduced_axes<reduce>{}));
   }
 
   static constexpr axis_mask listed(verdict& check, int rank) {

@@ -38,7 +38,8 @@ namespace op {
 ///     static cell_sources sources(const resampled_axis&, int64_t cell);
 template <class Rule, bool Backward = false>
 struct resample : op_defaults {
-  static constexpr op_traits traits{.name = Backward ? "resample_gradient" : Rule::name, .shape_only = 0b10};
+  static constexpr op_traits traits{
+      .name = Backward ? "resample_gradient" : Rule::name, .shape_only = 0b10, .is_linear = true};
   static constexpr bool ignores_shapes = true;
 
   template <class T, class... Like>
@@ -53,7 +54,8 @@ struct resample : op_defaults {
   }
 
   template <size_t>
-  [[nodiscard]] auto derivative(const auto& dy, const auto& /*y*/, const auto& x, const auto&... /*like*/) const {
+  requires(!Backward)
+      [[nodiscard]] auto derivative(const auto& dy, const auto& /*y*/, const auto& x, const auto&... /*like*/) const {
     return apply(resample<Rule, true>{}, dy, x);
   }
 };

@@ -17,52 +17,8 @@ TENON_DETAIL_RULE(flatten_order, <=, "flatten: the first axis must not come afte
 
 namespace op {
 
-/// The same elements in row-major order under other extents.
-struct reshaping : op_defaults {
-  /// Nothing moves unless axes are joined that don't run together in memory.
-  [[gnu::cold]] static void view(geometry& in, geometry& out) {
-    const geometry copied = out;
-    int source = in.rank();
-    int64_t left = 1;  // of the run of input axes that is being handed out
-    int64_t stride = 1;
-    for (int axis = out.rank() - 1; axis >= 0 && in.size() > 0; --axis) {
-      while (left % out.extents[axis] != 0) {
-        if (in.extents[--source] == 1) continue;
-        if (left == 1) stride = in.strides[source];
-        if (in.strides[source] != stride * left) {
-          in = laid_out<row_major>(in.extents);
-          out = copied;
-          return;
-        }
-        left *= in.extents[source];
-      }
-      out.strides[axis] = stride;
-      stride *= out.extents[axis];
-      left /= out.extents[axis];
-    }
-  }
-};
-
-/// Gives input 0 the extents of input 1.
-struct reshape_as : reshaping {
-  static constexpr op_traits traits{
-      .name = "reshape", .shape_only = 0b10, .is_view = true, .is_identity_if_same_extents = true};
-  static constexpr bool ignores_shapes = true;
-  static constexpr axes shape(verdict& /*check*/, const axes& /*x*/, const axes& like) { return like; }
-};
-
-struct forward_reshaping : reshaping {
-  static constexpr op_traits traits{.name = "reshape", .is_view = true, .is_identity_if_same_extents = true};
-  static constexpr bool ignores_shapes = true;
-
-  template <size_t>
-  [[nodiscard]] auto derivative(const auto& dy, const auto& /*y*/, const auto& x) const {
-    return apply(reshape_as{}, dy, x);
-  }
-};
-
 template <int64_t... Extents>
-struct reshape : forward_reshaping {
+struct reshape : reshaping {
   static constexpr axes shape(verdict& check, const axes& x) {
     check.numbers<reshape_rank>(sizeof...(Extents), max_rank);
     axes result = axes_of(Extents...);
@@ -87,7 +43,7 @@ struct reshape : forward_reshaping {
 };
 
 template <int First, int Last>
-struct flatten : forward_reshaping {
+struct flatten : reshaping {
   static constexpr axes shape(verdict& check, const axes& x) {
     const int first = resolve_axis(check, First, x.rank);
     const int last = resolve_axis(check, Last, x.rank);
@@ -103,7 +59,7 @@ struct flatten : forward_reshaping {
 };
 
 template <int Axis, int64_t... Extents>
-struct unflatten : forward_reshaping {
+struct unflatten : reshaping {
   static constexpr axes shape(verdict& check, const axes& x) {
     const int axis = resolve_axis(check, Axis, x.rank);
     const axes parts = reshape<Extents...>::shape(check, axes_of(x.rank > 0 ? x[axis] : 1));
@@ -117,7 +73,7 @@ struct unflatten : forward_reshaping {
 };
 
 template <int... Axes>
-struct squeeze : forward_reshaping {
+struct squeeze : reshaping {
   static constexpr axes shape(verdict& check, const axes& x) {
     const axis_mask gone = reduce<reducer::sum, Axes...>::listed(check, x.rank);
     axes result;
@@ -129,7 +85,7 @@ struct squeeze : forward_reshaping {
 };
 
 template <int Axis>
-struct unsqueeze : forward_reshaping {
+struct unsqueeze : reshaping {
   static constexpr axes shape(verdict& check, const axes& x) {
     if (!check.numbers<reshape_rank>(x.rank + 1, max_rank)) return x;
     const int added = resolve_axis(check, Axis, x.rank + 1);
@@ -141,7 +97,7 @@ struct unsqueeze : forward_reshaping {
 
 /// [C] as [C, 1, ...], so that it broadcasts along axis 1 of a tensor of this rank.
 template <int Rank>
-struct along_channels : forward_reshaping {
+struct along_channels : reshaping {
   static constexpr axes shape(verdict& check, const axes& x) {
     check.numbers<channel_vector>(x.rank, 1);
     if (Rank < 2) check.sizes<reshape_count>(x.product(), 1);
@@ -150,7 +106,7 @@ struct along_channels : forward_reshaping {
 };
 
 /// Makes a matrix of the last axis and all the others.
-struct as_rows : forward_reshaping {
+struct as_rows : reshaping {
   static constexpr axes shape(verdict& /*check*/, const axes& x) {
     return x.rank == 0 ? axes_of(1, 1) : axes_of(x.product(0, x.rank - 1), x[x.rank - 1]);
   }

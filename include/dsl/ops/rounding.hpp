@@ -10,7 +10,6 @@ enum class rounding { down, up, to_even, to_zero };
 template <rounding Direction>
 struct round : any_type {
   static constexpr const char* name = "round";
-  static constexpr bool scalar_only = true;
   using has_no_slope = void;
 
   template <class V>
@@ -18,10 +17,10 @@ struct round : any_type {
     if constexpr (std::is_integral_v<V>) {
       return x;
     } else {
-      return Direction == rounding::down      ? std::floor(x)
-             : Direction == rounding::up      ? std::ceil(x)
-             : Direction == rounding::to_even ? std::rint(x)
-                                              : std::trunc(x);
+      return Direction == rounding::down      ? math::floor(x)
+             : Direction == rounding::up      ? math::ceil(x)
+             : Direction == rounding::to_even ? math::rint(x)
+                                              : math::trunc(x);
     }
   }
 };

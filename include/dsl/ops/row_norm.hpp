@@ -1,7 +1,7 @@
 #pragma once
 
+#include "../graph/composer.hpp"
 #include "../graph/expression.hpp"
-#include "../passes/merge_dense.hpp"
 
 // Layer norm and RMS norm over the last axis, with weights: one pass over the memory in each direction.
 namespace tenon::detail {
@@ -13,7 +13,7 @@ namespace op {
 
 /// dx, dweight and dbias, from (x, weight, statistics, dy).
 struct row_norm_gradient : op_defaults {
-  static constexpr op_traits traits{.name = "norm_gradient"};
+  static constexpr op_traits traits{.name = "row_norm_gradient"};
   static constexpr bool ignores_shapes = true;
 
   template <class Y, class... X>
@@ -36,8 +36,8 @@ struct row_norm_gradient : op_defaults {
 template <bool Centres>
 struct row_norm : op_defaults {
   static constexpr bool centres = Centres;
-  static constexpr op_traits traits{
-      .name = Centres ? "layer_norm" : "rms_norm", .derives_jointly = true, .merges = &merge_residuals};
+  static constexpr op_traits traits{.name = Centres ? "layer_norm" : "rms_norm"};
+  static constexpr bool derives_jointly = true;
   static constexpr bool ignores_shapes = true;
 
   template <class T, class... Rest>
@@ -59,6 +59,13 @@ struct row_norm : op_defaults {
   [[nodiscard]] auto derivative(const auto& dy, const auto& /*y*/, const auto& statistics, const auto& x,
                                 const auto& weight, const auto&... /*bias*/) const {
     return apply(row_norm_gradient{{}, Centres, eps}, x, weight, statistics, dy);
+  }
+
+  void decompose(span<const symbol> in, span<symbol> out) const {
+    axes rows = composer::current().extents(in[0]);
+    rows[rows.rank - 1] = 1;
+    out[0] = composer::current().standardised(in[0], rows, Centres, eps) * in[1];
+    if (in.size() > 2) out[0] = out[0] + in[2];
   }
 
   double eps;

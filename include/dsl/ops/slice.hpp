@@ -1,7 +1,7 @@
 #pragma once
 
 #include "../core/elements.hpp"
-#include "boxes.hpp"
+#include "../graph/expression.hpp"
 #include "sliding.hpp"
 
 namespace tenon {
@@ -17,52 +17,61 @@ TENON_DETAIL_RULE(split_total, ==, "split: the sizes must add up to the extent o
 
 namespace op {
 
-/// Backward, it puts input 0 among zeros with the extents of input 1. Unless `Total` is dynamic, it is a part of a
-/// split, and the axis has that extent.
-template <int Axis, int64_t Start, int64_t Stop, int64_t Step, int64_t Total = dynamic, bool Backward = false>
-struct slice : moves_boxes {
-  static int64_t start_of(const geometry& whole, size_t /*output*/) {
-    return Start * whole.strides[resolve_axis(Axis, whole.rank())];
-  }
-
-  // Only a split's parts stay in place. A lone slice would keep all the rest alive.
-  static constexpr op_traits traits{.name = Backward ? "slice_gradient" : "slice",
-                                    .shape_only = 0b10,
-                                    .is_identity_if_same_extents = true,
-                                    .part_start = Total == dynamic || Backward ? nullptr : &start_of};
-
-  static constexpr axes shape(verdict& check, axes x) {
-    const int axis = resolve_axis(check, Axis, x.rank);
-    if (!check.numbers<slice_rank>(x.rank, 1) || !check.numbers<slice_step>(Step, 1)) return x;
-    check.sizes<split_total>(Total, x[axis]);
-    const int64_t extent = Total != dynamic ? Total : x[axis];
-    if (extent != dynamic) {
-      x[axis] = divide_up(greater(within(Stop, extent) - within(Start, extent), 0), greater(Step, 1));
-    }
-    return x;
-  }
-
-  static constexpr axes shape(verdict& /*check*/, const axes& /*dy*/, const axes& x) { return x; }
-
-  template <class T>
-  void list(const problem& task, box_copies& copies) const {
-    const box whole{Backward ? task.out[0] : task.in[0]};
-    const box part{Backward ? task.in[0] : task.out[0]};
-    const int axis = resolve_axis(Axis, whole.layout.rank());
-    const box chosen = whole.narrowed(axis, within(Start, whole.layout.extents[axis]), part.layout.extents[axis], Step);
-    const T zero{};
-    if (Backward) copies.fill(whole.layout, &zero);
-    copies.copy(0, Backward ? part : chosen, Backward ? chosen : part);
-  }
-
-  template <size_t>
-  [[nodiscard]] auto derivative(const auto& dy, const auto& /*y*/, const auto& x) const {
-    return apply(slice<Axis, Start, Stop, Step, Total, true>{}, dy, x);
-  }
-
- private:
+/// The cells start, start + step, ... of an axis. A negative start counts from the end.
+struct slicing {
   static constexpr int64_t within(int64_t place, int64_t extent) {
     return lesser(greater(from_front(place, extent), 0), extent);
+  }
+
+  [[nodiscard, gnu::cold]] box part_of(const geometry& whole, const geometry& part) const {
+    const int own = resolve_axis(axis, whole.rank());
+    return box{whole}.narrowed(own, within(start, whole.extents[own]), part.extents[own], step);
+  }
+
+  int64_t axis;
+  int64_t start;
+  int64_t step = 1;
+};
+
+/// Puts input 0 among zeros, which are input 2, with the extents of input 1.
+struct slice_gradient : slicing {
+  static constexpr op_traits traits{.name = "slice_gradient", .shape_only = 0b10, .is_identity_if_same_extents = true};
+  static void infer(span<const geometry> in, span<geometry> out) { out[0].extents = in[1].extents; }
+
+  void list_moves(span<const geometry> in, span<const geometry> out, vector<box_move>& moves) const {
+    moves.push_back(filling(2, out[0]));
+    moves.push_back({0, {in[0]}, part_of(out[0], in[0])});
+  }
+};
+
+struct sliced_view : slicing, op_defaults {
+  static constexpr op_traits traits{
+      .name = "slice", .shape_only = 0b10, .is_view = true, .is_identity_if_same_extents = true, .is_linear = true};
+  static constexpr bool ignores_shapes = true;
+
+  void list_moves(span<const geometry> in, span<const geometry> out, vector<box_move>& moves) const {
+    moves.push_back({0, part_of(in[0], out[0]), {out[0]}});
+  }
+
+  [[gnu::cold]] static void derive(const derivation& task) {
+    task.found[0] = make_node(erased<void>(slice_gradient{task.self.op.as<slicing>()}),
+                              {task.dy[0], task.input(0), make_literal(task.dy[0]->element, 0)});
+  }
+};
+
+/// Unless `Total` is dynamic, it is a part of a split, and the axis has that extent.
+template <int Axis, int64_t Start, int64_t Stop, int64_t Step, int64_t Total = dynamic>
+struct slice : sliced_view {
+  slice() : sliced_view{{Axis, Start, Step}, {}} {}
+
+  static constexpr axes shape(verdict& check, axes x) {
+    const int own = resolve_axis(check, Axis, x.rank);
+    if (!check.numbers<slice_rank>(x.rank, 1) || !check.numbers<slice_step>(Step, 1)) return x;
+    check.sizes<split_total>(Total, x[own]);
+    const int64_t extent = Total != dynamic ? Total : x[own];
+    if (extent != dynamic)
+      x[own] = divide_up(greater(within(Stop, extent) - within(Start, extent), 0), greater(Step, 1));
+    return x;
   }
 };
 

@@ -2,7 +2,6 @@
 
 #include <numbers>
 
-#include "../passes/merge_dense.hpp"
 #include "plain_functor.hpp"
 
 namespace tenon {
@@ -60,7 +59,6 @@ struct silu : on_vectors {
 
 struct gelu : on_vectors {
   static constexpr const char* name = "gelu";
-  static constexpr epilogue acts_as = epilogue::gelu;
 
   template <class V>
   TENON_HOST_DEVICE V operator()(V x) const {
@@ -82,7 +80,6 @@ struct gelu : on_vectors {
 /// (1 + tanh(u)) / 2 is sigmoid(2 u).
 struct gelu_tanh : on_vectors {
   static constexpr const char* name = "gelu_tanh";
-  static constexpr epilogue acts_as = epilogue::gelu_tanh;
 
   template <class V>
   TENON_HOST_DEVICE V operator()(V x) const {
@@ -98,13 +95,6 @@ struct gelu_tanh : on_vectors {
 
   static constexpr double linear = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
   static constexpr double cubic = 0.044715 * linear;
-};
-
-/// A GELU that a product may do.
-template <class Gelu>
-struct mergeable : from_plain<Gelu> {
-  static constexpr epilogue acts_as = Gelu::acts_as;
-  static constexpr auto merges = &merge_gelus;
 };
 
 }  // namespace detail::functor
@@ -136,13 +126,13 @@ auto silu(X&& x) {
 /// x times the normal distribution's mass below it.
 template <Expression X>
 auto gelu(X&& x) {
-  return detail::map(detail::functor::mergeable<detail::functor::gelu>{}, std::forward<X>(x));
+  return elementwise(detail::functor::gelu{}, std::forward<X>(x));
 }
 
 /// GELU as PyTorch computes it with approximate="tanh".
 template <Expression X>
 auto gelu_tanh(X&& x) {
-  return detail::map(detail::functor::mergeable<detail::functor::gelu_tanh>{}, std::forward<X>(x));
+  return elementwise(detail::functor::gelu_tanh{}, std::forward<X>(x));
 }
 
 }  // namespace tenon

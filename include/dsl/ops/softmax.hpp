@@ -1,6 +1,7 @@
 #pragma once
 
 #include "powers.hpp"
+#include "reduce.hpp"
 
 namespace tenon {
 namespace detail {

@@ -1,10 +1,8 @@
 #pragma once
 
 #include <algorithm>
-#include <bit>
 #include <tuple>
 
-#include "../graph/open_step.hpp"
 #include "slice.hpp"
 
 namespace tenon {
@@ -14,11 +12,16 @@ TENON_DETAIL_RULE(split_not_negative, >=, "split: a size must not be negative");
 
 namespace op {
 
-/// All parts of input 0 at once, so that their gradients are joined by one step rather than padded and added. That
-/// step takes the whole and then each part's gradient, and those whose bits aren't `present` count as zero.
+/// All parts of input 0 at once, so that their gradients are joined by one node rather than padded and added. That
+/// node takes each part's gradient, or a zero, and then the whole.
 template <bool Backward, int Axis, int64_t... Sizes>
 struct parts {
   static constexpr int64_t sizes[sizeof...(Sizes)] = {Sizes...};  // Clang 14 needs the bound
+  static constexpr op_traits traits{.name = Backward ? "split_gradient" : "split",
+                                    .shape_only = Backward ? std::uint64_t{1} << sizeof...(Sizes) % 64 : 0,
+                                    .results = Backward ? 1 : sizeof...(Sizes),
+                                    .is_view = !Backward,
+                                    .is_linear = !Backward};
 
   static constexpr int64_t before(size_t part) {
     int64_t total = 0;
@@ -26,60 +29,35 @@ struct parts {
     return total;
   }
 
-  static int64_t start_of(const geometry& whole, size_t part) {
-    return before(part) * whole.strides[resolve_axis(Axis, whole.rank())];
-  }
-
-  static constexpr op_traits traits{.name = Backward ? "split_gradient" : "split",
-                                    .shape_only = Backward ? 1 : 0,
-                                    .results = Backward ? 1 : sizeof...(Sizes),
-                                    .part_start = Backward ? nullptr : &start_of};
-
-  void infer(span<const geometry> in, span<geometry> out) const {
+  static void infer(span<const geometry> in, span<geometry> out) {
+    const geometry& whole = in[in.size() - 1];
     verdict check;
-    slice<Axis, 0, 0, 1, (Sizes + ...)>::shape(check, in[0].extents);
-    if (check.failed()) raise_for(check, {in.data(), 1});
+    slice<Axis, 0, 0, 1, (Sizes + ...)>::shape(check, whole.extents);
+    if (check.failed()) raise_for(check, {&whole, 1});
     for (size_t part = 0; part < out.size(); ++part) {
-      out[part].extents = in[0].extents;
-      if (!Backward) out[part].extents[resolve_axis(Axis, in[0].rank())] = sizes[part];
+      out[part].extents = whole.extents;
+      if (!Backward) out[part].extents[resolve_axis(Axis, whole.rank())] = sizes[part];
     }
   }
 
-  template <class T>
-  void list(const problem& task, box_copies& copies) const {
-    const box whole{Backward ? task.out[0] : task.in[0]};
-    const T zero{};
-    if (Backward && std::popcount(present) < static_cast<int>(sizeof...(Sizes))) copies.fill(whole.layout, &zero);
+  static void list_moves(span<const geometry> in, span<const geometry> out, vector<box_move>& moves) {
+    const box whole{Backward ? out[0] : in[0]};
     for (size_t part = 0; part < sizeof...(Sizes); ++part) {
       const box chosen = whole.narrowed(resolve_axis(Axis, whole.layout.rank()), before(part), sizes[part]);
-      if (!Backward) copies.copy(0, chosen, {task.out[part]}, part);
-      if ((present >> part & 1U) != 0) copies.copy(1 + part, {task.in[1 + part]}, chosen);
+      moves.push_back(Backward ? box_move{part, {broadcast_to(in[part], chosen.layout.extents)}, chosen}
+                               : box_move{0, chosen, {out[part]}, part});
     }
   }
 
-  template <class Backend, class T>
-  void derive(const edge& self, span<const share> slopes, span<edge> found) const {
-    parts<true, Axis, Sizes...> joining;
-    vector<edge> inputs = edges({input_of(self, 0)});
-    for (size_t part = 0; part < slopes.size(); ++part) {
-      if (inputs.push_back(slopes[part].slope)) joining.present |= std::uint64_t{1} << part;
-    }
-    found[0] =
-        open_step<decltype(joining), context<Backend, stage::inference>, T>::record(joining, inputs, {&kind_of<T>, 1});
+  [[gnu::cold]] static void derive(const derivation& task) {
+    vector<edge> inputs;
+    for (const edge& dy : task.dy) inputs.push_back(dy ? dy : make_literal(task.input(0)->element, 0));
+    inputs.push_back(task.input(0));
+    task.found[0] = make_node(erased<void>(parts<true, Axis, Sizes...>{}), inputs);
   }
-
-  std::uint64_t present = 0;
 };
 
 }  // namespace op
-
-template <bool Backward, int Axis, int64_t... Sizes, class Tag>
-struct kernel<op::parts<Backward, Axis, Sizes...>, Tag> : box_kernel {
-  template <class T>
-  static launcher_ptr prepare(const op::parts<Backward, Axis, Sizes...>& op, const problem& task) {
-    return copies_for<T>(op, task);
-  }
-};
 
 template <int Axis, int64_t... Sizes, class X, size_t... Place>
 auto split_into(const X& x, std::index_sequence<Place...> /*places*/) {
@@ -91,8 +69,8 @@ auto split_into(const X& x, std::index_sequence<Place...> /*places*/) {
   if constexpr (where::phase == stage::training && Floating<T> && sizeof...(Sizes) < 64 &&
                 std::remove_cvref_t<decltype(item_at<0>(slices))>::valid) {
     const element_kind kinds[] = {(static_cast<void>(Place), kind_of<T>)...};
-    const edge made = open_step<all, where, T>::record({}, edges({edge_of<where>(x)}), kinds);
-    return std::tuple(value_at<value_like<where, decltype(item_at<Place>(slices))>>(output_of(made, Place))...);
+    const edge made = make_node(erased<void, true>(all{}), {edge_of<where>(x)}, kinds);
+    return std::tuple(value_at<value_like<where, decltype(item_at<Place>(slices))>>({made.source, Place})...);
   } else {
     return std::tuple(item_at<Place>(slices)...);
   }

@@ -3,175 +3,34 @@
 #include "plain_functor.hpp"
 
 namespace tenon {
+
+TENON_DETAIL_FUNCTION_OP(sin, math::cos(x))
+TENON_DETAIL_FUNCTION_OP(cos, -math::sin(x))
+TENON_DETAIL_FUNCTION_OP(tan, V(1) / (math::cos(x) * math::cos(x)))
+TENON_DETAIL_FUNCTION_OP(asin, V(1) / math::sqrt(V(1) - x * x))
+TENON_DETAIL_FUNCTION_OP(acos, V(-1) / math::sqrt(V(1) - x * x))
+TENON_DETAIL_FUNCTION_OP(atan, V(1) / (V(1) + x * x))
+TENON_DETAIL_FUNCTION_OP(sinh, math::cosh(x))
+TENON_DETAIL_FUNCTION_OP(cosh, math::sinh(x))
+
 namespace detail::functor {
 
-struct sin : on_vectors {
-  static constexpr const char* name = "sin";
-
-  template <class V>
-  TENON_HOST_DEVICE V operator()(V x) const {
-    return math::sin(x);
-  }
-
-  template <class V>
-  TENON_HOST_DEVICE V derivative(V x) const {
-    return math::cos(x);
-  }
-};
-
-struct cos : on_vectors {
-  static constexpr const char* name = "cos";
-
-  template <class V>
-  TENON_HOST_DEVICE V operator()(V x) const {
-    return math::cos(x);
-  }
-
-  template <class V>
-  TENON_HOST_DEVICE V derivative(V x) const {
-    return -math::sin(x);
-  }
-};
-
-struct tan {
-  static constexpr const char* name = "tan";
-
-  template <class V>
-  TENON_HOST_DEVICE V operator()(V x) const {
-    return std::tan(x);
-  }
-
-  template <class V>
-  TENON_HOST_DEVICE V derivative(V x) const {
-    return 1 / (std::cos(x) * std::cos(x));
-  }
-};
-
-struct asin {
-  static constexpr const char* name = "asin";
-
-  template <class V>
-  TENON_HOST_DEVICE V operator()(V x) const {
-    return std::asin(x);
-  }
-
-  template <class V>
-  TENON_HOST_DEVICE V derivative(V x) const {
-    return 1 / std::sqrt(1 - x * x);
-  }
-};
-
-struct acos {
-  static constexpr const char* name = "acos";
-
-  template <class V>
-  TENON_HOST_DEVICE V operator()(V x) const {
-    return std::acos(x);
-  }
-
-  template <class V>
-  TENON_HOST_DEVICE V derivative(V x) const {
-    return -1 / std::sqrt(1 - x * x);
-  }
-};
-
-struct atan {
-  static constexpr const char* name = "atan";
-
-  template <class V>
-  TENON_HOST_DEVICE V operator()(V x) const {
-    return std::atan(x);
-  }
-
-  template <class V>
-  TENON_HOST_DEVICE V derivative(V x) const {
-    return 1 / (1 + x * x);
-  }
-};
-
-struct sinh {
-  static constexpr const char* name = "sinh";
-
-  template <class V>
-  TENON_HOST_DEVICE V operator()(V x) const {
-    return std::sinh(x);
-  }
-
-  template <class V>
-  TENON_HOST_DEVICE V derivative(V x) const {
-    return std::cosh(x);
-  }
-};
-
-struct cosh {
-  static constexpr const char* name = "cosh";
-
-  template <class V>
-  TENON_HOST_DEVICE V operator()(V x) const {
-    return std::cosh(x);
-  }
-
-  template <class V>
-  TENON_HOST_DEVICE V derivative(V x) const {
-    return std::sinh(x);
-  }
-};
-
-struct atan2 {
+struct atan2 : on_vectors {
   static constexpr const char* name = "atan2";
 
   template <class V>
   TENON_HOST_DEVICE V operator()(V y, V x) const {
-    return std::atan2(y, x);
+    return math::atan2(y, x);
   }
 
   template <int Input, class V>
   TENON_HOST_DEVICE V derivative(V y, V x) const {
-    return x == 0 && y == 0 ? 0 : (Input == 0 ? x : -y) / (x * x + y * y);
+    const V slope = (Input == 0 ? x : -y) / (x * x + y * y);
+    return math::select(x == V(0), math::select(y == V(0), V(0), slope), slope);
   }
 };
 
 }  // namespace detail::functor
-
-template <Expression X>
-auto sin(X&& x) {
-  return elementwise(detail::functor::sin{}, std::forward<X>(x));
-}
-
-template <Expression X>
-auto cos(X&& x) {
-  return elementwise(detail::functor::cos{}, std::forward<X>(x));
-}
-
-template <Expression X>
-auto tan(X&& x) {
-  return elementwise(detail::functor::tan{}, std::forward<X>(x));
-}
-
-template <Expression X>
-auto asin(X&& x) {
-  return elementwise(detail::functor::asin{}, std::forward<X>(x));
-}
-
-template <Expression X>
-auto acos(X&& x) {
-  return elementwise(detail::functor::acos{}, std::forward<X>(x));
-}
-
-template <Expression X>
-auto atan(X&& x) {
-  return elementwise(detail::functor::atan{}, std::forward<X>(x));
-}
-
-template <Expression X>
-auto sinh(X&& x) {
-  return elementwise(detail::functor::sinh{}, std::forward<X>(x));
-}
-
-template <Expression X>
-auto cosh(X&& x) {
-  return elementwise(detail::functor::cosh{}, std::forward<X>(x));
-}
 
 template <class A, detail::Mappable<A> B>
 auto atan2(A&& y, B&& x) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../graph/node.hpp"
+#include "../graph/op.hpp"
 
 namespace tenon::detail {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "arithmetic.hpp"
+#include "reduce.hpp"
 
 namespace tenon {
 
@@ -16,13 +16,13 @@ struct variance : reduce<reducer::variance, Items...> {
   template <size_t, class Y>
   [[nodiscard]] auto derivative(const Y& dy, const Y& /*y*/, const auto& x) const {
     using T = element_t<Y>;
-    const spread<reduce<reducer::mean, Items...>> everywhere;
+    const with_reduced_axes<reduce<reducer::mean, Items...>> kept;
     const auto wide = tenon::cast<computed<T>>(x);
     // The mean is rounded, which matters where it dwarfs the spread. So what is left of it is taken off too.
-    const auto rough = wide - apply(everywhere, tenon::mean<Items...>(wide), x);
-    const auto rest = apply(everywhere, tenon::mean<Items...>(rough), x);
-    const auto share = apply(mean_share{{}, correction}, tenon::cast<computed<T>>(dy), x);
-    return tenon::cast<T>(2 * (rough - rest) * apply(everywhere, share, x));
+    const auto rough = wide - apply(kept, tenon::mean<Items...>(wide), x);
+    const auto rest = apply(kept, tenon::mean<Items...>(rough), x);
+    const auto each = tenon::cast<computed<T>>(dy) / apply(element_count{{}, correction}, x, dy);
+    return tenon::cast<T>(2 * (rough - rest) * apply(kept, each, x));
   }
 
   double correction;

@@ -15,7 +15,7 @@ class gradient_peers : public counted {
   /// What the backward pass starts from, so that the ranks' gradients need only be added. `scale` may be null.
   [[nodiscard]] virtual edge seed(const edge& loss, const variable_ptr& scale) const = 0;
   /// Replaces each gradient by its sum over the ranks, or only makes it `own`: fit to be summed later.
-  virtual void sum(span<edge> slopes, span<const int64_t> sizes, bool own) const = 0;
+  virtual void sum(span<edge> found, span<const int64_t> sizes, bool own) const = 0;
   virtual void sum(span<const variable_ptr> accumulators) const = 0;
 
   const int rank;
@@ -113,22 +113,22 @@ class optimizer_ledger {
   /// The gradient of each parameter, which is empty if that is frozen or the loss doesn't reach it. To reach none is a
   /// mistake, such as an optimiser made for a copy of the model.
   [[nodiscard, gnu::cold]] vector<edge> pick(const gradients& all) const {
-    vector<edge> slopes;
+    vector<edge> found;
     bool reached = false;
     for (const entry& item : entries_) {
       reached |= all.reaches(*item.weights);
-      slopes.push_back(is_trained(item) ? all.of(*item.weights) : edge{});
+      found.push_back(is_trained(item) ? all.of(*item.weights) : edge{});
     }
     if (!reached) {
       fail<error>(
           {"optimizer: the loss depends on none of its parameters; was it made for another copy of the model?"});
     }
-    return slopes;
+    return found;
   }
 
-  // `slopes` are such gradients. Where it is null, they are those in the accumulators.
+  // `found` are such gradients. Where it is null, they are those in the accumulators.
 
-  [[gnu::cold]] void record_sums(vector<edge>* slopes, bool own = false) const {
+  [[gnu::cold]] void record_sums(vector<edge>* found, bool own = false) const {
     if (!peers) return;
     vector<int64_t> sizes;
     vector<variable_ptr> accumulators;
@@ -136,35 +136,35 @@ class optimizer_ledger {
       sizes.push_back(item.weights->layout.size());
       if (has_gradient(item, nullptr)) accumulators.push_back(item.accumulator);
     }
-    slopes != nullptr ? peers->sum(*slopes, sizes, own) : peers->sum(accumulators);
+    found != nullptr ? peers->sum(*found, sizes, own) : peers->sum(accumulators);
   }
 
-  [[gnu::cold]] void record_norm(step* action, const variable_ptr& norm, const variable_ptr& scale,
-                                 const vector<edge>* slopes) const {
+  [[gnu::cold]] void record_norm(const operation& action, const variable_ptr& norm, const variable_ptr& scale,
+                                 const vector<edge>* found) const {
     effect measure(action);
     measure.write(factor_);
     measure.write(norm);
     measure.write(scale);
     measure.write(streak_, kind_of<int64_t>);
     for (const entry& item : entries_) {
-      if (has_gradient(item, slopes)) {
-        slopes != nullptr ? measure.read(slope_of(item, *slopes)) : measure.read(item.accumulator);
+      if (has_gradient(item, found)) {
+        found != nullptr ? measure.read(gradient_of(item, *found)) : measure.read(item.accumulator);
       }
     }
     measure.record();
   }
 
-  [[gnu::cold]] void record_update(step* action, size_t number, const vector<edge>* slopes) const {
+  [[gnu::cold]] void record_update(const operation& action, size_t number, const vector<edge>* found) const {
     effect update(action);
     update.read(groups[number].rate);
     update.read(factor_);
     for (const entry& item : entries_) {
-      if (item.group != number || !has_gradient(item, slopes)) continue;
+      if (item.group != number || !has_gradient(item, found)) continue;
       update.write(item.weights);
       for (int moment = 0; moment < groups[number].inputs.moments; ++moment) update.write(item.moments[moment]);
       if (item.count) update.write(item.count, kind_of<int64_t>);
-      if (slopes != nullptr) {
-        update.read(slope_of(item, *slopes));
+      if (found != nullptr) {
+        update.read(gradient_of(item, *found));
       } else {
         update.write(item.accumulator);
         update.write(item.pending, kind_of<int64_t>);
@@ -173,17 +173,17 @@ class optimizer_ledger {
     update.record();
   }
 
-  [[gnu::cold]] void record_accumulation(step* action, vector<edge>& slopes) {
+  [[gnu::cold]] void record_accumulation(const operation& action, vector<edge>& found) {
     effect update(action);
-    record_sums(&slopes, true);
+    record_sums(&found, true);
     update.read(one_);
     update.read(one_);
     for (entry& item : entries_) {
-      if (!has_gradient(item, &slopes)) continue;
+      if (!has_gradient(item, &found)) continue;
       open_accumulator(item);
       update.write(item.accumulator);
       update.write(item.pending, kind_of<int64_t>);
-      update.read(slope_of(item, slopes));
+      update.read(gradient_of(item, found));
     }
     update.record();
   }
@@ -240,12 +240,12 @@ class optimizer_ledger {
     return !item.weights->frozen;
   }
 
-  [[nodiscard]] const edge& slope_of(const entry& item, const vector<edge>& slopes) const {
-    return slopes[static_cast<size_t>(&item - entries_.data())];
+  [[nodiscard]] const edge& gradient_of(const entry& item, const vector<edge>& found) const {
+    return found[static_cast<size_t>(&item - entries_.data())];
   }
 
-  [[nodiscard, gnu::cold]] bool has_gradient(const entry& item, const vector<edge>* slopes) const {
-    return slopes != nullptr ? static_cast<bool>(slope_of(item, *slopes)) : is_trained(item) && item.accumulator;
+  [[nodiscard, gnu::cold]] bool has_gradient(const entry& item, const vector<edge>* found) const {
+    return found != nullptr ? static_cast<bool>(gradient_of(item, *found)) : is_trained(item) && item.accumulator;
   }
 
   vector<entry> entries_;

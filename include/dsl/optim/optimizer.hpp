@@ -48,10 +48,10 @@ class optimizer {
   /// Inside `training`: one step down the gradient of `loss`, plus whatever has been accumulated.
   template <Expression Loss, class Compiled = compiled_backends>
   void minimize(const Loss& loss) {
-    with_gradients<Compiled>("minimize", loss, [&]<class Backend>(Backend /*tag*/, vector<edge>& slopes) {
+    with_gradients<Compiled>("minimize", loss, [&]<class Backend>(Backend /*tag*/, vector<edge>& found) {
       const bool pending = contents_.accumulates();
-      if (pending) add<Backend>(slopes);
-      update<Backend>(pending ? nullptr : &slopes);
+      if (pending) add<Backend>(found);
+      update<Backend>(pending ? nullptr : &found);
     });
   }
 
@@ -59,7 +59,7 @@ class optimizer {
   template <Expression Loss, class Compiled = compiled_backends>
   void accumulate(const Loss& loss) {
     with_gradients<Compiled>("accumulate", loss,
-                             [&]<class Backend>(Backend /*tag*/, vector<edge>& slopes) { add<Backend>(slopes); });
+                             [&]<class Backend>(Backend /*tag*/, vector<edge>& found) { add<Backend>(found); });
   }
 
   /// Inside `training`: one step down the accumulated gradients, which are then zero again.
@@ -166,31 +166,30 @@ class optimizer {
         } else if (control_.scales) {
           seed = lower<backward>(as_type<element_t<Loss>>(loss_scale));
         }
-        vector<edge> slopes =
+        vector<edge> found =
             contents_.pick(gradients_from<Context>(loss, contents_.peers || control_.scales ? &seed : nullptr));
-        function(typename Context::backend_type{}, slopes);
+        function(typename Context::backend_type{}, found);
       });
     }
   }
 
   template <class Backend>
-  void add(vector<edge>& slopes) {
-    contents_.record_accumulation(new effect_step<op::update<accumulation_rule>, Backend>({{}, {.counts = true}}),
-                                  slopes);
+  void add(vector<edge>& found) {
+    contents_.record_accumulation(erased<Backend>(op::update<accumulation_rule>{{}, {.counts = true}}), found);
     static_cast<void>(contents_.accumulates());  // so that a new group or loss scale reaches this program too
   }
 
   template <class Backend>
-  void update(vector<edge>* slopes) {
-    contents_.record_sums(slopes);
+  void update(vector<edge>* found) {
+    contents_.record_sums(found);
     if (control_.clips || control_.scales) {
-      contents_.record_norm(new effect_step<op::gradient_norm, Backend>(control_), access::contents(grad_norm),
-                            access::contents(loss_scale), slopes);
+      contents_.record_norm(erased<Backend>(control_), access::contents(grad_norm), access::contents(loss_scale),
+                            found);
     }
     for (size_t group = 0; group < rules_.size(); ++group) {
       update_inputs inputs = rules_[group].inputs();
-      inputs.clears = slopes == nullptr;
-      contents_.record_update(new effect_step<op::update<Rule>, Backend>({rules_[group], inputs}), group, slopes);
+      inputs.clears = found == nullptr;
+      contents_.record_update(erased<Backend>(op::update<Rule>{rules_[group], inputs}), group, found);
     }
   }
 

@@ -67,8 +67,8 @@ class rate_schedule {
     if (recording::active == nullptr) return move_to(steps.item() + 1);
     in_program<context<void, stage::free>, stage::training>("step", Compiled{}, [&]<class Context>(Context /*where*/) {
       for (const scheduled& group : groups_) {
-        effect change(new effect_step<op::scheduled_rate, typename Context::backend_type>(
-            {curve_, group.base, &group == groups_.begin() ? 1 : 0}));
+        effect change(erased<typename Context::backend_type>(
+            op::scheduled_rate{curve_, group.base, &group == groups_.begin() ? 1 : 0}));
         change.write(access::contents(steps), kind_of<int64_t>);
         change.write(group.rate);
         change.record();

@@ -24,34 +24,27 @@ struct observations final : counted {
   std::mutex mutex;
 };
 
-/// A step that waits for one or two floating values, and sums over them on the host.
-class observer final : public step {
- public:
-  /// Adds one to the end of a draft.
-  [[gnu::cold]] static void add(draft& outline, const shared<observations>& log, const std::string& name,
-                                span<const size_t> values) {
-    const element_kind elements[] = {outline.values[values[0]].element,
-                                     outline.values[values[values.size() - 1]].element};
-    outline.steps.push_back({new observer(log, name, elements), {}, {values.data(), values.size()}})
-        .outputs.push_back(outline.values.size());
-    outline.values.push_back({});  // a step must have an output
+/// An op that waits for one or two floating values, and sums over them on the host.
+struct observer {
+  static constexpr op_traits traits{.name = "observe", .results = 0, .checks_data = true};
+
+  [[gnu::cold]] static void add(graph& subject, const shared<observations>& log, const std::string& name,
+                                std::initializer_list<edge> values) {
+    subject.add(make_node(erased<void>(observer{log, name}), values), {}, {});
   }
 
-  void infer(span<const geometry> /*in*/, span<geometry> /*out*/) const override {}
-
-  void arrange(span<geometry> in, span<geometry> /*out*/) const override {
+  static void arrange(span<geometry> in, span<geometry> /*out*/) {
     const geometry dense = packed(in[0].extents, in[0].order());
     for (geometry& layout : in) layout = dense;
   }
 
-  [[nodiscard]] launcher_ptr prepare(const problem& task) const override { return new summing(*this, task); }
+  [[nodiscard]] launcher_ptr prepare(const problem& task) const { return new summing(*this, task); }
 
- private:
   struct summing final : launcher {
     summing(const observer& from, const problem& task)
-        : log(from.log_),
-          name(from.name_),
-          elements(from.elements_, task.in.size()),
+        : log(from.log),
+          name(from.name),
+          elements(task.elements.data(), task.in.size()),
           count(task.in[0].size()),
           device(task.device) {
       waits = true;
@@ -84,15 +77,8 @@ class observer final : public step {
     executor& device;
   };
 
-  observer(shared<observations> log, std::string name, const element_kind (&elements)[2])
-      : step({.name = "observe", .checks_data = true}),
-        log_(std::move(log)),
-        name_(std::move(name)),
-        elements_{elements[0], elements[1]} {}
-
-  shared<observations> log_;
-  std::string name_;
-  element_kind elements_[2];
+  shared<observations> log;
+  std::string name;
 };
 
 }  // namespace tenon::detail

@@ -33,24 +33,24 @@ namespace detail {
 /// Has each layer's input and then its output observed. With scales, it instead runs an int8 twin beside each layer,
 /// and has the two outputs observed together.
 template <class Backend>
-class observing final : public rewriter {
+class observing final : public program_pass {
  public:
   observing(shared<observations> log, const int8_scales* scales) : log_(std::move(log)), scales_(scales) {}
 
-  [[gnu::cold]] void apply(draft& outline) override {
-    const vector<float_layer> layers = layer_finder(outline).layers;
-    log_->weights.add(outline, layers);
-    int8_writer<Backend> writer(outline);
-    for (size_t place = 0; place < writer.old.size(); ++place) {
-      writer.keep(place);
+  [[gnu::cold]] void run(graph& subject) override {
+    const vector<float_layer> layers = find_layers(subject);
+    log_->weights.add(subject, layers);
+    int8_writer<Backend> writer(subject);
+    for (const node_ptr& current : std::exchange(subject.nodes, {})) {
+      subject.nodes.push_back(current);
       for (const float_layer& layer : layers) {
-        if (layer.steps.back() != place) continue;
+        if (layer.last != current) continue;
         if (scales_ == nullptr) {
-          for (const size_t value : {layer.input, layer.output}) observer::add(outline, log_, layer.name, {&value, 1});
+          for (const edge& value : {layer.first->inputs[0], edge{current}})
+            observer::add(subject, log_, layer.name, {value});
         } else if (const int8_scales::layer* const own = scales_for(*scales_, layer)) {
-          const size_t both[] = {layer.output, writer.like(layer.output, kind_of<float>)};
-          writer.add_layer(layer, own->input_scale, both[1], 0);
-          observer::add(outline, log_, layer.name, both);
+          observer::add(subject, log_, layer.name,
+                        {{current}, writer.add_layer(layer, own->input_scale, 0, kind_of<float>)});
         }
       }
     }
@@ -72,7 +72,7 @@ struct rewritten {
   }
 
   template <class Backend>
-  [[nodiscard]] shared<rewriter> rewriter_for() const {
+  [[nodiscard]] shared<program_pass> pass_for() const {
     return unpack(settings, [](const Settings&... given) { return new Rewriter<Backend>(given...); });
   }
 
@@ -168,7 +168,7 @@ auto calibration(Backend tag, Function function, const program_options& options 
 template <class Backend, class Function>
 auto int8_inference(Backend tag, Function function, const int8_scales& scales, const program_options& options = {}) {
   return inference(
-      tag, detail::rewritten<Function, detail::int8_rewriter, int8_scales>{std::move(function), {{scales}}}, options);
+      tag, detail::rewritten<Function, detail::quantize_layers, int8_scales>{std::move(function), {{scales}}}, options);
 }
 
 /// What each layer loses in int8 on these arguments.

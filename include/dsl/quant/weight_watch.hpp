@@ -34,23 +34,25 @@ class weight_watch {
     std::vector<weight_sketch> accepted{};
   };
 
-  [[gnu::cold]] void add(const draft& outline, const vector<float_layer>& layers) {
-    for (const draft::value& value : outline.values) {
-      if (value.home && value.home->kind == variable::role::parameter) add(value);
+  [[gnu::cold]] void add(const graph& subject, const vector<float_layer>& layers) {
+    const std::lock_guard lock(mutex_);
+    for (const node_ptr& each : subject.nodes) {
+      if (each->outputs[0].home && each->outputs[0].home->kind == variable::role::parameter) add({each});
     }
     for (const float_layer& layer : layers) {
-      add(outline.values[layer.weight]);
-      if (layer.bias != float_layer::none) add(outline.values[layer.bias]);
+      add(layer.weight);
+      if (layer.bias) add(layer.bias);
     }
-    for (const draft::entry& current : outline.steps) {
-      if (current.action->traits.acts_as != epilogue::norm) continue;
-      for (size_t input = 1; input < current.inputs.size(); ++input) add(outline.values[current.inputs[input]]);
+    for (const node_ptr& each : subject.nodes) {
+      for (size_t input = 1; each->is("batch_norm_eval") && input < each->inputs.size(); ++input)
+        add(each->inputs[input]);
     }
   }
 
   /// Throws if the weights are no longer those that `scales` are for. Those of which the scales know nothing, as when
   /// they come from an older file, must stay as they were first seen.
   [[gnu::cold]] void check(const int8_scales& scales) {
+    const std::lock_guard lock(mutex_);
     for (entry& each : entries) {
       const std::uint64_t version = each.subject->version();
       if (scales.keep_ranges || version == each.version) continue;
@@ -75,13 +77,14 @@ class weight_watch {
   std::vector<entry> entries;
 
  private:
-  void add(const draft::value& value) {
-    if (value.home && value.element.floating() && known_.add(value.home.get()) == entries.size()) {
-      entries.push_back({value.home, value.element});
+  void add(const edge& value) {
+    if (value->home && value->element.floating() && known_.add(value->home.get()) == entries.size()) {
+      entries.push_back({value->home, value->element});
     }
   }
 
   numbering known_;
+  std::mutex mutex_;  ///< the lanes of a program share it
 };
 
 }  // namespace tenon::detail

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../core/containers.hpp"
+#include "../core/memory.hpp"
 
 namespace tenon::detail {
 
@@ -104,5 +104,28 @@ constexpr size_t aligned_in_arena(size_t bytes) {
   }
   return space.size();
 }
+
+/// The scratch memory of a running call. The plans that take turns in it need only as much as the largest.
+class arena {
+ public:
+  [[nodiscard]] std::byte* data() const { return data_; }
+  [[nodiscard]] size_t size() const { return size_; }
+
+  /// The old memory is given back first, once `queued` is done with it.
+  [[gnu::cold, gnu::noinline]] void resize(size_t bytes, const location& where, const shared<fence>& queued) {
+    if (queued && memory_) queued->finish();
+    memory_ = {};
+    data_ = nullptr;
+    size_ = 0;
+    memory_ = new block(bytes, where);
+    data_ = static_cast<std::byte*>(memory_->data);
+    size_ = bytes;
+  }
+
+ private:
+  shared<block> memory_;
+  std::byte* data_ = nullptr;
+  size_t size_ = 0;
+};
 
 }  // namespace tenon::detail

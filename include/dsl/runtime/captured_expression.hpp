@@ -13,7 +13,7 @@ class captured_expression final : public variable::follower {
     const variable_ptr constant =
         new variable(variable::role::constant, static_cast<captured_expression&>(*follower).evaluate());
     constant->follows = follower;
-    return make_source(root.source->outputs[static_cast<size_t>(root.output)].element, constant);
+    return make_source(root->element, constant);
   }
 
   void catch_up(variable& constant) override {
@@ -26,14 +26,13 @@ class captured_expression final : public variable::follower {
  private:
   [[gnu::cold]] captured_expression(const edge& root, const axes& order, const location& where, executor_maker start)
       : root_(root), order_(order), where_(where), start_(start) {
-    const ancestry graph({&root, 1});
-    for (const node* member : graph.nodes) {
+    for (const node* member : ancestry({&root, 1})) {
       const variable_ptr leaf =
           member->is_tensor ? captured_tensor::constant_for(member->tensor) : member->outputs[0].home;
-      if (leaf && leaf->kind != variable::role::constant) {
+      if (member->is_random || (leaf && leaf->kind != variable::role::constant)) {
         fail<error>(
-            {"a program can't use a value that another backend computes from parameters or states; pass the "
-             "tensors in it as arguments"});
+            {"a program can't use a value that another backend computes from parameters, states or random draws; pass "
+             "the tensors in it as arguments, or give one the type of a program's value, as in `decltype(x) v = t;`"});
       }
       if (leaf && leaf->follows) leaves_.push_back(leaf);
     }

@@ -20,18 +20,18 @@ class clone_states final : public counted {
     for (const entry& state : other.entries_) add(state.original, state.copy ? state.copy->clone() : nullptr);
   }
 
-  /// Copies the states that a draft writes, unless it has them already.
-  [[gnu::cold]] void adopt(const draft& outline) {
-    for (const draft::entry& current : outline.steps) {
-      for (const size_t input : current.overwritten) {
-        const variable_ptr& target = outline.values[current.inputs[input]].home;
-        if (target->kind == variable::role::state && own(target) == target) add(target, target->clone());
+  /// Copies the states that a graph writes, unless it has them already.
+  [[gnu::cold]] void adopt(const graph& subject) {
+    for (const bool written : {true, false}) {
+      for (const node_ptr& each : subject.nodes) {
+        for (const graph_value& value : each->outputs) {
+          if (!value.home || value.home->kind != variable::role::state) continue;
+          if (written && value.overwrites >= 0 && own(value.home) == value.home) add(value.home, value.home->clone());
+          bool is_new = !written;
+          for (const entry& state : entries_) is_new &= state.original != value.home;
+          if (is_new) add(value.home, {});
+        }
       }
-    }
-    for (const draft::value& value : outline.values) {
-      bool is_new = value.home && value.home->kind == variable::role::state;
-      for (const entry& state : entries_) is_new &= state.original != value.home;
-      if (is_new) add(value.home, {});
     }
   }
 

@@ -1,50 +1,16 @@
 #pragma once
 
 #include "../core/host_access.hpp"
-#include "../graph/recording.hpp"
+#include "../passes/pipeline.hpp"
 #include "clone_states.hpp"
 #include "report.hpp"
 #include "step_timer.hpp"
+#include "trace.hpp"
 
 namespace tenon::detail {
 
-/// A program's function, recorded for one list of argument types.
-struct trace final : counted {
-  [[gnu::cold]] trace(const std::type_info& types, const recording& recorded, span<const edge> arguments,
-                      span<const edge> results)
-      : signature(types), dependencies(recorded.dependencies) {
-    vector<edge> roots = recorded.effects;
-    for (const edge& result : results) roots.push_back(result);
-    outline = make_draft(ancestry(roots), arguments, results);
-    for (const draft::value& value : outline.values) {
-      if (value.home && value.home->follows) followers.push_back(value.home);
-    }
-  }
-
-  [[nodiscard]] bool is_current() const {
-    bool current = true;
-    for (const dependency& on : dependencies) current &= *on.counter == on.seen;
-    return current;
-  }
-
-  const std::type_info& signature;
-  vector<dependency> dependencies;
-  draft outline;
-  vector<variable_ptr> followers;  ///< the constants that stand for captured tensors
-};
-
-/// What the engine needs to know of a program's function and a list of argument types.
-struct recipe {
-  const std::type_info& signature;
-  const std::type_info& backend;
-  bool trains;
-  span<const element_kind> arguments;
-  size_t result_count;
-  /// Calls the function with placeholders.
-  void (*call)(void* function, const value_id* arguments, value_id* results);
-};
-
-/// The part of a program that has no types: its traces, its plans, and the backend that runs them.
+/// The part of a program that has no types: its plans, their arena, and the backend that runs them. That is one lane,
+/// which runs one call at a time. A program opens more when threads call it at once; they share its traces and weights.
 class engine final : public counted {
  public:
   [[gnu::cold]] engine(const shared<executor>& device, const program_options& settings)
@@ -55,14 +21,30 @@ class engine final : public counted {
     (*claim_).queued = device->queued;
   }
 
-  /// One thread's use of the program, with the trace for a signature. Other threads wait until it is over.
+  /// One thread's use of a lane, with the trace for a signature.
   class turn {
    public:
-    turn(engine& runner, const recipe& how, void* function)
-        : hold_(runner.claim_outside_programs()), source(runner.trace_for(hold_, how, function)) {}
+    turn(engine& first, const recipe& how, void* function)
+        : lane_(first.is_busy_.load(std::memory_order_relaxed) ? &first.free_lane(how, function) : &first),
+          hold_(lane_->claim_outside_programs()),
+          mark_(lane_->is_busy_),
+          source(lane_->trace_for(hold_, how, function)) {}
+
+    engine* operator->() const { return lane_; }
 
    private:
+    /// It is only a hint: two threads that pick one lane take turns there.
+    struct busy_mark {
+      explicit busy_mark(std::atomic<bool>& own) : flag(own) { flag.store(true, std::memory_order_relaxed); }
+      busy_mark(const busy_mark&) = delete;
+      busy_mark& operator=(const busy_mark&) = delete;
+      ~busy_mark() { flag.store(false, std::memory_order_relaxed); }
+      std::atomic<bool>& flag;
+    };
+
+    engine* lane_;
     claim::hold hold_;
+    busy_mark mark_;
 
    public:
     const trace& source;
@@ -111,18 +93,26 @@ class engine final : public counted {
     const claim::hold theirs(original.claim_outside_programs());
     family_ = original.family_;
     resets = original.resets.load();
-    if (same_backend) traces_ = original.traces_;
+    const vector<shared<trace>> known = original.recorded_->all();
+    for (size_t place = 0; same_backend && place < known.size(); ++place)
+      recorded_->add(traces_.push_back(known[place]));
     declarations_due_ = 1;
     if (trains) return;
     own_states_ = new clone_states(family_);
     if (original.own_states_) own_states_->adopt(*original.own_states_);
-    for (const shared<trace>& known : original.traces_) own_states_->adopt(known->outline);
+    for (const shared<trace>& each : known) own_states_->adopt(each->nodes);
   }
 
   [[nodiscard, gnu::cold]] std::string describe() const {
-    const claim::hold own(claim_outside_programs());
     std::string out;
-    for (const cached& entry : plans_) out += plan_report(*entry.ready).lines();
+    for (const shared<engine>& lane : lanes()) {
+      const claim::hold own((lane ? *lane : *this).claim_outside_programs());
+      for (const cached& entry : (lane ? *lane : *this).plans_) {
+        const std::string lines = plan_report(*entry.ready).lines();
+        if (!lane || out.find(lines) == std::string::npos) out += lines;
+      }
+    }
+    const claim::hold own(claim_outside_programs());
     return out.empty() ? "no plan yet: call or prepare the program first\n" : out + device_->remarks();
   }
 
@@ -131,6 +121,16 @@ class engine final : public counted {
     std::string out = "digraph program {\n";
     for (size_t place = 0; place < plans_.size(); ++place) out += plan_report(*plans_[place].ready).cluster(place);
     return out + "}\n";
+  }
+
+  /// The graph for these arguments, after each pass that changes it.
+  [[gnu::cold]] std::string explain(const trace& source, span<const region> arguments, span<const axes> orders,
+                                    std::string (*print)(graph&)) {
+    const entered scope(*device_);
+    graph subject(source.nodes);
+    std::string log;
+    run_passes(subject, {arguments, orders, options, *device_}, own_pass.get(), print, &log);
+    return log;
   }
 
   /// Times the steps of a plan, and describes it.
@@ -143,6 +143,7 @@ class engine final : public counted {
   /// Does what the next call of a plan would otherwise have to do first.
   [[gnu::cold]] void warm(plan& chosen) {
     const entered scope(*device_);
+    for (const cached& entry : plans_) entry.ready->attach();
     chosen.refresh();
     chosen.touch_pages();
   }
@@ -150,7 +151,8 @@ class engine final : public counted {
   [[nodiscard]] const location& where() const { return device_->where; }
 
   const program_options options;
-  shared<rewriter> extra_pass;
+  shared<program_pass> own_pass;
+  bool is_for_one_call = false;
   /// Unless it is 0, the next call first zeroes the states that were last set before this time, by `set_clock`.
   std::atomic<std::uint64_t> resets = 0;
 
@@ -166,6 +168,31 @@ class engine final : public counted {
       fail<error>({"a program can't be used inside another; call its function or its model instead"});
     }
     return *claim_;
+  }
+
+  /// The first is null, for this one.
+  [[nodiscard, gnu::cold]] vector<shared<engine>> lanes() const {
+    const std::lock_guard lock(lanes_mutex_);
+    vector<shared<engine>> all = other_lanes_;
+    all.insert(0, {});
+    return all;
+  }
+
+  /// A lane that is not busy, which may be new. This one if there is none, or if calls must take turns.
+  [[gnu::noinline]] engine& free_lane(const recipe& how, void* function) {
+    static_cast<void>(claim_outside_programs());
+    if (own_states_ || recorded_->find(how, function, options, device_->where)->takes_turns) return *this;
+    const std::lock_guard lock(lanes_mutex_);
+    for (const shared<engine>& lane : other_lanes_) {
+      if (!lane->is_busy_.exchange(true, std::memory_order_relaxed)) return *lane;
+    }
+    const shared<executor> device = device_->another(other_lanes_.size() + 1);
+    if (!device) return *this;
+    const shared<engine> lane = new engine(device, options);
+    lane->recorded_ = recorded_;
+    lane->own_pass = own_pass;
+    lane->is_busy_ = true;
+    return *other_lanes_.push_back(lane);
   }
 
   /// The place of the trace for a signature, or the number of traces.
@@ -191,13 +218,13 @@ class engine final : public counted {
       const size_t place = place_of(how.signature);
       if (place == traces_.size() || (traces_[place] != fresh && !traces_[place]->is_current())) {
         if (place < traces_.size()) forget(place);
-        fresh = traces_.push_back(record(how, function));
+        fresh = traces_.push_back(recorded_->find(how, function, options, device_->where));
         declarations_due_ = own_states_ ? 2 : 1;
       } else if (declarations_due_ == 0) {
         return place;
       } else {
         for (const shared<trace>& known : traces_) {
-          if (own_states_ && declarations_due_ == 1) own_states_->adopt(known->outline);
+          if (own_states_ && declarations_due_ == 1) own_states_->adopt(known->nodes);
         }
         vector<claim::use> uses = variables_used();
         --declarations_due_;
@@ -216,14 +243,12 @@ class engine final : public counted {
     vector<claim::use> uses;
     numbering listed;
     for (const shared<trace>& known : traces_) {
-      for (const draft::value& value : known->outline.values) {
-        if (!value.home || value.home->kind == variable::role::constant) continue;
-        variable* const subject = own(value.home).get();
-        if (listed.add(subject) == uses.size()) uses.push_back({subject, false});
-      }
-      for (const draft::entry& current : known->outline.steps) {
-        for (const size_t input : current.overwritten) {
-          uses[listed.find(own(known->outline.values[current.inputs[input]].home).get())].writes = true;
+      for (const node_ptr& each : known->nodes.nodes) {
+        for (const graph_value& value : each->outputs) {
+          if (!value.home || value.home->kind == variable::role::constant) continue;
+          variable* const subject = own(value.home).get();
+          const size_t place = listed.add(subject);
+          (place < uses.size() ? uses[place] : uses.push_back({subject, false})).writes |= value.overwrites >= 0;
         }
       }
     }
@@ -243,7 +268,7 @@ class engine final : public counted {
 
   /// It waits if asked to, or if an argument is in the host's memory, which the caller may reuse at once.
   [[gnu::noinline]] void run(plan& chosen, span<const region> arguments, span<const region> targets, bool wait) {
-    for (const region& argument : arguments) wait |= argument.where.on_host();
+    for (const region& argument : arguments) wait |= argument.where.on_host() && !argument.is_number;
     const entered scope(*device_);
     if (resets.load(std::memory_order_relaxed) != 0) {
       const std::uint64_t time = resets.exchange(0);
@@ -260,28 +285,11 @@ class engine final : public counted {
     traces_.erase(outdated);
   }
 
-  [[gnu::cold]] shared<trace> record(const recipe& how, void* function) {
-    recording recorded(how.backend, how.trains);
-    recorded.options = &options;
-    recorded.where = device_->where;
-    const recording::scope inside(&recorded);
-    vector<edge> arguments;
-    vector<value_id> placeholders;
-    for (const element_kind element : how.arguments) {
-      placeholders.push_back(recording::issue(arguments.push_back(make_source(element))));
-    }
-    if (!arguments.empty()) recorded.first_argument = arguments[0];
-    vector<value_id> returned(how.result_count);
-    how.call(function, placeholders.data(), returned.data());
-    vector<edge> results;
-    for (const value_id result : returned) results.push_back(recording::redeem(result));
-    recorded.follow_survivors();
-    return new trace(how.signature, recorded, arguments, results);
-  }
-
   [[gnu::cold]] plan& make_plan(const trace& source, span<const region> arguments, span<const axes> orders) try {
-    draft outline = source.outline;
-    for (draft::value& value : outline.values) value.home = own(value.home);
+    graph subject(source.nodes);
+    for (const node_ptr& each : subject.nodes) {
+      for (graph_value& value : each->outputs) value.home = own(value.home);
+    }
     const entered scope(*device_);
     if (plans_.size() >= static_cast<size_t>(options.max_plans)) {
       size_t oldest = 0;
@@ -290,11 +298,18 @@ class engine final : public counted {
       }
       plans_.erase(oldest);
     }
+    const planning context{arguments, orders, options, *device_, is_for_one_call};
+    run_passes(subject, context, own_pass.get());
     shared<plan> ready;
     try {
-      ready = new plan(outline, arguments, orders, options, *device_, extra_pass.get());
+      ready = new plan(subject, context, arena_, own_pass.get());
+      size_t largest = ready->arena_bytes();
+      for (const cached& entry : plans_)
+        largest = entry.ready->arena_bytes() > largest ? entry.ready->arena_bytes() : largest;
+      if (largest > 0 && largest < arena_.size() / 2) arena_.resize(largest, device_->where, device_->queued);
+      ready->attach();
     } catch (const memory_error& shortage) {
-      fail<memory_error>({shortage.what(), "; the largest values in the plan are", largest_values(outline)});
+      fail<memory_error>({shortage.what(), "; the largest values in the plan are", largest_values(subject)});
     }
     ready->refresh();
     return *plans_.push_back({&source, ready, ++clock_}).ready;
@@ -303,13 +318,18 @@ class engine final : public counted {
   }
 
   shared<executor> device_;
-  vector<shared<trace>> traces_;
+  arena arena_;
+  shared<trace_list> recorded_ = new trace_list;
+  vector<shared<trace>> traces_;  ///< those that this lane has claimed the variables of
   vector<cached> plans_;
   std::uint64_t clock_ = 0;
   std::uint64_t family_ = ++node::count;  ///< the same in its clones
   shared<clone_states> own_states_;
   int declarations_due_ = 0;
   claim::owner claim_;
+  std::atomic<bool> is_busy_ = false;
+  mutable std::mutex lanes_mutex_;
+  vector<shared<engine>> other_lanes_;
 };
 
 }  // namespace tenon::detail

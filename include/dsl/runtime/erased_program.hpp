@@ -17,13 +17,22 @@ struct view_for<X> {
   using type = blocked<typename view_for<typename X::blocks_type>::type>;
 };
 
+template <Scalar X>
+struct view_for<X> {
+  using type = X;
+};
+
 template <class X>
 using view_like = typename view_for<X>::type;
 
 /// `given` as the parameter In. Whatever has elements of that type lends them, from any backend if `Anywhere`.
 template <class In, bool Anywhere, class X>
 view_like<In> lent_as(const X& given) {
-  if constexpr (Blocked<In> && block_size<X> == block_size<In>) {
+  if constexpr (Scalar<In>) {
+    static_assert(Scalar<X>, "program: this argument is a number");
+    check_fits<In>("program", given);
+    return static_cast<In>(given);
+  } else if constexpr (Blocked<In> && block_size<X> == block_size<In>) {
     return as_blocked(lent_as<typename In::blocks_type, Anywhere>(given.blocks()));
   } else if constexpr (Blocked<In>) {
     return lent_as<In, Anywhere>(In(lent_as<tensor<element_t<In>, shape_t<In>, backend_t<In>>, false>(given)));
@@ -106,6 +115,11 @@ class program<Out(In...)> {
     return held().measure(detail::lent_as<In, true>(in)...);
   }
 
+  template <class... Given>
+  requires(sizeof...(Given) == sizeof...(In)) std::string explain(const Given&... in) {
+    return held().explain(detail::lent_as<In, true>(in)...);
+  }
+
   void reset() { held().reset(); }
 
   [[nodiscard]] std::string describe() const { return held().runner().describe(); }
@@ -124,6 +138,7 @@ class program<Out(In...)> {
     virtual void into(typename targets::type out, const detail::view_like<In>&... in) = 0;
     virtual void prepare(const detail::view_like<In>&... in) = 0;
     virtual std::string measure(const detail::view_like<In>&... in) = 0;
+    virtual std::string explain(const detail::view_like<In>&... in) = 0;
     virtual void reset() = 0;
     [[nodiscard]] virtual const detail::engine& runner() const = 0;
     virtual program clone(const std::type_info& backend_type, const void* tag) const = 0;
@@ -137,6 +152,7 @@ class program<Out(In...)> {
     void into(typename targets::type out, const detail::view_like<In>&... in) override { inner.into(out, in...); }
     void prepare(const detail::view_like<In>&... in) override { inner.prepare(in...); }
     std::string measure(const detail::view_like<In>&... in) override { return inner.measure(in...); }
+    std::string explain(const detail::view_like<In>&... in) override { return inner.explain(in...); }
     void reset() override { inner.reset(); }
     [[nodiscard]] const detail::engine& runner() const override { return inner.held(); }
 

@@ -11,21 +11,22 @@ using executor_maker = shared<executor> (*)(const location&, const program_optio
                                          location otherwise, executor_maker start) {
   for (size_t place = 0; place < roots.size(); ++place) {
     if (!roots[place]) fail<error>({"an expression was used after it was moved from"});
-    results[place].element_size = roots[place].source->outputs[static_cast<size_t>(roots[place].output)].element.size;
+    results[place].element_size = roots[place]->element.size;
   }
   vector<edge> sources;
   vector<region> arguments;
   vector<variable_ptr> variables;
-  const ancestry graph(roots);
-  for (node* member : graph.nodes) {
+  const vector<node*> members = ancestry(roots);
+  for (node* member : members) {
     if (member->is_effect()) fail<error>({"a value that follows an update inside a program can't be evaluated there"});
+    if (member->is_random) fail<error>({"random numbers that a program draws can't be evaluated outside it"});
     if (member->outputs[0].home) variables.push_back(member->outputs[0].home);
     if (!member->is_tensor) continue;
     sources.push_back({member});
     arguments.push_back(member->tensor);
   }
   const host_access reading(variables, false);
-  for (const node* member : graph.nodes) {
+  for (const node* member : members) {
     if (member->version == 0 || member->version == member->outputs[0].home->version()) continue;
     const std::string& name = member->outputs[0].home->label;
     fail<error>({name.empty() ? "a parameter or state" : name,
@@ -35,20 +36,22 @@ using executor_maker = shared<executor> (*)(const location&, const program_optio
   const program_options options = for_one_call();
   const trace recorded(typeid(void), recording(typeid(void), false), sources, roots);
   engine once(start(arguments.empty() ? otherwise : arguments[0].where, options), options);
+  once.is_for_one_call = true;
   once.run_to_fresh(once.plan_for(recorded, arguments, orders), arguments, results, once.where());
 }
 
 /// Inside a program, the host may compute only from tensors that were made there.
 [[gnu::cold, gnu::noinline]] inline void check_not_captured(const edge& root) {
   if (recording::active == nullptr || !root) return;
-  const ancestry graph({&root, 1});
-  for (const node* member : graph.nodes) {
+  const vector<node*> members = ancestry({&root, 1});
+  for (const node* member : members) {
     const variable_ptr& home = member->outputs[0].home;
     if (home && home->kind != variable::role::constant) host_access::refuse_in_program(false);
   }
-  for (const node* member : graph.nodes) {
+  for (const node* member : members) {
     const variable_ptr& home = member->outputs[0].home;
-    if (member->is_tensor ? !member->tensor.is_local : home && home->follows) region::refuse_captured();
+    if (member->is_tensor ? !member->tensor.is_local : member->is_random || (home && home->follows))
+      region::refuse_captured();
   }
 }
 

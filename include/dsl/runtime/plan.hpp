@@ -1,50 +1,52 @@
 #pragma once
 
 #include "../core/random_stream.hpp"
-#include "../passes/further_passes.hpp"
-#include "../passes/merge.hpp"
-#include "../passes/simplify.hpp"
+#include "branches.hpp"
+#include "derived_weights.hpp"
 #include "finite_check.hpp"
 #include "rollback.hpp"
 
 namespace tenon::detail {
 
-/// A program made ready for one set of input extents and strides: kernels, arena and addresses.
+/// A program made ready for one set of input extents and strides: its kernels, and where each value lies in an arena.
 class plan final : public counted {
  public:
-  [[gnu::cold]] plan(draft& outline, span<const region> arguments, span<const axes> orders,
-                     const program_options& options, executor& device, rewriter* extra = nullptr)
-      : device_(device), extra_(extra), orders_(orders.data(), orders.size()) {
-    infer_extents(outline, arguments, options);
-    drop_unused(outline);
-    if (extra != nullptr) extra->apply(outline);
-    hoist_checks(outline);
-    if (options.merge && !options.check_finite) {
-      merge_epilogues(outline);
-      if (device.passes != nullptr) device.passes->merge(outline);
-    }
-    preserve_overwritten(outline);
-    const schedule steps(outline, orders, options, device);
+  /// Of a graph that has been through its passes. It outlives neither the arena nor the device.
+  [[gnu::cold]] plan(const graph& subject, const planning& context, arena& scratch, program_pass* own)
+      : device_(context.device),
+        arena_(scratch),
+        own_pass_(own),
+        orders_(context.orders.data(), context.orders.size()) {
+    const program_options& options = context.options;
+    const schedule steps(subject, options, device_);
     stores_ = steps.stores;
-    draws_ = steps.random_key != schedule::none;
-    open_ports(arguments, steps);
+    key_store_ = steps.random_key;
+    open_ports(context.arguments, subject.results, steps);
 
-    // Steps over unchanging variables (packing, transposing or casting weights) go first, and run only when needed.
-    for (const bool derived : {true, false}) {
+    for (const bool is_constant : {true, false}) {
       for (const schedule::job& job : steps.jobs) {
-        if (job.derived == derived) jobs_.push_back(job);
+        if (job.is_constant == is_constant) jobs_.push_back(job);
       }
-      if (derived) derived_count_ = jobs_.size();
+      if (is_constant) constant_count_ = jobs_.size();
     }
-    restore_count_ = add_rollback(jobs_, derived_count_, stores_, device, options.check_finite);
-    queues_restoring_ = device.queued && !options.check_finite;
-    const further_passes* const branching = options.cuda_graph && !options.check_finite ? device.passes : nullptr;
-    find_lifetimes(steps.random_key);
-    if (branching != nullptr) branching->make_room(jobs_, derived_count_, leases_);
-    bind(allocate(steps.random_key, arguments), options.check_finite);
-    if (branching != nullptr) branching->order(jobs_, stores_, leases_, tasks_);
-    derive_ = device.compile({tasks_.data(), derived_count_}, false);
-    compute_ = device.compile({tasks_.data() + derived_count_, computed_count()}, !options.check_finite);
+    for (const schedule::job& job : jobs_) job.kernel->warm();
+    weights_.adopt(jobs_, constant_count_, stores_, steps.results, device_.where);
+    restore_count_ = add_rollback(jobs_, constant_count_, stores_, device_, options.check_finite);
+    queues_restoring_ = device_.queued && !options.check_finite;
+    is_checked_ = options.check_finite;
+    const bool branches = device_.runs_branches && options.cuda_graph && !options.check_finite;
+    find_lifetimes();
+    if (branches) make_room_for_branches(jobs_, constant_count_, leases_);
+    arena_bytes_ = pack_arena(leases_);
+    list_tasks();
+    if (branches) order_branches(jobs_, stores_, leases_, tasks_);
+  }
+
+  [[nodiscard]] size_t arena_bytes() const { return arena_bytes_; }
+
+  /// Points the tasks at the arena, if that is new, and has the backend compile them.
+  void attach() {
+    if (base_ != arena_.data() || arena_.size() < arena_bytes_ || !compute_) bind();
   }
 
   [[nodiscard]] bool fits(span<const region> arguments, span<const axes> orders) const {
@@ -64,6 +66,7 @@ class plan final : public counted {
 
   /// Catches up with the variables that have been changed from outside.
   void refresh() {
+    attach();
     for (variable_slot& slot : variables_) {
       if (slot.seen == slot.subject->version()) continue;
       stale_ |= slot.has_derived;
@@ -76,16 +79,16 @@ class plan final : public counted {
       slot.seen = slot.subject->current(device_.where).version;
     }
     if (!stale_) return;
-    if (extra_ != nullptr) extra_->review();
-    derive_->run();
+    if (own_pass_ != nullptr) own_pass_->review();
+    weights_.refresh(tasks_, device_);
     stale_ = false;
   }
 
   /// Has the system map the arena's pages now, rather than during the first call.
   [[gnu::cold]] void touch_pages() {
     constexpr size_t page = 4096;
-    auto* const bytes = static_cast<volatile unsigned char*>(arena_->data);
-    for (size_t place = 0; device_.where.on_host() && place < arena_->bytes; place += page) {
+    auto* const bytes = reinterpret_cast<volatile unsigned char*>(base_);
+    for (size_t place = 0; device_.where.on_host() && place < arena_bytes_; place += page) {
       const unsigned char held = bytes[place];
       bytes[place] = held;
     }
@@ -113,7 +116,8 @@ class plan final : public counted {
       point(slot, slot.borrows && is_private(targets[place], arguments, targets) ? targets[place].data : slot.own);
     }
     // It draws for an empty batch too, so that the streams of several ranks stay in step.
-    const std::uint64_t key = draws_ ? random_stream::split().bits() ^ random_stream::global().salt : 0;
+    const std::uint64_t key =
+        key_store_ != schedule::none ? random_stream::split().bits() ^ random_stream::global().salt : 0;
     if (random_key_ != nullptr) device_.put(random_key_, key);
     try {
       compute_->run();
@@ -121,6 +125,7 @@ class plan final : public counted {
       restore();
       throw;
     }
+    if (has_mirrors_) weights_.note_mirrors(device_);
     for (size_t place = 0; place < targets.size(); ++place) {
       const region& target = targets[place];
       const void* made = addresses_[addresses_.size() - targets.size() + place];
@@ -141,7 +146,7 @@ class plan final : public counted {
     bool borrows = false;        ///< kernels work in the caller's memory; for a result, whenever that is private
     bool is_offered = false;     ///< an argument's memory is such that they could
     void* own = nullptr;         ///< its place in the arena, if it has one
-    vector<size_t> addresses{};  ///< where kernels expect the address that it borrows
+    vector<size_t> addresses{};  ///< where kernels expect an address in what it borrows
   };
   struct variable_slot {
     variable_ptr subject;
@@ -153,7 +158,7 @@ class plan final : public counted {
 
   /// The tasks of each call. Where bad data throws at once, those that restore variables run only then.
   [[nodiscard]] size_t computed_count() const {
-    return tasks_.size() - derived_count_ - (queues_restoring_ ? 0 : restore_count_);
+    return tasks_.size() - constant_count_ - (queues_restoring_ ? 0 : restore_count_);
   }
 
   [[gnu::cold, gnu::noinline]] void restore() {
@@ -169,7 +174,15 @@ class plan final : public counted {
       const port& slot = arguments_[place];
       if (slot.store == schedule::none) continue;
       device_.follow(source);
-      slot.borrows ? point(slot, source.data) : device_.transfer(slot.own, source.data, source.bytes(), source.where);
+      if (slot.borrows) {
+        point(slot, source.data);
+      } else if (source.is_number) {
+        std::uint64_t bits = 0;
+        std::memcpy(&bits, source.data, source.bytes());
+        device_.put(static_cast<std::uint64_t*>(slot.own), bits);
+      } else {
+        device_.transfer(slot.own, source.data, source.bytes(), source.where);
+      }
     }
     claim_written();
   }
@@ -184,7 +197,8 @@ class plan final : public counted {
   }
 
   void point(const port& slot, void* memory) {
-    for (const size_t address : slot.addresses) addresses_[address] = memory;
+    for (const size_t address : slot.addresses)
+      addresses_[address] = static_cast<std::byte*>(memory) + offsets_[address];
   }
 
   /// Whether kernels may write to a target while they still read the arguments and write the other results.
@@ -205,7 +219,7 @@ class plan final : public counted {
     return nullptr;
   }
 
-  [[gnu::cold]] void open_ports(span<const region> arguments, const schedule& steps) {
+  [[gnu::cold]] void open_ports(span<const region> arguments, span<const edge> results, const schedule& steps) {
     const vector<size_t> fixed(stores_.size());
     for (const schedule::job& job : steps.jobs) {
       for (const vector<size_t>* places : {&job.inputs, &job.outputs}) {
@@ -223,27 +237,27 @@ class plan final : public counted {
       slot.store = place;
       slot.borrows = slot.is_offered && fixed[place] == 0;
     }
-    for (const schedule::result& result : steps.results) {
-      const schedule::store& store = stores_[result.place];
+    for (const size_t place : steps.results) {
+      const schedule::store& store = stores_[place];
+      const edge& result = results[results_.size()];
       const bool computed =
-          store.argument < 0 && !store.home && !store.derived && !store.is_split && lender(result.place) == nullptr;
-      const bool whole = store.bytes == static_cast<size_t>(result.layout.size() * store.element.size);
-      results_.push_back({result.layout, result.place, computed && whole && fixed[result.place] == 0});
+          store.argument < 0 && !store.home && !store.is_constant && !store.is_mirror && lender(place) == nullptr;
+      results_.push_back({result->layout, place,
+                          computed && store.bytes == static_cast<size_t>(result->bytes()) && fixed[place] == 0});
     }
   }
 
-  [[gnu::cold]] void find_lifetimes(size_t random_key) {
+  [[gnu::cold]] void find_lifetimes() {
     const size_t end = jobs_.size();
     while (leases_.size() < stores_.size()) leases_.push_back({0, end, 0});
     const auto touch = [&](size_t place, size_t time) __attribute__((noinline)) {
       if (place == schedule::none) return;
       const schedule::store& store = stores_[place];
-      const bool kept = (store.derived || store.is_mirror) && time >= derived_count_;
       lease& item = leases_[place];
       item.bytes = store.elsewhere != nullptr || (store.argument >= 0 && lender(place) != nullptr) ? 0 : store.bytes;
-      const size_t first = kept ? 0 : store.argument >= 0 || place == random_key ? derived_count_ : time;
+      const size_t first = store.argument >= 0 || place == key_store_ ? constant_count_ : time;
       item.first = first < item.first ? first : item.first;
-      item.last = kept ? end : time;
+      item.last = time;
       item.offset = store.offset;
       if (store.pool != schedule::none) item.pool = &leases_[store.pool];
     };
@@ -255,83 +269,94 @@ class plan final : public counted {
     for (const port& result : results_) touch(result.store, end);
   }
 
-  /// Makes the arena, and returns the address of each store.
-  [[gnu::cold]] vector<void*> allocate(size_t random_key, span<const region> arguments) {
-    arena_ = new block(pack_arena(leases_), device_.where);
-
-    vector<void*> places;
-    for (size_t place = 0; place < leases_.size(); ++place) {
-      const schedule::store& store = stores_[place];
-      void*& memory = places.push_back(static_cast<std::byte*>(arena_->data) + leases_[place].offset);
-      if (store.elsewhere != nullptr) {
-        memory = store.elsewhere;
-      } else if (store.home) {
-        variable::replica& copy = store.home->current(device_.where);
-        variables_.push_back({store.home, &copy, store.written, !store.written || store.is_mirror, copy.version});
-        memory = copy.contents.data;
-      } else if (store.argument >= 0) {
-        port& slot = arguments_[static_cast<size_t>(store.argument)];
-        if (slot.borrows) memory = arguments[static_cast<size_t>(store.argument)].data;
-        if (leases_[place].bytes == 0 && !slot.borrows) slot.store = schedule::none;
-        slot.own = memory;
-      } else if (place == random_key && leases_[place].bytes > 0) {
-        random_key_ = static_cast<std::uint64_t*>(memory);
-      }
+  /// Lists each task's stores, and last those of the results.
+  [[gnu::cold]] void list_tasks() {
+    for (const schedule::store& store : stores_) {
+      has_mirrors_ |= store.is_mirror;
+      if (!store.home) continue;
+      variable::replica& copy = store.home->current(device_.where);
+      variables_.push_back({store.home, &copy, store.written, !store.written || store.is_mirror, copy.version});
     }
-    return places;
-  }
-
-  /// Lists the addresses of each job, and last those of the results.
-  [[gnu::cold]] void bind(const vector<void*>& places, bool checks) {
-    const auto list = [&](size_t place) __attribute__((noinline)) {
+    const auto list = [&](size_t place, size_t offset) __attribute__((noinline)) {
       port* const slot = lender(place);
-      if (slot != nullptr) slot->addresses.push_back(addresses_.size());
-      addresses_.push_back(place == schedule::none ? nullptr : places[place]);
+      if (slot != nullptr) slot->addresses.push_back(places_.size());
+      places_.push_back(place);
+      offsets_.push_back(offset);
       return slot != nullptr;
     };
     for (const schedule::job& job : jobs_) {
       launcher* kernel = job.kernel.get();
-      if (checks && !job.moves) kernel = checks_.push_back(new finite_check(job, stores_, device_)).get();
+      if (is_checked_ && !job.moves)
+        kernel = checks_.push_back(new finite_check(job, stores_, device_, suspect_)).get();
       task& next = tasks_.push_back({kernel, job.packs});
-      for (size_t input = 0; input < job.inputs.size(); ++input) {
-        next.borrows |= list(job.inputs[input]);
-        if (!job.offsets.empty()) addresses_.back() = static_cast<std::byte*>(addresses_.back()) + job.offsets[input];
+      for (size_t input = 0; input < job.inputs.size(); ++input)
+        next.borrows |= list(job.inputs[input], input < job.offsets.size() ? job.offsets[input] : 0);
+      for (const size_t place : job.outputs) next.borrows |= list(place, 0);
+      next.address_count = job.inputs.size() + job.outputs.size();
+    }
+    for (const port& result : results_) list(result.store, 0);
+    addresses_ = vector<void*>(places_.size());
+  }
+
+  /// Until a call, an argument that is borrowed is at the start of the arena, where nothing runs on it.
+  [[gnu::cold, gnu::noinline]] void bind() {
+    compute_ = {};
+    if (arena_.data() == nullptr || arena_.size() < arena_bytes_)
+      arena_.resize(arena_bytes_ > 0 ? arena_bytes_ : arena_alignment, device_.where, device_.queued);
+    base_ = arena_.data();
+    vector<std::byte*> memory;
+    const variable_slot* slot = variables_.data();
+    for (const schedule::store& store : stores_) {
+      void* const own = store.home ? (slot++)->copy->contents.data : store.elsewhere;
+      memory.push_back(own != nullptr ? static_cast<std::byte*>(own) : base_ + leases_[memory.size()].offset);
+    }
+    for (vector<port>* ports : {&arguments_, &results_}) {
+      for (port& each : *ports) {
+        if (ports == &arguments_ && each.store != schedule::none && !each.borrows && leases_[each.store].bytes == 0)
+          each.store = schedule::none;
+        if (each.store != schedule::none) each.own = memory[each.store];
       }
-      for (const size_t place : job.outputs) next.borrows |= list(place);
     }
-    for (port& result : results_) {
-      result.own = places[result.store];
-      list(result.store);
-    }
+    if (key_store_ != schedule::none && leases_[key_store_].bytes > 0)
+      random_key_ = reinterpret_cast<std::uint64_t*>(memory[key_store_]);
+    for (size_t place = 0; place < places_.size(); ++place)
+      addresses_[place] = places_[place] == schedule::none ? nullptr : memory[places_[place]] + offsets_[place];
     void* const* next = addresses_.data();
-    for (size_t place = 0; place < jobs_.size(); ++place) {
+    for (size_t place = 0; place < jobs_.size(); next += tasks_[place++].address_count) {
       const schedule::job& job = jobs_[place];
       tasks_[place].data = {next, next + job.inputs.size(),
-                            job.workspace == schedule::none ? nullptr : places[job.workspace]};
-      next += tasks_[place].address_count = job.inputs.size() + job.outputs.size();
+                            job.workspace == schedule::none ? nullptr : memory[job.workspace]};
     }
+    compute_ = device_.compile({tasks_.data() + constant_count_, computed_count()}, !is_checked_);
   }
 
   executor& device_;
-  rewriter* extra_;
+  arena& arena_;
+  program_pass* own_pass_;
   vector<axes> orders_;
   vector<port> arguments_;
   vector<port> results_;
   vector<variable_slot> variables_;
   vector<schedule::store> stores_;
   vector<lease> leases_;  ///< for each store
-  shared<block> arena_;   ///< it outlives the kernels, whose work may still be under way on another thread
+  size_t arena_bytes_ = 0;
+  std::byte* base_ = nullptr;
+  derived_weights weights_;  ///< it outlives the kernels, whose work may still be under way on another thread
   vector<schedule::job> jobs_;
-  size_t derived_count_ = 0;
-  size_t restore_count_ = 0;  ///< the last jobs
+  size_t constant_count_ = 0;  ///< the first jobs
+  size_t restore_count_ = 0;   ///< the last jobs
   bool queues_restoring_ = false;
+  bool is_checked_ = false;
+  bool has_mirrors_ = false;
   bool stale_ = true;
-  bool draws_ = false;
+  size_t key_store_ = schedule::none;
   std::uint64_t* random_key_ = nullptr;
+  vector<size_t> places_;  ///< for each address: its store, and how far into that it is
+  vector<size_t> offsets_;
   vector<void*> addresses_;
+  const schedule::job* suspect_ = nullptr;
   vector<launcher_ptr> checks_;
   vector<task> tasks_;
-  shared<sequence> derive_;
   shared<sequence> compute_;
 };
 

@@ -4,6 +4,7 @@
 
 #include "../core/foreign.hpp"
 #include "../graph/expression.hpp"
+#include "../graph/inspect.hpp"
 #include "engine.hpp"
 
 namespace tenon {
@@ -78,7 +79,18 @@ const region& argument_from(const X& x) {
 /// An argument that has no elements of its own is evaluated first.
 template <class X>
 region argument_from(const X& x) {
-  if constexpr (Foreign<const X>) {
+  if constexpr (Scalar<X>) {
+    using T = number_t<X>;
+    if constexpr (std::is_same_v<X, T> || sizeof(X) == sizeof(T)) {
+      if constexpr (std::is_unsigned_v<X>) check_fits<T>("program", x);
+      return {const_cast<X*>(&x), {}, sizeof(T), host, {}, false, true};
+    } else {
+      region widened = allocate_region({}, sizeof(T), host);
+      *static_cast<T*>(widened.data) = static_cast<T>(x);
+      widened.is_number = true;
+      return widened;
+    }
+  } else if constexpr (Foreign<const X>) {
     return access::contents(static_cast<const decltype(view(x))&>(view(x)));
   } else if constexpr (Blocked<X>) {
     return argument_from(x.blocks());
@@ -150,8 +162,12 @@ struct typed_call<Function, Backend, Returned, type_list<Results...>, std::index
                         &function);
   }
 
-  static plan& planned(engine& runner, const trace& source, const region* arguments) {
-    return runner.plan_for(source, {arguments, sizeof...(Values)}, {row_major_orders, sizeof...(Results)});
+  static plan& planned(const engine::turn& own, const region* arguments) {
+    return own->plan_for(own.source, {arguments, sizeof...(Values)}, {row_major_orders, sizeof...(Results)});
+  }
+
+  static std::string explained(const engine::turn& own, const region* arguments) {
+    return own->explain(own.source, {arguments, sizeof...(Values)}, {row_major_orders, sizeof...(Results)}, &to_text);
   }
 
   template <class Home, size_t... Result>
@@ -160,10 +176,12 @@ struct typed_call<Function, Backend, Returned, type_list<Results...>, std::index
   }
 
   template <class Home>
-  static auto call(engine& runner, const trace& source, const region* arguments) {
+  static auto call(const engine::turn& own, const region* arguments) {
     region made[] = {{nullptr, {}, sizeof(element_t<Results>)}..., {}};
-    runner.run_to_fresh(planned(runner, source, arguments), {arguments, sizeof...(Values)}, {made, sizeof...(Results)},
-                        sizeof...(Values) > 0 ? arguments[0].where : runner.where());
+    const region* leader = arguments;
+    while (leader->is_number) ++leader;
+    own->run_to_fresh(planned(own, arguments), {arguments, sizeof...(Values)}, {made, sizeof...(Results)},
+                      leader != arguments + sizeof...(Values) ? leader->where : own->where());
 
     if constexpr (is_tuple<Returned>) {
       return gathered<Home>(made, std::index_sequence_for<Results...>{});
@@ -173,15 +191,26 @@ struct typed_call<Function, Backend, Returned, type_list<Results...>, std::index
   }
 
   template <class... Targets>
-  static void write(engine& runner, const trace& source, const region* arguments, Targets&... out) {
+  static void write(const engine::turn& own, const region* arguments, Targets&... out) {
     expect<target_count, sizeof...(Targets), sizeof...(Results)>();
     if constexpr (sizeof...(Targets) == sizeof...(Results)) {
       const side_by_side<sizeof...(out)> targets{{target_from<Results>(out)...}};
       axes orders[] = {stored_order<Results>..., {}};
-      runner.run_into(source, {arguments, sizeof...(Values)}, {targets.data(), sizeof...(out)},
-                      {orders, sizeof...(out)});
+      own->run_into(own.source, {arguments, sizeof...(Values)}, {targets.data(), sizeof...(out)},
+                    {orders, sizeof...(out)});
     }
   }
+};
+
+/// The backend of the first argument that is no number, or else the program's.
+template <class Otherwise, class... In>
+struct home_of {
+  using type = Otherwise;
+};
+template <class Otherwise, class First, class... Rest>
+struct home_of<Otherwise, First, Rest...> {
+  using type =
+      std::conditional_t<Scalar<First>, typename home_of<Otherwise, Rest...>::type, backend_t<expression_t<First>>>;
 };
 
 template <class Function>
@@ -190,7 +219,7 @@ concept Rewritten = requires {
 };
 
 /// What `training` and `inference` return. It records its function when it first meets a list of argument types, and
-/// plans when it first meets their extents. Calls from several threads take turns.
+/// plans when it first meets their extents. Any number of threads may call it.
 template <class Context, class Function>
 class runnable {
   using backend_type = typename Context::backend_type;
@@ -205,19 +234,19 @@ class runnable {
   runnable(backend_type tag, Function function, const program_options& options)
       : function_(std::move(function)),
         engine_(new engine(executor_for<backend_type>::make(locator<backend_type>::find(tag), options), options)) {
-    if constexpr (Rewritten<Function>) engine_->extra_pass = function_.template rewriter_for<backend_type>();
+    if constexpr (Rewritten<Function>) engine_->own_pass = function_.template pass_for<backend_type>();
   }
   runnable(const runnable&) = delete;
   runnable(runnable&&) = default;  // NOLINT(performance-noexcept-move-constructor): as the function's
   ~runnable() = default;
 
-  /// Runs and waits. The results are new tensors on the first argument's backend.
+  /// Runs and waits. The results are new tensors on the first tensor argument's backend.
   template <Argument... In>
   auto operator()(const In&... in) {
     using typed = call_with<decltype(function_(std::declval<placeholder<Context, In>&>()...)), In...>;
     const region arguments[] = {argument_from(in)..., {}};
-    return typed::template call<type_at<0, backend_t<expression_t<In>>..., backend_type>>(
-        held(), typed::template traced<Context>(held(), function_).source, arguments);
+    return typed::template call<typename home_of<backend_type, In...>::type>(
+        typed::template traced<Context>(held(), function_), arguments);
   }
 
   /// Writes the results to a tensor, view, container or matrix, or a std::tie of them, and allocates nothing. If all of
@@ -227,7 +256,7 @@ class runnable {
     using typed = call_with<decltype(function_(std::declval<placeholder<Context, In>&>()...)), In...>;
     const side_by_side<sizeof...(In)> arguments{{argument_from(in)...}};
     const engine::turn own = typed::template traced<Context>(held(), function_);
-    with_members(out, [&](auto&... target) { typed::write(*engine_, own.source, arguments.data(), target...); });
+    with_members(out, [&](auto&... target) { typed::write(own, arguments.data(), target...); });
   }
 
   /// Records and plans for arguments like these, without running.
@@ -235,7 +264,8 @@ class runnable {
   void prepare(const In&... in) {
     using typed = call_with<decltype(function_(std::declval<placeholder<Context, In>&>()...)), In...>;
     const region arguments[] = {argument_from(in)..., {}};
-    held().warm(typed::planned(held(), typed::template traced<Context>(held(), function_).source, arguments));
+    const engine::turn own = typed::template traced<Context>(held(), function_);
+    own->warm(typed::planned(own, arguments));
   }
 
   /// Times each step on these arguments, and describes their plan. It leaves parameters and states as they were.
@@ -243,8 +273,16 @@ class runnable {
   std::string measure(const In&... in) {
     using typed = call_with<decltype(function_(std::declval<placeholder<Context, In>&>()...)), In...>;
     const region arguments[] = {argument_from(in)..., {}};
-    return held().measure(typed::planned(held(), typed::template traced<Context>(held(), function_).source, arguments),
-                          {arguments, sizeof...(In)});
+    const engine::turn own = typed::template traced<Context>(held(), function_);
+    return own->measure(typed::planned(own, arguments), {arguments, sizeof...(In)});
+  }
+
+  /// The graph for arguments like these, as text, after each pass that changes it.
+  template <Argument... In>
+  std::string explain(const In&... in) {
+    using typed = call_with<decltype(function_(std::declval<placeholder<Context, In>&>()...)), In...>;
+    const region arguments[] = {argument_from(in)..., {}};
+    return typed::explained(typed::template traced<Context>(held(), function_), arguments);
   }
 
   /// The next call first zeroes the states that it assigns, but for those that are set in between. This allocates and

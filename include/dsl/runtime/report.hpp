@@ -9,24 +9,20 @@ namespace tenon::detail {
   return from.weights ? text({from.backward ? "backward " : "", from.inside ? "in " : "after ", from.layer()}) : "";
 }
 
-/// A line for each of the few largest values that steps give. It spoils the draft.
-[[gnu::cold]] inline std::string largest_values(draft& outline) {
+/// A line for each of the few largest values that nodes give.
+[[gnu::cold]] inline std::string largest_values(const graph& subject) {
   std::string out;
-  for (int line = 0; line < 5; ++line) {
-    draft::entry* maker = nullptr;
-    int64_t most = 0;
-    for (draft::entry& current : outline.steps) {
-      const draft::value& value = outline.values[current.outputs[0]];
-      if (!current.action || current.action->traits.is_view || value.layout.size() * value.element.size <= most)
-        continue;
-      most = value.layout.size() * value.element.size;
-      maker = &current;
+  vector<const node*> listed;
+  while (listed.size() < 5) {
+    const node* largest = nullptr;
+    for (const node_ptr& each : subject.nodes) {
+      if (each->op && !each->traits().is_view && !listed.contains(each.get()) &&
+          (largest == nullptr || each->outputs[0].bytes() > largest->outputs[0].bytes()))
+        largest = each.get();
     }
-    if (maker == nullptr) break;
-    out += text({"\n  ", most, " bytes: ", maker->action->traits.name, name_of(maker->finish), " -> ",
-                 outline.values[maker->outputs[0]].layout.extents, maker->from.weights ? "; " : "",
-                 location_of(maker->from)});
-    maker->action = {};
+    if (listed.push_back(largest) == nullptr) break;
+    out += text({"\n  ", largest->outputs[0].bytes(), " bytes: ", largest->title(), " -> ",
+                 largest->outputs[0].layout.extents, largest->from.weights ? "; " : "", location_of(largest->from)});
   }
   return out;
 }
@@ -43,11 +39,12 @@ class plan_report {
     int64_t alive = 0;
     for (size_t place = 0; place < plan_.jobs_.size(); ++place) {
       const schedule::job& job = plan_.jobs_[place];
-      out += text({job.derived ? "  when weights change: " : "  ", title(job), operands(job)});
+      alive += growth[place];
+      if (job.moves && job.inputs.empty()) continue;  // a literal
+      out += text({job.is_constant ? "  when weights change: " : "  ", job.title, operands(job)});
       if (job.from.weights) out += text({"; ", location_of(job.from)});
       if (!job.packs && !job.kernel->note.empty()) out += text({"; ", job.kernel->note});
       if (job.workspace != schedule::none) out += text({"; workspace ", job.kernel->workspace_bytes, " bytes"});
-      alive += growth[place];
       out += text({"; ", bytes_written(job), " bytes out, ", alive, " alive"});
       out += text({job.seconds < 0 ? "" : "; ", duration(job.seconds), "\n"});
     }
@@ -79,13 +76,13 @@ class plan_report {
       if (slot.store != schedule::none) writer[slot.store] = count;
     }
     for (const schedule::job& job : plan_.jobs_) {
-      if (job.derived) continue;
-      std::string label = title(job);
+      if (job.is_constant) continue;
+      std::string label = job.title;
       if (job.from.weights) label += text({"\n", location_of(job.from)});
       if (!job.layouts.empty()) label += text({"\n", job.layouts.back().extents});
       add_node("box", text({label, job.seconds < 0 ? "" : "\n", duration(job.seconds)}));
       for (const size_t store : job.inputs) add_edge(store);
-      if (has(job.finish, epilogue::add)) add_edge(job.outputs[0]);
+      if (job.in_place) add_edge(job.outputs[0]);
       for (const size_t store : job.outputs) {
         if (store != schedule::none) writer[store] = count;
       }
@@ -102,13 +99,9 @@ class plan_report {
     std::string out = "plan for";
     for (const plan::port& slot : plan_.arguments_) out += text({" ", slot.layout.extents});
     double seconds = 0;
-    for (const schedule::job& job : plan_.jobs_) seconds += job.derived ? 0 : job.seconds;
-    return out + text({": ", plan_.jobs_.size() - plan_.derived_count_, " steps, arena of ", plan_.arena_->bytes,
+    for (const schedule::job& job : plan_.jobs_) seconds += job.is_constant ? 0 : job.seconds;
+    return out + text({": ", plan_.jobs_.size() - plan_.constant_count_, " steps, arena of ", plan_.arena_bytes_,
                        " bytes", seconds > 0 ? text({", ", duration(seconds)}) : ""});
-  }
-
-  static std::string title(const schedule::job& job) {
-    return text({job.packs ? "pack for " : "", job.name, name_of(job.finish)});
   }
 
   static std::string operands(const schedule::job& job) {

@@ -2,45 +2,9 @@
 
 #include "schedule.hpp"
 
-// A call that meets bad data changes nothing. Effects wait for the checks as long as they can; these two passes are for
-// the checks that are left behind an effect, as when a second loss reads the weights that the first has updated.
+// A call that meets bad data changes nothing. This is for the checks that must follow an effect, as when a second loss
+// reads the weights that the first has updated.
 namespace tenon::detail {
-
-/// Moves the checks that don't depend on an effect, with the steps that they need, before the first effect.
-[[gnu::cold]] inline void hoist_checks(draft& outline) {
-  const size_t count = outline.steps.size();
-  size_t first = 0;
-  while (first < count && outline.steps[first].overwritten.empty()) ++first;
-  const vector<size_t> is_late(outline.values.size());
-  for (size_t time = first; time < count; ++time) {
-    const draft::entry& current = outline.steps[time];
-    size_t late = current.overwritten.empty() ? 0 : 1;
-    for (size_t input = 0; input < current.inputs.size(); ++input) {
-      const size_t value = current.inputs[input];
-      if (current.action->traits.reads(input) || outline.values[value].home) late |= is_late[value];
-    }
-    for (const size_t output : current.outputs) is_late[output] = late;
-  }
-
-  const vector<size_t> is_needed(outline.values.size());
-  const vector<size_t> moves(count);
-  for (size_t time = count; time-- > first;) {
-    const draft::entry& current = outline.steps[time];
-    moves[time] = current.action->traits.refuses_data && is_late[current.outputs[0]] == 0 ? 1 : 0;
-    for (const size_t output : current.outputs) moves[time] |= is_needed[output];
-    for (size_t input = 0; input < current.inputs.size(); ++input) {
-      if (current.action->traits.reads(input)) is_needed[current.inputs[input]] |= moves[time];
-    }
-  }
-
-  vector<draft::entry> ordered;
-  for (const bool early : {true, false}) {
-    for (size_t time = 0; time < count; ++time) {
-      if ((time < first || moves[time] != 0) == early) ordered.push_back(outline.steps[time]);
-    }
-  }
-  outline.steps = std::move(ordered);
-}
 
 /// Saves, before job `first`, the variables that are written before the last check. Appends the jobs that restore them,
 /// and gives their number. If the plan `checks_all`, any job may throw.

@@ -1,14 +1,11 @@
 #pragma once
 
-#include "../core/numbering.hpp"
-#include "../graph/copy.hpp"
 #include "../graph/graph.hpp"
 #include "arena.hpp"
-#include "packed_weights.hpp"
 
 namespace tenon::detail {
 
-/// A draft with its kernels prepared, the transpositions that they need added, and every value given a place.
+/// A graph with its kernels prepared, and a piece of memory named for each value.
 class schedule {
  public:
   static constexpr size_t none = ~size_t{0};
@@ -19,14 +16,12 @@ class schedule {
     int argument = -1;
     variable_ptr home{};
     bool written = false;       ///< a variable that this program changes
-    bool derived = false;       ///< it changes only when a variable is changed from outside
-    bool is_mirror = false;     ///< of a draft's value that is one, or the variable that such a value mirrors
+    bool is_constant = false;   ///< it changes only when a variable is changed from outside
+    bool is_mirror = false;     ///< of a value that is one, or the variable that such a value mirrors
     element_kind element{};     ///< of what the jobs write there
-    void* elsewhere = nullptr;  ///< its memory, if that is shared with other plans
+    void* elsewhere = nullptr;  ///< its memory, if that is a derived form
     size_t pool = none;         ///< an empty store that stands for it and those that must lie beside it
-    size_t whole = none;        ///< the store that it is a part of. The finished jobs name only that one.
-    size_t offset = 0;          ///< among those of its pool, or in its whole
-    bool is_split = false;      ///< it has parts, or is one
+    size_t offset = 0;          ///< among those of its pool
 
     [[nodiscard]] size_t size() const {
       return home ? static_cast<size_t>(home->layout.size() * home->element_size) : bytes;
@@ -35,53 +30,40 @@ class schedule {
 
   struct job {
     launcher_ptr kernel;
-    const char* name;
+    std::string title;
     bool packs = false;
-    bool derived = false;
-    epilogue finish = epilogue::none;
+    bool is_constant = false;
     vector<size_t> inputs{};  ///< stores, or `none`
     vector<size_t> outputs{};
-    vector<size_t> offsets{};  ///< of the inputs in their stores; empty if all are 0
+    vector<size_t> offsets{};  ///< of the first inputs in their stores
     size_t workspace = none;
-    vector<geometry> layouts{};  ///< of the inputs that are read and then of the first output, for describe()
+    vector<geometry> layouts{};  ///< of the inputs that are read and then of the first output
+    /// If it is constant: the same for jobs that make the same of the same inputs, or empty if that can't be told.
+    std::string signature{};
     origin from{};
     size_t results = 1;
+    bool in_place = false;
     bool checks_data = false;
     bool refuses_data = false;
-    bool moves = false;   ///< it only rearranges or packs elements
-    double seconds = -1;  ///< once it has been measured
+    bool moves = false;         ///< it only rearranges or packs elements
+    bool is_mid_chain = false;  ///< it is element-wise, as are all that read it
+    double seconds = -1;        ///< once it has been measured
   };
 
-  struct result {
-    size_t place;
-    geometry layout;
-  };
-
-  /// `orders` has the memory order wanted for each result.
-  [[gnu::cold]] schedule(draft& outline, span<const axes> orders, const program_options& options, executor& device)
-      : outline_(outline),
-        options_(options),
-        device_(device),
-        uses_(outline_.uses()),
-        last_reads_(outline_.last_reads()),
-        copies_(outline_.values.size()) {
-    place_sources();
-    for (size_t time = 0; time < outline_.steps.size(); ++time) add(outline_.steps[time], time);
-    for (size_t place = 0; place < orders.size(); ++place) {
-      const size_t number = outline_.results[place];
-      const geometry wanted = packed(outline_.values[number].layout.extents, orders[place]);
-      // A result that is an argument is copied too: the caller may have named the same memory for another result.
-      const store& own = stores[store_of_[number]];
-      const bool borrowed = (own.argument >= 0 && orders.size() > 1) || own.whole != none;
-      results.push_back({borrowed ? copy(number, wanted) : store_as(number, wanted), wanted});
+  [[gnu::cold]] schedule(const graph& subject, const program_options& options, executor& device)
+      : options_(options), device_(device), store_of_(subject.value_count), chain_reads_(subject.value_count) {
+    for (const node_ptr& current : subject.nodes) {
+      for (size_t input = 0; current->traits().is_elementwise && input < current->inputs.size(); ++input)
+        ++chain_reads_[current->inputs[input]->number];
     }
-    name_wholes();
+    for (const node_ptr& current : subject.nodes) current->op ? add(*current) : add_source(*current);
+    for (const edge& result : subject.results) results.push_back(store_of_[result->number]);
   }
 
   /// A job with one input and one output.
-  [[gnu::cold, gnu::noinline]] static job transfer(const launcher_ptr& worker, const char* name, size_t source,
+  [[gnu::cold, gnu::noinline]] static job transfer(const launcher_ptr& worker, const std::string& title, size_t source,
                                                    size_t target) {
-    job made{worker, name};
+    job made{worker, title};
     made.moves = true;
     made.inputs.push_back(source);
     made.outputs.push_back(target);
@@ -90,85 +72,47 @@ class schedule {
 
   vector<store> stores;
   vector<job> jobs;
-  vector<result> results;
-  size_t random_key = none;  ///< its store
+  vector<size_t> results;    ///< their stores
+  size_t random_key = none;  ///< likewise
 
  private:
-  [[gnu::cold, gnu::noinline]] size_t add_store(size_t bytes, bool derived) {
-    stores.push_back({bytes, -1, {}, false, derived});
+  [[gnu::cold, gnu::noinline]] size_t add_store(size_t bytes, bool is_constant) {
+    stores.push_back({bytes, -1, {}, false, is_constant});
     return stores.size() - 1;
   }
 
-  static size_t bytes_of(const geometry& layout, int element_size) {
-    return static_cast<size_t>(layout.reach() * element_size);
+  static size_t bytes_of(const graph_value& value) {
+    return static_cast<size_t>(value.layout.reach() * value.element.size);
   }
 
-  void place_sources() {
-    numbering variables;
-    vector<size_t> homes;
-    for (const draft::value& value : outline_.values) {
-      const size_t number = store_of_.size();
-      size_t& place = store_of_.push_back(none);
-      if (value.argument >= 0 && uses_[number] > 0) {
-        place = add_store(bytes_of(value.layout, value.element.size), false);
-        stores[place].argument = value.argument;
-      } else if (value.is_random) {
-        place = random_key = add_store(sizeof(std::uint64_t), false);
-      } else if (value.home) {
-        const size_t known = variables.add(value.home.get());
-        place = known < homes.size() ? homes[known] : homes.push_back(add_store(0, true));
-        stores[place].home = value.home;
-      }
-    }
-    for (const draft::entry& current : outline_.steps) {
-      for (const size_t input : current.overwritten) {
-        store& target = stores[store_of_[current.inputs[input]]];
-        target.written = true;
-        target.derived = false;
-      }
-    }
+  [[gnu::cold]] void add_source(const node& source) {
+    const graph_value& value = source.outputs[0];
+    const size_t place = store_of_[value.number] = add_store(value.home ? 0 : bytes_of(value), source.is_constant);
+    stores[place].argument = value.argument;
+    stores[place].home = value.home;
+    if (source.is_random) random_key = place;
   }
 
-  /// The store that has a value in the layout `wanted`: its own, or a copy that all its readers share.
-  [[gnu::cold, gnu::noinline]] size_t store_as(size_t number, const geometry& wanted) {
-    if (outline_.values[number].layout.addresses_like(wanted)) return store_of_[number];
-    for (const result& known : copies_[number]) {
-      if (known.layout.addresses_like(wanted)) return known.place;
+  /// The store in which a job finds a term and leaves its result: the term's if nothing needs it any more, or a copy.
+  [[gnu::cold]] size_t reused_store(const edge& term, const job& user, size_t time) {
+    const size_t place = store_of_[term->number];
+    const store& own = stores[place];
+    if (term.base()->last_read == time && own.argument < 0 && !own.home && !own.is_constant && !own.is_mirror &&
+        term->layout.size() == term.base()->layout.size() && !user.inputs.contains(place)) {
+      return place;
     }
-    return copies_[number].push_back({copy(number, wanted), wanted}).place;
-  }
-
-  [[gnu::cold, gnu::noinline]] size_t copy(size_t number, const geometry& wanted, bool may_be_derived = true) {
-    const draft::value& value = outline_.values[number];
-    const bool derived = may_be_derived && stores[store_of_[number]].derived;
-    const size_t target = add_store(bytes_of(wanted, value.element.size), derived);
-    stores[target].element = value.element;
-    if (wanted.size() == 0) return target;
-    const launcher_ptr copier = device_.copier(value.layout, wanted, value.element.size, false);
-    add_transfer(copier, "rearrange", store_of_[number], target).layouts.push_back(wanted);
+    const size_t target = add_store(bytes_of(*term.operator->()), false);
+    if (term->layout.size() == 0) return target;
+    job& copy = jobs.push_back(
+        transfer(device_.copier(term->layout, term->layout, term->element.size, false), "rearrange", place, target));
+    copy.offsets.push_back(static_cast<size_t>(term->offset * term->element.size));
+    copy.layouts.push_back(term->layout);
     return target;
   }
 
-  job& add_transfer(const launcher_ptr& worker, const char* name, size_t source, size_t target) {
-    job& added = jobs.push_back(transfer(worker, name, source, target));
-    added.derived = stores[target].derived;
-    return added;
-  }
-
-  /// The store in which a job finds `term` and leaves its result: the term's if nothing needs it any more, or a copy.
-  size_t reused_store(size_t term, const geometry& wanted, job& user, size_t time) {
-    const store& own = stores[store_of_[term]];
-    user.derived &= own.derived;
-    if (last_reads_[term] == time && own.argument < 0 && !own.home && !own.derived && !own.is_mirror && !own.is_split) {
-      const size_t place = store_as(term, wanted);
-      if (!stores[place].is_split && !user.inputs.contains(place)) return place;
-    }
-    return copy(term, wanted, user.derived);
-  }
-
-  /// As `reused_store`, for the next output of a step that pools. A value that is in a pool already stays there.
-  [[gnu::cold, gnu::noinline]] size_t pooled_store(size_t term, const geometry& wanted, job& user, size_t time) {
-    const size_t place = user.inputs.push_back(reused_store(term, wanted, user, time));
+  /// As `reused_store`, for the next output of a node that pools. A value that is in a pool already stays there.
+  [[gnu::cold]] size_t pooled_store(const edge& term, job& user, size_t time) {
+    const size_t place = user.inputs.push_back(reused_store(term, user, time));
     if (stores[place].pool != none) return place;
     const size_t before = user.outputs.empty() ? none : user.outputs.back();
     const size_t pool = before == none ? add_store(0, false) : stores[before].pool;
@@ -177,126 +121,100 @@ class schedule {
     return place;
   }
 
-  void start_mirror(size_t number, job& cast) {
-    const draft::value& value = outline_.values[number];
-    store_of_[number] = add_store(bytes_of(value.layout, value.element.size), false);
-    cast.derived = stores.back().is_mirror = stores[cast.inputs[0]].is_mirror = true;
-  }
-
-  /// Leaves the parts of a value in the arena where they are, if kernels can start at those addresses.
-  [[gnu::cold]] bool add_parts(const draft::entry& current) {
-    const draft::value& value = outline_.values[current.inputs[0]];
-    const size_t source = store_of_[current.inputs[0]];
-    const store own = stores[source];
-    const auto start = [&](size_t part) {
-      return static_cast<size_t>(current.action->traits.part_start(value.layout, part) * value.element.size);
-    };
-    bool stays = own.argument < 0 && !own.home && !own.derived && !own.is_mirror && value.layout.size() > 0;
-    for (size_t part = 0; part < current.outputs.size(); ++part) stays &= start(part) % device_.alignment == 0;
-    for (size_t part = 0; stays && part < current.outputs.size(); ++part) {
-      outline_.values[current.outputs[part]].layout.strides = value.layout.strides;
-      store_of_[current.outputs[part]] = add_store(0, false);
-      stores.back().whole = own.whole != none ? own.whole : source;
-      stores.back().offset = (own.whole != none ? own.offset : 0) + start(part);
-      stores.back().is_split = stores[source].is_split = true;
+  [[gnu::cold]] size_t output_store(const node& current, size_t output, job& user) {
+    const graph_value& value = current.outputs[output];
+    if (current.traits().is_view) return user.inputs[0];
+    if (value.mirror) return store_of_[value.mirror->number];
+    if (current.traits().pools)
+      return pooled_store(current.inputs[current.inputs.size() - current.outputs.size() + output], user, current.place);
+    if (current.works_in_place && output == 0) return reused_store(current.inputs.back(), user, current.place);
+    if (value.overwrites >= 0) {
+      const size_t place = user.inputs[static_cast<size_t>(value.overwrites)];
+      stores[place].written = true;
+      return place;
     }
-    return stays;
+    if (output > 0 && value.uses == 0) return none;
+    const size_t place = add_store(bytes_of(value), current.is_constant);
+    if (value.is_mirror) user.is_constant = stores[place].is_mirror = stores[user.inputs[0]].is_mirror = true;
+    return place;
   }
 
-  [[gnu::cold]] void name_wholes() {
-    for (job& next : jobs) {
-      for (size_t input = 0; input < next.inputs.size(); ++input) {
-        size_t& place = next.inputs[input];
-        if (place == none || stores[place].whole == none) continue;
-        if (next.offsets.empty()) next.offsets = vector<size_t>(next.inputs.size());
-        next.offsets[input] = stores[place].offset;
-        place = stores[place].whole;
-      }
+  [[gnu::cold]] void add(const node& current) {
+    const op_traits& traits = current.traits();
+    const vector<geometry> all = current.input_layouts();
+    for (size_t input = 0; input < all.size() && input < current.arranged.size(); ++input) {
+      const geometry& asked = current.arranged[input];
+      if (asked.extents == all[input].extents && asked.addresses_like(all[input])) all[input] = asked;
     }
-  }
-
-  [[gnu::cold]] void add(const draft::entry& current, size_t time) {
-    const op_traits& traits = current.action->traits;
-    if (traits.part_start != nullptr && options_.merge && add_parts(current)) return;
-    vector<geometry> in = outline_.layouts(current.inputs);
-    vector<geometry> out = outline_.layouts(current.outputs);
-    const bool in_place =
-        traits.works_in_place || (has(current.finish, epilogue::add) && !has(traits.absorbs, epilogue::term_apart));
-    for (size_t taken = traits.pools ? out.size() : in_place ? 1 : 0; taken > 0; --taken) in.pop_back();
-    current.action->arrange(in, out);
-
-    job next{{}, traits.name, false, !traits.checks_data, current.finish};
+    const span<const geometry> in(all.data(), all.size() - current.reused_count());
+    const vector<geometry> out = current.output_layouts();
+    job next{{}, current.title(), false, current.is_constant};
     vector<element_kind> elements;
     for (size_t input = 0; input < in.size(); ++input) {
-      elements.push_back(outline_.values[current.inputs[input]].element);
-      next.inputs.push_back(traits.reads(input) ? store_as(current.inputs[input], in[input]) : none);
-      if (!traits.reads(input)) continue;
-      next.derived &= stores[next.inputs.back()].derived;
-      next.layouts.push_back(in[input]);
+      const edge& link = current.inputs[input];
+      elements.push_back(link->element);
+      next.inputs.push_back(current.reads(input) ? store_of_[link->number] : none);
+      next.offsets.push_back(static_cast<size_t>(link->offset * link->element.size));
+      if (current.reads(input)) next.layouts.push_back(in[input]);
     }
     bool empty = true;
-    for (size_t output = 0; output < out.size(); ++output) {
-      const size_t number = current.outputs[output];
-      draft::value& value = outline_.values[number];
-      value.is_mirror ? out[output] = value.layout : value.layout = out[output];
+    for (const graph_value& value : current.outputs) {
+      const size_t place = store_of_[value.number] = output_store(current, next.outputs.size(), next);
+      if (next.outputs.push_back(place) != none) stores[place].element = value.element;
       elements.push_back(value.element);
       empty &= value.layout.size() == 0;
-      if (traits.is_view) {
-        store_of_[number] = next.inputs[0];
-      } else if (value.is_mirror) {
-        if (store_of_[number] == none) start_mirror(number, next);
-      } else if (traits.pools) {
-        store_of_[number] = pooled_store(current.inputs[in.size() + output], value.layout, next, time);
-      } else if (in_place) {
-        store_of_[number] = reused_store(current.inputs.back(), value.layout, next, time);
-      } else if (!value.home && (output == 0 || uses_[number] > 0)) {
-        store_of_[number] = add_store(bytes_of(value.layout, value.element.size), next.derived);
-      }
-      if (next.outputs.push_back(store_of_[number]) != none) stores[store_of_[number]].element = value.element;
     }
     if (traits.is_view || empty) return;
 
-    next.kernel = current.action->prepare({in, out, current.finish, options_, device_, elements});
+    next.kernel = current.op.type->prepare(current.op.attributes(),
+                                           {in, out, current.epilogue, options_, device_, elements, current.fused});
     if (next.kernel->workspace_bytes > 0) next.workspace = add_store(next.kernel->workspace_bytes, false);
     if (next.kernel->opaque_output >= 0) {
       size_t& place = next.outputs[static_cast<size_t>(next.kernel->opaque_output)];
-      if (place == none) place = add_store(0, next.derived);
+      if (place == none) place = add_store(0, next.is_constant);
       stores[place].bytes = next.kernel->opaque_bytes;
     }
     next.layouts.push_back(out[0]);
     next.from = current.from;
     next.results = traits.results;
+    next.in_place = current.works_in_place;
     next.checks_data = traits.checks_data;
     next.refuses_data = traits.refuses_data;
-    if (next.kernel->packed_input >= 0) add_packing(next);
+    next.moves = current.is("rearrange, literal");
+    next.is_mid_chain = traits.is_elementwise && chain_reads_[current.outputs[0].number] == current.outputs[0].uses;
+    if (next.kernel->packed_input >= 0) add_packing(next, in, elements);
+    if (next.is_constant && next.kernel->packed_input < 0 && !next.kernel->signature.empty()) {
+      next.signature = next.kernel->signature;
+    } else if (next.is_constant && current.op.is_comparable()) {
+      next.signature = current.op.signature() + next.title;
+      for (const span<const geometry> layouts : {in, span<const geometry>(out)}) {
+        for (const geometry& layout : layouts) next.signature += text({layout.extents, layout.strides});
+      }
+    }
     jobs.push_back(next);
   }
 
-  void add_packing(job& user) {
-    size_t* const input = &user.inputs[static_cast<size_t>(user.kernel->packed_input)];
-    const bool two = user.kernel->packs_next_too;
-    const size_t target =
-        add_store(user.kernel->packed_bytes, stores[input[0]].derived && (!two || stores[input[1]].derived));
-    launcher_ptr packer = user.kernel;
-    if (stores[target].derived && stores[input[0]].home && !user.kernel->packing.empty()) {
-      auto* const sharer = new shared_packing(user.kernel, stores[input[0]].home);
-      packer = sharer;
-      stores[target].elsewhere = sharer->memory();
+  [[gnu::cold]] void add_packing(job& user, span<const geometry> in, span<const element_kind> elements) {
+    const auto first = static_cast<size_t>(user.kernel->packed_input);
+    const size_t target = add_store(user.kernel->packed_bytes, true);
+    job packing{user.kernel, "pack for " + user.title.substr(0, user.title.find(' ')), true, true};
+    packing.signature = user.kernel->signature;
+    for (size_t input = first; input < first + (user.kernel->packs_next_too ? 2 : 1); ++input) {
+      packing.is_constant &= stores[packing.inputs.push_back(std::exchange(user.inputs[input], none))].is_constant;
+      packing.offsets.push_back(std::exchange(user.offsets[input], 0));
+      if (!packing.signature.empty())
+        packing.signature += text({name_of(elements[input]), in[input].extents, in[input].strides});
     }
-    job& packing = add_transfer(packer, user.name, input[0], target);
-    if (two) packing.inputs.push_back(std::exchange(input[1], none));
-    packing.packs = true;
+    stores[packing.outputs.push_back(user.inputs[first] = target)].is_constant = packing.is_constant;
+    packing.moves = true;
     packing.from = user.from;
-    input[0] = target;
+    jobs.push_back(packing);
   }
 
-  draft& outline_;
   const program_options& options_;
   executor& device_;
-  vector<size_t> uses_;
-  vector<size_t> last_reads_;
   vector<size_t> store_of_;
-  vector<vector<result>> copies_;  ///< of each value
+  vector<size_t> chain_reads_;  ///< of each value, by element-wise nodes
 };
 
 }  // namespace tenon::detail

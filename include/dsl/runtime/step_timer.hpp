@@ -9,15 +9,16 @@ class step_timer {
  public:
   /// Each step keeps its best time of several calls. No variable stays changed, and no random number is drawn.
   [[gnu::cold]] static void measure(plan& timed, span<const region> arguments) {
+    timed.attach();
     vector<launcher_ptr> clocks;
     vector<task> tasks = timed.tasks_;
     for (size_t place = 0; place < tasks.size(); ++place) {
       // Those that run only after bad data take no time.
-      timed.jobs_[place].seconds = place < timed.derived_count_ + timed.computed_count() ? -1 : 0;
+      timed.jobs_[place].seconds = place < timed.constant_count_ + timed.computed_count() ? -1 : 0;
       tasks[place].kernel = clocks.push_back(new clock(timed, place)).get();
       tasks[place].packs = false;
     }
-    const size_t derived = timed.derived_count_;
+    const size_t derived = timed.constant_count_;
     const shared<sequence> derive = timed.device_.compile({tasks.data(), derived}, false);
     const shared<sequence> compute = timed.device_.compile({tasks.data() + derived, timed.computed_count()}, false);
     for (int round = 0; round < rounds; ++round) {

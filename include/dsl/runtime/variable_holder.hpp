@@ -101,7 +101,7 @@ class variable_holder : public listed_holder {
 [[gnu::cold]] inline void record_assignment(const variable_holder& target, element_kind element, value_id source) {
   const edge inputs[] = {lower_variable(element, target.contents_, recording::now()), recording::redeem(source)};
   const size_t written[] = {0};
-  recording::required("assign").write(new copy_step("assign", element.size), inputs, written);
+  recording::required("assign").write(erased<void>(op::assign{}), inputs, written);
   target.copied_at_ = variable_holder::live;
 }
 

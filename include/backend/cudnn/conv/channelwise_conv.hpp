@@ -160,7 +160,7 @@ inline bool fits_strips(const conv_problem& task) {
   constexpr int64_t largest = 1 << 30;
   return task.x.extents.product() < largest && task.y.extents.product() < largest && task.w.extents[0] < 1 << 16 &&
          task.x.format == cudnn::tensor_format::nhwc &&
-         (task.pass != conv_pass::weight_gradient || task.finish == epilogue::none);
+         (task.pass != conv_pass::weight_gradient || task.epilogue == epilogue{});
 }
 
 template <class T, conv_pass Pass, class Strip>
@@ -171,7 +171,7 @@ class channelwise_conv final : public launcher {
   [[gnu::cold]] channelwise_conv(const conv_problem& task, const epilogue_terms<T>& rest, device_context& device)
       : size_(describe(task)),
         rest_(rest),
-        in_place_(task.finish == epilogue::add),
+        in_place_(task.epilogue.adds),
         device_(device),
         parts_(lesser(divide_up(size_.count, size_.tiles.along),
                       greater(2 * device.multiprocessors() / size_.tiles.count, 1))),

@@ -22,10 +22,10 @@ template <class T, int64_t Inputs, int64_t Stride>
 [[gnu::cold]] own_kernels tiled_kernels(const conv_planner<T>& planner, const problem& task) {
   constexpr int64_t few_products = 1 << 29;
   // No precompiled engine does ReLU6, which then takes a pass of its own.
-  const int64_t shallow = planner.whole.finish == epilogue::relu6 ? 160 : 48;
+  const int64_t shallow = planner.whole.epilogue.clamp == activation::relu6 ? 160 : 48;
   if (!planner.is_free() || (std::is_same_v<T, float> && !task.options.tf32)) return {};
   const tiled_problem described(planner.whole);
-  const store_with_epilogue<T> finish{planner.rest, planner.whole.finish == epilogue::add};
+  const store_with_epilogue<T> finish{planner.rest, planner.whole.epilogue.adds};
   const candidates list = tiled_candidates<T, Inputs, Stride>(described, finish, task);
   return {list, !list.empty() && (described.loads() != tile_loads::runs || described.depth() <= shallow ||
                                   (described.outputs() <= 32 && described.inputs() <= 32) ||
@@ -36,10 +36,6 @@ template <class T, int64_t Inputs, int64_t Stride>
 
 template <Convolution Op>
 struct kernel<Op, backend::cudnn_t> {
-  static constexpr epilogue absorbs = takes_epilogue<Op> ? epilogue::norm | epilogue::add | epilogue::relu |
-                                                               epilogue::relu6 | epilogue::in_turn |
-                                                               epilogue::term_apart
-                                                         : epilogue::add;
   using arranges_by_type = void;
   using takes_short_floats = void;
 

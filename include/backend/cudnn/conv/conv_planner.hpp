@@ -22,14 +22,14 @@ class conv_planner {
   /// Only a pass that the user called has a tail. The others may add to their output.
   conv_planner(const conv_problem& described, bool has_epilogue, bool bias, const problem& task)
       : whole(described),
-        rest(bias, has_epilogue ? task.finish : epilogue::none, described.tailed().extents[1]),
+        rest(bias, has_epilogue ? task.epilogue : epilogue{}, described.tailed().extents[1]),
         task_(task),
         device_(device_context::of(task)),
         library_options_(task.options) {
     if (whole.x.extents.rank == 5 && device_.has_fault(fault::tf32_convolution_3d)) library_options_.tf32 = false;
     whole.bias = rest.shifts;
     whole.term = rest.adds;
-    whole.finish = has_epilogue ? task.finish & (epilogue::relu | epilogue::relu6) : task.finish;
+    whole.epilogue = has_epilogue ? epilogue{.clamp = task.epilogue.clamp} : task.epilogue;
   }
 
   /// Whether cuDNN's kernels have not been asked for by name.
@@ -38,7 +38,7 @@ class conv_planner {
   }
 
   [[gnu::cold]] launcher_ptr make(const own_kernels& own) {
-    if (is_empty()) return finished(new empty_product(task_, sizeof(T), whole.finish == epilogue::add));
+    if (is_empty()) return finished(new empty_product(task_, sizeof(T), whole.epilogue.adds));
 
     const cudnn::conv_path asked = task_.options.conv.path;
     if (asked == cudnn::conv_path::graph) {
@@ -134,7 +134,7 @@ class conv_planner {
       }));
     }
     list = finished(std::move(list));
-    if (whole.pass != conv_pass::forward || !whole.bias || task_.finish != epilogue::none ||
+    if (whole.pass != conv_pass::forward || !whole.bias || task_.epilogue != epilogue{} ||
         !Traits::has(cudnn::feature::identity_activation)) {
       return list;
     }

@@ -13,8 +13,8 @@ struct conv_problem {
   cudnn::tensor_descriptor y{};
   cudnn::convolution_descriptor conv{};
   bool bias = false;
-  epilogue finish = epilogue::none;  ///< an activation, or else a sum with what the output holds
-  bool term = false;                 ///< the input after the bias is added before the activation
+  detail::epilogue epilogue{};  ///< an activation, or else a sum with what the output holds
+  bool term = false;            ///< the input after the bias is added before the activation
 
   /// What a tail applies to: x in a transposed convolution.
   [[nodiscard]] constexpr const cudnn::tensor_descriptor& tailed() const { return pass == conv_pass::forward ? y : x; }
@@ -24,12 +24,10 @@ struct conv_problem {
   }
 
   /// Whether a bias, a term or an activation follows the convolution itself.
-  [[nodiscard]] constexpr bool has_epilogue() const {
-    return bias || term || has(finish, epilogue::relu | epilogue::relu6);
-  }
+  [[nodiscard]] constexpr bool has_epilogue() const { return bias || term || epilogue.clamps(); }
 
   [[nodiscard]] constexpr conv_problem without_epilogue() const {
-    return {pass, x, w, y, conv, false, finish & epilogue::add};
+    return {pass, x, w, y, conv, false, {.adds = epilogue.adds}};
   }
 
   struct addresses {
@@ -61,8 +59,12 @@ constexpr conv_problem describe_conv(conv_pass pass, const axes& x, const axes& 
 inline std::string to_string(const conv_problem& task) {
   constexpr const char* passes[] = {"forward", "backward data", "backward filter"};
   return text({"convolution ", passes[static_cast<int>(task.pass)], task.term ? " + term" : "",
-               task.bias ? " + bias" : "", detail::name_of(task.finish), ", x ", to_string(task.x), ", w ",
-               to_string(task.w), ", y ", to_string(task.y), ", ", to_string(task.conv)});
+               task.bias ? " + bias" : "", task.epilogue.adds ? " + add" : "",
+               !task.epilogue.clamps()                   ? ""
+               : task.epilogue.clamp == activation::relu ? " + relu"
+                                                         : " + relu6",
+               ", x ", to_string(task.x), ", w ", to_string(task.w), ", y ", to_string(task.y), ", ",
+               to_string(task.conv)});
 }
 
 /// 0 and 1 as cuDNN's alpha and beta.

@@ -7,8 +7,8 @@ namespace tenon::detail::gpu {
 
 /// An activation that only clamps. NaN passes.
 struct bounds {
-  static bounds of(epilogue finish) {
-    return {has(finish, epilogue::relu | epilogue::relu6) ? 0 : -INFINITY, has(finish, epilogue::relu6) ? 6 : INFINITY};
+  static bounds of(epilogue how) {
+    return {how.clamps() ? 0 : -INFINITY, how.clamp == activation::relu6 ? 6 : INFINITY};
   }
 
   template <class Number>
@@ -38,12 +38,8 @@ struct bounds {
 template <class T>
 struct epilogue_terms {
   /// `has_bias` says whether the op itself has one.
-  epilogue_terms(bool has_bias, epilogue finish, int64_t channel_count)
-      : range(bounds::of(finish)),
-        channels(channel_count),
-        folds(has(finish, epilogue::norm)),
-        shifts(has_bias || folds),
-        adds(has(finish, epilogue::add)) {}
+  epilogue_terms(bool has_bias, epilogue how, int64_t channel_count)
+      : range(bounds::of(how)), channels(channel_count), folds(how.scales), shifts(has_bias || folds), adds(how.adds) {}
 
   void bind(const buffers& data) {
     factors = shifts ? data.in[2] : nullptr;

@@ -31,11 +31,12 @@ class with_folded_norm final : public launcher {
       : biased_(std::move(biased)),
         adds_(described.term),
         bias_start_(round_up(task.in[1].size(), arena_alignment)),
-        folding_{{false, epilogue::norm, task.out[0].extents[1]}, task.in[1].extents.product(1, task.in[1].rank())},
+        folding_{{false, {.scales = true}, task.out[0].extents[1]}, task.in[1].extents.product(1, task.in[1].rank())},
         each_weight_(task, {task.in[1].extents[0], folding_.length}) {
     workspace_bytes = biased_->workspace_bytes;
     packed_input = 1;
     packs_next_too = true;
+    signature = "folded norm";
     packed_bytes = static_cast<size_t>(bias_start_ + folding_.rest.channels) * sizeof(T);
   }
 

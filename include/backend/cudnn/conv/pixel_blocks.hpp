@@ -13,7 +13,7 @@ namespace tenon::detail::gpu {
 inline bool suits_pixel_blocks(const conv_problem& task) {
   constexpr int64_t most_in_block = 1024;
   const cudnn::convolution_descriptor& conv = task.conv;
-  return task.pass == conv_pass::weight_gradient && task.finish == epilogue::none && task.x.extents.rank == 4 &&
+  return task.pass == conv_pass::weight_gradient && task.epilogue == epilogue{} && task.x.extents.rank == 4 &&
          task.x.format == cudnn::tensor_format::nhwc && task.x.extents[1] * size_of(task.x.type) % 16 != 0 &&
          conv.groups == 1 && !conv.flip_kernel && conv.dilation.product() == 1 && conv.stride[0] <= task.w.extents[2] &&
          conv.stride[1] <= task.w.extents[3] && task.x.extents[1] * conv.stride.product() <= most_in_block;

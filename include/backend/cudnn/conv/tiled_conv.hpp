@@ -195,6 +195,11 @@ class tiled_conv final : public launcher {
     shape_.blocks = lesser(divide_up(size.tiles, warps / size.sharing), resident_blocks(function_, shape_, device_));
     packed_input = 1;
     packed_bytes = size.weight_bytes;
+    signature = text({"tiles",
+                      axes_of(static_cast<int>(Loads), size.steps, size.outputs, size.depth, size.row_terms.value,
+                              size.row_start, size.row_length),
+                      axes_of(packer_.stack, packer_.inputs, packer_.first_tap, packer_.tap_pitch, packer_.input_pitch,
+                              packer_.output_pitch)});
   }
 
   void pack(const buffers& data) override {

@@ -44,7 +44,7 @@ class unevenly_padded final : public launcher {
     void* const inside = static_cast<std::byte*>(longer) + start_;
     void* const rest = static_cast<std::byte*>(longer) + copy_bytes_;
     const bool writes_x = task_.pass == conv_pass::input_gradient;
-    if (!writes_x || task_.finish == epilogue::add) {
+    if (!writes_x || task_.epilogue.adds) {
       check(cudaMemsetAsync(longer, 0, copy_bytes_, device_.stream()), "cudaMemsetAsync");
       lengthen_->run({&x, &inside, nullptr});
     }

@@ -41,17 +41,21 @@ inline void start(const cudaKernelNodeParams& kernel, cudaStream_t stream, bool 
 }
 
 /// Every thread of the kernel must call `await_inputs` before it touches the device's memory.
+[[gnu::noinline]] inline void launch_erased(void* function, launch_shape size, cudaStream_t stream, void** arguments) {
+  const cudaKernelNodeParams kernel{function,
+                                    dim3(static_cast<unsigned>(size.blocks)),
+                                    dim3(static_cast<unsigned>(size.threads)),
+                                    static_cast<unsigned>(size.shared_bytes),
+                                    arguments,
+                                    nullptr};
+  launch_diverter::active != nullptr ? launch_diverter::active->divert(kernel) : start(kernel, stream, false);
+}
+
 template <class... Parameters>
 void launch(void (*function)(Parameters...), launch_shape size, cudaStream_t stream,
             std::type_identity_t<Parameters>... arguments) {
   void* addresses[] = {&arguments...};
-  const cudaKernelNodeParams kernel{reinterpret_cast<void*>(function),
-                                    dim3(static_cast<unsigned>(size.blocks)),
-                                    dim3(static_cast<unsigned>(size.threads)),
-                                    static_cast<unsigned>(size.shared_bytes),
-                                    addresses,
-                                    nullptr};
-  launch_diverter::active != nullptr ? launch_diverter::active->divert(kernel) : start(kernel, stream, false);
+  launch_erased(reinterpret_cast<void*>(function), size, stream, addresses);
 }
 
 /// The architecture whose instructions a kernel was compiled with, as in 90. It may be older than the device's.

@@ -19,7 +19,7 @@ class conv_builder {
 
   /// Nothing if cuDNN has no such graph.
   [[nodiscard]] std::optional<node> build(cudnnHandle_t library) const {
-    const bool clamps = has(task_.finish, epilogue::relu | epilogue::relu6);
+    const bool clamps = task_.epilogue.clamps();
     int64_t id = product_id;
     const auto next = [&](bool more) { return more ? between(id++) : tensor(y_id, task_.y); };
     node result = next(task_.has_epilogue());
@@ -31,7 +31,8 @@ class conv_builder {
     // In the other order only engines that are compiled at run time would match.
     if (task_.term) add(tensor(side_id, task_.y), task_.bias || clamps);
     if (task_.bias) add(tensor(bias_id, task_.bias_layout()), clamps);
-    if (clamps) operations.push_back(clamp(result, next(false), 0, task_.finish == epilogue::relu6 ? 6 : INFINITY));
+    if (clamps)
+      operations.push_back(clamp(result, next(false), 0, task_.epilogue.clamp == activation::relu6 ? 6 : INFINITY));
     return whole(library, operations);
   }
 
@@ -80,7 +81,7 @@ class conv_builder {
                                                 : operation.set(name, type::float32, factor);
     };
     scale(own.alpha, 1);
-    scale(own.beta, task_.finish == epilogue::add ? 1 : 0);
+    scale(own.beta, task_.epilogue.adds ? 1 : 0);
     const node w = tensor(w_id, describe_tensor(task_.w.type, task_.w.format, task_.w.extents));
     return operation.set(own.conv, window()).set(own.x, tensor(x_id, task_.x)).set(own.w, w).set(own.y, y).finalize();
   }

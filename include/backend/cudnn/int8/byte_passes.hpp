@@ -32,7 +32,7 @@ struct wide_rescaling {
     }
   }
 
-  /// As `with_floating_type`, which the host could call too, and so can't take device code.
+  /// As `with_type`, which the host could call too, and so can't take device code.
   __device__ static void by_type(element_kind element, auto function) {
     if (element.size > 2) return element.size == 4 ? function(float{}) : function(double{});
     element.exponent == 0x7c00 ? function(float16{}) : function(bfloat16{});

@@ -182,12 +182,13 @@ class batch_norm final : public launcher {
  public:
   [[gnu::cold]] batch_norm(const normalisation& how, const problem& task)
       : device_(device_context::of(task)),
-        finish_(task.finish),
+        adds_(task.epilogue.adds),
+        gates_(task.fuses("gates")),
         inputs_(task.in.size()),
         outputs_(task.out.size()),
         size_(how.extents_of(task.in[0].extents)),
         wide_(size_.inner % lanes == 0),
-        job_{{how, {size_}}, {greater(size_.inner / (wide_ ? lanes : 1), 1), warp_threads}, bounds::of(task.finish)} {
+        job_{{how, {size_}}, {greater(size_.inner / (wide_ ? lanes : 1), 1), warp_threads}, bounds::of(task.epilogue)} {
     if (size_.inner > most_channels)
       fail<shape_error>({"batch_norm: the GPU takes at most ", most_channels, " channels, but got ", size_.inner});
     const column_tiles& tiles = job_.tiles;
@@ -198,7 +199,7 @@ class batch_norm final : public launcher {
     scaling_parts_ = divide_up(batches, job_.rounds);
     workspace_bytes =
         norm_factors<T>::bytes_for(size_) + static_cast<size_t>(size_.inner * most_parts_) * sizeof(two_sums);
-    if (Backward || !has(finish_, epilogue::gates)) return;
+    if (Backward || !gates_) return;
     opaque_output = static_cast<int>(outputs_) - 1;
     opaque_bytes = static_cast<size_t>(size_.length * tiles.columns);
   }
@@ -207,8 +208,8 @@ class batch_norm final : public launcher {
     norm_factors<T>& statistics = job_.statistics;
     job_.partial = static_cast<two_sums*>(statistics.bind(data, Backward));
     job_.out = data.output<T>();
-    if (has(finish_, epilogue::add)) job_.term = data.input<T>(inputs_ - 1);
-    if (has(finish_, epilogue::gates)) {
+    if (adds_) job_.term = data.input<T>(inputs_ - 1);
+    if (gates_) {
       job_.gates = static_cast<std::uint8_t*>(Backward ? data.in[inputs_ - 1] : data.out[outputs_ - 1]);
       job_.gated = Backward ? data.output<T>(outputs_ - 1) : nullptr;
     }
@@ -231,7 +232,8 @@ class batch_norm final : public launcher {
   static constexpr int64_t most_channels = 1 << 24;
 
   device_context& device_;
-  epilogue finish_;
+  bool adds_;
+  bool gates_;
   size_t inputs_;
   size_t outputs_;
   reduction_extents size_;
@@ -246,9 +248,6 @@ class batch_norm final : public launcher {
 template <Normalising Op>
 requires(Op::reach == norm_span::batch) struct kernel<Op, backend::cudnn_t> : arranged<channels_last> {
   using takes_short_floats = void;
-  static constexpr epilogue absorbs = Op::backward ? epilogue::gates
-                                                   : epilogue::add | epilogue::relu | epilogue::relu6 |
-                                                         epilogue::gates | epilogue::in_turn | epilogue::term_apart;
 
   template <class X, class... Rest>
   static launcher_ptr prepare(const Op& op, const problem& task) {

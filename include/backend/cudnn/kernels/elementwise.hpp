@@ -132,16 +132,21 @@ class elementwise final : public launcher {
 
 }  // namespace gpu
 
-template <class Formula>
-struct kernel<op::elementwise<Formula>, backend::cudnn_t> : elementwise_arrangement {
-  template <class... Operands>
-  static launcher_ptr prepare(const op::elementwise<Formula>& op, const problem& task) {
-    if (launcher_ptr call = gpu::legacy_activation(op.body, task)) return call;
-    const geometry* layouts[1 + sizeof...(Operands)] = {task.out.data()};
-    for (size_t input = 0; input < sizeof...(Operands); ++input) layouts[input + 1] = &task.in[input];
-    return new gpu::elementwise<Formula, element_t<Operands>...>(op.body, layouts, gpu::device_context::of(task));
-  }
+template <Mapping Op>
+struct kernel<Op, backend::cudnn_t> {
+  using generates_source = void;
 
+  template <class... T>
+  static launcher_ptr prepare(const Op& op, const problem& task) {
+    if (launcher_ptr call = gpu::legacy_activation(op.call(), task)) return call;
+    const geometry* layouts[1 + sizeof...(T)] = {task.out.data()};
+    for (size_t input = 0; input < sizeof...(T); ++input) layouts[input + 1] = &task.in[input];
+    return new gpu::elementwise<typename Op::call_type, T...>(op.call(), layouts, gpu::device_context::of(task));
+  }
+};
+
+template <class Formula>
+struct kernel<op::elementwise<Formula>, backend::cudnn_t> {
   /// Outside a program: one kernel, on the stream of the first view that names one, and complete on return.
   template <class... T, class... Regions>
   static void evaluate(const op::elementwise<Formula>& op, const region& target, const Regions&... in) {

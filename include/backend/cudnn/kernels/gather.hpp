@@ -88,9 +88,9 @@ class embedding_gradient final : public launcher {
 }  // namespace gpu
 
 template <>
-struct kernel<op::gather_gradient, backend::cudnn_t> {
+struct kernel<op::gather_gradient<false>, backend::cudnn_t> {
   template <class Gradient, class Indices, class X>
-  static launcher_ptr prepare(const op::gather_gradient& op, const problem& task) {
+  static launcher_ptr prepare(const op::gather_gradient<false>& op, const problem& task) {
     using T = element_t<Gradient>;
     if (!op.how.rows) return plan_gather_gradient<T, backend::cudnn_t>(op.how, task);
     return new in_turn(make_portable<backend::cudnn_t>(task, clear_output<T>{}, {1, task.out[0].size()}),

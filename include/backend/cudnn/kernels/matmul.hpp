@@ -44,7 +44,6 @@ class matmul final : public launcher {
   return result;
 }
 
-/// cuBLASLt's own ReLU has no option to pass NaN on, so it is not used.
 template <class T>
 [[gnu::cold]] launcher_ptr plan_product(const product_layout& layout, bool bias, const problem& task) {
   if (row_product<T>::suits(layout)) return new row_product<T>(layout, bias, task);
@@ -53,14 +52,13 @@ template <class T>
       bias && layout.depth() > 0 && !std::is_same_v<T, double> && layout.columns() > 1 && layout.rows() > 1;
   launcher_ptr product;
   if (layout.depth() == 0) {
-    product = new empty_product(task, sizeof(T), task.finish == epilogue::add);
+    product = new empty_product(task, sizeof(T), task.epilogue.adds);
   } else {
     const auto on = std::make_shared<const product_descriptors>(layout, cudnn::data_type_of<T>, fuses, false, task);
     product = choice(task, on->subject, {{[&] { return product_candidates(on, device); }}}).make();
   }
   if (bias == fuses) return product;
-  return new with_epilogue<T>(std::move(product), {true, epilogue::none, layout.columns()}, task.out[0].size(), 1,
-                              device);
+  return new with_epilogue<T>(std::move(product), {true, epilogue{}, layout.columns()}, task.out[0].size(), 1, device);
 }
 
 /// An item is one packet.
@@ -117,7 +115,6 @@ template <class T>
 template <Product Op>
 struct kernel<Op, backend::cudnn_t> {
   using takes_short_floats = void;
-  static constexpr epilogue absorbs = epilogue::add;
 
   static void arrange(span<geometry> in, span<geometry> out) {
     product_layout::arrange(in, out);
@@ -126,22 +123,10 @@ struct kernel<Op, backend::cudnn_t> {
     if (!gpu::blas_matrix::of(matrices.b)) in[1] = laid_out<row_major>(in[1].extents);
   }
 
-  /// cuBLASLt has only GELU's approximation, whose tanh is too coarse for more than 16 bits.
-  using adapts = void;
-  template <class A, class B, class... Bias>
-  static bool adapt(op_traits& traits, span<const geometry> in, const program_options& /*options*/) {
-    if (!ShortFloat<element_t<A>> || sizeof...(Bias) == 0 || in[1].size() == 0 || in[1].extents[0] % 8 != 0 ||
-        in[0].size() <= in[1].extents[1]) {
-      return false;
-    }
-    traits.absorbs = traits.absorbs | epilogue::gelu_tanh;
-    return true;
-  }
-
   template <class A, class B, class... Bias>
   static launcher_ptr prepare(const Op& /*op*/, const problem& task) {
     if constexpr (ShortFloat<element_t<A>> && sizeof...(Bias) > 0) {
-      if (task.finish == epilogue::gelu_tanh) {
+      if (task.fuses("gelu_tanh")) {
         return gpu::plan_product_with_gelu<element_t<A>>(product_layout::of<Op>(task.in), task);
       }
     }

@@ -11,7 +11,7 @@ template <class T, class Choice, bool Backward, class Deep, class High, class Wi
 class max_pool final : public launcher {
  public:
   explicit max_pool(const problem& task)
-      : masked_(task.finish == epilogue::relu_gradient),
+      : masked_(task.fuses("relu_gradient")),
         wide_(task.in[0].extents[1] % lanes == 0),
         device_(device_context::of(task)) {
     const axes x = with_three_spatial_axes(Backward ? task.out[0] : task.in[0]).extents;
@@ -73,7 +73,6 @@ struct kernel<op::max_pool<Settings>, backend::cudnn_t> : arranged<channels_last
 template <class Settings>
 struct kernel<op::max_pool_gradient<Settings>, backend::cudnn_t> : arranged<channels_last> {
   using takes_short_floats = void;
-  static constexpr epilogue absorbs = epilogue::relu_gradient;
 
   template <class Gradient, class Chosen, class X, class Y>
   static launcher_ptr prepare(const op::max_pool_gradient<Settings>& /*op*/, const problem& task) {

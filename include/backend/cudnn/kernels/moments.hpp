@@ -69,7 +69,7 @@ struct summing_terms {
 
 /// With one column a thread takes `Count` rows, and else `Count` columns.
 template <class T, int Count>
-__global__ void apply_factors(line_terms<T> terms, line_factors<computed<T>> factors, epilogue finish, T* out) {
+__global__ void apply_factors(line_terms<T> terms, line_factors<computed<T>> factors, epilogue after, T* out) {
   await_inputs();
   using numbers = packet<computed<T>, Count>;
   const auto [outer, length, inner] = terms.size;
@@ -94,7 +94,7 @@ __global__ void apply_factors(line_terms<T> terms, line_factors<computed<T>> fac
       for (int lane = 0; lane < Count; ++lane) y.items[lane] += dy.items[lane] * gain.items[lane];
     }
     for (auto& item : y.items) {
-      item = finish != epilogue::none && item <= 0 ? 0 : finish == epilogue::relu6 && item > 6 ? 6 : item;
+      item = after != epilogue{} && item <= 0 ? 0 : after.clamp == activation::relu6 && item > 6 ? 6 : item;
     }
     *reinterpret_cast<packet<T, Count>*>(out + element) = converted<T>(y);
   }
@@ -117,11 +117,11 @@ class line_kernels {
     wide_ ? sum_by<lanes>(terms, lines, scratch) : sum_by<1>(terms, lines, scratch);
   }
 
-  void apply(const line_terms<T>& terms, const line_factors<computed<T>>& factors, epilogue finish, T* out) const {
+  void apply(const line_terms<T>& terms, const line_factors<computed<T>>& factors, epilogue after, T* out) const {
     const bool wide = (size_.inner == 1 ? size_.length : size_.inner) % lanes == 0;
     launch(wide ? apply_factors<T, lanes> : apply_factors<T, 1>,
            {blocks_for(size_.outer * size_.length * size_.inner / (wide ? lanes : 1))}, device_.stream(), terms,
-           factors, finish, out);
+           factors, after, out);
   }
 
  private:

@@ -27,7 +27,7 @@ class product_descriptors {
   /// With `gelu` it does the task's, and needs a bias.
   product_descriptors(const product_layout& layout, cudnn::data_type element, bool bias, bool gelu, const problem& task)
       : type(element),
-        adds(task.finish == epilogue::add),
+        adds(task.epilogue.adds),
         has_bias(bias),
         keeps_sums(gelu && task.out.size() > 1),
         subject(text({"product", bias ? " + bias" : "", adds ? " + add" : "", gelu ? " + gelu_tanh" : "",

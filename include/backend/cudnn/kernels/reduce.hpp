@@ -231,7 +231,7 @@ struct kernel<Op, backend::cudnn_t> : reduction_arrangement<Op> {
     using T = element_t<X>;
     const reduction_extents size = reduction_arrangement<Op>::extents_of(task);
     gpu::device_context& device = gpu::device_context::of(task);
-    if constexpr (Op::traits.acts_as == epilogue::channel_sums) {
+    if constexpr (requires { typename Op::sums_channels; }) {
       if (launcher_ptr call = gpu::legacy_bias_gradient<T>(size, task)) return call;
     }
     if constexpr (is_search(Op::reducer_kind)) {

@@ -71,7 +71,7 @@ class row_product final : public launcher {
   }
 
   row_product(const product_layout& layout, bool has_bias, const problem& task)
-      : job_{layout.depth() / widest_packet<T>, layout.columns(), layout.b.strides[1], task.finish == epilogue::add},
+      : job_{layout.depth() / widest_packet<T>, layout.columns(), layout.b.strides[1], task.epilogue.adds},
         has_bias_(has_bias),
         device_(device_context::of(task)) {
     note = "a warp for each output";

@@ -147,7 +147,7 @@ class update final : public launcher {
         sizes_(op.inputs.sizes(task.in)),
         device_(device_context::of(task)),
         skip_(device_.faults().in_this_call),
-        first_mirror_(task.finish == epilogue::casts ? task.out.size() / 2 : 0) {
+        first_mirror_(task.fuses("casts") ? task.out.size() / 2 : 0) {
     for (size_t parameter = 0; parameter < sizes_.size(); ++parameter) {
       const size_t gradient = op.inputs.gradient(parameter);
       const size_t mirror = mirror_of(parameter);
@@ -199,8 +199,6 @@ class update final : public launcher {
 
 template <class Rule>
 struct kernel<op::update<Rule>, backend::cudnn_t> {
-  static constexpr epilogue absorbs = epilogue::casts;
-
   /// A gradient may stay channels-last. All else is a variable, or has its layout already.
   static void arrange(span<geometry> in, span<geometry> /*out*/) {
     for (geometry& layout : in) {

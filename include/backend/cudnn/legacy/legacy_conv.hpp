@@ -22,9 +22,9 @@ class legacy_conv final : public launcher {
       const conv_problem::addresses at{static_cast<std::byte*>(x) + group * on_.steps[0],
                                        static_cast<std::byte*>(w) + group * on_.steps[1],
                                        static_cast<std::byte*>(y) + group * on_.steps[2]};
-      pass::run(on_, static_cast<typename pass::raw>(algorithm_),
-                {scalar_for(type, true), scalar_for(type, on_.task.finish == epilogue::add), at, data.workspace,
-                 workspace_bytes});
+      pass::run(
+          on_, static_cast<typename pass::raw>(algorithm_),
+          {scalar_for(type, true), scalar_for(type, on_.task.epilogue.adds), at, data.workspace, workspace_bytes});
     }
   }
 

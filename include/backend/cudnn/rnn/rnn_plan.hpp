@@ -209,7 +209,7 @@ class rnn_planner {
          timing.workspace_limit == options_.workspace_limit ? ""
                                                             : text({", within ", options_.workspace_limit, " bytes"})});
     try {
-      const launcher_ptr best = choice({{}, {}, epilogue::none, timing, device_}, subject,
+      const launcher_ptr best = choice({{}, {}, epilogue{}, timing, device_}, subject,
                                        {{.list = [&] { return offered; }, .needs_trial = false}})
                                     .make();
       return plan_of(best, best->note);

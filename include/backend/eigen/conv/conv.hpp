@@ -12,10 +12,6 @@ template <Convolution Op>
 struct kernel<Op, backend::eigen_t> {
   static constexpr bool is_weight_gradient = Op::pass == conv_pass::weight_gradient;
   static constexpr bool is_backward = Op::pass == conv_pass::input_gradient;
-  static constexpr epilogue absorbs =
-      takes_epilogue<Op> ? epilogue::norm | epilogue::add | epilogue::relu | epilogue::relu6 | epilogue::in_turn
-      : is_backward      ? epilogue::add
-                         : epilogue::add | epilogue::channel_sums;
 
   /// Images are channels-last. Weights are packed from any layout, and their gradient is row-major.
   static void arrange(span<geometry> in, span<geometry> out) {

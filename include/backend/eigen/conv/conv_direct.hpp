@@ -1,5 +1,6 @@
 #pragma once
 
+#include "../fusion/block_epilogue.hpp"
 #include "conv_bands.hpp"
 
 namespace tenon::detail::cpu {
@@ -8,12 +9,12 @@ inline namespace TENON_DETAIL_SIMD {
 /// Direct channels-last convolution, forward or towards the input: a tile is a few pixels by a panel of channels. With
 /// diagonal tiles it is depthwise, and all groups are the columns of one.
 template <class T>
-class direct_conv final : public launcher {
+class direct_conv final : public blockwise_launcher {
  public:
   [[gnu::cold]] direct_conv(const convolution& how, bool backward, bool has_bias, const problem& task,
                             const tile_kind<T>& kind)
       : has_bias_(has_bias),
-        finish_(task.finish),
+        epilogue_(task.epilogue),
         groups_(kind.is_diagonal ? 1 : how.groups),
         inputs_(task.in[0].extents[1] / how.groups),
         panels_(kind, task.out[0].extents[1] / groups_),
@@ -21,8 +22,9 @@ class direct_conv final : public launcher {
                  task.out[0].size() * (1 + task.in[1].size() / task.out[0].extents[1] / products_per_work)),
         gathered_(threads_.size()) {
     note = text({kind.is_diagonal ? "depthwise, " : "direct, ", panels_.note()});
-    packing = text({note, axes_of(groups_, inputs_, panels_.columns)});
+    signature = text({note, axes_of(groups_, inputs_, panels_.columns)});
     for (const correlation& part : correlations_of(how, backward, task)) add_phase(part, task.in[0]);
+    members = threads_.size();
     packed_input = 1;
     workspace_bytes = static_cast<size_t>(buffer_size_ * threads_.size()) * sizeof(T);
   }
@@ -99,7 +101,7 @@ class direct_conv final : public launcher {
         pieces(panels_.count,
                threads_.size() == 1 ? panels_.count : panels_.count * bands.count() * groups_ / threads_.many_parts());
     packed_bytes += static_cast<size_t>(groups_ * panels_.count * added.panel_size) * sizeof(T);
-    packing += part.filter.spelled(part.window);
+    signature += part.filter.spelled(part.window);
     buffer_size_ = greater(buffer_size_, bands.buffer_size());
   }
 
@@ -115,7 +117,7 @@ class direct_conv final : public launcher {
     const reading& way = part.readings[offset < 0 ? 1 : 0];
     const T* const in = offset < 0 ? buffer : data.input<T>(0) + offset;
     T* const out = data.output<T>() + part.out_start + part.bands.output_offset(band);
-    const tile_epilogue<T> end = tile_epilogue<T>::of(data, has_bias_, finish_, groups_ * panels_.columns);
+    const tile_epilogue<T> end = tile_epilogue<T>::of(data, has_bias_, epilogue_, groups_ * panels_.columns);
     for (int64_t panel = part.panel_blocks.first(block); panel < part.panel_blocks.end(block); ++panel) {
       const int64_t channel = group * panels_.columns + panel * panels_.width;
       const T* const weights = data.input<T>(1) + part.packed_start + (group * panels_.count + panel) * part.panel_size;
@@ -127,10 +129,21 @@ class direct_conv final : public launcher {
                : part.bands.new_input(data.input<T>(0), number + 1)},
           panel);
     }
+    if (after == nullptr) return;
+    const int64_t channels = groups_ * panels_.columns;
+    const interval columns{
+        group * panels_.columns + part.panel_blocks.first(block) * panels_.width,
+        group * panels_.columns + lesser(part.panel_blocks.end(block) * panels_.width, panels_.columns)};
+    const int64_t pitch = part.bands.out.strides[3] / channels;
+    const int64_t together = band.columns == pitch ? band.rows : 1;
+    for (int64_t row = 0; row < band.rows; row += together) {
+      const int64_t pixel = (out - data.output<T>()) / channels + row * pitch;
+      after->run({pixel, pixel + together * band.columns}, columns, member);
+    }
   }
 
   bool has_bias_;
-  epilogue finish_;
+  epilogue epilogue_;
   int64_t groups_;
   int64_t inputs_;  ///< the channels that each output reads
   panels<T> panels_;

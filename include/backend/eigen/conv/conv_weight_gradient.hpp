@@ -24,8 +24,8 @@ class conv_weight_gradient final : public launcher {
         threads_(task.options, task.in[1].size() * (1 + depth_ / products_per_work)),
         panel_size_((depth_ + 1) * panels_.width),
         slice_size_(groups_ * panels_.count * panel_size_),
-        adds_(has(task.finish, epilogue::add)),
-        sums_(has(task.finish, epilogue::channel_sums)),
+        adds_(task.epilogue.adds),
+        sums_(task.fuses("bias_gradient")),
         places_(multiples(depth_, panels_.width)) {
     if (kind.is_diagonal) filter_.output = filter_.group;
     const int64_t wanted = task.options.deterministic ? deterministic_parts
@@ -115,7 +115,7 @@ class conv_weight_gradient final : public launcher {
                           packs ? panels_.width : pitch,
                           own,
                           places_.data(),
-                          {.finish = adds ? epilogue::add : epilogue::none},
+                          {.how = {.adds = adds}},
                           share_of(panel - first_panel, panel_blocks_.size(block), next_x,
                                    {dy + pixels * pitch, static_cast<size_t>(pixels * pitch)})});
         if (sums_)

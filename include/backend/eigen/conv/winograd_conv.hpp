@@ -65,7 +65,7 @@ class winograd_conv final : public launcher {
         window_(whole.window),
         filter_(whole.filter),
         has_bias_(has_bias),
-        finish_(task.finish),
+        epilogue_(task.epilogue),
         points_(form.points()),
         inputs_(squares_.inputs()),
         panels_(kind, whole.out.extents[1]),
@@ -93,7 +93,7 @@ class winograd_conv final : public launcher {
     surveys_ = vector<filter_survey>(static_cast<size_t>(panels_.count * divide_up(inputs_, depth)));
     for (int64_t tap = 0; tap < 9; ++tap) taps_[tap] = cell_at(tap / 3, tap % 3);
     note = text({squares_.note(), panels_.note()});
-    packing = text({note, axes_of(inputs_, panels_.columns), filter_.spelled(window_)});
+    signature = text({note, axes_of(inputs_, panels_.columns), filter_.spelled(window_)});
   }
 
   /// How much each input channel weighs in the outputs, up to 1. The first is negative if the filter doesn't suit.
@@ -200,7 +200,7 @@ class winograd_conv final : public launcher {
     float* cells[winograd_form::most_points];
     squares_.list_outputs(square, data.output<float>() + column, unwanted, const_cast<const float**>(cells));
     squares_.form.result(products, product_pitch_, cells, columns_in(slab),
-                         tile_epilogue<float>::of(data, has_bias_, finish_, panels_.columns).from(column));
+                         tile_epilogue<float>::of(data, has_bias_, epilogue_, panels_.columns).from(column));
   }
 
   [[gnu::noinline]] void write_directly(const buffers& data, int64_t square, int64_t slab, const float* copied) const {
@@ -219,7 +219,7 @@ class winograd_conv final : public launcher {
       const int64_t column = panel * panels_.width;
       panels_.multiply({copied, rows, count, taps_, inputs_, 1, data.input<float>(1) + column * 9 * inputs_,
                         panels_.width, data.output<float>() + column, places,
-                        tile_epilogue<float>::of(data, has_bias_, finish_, panels_.columns).from(column)},
+                        tile_epilogue<float>::of(data, has_bias_, epilogue_, panels_.columns).from(column)},
                        panel);
     }
   }
@@ -228,7 +228,7 @@ class winograd_conv final : public launcher {
   sliding window_;
   filter_view filter_;
   bool has_bias_;
-  epilogue finish_;
+  epilogue epilogue_;
   int64_t points_;
   int64_t inputs_;
   panels<float> panels_;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <bit>
+
 #include "winograd_form.hpp"
 
 // Winograd's method mixes all the cells of a square, and they cancel again only up to rounding. These tests find where

@@ -16,7 +16,8 @@ class winograd_weight_gradient final : public launcher {
       : window_(how.window.in_three_axes()),
         squares_(form, window_, with_three_spatial_axes(task.in[0]), with_three_spatial_axes(task.in[1])),
         filter_(task.out[0], how),
-        finish_(task.finish),
+        adds_(task.epilogue.adds),
+        sums_(task.fuses("bias_gradient")),
         points_(form.points()),
         inputs_(squares_.inputs()),
         panels_(kind, task.out[0].extents[0]),
@@ -56,9 +57,9 @@ class winograd_weight_gradient final : public launcher {
       });
       threads_.share(panels_.count * divide_up(inputs_, depth), [&](int64_t item, int /*member*/) {
         write(data, item / divide_up(inputs_, depth), item % divide_up(inputs_, depth) * depth, slices,
-              {blocks_.first(start), blocks_.end(start + count - 1)}, start > 0 || has(finish_, epilogue::add));
+              {blocks_.first(start), blocks_.end(start + count - 1)}, start > 0 || adds_);
       });
-      for (int64_t column = 0; has(finish_, epilogue::channel_sums) && column < panels_.columns; ++column) {
+      for (int64_t column = 0; sums_ && column < panels_.columns; ++column) {
         float sum = 0;
         for (int64_t slice = 0; slice < slices; ++slice)
           sum += totals[slice * totals_size_ + points_ * total_pitch_ + column];
@@ -92,7 +93,7 @@ class winograd_weight_gradient final : public launcher {
   [[gnu::noinline]] void add_block(const buffers& data, const team& threads, int64_t block, bool adds, float* inputs,
                                    float* totals) const {
     const int64_t count = blocks_.size(block);
-    const bool sums = has(finish_, epilogue::channel_sums);
+    const bool sums = sums_;
     float* const slopes = inputs + points_ * input_pitch_;
     threads.share(count, [&](int64_t row, int /*member*/) {
       const int64_t square = blocks_.first(block) + row;
@@ -131,7 +132,7 @@ class winograd_weight_gradient final : public launcher {
                         slope_row_,
                         totals + point * total_pitch_ + panel * inputs_ * panels_.width,
                         places_.data(),
-                        {.finish = adds ? epilogue::add : epilogue::none},
+                        {.how = {.adds = adds}},
                         next_share(inputs + (point + 1) * input_pitch_, slopes + (point + 1) * slope_pitch_, panel)});
     });
     if (sums)
@@ -213,7 +214,8 @@ class winograd_weight_gradient final : public launcher {
   sliding window_;
   winograd_squares squares_;
   filter_view filter_;
-  epilogue finish_;
+  bool adds_;
+  bool sums_;
   int64_t points_;
   int64_t inputs_;
   panels<float> panels_;

@@ -18,7 +18,7 @@ class batched_matmul final : public launcher {
     program_options options = task.options;
     if (layout.batches < 2 * int64_t{threads_.size()}) threads_ = {};
     if (threads_.size() > 1) options.threads = 1;
-    one_ = make(layout, false, {task.in, task.out, task.finish, options, task.device});
+    one_ = make(layout, false, {task.in, task.out, task.epilogue, options, task.device});
     packed_pitch_ = round_up(static_cast<int64_t>(one_->packed_bytes), 64);
     workspace_bytes = static_cast<size_t>(packed_pitch_ * threads_.size());
     note = one_->note;

@@ -12,13 +12,13 @@ struct tile_epilogue {
   using V = lanes<T>;
 
   /// Input 2, if there is one, is the bias, or the shifts and then the scales of a norm.
-  static tile_epilogue of(const buffers& data, bool has_bias, epilogue finish, int64_t columns) {
+  static tile_epilogue of(const buffers& data, bool has_bias, epilogue how, int64_t columns) {
     const T* const first = has_bias ? data.input<T>(2) : nullptr;
-    return {first, has(finish, epilogue::norm) ? first + columns : nullptr, finish};
+    return {first, how.scales ? first + columns : nullptr, how};
   }
 
   [[nodiscard]] tile_epilogue from(int64_t column) const {
-    return {shift != nullptr ? shift + column : nullptr, scale != nullptr ? scale + column : nullptr, finish};
+    return {shift != nullptr ? shift + column : nullptr, scale != nullptr ? scale + column : nullptr, how};
   }
 
   /// The cells are rows of `Vectors` vectors. All are read before any is written, so two rows may be the same one.
@@ -26,9 +26,9 @@ struct tile_epilogue {
   [[gnu::always_inline]] void store(V* sums, T* const* to, std::integer_sequence<int, Cell...> /*cells*/) const {
     if (scale != nullptr) ((sums[Cell] = sums[Cell] * V::load(scale + Cell % Vectors * V::width)), ...);
     if (shift != nullptr) ((sums[Cell] = sums[Cell] + V::load(shift + Cell % Vectors * V::width)), ...);
-    if (has(finish, epilogue::add)) ((sums[Cell] = sums[Cell] + V::load(to[Cell])), ...);
-    if (has(finish, epilogue::relu | epilogue::relu6)) {
-      const V ceiling(has(finish, epilogue::relu6) ? 6 : std::numeric_limits<T>::infinity());
+    if (how.adds) ((sums[Cell] = sums[Cell] + V::load(to[Cell])), ...);
+    if (how.clamps()) {
+      const V ceiling(how.clamp == activation::relu6 ? 6 : std::numeric_limits<T>::infinity());
       ((sums[Cell] = sums[Cell].clamped(V(0), ceiling)), ...);
     }
     (sums[Cell].store(to[Cell]), ...);
@@ -36,7 +36,7 @@ struct tile_epilogue {
 
   const T* shift = nullptr;
   const T* scale = nullptr;
-  epilogue finish = epilogue::none;
+  epilogue how = epilogue{};
 };
 
 }  // namespace TENON_DETAIL_SIMD

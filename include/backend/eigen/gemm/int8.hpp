@@ -44,6 +44,8 @@ class int8_conv final : public launcher {
     packed_input = 1;
     packed_bytes = static_cast<size_t>(groups_ * panels_ * panel_size_) * sizeof(std::int32_t);
     note = text({byte_dot::name, ", tiles of ", tile_.rows, " x ", tile_.width});
+    signature = text(
+        {note, axes_of(groups_, terms_, panel_size_, layer.how.flip, layer.is_unsigned, layer.options.zero_point)});
   }
 
   /// A segment is filled up to whole words with weights of 0.

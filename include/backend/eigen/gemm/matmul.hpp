@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../../../dsl/ops/smooth_activation.hpp"
+#include "../fusion/block_epilogue.hpp"
 #include "batched_matmul.hpp"
 #include "row_product.hpp"
 
@@ -10,15 +10,14 @@ inline namespace TENON_DETAIL_SIMD {
 
 /// The right operand is packed, once if it is a weight that doesn't change. The left is read where it lies.
 template <class T>
-class matmul final : public launcher {
+class matmul final : public blockwise_launcher {
  public:
   /// `one_row` may be null if there are several.
   [[gnu::cold]] matmul(const product_layout& layout, bool has_bias, const problem& task, const tile_kind<T>& kind,
                        row_kernel<T> one_row)
       : layout_(layout),
         has_bias_(has_bias),
-        finish_(task.finish),
-        product_output_(has(finish_, epilogue::gelu | epilogue::gelu_tanh) ? task.out.size() - 1 : 0),
+        epilogue_(task.epilogue),
         panels_(kind, layout.columns()),
         one_row_(layout.rows() == 1 ? one_row : nullptr),
         threads_(task.options, layout.depth() * layout.columns() * (layout.rows() + 2) / products_per_work),
@@ -29,9 +28,10 @@ class matmul final : public launcher {
                       one_row_ != nullptr ? divide_up(row_sums * lanes<T>::width, kind.width) : 1),
         rows_(multiples(row_blocks_.length, layout.a.strides[0])),
         places_(multiples(row_blocks_.length, layout.columns())) {
+    members = threads_.size();
     packed_input = 1;
     packed_bytes = static_cast<size_t>(panels_.count * panels_.width * layout.depth()) * sizeof(T);
-    packing = text({panels_.note(), layout.b.extents, layout.b.strides});
+    signature = text({panels_.note(), layout.b.extents, layout.b.strides});
     note = one_row_ != nullptr ? "one row" : panels_.note();
   }
 
@@ -55,18 +55,18 @@ class matmul final : public launcher {
   }
 
   void run(const buffers& data) override {
-    const bool has_gelu = has(finish_, epilogue::gelu | epilogue::gelu_tanh);
-    if (one_row_ != nullptr && threads_.size() == 1 && !has_gelu) return multiply_row(data, 0, panels_.count);
-    const buffers product{data.in, data.out + product_output_, nullptr};
-    threads_.share(row_blocks_.count * panel_blocks_.count, [&](int64_t item, int /*member*/) {
+    if (one_row_ != nullptr && threads_.size() == 1 && after == nullptr) return multiply_row(data, 0, panels_.count);
+    threads_.share(row_blocks_.count * panel_blocks_.count, [&](int64_t item, int member) {
       const int64_t first = panel_blocks_.first(item % panel_blocks_.count);
       const int64_t end = panel_blocks_.end(item % panel_blocks_.count);
       const int64_t row_block = item / panel_blocks_.count;
-      if (one_row_ != nullptr) multiply_row(product, first, end);
+      if (one_row_ != nullptr) multiply_row(data, first, end);
       for (int64_t slab = 0; one_row_ == nullptr && slab < greater(depth_blocks_.count, 1); ++slab) {
-        for (int64_t panel = first; panel < end; ++panel) multiply(product, row_block, slab, panel);
+        for (int64_t panel = first; panel < end; ++panel) multiply(data, row_block, slab, panel);
       }
-      if (has_gelu) activate(product.output<T>(), data.output<T>(), row_block, first, end);
+      if (after != nullptr)
+        after->run({row_blocks_.first(row_block), row_blocks_.end(row_block)},
+                   {first * panels_.width, lesser(end * panels_.width, panels_.columns)}, member);
     });
   }
 
@@ -79,8 +79,8 @@ class matmul final : public launcher {
     const int64_t column = panel * panels_.width;
     const int64_t row = row_blocks_.first(row_block);
     const T* const weights = data.input<T>(1) + column * layout_.depth() + depth_blocks_.first(slab) * panels_.width;
-    epilogue finish = slab + 1 >= depth_blocks_.count ? finish_ : finish_ & epilogue::add;
-    if (slab > 0) finish = finish | epilogue::add;
+    const epilogue how{false, slab > 0 || epilogue_.adds,
+                       slab + 1 >= depth_blocks_.count ? epilogue_.clamp : activation::none};
     panels_.multiply(
         {data.input<T>(0) + row * layout_.a.strides[0] + depth_blocks_.first(slab) * layout_.a.strides[1],
          rows_.data(),
@@ -92,21 +92,9 @@ class matmul final : public launcher {
          panels_.width,
          data.output<T>() + row * panels_.columns + column,
          places_.data(),
-         tile_epilogue<T>::of(data, has_bias_ && slab == 0, finish, 0).from(column),
+         tile_epilogue<T>::of(data, has_bias_ && slab == 0, how, 0).from(column),
          {weights + panels_.width * layout_.depth(), static_cast<size_t>(depth_blocks_.size(slab) * panels_.width)}},
         panel);
-  }
-
-  /// The GELU of a block that was just written, and is still in the cache.
-  void activate(const T* from, T* to, int64_t row_block, int64_t first, int64_t end) const {
-    const int64_t count = lesser(end * panels_.width, panels_.columns) - first * panels_.width;
-    for (int64_t row = row_blocks_.first(row_block); row < row_blocks_.end(row_block); ++row) {
-      const int64_t start = row * panels_.columns + first * panels_.width;
-      sweep<T>(count, [&]<class V>(V /*zero*/, int64_t column) {
-        const V x = load<V>(from + start + column);
-        store(has(finish_, epilogue::gelu) ? functor::gelu{}(x) : functor::gelu_tanh{}(x), to + start + column);
-      });
-    }
   }
 
   void multiply_row(const buffers& data, int64_t first, int64_t end) const {
@@ -119,7 +107,7 @@ class matmul final : public launcher {
                         data.input<T>(1) + column * depth,
                         count,
                         data.output<T>() + column,
-                        tile_epilogue<T>::of(data, has_bias_, finish_, 0).from(column)};
+                        tile_epilogue<T>::of(data, has_bias_, epilogue_, 0).from(column)};
     };
     const bool whole = end * panels_.width <= panels_.columns;
     if (const int64_t count = end - first - (whole ? 0 : 1); count > 0) one_row_(job_from(first, count));
@@ -128,15 +116,14 @@ class matmul final : public launcher {
     row_job<T> edge = job_from(end - 1, 1);
     T* const out = std::exchange(edge.out, spare);
     edge.end = panels_.widened(edge.end, end - 1, spare + panels_.width);
-    if (has(finish_, epilogue::add)) panels_.widen(out, end - 1, spare);
+    if (epilogue_.adds) panels_.widen(out, end - 1, spare);
     one_row_(edge);
     std::memcpy(out, spare, panels_.bytes_in(end - 1));
   }
 
   product_layout layout_;
   bool has_bias_;
-  epilogue finish_;
-  size_t product_output_;  ///< the one that has the sums before a GELU
+  epilogue epilogue_;
   panels<T> panels_;
   row_kernel<T> one_row_;
   team threads_;
@@ -152,16 +139,13 @@ class matmul final : public launcher {
 
 template <Product Op>
 struct kernel<Op, backend::eigen_t> {
-  static constexpr epilogue absorbs =
-      epilogue::add | epilogue::relu | epilogue::relu6 | epilogue::in_turn |
-      (std::is_same_v<Op, op::linear> ? epilogue::gelu | epilogue::gelu_tanh : epilogue::none);
   static void arrange(span<geometry> in, span<geometry> out) { product_layout::arrange(in, out); }
 
   template <class A, class B, class... Bias>
   static launcher_ptr prepare(const Op& /*op*/, const problem& task) {
     constexpr axes a = static_extents<shape_t<A>>;
     constexpr axes b = static_extents<shape_t<B>>;
-    const auto make = &cpu::matmul<element_t<A>>::template make<b[std::is_same_v<Op, op::linear> ? 0 : b.rank - 1],
+    const auto make = &cpu::matmul<element_t<A>>::template make<b[Op::transposes ? 0 : b.rank - 1],
                                                                 (a.rank < 2 || a[a.rank - 2] <= 1)>;
     const product_layout layout = product_layout::of<Op>(task.in);
     if constexpr (b.rank > 2) {

@@ -95,7 +95,7 @@ struct panels : tile_kind<T> {
       if (first > 0) part.next = {};
       part.places = places;
       part.end = widened(job.end, panel, spare + most * widest);
-      for (int64_t row = 0; has(job.end.finish, epilogue::add) && row < part.row_count; ++row) {
+      for (int64_t row = 0; job.end.how.adds && row < part.row_count; ++row) {
         widen(job.out + job.places[first + row], panel, spare + places[row]);
       }
       multiply(part);
@@ -143,7 +143,7 @@ struct panels : tile_kind<T> {
 
   /// The same tail, with its factors padded in the two rows at `spare`.
   tile_epilogue<T> widened(const tile_epilogue<T>& end, int64_t panel, T* spare) const {
-    return {widen(end.shift, panel, spare), widen(end.scale, panel, spare + width), end.finish};
+    return {widen(end.shift, panel, spare), widen(end.scale, panel, spare + width), end.how};
   }
 
   int64_t columns;

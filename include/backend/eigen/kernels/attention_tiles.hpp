@@ -113,7 +113,7 @@ class attention_tiles final : public launcher {
                        queries_.width,
                        own.turned_sums,
                        places_.data(),
-                       {nullptr, nullptr, epilogue::add}});
+                       {nullptr, nullptr, {.adds = true}}});
   }
 
   /// Writes the turned sums back as rows, each times its factor.
@@ -180,10 +180,10 @@ class attention_tiles final : public launcher {
         peak = (peak < V::load(cell)).select(V::load(cell), peak);
       }
       const V shift = (peak == V(-INFINITY)).select(V(0), peak);
-      const V fading = (V::load(peaks + lane) - shift).exp();
+      const V fading = math::exp(V::load(peaks + lane) - shift);
       V total(0);
       for (T* cell = first; cell != first + keys * pitch; cell += pitch) {
-        const V weight = (V::load(cell) - shift).exp();
+        const V weight = math::exp(V::load(cell) - shift);
         weight.store(cell);
         total = total + weight;
       }
@@ -248,7 +248,7 @@ class attention_tiles final : public launcher {
                          features.width,
                          rows.at(own.first.sample, own.first.head / terms_.group, key) + part * features.width,
                          starts.data(),
-                         {nullptr, nullptr, epilogue::add}},
+                         {nullptr, nullptr, {.adds = true}}},
                         part);
     }
   }
@@ -259,7 +259,7 @@ class attention_tiles final : public launcher {
     for (int64_t lane = 0; lane < own.count; lane += V::width) {
       for (int64_t cell = lane; cell < keys * queries_.width; cell += queries_.width) {
         const V weight =
-            (V::load(own.scores + cell) - V::load(logarithms[0] + lane) - V::load(logarithms[1] + lane)).exp();
+            math::exp(V::load(own.scores + cell) - V::load(logarithms[0] + lane) - V::load(logarithms[1] + lane));
         weight.store(own.scores + cell);
         (weight * (V::load(own.slopes + cell) - V::load(means + lane))).store(own.slopes + cell);
       }

@@ -182,7 +182,7 @@ class max_pool_gradient final : public launcher {
   [[gnu::cold]] max_pool_gradient(const sliding& window, const problem& task)
       : windows_(window, task.out[0], task.in[0]),
         threads_(task.options, task.out[0].size()),
-        masked_(task.finish == epilogue::relu_gradient),
+        masked_(task.fuses("relu_gradient")),
         adds_(!windows_.tile_the_input()) {
     workspace_bytes = windows_.scratch_bytes(threads_.size());
   }
@@ -243,8 +243,6 @@ struct kernel<op::max_pool<Settings>, backend::eigen_t> : arranged<channels_last
 
 template <class Settings>
 struct kernel<op::max_pool_gradient<Settings>, backend::eigen_t> : arranged<channels_last> {
-  static constexpr epilogue absorbs = epilogue::relu_gradient;
-
   template <class Gradient, class Chosen, class X, class Y>
   static launcher_ptr prepare(const op::max_pool_gradient<Settings>& /*op*/, const problem& task) {
     constexpr sliding window = Settings::of(rank_of<X>);

@@ -43,10 +43,10 @@ class line_kernels {
     }
   }
 
-  void apply(const line_terms<T>& terms, const line_factors<number>& factors, epilogue finish, T* out) const {
+  void apply(const line_terms<T>& terms, const line_factors<number>& factors, epilogue after, T* out) const {
     rows_([&](int64_t outer, int64_t first, int64_t end) {
-      size_.inner == 1 ? apply_rows<true>(terms, factors, finish, out, outer, first, end)
-                       : apply_rows<false>(terms, factors, finish, out, outer, first, end);
+      size_.inner == 1 ? apply_rows<true>(terms, factors, after, out, outer, first, end)
+                       : apply_rows<false>(terms, factors, after, out, outer, first, end);
     });
   }
 
@@ -108,7 +108,7 @@ class line_kernels {
 
   /// With one column, the rows are the vector's lanes.
   template <bool Single>
-  [[gnu::flatten]] void apply_rows(line_terms<T> terms, line_factors<number> factors, epilogue finish, T* out,
+  [[gnu::flatten]] void apply_rows(line_terms<T> terms, line_factors<number> factors, epilogue after, T* out,
                                    int64_t outer, int64_t first, int64_t end) const {
     const int64_t width = Single ? end - first : size_.inner;
     const int64_t line = outer * size_.inner;
@@ -122,8 +122,8 @@ class line_kernels {
               factor(factors.shift);
         }
         if (terms.dy != nullptr) y = y + load<V>(terms.dy + start + column) * factor(factors.gain);
-        if (finish != epilogue::none) y = math::select(y <= zero, zero, y);
-        store(finish == epilogue::relu6 ? math::select(V(6) < y, V(6), y) : y, out + start + column);
+        if (after != epilogue{}) y = math::select(y <= zero, zero, y);
+        store(after.clamp == activation::relu6 ? math::select(V(6) < y, V(6), y) : y, out + start + column);
       });
     }
   }

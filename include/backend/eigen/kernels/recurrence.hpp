@@ -35,10 +35,10 @@ T* row_of(T* rows, int64_t row, int64_t width) {
 
 /// Row-major [rows, depth] times a matrix [depth, columns] with these strides.
 template <class T, int64_t Columns>
-launcher_ptr step_product(int64_t rows, int64_t depth, const axes& strides, epilogue finish, const problem& task) {
+launcher_ptr step_product(int64_t rows, int64_t depth, const axes& strides, epilogue how, const problem& task) {
   return matmul<T>::template make<Columns>(
       {laid_out<row_major>(axes_of(rows, depth)), {axes_of(depth, Columns), strides}}, false,
-      {task.in, task.out, finish, task.options, task.device});
+      {task.in, task.out, how, task.options, task.device});
 }
 
 inline void run_product(launcher& product, void* rows, void* packed, void* out) {
@@ -63,13 +63,14 @@ class recurrence final : public launcher {
         rounds_(threads_, shares_.count),
         gate_bytes_(static_cast<size_t>(panels_.count * rule::gates * panels_.width * Op::size) * sizeof(T)) {
     if (Op::projects) {
-      projection_ = step_product<T, Op::size>(walk_.batch, Op::hidden, axes_of(1, Op::hidden), epilogue::none, task);
+      projection_ = step_product<T, Op::size>(walk_.batch, Op::hidden, axes_of(1, Op::hidden), epilogue{}, task);
     }
     packed_input = Op::weight_hh;
     packs_next_too = Op::projects;
     packed_bytes = gate_bytes_ + (Op::projects ? projection_->packed_bytes : 0);
     workspace_bytes = static_cast<size_t>(2 * walk_.batch * (Op::size + Op::hidden)) * sizeof(T);
     note = text({panels_.note(), ", ", threads_.size(), " threads"});
+    signature = text({"gates, ", panels_.note(), Op::projects ? projection_->signature : ""});
   }
 
   void pack(const buffers& data) override {
@@ -201,9 +202,9 @@ class recurrence_gradient final : public launcher {
   [[gnu::cold]] recurrence_gradient(const Op& op, const problem& task)
       : walk_{task.in[0].extents[0], task.in[0].extents[1], !op.reverse},
         threads_(task.options, 4 * walk_.batch * rows),
-        back_(step_product<T, Op::size>(walk_.batch, rows, axes_of(Op::size, 1), epilogue::add, task)) {
+        back_(step_product<T, Op::size>(walk_.batch, rows, axes_of(Op::size, 1), {.adds = true}, task)) {
     if (Op::projects) {
-      unproject_ = step_product<T, Op::hidden>(walk_.batch, Op::size, axes_of(Op::hidden, 1), epilogue::none, task);
+      unproject_ = step_product<T, Op::hidden>(walk_.batch, Op::size, axes_of(Op::hidden, 1), epilogue{}, task);
     }
     packed_input = Op::weight_hh;
     packs_next_too = Op::projects;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "../../../dsl/ops/reduce.hpp"
+#include "../fusion/compiled_bodies.hpp"
 #include "../simd/lanes.hpp"
 #include "../threads/thread_pool.hpp"
 
@@ -158,11 +159,85 @@ class search final : public launcher {
   pieces lines_;
 };
 
+/// For fused regions.
+template <class T>
+struct sums_of_blocks {
+  using number = computed<T>;
+
+  static void along_rows(const void* x, int64_t rows, int64_t columns, int64_t divisor, void* out) {
+    for (int64_t row = 0; row < rows; ++row) {
+      static_cast<T*>(out)[row] =
+          static_cast<T>(sum_run(static_cast<const T*>(x) + row * columns, columns) / static_cast<double>(divisor));
+    }
+  }
+
+  static void add_rows(const void* x, int64_t rows, int64_t columns, void* partial) {
+    auto* const totals = static_cast<number*>(partial);
+    sweep<number>(columns, [&]<class V>(V /*zero*/, int64_t column) {
+      V total = load<V>(totals + column);
+      for (int64_t row = 0; row < rows; ++row)
+        total = total + load<V>(static_cast<const T*>(x) + row * columns + column);
+      store(total, totals + column);
+    });
+  }
+
+  static void add_parts(const void* partial, int64_t parts, int64_t columns, int64_t divisor, bool to_one, void* out) {
+    const auto* const x = static_cast<const number*>(partial);
+    if (to_one)
+      return void(*static_cast<T*>(out) = static_cast<T>(sum_run(x, parts * columns) / static_cast<double>(divisor)));
+    constexpr int64_t width = 256;
+    for (int64_t first = 0; first < columns; first += width) {
+      double totals[width] = {};
+      sum_columns(x + first, parts, columns, lesser(width, columns - first), totals);
+      for (int64_t column = first; column < lesser(first + width, columns); ++column) {
+        static_cast<T*>(out)[column] = static_cast<T>(totals[column - first] / static_cast<double>(divisor));
+      }
+    }
+  }
+
+  static constexpr reduction_body table{&along_rows, &add_rows, &add_parts};
+};
+
+template <class T, bool Largest>
+struct extremes_of_blocks {
+  using number = computed<T>;
+  using V = lanes<number>;
+
+  static void along_rows(const void* data, int64_t rows, int64_t columns, int64_t /*divisor*/, void* out) {
+    for (const T* x = static_cast<const T*>(data); rows-- > 0; x += columns, out = static_cast<T*>(out) + 1) {
+      const auto signed_as = [](auto item) { return Largest ? item : -item; };
+      V peaks(signed_as(number{x[0]}));
+      V misses(0);  // counts NaN
+      int64_t column = 0;
+      for (; column + V::width <= columns; column += V::width) {
+        const V items = V::load(x + column);
+        peaks = peaks.at_least(signed_as(items));
+        misses = misses + (items == items).select(V(0), V(1));  // NOLINT(misc-redundant-expression)
+      }
+      number best = misses.sum() > 0 ? std::numeric_limits<number>::quiet_NaN() : signed_as(peaks.largest());
+      for (; column < columns; ++column)
+        best = math::beats<Largest, number>(x[column], best) ? number{x[column]} : best;
+      *static_cast<T*>(out) = static_cast<T>(
+          columns < V::width && !(x[0] == x[0]) ? number{x[0]} : best);  // NOLINT(misc-redundant-expression)
+    }
+  }
+
+  static constexpr reduction_body table{&along_rows};
+};
+
 }  // namespace TENON_DETAIL_SIMD
 }  // namespace cpu
 
 template <Reduction Op>
 struct kernel<Op, backend::eigen_t> : reduction_arrangement<Op> {
+  template <class X, class... Like>
+  requires(Floating<element_t<X>> &&
+           !gives_index(Op::reducer_kind)) static constexpr const cpu::reduction_body* body() {
+    return &std::conditional_t<is_search(Op::reducer_kind),
+                               cpu::extremes_of_blocks<element_t<X>, seeks_largest(Op::reducer_kind)>,
+                               cpu::sums_of_blocks<element_t<X>>>::table;
+  }
+
   template <class X, class... Like>
   static launcher_ptr prepare(const Op& /*op*/, const problem& task) {
     using T = element_t<X>;

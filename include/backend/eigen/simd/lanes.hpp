@@ -31,12 +31,6 @@
 #define TENON_DETAIL_SIMD simd_none
 #endif
 
-// Functors are host and device code, so what they call must claim to be too. A vector never reaches the device.
-#ifdef __CUDACC__
-#define TENON_DETAIL_UNCHECKED _Pragma("nv_exec_check_disable")
-#else
-#define TENON_DETAIL_UNCHECKED
-#endif
 #define TENON_DETAIL_LANES TENON_DETAIL_UNCHECKED TENON_HOST_DEVICE
 
 namespace tenon::detail::cpu {
@@ -137,105 +131,63 @@ struct lanes {
     return of(simd::pcmp_lt_or_nan(lanes((std::numeric_limits<T>::max)()).bits, size().bits));
   }
   /// Of a mask.
-  [[nodiscard]] bool any() const { return simd::predux_any(bits); }
+  TENON_DETAIL_LANES bool any() const { return simd::predux_any(bits); }
   [[nodiscard]] T sum() const { return simd::predux(bits); }
   [[nodiscard]] T largest() const { return simd::predux_max(bits); }
 
-  // Eigen's functions of double are missing or inexact on some instruction sets, so those go lane by lane.
+  // Eigen's functions of double are missing or inexact on some instruction sets, so those are left out.
 
   /// 2^n exp(r), where r is at most ln(2) / 2. Eigen's overflows too early, and has no subnormal results.
-  TENON_DETAIL_LANES lanes exp() const {
-    if constexpr (std::is_same_v<T, float>) {
-      // Some processors are slow to underflow, so what is known to give 0, such as a masked score, isn't computed.
-      const lanes vanishes = *this < lanes(-104);
-      const lanes x = of(simd::pmin(unless(vanishes).bits, lanes(89).bits));
-      const lanes rounder(0x1.8p23);
-      const lanes n = x.times_plus(lanes(std::numbers::log2e), rounder) - rounder;
-      constexpr double ln2_high = 355.0 / 512;  // its product with n is exact
-      const lanes r = n.times_plus(lanes(ln2_high - std::numbers::ln2), n.times_plus(lanes(-ln2_high), x));
-      return r.polynomial(1, 1, 0.49999994, 0.166665211, 0.0416683890, 0.00836871006, 0.00138146128)
-          .times_two_to_the(n)
-          .unless(vanishes);
-    } else {
-      return each(&std::exp);
-    }
+  TENON_DETAIL_LANES lanes exp() const requires std::is_same_v<T, float> {
+    // Some processors are slow to underflow, so what is known to give 0, such as a masked score, isn't computed.
+    const lanes vanishes = *this < lanes(-104);
+    const lanes x = of(simd::pmin(unless(vanishes).bits, lanes(89).bits));
+    const lanes rounder(0x1.8p23);
+    const lanes n = x.times_plus(lanes(std::numbers::log2e), rounder) - rounder;
+    constexpr double ln2_high = 355.0 / 512;  // its product with n is exact
+    const lanes r = n.times_plus(lanes(ln2_high - std::numbers::ln2), n.times_plus(lanes(-ln2_high), x));
+    return r.polynomial(1, 1, 0.49999994, 0.166665211, 0.0416683890, 0.00836871006, 0.00138146128)
+        .times_two_to_the(n)
+        .unless(vanishes);
   }
 
-  TENON_DETAIL_LANES lanes log() const {
-    if constexpr (std::is_same_v<T, float>) {
-      // Eigen takes a subnormal number for the smallest normal one.
-      const lanes tiny = *this < lanes(0x1p-126F);
-      return of(simd::plog(tiny.select(*this * lanes(0x1p23F), *this).bits)) - tiny.select(lanes(15.942385F), lanes(0));
-    } else {
-      return each(&std::log);
-    }
+  TENON_DETAIL_LANES lanes log() const requires std::is_same_v<T, float> {
+    // Eigen takes a subnormal number for the smallest normal one.
+    const lanes tiny = *this < lanes(0x1p-126F);
+    return of(simd::plog(tiny.select(*this * lanes(0x1p23F), *this).bits)) - tiny.select(lanes(15.942385F), lanes(0));
   }
 
-  TENON_DETAIL_LANES lanes tanh() const {
-    if constexpr (std::is_same_v<T, float>) {
-      return of(simd::ptanh(bits));
-    } else {
-      return each(&std::tanh);
-    }
-  }
+  TENON_DETAIL_LANES lanes tanh() const requires std::is_same_v<T, float> { return of(simd::ptanh(bits)); }
 
-  TENON_DETAIL_LANES lanes sin() const {
-    if constexpr (std::is_same_v<T, float>) {
-      return of(simd::psin(bits));
-    } else {
-      return each(&std::sin);
-    }
-  }
+  TENON_DETAIL_LANES lanes sin() const requires std::is_same_v<T, float> { return of(simd::psin(bits)); }
 
-  TENON_DETAIL_LANES lanes cos() const {
-    if constexpr (std::is_same_v<T, float>) {
-      return of(simd::pcos(bits));
-    } else {
-      return each(&std::cos);
-    }
-  }
+  TENON_DETAIL_LANES lanes cos() const requires std::is_same_v<T, float> { return of(simd::pcos(bits)); }
 
   /// Near 0 it is Taylor's series, since the difference would cancel.
-  TENON_DETAIL_LANES lanes expm1() const {
-    if constexpr (std::is_same_v<T, float>) {
-      const lanes series = *this * polynomial(1, 1.0 / 2, 1.0 / 6, 1.0 / 24, 1.0 / 120, 1.0 / 720, 1.0 / 5040);
-      return (size() < lanes(0.35)).select(series, exp() - lanes(1));
-    } else {
-      return each(&std::expm1);
-    }
+  TENON_DETAIL_LANES lanes expm1() const requires std::is_same_v<T, float> {
+    const lanes series = *this * polynomial(1, 1.0 / 2, 1.0 / 6, 1.0 / 24, 1.0 / 120, 1.0 / 720, 1.0 / 5040);
+    return (size() < lanes(0.35)).select(series, exp() - lanes(1));
   }
 
   /// log(u) / (u - 1) changes slowly, so rounding u = 1 + x hardly moves it.
-  TENON_DETAIL_LANES lanes log1p() const {
-    if constexpr (std::is_same_v<T, float>) {
-      const lanes u = *this + lanes(1);
-      const lanes whole = u.log();
-      return (u == lanes(1)).select(*this, (size() < lanes(1)).select(whole * (*this / (u - lanes(1))), whole));
-    } else {
-      return each(&std::log1p);
-    }
+  TENON_DETAIL_LANES lanes log1p() const requires std::is_same_v<T, float> {
+    const lanes u = *this + lanes(1);
+    const lanes whole = u.log();
+    return (u == lanes(1)).select(*this, (size() < lanes(1)).select(whole * (*this / (u - lanes(1))), whole));
   }
 
   /// The polynomial is a least-squares fit to erfc(z) exp(z^2) / t, good to 6e-8 as far as the result is a float.
-  TENON_DETAIL_LANES lanes erfc() const {
-    if constexpr (std::is_same_v<T, float>) {
-      const lanes t = lanes(2) / (lanes(2) + size());
-      const lanes beyond = (-*this * *this).exp() * t *
-                           t.polynomial(0.28208214, 0.282458037, 0.242447361, 0.205492795, -0.0337246135, 0.289005101,
-                                        -0.497271866, 0.289665937, -0.0601549409);
-      return (*this < lanes(0)).select(lanes(2) - beyond, beyond);
-    } else {
-      return each(&std::erfc);
-    }
+  TENON_DETAIL_LANES lanes erfc() const requires std::is_same_v<T, float> {
+    const lanes t = lanes(2) / (lanes(2) + size());
+    const lanes beyond = (-*this * *this).exp() * t *
+                         t.polynomial(0.28208214, 0.282458037, 0.242447361, 0.205492795, -0.0337246135, 0.289005101,
+                                      -0.497271866, 0.289665937, -0.0601549409);
+    return (*this < lanes(0)).select(lanes(2) - beyond, beyond);
   }
 
-  TENON_DETAIL_LANES lanes erf() const {
-    if constexpr (std::is_same_v<T, float>) {
-      const lanes series = (*this * *this).polynomial(1, -1.0 / 3, 1.0 / 10, -1.0 / 42, 1.0 / 216, -1.0 / 1320);
-      return (size() < lanes(0.5)).select(*this * lanes(2 * std::numbers::inv_sqrtpi) * series, lanes(1) - erfc());
-    } else {
-      return each(&std::erf);
-    }
+  TENON_DETAIL_LANES lanes erf() const requires std::is_same_v<T, float> {
+    const lanes series = (*this * *this).polynomial(1, -1.0 / 3, 1.0 / 10, -1.0 / 42, 1.0 / 216, -1.0 / 1320);
+    return (size() < lanes(0.5)).select(*this * lanes(2 * std::numbers::inv_sqrtpi) * series, lanes(1) - erfc());
   }
 
   /// Correctly rounded. On x86, Eigen's is an estimate.
@@ -245,6 +197,16 @@ struct lanes {
 #else
     return of(simd::psqrt(bits));
 #endif
+  }
+
+  /// For a function that has no vector form.
+  TENON_DETAIL_UNCHECKED template <class Function>
+  [[nodiscard]] TENON_HOST_DEVICE lanes lane_by_lane(lanes other, Function function) const {
+    T items[2][width];
+    store(items[0]);
+    other.store(items[1]);
+    for (int64_t lane = 0; lane < width; ++lane) items[0][lane] = function(items[0][lane], items[1][lane]);
+    return load(items[0]);
   }
 
   packet bits;
@@ -268,13 +230,6 @@ struct lanes {
     } else {
       return times_plus(polynomial(higher...), lanes(lowest));
     }
-  }
-
-  [[nodiscard]] lanes each(T (*function)(T)) const {
-    T items[width];
-    store(items);
-    for (T& item : items) item = function(item);
-    return load(items);
   }
 };
 

@@ -29,6 +29,26 @@ void copy_run_of(std::byte* to, int64_t to_step, const std::byte* from, int64_t 
   }
 }
 
+template <class Word>
+void repeat_words(std::byte* to, const std::byte* from, int64_t count, int64_t times) {
+  for (; count > 0; --count, from += sizeof(Word)) {
+    Word line[64 / sizeof(Word)];
+    std::memcpy(line, from, sizeof(Word));
+    for (Word& word : line) word = line[0];
+    std::byte* const end = to + times * int64_t{sizeof(Word)};
+    for (; end - to >= 64; to += 64) std::memcpy(to, line, 64);
+    for (; to < end; to += sizeof(Word)) std::memcpy(to, line, sizeof(Word));
+  }
+}
+
+/// Writes each of `count` elements so many times in a row.
+[[gnu::noinline]] inline void repeat(std::byte* to, const std::byte* from, int64_t count, int64_t times, int size) {
+  (size == 4   ? &repeat_words<std::uint32_t>
+   : size == 8 ? &repeat_words<std::uint64_t>
+   : size == 2 ? &repeat_words<std::uint16_t>
+               : &repeat_words<std::uint8_t>)(to, from, count, times);
+}
+
 /// to[row][column] = from[column][row], for elements of four bytes. The pitches are in bytes.
 [[gnu::noinline]] inline void transpose_words(std::byte* to, int64_t to_pitch, const std::byte* from,
                                               int64_t from_pitch, int64_t rows, int64_t columns) {

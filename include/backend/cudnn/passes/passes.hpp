@@ -1,0 +1,51 @@
+#pragma once
+
+#include "../../../dsl/passes/assign_layouts.hpp"
+#include "../../../dsl/passes/fold_batch_norm.hpp"
+#include "../../../dsl/passes/fuse_activation.hpp"
+#include "../../../dsl/passes/fuse_pooling_mask.hpp"
+#include "../../../dsl/passes/fuse_regions.hpp"
+#include "../../../dsl/passes/fuse_residual.hpp"
+#include "../fusion/fused.hpp"
+#include "fuse_gates.hpp"
+#include "fuse_gelu.hpp"
+#include "fuse_update_casts.hpp"
+
+namespace tenon::detail::gpu {
+
+/// A plan that runs once would not repay compiling.
+[[gnu::cold]] inline void generate_regions(detail::graph& subject, const planning& context) {
+  static constexpr fusion_target generated{[](const node& each) {
+                                             return each.traits().is_elementwise ? each.op.type->decompose != nullptr
+                                                                                 : each.outputs[0].element.floating();
+                                           },
+                                           [](const op::fused& regions) { return erased<backend::cudnn_t>(regions); }};
+  if (context.is_for_one_call) return;
+  auto& device = static_cast<device_context&>(context.device);
+  region_fusion fusion(subject, generated);
+  if (!fusion.finds_any()) return;
+  const std::string obstacle = nvrtc::installed().obstacle(device.installed.capability);
+  obstacle.empty() ? fusion.rebuild()
+                   : device.remark("element-wise ops and reductions run one by one, which is slower: " + obstacle);
+}
+
+inline constexpr graph_pass passes[] = {
+    {"fuse_gelu", &fuse_gelu},
+    {"fuse_residual", &fuse_residual},
+    {"fold_batch_norm", &fold_batch_norm},
+    {"fuse_add",
+     [](detail::graph& subject, const planning&) {
+       fuse_add(subject, "conv_input_gradient, conv_weight_gradient, linear, matmul",
+                "conv, conv_transpose, batch_norm, batch_norm_eval, row_norm_gradient");
+     }},
+    // cuBLASLt's own ReLU has no option to pass NaN on, so products are not among these.
+    {"fuse_activation",
+     [](detail::graph& subject, const planning&) { fuse_activation(subject, "conv, conv_transpose"); }},
+    {"fuse_pooling_mask", &fuse_pooling_mask},
+    {"fuse_gates", &fuse_gates},
+    {"fuse_update_casts", &fuse_update_casts},
+    {"assign_layouts", &assign_layouts, false},
+    {"fuse_regions", &generate_regions},
+};
+
+}  // namespace tenon::detail::gpu

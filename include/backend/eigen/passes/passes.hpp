@@ -1,0 +1,41 @@
+#pragma once
+
+#include "../../../dsl/passes/assign_layouts.hpp"
+#include "../../../dsl/passes/fold_batch_norm.hpp"
+#include "../../../dsl/passes/fuse_activation.hpp"
+#include "../../../dsl/passes/fuse_pooling_mask.hpp"
+#include "../../../dsl/passes/fuse_regions.hpp"
+#include "../../../dsl/passes/fuse_residual.hpp"
+#include "../fusion/fused.hpp"
+#include "fuse_bias_gradient.hpp"
+
+namespace tenon::detail::cpu {
+
+inline constexpr fusion_target evaluated{[](const node& each) { return each.op.type->body != nullptr; },
+                                         [](const op::fused& regions) { return erased<backend::eigen_t>(regions); },
+                                         [](const node& first) -> int64_t {
+                                           // A small output is in the cache anyway.
+                                           const axes& y = first.outputs[0].layout.extents;
+                                           return first.works_in_place || y.product() < 4096 ? 0
+                                                  : first.is("linear, matmul")               ? y[y.rank - 1]
+                                                  : first.is("conv")                         ? y[1]
+                                                                                             : 0;
+                                         }};
+
+inline constexpr graph_pass passes[] = {
+    {"fuse_residual", &fuse_residual},
+    {"fold_batch_norm", &fold_batch_norm},
+    {"fuse_bias_gradient", &fuse_bias_gradient},
+    {"fuse_add",
+     [](graph& subject, const planning&) {
+       fuse_add(subject, "conv, conv_transpose, conv_input_gradient, conv_weight_gradient, linear, matmul",
+                "row_norm_gradient");
+     }},
+    {"fuse_activation",
+     [](graph& subject, const planning&) { fuse_activation(subject, "conv, conv_transpose, linear, matmul"); }},
+    {"fuse_pooling_mask", &fuse_pooling_mask},
+    {"assign_layouts", &assign_layouts, false},
+    {"fuse_regions", [](graph& subject, const planning&) { region_fusion(subject, evaluated).rebuild(); }},
+};
+
+}  // namespace tenon::detail::cpu

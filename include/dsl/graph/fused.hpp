@@ -1,0 +1,77 @@
+#pragma once
+
+#include "op.hpp"
+
+namespace tenon::detail {
+
+/// Where the elements of a value lie, for each point of some loops.
+struct placement {
+  friend bool operator==(const placement&, const placement&) = default;
+
+  int64_t offset = 0;
+  axes strides{};
+};
+
+struct instruction {
+  enum kind_type {
+    load,
+    literal,
+    map,     ///< an element-wise op
+    reduce,  ///< along each row
+    store,
+    accumulate,  ///< stores the sum over all rows: one for each column, or if it `is_total`, one for all
+  };
+
+  kind_type kind;
+  element_kind element;
+  vector<size_t> operands{};  ///< earlier instructions
+  operation op{};
+  size_t address = 0;  ///< among the node's inputs and then its outputs
+  placement at{};
+  std::uint64_t bits = 0;
+  int64_t divisor = 1;  ///< of a mean
+  bool is_total = false;
+  bool varies = false;  ///< along a row
+};
+
+/// Instructions that run at each point of some loops, which are listed innermost first.
+struct fused_region {
+  [[nodiscard]] int64_t columns() const { return loops.product(0, inner); }
+  [[nodiscard]] int64_t rows() const { return loops.product(inner, loops.rank); }
+
+  axes loops;
+  int inner = 0;         ///< the loops along a row
+  bool reduces = false;  ///< so a row must be done as one
+  vector<instruction> code{};
+};
+
+namespace op {
+
+/// What `fuse_regions` makes of several nodes. The regions run in turn, and are the epilogue of `first` if there is
+/// one. That op reads the first inputs, and writes the first output under its own layout.
+struct fused {
+  static constexpr op_traits traits{};
+
+  /// The same for two that compute the same, or empty if that can't be told.
+  [[nodiscard, gnu::cold]] std::string signature() const {
+    std::string all;
+    for (const fused_region& region : regions) {
+      all += text({region.loops, region.inner});
+      for (const instruction& next : region.code) {
+        if (first || (next.op && !next.op.is_comparable())) return "";
+        all += text({";", int{next.kind}, name_of(next.element), next.address, next.at.strides, next.at.offset, ",",
+                     next.bits, next.op ? next.op.signature() : ""});
+        for (const size_t operand : next.operands) all += text({" ", operand});
+      }
+    }
+    return all;
+  }
+
+  vector<fused_region> regions{};
+  operation first{};
+  size_t first_inputs = 0;
+  geometry first_output{};
+};
+
+}  // namespace op
+}  // namespace tenon::detail

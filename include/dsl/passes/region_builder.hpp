@@ -1,0 +1,227 @@
+#pragma once
+
+#include "../../backend/interface/loop_nest.hpp"
+#include "../graph/copy.hpp"
+#include "../graph/fused.hpp"
+#include "../graph/node.hpp"
+
+namespace tenon::detail {
+
+/// The extents of a dense layout in its order in memory, innermost first and without those of 1.
+[[gnu::cold, gnu::noinline]] inline axes loops_of(const geometry& layout) {
+  const axes order = layout.order();
+  axes loops;
+  for (int place = order.rank; place-- > 0;) {
+    if (layout.extents[static_cast<int>(order[place])] > 1)
+      loops.push_back(layout.extents[static_cast<int>(order[place])]);
+  }
+  return loops.rank > 0 ? loops : axes_of(1);
+}
+
+/// Of a dense value that has an element for each point of the loops from `first` to `end`.
+[[gnu::cold, gnu::noinline]] inline placement dense_over(const axes& loops, int first, int end, int64_t offset = 0) {
+  placement at{offset, {loops.rank}};
+  for (int loop = first; loop < end; ++loop) at.strides[loop] = loops[loop] > 1 ? loops.product(first, loop) : 0;
+  return at;
+}
+
+/// It is appended if it isn't there.
+[[gnu::cold, gnu::noinline]] inline size_t place_in(vector<edge>& list, const edge& link) {
+  size_t place = 0;
+  while (place < list.size() && list[place] != link) ++place;
+  if (place == list.size()) list.push_back(link);
+  return place;
+}
+
+/// A placement in a dense value, as indices along that value's own axes.
+struct coordinates {
+  [[gnu::cold, gnu::noinline]] coordinates(const geometry& dense, const axes& loops, const placement& at)
+      : first(digits(dense, at.offset)), last(first) {
+    for (int loop = 0; loop < loops.rank; ++loop) {
+      const axes& step = steps.push_back(digits(dense, loops[loop] > 1 ? at.strides[loop] : 0));
+      for (int axis = 0; axis < dense.rank(); ++axis) last[axis] += step[axis] * (loops[loop] - 1);
+    }
+    for (int axis = 0; axis < dense.rank(); ++axis) are_exact &= last[axis] < dense.extents[axis];
+  }
+
+  /// The same indices, less those of a `corner`, under other strides.
+  [[nodiscard, gnu::cold, gnu::noinline]] placement under(const axes& strides, int64_t offset,
+                                                          const axes& corner = {}) const {
+    placement at{offset, {static_cast<int>(steps.size())}};
+    for (int axis = 0; axis < first.rank; ++axis) {
+      at.offset += (first[axis] - corner[axis]) * strides[axis];
+      for (int loop = 0; loop < at.strides.rank; ++loop)
+        at.strides[loop] += steps[static_cast<size_t>(loop)][axis] * strides[axis];
+    }
+    return at;
+  }
+
+  [[gnu::cold, gnu::noinline]] static axes digits(const geometry& dense, int64_t place) {
+    axes found{dense.rank()};
+    for (const int64_t axis : dense.order()) {
+      const auto own = static_cast<int>(axis);
+      if (dense.extents[own] > 1) place -= (found[own] = place / dense.strides[own]) * dense.strides[own];
+    }
+    return found;
+  }
+
+  axes first;
+  axes last;
+  vector<axes> steps;     ///< for each loop
+  bool are_exact = true;  ///< no loop runs over the end of an axis
+};
+
+/// Writes the instructions that compute some values, its roots, from those that are in memory. Every element is reached
+/// through strides, so views, slices and broadcasts cost nothing. It is copied to try a root out.
+class region_builder {
+ public:
+  static constexpr size_t none = ~size_t{0};
+
+  /// `is_stored` says for each value whether it will be in memory. Any other is computed wherever it is read.
+  explicit region_builder(const vector<size_t>& is_stored) : is_stored_(&is_stored) {}
+
+  [[gnu::cold]] void open(const axes& loops) {
+    regions.push_back({loops});
+    known_ = {};
+  }
+
+  /// Stores an element-wise or box-moving node's value. False if it can't, and `obstacle` and `cut` then say why.
+  [[gnu::cold]] bool store(const edge& root, const placement& at) {
+    const size_t value = compute(root, at);
+    return value != none && finish({instruction::store, root->element, {&value, 1}}, root, at);
+  }
+
+  /// Likewise for a reduction, along rows of the first `inner` loops or else over them.
+  [[gnu::cold]] bool reduce(const edge& root, int inner, bool along_rows) {
+    const node& source = *root.source;
+    const axes loops = regions.back().loops;
+    regions.back().inner = inner;
+    regions.back().reduces = true;
+    const size_t operand = read(source.inputs[0].base(), dense_over(loops, 0, loops.rank, source.inputs[0]->offset));
+    if (operand == none) return false;
+    instruction made{
+        along_rows ? instruction::reduce : instruction::accumulate, root->element, {&operand, 1}, source.op};
+    if (source.op.type->reduction == reducer::mean) made.divisor = loops.product() / root->layout.size();
+    made.is_total = root->layout.size() == 1;
+    if (!along_rows) return finish(made, root, dense_over(loops, 0, made.is_total ? 0 : inner));
+    const placement at = dense_over(loops, inner, loops.rank);
+    const size_t value = emit(made, root, at);
+    return finish({instruction::store, root->element, {&value, 1}}, root, at);
+  }
+
+  vector<fused_region> regions;
+  vector<edge> loaded;   ///< the `address` of a load is a place here
+  vector<edge> roots;    ///< and that of a store here
+  bool inlines = false;  ///< it computes more than its roots
+
+  edge obstacle;  ///< the value that must be in memory first
+  /// Or else a loop crosses from one box into another, and must be cut after so many steps.
+  struct {
+    int loop = -1;
+    int64_t steps = 0;
+  } cut;
+
+ private:
+  struct known_value {
+    const graph_value* value;
+    placement at;
+    size_t instruction;
+  };
+
+  [[gnu::cold]] bool finish(instruction made, const edge& root, const placement& at) {
+    made.address = place_in(roots, root);
+    made.at = at;
+    regions.back().code.push_back(made);
+    return true;
+  }
+
+  [[gnu::cold, gnu::noinline]] size_t emit(const instruction& made, const edge& link, const placement& at) {
+    regions.back().code.push_back(made);
+    return remember(regions.back().code.size() - 1, link, at);
+  }
+
+  [[gnu::cold, gnu::noinline]] size_t remember(size_t place, const edge& link, const placement& at) {
+    if (place != none) known_.push_back({link.operator->(), at, place});
+    return place;
+  }
+
+  [[gnu::cold, gnu::noinline]] size_t refuse(const edge& link) {
+    obstacle = link;
+    return none;
+  }
+
+  [[gnu::cold]] size_t read(const edge& link, const placement& at) {
+    for (const known_value& each : known_) {
+      if (each.value == link.operator->() && each.at == at) return each.instruction;
+    }
+    if (roots.contains(link)) return refuse(link);
+    if (link.source->is("literal"))
+      return emit(
+          {.kind = instruction::literal, .element = link->element, .bits = link.source->op.as<op::literal>().bits},
+          link, at);
+    if ((*is_stored_)[link->number] != 0)
+      return emit({.kind = instruction::load, .element = link->element, .address = place_in(loaded, link), .at = at},
+                  link, at);
+    inlines = true;
+    return compute(link, at);
+  }
+
+  [[gnu::cold]] size_t compute(const edge& link, const placement& at) {
+    const node& source = *link.source;
+    if (source.op.type->list_moves != nullptr) return remember(move(link, at), link, at);
+    instruction made{instruction::map, link->element, {}, source.op};
+    for (const edge& input : source.inputs) {
+      // Axes that run together in both count as one, so that a loop may cross from one to the next.
+      const geometry* both[] = {&link->layout, &input->layout};
+      axes strides[2];
+      const axes joined = loop_nest::build(both, strides);
+      const coordinates indices({joined, strides[0]}, regions.back().loops, at);
+      if (!indices.are_exact) return refuse(link);
+      if (made.operands.push_back(read(input.base(), indices.under(strides[1], input->offset))) == none) return none;
+    }
+    // The gradient of a sum is 1.
+    for (size_t side = 0; side < 2 && source.is("multiply") && link->element.floating(); ++side) {
+      const instruction& factor = regions.back().code[made.operands[side]];
+      if (factor.kind == instruction::literal && read_number(&factor.bits, factor.element, 0) == 1)
+        return remember(made.operands[1 - side], link, at);
+    }
+    return emit(made, link, at);
+  }
+
+  /// Reads from the last box that has all the elements.
+  [[gnu::cold]] size_t move(const edge& link, const placement& at) {
+    const node& source = *link.source;
+    const axes loops = regions.back().loops;
+    const coordinates indices(link->layout, loops, at);
+    vector<box_move> moves;
+    source.op.type->list_moves(source.op.attributes(), source.input_layouts(), source.output_layouts(), moves);
+    for (; indices.are_exact && !moves.empty(); moves.pop_back()) {
+      const box_move& next = moves.back();
+      const axes corner = coordinates::digits(link->layout, next.to.offset);
+      bool meets = next.to.layout.size() > 0;
+      int crossed = -1;
+      for (int axis = 0; axis < corner.rank; ++axis) {
+        const int64_t end = corner[axis] + next.to.layout.extents[axis];
+        meets &= indices.first[axis] < end && indices.last[axis] >= corner[axis];
+        if (indices.first[axis] < corner[axis] || indices.last[axis] >= end) crossed = axis;
+      }
+      if (!meets) continue;
+      const edge& input = source.inputs[next.input];
+      if (crossed < 0)
+        return read(input.base(), indices.under(next.from.layout.strides, input->offset + next.from.offset, corner));
+      const int64_t border =
+          corner[crossed] + (indices.first[crossed] < corner[crossed] ? 0 : next.to.layout.extents[crossed]);
+      for (int loop = 0; loop < loops.rank; ++loop) {
+        const int64_t step = indices.steps[static_cast<size_t>(loop)][crossed];
+        if (step > 0) cut = {loop, lesser(divide_up(border - indices.first[crossed], step), loops[loop] - 1)};
+      }
+      break;
+    }
+    return refuse(link);
+  }
+
+  const vector<size_t>* is_stored_;
+  vector<known_value> known_;  ///< in the last region
+};
+
+}  // namespace tenon::detail

@@ -1,0 +1,87 @@
+#pragma once
+
+#include "../graph/recording.hpp"
+#include "../passes/order_effects.hpp"
+
+namespace tenon::detail {
+
+/// A program's function, recorded for one list of argument types.
+struct trace final : counted {
+  [[gnu::cold]] trace(const std::type_info& types, const recording& recorded, span<const edge> arguments,
+                      span<const edge> results)
+      : signature(types), dependencies(recorded.dependencies), nodes(arguments, results, recorded.effects) {
+    postpone_effects(nodes);
+    for (const auto reorder : recorded.passes) reorder(nodes);
+    for (const node_ptr& each : nodes.nodes) {
+      const variable_ptr& home = each->outputs[0].home;
+      if (home && home->follows) followers.push_back(home);
+      takes_turns |= each->is_effect() || (each->traits().checks_data && !each->traits().refuses_data);
+    }
+  }
+
+  [[nodiscard]] bool is_current() const {
+    bool current = true;
+    for (const dependency& on : dependencies) current &= *on.counter == on.seen;
+    return current;
+  }
+
+  const std::type_info& signature;
+  vector<dependency> dependencies;
+  graph nodes;
+  bool takes_turns = false;        ///< it writes variables, or runs code that may not be safe for several threads
+  vector<variable_ptr> followers;  ///< the constants that stand for captured tensors
+};
+
+/// What the engine needs to know of a program's function and a list of argument types.
+struct recipe {
+  const std::type_info& signature;
+  const std::type_info& backend;
+  bool trains;
+  span<const element_kind> arguments;
+  size_t result_count;
+  /// Calls the function with placeholders.
+  void (*call)(void* function, const value_id* arguments, value_id* results);
+};
+
+/// The traces of a program, which all its lanes share. One thread at a time runs its function.
+class trace_list final : public counted {
+ public:
+  /// The trace for a signature, which is recorded now unless there is a current one.
+  [[gnu::cold]] shared<trace> find(const recipe& how, void* function, const program_options& options,
+                                   const location& where) {
+    const std::lock_guard lock(mutex_);
+    size_t place = 0;
+    while (place < traces_.size() && traces_[place]->signature != how.signature) ++place;
+    if (place < traces_.size() && traces_[place]->is_current()) return traces_[place];
+    if (place < traces_.size()) traces_.erase(place);
+    recording recorded(how.backend, how.trains);
+    recorded.options = &options;
+    recorded.where = where;
+    const recording::scope inside(&recorded);
+    vector<edge> arguments;
+    vector<value_id> placeholders;
+    for (const element_kind element : how.arguments) {
+      placeholders.push_back(recording::issue(arguments.push_back(make_source(element))));
+    }
+    if (!arguments.empty()) recorded.first_argument = arguments[0];
+    vector<value_id> returned(how.result_count);
+    how.call(function, placeholders.data(), returned.data());
+    vector<edge> results;
+    for (const value_id result : returned) results.push_back(recording::redeem(result));
+    recorded.follow_survivors();
+    return traces_.push_back(new trace(how.signature, recorded, arguments, results));
+  }
+
+  [[nodiscard, gnu::cold]] vector<shared<trace>> all() {
+    const std::lock_guard lock(mutex_);
+    return traces_;
+  }
+
+  void add(const shared<trace>& known) { traces_.push_back(known); }
+
+ private:
+  std::mutex mutex_;
+  vector<shared<trace>> traces_;
+};
+
+}  // namespace tenon::detail
