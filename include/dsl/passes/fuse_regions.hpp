@@ -106,7 +106,10 @@ class region_fusion {
     if (changes == 0 && found.along && found.columns > longest_row) {
       // A long sum of everything goes over rows that are just long enough.
       found = {1};
-      for (const int64_t extent : loops_of(in)) found.columns *= found.columns < 512 ? extent : 1;
+      for (const int64_t extent : loops_of(in)) {
+        if (found.columns >= 512 || found.columns * extent > longest_row) break;
+        found.columns *= extent;
+      }
     }
     const bool fits = changes <= 1 && found.columns > 1 && found.columns <= longest_row &&
                       in.size() > reduction.outputs[0].layout.size();
@@ -261,7 +264,8 @@ class region_fusion {
         groups_.push_back({nullptr, fresh, pieces == 1});
         break;
       }
-      fresh.obstacle&& fresh.obstacle != root ? add_root(fresh.obstacle) : add_alone(*root.source);
+      const bool waits = fresh.obstacle && fresh.obstacle != root;
+      waits ? add_root(fresh.obstacle) : add_alone(*root.source);
     }
     is_stored_[root->number] = 1;
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "common_subexpressions.hpp"
+#include "drop_unit_factors.hpp"
 #include "fold_constants.hpp"
 #include "infer_extents.hpp"
 #include "order_effects.hpp"
@@ -24,7 +25,8 @@ namespace tenon::detail {
   done("infer_extents");
   if (own != nullptr) own->run(subject);
   done("quantize");
-  static constexpr graph_pass first[] = {{"merge_common_subexpressions", &merge_common_subexpressions},
+  static constexpr graph_pass first[] = {{"drop_unit_factors", &drop_unit_factors},
+                                         {"merge_common_subexpressions", &merge_common_subexpressions},
                                          {"hoist_checks", &hoist_checks, false},
                                          {"fold_constants", &fold_constants, false}};
   static constexpr graph_pass final[] = {{"preserve_overwritten", &preserve_overwritten, false}};

@@ -179,12 +179,6 @@ class region_builder {
       if (!indices.are_exact) return refuse(link);
       if (made.operands.push_back(read(input.base(), indices.under(strides[1], input->offset))) == none) return none;
     }
-    // The gradient of a sum is 1.
-    for (size_t side = 0; side < 2 && source.is("multiply") && link->element.floating(); ++side) {
-      const instruction& factor = regions.back().code[made.operands[side]];
-      if (factor.kind == instruction::literal && read_number(&factor.bits, factor.element, 0) == 1)
-        return remember(made.operands[1 - side], link, at);
-    }
     return emit(made, link, at);
   }
 

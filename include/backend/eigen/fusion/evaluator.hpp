@@ -30,6 +30,15 @@ class evaluator {
       step_of.push_back(add(made));
     }
     assign_registers();
+    join_arithmetic();
+    for (size_t place = 0; place < steps_.size() && !any_columns && columns * rows >= beyond_cache; ++place) {
+      const step& own = steps_[place];
+      if (own.is_dense && (!own.is_fixed || rows == 1) && (has_one_row_ || own.across[0] == columns) &&
+          streams_.size() < look_ahead::most)
+        streams_.push_back(place);
+      if (own.kind == instruction::map && own.rank == level::full && !own.is_deferred)
+        passes_ += own.joined.size() > 3 ? 4 * static_cast<int64_t>(own.joined.size()) : pass_cost;
+    }
   }
 
   /// Each sum over rows has [parts, columns] partial ones, `pitch` bytes after the one before. It writes one `part`.
@@ -59,6 +68,8 @@ class evaluator {
   /// Registers are whole vectors of any width. The lanes past the end repeat the last element.
   static constexpr int64_t padding = 16;
   static constexpr size_t most_operands = 64;
+  static constexpr int64_t pass_cost = 12;          ///< of a compiled body, in steps of the accumulator
+  static constexpr int64_t beyond_cache = 1 << 17;  ///< elements
 
   /// How many elements a register has: one for all, one for each row, or one for each cell of the block.
   enum class level { uniform, row, full };
@@ -73,6 +84,10 @@ class evaluator {
     size_t home = 0;        ///< of its register, in the scratch memory
     size_t target = 0;      ///< the step that stores it, or 0
     vector<int64_t> masks{};
+    bool is_deferred = false;           ///< a later step does it
+    vector<accumulator_step> joined{};  ///< the deferred steps, and itself
+
+    [[nodiscard]] const map_body& body() const { return *static_cast<const map_body*>(op.type->body); }
   };
 
   struct block {
@@ -114,8 +129,7 @@ class evaluator {
     for (size_t& operand : made.operands) {
       const level given = steps_[operand].rank;
       const bool is_one_vector = given == level::uniform || (given == level::row && has_one_row_);
-      const bool masks = made.kind == instruction::map && is_one_vector &&
-                         static_cast<const map_body*>(made.op.type->body)->granule > 1;
+      const bool masks = made.kind == instruction::map && is_one_vector && made.body().granule > 1;
       made.masks.push_back(masks ? 0 : -1);
       if (given < wanted && !masks) operand = spread(operand, wanted);
     }
@@ -138,7 +152,8 @@ class evaluator {
     return steps_.size() - 1;
   }
 
-  /// A register is used again once its last reader has run, and by that reader if their elements have one size.
+  /// A register is used again once its last reader has run, and by that reader if their elements have one size. The
+  /// steps that may overtake deferred ones have their own.
   [[gnu::cold]] void assign_registers() {
     const vector<size_t> last_read(steps_.size());
     for (size_t place = 0; place < steps_.size(); ++place) {
@@ -162,7 +177,7 @@ class evaluator {
       };
       const bool in_place = own.kind == instruction::map && !own.spreads;
       if (in_place) release();
-      size_t found = own.is_fixed ? 0 : idle.size();
+      size_t found = own.is_fixed || own.kind == instruction::load || own.rank != level::full ? 0 : idle.size();
       while (found > 0 &&
              !(steps_[idle[found - 1]].rank == own.rank && steps_[idle[found - 1]].element.size == own.element.size))
         --found;
@@ -171,6 +186,36 @@ class evaluator {
             found > 0 ? steps_[idle[found - 1]].home : std::exchange(scratch_bytes, scratch_bytes + bytes_of(own));
       if (own.kind < instruction::store && found > 0) idle.erase(found - 1);
       if (!in_place) release();
+    }
+  }
+
+  [[gnu::cold]] void join_arithmetic() {
+    const vector<size_t> uses(steps_.size());
+    for (const step& each : steps_) {
+      for (const size_t operand : each.operands) ++uses[operand];
+    }
+    step* last = nullptr;
+    for (size_t place = 0; place < steps_.size(); ++place) {
+      step& own = steps_[place];
+      const bool is_map = own.kind == instruction::map;
+      if (own.kind <= instruction::literal || (is_map && own.rank != level::full)) continue;
+      step* const before = std::exchange(last, nullptr);
+      if (!is_map || own.spreads || own.body().kind == arithmetic::none) continue;
+      const size_t held = before != nullptr ? static_cast<size_t>(before - steps_.data()) : place;
+      const size_t first = own.operands[0] != held && own.operands.back() == held ? 1 : 0;
+      const size_t second = own.operands.size() - 1 - first;
+      if (before != nullptr) own.joined = std::exchange(before->joined, {}), before->is_deferred = true;
+      if (own.operands[first] != held) {
+        own.joined.push_back({arithmetic::load, own.operands[0], own.masks[1]});
+      } else if (uses[held] == 1) {
+        own.joined.pop_back();
+      }
+      arithmetic kind = own.body().kind;
+      if (first == 1 && kind == arithmetic::subtract) kind = arithmetic::subtract_from;
+      if (first == 1 && kind == arithmetic::divide) kind = arithmetic::divide_into;
+      own.joined.push_back({kind, own.operands[second], own.masks[1 + second]});
+      own.joined.push_back({arithmetic::store, place});
+      last = &own;
     }
   }
 
@@ -223,7 +268,20 @@ class evaluator {
       repeat(cells + count * size, cells + (count - 1) * size, 1, padding - count % padding, size);
   }
 
+  [[nodiscard]] look_ahead next_block(const block& at) const {
+    look_ahead ahead;
+    for (const size_t place : streams_) {
+      const step& own = steps_[place];
+      ahead.next[ahead.count++] = at.column + at.columns < columns
+                                      ? address(own, at, at.row) + (at.column + at.columns) * own.element.size
+                                      : address(own, at, lesser(at.row + at.rows, rows - 1));
+      ahead.rate = divide_up(at.rows * at.columns * own.element.size, passes_);
+    }
+    return ahead;
+  }
+
   void run_block(const block& at) const {
+    look_ahead ahead = next_block(at);
     for (size_t place = 0; place < steps_.size(); ++place) {
       const step& own = steps_[place];
       if (own.is_fixed && !at.is_first) continue;
@@ -236,12 +294,17 @@ class evaluator {
         repeat(out, first, sources, count / sources, size);
       } else if (own.kind == instruction::map) {
         if (std::byte* const memory = own.target != 0 ? in_memory(steps_[own.target], at) : nullptr) out = memory;
+        if (own.is_deferred) continue;
+        if (own.joined.size() > 3) {
+          own.body().accumulate(own.joined, at.registers, round_up(count, padding), ahead);
+          continue;
+        }
+        if (own.rank == level::full) ahead.advance(pass_cost);
         void* data[most_operands];
         data[0] = out;
         for (size_t operand = 0; operand < own.operands.size(); ++operand)
           data[1 + operand] = at.registers[own.operands[operand]];
-        static_cast<const map_body*>(own.op.type->body)
-            ->run(own.op.attributes(), data, own.masks.data(), round_up(count, padding));
+        own.body().run(own.op.attributes(), data, own.masks.data(), round_up(count, padding));
         continue;
       } else if (own.kind == instruction::load) {
         std::byte* const memory = in_memory(own, at);
@@ -269,6 +332,8 @@ class evaluator {
   axes inner_;
   axes outer_;
   vector<step> steps_;
+  vector<size_t> streams_;  ///< the steps that run through memory
+  int64_t passes_ = 1;      ///< about what a block costs, likewise
 };
 
 }  // namespace tenon::detail::cpu

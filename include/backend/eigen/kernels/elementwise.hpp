@@ -1,8 +1,7 @@
 #pragma once
 
-#include "../../../dsl/ops/elementwise.hpp"
-#include "../fusion/compiled_bodies.hpp"
-#include "../simd/lanes.hpp"
+#include "../../../dsl/ops/arithmetic.hpp"
+#include "../fusion/accumulator.hpp"
 #include "../simd/strided.hpp"
 #include "../threads/thread_pool.hpp"
 
@@ -97,6 +96,28 @@ class formula_body {
   static constexpr map_body table{&run, granule};
 };
 
+template <class Functor>
+inline constexpr arithmetic arithmetic_of = std::is_same_v<Functor, functor::add>        ? arithmetic::add
+                                            : std::is_same_v<Functor, functor::subtract> ? arithmetic::subtract
+                                            : std::is_same_v<Functor, functor::multiply> ? arithmetic::multiply
+                                            : std::is_same_v<Functor, functor::divide>   ? arithmetic::divide
+                                            : std::is_same_v<Functor, functor::negate>   ? arithmetic::negate
+                                                                                         : arithmetic::none;
+
+template <class Op, size_t Operands>
+inline constexpr map_body body_of = formula_body<typename Op::call_type, Operands, Op>::table;
+
+template <class Functor, size_t... Place, size_t Operands>
+requires(arithmetic_of<Functor> !=
+         arithmetic::none) inline constexpr map_body body_of<op::map<Functor, float, float, Place...>, Operands>{
+    formula_body<typename op::map<Functor, float, float, Place...>::call_type, Operands>::table.run,
+    lanes<float>::width, arithmetic_of<Functor>, &accumulate<>};
+
+// GCC vectorises a conversion from bytes, but not one from `bool`.
+template <class T>
+inline constexpr map_body body_of<op::map<formula::convert, T, bool, 0>, 1> =
+    formula_body<formula::call<formula::convert, T, formula::argument<0, std::uint8_t>>, 1>::table;
+
 /// One element-wise node alone.
 template <size_t Count>
 class elementwise final : public launcher {
@@ -146,7 +167,7 @@ template <Mapping Op>
 struct kernel<Op, backend::eigen_t> {
   template <class... T>
   static constexpr const cpu::map_body* body() {
-    return &cpu::formula_body<typename Op::call_type, sizeof...(T), Op>::table;
+    return &cpu::body_of<Op, sizeof...(T)>;
   }
 
   template <class... T>
