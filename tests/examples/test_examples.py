@@ -43,6 +43,14 @@ def test_the_demo_learns(flags, tmp_path):
     }
 
 
+def test_burgers_nears_the_exact_solution_and_draws_both(tmp_path):
+    printed = output_of(built("examples/burgers_cpu"), "--epochs", 3, "--out", tmp_path)
+    assert float(printed.split()[-1]) < 0.2
+    picture = np.asarray(Image.open(tmp_path / "burgers.png"), dtype=float)
+    assert picture.shape == (512, 400, 3)
+    assert np.abs(picture[:256] - picture[256:]).mean() < 10 < picture.std()
+
+
 def test_the_users_own_folder(data, tmp_path):
     (data / "t10k-labels-idx1-ubyte").rename(data / "t10k-labels.idx1-ubyte")
     printed = output_of(built("examples/train_lenet_cpu"), "--data", data, "--epochs", 2, "--out", tmp_path)

@@ -210,6 +210,11 @@ MISTAKES: list[tuple[str, str]] = [
         "must be a scalar, with no axes; use sum or mean",
     ),
     ("{inference|training}(backend::eigen, [](auto x) { return gradient(x, x); })(f<>{});", "of a training program"),
+    ("training(backend::eigen, [](auto x) { return jacobian(x, x); })(f<{1025|2}>{});", "with 1 to 1024 elements"),
+    (
+        "training(backend::eigen, [](auto x, auto v) { return jvp(x, x, v); })(f<2>{}, f<{3|2}>{});",
+        "the tangent must have the shape of x",
+    ),
     ("inference(backend::eigen, [](auto x) { (void)x{.item()|}; })(f<>{});", "has no elements yet"),
     (
         "f<> t; inference(backend::eigen, [](auto x) { return x; }).into(std::tie(t{, t|}), t);",

@@ -21,6 +21,22 @@ def test_the_front_end_includes_no_vendor_header():
         )
 
 
+def test_includes_run_one_way():
+    levels = {"dsl/core": 0, "dsl/graph": 1, "backend/interface": 1, "dsl/ops": 2, "dsl/passes": 3, "dsl/runtime": 4}
+
+    def level(header):
+        name = header.relative_to(ROOT / "include")
+        return levels.get("/".join(name.parts[:2]), 5 if name.parts[0] == "dsl" else 6)
+
+    backwards = [
+        (header.name, name)
+        for header in HEADERS
+        for name in re.findall(r'#include "(.*)"', header.read_text())
+        if level((header.parent / name).resolve()) > level(header)
+    ]
+    assert backwards == []
+
+
 def test_one_file_reads_cudnn_version_macros_and_no_if_tests_them():
     macros = r"CUDNN_(MAJOR|MINOR|PATCHLEVEL|VERSION)\b"
     assert [h.name for h in HEADERS if re.search(macros, h.read_text())] == ["version.hpp"]

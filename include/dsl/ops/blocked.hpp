@@ -1,6 +1,5 @@
 #pragma once
 
-#include "../runtime/program.hpp"
 #include "reshape.hpp"
 
 // Strides can't describe channels in blocks. So [N, C, ...] in that layout is held as [N, C / Lanes, ..., Lanes], and
@@ -97,7 +96,12 @@ blocked<Blocks> as_blocked(Blocks blocks) {
   return {access{}, std::move(blocks)};
 }
 
-// A program's argument or result stays in its blocks.
+// A program's argument or result stays in its blocks; see runtime/program.hpp.
+template <class Context, class X>
+struct placeholder_for;
+template <class X, class Backend>
+struct result_for;
+
 template <class Context, Blocked X>
 struct placeholder_for<Context, X> {
   using type = blocked<value_like<Context, typename X::blocks_type>>;

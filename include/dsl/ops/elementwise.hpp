@@ -30,6 +30,11 @@ inline constexpr bool is_users_functor = false;
 template <class Functor>
 requires(Functor::is_users) inline constexpr bool is_users_functor<Functor> = true;
 
+template <class Functor, size_t Input, class Y, class... X>
+concept Derivable = requires(const Functor& own, Y y, X... x) {
+  own.template derivative<Input>(y, y, x...);
+};
+
 namespace op {
 
 struct broadcasting : op_defaults {
@@ -57,9 +62,8 @@ struct map : broadcasting {
                                     .is_users = is_users_functor<Functor>};
 
   template <size_t Input>
-  static constexpr bool has_derivative = requires(const Functor& own, formula::argument<0, T> any) {
-    own.template derivative<Input>(any, any, formula::argument<Place, Operand>{}...);
-  };
+  static constexpr bool has_derivative =
+      Derivable<Functor, Input, formula::argument<0, T>, formula::argument<Place, Operand>...>;
   static constexpr bool needs_derivative = Floating<result_type> && Floating<Operand> && !formula::Flat<Functor>;
 
   template <class Backend, class...>

@@ -6,25 +6,24 @@
 namespace tenon::detail::cpu {
 inline namespace TENON_DETAIL_SIMD {
 
-/// Runs the steps on `Count` vectors from `position` on, which stay in the processor's registers.
-template <int Count>
+/// Runs the steps on some vectors from `position` on, which stay in the processor's registers.
+template <int... Place>
 [[gnu::flatten]] TENON_DETAIL_NO_CONTRACTION void accumulate_tile(span<const accumulator_step> code,
                                                                   std::byte* const* registers, int64_t position,
-                                                                  look_ahead& ahead) {
+                                                                  look_ahead& ahead,
+                                                                  std::integer_sequence<int, Place...> /*places*/) {
   using V = lanes<float>;
-  V held[Count]{};
+  V held[sizeof...(Place)]{};
   for (const accumulator_step& next : code) {
     float* const cells = reinterpret_cast<float*>(registers[next.operand]) + (position & next.mask);
     const auto each = [&](auto combine) {
       if (next.mask == 0) {
-#pragma GCC unroll 16
-        for (V& each_held : held) each_held = combine(each_held, cells);
+        ((held[Place] = combine(held[Place], cells)), ...);
       } else {
-#pragma GCC unroll 16
-        for (int place = 0; place < Count; ++place) held[place] = combine(held[place], cells + place * V::width);
+        ((held[Place] = combine(held[Place], cells + Place * V::width)), ...);
       }
     };
-    if (Count > 4) ahead.advance(1);
+    if (sizeof...(Place) > 4) ahead.advance(1);
     switch (next.kind) {
       case arithmetic::add:
         each([](V a, float* b) { return a + V::load(b); });
@@ -62,9 +61,11 @@ void accumulate(span<const accumulator_step> code, std::byte* const* registers, 
   int64_t position = 0;
   constexpr int most = width == 16 ? 16 : 8;  // half of the registers
   for (; position + most * width <= count; position += most * width)
-    accumulate_tile<most>(code, registers, position, ahead);
-  for (; position + 4 * width <= count; position += 4 * width) accumulate_tile<4>(code, registers, position, ahead);
-  for (; position < count; position += width) accumulate_tile<1>(code, registers, position, ahead);
+    accumulate_tile(code, registers, position, ahead, std::make_integer_sequence<int, most>{});
+  for (; position + 4 * width <= count; position += 4 * width)
+    accumulate_tile(code, registers, position, ahead, std::make_integer_sequence<int, 4>{});
+  for (; position < count; position += width)
+    accumulate_tile(code, registers, position, ahead, std::make_integer_sequence<int, 1>{});
 }
 
 }  // namespace TENON_DETAIL_SIMD
