@@ -42,7 +42,8 @@ TEST_CASE("cross_entropy: a large vocabulary in 16 bits needs no copy of the log
   CHECK(distance(array_of(slope).items, array_of(exact_slope).items) <= 4e-3);
   // The labels' slopes dwarf the others, which these sums hold to account.
   CHECK(distance(array_of(sum<1>(relu(cast<double>(slope)))).items, array_of(sum<1>(relu(exact_slope))).items) <= 1e-3);
-  CHECK_MESSAGE(occurrences(step.describe(), "[37, 50257];") == 3 || !options().merge, step.describe());
+  // The doubling, the loss's gradient and the doubling's write one such tensor each.
+  if (options().merge) CHECK_MESSAGE(occurrences(step.describe(), "[37, 50257];") == 3, step.describe());
 }
 
 TEST_CASE("cross_entropy: logits that are an argument, a result or read later outlast their gradient") {
