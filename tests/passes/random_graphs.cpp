@@ -45,6 +45,9 @@ enum class graph_op {
   centre,
   gated,
   again,
+  unjoin,
+  residual,
+  shift,
   count
 };
 
@@ -151,6 +154,15 @@ struct random_graph {
         a = concat<1>(third, first + second, relu(second));
         break;
       }
+      case graph_op::unjoin:
+        a = slice<1, 0, graph_channels>(concat<1>(softmax<1>(sin(a)), softmax<1>(tanh(a)))) * 2;
+        break;
+      case graph_op::residual:
+        a = permute<0, 3, 1, 2>(relu(layers.rows(rows_of(a) + rows_of(tanh(a)))));
+        break;
+      case graph_op::shift:
+        a = pad<0, 1, 0, 0>(slice<3, 0, -1>(a) * tanh(slice<3, 1>(a)));
+        break;
       case graph_op::gate:
         a = a + mean<1, keep_dims>(b);
         break;

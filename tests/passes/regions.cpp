@@ -89,6 +89,29 @@ TEST_CASE("regions: slices, joins, pads and transposes are index arithmetic") {
   check_steps(fused_steps([](auto a, auto b) { return tanh(a) + transpose<0, 1>(b * b); }, x, matrix(64, 37)), 1);
 }
 
+TEST_CASE("regions: a box that nothing reads takes its producers with it") {
+  const auto half = [](auto in) { return slice<1, 0, 64>(concat<1>(softmax<1>(exp(in)), softmax<1>(tanh(in)))) * 2; };
+  CHECK(occurrences(fused_steps(half, matrix(37, 64)), "tanh") == 0);
+}
+
+TEST_CASE("regions: shifted slices don't double the work at each level") {
+  const auto sliding_maximum = [](auto in) {
+    for (int level = 0; level < 24; ++level) in = maximum(slice<1, 0, -1>(in), slice<1, 1>(in));
+    return in;
+  };
+  CHECK(occurrences(fused_steps(sliding_maximum, matrix(3, 100)), "\n  ") >= 6);
+}
+
+TEST_CASE("regions: an epilogue reads an operand of its product, and a ReLU follows a residual norm") {
+  const auto a = matrix(80, 80), b = matrix(80, 80);
+  fused_steps([](auto x, auto y) { return matmul(x, y) * y + x; }, a, b);
+  nn::linear<80, 80> dense;
+  fused_steps([&](auto x) { return dense(x) * dense.weight; }, a);
+  nn::layer_norm<80> norm;
+  nn::rms_norm<80> rms;
+  fused_steps([&](auto x, auto y) { return std::tuple(relu(norm(x + y)), relu6(rms(x - 1 + y))); }, a, b);
+}
+
 TEST_CASE("regions: integers, comparisons, doubles and sums of everything") {
   const auto x = matrix(300, 70);
   check_steps(fused_steps([](auto in) { return where(in > 0.5, cast<std::int32_t>(in * 8) * 3 - 1, -7); }, x), 1);

@@ -75,7 +75,7 @@ class graph {
     vector<node_ptr> kept;
     for (; !nodes.empty(); nodes.pop_back()) {
       const node& current = *nodes.back();
-      bool wanted = current.is_effect() || current.traits().results == 0;
+      bool wanted = current.is_kept_unread();
       for (const graph_value& value : current.outputs) wanted |= value.uses > 0;
       if (wanted) kept.push_back(nodes.back());
       for (size_t input = 0; !wanted && input < current.inputs.size(); ++input) {

@@ -91,6 +91,7 @@ struct node final : counted, node_data {
 
   [[nodiscard]] const op_traits& traits() const { return op ? op.type->traits : of_source; }
   [[nodiscard]] bool is_effect() const { return op && outputs[0].home; }
+  [[nodiscard]] bool is_kept_unread() const { return is_effect() || traits().results == 0; }
   [[nodiscard]] bool reads(size_t input) const { return input >= 64 || (shape_only >> input & 1U) == 0; }
   [[nodiscard]] bool is_smooth_in(size_t input) const {
     return reads(input) && (input >= 64 || (traits().no_gradient >> input & 1U) == 0) &&

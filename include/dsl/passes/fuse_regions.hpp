@@ -281,9 +281,16 @@ class region_fusion {
     }
   }
 
+  /// Every reader of a node may have turned to another box.
+  [[gnu::cold]] void want_inputs_if_wanted(const node& current) {
+    bool wanted = current.is_kept_unread();
+    for (const graph_value& value : current.outputs) wanted |= is_wanted_[value.number] > 0;
+    if (wanted) want_inputs(current);
+  }
+
   /// A region of one node gives way to that node's own kernel, unless it can be an epilogue.
   [[gnu::cold]] void drop_unwanted(group& each) {
-    if (each.alone != nullptr) return want_inputs(*each.alone);
+    if (each.alone != nullptr) return want_inputs_if_wanted(*each.alone);
     prune(each.built, is_wanted_);
     const group* const before = &each != groups_.data() && target_.epilogue_columns != nullptr ? &each - 1 : nullptr;
     const edge& root = each.built.roots[0];
@@ -291,7 +298,7 @@ class region_fusion {
                        before->alone->is_constant == root.source->is_constant &&
                        follows_blocks(each.built, {before->alone}, target_.epilogue_columns(*before->alone));
     if (!each.is_epilogue && each.built.roots.size() == 1 && !each.built.inlines)
-      return want_inputs(*(each.alone = root.source.get()));
+      return want_inputs_if_wanted(*(each.alone = root.source.get()));
     vector<edge> read;
     for (const fused_region& region : each.built.regions) {
       for (const instruction& next : region.code) {

@@ -25,9 +25,8 @@ namespace tenon::detail {
   return at;
 }
 
-/// It is appended if it isn't there.
-[[gnu::cold, gnu::noinline]] inline size_t place_in(vector<edge>& list, const edge& link) {
-  size_t place = 0;
+/// The search starts at `place`. It is appended if it isn't there.
+[[gnu::cold, gnu::noinline]] inline size_t place_in(vector<edge>& list, const edge& link, size_t place = 0) {
   while (place < list.size() && list[place] != link) ++place;
   if (place == list.size()) list.push_back(link);
   return place;
@@ -122,6 +121,9 @@ class region_builder {
   } cut;
 
  private:
+  /// How often a value is computed in one region. Without a limit, each sum of shifted slices would double the work.
+  static constexpr int most_placements = 4;
+
   struct known_value {
     const graph_value* value;
     placement at;
@@ -151,8 +153,11 @@ class region_builder {
   }
 
   [[gnu::cold]] size_t read(const edge& link, const placement& at) {
+    int placements = 0;
     for (const known_value& each : known_) {
-      if (each.value == link.operator->() && each.at == at) return each.instruction;
+      if (each.value != link.operator->()) continue;
+      if (each.at == at) return each.instruction;
+      ++placements;
     }
     if (roots.contains(link)) return refuse(link);
     if (link.source->is("literal"))
@@ -162,6 +167,7 @@ class region_builder {
     if ((*is_stored_)[link->number] != 0)
       return emit({.kind = instruction::load, .element = link->element, .address = place_in(loaded, link), .at = at},
                   link, at);
+    if (placements >= most_placements) return refuse(link);
     inlines = true;
     return compute(link, at);
   }

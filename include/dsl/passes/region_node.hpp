@@ -73,12 +73,14 @@ namespace tenon::detail {
                                           bool keeps_first = true) {
   const node_ptr made = first ? new node(static_cast<const node_data&>(*first.source)) : new node;
   op::fused all{group.regions, made->op, made->inputs.size(), first ? first->layout : geometry{}};
+  // The first op may get its inputs packed, so the region has inputs of its own.
+  const auto slot_of = [&](const edge& link) { return place_in(made->inputs, link, all.first_inputs); };
   vector<edge> written;
   size_t stores = 0;
   for (const fused_region& region : all.regions) {
     for (const instruction& next : region.code) {
       const bool is_load = next.kind == instruction::load;
-      if (is_load && group.loaded[next.address] != first) place_in(made->inputs, group.loaded[next.address]);
+      if (is_load && group.loaded[next.address] != first) slot_of(group.loaded[next.address]);
       if (next.kind >= instruction::store) stores += 1, place_in(written, group.roots[next.address]);
       if (next.op && made->fused.size() < 12 && !made->fused.contains(next.op.type->traits.name))
         made->fused.push_back(next.op.type->traits.name);
@@ -92,8 +94,7 @@ namespace tenon::detail {
       if (next.kind >= instruction::store) {
         next.address = made->inputs.size() + place_in(written, group.roots[next.address]);
       } else if (next.kind == instruction::load) {
-        next.address = group.loaded[next.address] == first ? made->inputs.size()
-                                                           : place_in(made->inputs, group.loaded[next.address]);
+        next.address = group.loaded[next.address] == first ? made->inputs.size() : slot_of(group.loaded[next.address]);
       }
     }
     join_loops(region);

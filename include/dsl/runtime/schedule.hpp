@@ -186,7 +186,8 @@ class schedule {
     if (next.is_constant && next.kernel->packed_input < 0 && !next.kernel->signature.empty()) {
       next.signature = next.kernel->signature;
     } else if (next.is_constant && current.op.is_comparable()) {
-      next.signature = current.op.signature() + next.title;
+      next.signature = current.op.signature() + next.title + (options_.tf32 ? "t" : "") +
+                       (options_.winograd ? "w" : "") + (options_.deterministic ? "d" : "");
       for (const span<const geometry> layouts : {in, span<const geometry>(out)}) {
         for (const geometry& layout : layouts) next.signature += text({layout.extents, layout.strides});
       }
