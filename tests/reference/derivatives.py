@@ -43,7 +43,10 @@ def inner_slope(x: Tensor, w: Tensor) -> Tensor:
 
 
 CASES: dict[str, Case] = {
-    "gradient_penalty": (gradient_penalty, [[(3, 2, 8, 8), scaled(0.3, (4, 2, 3, 3)), (4,), (4,), scaled(0.2, (1, 16))]]),
+    "gradient_penalty": (
+        gradient_penalty,
+        [[(3, 2, 8, 8), scaled(0.3, (4, 2, 3, 3)), (4,), (4,), scaled(0.2, (1, 16))]],
+    ),
     "burgers": (burgers, [[(n, 1), (n, 1), (20, 2), (20,), scaled(0.3, (20, 20)), (1, 20)] for n in (7, 600)]),
     "jacobian": (jacobian, [[(2, 4), (3, 4)]]),
     "jvp": (jvp, [[(5, 4), (3, 4), (5, 4)]]),

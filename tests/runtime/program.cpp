@@ -72,6 +72,8 @@ TEST_CASE("program: into writes tuples, views, other layouts, and its own argume
 }
 
 TEST_CASE("program: the arena is reused") {
+  program_options apart = options();
+  apart.merge = false;
   auto chain = inference(
       tag{},
       [](auto x) {
@@ -79,7 +81,7 @@ TEST_CASE("program: the arena is reused") {
         for (int layer = 0; layer < 50; ++layer) h = h + 1;
         return h;
       },
-      options());
+      apart);
   CHECK(mean(chain(tensor<float, shape<1024>>{})).item() == 50);
   CHECK(mentions(chain.describe(), "50 steps, arena of 8192 bytes"));
 }

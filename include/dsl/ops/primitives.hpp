@@ -217,14 +217,21 @@ struct any_primitive {
         return math::sigmoid(a);
 #define TENON_DETAIL_CASE(named) \
   case named: \
-    return math::named(a);
-        TENON_DETAIL_CASE(exp)
-        TENON_DETAIL_CASE(expm1)
-        TENON_DETAIL_CASE(log)
-        TENON_DETAIL_CASE(log1p) TENON_DETAIL_CASE(sqrt) TENON_DETAIL_CASE(tanh) TENON_DETAIL_CASE(sin)
-            TENON_DETAIL_CASE(cos) TENON_DETAIL_CASE(sinh) TENON_DETAIL_CASE(cosh) TENON_DETAIL_CASE(erf)
+    return math::named(a)
+        TENON_DETAIL_CASE(exp);
+        TENON_DETAIL_CASE(expm1);
+        TENON_DETAIL_CASE(log);
+        TENON_DETAIL_CASE(log1p);
+        TENON_DETAIL_CASE(sqrt);
+        TENON_DETAIL_CASE(tanh);
+        TENON_DETAIL_CASE(sin);
+        TENON_DETAIL_CASE(cos);
+        TENON_DETAIL_CASE(sinh);
+        TENON_DETAIL_CASE(cosh);
+        TENON_DETAIL_CASE(erf);
 #undef TENON_DETAIL_CASE
-                default : return math::erfc(a);
+      default:
+        return math::erfc(a);
     }
   }
 

@@ -155,8 +155,9 @@ class region_fusion {
         const edge& link = current->inputs[input];
         const int64_t points =
             current->traits().is_elementwise ? current->outputs[0].layout.size() : link->layout.size();
-        if (!fuses || points > lesser(link->layout.reach(), link->layout.size()))
-          must_store_[link.base()->number] = always;
+        // One number costs less to compute again than a step does.
+        const bool is_broadcast = points > lesser(link->layout.reach(), link->layout.size());
+        if (!fuses || (is_broadcast && link.base()->layout.size() > 1)) must_store_[link.base()->number] = always;
         if (!current->is_constant && must_store_[link.base()->number] == 0)
           must_store_[link.base()->number] = if_constant;
       }
