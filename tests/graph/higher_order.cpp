@@ -85,6 +85,26 @@ TEST_CASE("gradient: it flows through ops over captured tensors and parameters a
   CHECK_ITEMS(of_table, 1, 0, 0, 0);
 }
 
+TEST_CASE("gradient: one that can't be had is refused, and the way out that is named works") {
+  const auto table = make<shape<2, 2>>(1, 2, 3, 4);
+  const auto run = [&](auto f) { return training(tag{}, f, options())(table); };
+  CHECK_FAILS(error, "captured tensors alone",
+              run([&](auto x) { return gradient(sum(x * matmul(table, table)), table); }));
+  CHECK_ITEMS(run([&](auto x) {
+                const decltype(x) v = table;
+                return gradient(sum(x * matmul(v, v)), v);
+              }),
+              15, 25, 25, 45);
+  CHECK_FAILS(error, "made inside the program", run([](auto x) {
+                const tensor<float, shape<2, 2>> local{};
+                return gradient(sum(x * local), local);
+              }));
+  CHECK_FAILS(error, "must be `double` too", run([](auto x) {
+                value slope = gradient(sum(x * cast<float>(softmax<1>(cast<double>(x)))), x);
+                return gradient(sum(slope * slope), x);
+              }));
+}
+
 TEST_CASE("recompute: it keeps only what goes into each part, and repeats the part's dropout") {
   const nn::linear<64, 64> layer;
   const auto run = [&](auto wrap) {
