@@ -17,6 +17,11 @@ endfunction()
 # tenon_flags(<target> <tenon::tenon or tenon::cudnn>)
 function(tenon_flags name library)
   target_link_libraries(${name} PRIVATE ${library} tenon_warnings)
+  # Only the stub of a kernel that the host compiler instantiated, and nvcc didn't, calls this. It would fail on the GPU,
+  # so here it fails to link.
+  if(library STREQUAL tenon::cudnn)
+    target_link_options(${name} PRIVATE LINKER:--wrap=cudaLaunchKernel)
+  endif()
   if(TENON_NATIVE)
     target_compile_options(${name} PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=>-march=native)
   endif()

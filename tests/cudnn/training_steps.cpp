@@ -119,10 +119,10 @@ TEST_CASE("casts: the update keeps the 16-bit weights current, whoever else chan
   }
   CHECK(distance(array_of(merged.model.wide.weight.get()).items, array_of(plain.model.wide.weight.get()).items) <=
         2e-2);
-  // In each of two plans: the input, the logits and their gradient, and the weight with two uses.
+  // In each of two plans: the input, and the logits and their gradient.
   const std::string plan = merged.step.describe();
   CHECK_MESSAGE(occurrences(plan, "when weights change: cast") == 2 * 5, plan);
-  CHECK_MESSAGE(occurrences(plan, "\n  cast") == 2 * 6, plan);
+  CHECK_MESSAGE(occurrences(plan, "\n  cast [") == 2 * 3, plan);
 }
 
 TEST_CASE("casts: weights that are read after their update, or updated twice, are cast on each call") {
@@ -176,7 +176,7 @@ TEST_CASE("memory: running out names the bytes and the largest values, and a sma
          {" bytes wanted and ", " free on device ", "\n  1099511627776 bytes: conv -> [4096, 4096, 128, 128]"}) {
       CHECK_MESSAGE(mentions(message, part), message);
     }
-    CHECK(detail::gpu::device_memory::held == held);
+    CHECK(detail::gpu::device_memory::held <= held);  // the old arena goes first
     CHECK(run(images(1)).item() == doctest::Approx(expected).epsilon(1e-4));
   }
 }

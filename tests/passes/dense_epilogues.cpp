@@ -128,7 +128,7 @@ TEST_CASE("split: parts are read where they lie, and nothing overwrites them or 
     CHECK(array_of(second).items == std::vector(64, 5.0));
     CHECK_ITEMS(product, 320 * (start + 1));
   }
-  CHECK(occurrences(run.describe(), "slice [") == (options().merge ? 0 : 2));
+  CHECK(occurrences(run.describe(), "slice [") == 0);
 }
 
 TEST_CASE("split: one step joins the gradients, with zeros for a part that has none") {

@@ -50,6 +50,12 @@ concept Elementwise = requires {
   typename Op::formula_type;
 };
 
+/// It asks for a call, since nvcc finds no address of such a template, and would then leave its kernels out.
+template <class Op, class... Types>
+concept Derived = requires(const derivation& task) {
+  Op::template derive<Types...>(task);
+};
+
 template <class T>
 using any_shape = operand<T, shape<>>;
 
@@ -192,7 +198,7 @@ struct typed_op {
       (list_adder<Output>(made), ..., list_adder<Inputs>(made));
       if constexpr (requires { &Op::derive; }) {
         made.derive = &Op::derive;
-      } else if constexpr (requires { &Op::template derive<Backend, Output, Inputs...>; }) {
+      } else if constexpr (Derived<Op, Backend, Output, Inputs...>) {
         made.derive = &Op::template derive<Backend, Output, Inputs...>;
       } else if constexpr (is_typed && !Op::traits.is_elementwise) {
         if constexpr (Floating<element_t<Output>>) made.derive = &derive;

@@ -4,10 +4,9 @@
 
 namespace tenon::detail {
 
-/// Whether it is the sum of two values of its own extents. One with a cast is left for a region, which does both.
+/// Whether it is the sum of two values of its own extents.
 [[gnu::cold, gnu::noinline]] inline bool is_plain_sum(const node& sum) {
-  return sum.is("add") && sum.inputs[0]->layout.extents == sum.inputs[1]->layout.extents &&
-         only_use_of("cast", sum.inputs[0]) == nullptr && only_use_of("cast", sum.inputs[1]) == nullptr;
+  return sum.is("add") && sum.inputs[0]->layout.extents == sum.inputs[1]->layout.extents;
 }
 
 /// f(x) + term  ->  one kernel, for the ops that add to what their output holds, and those that read the term `apart`

@@ -10,6 +10,10 @@ namespace tenon::detail {
     if (!norm.is("layer_norm, rms_norm") || norm.outputs.size() != 2) return;
     const edge sum = norm.inputs[0];
     if (!is_plain_sum(*sum.source) || sum->first_read != norm.place || sum.source->is_constant) return;
+    // A region does a cast and the sum in one step.
+    for (const edge& term : sum.source->inputs) {
+      if (only_use_of("cast", term) != nullptr) return;
+    }
     for (size_t input = 1; input < norm.inputs.size(); ++input) {
       if (norm.inputs[input] == sum) return;
     }
