@@ -69,8 +69,8 @@ struct joint_statistics {
 template <class T, class Tag>
 class joint_norm_launcher final : public launcher {
  public:
-  [[gnu::cold]] joint_norm_launcher(const shared<link>& peers, const normalisation& how, bool backward,
-                                    const problem& task)
+  [[TENON_COLD]] joint_norm_launcher(const shared<link>& peers, const normalisation& how, bool backward,
+                                     const problem& task)
       : job_{{how, {how.extents_of(task.in[0].extents)}}, backward, peers->rank, peers->size},
         size_(job_.own.terms.size),
         passes_(task, size_),

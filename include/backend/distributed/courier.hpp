@@ -15,7 +15,7 @@ namespace tenon::detail::mpi {
 class courier : public link {
  public:
   /// `finalizes` says that MPI was started for it.
-  [[gnu::cold]] courier(double timeout, bool finalizes) : timeout_(timeout), finalizes_(finalizes) {
+  [[TENON_COLD]] courier(double timeout, bool finalizes) : timeout_(timeout), finalizes_(finalizes) {
     MPI_Comm_dup(MPI_COMM_WORLD, &ranks_);
     rank = rank_in(ranks_);
     size = size_of(ranks_);
@@ -118,13 +118,13 @@ class courier : public link {
     is_given_up_ = true;
   }
 
-  [[gnu::cold]] std::string diagnose(const std::string& what) {
+  [[TENON_COLD]] std::string diagnose(const std::string& what) {
     char seconds[32];
     static_cast<void>(std::snprintf(seconds, sizeof seconds, "%g", timeout_.count()));
     return text({name(), " has waited ", &seconds[0], " s at ", what, roll_.ask(progress())});
   }
 
-  [[gnu::cold]] static void abort_job(const std::string& cause) {
+  [[TENON_COLD]] static void abort_job(const std::string& cause) {
     say(cause);
     MPI_Abort(MPI_COMM_WORLD, 1);
   }

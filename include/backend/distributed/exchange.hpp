@@ -18,7 +18,7 @@ template <class Tag>
 class exchange {
  public:
   /// The errand's pieces have their counts. It tells `user` what the planner must know.
-  [[gnu::cold]] exchange(shared<link> peers, errand job, const problem& task, launcher& user)
+  [[TENON_COLD]] exchange(shared<link> peers, errand job, const problem& task, launcher& user)
       : peers_(std::move(peers)), job_(std::move(job)), device_(task.device), one_(task, {}) {
     user.is_many_calls = true;
     user.waits = !device_.where.on_host() && !peers_->on_device;

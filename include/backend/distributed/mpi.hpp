@@ -52,7 +52,7 @@ inline int size_of(MPI_Comm ranks) {
 }
 
 /// The start of each rank's words.
-[[gnu::cold]] inline std::vector<std::string> words_of_all(std::string own, MPI_Comm ranks) {
+[[TENON_COLD]] inline std::vector<std::string> words_of_all(std::string own, MPI_Comm ranks) {
   constexpr int room = 200;
   own.resize(room - 1);
   std::string all(static_cast<size_t>(size_of(ranks)) * room, '\0');

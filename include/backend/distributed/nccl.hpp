@@ -26,7 +26,7 @@ inline void check(ncclResult_t status, const char* call) {
 /// Its communicator lasts as long as the process: destroying one waits for every CUDA graph that has used it.
 class nccl_link final : public device_link {
  public:
-  [[gnu::cold]] explicit nccl_link(link& peers) : rank_(peers.rank) {
+  [[TENON_COLD]] explicit nccl_link(link& peers) : rank_(peers.rank) {
     // A rank captures a graph whenever its own batch has a new size. Registering memory then would need all ranks.
     // So would connecting them at the first sum, where no timeout watches.
     setenv("NCCL_GRAPH_REGISTER", "0", 1);
@@ -73,7 +73,7 @@ class gpu_courier final : public mpi::courier {
   using courier::courier;
 
   /// Takes this rank's GPU, if there is one, and starts NCCL if it is wanted.
-  [[gnu::cold]] void take_device(distributed::transport wanted) override {
+  [[TENON_COLD]] void take_device(distributed::transport wanted) override {
     int count = 0;
     std::string own = "none";
     if (cudaGetDeviceCount(&count) == cudaSuccess && count > 0) {

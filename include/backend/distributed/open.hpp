@@ -12,7 +12,7 @@ namespace tenon::detail {
 namespace mpi {
 
 /// Returns whether it had to.
-[[gnu::cold]] inline bool start_library() {
+[[TENON_COLD]] inline bool start_library() {
   int started = 0;
   int ended = 0;
   int level = 0;
@@ -25,7 +25,7 @@ namespace mpi {
 }
 
 /// Returns this rank's place on its host. Ranks that may run on the same cores divide them.
-[[gnu::cold]] inline int share_host() {
+[[TENON_COLD]] inline int share_host() {
   MPI_Comm neighbours = MPI_COMM_NULL;
   MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &neighbours);
   const std::string own = text({cpu::allowed_cores().first});

@@ -12,7 +12,7 @@ namespace tenon::detail::mpi {
 /// Finds out which ranks the others are waiting for. Each says how far it has come, even while its own code is stuck.
 class roll_call {
  public:
-  [[gnu::cold]] roll_call() {
+  [[TENON_COLD]] roll_call() {
     MPI_Comm_dup(MPI_COMM_WORLD, &ranks_);
     char name[256] = {};
     gethostname(name, sizeof name - 1);
@@ -33,7 +33,7 @@ class roll_call {
   }
 
   /// What it learns in `patience`, of the first few ranks that are silent or not as far as this one. Ask only once.
-  [[gnu::cold]] std::string ask(int64_t progress) {
+  [[TENON_COLD]] std::string ask(int64_t progress) {
     constexpr int64_t silent = -1;
     for (size_t rank = 0; rank < answers_.size(); ++rank) {
       MPI_Request request = MPI_REQUEST_NULL;

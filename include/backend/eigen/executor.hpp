@@ -10,7 +10,7 @@ namespace cpu {
 
 class copier final : public launcher {
  public:
-  [[gnu::cold]] copier(const geometry& from, const geometry& to, int element_size, const program_options& options)
+  [[TENON_COLD]] copier(const geometry& from, const geometry& to, int element_size, const program_options& options)
       : size_(element_size), threads_(options, to.size()), parts_(to.size(), team::least_work) {
     const geometry* operands[] = {&to, &from};
     loops_ = loop_nest::build(operands, strides_);

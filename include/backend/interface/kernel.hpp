@@ -32,7 +32,7 @@ struct problem {
   span<const element_kind> elements{};  ///< of the inputs and then of the outputs
   span<const char* const> fused{};      ///< the names of the ops that passes have given it to do as well
 
-  [[nodiscard, gnu::cold, gnu::noinline]] bool fuses(std::string_view name) const {
+  [[nodiscard, TENON_COLD, gnu::noinline]] bool fuses(std::string_view name) const {
     bool found = false;
     for (const char* each : fused) found |= name == each;
     return found;
@@ -115,7 +115,7 @@ struct kernel {
 /// An `arrange` that wants every input and output in one layout.
 template <class Layout>
 struct arranged {
-  [[gnu::cold]] static void arrange(span<geometry> in, span<geometry> out) {
+  [[TENON_COLD]] static void arrange(span<geometry> in, span<geometry> out) {
     for (geometry& layout : in) layout = laid_out<Layout>(layout.extents);
     for (geometry& layout : out) layout = laid_out<Layout>(layout.extents);
   }

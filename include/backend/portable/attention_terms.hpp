@@ -134,8 +134,8 @@ struct attention_terms {
   const bool* marked_heads = nullptr;  ///< [N, key heads]: if it is given, the GPU's staged kernels do only these
 
  private:
-  [[gnu::cold]] attention_terms(const attending& settings, bool is_backward, bool selects, bool adds,
-                                const problem& task)
+  [[TENON_COLD]] attention_terms(const attending& settings, bool is_backward, bool selects, bool adds,
+                                 const problem& task)
       : how(settings),
         backward(is_backward),
         is_selected(selects),

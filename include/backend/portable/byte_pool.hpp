@@ -8,7 +8,7 @@ namespace tenon::detail {
 /// Where the windows of a convolution or a pooling lie in dense channels-last images, for host and device code.
 struct window_places {
   /// `x` and `y` are [N, C, D, H, W].
-  [[gnu::cold]] window_places(const sliding& slides, const geometry& x, const geometry& y)
+  [[TENON_COLD]] window_places(const sliding& slides, const geometry& x, const geometry& y)
       : window(slides),
         in(x.extents),
         out(y.extents),

@@ -153,7 +153,7 @@ struct norm_factors {
 template <class T, class Tag, class Passes = line_passes<T, Tag>>
 class norm_launcher final : public launcher {
  public:
-  [[gnu::cold]] norm_launcher(const normalisation& how, bool backward, const problem& task)
+  [[TENON_COLD]] norm_launcher(const normalisation& how, bool backward, const problem& task)
       : job_{how, {how.extents_of(task.in[0].extents), how.group_of(task.in[0].extents)}},
         backward_(backward),
         epilogue_(task.epilogue),

@@ -9,14 +9,14 @@ struct resample_table {
   using source_function = cell_sources (*)(const resampled_axis&, int64_t cell);
 
   /// The resampled axes must follow each other in memory, which they do in both layouts unless one is the channels.
-  [[gnu::cold]] static void arrange(int count, span<geometry> in, span<geometry> out) {
+  [[TENON_COLD]] static void arrange(int count, span<geometry> in, span<geometry> out) {
     const geometry& x = in[0];
     const bool last = x.rank() - count >= 2 && x.addresses_like(laid_out<channels_last>(x.extents));
     last ? arranged<channels_last>::arrange(in, out) : arranged<row_major>::arrange(in, out);
   }
 
-  [[gnu::cold]] resample_table(source_function sources, int count, bool backward, const geometry& x,
-                               const geometry& y) {
+  [[TENON_COLD]] resample_table(source_function sources, int count, bool backward, const geometry& x,
+                                const geometry& y) {
     const int rank = x.rank();
     inner = count > 0 ? x.strides[rank - 1] : 1;
     in_size = out_size = inner;
@@ -59,7 +59,7 @@ struct resample_table {
     }
   }
 
-  [[gnu::cold]] void list(source_function sources, const resampled_axis& along, bool backward) {
+  [[TENON_COLD]] void list(source_function sources, const resampled_axis& along, bool backward) {
     const vector<vector<cell_run>> cells(static_cast<size_t>(backward ? along.in : along.out));
     for (int64_t cell = 0; cell < along.out; ++cell) {
       for (const cell_run& run : sources(along, cell).runs) {

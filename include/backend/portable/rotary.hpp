@@ -77,7 +77,7 @@ template <class Tag>
 struct kernel<op::rotary, Tag> {
   using takes_short_floats = void;
 
-  [[gnu::cold]] static void arrange(span<geometry> in, span<geometry> out) {
+  [[TENON_COLD]] static void arrange(span<geometry> in, span<geometry> out) {
     const int last = in[0].rank() - 1;
     const axes order = in[0].order();
     out[0] = in[0] = packed(in[0].extents, order[last] == last ? order : row_major::order(last + 1));

@@ -25,10 +25,10 @@ class fair_mutex {
   void abandon() { serving_ = next_.load(); }
 
  private:
-  [[gnu::cold, gnu::noinline]] void wait_for(unsigned own) {
+  [[TENON_COLD, gnu::noinline]] void wait_for(unsigned own) {
     for (unsigned now = serving_; now != own; now = serving_) serving_.wait(now);
   }
-  [[gnu::cold, gnu::noinline]] void wake() { serving_.notify_all(); }
+  [[TENON_COLD, gnu::noinline]] void wake() { serving_.notify_all(); }
 
   std::atomic<unsigned> next_ = 0;
   std::atomic<unsigned> serving_ = 0;
@@ -76,7 +76,7 @@ class claim final : public counted, listed_claim {
     }
 
     /// Replaces what is claimed. Other threads may have a turn before it returns.
-    [[gnu::cold, gnu::noinline]] void redeclare(vector<use> uses) {
+    [[TENON_COLD, gnu::noinline]] void redeclare(vector<use> uses) {
       subject_.wanted_ = std::move(uses);
       subject_.is_new_ = subject_.is_contested_ = true;
       is_inside_ = false;
@@ -96,7 +96,7 @@ class claim final : public counted, listed_claim {
     owner() : subject_(new claim) {}
     owner(const owner&) = delete;
     owner& operator=(const owner&) = delete;
-    [[gnu::cold, gnu::noinline]] ~owner() {
+    [[TENON_COLD, gnu::noinline]] ~owner() {
       if (subject_->uses_.empty()) return;
       const std::lock_guard lock(lobby);
       subject_->withdraw();
@@ -116,7 +116,7 @@ class claim final : public counted, listed_claim {
   TENON_DETAIL_ONE_PER_PROCESS static inline thread_local bool is_inside_op = false;
 
  private:
-  [[gnu::cold]] static void abandon_all() {
+  [[TENON_COLD]] static void abandon_all() {
     lobby.abandon();
     for_each([](listed_claim& each) {
       static_cast<claim&>(each).mutex_.abandon();
@@ -150,7 +150,7 @@ class claim final : public counted, listed_claim {
     }
   }
 
-  [[gnu::cold]] void enlist() {
+  [[TENON_COLD]] void enlist() {
     withdraw();
     for (const use& each : wanted_) {
       uses_.push_back(each).subject->users_.push_back({this, each.writes});
@@ -158,7 +158,7 @@ class claim final : public counted, listed_claim {
     }
   }
 
-  [[gnu::cold, gnu::noinline]] void withdraw() {
+  [[TENON_COLD, gnu::noinline]] void withdraw() {
     for (; !uses_.empty(); uses_.pop_back()) {
       claimable& subject = *uses_.back().subject;
       for (size_t place = subject.users_.size(); place-- > 0;) {

@@ -21,6 +21,18 @@
 #define TENON_DETAIL_NO_CONTRACTION
 #endif
 
+/// The attribute of a function that records or plans. Every file that makes a program compiles those, so GCC spares
+/// them its slowest passes.
+#if defined(__GNUC__) && !defined(__clang__)
+#define TENON_COLD \
+  gnu::cold, \
+      gnu::optimize("no-gcse", "no-dse", "no-forward-propagate", "no-rerun-cse-after-loop", "no-schedule-insns2", \
+                    "no-expensive-optimizations", "no-ipa-sra", "no-thread-jumps", "no-tree-dominator-opts", \
+                    "no-tree-fre", "no-tree-loop-optimize", "no-tree-pre", "no-tree-pta", "no-tree-vrp")
+#else
+#define TENON_COLD gnu::cold
+#endif
+
 /// Marks a variable, or a function with a static one, of which a process has only one, even if its shared libraries are
 /// built with -fvisibility=hidden.
 #define TENON_DETAIL_ONE_PER_PROCESS __attribute__((visibility("default")))

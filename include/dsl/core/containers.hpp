@@ -6,6 +6,8 @@
 #include <type_traits>
 #include <utility>
 
+#include "compiler.hpp"
+
 // Every file that makes a program compiles the planner. With the standard containers and smart pointers, two thirds of
 // the functions compiled there were theirs: about 130 for each element type of std::vector. These need about six.
 namespace tenon::detail {
@@ -37,35 +39,54 @@ class span {
   size_t count_ = 0;
 };
 
-/// A block of `bytes` that starts with the `used` bytes of `old`, which is freed.
-[[gnu::noinline]] inline void* regrown(void* old, size_t used, size_t bytes) {
-  void* const fresh = ::operator new(bytes);
-  if (used > 0) std::memcpy(fresh, old, used);
-  ::operator delete(old);
-  return fresh;
-}
+/// What a `vector` holds. The items that are plain bytes share these functions, whatever their type.
+struct vector_memory {
+  /// Room for `count` items, which get the bytes of `first`, or else zeros.
+  [[gnu::noinline]] void start_with(const void* first, size_t count, size_t size) {
+    items_ = ::operator new(count* size);
+    count_ = room_ = count;
+    if (count > 0) first != nullptr ? std::memcpy(items_, first, count * size) : std::memset(items_, 0, count * size);
+  }
+
+  [[gnu::noinline]] void* append(const void* item, size_t size) {
+    if (count_ == room_) {
+      void* const fresh = ::operator new((2 * room_ + 4) * size);
+      if (count_ > 0) std::memcpy(fresh, items_, count_ * size);
+      ::operator delete(std::exchange(items_, fresh));
+      room_ = 2 * room_ + 4;
+    }
+    return std::memcpy(static_cast<std::byte*>(items_) + count_++ * size, item, size);
+  }
+
+  void* items_ = nullptr;
+  size_t count_ = 0;
+  size_t room_ = 0;
+};
 
 /// As std::vector.
 template <class T>
-class vector {
+class vector : vector_memory {
  public:
   vector() = default;
 
-  [[gnu::noinline]] explicit vector(size_t count) : vector() {
-    items_ = block_for(room_ = count);
-    for (; count_ < count; ++count_) new (items_ + count_) T();
+  explicit vector(size_t count) : vector() {
+    if constexpr (std::is_scalar_v<T>) {
+      start_with(nullptr, count, bytes_for(1));
+    } else {
+      fill(count);
+    }
   }
 
-  [[gnu::noinline]] vector(const T* first, size_t count) : vector() {
-    items_ = block_for(room_ = count);
-    for (; count_ < count; ++count_) new (items_ + count_) T(first[count_]);
+  vector(const T* first, size_t count) : vector() {
+    if constexpr (std::is_trivially_copyable_v<T>) {
+      start_with(static_cast<const void*>(first), count, bytes_for(1));
+    } else {
+      copy(first, count);
+    }
   }
 
-  vector(const vector& other) : vector(other.items_, other.count_) {}
-  vector(vector&& other) noexcept : items_(other.items_), count_(other.count_), room_(other.room_) {
-    other.items_ = nullptr;
-    other.count_ = other.room_ = 0;
-  }
+  vector(const vector& other) : vector(other.data(), other.count_) {}
+  vector(vector&& other) noexcept : vector_memory(other) { static_cast<vector_memory&>(other) = {}; }
 
   // Not one operator that takes a value: GCC then makes the copy assignment of a struct that has a vector noexcept.
   // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): it copies first
@@ -80,54 +101,47 @@ class vector {
     return *this;
   }
 
-  [[gnu::noinline]] ~vector() {
-    for (size_t place = count_; place > 0; --place) items_[place - 1].~T();
-    ::operator delete(items_);
-  }
-
-  [[gnu::noinline]] T& push_back(T item) {
-    if (count_ == room_) {
-      if constexpr (std::is_trivially_copyable_v<T>) {
-        items_ = static_cast<T*>(regrown(items_, bytes_for(count_), bytes_for(2 * room_ + 4)));
-      } else {
-        T* const fresh = block_for(2 * room_ + 4);
-        for (size_t place = 0; place < count_; ++place) {
-          new (fresh + place) T(static_cast<T&&>(items_[place]));
-          items_[place].~T();
-        }
-        ::operator delete(items_);
-        items_ = fresh;
-      }
-      room_ = 2 * room_ + 4;
+  ~vector() {
+    if constexpr (std::is_trivially_destructible_v<T>) {
+      ::operator delete(items_);
+    } else {
+      destroy();
     }
-    return *new (items_ + count_++) T(static_cast<T&&>(item));
   }
 
-  void pop_back() { items_[--count_].~T(); }
+  T& push_back(T item) {
+    if constexpr (std::is_trivially_copyable_v<T>) {
+      return *static_cast<T*>(append(static_cast<const void*>(&item), bytes_for(1)));
+    } else {
+      return move_in(item);
+    }
+  }
+
+  void pop_back() { data()[--count_].~T(); }
 
   /// Moves the items from `place` on back by one.
   void insert(size_t place, T item) {
     push_back(item);
-    for (size_t later = count_ - 1; later > place; --later) items_[later] = static_cast<T&&>(items_[later - 1]);
-    items_[place] = static_cast<T&&>(item);
+    for (size_t later = count_ - 1; later > place; --later) data()[later] = static_cast<T&&>(data()[later - 1]);
+    data()[place] = static_cast<T&&>(item);
   }
 
   void erase(size_t place) {
-    for (; place + 1 < count_; ++place) items_[place] = static_cast<T&&>(items_[place + 1]);
+    for (; place + 1 < count_; ++place) data()[place] = static_cast<T&&>(data()[place + 1]);
     pop_back();
   }
 
-  [[nodiscard]] T* data() const { return items_; }
+  [[nodiscard]] T* data() const { return static_cast<T*>(items_); }
   [[nodiscard]] size_t size() const { return count_; }
   [[nodiscard]] bool empty() const { return count_ == 0; }
-  [[nodiscard]] T* begin() const { return items_; }
-  [[nodiscard]] T* end() const { return items_ + count_; }
-  [[nodiscard]] T& back() const { return items_[count_ - 1]; }
-  T& operator[](size_t place) const { return items_[place]; }
+  [[nodiscard]] T* begin() const { return data(); }
+  [[nodiscard]] T* end() const { return data() + count_; }
+  [[nodiscard]] T& back() const { return data()[count_ - 1]; }
+  T& operator[](size_t place) const { return data()[place]; }
 
   [[nodiscard]] bool contains(const T& wanted) const {
     bool found = false;
-    for (size_t place = 0; place < count_; ++place) found |= items_[place] == wanted;
+    for (size_t place = 0; place < count_; ++place) found |= data()[place] == wanted;
     return found;
   }
 
@@ -136,11 +150,33 @@ class vector {
     static_assert(alignof(T) <= alignof(std::max_align_t));
     return count * sizeof(T);  // NOLINT(bugprone-sizeof-expression)
   }
-  static T* block_for(size_t count) { return static_cast<T*>(::operator new(bytes_for(count))); }
+  static void* block_for(size_t count) { return ::operator new(bytes_for(count)); }
 
-  T* items_ = nullptr;
-  size_t count_ = 0;
-  size_t room_ = 0;
+  [[gnu::noinline]] void fill(size_t count) {
+    items_ = block_for(room_ = count);
+    for (; count_ < count; ++count_) new (end()) T();
+  }
+
+  [[gnu::noinline]] void copy(const T* first, size_t count) {
+    items_ = block_for(room_ = count);
+    for (; count_ < count; ++count_) new (end()) T(first[count_]);
+  }
+
+  [[gnu::noinline]] void destroy() noexcept {
+    while (count_ > 0) pop_back();
+    ::operator delete(items_);
+  }
+
+  [[gnu::noinline]] T& move_in(T& item) {
+    if (count_ == room_) {
+      vector larger;
+      larger.items_ = block_for(larger.room_ = 2 * room_ + 4);
+      for (T& old : *this) larger.move_in(old);
+      std::swap<vector_memory>(*this, larger);
+    }
+    new (end()) T(static_cast<T&&>(item));
+    return data()[count_++];
+  }
 };
 
 }  // namespace tenon::detail

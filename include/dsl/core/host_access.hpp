@@ -8,7 +8,7 @@ namespace tenon::detail {
 /// waiting while it lives.
 class host_access {
  public:
-  [[gnu::cold, gnu::noinline]] host_access(span<const variable_ptr> subjects, bool writes) : hold_(*claim_) {
+  [[TENON_COLD, gnu::noinline]] host_access(span<const variable_ptr> subjects, bool writes) : hold_(*claim_) {
     vector<claim::use> uses;
     for (const variable_ptr& subject : subjects) {
       if (subject->kind == variable::role::constant) continue;
@@ -22,7 +22,7 @@ class host_access {
     if (!uses.empty()) hold_.redeclare(std::move(uses));
   }
 
-  [[noreturn, gnu::cold]] static void refuse_in_program(bool writes) {
+  [[noreturn, TENON_COLD]] static void refuse_in_program(bool writes) {
     if (writes) {
       fail<error>({"inside a program, change a state with assign(state, value), and a parameter with an optimiser"});
     }

@@ -12,12 +12,12 @@ class numbering {
   [[nodiscard]] size_t size() const { return size_; }
 
   /// `size()` for one that it has not met.
-  [[nodiscard, gnu::cold, gnu::noinline]] size_t find(const void* address) const {
+  [[nodiscard, TENON_COLD, gnu::noinline]] size_t find(const void* address) const {
     return size_ > 0 && slot_for(address).address != nullptr ? slot_for(address).number : size_;
   }
 
   /// The number that it has, or else the next.
-  [[gnu::cold, gnu::noinline]] size_t add(const void* address) {
+  [[TENON_COLD, gnu::noinline]] size_t add(const void* address) {
     if (2 * size_ >= slots_.size()) {
       const vector<slot> old = std::exchange(slots_, vector<slot>(4 * size_ + 17));
       for (const slot& each : old) slot_for(each.address) = each;

@@ -20,12 +20,12 @@ class random_stream {
 
   /// The process's stream, from which all others are split.
   struct source {
-    [[gnu::cold]] source() {
+    [[TENON_COLD]] source() {
       draw_seed();
       pthread_atfork(nullptr, nullptr, [] { global().is_chosen ? void() : global().draw_seed(); });
     }
 
-    [[gnu::cold]] void draw_seed() {
+    [[TENON_COLD]] void draw_seed() {
       std::random_device entropy;
       restart(std::uint64_t{entropy()} << 32 | entropy());
     }

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "compiler.hpp"
 #include "element.hpp"
 
 // A functor that is called on symbols, rather than on numbers, describes itself. That gives the source of the GPU's
@@ -87,8 +88,8 @@ struct symbol {
   int number = -1;
 
  private:
-  [[gnu::cold, gnu::noinline]] static int constant(double given) { return tracer::active->constant(given); }
-  [[gnu::cold, gnu::noinline]] static int told(primitive what, int a, int b, int c) {
+  [[TENON_COLD, gnu::noinline]] static int constant(double given) { return tracer::active->constant(given); }
+  [[TENON_COLD, gnu::noinline]] static int told(primitive what, int a, int b, int c) {
     return tracer::active->apply(what, a, b, c);
   }
 };

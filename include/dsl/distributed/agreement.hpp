@@ -11,7 +11,8 @@
 namespace tenon::detail {
 
 /// The bytes of every rank, which may differ in number.
-[[gnu::cold]] inline std::vector<std::string> gather_bytes(link& peers, const std::string& what, std::string_view own) {
+[[TENON_COLD]] inline std::vector<std::string> gather_bytes(link& peers, const std::string& what,
+                                                            std::string_view own) {
   constexpr int64_t most = (std::numeric_limits<int>::max)();
   std::vector<int64_t> lengths(static_cast<size_t>(peers.size));
   lengths[static_cast<size_t>(peers.rank)] = std::ssize(own);
@@ -29,7 +30,7 @@ namespace tenon::detail {
 }
 
 /// Throws the same error on every rank, unless all have the lines of rank 0.
-[[gnu::cold]] inline void require_same_lines(link& peers, const char* subject, const std::string& own) {
+[[TENON_COLD]] inline void require_same_lines(link& peers, const char* subject, const std::string& own) {
   const std::string what = text({"comparing the ", subject});
   int64_t length = std::ssize(own);
   peers.run(errand::kind::broadcast, what, &length, 1);
@@ -52,8 +53,8 @@ namespace tenon::detail {
 }
 
 /// Gives all ranks the root's elements, once it has found that they have the same variables.
-[[gnu::cold]] inline void broadcast_variables(link& peers, const char* subject, span<const named_variable> variables,
-                                              int root = 0) {
+[[TENON_COLD]] inline void broadcast_variables(link& peers, const char* subject, span<const named_variable> variables,
+                                               int root = 0) {
   std::string lines;
   for (const named_variable& each : variables) {
     lines += text({each.name, " ", stored_name(*each.element), " ", each.subject->layout.extents,

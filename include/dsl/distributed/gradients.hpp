@@ -67,7 +67,7 @@ struct sum_accumulators {
 }  // namespace op
 
 /// Moves each bucket's node up to just after its last gradient, but not past the bucket before it.
-[[gnu::cold]] inline void start_sums_early(graph& subject) {
+[[TENON_COLD]] inline void start_sums_early(graph& subject) {
   const vector<node_ptr>& nodes = subject.nodes;
   for (size_t time = 0; time < nodes.size(); ++time) {
     if (!nodes[time]->is("all_reduce")) continue;

@@ -11,11 +11,11 @@ class effect {
 
   [[gnu::noinline]] void read(const edge& input) { inputs_.push_back(input); }
 
-  [[gnu::cold, gnu::noinline]] void read(const variable_ptr& source, element_kind element = kind_of<float>) {
+  [[TENON_COLD, gnu::noinline]] void read(const variable_ptr& source, element_kind element = kind_of<float>) {
     read(lower_variable(element, source, recording::now()));
   }
 
-  [[gnu::cold, gnu::noinline]] void write(const variable_ptr& target, element_kind element = kind_of<float>) {
+  [[TENON_COLD, gnu::noinline]] void write(const variable_ptr& target, element_kind element = kind_of<float>) {
     written_.push_back(inputs_.size());
     read(target, element);
   }

@@ -53,7 +53,7 @@ struct fused {
   static constexpr op_traits traits{};
 
   /// The same for two that compute the same, or empty if that can't be told.
-  [[nodiscard, gnu::cold]] std::string signature() const {
+  [[nodiscard, TENON_COLD]] std::string signature() const {
     std::string all;
     for (const fused_region& region : regions) {
       all += text({region.loops, region.inner});

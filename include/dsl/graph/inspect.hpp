@@ -14,7 +14,7 @@ inline std::string source_name(const node& source) {
 }
 
 /// A line for each node: its values with their types, extents and any unusual strides, and its inputs.
-[[gnu::cold]] inline std::string to_text(graph& subject) {
+[[TENON_COLD]] inline std::string to_text(graph& subject) {
   subject.index();
   std::string out;
   for (const node_ptr& current : subject.nodes) {
@@ -36,7 +36,7 @@ inline std::string source_name(const node& source) {
 }
 
 /// Throws if a node reads what no earlier node gives, or its values break its shape rule or leave their memory.
-[[gnu::cold]] inline void verify(graph& subject, const char* after) {
+[[TENON_COLD]] inline void verify(graph& subject, const char* after) {
   numbering earlier;
   const auto require = [&](bool holds, const node& at, const char* rule) {
     if (!holds) fail<error>({"after the pass ", after, ", at ", at.title(), ": ", rule, "\n", to_text(subject)});

@@ -61,13 +61,13 @@ using any_shape = operand<T, shape<>>;
 
 /// Records a + b; see ops/arithmetic.hpp.
 template <class Backend, class T>
-[[gnu::cold]] edge add_gradients(const edge& a, const edge& b);
+[[TENON_COLD]] edge add_gradients(const edge& a, const edge& b);
 
 // The entries of a table. Each has only the template arguments that it needs, so that tables share them.
 
 template <class Op, size_t... Input>
-[[gnu::cold]] void infer_for([[maybe_unused]] const void* op, [[maybe_unused]] verdict& check,
-                             [[maybe_unused]] span<const geometry> in, [[maybe_unused]] span<geometry> out) {
+[[TENON_COLD]] void infer_for([[maybe_unused]] const void* op, [[maybe_unused]] verdict& check,
+                              [[maybe_unused]] span<const geometry> in, [[maybe_unused]] span<geometry> out) {
   if constexpr (requires { &Op::infer; }) {
     static_cast<const Op*>(op)->infer(in, out);
   } else if constexpr (requires { Op::shape(check, in[Input].extents...); }) {
@@ -77,7 +77,7 @@ template <class Op, size_t... Input>
 }
 
 template <class Owner, class... Inputs>
-[[gnu::cold]] void arrange_for([[maybe_unused]] const void* op, span<geometry> in, span<geometry> out) {
+[[TENON_COLD]] void arrange_for([[maybe_unused]] const void* op, span<geometry> in, span<geometry> out) {
   if constexpr (sizeof...(Inputs) > 0) {
     Owner::template arrange<Inputs...>(in, out);
   } else if constexpr (requires { Owner::view(in[0], out[0]); }) {
@@ -90,13 +90,13 @@ template <class Owner, class... Inputs>
 }
 
 template <class Op>
-[[gnu::cold]] void list_moves_for(const void* op, span<const geometry> in, span<const geometry> out,
-                                  vector<box_move>& moves) {
+[[TENON_COLD]] void list_moves_for(const void* op, span<const geometry> in, span<const geometry> out,
+                                   vector<box_move>& moves) {
   static_cast<const Op*>(op)->list_moves(in, out, moves);
 }
 
 template <class Op, class Backend, class... Inputs>
-[[gnu::cold]] launcher_ptr prepare_for(const void* op, const problem& task) {
+[[TENON_COLD]] launcher_ptr prepare_for(const void* op, const problem& task) {
   const Op& own = *static_cast<const Op*>(op);
   if constexpr (requires { &Op::prepare; }) {
     return own.prepare(task);
@@ -112,12 +112,12 @@ template <class Op, class Backend, class... Inputs>
 }
 
 template <class Op>
-[[gnu::cold]] void decompose_for(const void* op, span<const symbol> in, span<symbol> out) {
+[[TENON_COLD]] void decompose_for(const void* op, span<const symbol> in, span<symbol> out) {
   static_cast<const Op*>(op)->decompose(in, out);
 }
 
 /// The gradient, the outputs and the inputs of the node.
-[[gnu::cold, gnu::noinline]] inline vector<value_id> operands_of(const derivation& task) {
+[[TENON_COLD, gnu::noinline]] inline vector<value_id> operands_of(const derivation& task) {
   vector<value_id> all;
   all.push_back(recording::issue(task.dy[0]));
   for (size_t output = 0; output < task.self.outputs.size(); ++output)
@@ -238,7 +238,7 @@ struct typed_op {
         task, std::index_sequence_for<Inputs...>{});
   }
 
-  [[gnu::cold]] static void derive(const derivation& task) {
+  [[TENON_COLD]] static void derive(const derivation& task) {
     derive_with(task, typename Op::template saved<Output, Inputs...>{});
   }
 };

@@ -12,7 +12,7 @@
 
 namespace tenon::detail {
 
-[[noreturn, gnu::cold, gnu::noinline]] inline void fail_on(const char* action, const char* path, int cause = errno) {
+[[noreturn, TENON_COLD, gnu::noinline]] inline void fail_on(const char* action, const char* path, int cause = errno) {
   fail<file_error>({"can't ", action, " ", path, ": ", std::strerror(cause)});
 }
 
@@ -47,7 +47,7 @@ class open_file {
 
 /// The status of the file that a save is to replace, or zeros if there is none. A rename asks only the folder for
 /// permission, and the system lets root write any file, so a read-only one is refused here.
-[[gnu::cold]] inline struct stat replaceable_status(const char* path) {
+[[TENON_COLD]] inline struct stat replaceable_status(const char* path) {
   struct stat old {};
   if (stat(path, &old) != 0) {
     if (errno != ENOENT) fail_on("write", path);
@@ -68,7 +68,7 @@ inline std::filesystem::path part_path(const std::filesystem::path& target, int 
 
 /// Removes what killed saves to `target` left. A save holds the lock of its part for as long as it lives. The names are
 /// tried rather than listed, so that a save takes no longer in a folder of a million files.
-[[gnu::cold]] inline void remove_abandoned_parts(const std::filesystem::path& target) {
+[[TENON_COLD]] inline void remove_abandoned_parts(const std::filesystem::path& target) {
   constexpr int longest_gap = 64;
   for (int number = 0, gap = 0; gap < longest_gap; ++number) {
     const std::filesystem::path path = part_path(target, number);
@@ -82,7 +82,7 @@ inline std::filesystem::path part_path(const std::filesystem::path& target, int 
 class atomic_file {
  public:
   /// `path` outlives this. A link stays a link, and a file keeps its permissions, and its owners if the system allows.
-  [[gnu::cold]] explicit atomic_file(const char* path) : path_(path), target_(path) {
+  [[TENON_COLD]] explicit atomic_file(const char* path) : path_(path), target_(path) {
     const struct stat old = replaceable_status(path);
     for (std::error_code no_link; !no_link;) {
       const std::filesystem::path next = std::filesystem::read_symlink(target_, no_link);

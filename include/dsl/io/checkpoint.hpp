@@ -45,7 +45,7 @@ class checkpoint_contents {
   }
 
   /// Reads and checks everything, and only then changes anything.
-  [[gnu::cold]] void restore() const {
+  [[TENON_COLD]] void restore() const {
     if (!source_->is_checkpoint()) source_->refuse({"it is no checkpoint; for weights alone, use load"});
     for (const auto& [key, wanted] : facts) {
       const auto found = source_->metadata.find(key);
@@ -98,7 +98,7 @@ class checkpoint_contents {
     return copy;
   }
 
-  [[gnu::cold]] void add_optimizer(const std::string& prefix, optimizer_ledger& ledger) {
+  [[TENON_COLD]] void add_optimizer(const std::string& prefix, optimizer_ledger& ledger) {
     if (source_ == nullptr && ledger.peers && ledger.peers->ranks > 1 && ledger.has_pending()) {
       fail<error>({"checkpoint: between accumulate and step each rank has gradients of its own; save after the step"});
     }
@@ -118,7 +118,7 @@ class checkpoint_contents {
     }
   }
 
-  [[gnu::cold]] void add_schedule(rate_schedule& schedule) {
+  [[TENON_COLD]] void add_schedule(rate_schedule& schedule) {
     const std::string prefix = next("schedule");
     add_key(prefix + ".steps", access::contents(schedule.steps));
     for (size_t group = 0; group < schedule.groups_.size(); ++group) {
@@ -135,7 +135,7 @@ class checkpoint_contents {
     }
   }
 
-  [[gnu::cold]] void add_batches(batch_position& position) {
+  [[TENON_COLD]] void add_batches(batch_position& position) {
     const std::string prefix = next("batches");
     facts[prefix] = position.words();
     const int64_t counts[] = {position.passes, position.taken};

@@ -33,8 +33,8 @@ struct activation_report {
 
 namespace detail {
 
-[[gnu::cold]] inline activation_report::layer compare_layer(const weight_files& file, const std::string& name,
-                                                            const region& own, const std::type_info& element) {
+[[TENON_COLD]] inline activation_report::layer compare_layer(const weight_files& file, const std::string& name,
+                                                             const region& own, const std::type_info& element) {
   constexpr double infinite = std::numeric_limits<double>::infinity();
   const axes& extents = file.find(name)->extents;
   if (extents != own.layout.extents) {
@@ -59,10 +59,10 @@ namespace detail {
 }
 
 /// `inputs` are the arguments' element types.
-[[gnu::cold]] inline activation_report compare_call(const watched_call& call, const shared<executor>& device,
-                                                    span<const region> arguments,
-                                                    span<const std::type_info* const> inputs,
-                                                    const std::filesystem::path& path) {
+[[TENON_COLD]] inline activation_report compare_call(const watched_call& call, const shared<executor>& device,
+                                                     span<const region> arguments,
+                                                     span<const std::type_info* const> inputs,
+                                                     const std::filesystem::path& path) {
   const weight_files file(path);
   std::vector<layer_outputs::entry> named;
   vector<region> elements;

@@ -24,7 +24,7 @@ struct stored_array {
 /// A regular file that is read in parts.
 class input_file {
  public:
-  [[gnu::cold]] explicit input_file(const std::filesystem::path& path) : name(path.string()) {
+  [[TENON_COLD]] explicit input_file(const std::filesystem::path& path) : name(path.string()) {
     std::error_code failure;
     size = static_cast<int64_t>(std::filesystem::file_size(path, failure));
     if (failure) fail_on("read", path.c_str(), failure.value());
@@ -43,7 +43,7 @@ class input_file {
   }
 
   /// Converts the elements of an array, in the file's order, and puts each where `places` says.
-  [[gnu::cold]] void read(const stored_array& array, const stored_type& wanted, void* target, const geometry& places) {
+  [[TENON_COLD]] void read(const stored_array& array, const stored_type& wanted, void* target, const geometry& places) {
     constexpr int64_t batch = 1 << 15;
     conversion convert(*array.type, wanted, target, places);
     const int64_t count = places.size();
@@ -71,8 +71,8 @@ class input_file {
   }
 
   /// An array as a row-major tensor's memory, if it has extents that `declared` allows. Integers may become floating.
-  [[gnu::cold]] region read_tensor(const stored_array& array, const stored_type& wanted, const axes& declared,
-                                   bool column_major = false) {
+  [[TENON_COLD]] region read_tensor(const stored_array& array, const stored_type& wanted, const axes& declared,
+                                    bool column_major = false) {
     if (array.type->floating && !wanted.floating) {
       refuse({array.name, " is ", array.type->name, ", which is not read as ", wanted.name,
               "; load it as floating and cast it"});

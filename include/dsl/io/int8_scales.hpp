@@ -12,13 +12,13 @@ inline constexpr const char* int8_scales_version = "1";
 /// Optional: a JSON list of [name, norm, sums] for the weights that were calibrated.
 inline constexpr const char* int8_weights_key = "tenon.int8_weights";
 
-[[gnu::cold]] inline std::string sketches_as_text(const std::vector<weight_sketch>& weights) {
+[[TENON_COLD]] inline std::string sketches_as_text(const std::vector<weight_sketch>& weights) {
   nlohmann::json all = nlohmann::json::array();
   for (const weight_sketch& each : weights) all.push_back(nlohmann::json::array({each.name, each.norm, each.sums}));
   return all.dump();
 }
 
-[[gnu::cold]] inline std::vector<weight_sketch> sketches_in(const weight_files& file) try {
+[[TENON_COLD]] inline std::vector<weight_sketch> sketches_in(const weight_files& file) try {
   std::vector<weight_sketch> weights;
   const auto words = file.metadata.find(int8_weights_key);
   if (words == file.metadata.end()) return weights;

@@ -30,7 +30,7 @@ struct json_tree {
 };
 
 /// The JSON object in a part of a file. `what` names that part.
-[[gnu::cold]] inline json_tree read_object(input_file& file, int64_t offset, int64_t bytes, const char* what) {
+[[TENON_COLD]] inline json_tree read_object(input_file& file, int64_t offset, int64_t bytes, const char* what) {
   if (bytes > largest_json) file.refuse({what, " is over the limit of 100 MB"});
   std::string letters = file.read(offset, bytes);
   // The parser takes many times the bytes of an item, and lets a repeated key replace the first. So both are counted
@@ -63,7 +63,7 @@ struct json_tree {
 }
 
 /// As a JSON string, which Python reads alike.
-[[gnu::cold]] inline std::string json_string(const std::string& words, bool mends = false) {
+[[TENON_COLD]] inline std::string json_string(const std::string& words, bool mends = false) {
   try {
     using handling = nlohmann::json::error_handler_t;
     return nlohmann::json(words).dump(-1, ' ', false, mends ? handling::replace : handling::strict);

@@ -54,7 +54,7 @@ class key_match {
     bool transposed = false;
   };
 
-  [[gnu::cold]] key_match(const weight_files& files, const vector<named_variable>& keys, const load_options& options)
+  [[TENON_COLD]] key_match(const weight_files& files, const vector<named_variable>& keys, const load_options& options)
       : sources(keys.size()) {
     for (size_t place = 0; place < keys.size(); ++place) places_[keys[place].name] = place;
     pair_up(files, options);

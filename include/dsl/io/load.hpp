@@ -8,8 +8,8 @@ namespace detail {
 /// New elements for variables. All are read before any is written, so that a failure leaves a model as it was.
 class staged_load {
  public:
-  [[gnu::cold]] staged_load(const weight_files& files, const vector<named_variable>& keys,
-                            const load_options& options) {
+  [[TENON_COLD]] staged_load(const weight_files& files, const vector<named_variable>& keys,
+                             const load_options& options) {
     key_match match(files, keys, options);
     for (size_t place = 0; place < keys.size(); ++place) {
       const auto [item, transposed] = match.sources[place];
@@ -32,7 +32,7 @@ class staged_load {
   }
 
   /// Writes them, and zeros to `emptied`. A call on another thread sees all of that or none.
-  [[gnu::cold]] void commit(span<const variable_ptr> emptied = {}) const {
+  [[TENON_COLD]] void commit(span<const variable_ptr> emptied = {}) const {
     vector<variable_ptr> targets(emptied.data(), emptied.size());
     for (const auto& each : staged_) targets.push_back(each.first);
     const host_access writing(targets, true);
@@ -48,8 +48,8 @@ class staged_load {
   std::map<variable*, std::pair<region, std::string>> staged_;
 };
 
-[[gnu::cold]] inline load_report load_keys(const vector<named_variable>& keys, const std::filesystem::path& path,
-                                           load_options options) {
+[[TENON_COLD]] inline load_report load_keys(const vector<named_variable>& keys, const std::filesystem::path& path,
+                                            load_options options) {
   const weight_files files(path);
   if (files.is_checkpoint()) {
     options.rename = [rename = options.rename](const std::string& key) {
@@ -63,8 +63,8 @@ class staged_load {
   return report;
 }
 
-[[gnu::cold]] inline region read_entry(const weight_files& files, const std::string& key, const stored_type& wanted,
-                                       const axes& declared) {
+[[TENON_COLD]] inline region read_entry(const weight_files& files, const std::string& key, const stored_type& wanted,
+                                        const axes& declared) {
   const weight_files::entry* item = files.find(key);
   if (item == nullptr) {
     std::vector<std::string> keys;

@@ -22,7 +22,7 @@ inline std::string npy_code(const stored_type& type) {
 /// is a Python dict: {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }
 class npy_reader : input_file {
  public:
-  [[gnu::cold]] explicit npy_reader(const std::filesystem::path& path) : input_file(path) {
+  [[TENON_COLD]] explicit npy_reader(const std::filesystem::path& path) : input_file(path) {
     const std::string start = read(0, 8);
     if (start.starts_with("PK")) refuse({"it is a .npz archive; unzip it, and load one of its .npy files"});
     if (!start.starts_with(npy_magic)) refuse({"it is not a .npy file"});
@@ -91,7 +91,7 @@ class npy_reader : input_file {
   stored_array array_{};
 };
 
-[[gnu::cold]] inline void write_npy(const region& elements, const stored_type& type, const char* path) {
+[[TENON_COLD]] inline void write_npy(const region& elements, const stored_type& type, const char* path) {
   constexpr int64_t alignment = 64;
   constexpr int64_t before_header = 10;
   std::string sizes;

@@ -15,7 +15,7 @@ class safetensors_reader : public input_file {
     input_file* file;
   };
 
-  [[gnu::cold]] explicit safetensors_reader(const std::filesystem::path& path) : input_file(path) {
+  [[TENON_COLD]] explicit safetensors_reader(const std::filesystem::path& path) : input_file(path) {
     const std::string start = read(0, sizeof(std::uint64_t));
     std::uint64_t length = 0;
     std::memcpy(&length, start.data(), sizeof length);

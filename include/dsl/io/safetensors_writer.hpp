@@ -30,14 +30,14 @@ struct outgoing {
 inline constexpr const char* usual_metadata = R"("format":"pt")";
 
 /// Keeps other threads from changing the arrays while they are saved.
-[[gnu::cold]] inline host_access hold_still(span<const outgoing> arrays) {
+[[TENON_COLD]] inline host_access hold_still(span<const outgoing> arrays) {
   vector<variable_ptr> variables;
   for (const outgoing& item : arrays) variables.push_back(item.source.subject);
   return {variables, false};
 }
 
 /// `metadata` is the members of a JSON object.
-[[gnu::cold]] inline void write_held_arrays(const char* path, span<const outgoing> arrays, std::string_view metadata) {
+[[TENON_COLD]] inline void write_held_arrays(const char* path, span<const outgoing> arrays, std::string_view metadata) {
   // The widest elements go first, so that all are aligned with no gaps, as other readers demand.
   vector<size_t> order;
   std::string header = text({R"({"__metadata__":{)", metadata, "}"});
@@ -67,7 +67,7 @@ inline constexpr const char* usual_metadata = R"("format":"pt")";
   file.commit();
 }
 
-[[gnu::cold]] inline void write_safetensors(const char* path, span<const outgoing> arrays, std::string_view metadata) {
+[[TENON_COLD]] inline void write_safetensors(const char* path, span<const outgoing> arrays, std::string_view metadata) {
   const host_access reading = hold_still(arrays);
   write_held_arrays(path, arrays, metadata);
 }

@@ -22,13 +22,13 @@ namespace detail {
 /// With this, a header stays within what `load` reads.
 inline constexpr int64_t largest_metadata = 5'000'000;
 
-[[gnu::cold]] inline void save_plainly(const vector<named_variable>& keys, const char* path) {
+[[TENON_COLD]] inline void save_plainly(const vector<named_variable>& keys, const char* path) {
   vector<outgoing> arrays;
   for (const named_variable& key : keys) arrays.push_back(outgoing(key));
   write_safetensors(path, arrays, usual_metadata);
 }
 
-[[gnu::cold]] inline region converted(const outgoing& item, const char* path) {
+[[TENON_COLD]] inline region converted(const outgoing& item, const char* path) {
   const region& source = item.source.subject->read();
   region result = allocate_region(laid_out<row_major>(item.extents), item.element_size, host);
   conversion convert(stored_type_of(*item.source.element), *stored_type_named(item.type_name), result.data,
@@ -40,8 +40,8 @@ inline constexpr int64_t largest_metadata = 5'000'000;
 }
 
 /// Floating arrays get the type `floating`, unless that is void.
-[[gnu::cold]] inline vector<outgoing> arrays_for(const vector<named_variable>& keys, const std::type_info& floating,
-                                                 const save_options& options) {
+[[TENON_COLD]] inline vector<outgoing> arrays_for(const vector<named_variable>& keys, const std::type_info& floating,
+                                                  const save_options& options) {
   vector<outgoing> arrays;
   std::set<std::string> taken{"__metadata__"};
   for (const named_variable& key : keys) {
@@ -61,7 +61,7 @@ inline constexpr int64_t largest_metadata = 5'000'000;
   return arrays;
 }
 
-[[gnu::cold]] inline std::string json_members(std::map<std::string, std::string> metadata) {
+[[TENON_COLD]] inline std::string json_members(std::map<std::string, std::string> metadata) {
   metadata.try_emplace("format", "pt");
   std::string members;
   for (const auto& [key, words] : metadata) {

@@ -9,7 +9,7 @@ namespace detail {
 
 /// Names as the Hugging Face Hub has them, but none that a file in the folder has: the old shards must outlive the old
 /// index.
-[[gnu::cold]] inline std::vector<std::string> free_shard_names(const std::filesystem::path& folder, size_t count) {
+[[TENON_COLD]] inline std::vector<std::string> free_shard_names(const std::filesystem::path& folder, size_t count) {
   for (int generation = 1;; ++generation) {
     std::vector<std::string> names;
     bool taken = false;
@@ -25,7 +25,7 @@ namespace detail {
 }
 
 /// The shards that a folder's index names. None if there is no index, or a damaged one.
-[[gnu::cold]] inline std::set<std::string> indexed_shards(const std::filesystem::path& folder) try {
+[[TENON_COLD]] inline std::set<std::string> indexed_shards(const std::filesystem::path& folder) try {
   std::set<std::string> shards;
   for (const auto& entry : read_index(folder / index_name)) shards.insert(entry.second);
   return shards;
@@ -37,7 +37,7 @@ namespace detail {
 inline constexpr const char* shard_journal_name = ".tenon-shards.part";
 
 /// Ends a save that has succeeded, failed or been killed: of the shards in its journal, only the `kept` stay.
-[[gnu::cold]] inline void remove_spare_shards(const std::filesystem::path& folder, const std::set<std::string>& kept) {
+[[TENON_COLD]] inline void remove_spare_shards(const std::filesystem::path& folder, const std::set<std::string>& kept) {
   std::ifstream journal(folder / shard_journal_name);
   std::error_code ignored;
   for (std::string name; std::getline(journal, name);) {
@@ -48,8 +48,8 @@ inline constexpr const char* shard_journal_name = ".tenon-shards.part";
   std::filesystem::remove(folder / shard_journal_name, ignored);
 }
 
-[[gnu::cold]] inline void write_shards(const std::filesystem::path& folder, const vector<outgoing>& arrays,
-                                       const std::string& metadata, int64_t most_bytes) {
+[[TENON_COLD]] inline void write_shards(const std::filesystem::path& folder, const vector<outgoing>& arrays,
+                                        const std::string& metadata, int64_t most_bytes) {
   if (most_bytes < 1) fail<error>({"save_shards: a shard must have at least one byte, but got ", most_bytes});
   std::vector<span<const outgoing>> shards;
   size_t filled = 0;

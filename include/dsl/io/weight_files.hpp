@@ -9,7 +9,7 @@ inline constexpr const char* checkpoint_key = "tenon_checkpoint";
 inline constexpr const char* checkpoint_version = "1";
 
 /// The shard of each key, from an index.
-[[gnu::cold]] inline std::map<std::string, std::string> read_index(const std::filesystem::path& path) {
+[[TENON_COLD]] inline std::map<std::string, std::string> read_index(const std::filesystem::path& path) {
   input_file file(path);
   const json_tree index = read_object(file, 0, file.size, "the index");
   const auto listed = index.root.find("weight_map");
@@ -32,7 +32,7 @@ class weight_files {
  public:
   using entry = safetensors_reader::entry;
 
-  [[gnu::cold]] explicit weight_files(const std::filesystem::path& given) : name_(given.string()) {
+  [[TENON_COLD]] explicit weight_files(const std::filesystem::path& given) : name_(given.string()) {
     std::error_code unknown;  // opening it says why
     const std::filesystem::path path = std::filesystem::is_directory(given, unknown) ? only_model_in(given) : given;
     if (path.extension() != ".json") {

@@ -50,21 +50,21 @@ struct inventory {
   vector<named_layer> layers;
   bool has_hidden_layers = false;
 
-  [[nodiscard, gnu::cold, gnu::noinline]] numbering numbered() const {
+  [[nodiscard, TENON_COLD, gnu::noinline]] numbering numbered() const {
     numbering all;
     for (const named_variable& entry : variables) all.add(entry.subject.get());
     return all;
   }
 
   /// A path has a dot before each name.
-  [[gnu::cold, gnu::noinline]] void add(const std::string& path, const variable_ptr& subject,
-                                        const std::type_info& element) {
+  [[TENON_COLD, gnu::noinline]] void add(const std::string& path, const variable_ptr& subject,
+                                         const std::type_info& element) {
     check_not_moved(subject);
     variables.push_back({path.empty() ? "weight" : path.substr(1), subject, &element});
   }
 
-  [[gnu::cold, gnu::noinline]] void add(const std::string& path, layer_identity identity,
-                                        span<const nn::tie> ties = {}) {
+  [[TENON_COLD, gnu::noinline]] void add(const std::string& path, layer_identity identity,
+                                         span<const nn::tie> ties = {}) {
     layers.push_back({path.empty() ? path : path.substr(1), identity, ties});
   }
 };
@@ -134,7 +134,7 @@ void list_members(inventory& found, const std::string& path, const X& member) {
 }
 
 template <class Module>
-[[gnu::cold]] inventory inventory_of(const Module& root) {
+[[TENON_COLD]] inventory inventory_of(const Module& root) {
   inventory found;
   list_members(found, "", root);
   return found;
@@ -142,7 +142,7 @@ template <class Module>
 
 /// Tells the variables their names, so that a program can say in which layer a step is. An outer module is finished
 /// after those in it, so its names are the ones that stay.
-[[gnu::cold, gnu::noinline]] inline void label_variables(const inventory& found) {
+[[TENON_COLD, gnu::noinline]] inline void label_variables(const inventory& found) {
   if (recording::active != nullptr) return;  // there a copy shares the variables of another module
   for (const named_variable& entry : found.variables) entry.subject->label = entry.name;
 }
@@ -155,7 +155,7 @@ struct labeller {
   }
 };
 
-[[gnu::cold]] inline vector<named_variable> sift(const vector<named_variable>& all, bool modes = false) {
+[[TENON_COLD]] inline vector<named_variable> sift(const vector<named_variable>& all, bool modes = false) {
   vector<named_variable> kept;
   for (const named_variable& entry : all) {
     if ((entry.subject->kind == variable::role::mode) == modes) kept.push_back(entry);
@@ -165,7 +165,7 @@ struct labeller {
 
 /// It throws if the module has layers that it doesn't list.
 template <class Module>
-[[gnu::cold]] inventory whole_inventory_of(const Module& root) {
+[[TENON_COLD]] inventory whole_inventory_of(const Module& root) {
   inventory found = inventory_of(root);
   check_listed(&root, sizeof root, found.numbered(), found.has_hidden_layers);
   return found;
@@ -173,11 +173,11 @@ template <class Module>
 
 /// The parameters and states of a module, or else its layers' modes.
 template <class Module>
-[[gnu::cold]] vector<named_variable> variables_of(const Module& root, bool modes = false) {
+[[TENON_COLD]] vector<named_variable> variables_of(const Module& root, bool modes = false) {
   return sift(whole_inventory_of(root).variables, modes);
 }
 
-[[gnu::cold]] inline void set_frozen(const vector<named_variable>& variables, bool frozen) {
+[[TENON_COLD]] inline void set_frozen(const vector<named_variable>& variables, bool frozen) {
   for (const named_variable& entry : variables) {
     if (entry.subject->frozen != frozen) ++entry.subject->revision;
     entry.subject->frozen = frozen;

@@ -132,8 +132,8 @@ class norm_peers : public counted {
   virtual void replace(value_id normalised, double eps, double momentum, span<const variable_ptr> running) const = 0;
 };
 
-[[gnu::cold]] inline void record_blend(const operation& action, span<const variable_ptr> running, const edge& norm,
-                                       const edge& last_input) {
+[[TENON_COLD]] inline void record_blend(const operation& action, span<const variable_ptr> running, const edge& norm,
+                                        const edge& last_input) {
   effect blend(action);
   blend.write(running[0]);
   blend.write(running[1]);
@@ -145,8 +145,8 @@ class norm_peers : public counted {
 }
 
 template <class Backend>
-[[gnu::cold]] void record_running_statistics(double eps, double momentum, span<const variable_ptr> running,
-                                             value_id normalised) {
+[[TENON_COLD]] void record_running_statistics(double eps, double momentum, span<const variable_ptr> running,
+                                              value_id normalised) {
   check_not_moved(running[0]);
   if (running[0]->peers)
     return static_cast<norm_peers&>(*running[0]->peers).replace(normalised, eps, momentum, running);

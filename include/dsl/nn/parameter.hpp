@@ -39,7 +39,7 @@ struct absent {};
 template <bool Present, int64_t... Extents>
 using parameter_if = std::conditional_t<Present, nn::parameter<shape<Extents...>>, absent>;
 
-[[gnu::cold, gnu::noinline]] inline void fill_with(variable& target, float number) {
+[[TENON_COLD, gnu::noinline]] inline void fill_with(variable& target, float number) {
   vector<float> elements(static_cast<size_t>(target.layout.size()));
   for (float& element : elements) element = number;
   write_variable(target, elements.data());
@@ -57,7 +57,7 @@ auto unknown_like(const auto& x) {
 }
 
 /// PyTorch's default for convolutions and linear layers: uniform within 1 / sqrt(fan_in) of zero.
-[[gnu::cold, gnu::noinline]] inline void initialise(variable& weights, int64_t fan_in) {
+[[TENON_COLD, gnu::noinline]] inline void initialise(variable& weights, int64_t fan_in) {
   const float bound = fan_in > 0 ? static_cast<float>(1 / std::sqrt(static_cast<double>(fan_in))) : 0;
   auto stream = random_stream::split();
   vector<float> elements(static_cast<size_t>(weights.layout.size()));

@@ -30,7 +30,7 @@ inline bool is_within(const std::string& name, const std::string& outer) {
 }
 
 /// Each cell of a convolution's output, or of a transposed one's input, meets one filter.
-[[gnu::cold]] inline int64_t flops_of(const node& current) {
+[[TENON_COLD]] inline int64_t flops_of(const node& current) {
   if (!current.is("conv, int8_conv, conv_transpose, matmul, linear, int8_linear, rnn, lstm, gru")) return 0;
   const geometry& x = current.inputs[0]->layout;
   const geometry& w = current.inputs[1]->layout;
@@ -41,7 +41,7 @@ inline bool is_within(const std::string& name, const std::string& outer) {
   return 2 * (current.is("conv_transpose") ? x : y).size() * w.extents.product(1, w.rank());
 }
 
-[[gnu::cold]] inline model_summary summarise(watched_call call, span<const region> arguments) {
+[[TENON_COLD]] inline model_summary summarise(watched_call call, span<const region> arguments) {
   graph& subject = call.recorded->nodes;
   infer_extents(subject, arguments);
   const auto extents_of = [&](size_t result) {

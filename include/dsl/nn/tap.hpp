@@ -20,7 +20,7 @@ class layer_outputs {
   };
 
   /// From the notes of the active recording, starting at `first`.
-  [[gnu::cold]] layer_outputs(inventory members, size_t first) : members_(std::move(members)) {
+  [[TENON_COLD]] layer_outputs(inventory members, size_t first) : members_(std::move(members)) {
     std::multimap<const void*, const named_layer*> by_address;
     for (const named_layer& layer : members_.layers) by_address.emplace(layer.identity.address, &layer);
     std::map<std::string, int> calls;
@@ -44,7 +44,7 @@ class layer_outputs {
     return nullptr;
   }
 
-  [[nodiscard, gnu::cold]] value_id require(std::string_view name, const std::type_info& element) const {
+  [[nodiscard, TENON_COLD]] value_id require(std::string_view name, const std::type_info& element) const {
     if (const entry* found = find(name)) {
       if (*found->element != element) fail<error>({"tap: ", name, " gives another element type than the model does"});
       return found->output;

@@ -38,7 +38,7 @@ TENON_DETAIL_RULE(head_width, ==, "attention: dividing the width into the heads 
 /// random key or the count of filled keys, if `drops` or `is_cached` says so.
 struct attending {
   /// It keeps the scores. `mask` is absent, or says which keys are seen, or `is_added`.
-  [[nodiscard, gnu::cold]] symbol decomposed(span<const symbol> in, symbol mask, bool is_added) const {
+  [[nodiscard, TENON_COLD]] symbol decomposed(span<const symbol> in, symbol mask, bool is_added) const {
     composer& make = composer::current();
     const axes q = make.extents(in[0]);
     const axes k = make.extents(in[1]);
@@ -182,7 +182,7 @@ inline void keep_features_together(geometry& layout) {
 
 template <Attending Op>
 struct attention_arrangement {
-  [[gnu::cold]] static void arrange(span<geometry> in, span<geometry> out) {
+  [[TENON_COLD]] static void arrange(span<geometry> in, span<geometry> out) {
     for (size_t place = 0; place < 3; ++place) keep_features_together(in[place]);
     if (Op::backward) keep_features_together(in[in.size() - 1]);
     for (size_t place = 0; place < (Op::backward ? 3 : 1); ++place) out[place] = by_position(out[place].extents);

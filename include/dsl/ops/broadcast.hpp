@@ -66,8 +66,8 @@ constexpr geometry gather_axes(const geometry& layout, axis_mask reduced) {
 template <class Op>
 concept Reduction = Op::reducer_kind != reducer::variance;
 
-[[gnu::cold, gnu::noinline]] inline void arrange_reduction(geometry& in, geometry& out, axis_mask reduced,
-                                                           bool gives_indices) {
+[[TENON_COLD, gnu::noinline]] inline void arrange_reduction(geometry& in, geometry& out, axis_mask reduced,
+                                                            bool gives_indices) {
   // An index into several axes counts their elements in row-major order.
   const bool counts = gives_indices && (reduced.bits & (reduced.bits - 1)) != 0;
   in = gather_axes(counts ? laid_out<row_major>(in.extents) : in, reduced);
@@ -112,7 +112,7 @@ struct reshaping : op_defaults {
   static constexpr bool ignores_shapes = true;
 
   /// Nothing moves unless axes are joined that don't run together in memory.
-  [[gnu::cold]] static void view(geometry& in, geometry& out) {
+  [[TENON_COLD]] static void view(geometry& in, geometry& out) {
     const geometry copied = out;
     int source = in.rank();
     int64_t left = 1;  // of the run of input axes that is being handed out
@@ -139,7 +139,7 @@ struct reshaping : op_defaults {
 
 struct reshape_as : reshaping, like_second {};
 
-[[gnu::cold]] inline void reshaping::derive(const derivation& task) {
+[[TENON_COLD]] inline void reshaping::derive(const derivation& task) {
   task.found[0] = make_node(erased<void, true>(reshape_as{}), {task.dy[0], task.input(0)});
 }
 
@@ -170,7 +170,7 @@ struct reduce_to : like_second {
 }  // namespace op
 
 template <class Backend, class T, reducer Kind = reducer::sum>
-[[gnu::cold]] edge reduce_to(const edge& x, const edge& like) {
+[[TENON_COLD]] edge reduce_to(const edge& x, const edge& like) {
   return make_node(erased<Backend, true, T, any_shape<T>>(op::reduce_to<Kind>{}), {x, like});
 }
 
@@ -196,7 +196,7 @@ struct broadcast_as : repeating, like_second {};
 }  // namespace op
 
 template <class Backend, class T>
-[[gnu::cold]] edge broadcast_as(const edge& x, const edge& like) {
+[[TENON_COLD]] edge broadcast_as(const edge& x, const edge& like) {
   return make_node(erased<Backend, true, any_shape<T>, any_shape<T>>(op::broadcast_as{}), {x, like});
 }
 

@@ -15,8 +15,8 @@ namespace op {
 
 struct joining {
   /// Of the part that is input `end`, where the parts start at input `first`.
-  [[nodiscard, gnu::cold]] box place_in(const geometry& whole, span<const geometry> in, size_t first,
-                                        size_t end) const {
+  [[nodiscard, TENON_COLD]] box place_in(const geometry& whole, span<const geometry> in, size_t first,
+                                         size_t end) const {
     const int own = resolve_axis(axis, whole.rank());
     int64_t start = 0;
     for (; first < end; ++first) start += in[first].extents[own];
@@ -66,7 +66,7 @@ struct concat : joining, op_defaults {
       moves.push_back({input, {in[input]}, place_in(out[0], in, 0, input)});
   }
 
-  [[gnu::cold]] static void derive(const derivation& task) {
+  [[TENON_COLD]] static void derive(const derivation& task) {
     vector<edge> inputs(task.dy.data(), 1);
     for (size_t part = 0; part < task.found.size(); ++part) {
       inputs.push_back(task.input(part));

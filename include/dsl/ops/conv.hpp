@@ -51,8 +51,8 @@ struct conv_settings {
 namespace op {
 
 /// The three passes of a convolution are each other's derivatives. This records those of one pass, from their tables.
-[[gnu::cold]] inline void derive_conv(const derivation& task, conv_pass pass, const operation (&passes)[3],
-                                      const op_type* bias_sum) {
+[[TENON_COLD]] inline void derive_conv(const derivation& task, conv_pass pass, const operation (&passes)[3],
+                                       const op_type* bias_sum) {
   // Of x, w and y, a pass reads two and gives the gradient of the third.
   constexpr size_t roles[3][3] = {{0, 1, 2}, {2, 1, 0}, {0, 2, 1}};
   const auto& own = roles[static_cast<int>(pass)];
@@ -75,7 +75,7 @@ template <class... Options>
 struct conv;
 
 template <class Backend, class X, class W, class Y, bool HasBias, class... Options>
-[[gnu::cold]] void derive_conv(const derivation& task, conv_pass pass, conv_settings<Options...> settings);
+[[TENON_COLD]] void derive_conv(const derivation& task, conv_pass pass, conv_settings<Options...> settings);
 
 /// dx from (dy, w), with the extents of x.
 template <class Settings>

@@ -23,7 +23,7 @@ constexpr axes broadcast(verdict& check, const axes& a, const axes& b) {
 
 /// Records each call of a formula as a node. Gives its value as a `Wanted`.
 template <class Context, class Wanted, class Formula>
-[[gnu::cold]] edge record_formula(const Formula& body, const edge* arguments);
+[[TENON_COLD]] edge record_formula(const Formula& body, const edge* arguments);
 
 template <class Functor>
 inline constexpr bool is_users_functor = false;
@@ -68,7 +68,7 @@ struct map : broadcasting {
 
   template <class Backend, class...>
   requires(needs_derivative && (has_derivative<Place> || ...))
-      [[gnu::cold]] static void derive(const derivation& task) {
+      [[TENON_COLD]] static void derive(const derivation& task) {
     const edge operands[] = {task.dy[0], task.output(0), task.self.inputs[Place]...};
     (derive_one<Backend, Place>(task, operands), ...);
   }
@@ -120,8 +120,8 @@ using identity = elementwise<formula::argument<0, T>>;
 }  // namespace op
 
 template <class Context, class T, class Operand, class Functor, size_t... Place>
-[[gnu::cold]] edge record_map(const Functor& functor, span<const edge> inputs,
-                              std::index_sequence<Place...> /*places*/) {
+[[TENON_COLD]] edge record_map(const Functor& functor, span<const edge> inputs,
+                               std::index_sequence<Place...> /*places*/) {
   using applied = op::map<Functor, typename plain<T>::type, typename plain<Operand>::type, Place...>;
   if constexpr (Context::phase == stage::training && applied::traits.is_users && applied::needs_derivative) {
     static_assert((applied::template has_derivative<Place> && ...),

@@ -39,13 +39,13 @@ const gradients& gradients_from(const Loss& loss, const value_id* scale = nullpt
 /// What a gradient is taken for: all versions of a variable, or one value.
 struct gradient_target {
   /// The gradient as a node of its own, which is zero if nothing depends on the target.
-  [[nodiscard, gnu::cold]] edge pick(const gradients& all) const {
+  [[nodiscard, TENON_COLD]] edge pick(const gradients& all) const {
     const edge found = subject ? all.of(*subject) : all.of(link);
     return found ? make_node(erased<void, true>(op::reshape_as{}), {found, link}) : pullback_chain::zeros_like(link);
   }
 
   /// That of the sum of y * dy.
-  [[nodiscard, gnu::cold]] edge pull_back(const edge& y, const edge& dy) const {
+  [[nodiscard, TENON_COLD]] edge pull_back(const edge& y, const edge& dy) const {
     return pick(gradients({&y, 1}, {&dy, 1}, sums, &derive_further));
   }
 
@@ -97,8 +97,8 @@ constexpr bool check_derivative() {
 }
 
 /// Rows `first` to `end` of a Jacobian, along a new first axis.
-[[gnu::cold]] inline edge jacobian_rows(const gradient_target& target, const edge& y, const axes& extents,
-                                        int64_t first, int64_t end) {
+[[TENON_COLD]] inline edge jacobian_rows(const gradient_target& target, const edge& y, const axes& extents,
+                                         int64_t first, int64_t end) {
   if (end - first > 1) {
     const edge upper = jacobian_rows(target, y, extents, first, (first + end) / 2);
     return node_composer::joined<0>(upper, jacobian_rows(target, y, extents, (first + end) / 2, end));
@@ -117,7 +117,7 @@ auto jacobian_value(const edge& rows, shape<Y...> /*y*/, shape<X...> /*x*/) {
 }
 
 /// Marks the nodes since `floor` that these values depend on.
-[[gnu::cold]] inline void mark_checkpoint(span<const edge> results, std::uint64_t floor) {
+[[TENON_COLD]] inline void mark_checkpoint(span<const edge> results, std::uint64_t floor) {
   const std::uint64_t name = ++node::count;
   for (node* member : ancestry(results, floor)) {
     if (member->serial > floor && member->op && !member->is_effect()) member->checkpoint = name;

@@ -37,7 +37,7 @@ struct expand_batch : repeating {
 /// compile nothing more.
 template <class Plain, bool IsBatched = false>
 struct any_product : Plain {
-  [[gnu::cold]] static void derive(const derivation& task) {
+  [[TENON_COLD]] static void derive(const derivation& task) {
     const auto turned = [](const edge& x) {
       return make_node(erased<void, true, void, void>(transpose<-2, -1>{}), {x});
     };
@@ -128,7 +128,7 @@ struct product_layout {
   [[nodiscard]] int64_t columns() const { return b.extents[1]; }
 
   /// The leading axes of an operand must run together, and a bias must be dense.
-  [[gnu::cold]] static void arrange(span<geometry> in, span<geometry> /*out*/) {
+  [[TENON_COLD]] static void arrange(span<geometry> in, span<geometry> /*out*/) {
     for (size_t input = 0; input < 2; ++input) {
       geometry joined = folded(in[input], in[1].rank() > 2);
       op::reshaping::view(in[input], joined);
@@ -148,14 +148,14 @@ struct product_layout {
 
  private:
   /// Row-major [batches, rows, columns].
-  [[gnu::cold, gnu::noinline]] static geometry folded(const geometry& x, bool batched) {
+  [[TENON_COLD, gnu::noinline]] static geometry folded(const geometry& x, bool batched) {
     const int last = x.rank() - 1;
     const int leading = batched ? last - 1 : 0;
     return laid_out<row_major>(
         axes_of(x.extents.product(0, leading), x.extents.product(leading, last), x.extents[last]));
   }
 
-  [[gnu::cold]] static product_layout of(geometry a, geometry b) {
+  [[TENON_COLD]] static product_layout of(geometry a, geometry b) {
     geometry left = folded(a, b.rank() > 2);
     geometry right = folded(b, b.rank() > 2);
     op::reshaping::view(a, left);

@@ -91,7 +91,7 @@ struct pad : op_defaults {
     moves.push_back({0, from, to});
   }
 
-  [[gnu::cold]] static void derive(const derivation& task) {
+  [[TENON_COLD]] static void derive(const derivation& task) {
     task.found[0] = make_node(erased<void, false, void, void, void, void>(pad<Rule, true>{}),
                               {task.dy[0], make_literal(task.dy[0]->element, 0), task.input(0)});
   }

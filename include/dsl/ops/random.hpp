@@ -60,8 +60,8 @@ auto draw_like(distribution how, const X& x) {
 
 /// Inside a program, makes the tensor stand for numbers that are drawn on each call. The host can't read it there.
 template <class... Backends>
-[[gnu::cold]] void draw_on_each_call(region& contents, element_kind element, distribution how,
-                                     type_list<Backends...> compiled) {
+[[TENON_COLD]] void draw_on_each_call(region& contents, element_kind element, distribution how,
+                                      type_list<Backends...> compiled) {
   recording& program = *recording::active;
   how.draw = program.draws++;
   in_program<context<void, stage::free>, stage::inference>("rand", compiled, [&]<class Context>(Context /*where*/) {

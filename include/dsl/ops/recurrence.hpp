@@ -62,7 +62,7 @@ struct recurrence : recurrence_pass<Cell, Hidden, Projected> {
   }
 
   template <class Backend, class T, class...>
-  [[gnu::cold]] static void derive(const derivation& task) {
+  [[TENON_COLD]] static void derive(const derivation& task) {
     using where = context<Backend, stage::inference>;
     using opposite = recurrence_gradient<Cell, Hidden, Projected>;
     const element_kind kinds[opposite::output_count] = {kind_of<T>, kind_of<T>, kind_of<T>, kind_of<T>, kind_of<T>};

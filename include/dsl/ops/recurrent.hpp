@@ -49,7 +49,7 @@ class recurrent_recorder {
 
  public:
   /// `weights` are `float`, and `dropout` is the probability between the layers.
-  [[gnu::cold]] static recurrent_links record(recurrent_links in, span<const edge> weights, double dropout) {
+  [[TENON_COLD]] static recurrent_links record(recurrent_links in, span<const edge> weights, double dropout) {
     for (edge* link : {&in.x, &in.h, &in.c}) *link = converted<element, T>(*link);
     recurrent_links out = routed(in, weights, Context::phase == stage::training ? dropout : 0);
     for (edge* link : {&out.x, &out.h, &out.c}) *link = converted<T, element>(*link);

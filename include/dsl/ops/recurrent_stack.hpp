@@ -105,7 +105,7 @@ struct recurrent_stack : stack_call {
   }
 
   template <class Backend, class T, class...>
-  [[gnu::cold]] static void derive(const derivation& task) {
+  [[TENON_COLD]] static void derive(const derivation& task) {
     const auto& call = task.self.op.as<stack_call>();
     ++call.uses->backward_passes;
     vector<element_kind> kinds;
@@ -124,7 +124,7 @@ struct recurrent_stack : stack_call {
     }
   }
 
-  [[gnu::cold]] void decompose(span<const symbol> in, span<symbol> out) const {
+  [[TENON_COLD]] void decompose(span<const symbol> in, span<symbol> out) const {
     composer& make = composer::current();
     const axes size = make.extents(in[x]);
     vector<symbol> states[2];

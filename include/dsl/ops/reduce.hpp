@@ -21,7 +21,7 @@ struct element_count : op_defaults {
 
   static constexpr axes shape(verdict& /*check*/, const axes& /*all*/, const axes& /*reduced*/) { return {}; }
 
-  [[gnu::cold]] static void expand(const node& self, span<edge> out) {
+  [[TENON_COLD]] static void expand(const node& self, span<edge> out) {
     const int64_t terms = self.inputs[0]->layout.size() / greater(self.inputs[1]->layout.size(), 1);
     const double count = static_cast<double>(terms) - self.op.as<element_count>().correction;
     out[0] = make_number(self.outputs[0].element, count > 0 ? count : 0);
@@ -42,7 +42,7 @@ struct with_reduced_axes : reshaping {
 
 /// The gradient of a sum, or of a mean.
 template <class Backend, class T, bool IsMean>
-[[gnu::cold]] edge spread(edge dy, const edge& x, const operation& with_axes) {
+[[TENON_COLD]] edge spread(edge dy, const edge& x, const operation& with_axes) {
   if constexpr (IsMean) {
     using number = computed<T>;
     const edge both[] = {dy, make_node(erased<void>(element_count{}), {x, dy}, {&kind_of<number>, 1})};

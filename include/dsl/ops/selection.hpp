@@ -9,7 +9,7 @@ namespace tenon::detail::op {
 struct take_chosen : like_third {
   static constexpr op_traits traits{.name = "take chosen", .shape_only = 0b100};
 
-  [[gnu::cold]] static void derive(const derivation& task) {
+  [[TENON_COLD]] static void derive(const derivation& task) {
     const operation& gradient = task.self.op.as<take_chosen>().gradient;
     task.found[0] =
         make_node(gradient, {task.dy[0], task.input(1), task.input(0), task.dy[0]}, {&task.dy[0]->element, 1});
@@ -17,7 +17,7 @@ struct take_chosen : like_third {
 
   /// For the node of such a gradient.
   template <class Backend>
-  [[gnu::cold]] static void record(const derivation& task, const sliding& window) {
+  [[TENON_COLD]] static void record(const derivation& task, const sliding& window) {
     task.found[0] = make_node(erased<Backend, true, void, void, void, void>(take_chosen{{}, task.self.op, window}),
                               {task.dy[0], task.input(1), task.input(0)});
   }

@@ -49,7 +49,7 @@ struct parts {
     }
   }
 
-  [[gnu::cold]] static void derive(const derivation& task) {
+  [[TENON_COLD]] static void derive(const derivation& task) {
     vector<edge> inputs;
     for (const edge& dy : task.dy) inputs.push_back(dy ? dy : make_literal(task.input(0)->element, 0));
     inputs.push_back(task.input(0));

@@ -123,7 +123,7 @@ class optimizer {
     state<float> rate;
   };
 
-  [[gnu::cold]] void enlist(const vector<named_variable>& variables, state<float>& rate, const options& given) {
+  [[TENON_COLD]] void enlist(const vector<named_variable>& variables, state<float>& rate, const options& given) {
     require_option(given.lr >= 0, Rule::name, "lr must be zero or more");
     const Rule rule = Rule::of(given);
     contents_.add_group(variables, access::contents(rate), rule.inputs(), given.lr);
@@ -132,7 +132,7 @@ class optimizer {
   }
 
   /// Lines that must be the same on all ranks.
-  [[nodiscard, gnu::cold]] std::string settings() const {
+  [[nodiscard, TENON_COLD]] std::string settings() const {
     std::string lines;
     const auto list = [&](const char* subject, std::initializer_list<double> numbers) {
       lines += text({"\n", subject});

@@ -6,12 +6,12 @@
 namespace tenon::detail {
 
 /// The node that gives this value as its first output, if that is one of the ops `names` and nothing else reads it.
-[[gnu::cold, gnu::noinline]] inline node* only_use_of(const char* names, const edge& link) {
+[[TENON_COLD, gnu::noinline]] inline node* only_use_of(const char* names, const edge& link) {
   return link.output == 0 && link->uses == 1 && link.source->is(names) ? link.source.get() : nullptr;
 }
 
 /// The producer does the consumer's work too, where it stands.
-[[gnu::cold, gnu::noinline]] inline node& absorb(node& producer, node& consumer) {
+[[TENON_COLD, gnu::noinline]] inline node& absorb(node& producer, node& consumer) {
   producer.fused.push_back(consumer.traits().name);
   producer.outputs[0].uses = 0;
   graph::replace(consumer.outputs[0], {&producer});
@@ -19,7 +19,7 @@ namespace tenon::detail {
 }
 
 /// Whether it can run as late as `later` does: nothing before that reads its other outputs.
-[[gnu::cold]] inline bool can_wait_for(const node& producer, const node& later) {
+[[TENON_COLD]] inline bool can_wait_for(const node& producer, const node& later) {
   bool free = true;
   for (size_t output = 1; output < producer.outputs.size(); ++output)
     free &= producer.outputs[output].first_read >= later.place;
@@ -27,7 +27,7 @@ namespace tenon::detail {
 }
 
 /// A copy of the producer, with one more input, does the consumer's work too, where the consumer stands.
-[[gnu::cold, gnu::noinline]] inline node& absorb(graph& subject, node& producer, node& consumer, const edge& input) {
+[[TENON_COLD, gnu::noinline]] inline node& absorb(graph& subject, node& producer, node& consumer, const edge& input) {
   edge made{new node(static_cast<const node_data&>(producer))};
   made.source->inputs.push_back(input);
   made.source->place = consumer.place;

@@ -9,7 +9,7 @@ namespace tenon::detail {
 /// it lies, or a result is wanted in another order, it puts in a copy, which all such readers share.
 class layout_assignment {
  public:
-  [[gnu::cold]] layout_assignment(graph& subject, const planning& context)
+  [[TENON_COLD]] layout_assignment(graph& subject, const planning& context)
       : graph_(subject), alignment_(context.device.alignment) {
     subject.index();
     copies_ = vector<vector<edge>>(subject.value_count);
@@ -28,7 +28,7 @@ class layout_assignment {
   }
 
  private:
-  [[gnu::cold]] void arrange(node& current) {
+  [[TENON_COLD]] void arrange(node& current) {
     const op_type& type = *current.op.type;
     vector<geometry> in = current.input_layouts();
     const vector<geometry> out = current.output_layouts();
@@ -71,7 +71,7 @@ class layout_assignment {
   }
 
   /// The layout of the first operand that isn't broadcast, and that is not itself made of such operands alone.
-  [[gnu::cold]] void follow_operands(const node& current, span<const geometry> in, span<geometry> out) {
+  [[TENON_COLD]] void follow_operands(const node& current, span<const geometry> in, span<geometry> out) {
     size_t input = 0;
     while (input < in.size() && (in[input].extents != out[0].extents || in[input].reach() < in[input].size() ||
                                  is_indifferent_[current.inputs[input]->number] != 0))
@@ -84,7 +84,7 @@ class layout_assignment {
     return static_cast<size_t>(link->offset * link->element.size) % alignment_ != 0;
   }
 
-  [[gnu::cold]] edge laid_as(const edge& link, const geometry& wanted, bool must_move) {
+  [[TENON_COLD]] edge laid_as(const edge& link, const geometry& wanted, bool must_move) {
     if (link->layout.addresses_like(wanted) && !must_move) return link;
     for (const edge& known : copies_[link->number]) {
       if (known->layout.addresses_like(wanted)) return known;
@@ -100,7 +100,7 @@ class layout_assignment {
   vector<size_t> is_indifferent_;
 };
 
-[[gnu::cold]] inline void assign_layouts(graph& subject, const planning& context) {
+[[TENON_COLD]] inline void assign_layouts(graph& subject, const planning& context) {
   const layout_assignment done(subject, context);
 }
 

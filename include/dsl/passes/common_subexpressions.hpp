@@ -4,7 +4,7 @@
 
 namespace tenon::detail {
 
-[[gnu::cold]] inline bool computes_the_same(const node& a, const node& b) {
+[[TENON_COLD]] inline bool computes_the_same(const node& a, const node& b) {
   bool same = a.op.equals(b.op) && a.repeat == b.repeat && a.shape_only == b.shape_only &&
               a.inputs.size() == b.inputs.size() && a.outputs.size() == b.outputs.size() &&
               a.outputs[0].element == b.outputs[0].element;
@@ -16,7 +16,7 @@ namespace tenon::detail {
 }
 
 /// f(x), ..., f(x)  ->  f(x), once
-[[gnu::cold]] inline void merge_common_subexpressions(graph& subject, const planning& /*context*/) {
+[[TENON_COLD]] inline void merge_common_subexpressions(graph& subject, const planning& /*context*/) {
   subject.index();
   // The nodes that read each value first, as a list. The last list is of those that read nothing.
   const vector<node*> readers(subject.value_count + 1);

@@ -6,7 +6,7 @@
 namespace tenon::detail {
 
 /// x * 1  ->  x. The gradient of a sum is such a 1, repeated.
-[[gnu::cold]] inline void drop_unit_factors(graph& subject, const planning& /*context*/) {
+[[TENON_COLD]] inline void drop_unit_factors(graph& subject, const planning& /*context*/) {
   subject.rewrite([](node& product) {
     for (size_t side = 0; side < 2 && product.is("multiply"); ++side) {
       const edge& factor = product.inputs[side].base();

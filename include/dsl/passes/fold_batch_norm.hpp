@@ -5,7 +5,7 @@
 namespace tenon::detail {
 
 /// The node that works out the shifts and scales [2, C] of a norm with given statistics, and perhaps a bias before it.
-[[gnu::cold]] inline edge add_norm_factors(graph& subject, const node& norm, const edge& bias = {}) {
+[[TENON_COLD]] inline edge add_norm_factors(graph& subject, const node& norm, const edge& bias = {}) {
   vector<edge> inputs(&norm.inputs[1], norm.inputs.size() - 1);
   if (bias) inputs.push_back(bias);
   return subject.add(make_node({*norm.op.type->companion, norm.op.attributes()}, inputs),
@@ -13,7 +13,7 @@ namespace tenon::detail {
 }
 
 /// batch_norm(conv(x, w, b), given statistics)  ->  conv(x, w) * scale + shift, in one kernel
-[[gnu::cold]] inline void fold_batch_norm(graph& subject, const planning& /*context*/) {
+[[TENON_COLD]] inline void fold_batch_norm(graph& subject, const planning& /*context*/) {
   subject.rewrite([&](node& norm) {
     if (!norm.is("batch_norm_eval") || norm.outputs[1].uses + norm.outputs[2].uses > 0) return;
     node* const conv = only_use_of("conv, conv_transpose", norm.inputs[0]);

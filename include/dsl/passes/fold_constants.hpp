@@ -6,7 +6,7 @@ namespace tenon::detail {
 
 /// Marks the nodes that have only literals and variables behind them, none of which the program writes, and puts them
 /// first. They run when one of those variables has changed, and not on each call.
-[[gnu::cold]] inline void fold_constants(graph& subject, const planning& /*context*/) {
+[[TENON_COLD]] inline void fold_constants(graph& subject, const planning& /*context*/) {
   numbering written;
   for (const node_ptr& each : subject.nodes) {
     for (const graph_value& value : each->outputs) {

@@ -6,13 +6,13 @@ namespace tenon::detail {
 
 /// Whether it is a norm whose kernel ends in a clamp. A layer or RMS norm with weights has another kernel, and two
 /// outputs besides the sum of a residual.
-[[gnu::cold]] inline bool is_clamping_norm(const node& current) {
+[[TENON_COLD]] inline bool is_clamping_norm(const node& current) {
   return current.is("batch_norm, batch_norm_eval, instance_norm, group_norm, layer_norm, rms_norm") &&
          current.outputs.size() == 3 && !current.title().ends_with("residual");
 }
 
 /// relu(f(x)) or relu6(f(x))  ->  one kernel, for a norm or one of the ops `names`
-[[gnu::cold]] inline void fuse_activation(graph& subject, const char* names) {
+[[TENON_COLD]] inline void fuse_activation(graph& subject, const char* names) {
   subject.rewrite([&](node& clamp) {
     if (!clamp.is("relu, relu6")) return;
     const node& before = *clamp.inputs[0].source;

@@ -5,12 +5,12 @@
 namespace tenon::detail {
 
 /// Whether it is the sum of two values of its own extents.
-[[gnu::cold, gnu::noinline]] inline bool is_plain_sum(const node& sum) {
+[[TENON_COLD, gnu::noinline]] inline bool is_plain_sum(const node& sum) {
   return sum.is("add") && sum.inputs[0]->layout.extents == sum.inputs[1]->layout.extents;
 }
 
 /// f(x) + term  ->  one kernel, for the ops that add to what their output holds, and those that read the term `apart`
-[[gnu::cold]] inline void fuse_add(graph& subject, const char* in_place, const char* apart) {
+[[TENON_COLD]] inline void fuse_add(graph& subject, const char* in_place, const char* apart) {
   subject.rewrite([&](node& sum) {
     if (!is_plain_sum(sum)) return;
     node* able[2] = {};

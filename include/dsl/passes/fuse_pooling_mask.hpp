@@ -8,7 +8,7 @@ namespace tenon::detail {
 ///
 /// Only the chosen cells get a gradient, and each holds the value that was chosen. So the pooling's small output serves
 /// as the mask, and its large input need not be kept or read again.
-[[gnu::cold]] inline void fuse_pooling_mask(graph& subject, const planning& /*context*/) {
+[[TENON_COLD]] inline void fuse_pooling_mask(graph& subject, const planning& /*context*/) {
   subject.rewrite([&](node& gate) {
     node* const scatter = gate.is("relu_gradient") ? only_use_of("max_pool_gradient", gate.inputs[0]) : nullptr;
     if (scatter == nullptr || !scatter->fused.empty()) return;

@@ -20,7 +20,7 @@ struct fusion_target {
 /// the one before it if it can run over the same loops, and any other node ends that region.
 class region_fusion {
  public:
-  [[gnu::cold]] region_fusion(graph& subject, const fusion_target& target) : graph_(subject), target_(target) {
+  [[TENON_COLD]] region_fusion(graph& subject, const fusion_target& target) : graph_(subject), target_(target) {
     subject.index();
     for (vector<size_t>* list : {&is_stored_, &must_store_, &is_wanted_, &visits_})
       *list = vector<size_t>(subject.value_count);
@@ -44,7 +44,7 @@ class region_fusion {
   }
 
   /// Changes the graph.
-  [[gnu::cold]] void rebuild() {
+  [[TENON_COLD]] void rebuild() {
     const vector<node_ptr> old = std::exchange(graph_.nodes, {});
     const vector<size_t> is_placed(old.size());
     for (const node_ptr& each : old) {
@@ -89,7 +89,7 @@ class region_fusion {
     bool along = false;
   };
 
-  [[gnu::cold]] static row_shape rows_of(const node& reduction) {
+  [[TENON_COLD]] static row_shape rows_of(const node& reduction) {
     const geometry& in = reduction.inputs[0]->layout;
     const op_type& type = *reduction.op.type;
     const axis_mask mask = type.reduced(in.extents, reduction.outputs[0].layout.extents);
@@ -119,7 +119,7 @@ class region_fusion {
                : row_shape{};
   }
 
-  [[nodiscard, gnu::cold]] bool can_fuse(const node& current) const {
+  [[nodiscard, TENON_COLD]] bool can_fuse(const node& current) const {
     const graph_value& value = current.outputs[0];
     if (!current.op || current.outputs.size() > 1 || value.home || value.is_mirror || value.layout.size() == 0)
       return false;
@@ -142,7 +142,7 @@ class region_fusion {
   }
 
   /// Finds the values that something other than a region reads, or that one would compute many times over.
-  [[gnu::cold]] void survey() {
+  [[TENON_COLD]] void survey() {
     size_t others = 0;
     size_t effects = 0;
     for (const node_ptr& current : graph_.nodes) {
@@ -172,7 +172,7 @@ class region_fusion {
     int64_t largest = 0;  ///< of the values that are read, in elements
   };
 
-  [[gnu::cold]] void measure(const edge& link, cost& total) {
+  [[TENON_COLD]] void measure(const edge& link, cost& total) {
     const edge& base = link.base();
     if (std::exchange(visits_[base->number], visit_) == visit_ || base.source->is("literal")) return;
     if (is_stored_[base->number] != 0) {
@@ -186,7 +186,7 @@ class region_fusion {
     }
   }
 
-  [[gnu::cold]] bool is_root(const edge& value) {
+  [[TENON_COLD]] bool is_root(const edge& value) {
     const node& source = *value.source;
     if (must_store_[value->number] == always || source.op.type->reduced != nullptr ||
         effects_before_[value->last_read] != effects_before_[source.place])
@@ -202,7 +202,7 @@ class region_fusion {
            (!is_cheap && (value->uses > 1 || others_before_[value->last_read] > others_before_[source.place] + 8));
   }
 
-  [[gnu::cold]] void add_alone(node& current) {
+  [[TENON_COLD]] void add_alone(node& current) {
     for (size_t input = 0; input < current.inputs.size(); ++input) {
       const edge& base = current.inputs[input].base();
       if (current.reads(input) && is_stored_[base->number] == 0 && !base.source->is("literal")) add_root(base);
@@ -212,7 +212,7 @@ class region_fusion {
   }
 
   /// Adds a root to the last region of `built`, over the loops that that has.
-  [[gnu::cold]] static bool extend(region_builder& built, const edge& root) {
+  [[TENON_COLD]] static bool extend(region_builder& built, const edge& root) {
     const fused_region& region = built.regions.back();
     const axes loops = region.loops;
     if (root.source->op.type->reduced == nullptr) {
@@ -231,8 +231,8 @@ class region_fusion {
   }
 
   /// Stores a root in pieces, each of which reads from one box of every node that moves boxes.
-  [[gnu::cold]] static bool store_in_pieces(region_builder& built, const edge& root, const axes& loops,
-                                            const placement& at, size_t& pieces) {
+  [[TENON_COLD]] static bool store_in_pieces(region_builder& built, const edge& root, const axes& loops,
+                                             const placement& at, size_t& pieces) {
     region_builder trial = built;
     if (trial.regions.empty() || trial.regions.back().loops != loops) trial.open(loops);
     if (trial.store(root, at)) return built = trial, true;
@@ -245,7 +245,7 @@ class region_fusion {
            store_in_pieces(built, root, parts[1], {at.offset + steps * at.strides[loop], at.strides}, pieces);
   }
 
-  [[gnu::cold]] void add_root(const edge& root) {
+  [[TENON_COLD]] void add_root(const edge& root) {
     const bool reduces = root.source->op.type->reduced != nullptr;
     const axes loops = loops_of((reduces ? root.source->inputs[0] : root)->layout);
     while (is_stored_[root->number] == 0) {
@@ -271,26 +271,26 @@ class region_fusion {
     is_stored_[root->number] = 1;
   }
 
-  [[gnu::cold, gnu::noinline]] void want(const edge& link) {
+  [[TENON_COLD, gnu::noinline]] void want(const edge& link) {
     const edge& base = link.base();
     if (++is_wanted_[base->number] == 1 && is_stored_[base->number] == 0) want_inputs(*base.source);
   }
 
-  [[gnu::cold, gnu::noinline]] void want_inputs(const node& current) {
+  [[TENON_COLD, gnu::noinline]] void want_inputs(const node& current) {
     for (size_t input = 0; input < current.inputs.size(); ++input) {
       if (current.reads(input)) want(current.inputs[input]);
     }
   }
 
   /// Every reader of a node may have turned to another box.
-  [[gnu::cold]] void want_inputs_if_wanted(const node& current) {
+  [[TENON_COLD]] void want_inputs_if_wanted(const node& current) {
     bool wanted = current.is_kept_unread();
     for (const graph_value& value : current.outputs) wanted |= is_wanted_[value.number] > 0;
     if (wanted) want_inputs(current);
   }
 
   /// A region of one node gives way to that node's own kernel, unless it can be an epilogue.
-  [[gnu::cold]] void drop_unwanted(group& each) {
+  [[TENON_COLD]] void drop_unwanted(group& each) {
     if (each.alone != nullptr) return want_inputs_if_wanted(*each.alone);
     prune(each.built, is_wanted_);
     const group* const before = &each != groups_.data() && target_.epilogue_columns != nullptr ? &each - 1 : nullptr;
@@ -310,7 +310,7 @@ class region_fusion {
   }
 
   /// Appends a node, after the views and literals that it reads.
-  [[gnu::cold]] void append(node& current, const vector<size_t>& is_placed) {
+  [[TENON_COLD]] void append(node& current, const vector<size_t>& is_placed) {
     if (std::exchange(is_placed[current.place], 1) != 0) return;
     for (size_t input = 0; input < current.inputs.size(); ++input) {
       const edge& link = current.inputs[input];

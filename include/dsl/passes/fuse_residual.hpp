@@ -5,7 +5,7 @@
 namespace tenon::detail {
 
 /// layer_norm(x + term, weights)  ->  one kernel, whose last input is the term and whose last output is the sum
-[[gnu::cold]] inline void fuse_residual(graph& subject, const planning& /*context*/) {
+[[TENON_COLD]] inline void fuse_residual(graph& subject, const planning& /*context*/) {
   subject.rewrite([&](node& norm) {
     if (!norm.is("layer_norm, rms_norm") || norm.outputs.size() != 2) return;
     const edge sum = norm.inputs[0];

@@ -4,7 +4,7 @@
 
 namespace tenon::detail {
 
-[[gnu::cold]] inline void infer_and_expand(graph& subject, node& current) {
+[[TENON_COLD]] inline void infer_and_expand(graph& subject, node& current) {
   infer(current);
   if (current.traits().is_identity_if_same_extents &&
       current.inputs[0]->layout.extents == current.outputs[0].layout.extents) {
@@ -26,7 +26,7 @@ namespace tenon::detail {
 
 /// Runs every shape rule on the arguments' extents. It drops the nodes that these extents make idle, and writes out
 /// those that had to wait for them.
-[[gnu::cold]] inline void infer_extents(graph& subject, span<const region> arguments) {
+[[TENON_COLD]] inline void infer_extents(graph& subject, span<const region> arguments) {
   for (const node_ptr& each : subject.nodes) {
     graph_value& value = each->outputs[0];
     if (value.argument >= 0) value.layout = arguments[static_cast<size_t>(value.argument)].layout;

@@ -11,8 +11,8 @@ namespace tenon::detail {
 
 /// Runs the passes of every program, the program's `own` if it has one, and those of its backend. The `log` gets the
 /// graph after each pass that has changed it.
-[[gnu::cold]] inline void run_passes(graph& subject, const planning& context, program_pass* own,
-                                     std::string (*print)(graph&) = nullptr, std::string* log = nullptr) {
+[[TENON_COLD]] inline void run_passes(graph& subject, const planning& context, program_pass* own,
+                                      std::string (*print)(graph&) = nullptr, std::string* log = nullptr) {
   std::string last;
   const auto done = [&](const char* name) __attribute__((noinline)) {
     if (graph::verifier != nullptr) graph::verifier(subject, name);

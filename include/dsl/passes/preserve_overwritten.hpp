@@ -7,7 +7,7 @@ namespace tenon::detail {
 
 /// Effects write in place. Where the version that one replaces is read afterwards, or by the effect itself as another
 /// operand, its readers get a copy instead.
-[[gnu::cold]] inline void preserve_overwritten(graph& subject, const planning& /*context*/) {
+[[TENON_COLD]] inline void preserve_overwritten(graph& subject, const planning& /*context*/) {
   subject.index();
   const auto is_written = [](const node& current, size_t input) {
     for (const graph_value& value : current.outputs) {

@@ -8,7 +8,7 @@
 namespace tenon::detail {
 
 /// The extents of a dense layout in its order in memory, innermost first and without those of 1.
-[[gnu::cold, gnu::noinline]] inline axes loops_of(const geometry& layout) {
+[[TENON_COLD, gnu::noinline]] inline axes loops_of(const geometry& layout) {
   const axes order = layout.order();
   axes loops;
   for (int place = order.rank; place-- > 0;) {
@@ -19,14 +19,14 @@ namespace tenon::detail {
 }
 
 /// Of a dense value that has an element for each point of the loops from `first` to `end`.
-[[gnu::cold, gnu::noinline]] inline placement dense_over(const axes& loops, int first, int end, int64_t offset = 0) {
+[[TENON_COLD, gnu::noinline]] inline placement dense_over(const axes& loops, int first, int end, int64_t offset = 0) {
   placement at{offset, {loops.rank}};
   for (int loop = first; loop < end; ++loop) at.strides[loop] = loops[loop] > 1 ? loops.product(first, loop) : 0;
   return at;
 }
 
 /// The search starts at `place`. It is appended if it isn't there.
-[[gnu::cold, gnu::noinline]] inline size_t place_in(vector<edge>& list, const edge& link, size_t place = 0) {
+[[TENON_COLD, gnu::noinline]] inline size_t place_in(vector<edge>& list, const edge& link, size_t place = 0) {
   while (place < list.size() && list[place] != link) ++place;
   if (place == list.size()) list.push_back(link);
   return place;
@@ -34,7 +34,7 @@ namespace tenon::detail {
 
 /// A placement in a dense value, as indices along that value's own axes.
 struct coordinates {
-  [[gnu::cold, gnu::noinline]] coordinates(const geometry& dense, const axes& loops, const placement& at)
+  [[TENON_COLD, gnu::noinline]] coordinates(const geometry& dense, const axes& loops, const placement& at)
       : first(digits(dense, at.offset)), last(first) {
     for (int loop = 0; loop < loops.rank; ++loop) {
       const axes& step = steps.push_back(digits(dense, loops[loop] > 1 ? at.strides[loop] : 0));
@@ -44,8 +44,8 @@ struct coordinates {
   }
 
   /// The same indices, less those of a `corner`, under other strides.
-  [[nodiscard, gnu::cold, gnu::noinline]] placement under(const axes& strides, int64_t offset,
-                                                          const axes& corner = {}) const {
+  [[nodiscard, TENON_COLD, gnu::noinline]] placement under(const axes& strides, int64_t offset,
+                                                           const axes& corner = {}) const {
     placement at{offset, {static_cast<int>(steps.size())}};
     for (int axis = 0; axis < first.rank; ++axis) {
       at.offset += (first[axis] - corner[axis]) * strides[axis];
@@ -55,7 +55,7 @@ struct coordinates {
     return at;
   }
 
-  [[gnu::cold, gnu::noinline]] static axes digits(const geometry& dense, int64_t place) {
+  [[TENON_COLD, gnu::noinline]] static axes digits(const geometry& dense, int64_t place) {
     axes found{dense.rank()};
     for (const int64_t axis : dense.order()) {
       const auto own = static_cast<int>(axis);
@@ -79,19 +79,19 @@ class region_builder {
   /// `is_stored` says for each value whether it will be in memory. Any other is computed wherever it is read.
   explicit region_builder(const vector<size_t>& is_stored) : is_stored_(&is_stored) {}
 
-  [[gnu::cold]] void open(const axes& loops) {
+  [[TENON_COLD]] void open(const axes& loops) {
     regions.push_back({loops});
     known_ = {};
   }
 
   /// Stores an element-wise or box-moving node's value. False if it can't, and `obstacle` and `cut` then say why.
-  [[gnu::cold]] bool store(const edge& root, const placement& at) {
+  [[TENON_COLD]] bool store(const edge& root, const placement& at) {
     const size_t value = compute(root, at);
     return value != none && finish({instruction::store, root->element, {&value, 1}}, root, at);
   }
 
   /// Likewise for a reduction, along rows of the first `inner` loops or else over them.
-  [[gnu::cold]] bool reduce(const edge& root, int inner, bool along_rows) {
+  [[TENON_COLD]] bool reduce(const edge& root, int inner, bool along_rows) {
     const node& source = *root.source;
     const axes loops = regions.back().loops;
     regions.back().inner = inner;
@@ -130,29 +130,29 @@ class region_builder {
     size_t instruction;
   };
 
-  [[gnu::cold]] bool finish(instruction made, const edge& root, const placement& at) {
+  [[TENON_COLD]] bool finish(instruction made, const edge& root, const placement& at) {
     made.address = place_in(roots, root);
     made.at = at;
     regions.back().code.push_back(made);
     return true;
   }
 
-  [[gnu::cold, gnu::noinline]] size_t emit(const instruction& made, const edge& link, const placement& at) {
+  [[TENON_COLD, gnu::noinline]] size_t emit(const instruction& made, const edge& link, const placement& at) {
     regions.back().code.push_back(made);
     return remember(regions.back().code.size() - 1, link, at);
   }
 
-  [[gnu::cold, gnu::noinline]] size_t remember(size_t place, const edge& link, const placement& at) {
+  [[TENON_COLD, gnu::noinline]] size_t remember(size_t place, const edge& link, const placement& at) {
     if (place != none) known_.push_back({link.operator->(), at, place});
     return place;
   }
 
-  [[gnu::cold, gnu::noinline]] size_t refuse(const edge& link) {
+  [[TENON_COLD, gnu::noinline]] size_t refuse(const edge& link) {
     obstacle = link;
     return none;
   }
 
-  [[gnu::cold]] size_t read(const edge& link, const placement& at) {
+  [[TENON_COLD]] size_t read(const edge& link, const placement& at) {
     int placements = 0;
     for (const known_value& each : known_) {
       if (each.value != link.operator->()) continue;
@@ -172,7 +172,7 @@ class region_builder {
     return compute(link, at);
   }
 
-  [[gnu::cold]] size_t compute(const edge& link, const placement& at) {
+  [[TENON_COLD]] size_t compute(const edge& link, const placement& at) {
     const node& source = *link.source;
     if (source.op.type->list_moves != nullptr) return remember(move(link, at), link, at);
     instruction made{instruction::map, link->element, {}, source.op};
@@ -189,7 +189,7 @@ class region_builder {
   }
 
   /// Reads from the last box that has all the elements.
-  [[gnu::cold]] size_t move(const edge& link, const placement& at) {
+  [[TENON_COLD]] size_t move(const edge& link, const placement& at) {
     const node& source = *link.source;
     const axes loops = regions.back().loops;
     const coordinates indices(link->layout, loops, at);

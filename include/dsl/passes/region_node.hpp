@@ -7,7 +7,7 @@
 namespace tenon::detail {
 
 /// Keeps the stores of the roots that are `wanted`, and the instructions that they need.
-[[gnu::cold]] inline void prune(region_builder& group, const vector<size_t>& wanted) {
+[[TENON_COLD]] inline void prune(region_builder& group, const vector<size_t>& wanted) {
   for (fused_region& region : group.regions) {
     const vector<instruction> old = std::exchange(region.code, {});
     const vector<size_t> place_of(old.size());
@@ -25,7 +25,7 @@ namespace tenon::detail {
 
 /// Joins the loops that run together in every value, and finds what varies along a row. Without rows of its own, the
 /// innermost loop is one.
-[[gnu::cold]] inline void join_loops(fused_region& region) {
+[[TENON_COLD]] inline void join_loops(fused_region& region) {
   const axes old = std::exchange(region.loops, {});
   const int inner = std::exchange(region.inner, 0);
   for (int loop = 0; loop < old.rank; ++loop) {
@@ -51,7 +51,7 @@ namespace tenon::detail {
 }
 
 /// Whether the region can be done on each block of rows of `columns` elements as soon as `first` has written it.
-[[gnu::cold]] inline bool follows_blocks(const region_builder& group, const edge& first, int64_t columns) {
+[[TENON_COLD]] inline bool follows_blocks(const region_builder& group, const edge& first, int64_t columns) {
   fused_region& region = group.regions[0];
   int inner = 0;
   while (inner < region.loops.rank && region.loops.product(0, inner) < columns) ++inner;
@@ -68,9 +68,9 @@ namespace tenon::detail {
 }
 
 /// Appends the node, and has it replace the roots. With `first`, it does that node too.
-[[gnu::cold]] inline void add_region_node(graph& subject, const region_builder& group,
-                                          operation (*erase)(const op::fused&), const edge& first = {},
-                                          bool keeps_first = true) {
+[[TENON_COLD]] inline void add_region_node(graph& subject, const region_builder& group,
+                                           operation (*erase)(const op::fused&), const edge& first = {},
+                                           bool keeps_first = true) {
   const node_ptr made = first ? new node(static_cast<const node_data&>(*first.source)) : new node;
   op::fused all{group.regions, made->op, made->inputs.size(), first ? first->layout : geometry{}};
   // The first op may get its inputs packed, so the region has inputs of its own.

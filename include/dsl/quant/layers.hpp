@@ -20,12 +20,12 @@ struct float_layer {
   activation clamp = activation::none;
 };
 
-[[gnu::cold]] inline edge uncast(const edge& link) {
+[[TENON_COLD]] inline edge uncast(const edge& link) {
   return link.source->is("cast") && link.source->inputs[0]->element.floating() ? uncast(link.source->inputs[0]) : link;
 }
 
 /// Has a layer take a node that reads its output, if that comes next in an epilogue.
-[[gnu::cold]] inline bool extend(float_layer& layer, const node_ptr& next, size_t input) {
+[[TENON_COLD]] inline bool extend(float_layer& layer, const node_ptr& next, size_t input) {
   const axes& extents = next->inputs[input]->layout.extents;
   if (layer.clamp != activation::none) return false;
   if (next->is("relu, relu6")) {
@@ -42,7 +42,7 @@ struct float_layer {
   return true;
 }
 
-[[gnu::cold]] inline vector<float_layer> find_layers(graph& subject) {
+[[TENON_COLD]] inline vector<float_layer> find_layers(graph& subject) {
   constexpr int64_t least_group = 16;  // narrower ones, as in a depthwise layer, fill too little of a vector
   subject.index();
   vector<float_layer> layers;

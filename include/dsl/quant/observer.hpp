@@ -28,8 +28,8 @@ struct observations final : counted {
 struct observer {
   static constexpr op_traits traits{.name = "observe", .results = 0, .checks_data = true};
 
-  [[gnu::cold]] static void add(graph& subject, const shared<observations>& log, const std::string& name,
-                                std::initializer_list<edge> values) {
+  [[TENON_COLD]] static void add(graph& subject, const shared<observations>& log, const std::string& name,
+                                 std::initializer_list<edge> values) {
     subject.add(make_node(erased<void>(observer{log, name}), values), {}, {});
   }
 
@@ -50,7 +50,7 @@ struct observer {
       waits = true;
     }
 
-    [[gnu::cold]] void run(const buffers& data) override {
+    [[TENON_COLD]] void run(const buffers& data) override {
       vector<shared<block>> copies;
       for (const element_kind element : elements) {
         const block& copy = *copies.push_back(new block(static_cast<size_t>(count * element.size), host));

@@ -37,7 +37,7 @@ class observing final : public program_pass {
  public:
   observing(shared<observations> log, const int8_scales* scales) : log_(std::move(log)), scales_(scales) {}
 
-  [[gnu::cold]] void run(graph& subject) override {
+  [[TENON_COLD]] void run(graph& subject) override {
     const vector<float_layer> layers = find_layers(subject);
     log_->weights.add(subject, layers);
     int8_writer<Backend> writer(subject);
@@ -84,7 +84,7 @@ template <class Function>
 using observed_function = rewritten<Function, observing, shared<observations>, const int8_scales*>;
 
 /// Notes the weights in the scales. Ranges that were found with other weights are dropped.
-[[gnu::cold]] inline void follow_weights(int8_scales& scales, weight_watch& watch) {
+[[TENON_COLD]] inline void follow_weights(int8_scales& scales, weight_watch& watch) {
   for (size_t place = 0; place < watch.entries.size(); ++place) {
     weight_watch::entry& each = watch.entries[place];
     if (each.version == each.subject->version()) continue;
@@ -100,7 +100,7 @@ using observed_function = rewritten<Function, observing, shared<observations>, c
 }
 
 /// Takes in what one call has seen, or throws and leaves the scales as they were.
-[[gnu::cold]] inline void widen_scales(int8_scales& scales, observations& call) {
+[[TENON_COLD]] inline void widen_scales(int8_scales& scales, observations& call) {
   for (size_t place = 0; place < call.entries.size(); ++place) {
     if (std::isfinite(call.entries[place].seen.largest)) continue;
     fail<data_error>({"calibration: NaN or infinity in the ", place % 2 == 0 ? "input" : "output", " of layer ",

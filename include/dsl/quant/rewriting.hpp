@@ -6,7 +6,7 @@
 namespace tenon::detail {
 
 /// Null if the layer stays in floating point.
-[[gnu::cold]] inline const int8_scales::layer* scales_for(const int8_scales& scales, const float_layer& layer) {
+[[TENON_COLD]] inline const int8_scales::layer* scales_for(const int8_scales& scales, const float_layer& layer) {
   const int8_scales::layer* const found = scales.find(layer.name);
   if (found == nullptr)
     fail<data_error>({"int8: layer ", layer.name, " has no scales; calibrate on at least one sample"});
@@ -25,7 +25,8 @@ class int8_writer {
   explicit int8_writer(graph& subject) : graph_(subject) {}
 
   /// Gives the layer's result: as int8 with `output_scale`, unless that is 0, and else as `floating`.
-  [[gnu::cold]] edge add_layer(const float_layer& layer, float input_scale, float output_scale, element_kind floating) {
+  [[TENON_COLD]] edge add_layer(const float_layer& layer, float input_scale, float output_scale,
+                                element_kind floating) {
     from_ = layer.first->from;
     const bool is_image = !layer.is_linear;
     vector<edge> inputs;
@@ -51,7 +52,7 @@ class int8_writer {
   }
 
   /// Has a view or a max pooling work on the bytes that it is now given.
-  [[gnu::cold]] void pass_bytes(node& current) {
+  [[TENON_COLD]] void pass_bytes(node& current) {
     for (edge own{&current}; own.output < current.outputs.size(); ++own.output) {
       scaled(own, scale_of(current.inputs[0]))->element = kind_of<std::int8_t>;
     }
@@ -140,7 +141,7 @@ class quantize_layers final : public program_pass {
  public:
   explicit quantize_layers(int8_scales scales) : scales_(std::move(scales)) {}
 
-  [[gnu::cold]] void run(graph& subject) override {
+  [[TENON_COLD]] void run(graph& subject) override {
     const vector<float_layer> layers = find_layers(subject);
     watch_.add(subject, layers);
     const vector<const float_layer*> owner(subject.nodes.size());

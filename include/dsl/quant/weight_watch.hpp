@@ -7,7 +7,7 @@
 
 namespace tenon::detail {
 
-[[gnu::cold]] inline weight_sketch sketch_of(variable& subject, element_kind element) {
+[[TENON_COLD]] inline weight_sketch sketch_of(variable& subject, element_kind element) {
   const region& elements = subject.read();
   const auto count = static_cast<int64_t>(elements.bytes()) / element.size;
   weight_sketch made{subject.label};
@@ -34,7 +34,7 @@ class weight_watch {
     std::vector<weight_sketch> accepted{};
   };
 
-  [[gnu::cold]] void add(const graph& subject, const vector<float_layer>& layers) {
+  [[TENON_COLD]] void add(const graph& subject, const vector<float_layer>& layers) {
     const std::lock_guard lock(mutex_);
     for (const node_ptr& each : subject.nodes) {
       if (each->outputs[0].home && each->outputs[0].home->kind == variable::role::parameter) add({each});
@@ -51,7 +51,7 @@ class weight_watch {
 
   /// Throws if the weights are no longer those that `scales` are for. Those of which the scales know nothing, as when
   /// they come from an older file, must stay as they were first seen.
-  [[gnu::cold]] void check(const int8_scales& scales) {
+  [[TENON_COLD]] void check(const int8_scales& scales) {
     const std::lock_guard lock(mutex_);
     for (entry& each : entries) {
       const std::uint64_t version = each.subject->version();

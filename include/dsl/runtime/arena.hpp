@@ -73,7 +73,7 @@ constexpr size_t aligned_in_arena(size_t bytes) {
 }
 
 /// Gives each lease an offset, such that two that are alive together don't overlap. Returns the arena's size.
-[[gnu::cold]] inline size_t pack_arena(span<lease> leases) {
+[[TENON_COLD]] inline size_t pack_arena(span<lease> leases) {
   size_t steps = 0;
   for (lease& item : leases) {
     item.bytes = aligned_in_arena(item.bytes);
@@ -112,7 +112,7 @@ class arena {
   [[nodiscard]] size_t size() const { return size_; }
 
   /// The old memory is given back first, once `queued` is done with it.
-  [[gnu::cold, gnu::noinline]] void resize(size_t bytes, const location& where, const shared<fence>& queued) {
+  [[TENON_COLD, gnu::noinline]] void resize(size_t bytes, const location& where, const shared<fence>& queued) {
     if (queued && memory_) queued->finish();
     memory_ = {};
     data_ = nullptr;

@@ -33,7 +33,7 @@ inline bool interfere(const schedule::job& a, const schedule::job& b, span<const
 
 /// A job may run at any time between the nearest ones that it interferes with, so its stores are leased for all that
 /// time. One that moves enough memory to fill the device would gain nothing.
-[[gnu::cold]] inline void make_room_for_branches(span<const schedule::job> jobs, size_t first, span<lease> leases) {
+[[TENON_COLD]] inline void make_room_for_branches(span<const schedule::job> jobs, size_t first, span<lease> leases) {
   constexpr size_t filling_bytes = 32 << 20;
   constexpr size_t reach = 12;
   for (size_t time = first; time < jobs.size(); ++time) {
@@ -54,8 +54,8 @@ inline bool interfere(const schedule::job& a, const schedule::job& b, span<const
 
 /// A task follows those of the last 32 that it interferes with, and all before them. A check of data keeps its place
 /// among the other checks and the effects, which it may stop.
-[[gnu::cold]] inline void order_branches(span<const schedule::job> jobs, span<const schedule::store> stores,
-                                         span<const lease> leases, span<task> tasks) {
+[[TENON_COLD]] inline void order_branches(span<const schedule::job> jobs, span<const schedule::store> stores,
+                                          span<const lease> leases, span<task> tasks) {
   constexpr size_t window = 32;
   const vector<std::uint64_t> behind(jobs.size());  // bit d: it follows the job d places before, directly or not
   for (size_t time = 0; time < jobs.size(); ++time) {

@@ -7,8 +7,8 @@ namespace tenon::detail {
 /// Keeps a constant equal to what another backend computes from captured tensors.
 class captured_expression final : public variable::follower {
  public:
-  [[gnu::cold]] static edge constant_for(const edge& root, const axes& order, const location& where,
-                                         executor_maker start) {
+  [[TENON_COLD]] static edge constant_for(const edge& root, const axes& order, const location& where,
+                                          executor_maker start) {
     const shared<variable::follower> follower = new captured_expression(root, order, where, start);
     const variable_ptr constant =
         new variable(variable::role::constant, static_cast<captured_expression&>(*follower).evaluate());
@@ -24,7 +24,7 @@ class captured_expression final : public variable::follower {
   }
 
  private:
-  [[gnu::cold]] captured_expression(const edge& root, const axes& order, const location& where, executor_maker start)
+  [[TENON_COLD]] captured_expression(const edge& root, const axes& order, const location& where, executor_maker start)
       : root_(root), order_(order), where_(where), start_(start) {
     for (const node* member : ancestry({&root, 1})) {
       const variable_ptr leaf =
@@ -48,7 +48,7 @@ class captured_expression final : public variable::follower {
     return total;
   }
 
-  [[nodiscard, gnu::cold]] region evaluate() const {
+  [[nodiscard, TENON_COLD]] region evaluate() const {
     region result;
     evaluate_graph({&root_, 1}, {&order_, 1}, {&result, 1}, where_, start_);
     return host_readable(result);

@@ -11,17 +11,17 @@ class clone_states final : public counted {
   /// `family` is the same for a program and all its clones.
   explicit clone_states(std::uint64_t family) : family_(family) {}
 
-  [[gnu::cold]] ~clone_states() override {
+  [[TENON_COLD]] ~clone_states() override {
     for (const entry& state : entries_) state.original->forget_clone(this);
   }
 
   /// Copies the copies of another clone.
-  [[gnu::cold]] void adopt(const clone_states& other) {
+  [[TENON_COLD]] void adopt(const clone_states& other) {
     for (const entry& state : other.entries_) add(state.original, state.copy ? state.copy->clone() : nullptr);
   }
 
   /// Copies the states that a graph writes, unless it has them already.
-  [[gnu::cold]] void adopt(const graph& subject) {
+  [[TENON_COLD]] void adopt(const graph& subject) {
     for (const bool written : {true, false}) {
       for (const node_ptr& each : subject.nodes) {
         for (const graph_value& value : each->outputs) {

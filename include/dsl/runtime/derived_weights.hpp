@@ -12,15 +12,15 @@ class derived_weights {
   derived_weights(const derived_weights&) = delete;
   derived_weights& operator=(const derived_weights&) = delete;
 
-  [[gnu::cold]] ~derived_weights() {
+  [[TENON_COLD]] ~derived_weights() {
     for (entry& each : entries_) {
       if (std::exchange(each.form, {}) && !each.sources.empty()) each.sources[0]->drop_unused_forms();
     }
   }
 
   /// The first `count` jobs are constant. Gives the stores that last their memory.
-  [[gnu::cold]] void adopt(span<const schedule::job> jobs, size_t count, span<schedule::store> stores,
-                           span<const size_t> results, const location& where) {
+  [[TENON_COLD]] void adopt(span<const schedule::job> jobs, size_t count, span<schedule::store> stores,
+                            span<const size_t> results, const location& where) {
     const vector<size_t> lasts(stores.size());
     for (const size_t place : results) lasts[place] = 1;
     for (size_t time = count; time < jobs.size(); ++time) {
@@ -72,7 +72,7 @@ class derived_weights {
   }
 
   /// Runs the tasks of the forms that are out of date, and those that lead to them.
-  [[gnu::cold]] void refresh(span<const task> tasks, executor& device) const {
+  [[TENON_COLD]] void refresh(span<const task> tasks, executor& device) const {
     const vector<size_t> is_needed(entries_.size());
     for (size_t time = entries_.size(); time-- > 0;) {
       const entry& own = entries_[time];

@@ -13,7 +13,7 @@ namespace tenon::detail {
 /// which runs one call at a time. A program opens more when threads call it at once; they share its traces and weights.
 class engine final : public counted {
  public:
-  [[gnu::cold]] engine(const shared<executor>& device, const program_options& settings)
+  [[TENON_COLD]] engine(const shared<executor>& device, const program_options& settings)
       : options(settings), device_(device) {
     if (options.max_plans < 1) fail<error>({"options: max_plans must be at least 1, but got ", options.max_plans});
     if (options.threads < 0) fail<error>({"options: threads can't be negative, but got ", options.threads});
@@ -89,7 +89,7 @@ class engine final : public counted {
 
   /// Makes it a clone. It takes the original's traces, if they are for this backend. Unless it `trains`, it takes
   /// copies of the states that those write, as they are now.
-  [[gnu::cold]] void inherit(const engine& original, bool same_backend, bool trains) {
+  [[TENON_COLD]] void inherit(const engine& original, bool same_backend, bool trains) {
     const claim::hold theirs(original.claim_outside_programs());
     family_ = original.family_;
     resets = original.resets.load();
@@ -103,7 +103,7 @@ class engine final : public counted {
     for (const shared<trace>& each : known) own_states_->adopt(each->nodes);
   }
 
-  [[nodiscard, gnu::cold]] std::string describe() const {
+  [[nodiscard, TENON_COLD]] std::string describe() const {
     std::string out;
     for (const shared<engine>& lane : lanes()) {
       const claim::hold own((lane ? *lane : *this).claim_outside_programs());
@@ -116,7 +116,7 @@ class engine final : public counted {
     return out.empty() ? "no plan yet: call or prepare the program first\n" : out + device_->remarks();
   }
 
-  [[nodiscard, gnu::cold]] std::string graphviz() const {
+  [[nodiscard, TENON_COLD]] std::string graphviz() const {
     const claim::hold own(claim_outside_programs());
     std::string out = "digraph program {\n";
     for (size_t place = 0; place < plans_.size(); ++place) out += plan_report(*plans_[place].ready).cluster(place);
@@ -124,8 +124,8 @@ class engine final : public counted {
   }
 
   /// The graph for these arguments, after each pass that changes it.
-  [[gnu::cold]] std::string explain(const trace& source, span<const region> arguments, span<const axes> orders,
-                                    std::string (*print)(graph&)) {
+  [[TENON_COLD]] std::string explain(const trace& source, span<const region> arguments, span<const axes> orders,
+                                     std::string (*print)(graph&)) {
     const entered scope(*device_);
     graph subject(source.nodes);
     std::string log;
@@ -134,14 +134,14 @@ class engine final : public counted {
   }
 
   /// Times the steps of a plan, and describes it.
-  [[gnu::cold]] std::string measure(plan& chosen, span<const region> arguments) {
+  [[TENON_COLD]] std::string measure(plan& chosen, span<const region> arguments) {
     const entered scope(*device_);
     step_timer::measure(chosen, arguments);
     return plan_report(chosen).lines();
   }
 
   /// Does what the next call of a plan would otherwise have to do first.
-  [[gnu::cold]] void warm(plan& chosen) {
+  [[TENON_COLD]] void warm(plan& chosen) {
     const entered scope(*device_);
     for (const cached& entry : plans_) entry.ready->attach();
     chosen.refresh();
@@ -171,7 +171,7 @@ class engine final : public counted {
   }
 
   /// The first is null, for this one.
-  [[nodiscard, gnu::cold]] vector<shared<engine>> lanes() const {
+  [[nodiscard, TENON_COLD]] vector<shared<engine>> lanes() const {
     const std::lock_guard lock(lanes_mutex_);
     vector<shared<engine>> all = other_lanes_;
     all.insert(0, {});
@@ -213,7 +213,7 @@ class engine final : public counted {
 
   /// Records the function, unless that has been done, and claims its variables. A clone first claims the states that it
   /// has yet to copy. Each claim lets other threads in, which may do a part of this.
-  [[gnu::cold, gnu::noinline]] size_t record_and_claim(claim::hold& own, const recipe& how, void* function) try {
+  [[TENON_COLD, gnu::noinline]] size_t record_and_claim(claim::hold& own, const recipe& how, void* function) try {
     for (shared<trace> fresh;;) {
       const size_t place = place_of(how.signature);
       if (place == traces_.size() || (traces_[place] != fresh && !traces_[place]->is_current())) {
@@ -239,7 +239,7 @@ class engine final : public counted {
     return own_states_ ? own_states_->own(subject) : subject;
   }
 
-  [[nodiscard, gnu::cold]] vector<claim::use> variables_used() const {
+  [[nodiscard, TENON_COLD]] vector<claim::use> variables_used() const {
     vector<claim::use> uses;
     numbering listed;
     for (const shared<trace>& known : traces_) {
@@ -278,14 +278,14 @@ class engine final : public counted {
     if (wait && device_->queued) device_->queued->wait();
   }
 
-  [[gnu::cold]] void forget(size_t outdated) {
+  [[TENON_COLD]] void forget(size_t outdated) {
     for (size_t place = plans_.size(); place-- > 0;) {
       if (plans_[place].source == traces_[outdated].get()) plans_.erase(place);
     }
     traces_.erase(outdated);
   }
 
-  [[gnu::cold]] plan& make_plan(const trace& source, span<const region> arguments, span<const axes> orders) try {
+  [[TENON_COLD]] plan& make_plan(const trace& source, span<const region> arguments, span<const axes> orders) try {
     graph subject(source.nodes);
     for (const node_ptr& each : subject.nodes) {
       for (graph_value& value : each->outputs) value.home = own(value.home);

@@ -7,8 +7,8 @@ namespace tenon::detail {
 using executor_maker = shared<executor> (*)(const location&, const program_options&);
 
 /// Plans and runs a graph once, on the device of its tensors, or else at `otherwise`.
-[[gnu::cold]] inline void evaluate_graph(span<const edge> roots, span<const axes> orders, span<region> results,
-                                         location otherwise, executor_maker start) {
+[[TENON_COLD]] inline void evaluate_graph(span<const edge> roots, span<const axes> orders, span<region> results,
+                                          location otherwise, executor_maker start) {
   for (size_t place = 0; place < roots.size(); ++place) {
     if (!roots[place]) fail<error>({"an expression was used after it was moved from"});
     results[place].element_size = roots[place]->element.size;
@@ -41,7 +41,7 @@ using executor_maker = shared<executor> (*)(const location&, const program_optio
 }
 
 /// Inside a program, the host may compute only from tensors that were made there.
-[[gnu::cold, gnu::noinline]] inline void check_not_captured(const edge& root) {
+[[TENON_COLD, gnu::noinline]] inline void check_not_captured(const edge& root) {
   if (recording::active == nullptr || !root) return;
   const vector<node*> members = ancestry({&root, 1});
   for (const node* member : members) {

@@ -12,7 +12,7 @@ class finite_check final : public launcher {
                const schedule::job*& suspect)
       : job_(checked), stores_(stores), device_(device), suspect_(suspect) {}
 
-  [[gnu::cold]] void run(const buffers& data) override {
+  [[TENON_COLD]] void run(const buffers& data) override {
     job_.kernel->run(data);
     for (size_t output = 0; output < job_.outputs.size(); ++output) {
       if (job_.outputs[output] == schedule::none) continue;

@@ -12,7 +12,7 @@ namespace tenon::detail {
 class plan final : public counted {
  public:
   /// Of a graph that has been through its passes. It outlives neither the arena nor the device.
-  [[gnu::cold]] plan(const graph& subject, const planning& context, arena& scratch, program_pass* own)
+  [[TENON_COLD]] plan(const graph& subject, const planning& context, arena& scratch, program_pass* own)
       : device_(context.device),
         arena_(scratch),
         own_pass_(own),
@@ -85,7 +85,7 @@ class plan final : public counted {
   }
 
   /// Has the system map the arena's pages now, rather than during the first call.
-  [[gnu::cold]] void touch_pages() {
+  [[TENON_COLD]] void touch_pages() {
     constexpr size_t page = 4096;
     auto* const bytes = reinterpret_cast<volatile unsigned char*>(base_);
     for (size_t place = 0; device_.where.on_host() && place < arena_bytes_; place += page) {
@@ -161,7 +161,7 @@ class plan final : public counted {
     return tasks_.size() - constant_count_ - (queues_restoring_ ? 0 : restore_count_);
   }
 
-  [[gnu::cold, gnu::noinline]] void restore() {
+  [[TENON_COLD, gnu::noinline]] void restore() {
     for (size_t place = tasks_.size() - restore_count_; place < tasks_.size(); ++place) tasks_[place]();
     device_.submit();
   }
@@ -210,7 +210,7 @@ class plan final : public counted {
   }
 
   /// The port whose memory stands in for a store, if there is one.
-  [[nodiscard, gnu::cold, gnu::noinline]] port* lender(size_t store) const {
+  [[nodiscard, TENON_COLD, gnu::noinline]] port* lender(size_t store) const {
     for (const vector<port>* ports : {&arguments_, &results_}) {
       for (port& slot : *ports) {
         if (slot.borrows && slot.store == store && store != schedule::none) return &slot;
@@ -219,7 +219,7 @@ class plan final : public counted {
     return nullptr;
   }
 
-  [[gnu::cold]] void open_ports(span<const region> arguments, span<const edge> results, const schedule& steps) {
+  [[TENON_COLD]] void open_ports(span<const region> arguments, span<const edge> results, const schedule& steps) {
     const vector<size_t> fixed(stores_.size());
     for (const schedule::job& job : steps.jobs) {
       for (const vector<size_t>* places : {&job.inputs, &job.outputs}) {
@@ -247,7 +247,7 @@ class plan final : public counted {
     }
   }
 
-  [[gnu::cold]] void find_lifetimes() {
+  [[TENON_COLD]] void find_lifetimes() {
     const size_t end = jobs_.size();
     while (leases_.size() < stores_.size()) leases_.push_back({0, end, 0});
     const auto touch = [&](size_t place, size_t time) __attribute__((noinline)) {
@@ -270,7 +270,7 @@ class plan final : public counted {
   }
 
   /// Lists each task's stores, and last those of the results.
-  [[gnu::cold]] void list_tasks() {
+  [[TENON_COLD]] void list_tasks() {
     for (const schedule::store& store : stores_) {
       has_mirrors_ |= store.is_mirror;
       if (!store.home) continue;
@@ -299,7 +299,7 @@ class plan final : public counted {
   }
 
   /// Until a call, an argument that is borrowed is at the start of the arena, where nothing runs on it.
-  [[gnu::cold, gnu::noinline]] void bind() {
+  [[TENON_COLD, gnu::noinline]] void bind() {
     compute_ = {};
     if (arena_.data() == nullptr || arena_.size() < arena_bytes_)
       arena_.resize(arena_bytes_ > 0 ? arena_bytes_ : arena_alignment, device_.where, device_.queued);

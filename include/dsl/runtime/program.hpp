@@ -139,8 +139,8 @@ struct typed_call<Function, Backend, Returned, type_list<Results...>, std::index
   static constexpr axes row_major_orders[] = {stored_order<Results>..., {}};
 
   template <class Context>
-  [[gnu::cold]] static void record(void* function, [[maybe_unused]] const value_id* arguments,
-                                   [[maybe_unused]] value_id* out) {
+  [[TENON_COLD]] static void record(void* function, [[maybe_unused]] const value_id* arguments,
+                                    [[maybe_unused]] value_id* out) {
     [[maybe_unused]] pack<Values...> in{{Values(access{}, arguments[Place])}...};
     if constexpr (std::is_void_v<Returned>) {
       (*static_cast<Function*>(function))(static_cast<slot<Place, Values>&>(in).item...);

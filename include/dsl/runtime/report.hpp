@@ -5,12 +5,12 @@
 namespace tenon::detail {
 
 /// Empty for a step with no weights behind it.
-[[gnu::cold]] inline std::string location_of(const origin& from) {
+[[TENON_COLD]] inline std::string location_of(const origin& from) {
   return from.weights ? text({from.backward ? "backward " : "", from.inside ? "in " : "after ", from.layer()}) : "";
 }
 
 /// A line for each of the few largest values that nodes give.
-[[gnu::cold]] inline std::string largest_values(const graph& subject) {
+[[TENON_COLD]] inline std::string largest_values(const graph& subject) {
   std::string out;
   vector<const node*> listed;
   while (listed.size() < 5) {
@@ -33,7 +33,7 @@ class plan_report {
   explicit plan_report(const plan& described) : plan_(described) {}
 
   /// A heading, and a line for each step.
-  [[nodiscard, gnu::cold]] std::string lines() const {
+  [[nodiscard, TENON_COLD]] std::string lines() const {
     std::string out = heading() + '\n';
     const vector<int64_t> growth = growth_of_arena();
     int64_t alive = 0;
@@ -59,7 +59,7 @@ class plan_report {
   }
 
   /// A cluster in Graphviz's language, with the steps of each call. `number` sets its nodes apart from other plans'.
-  [[nodiscard, gnu::cold]] std::string cluster(size_t number) const {
+  [[nodiscard, TENON_COLD]] std::string cluster(size_t number) const {
     std::string out = text({"  subgraph cluster_", number, " {\n    label=", quoted(heading()), ";\n"});
     const vector<size_t> writer(plan_.stores_.size());  // nodes are numbered from 1
     size_t count = 0;

@@ -8,8 +8,8 @@ namespace tenon::detail {
 
 /// Saves, before job `first`, the variables that are written before the last check. Appends the jobs that restore them,
 /// and gives their number. If the plan `checks_all`, any job may throw.
-[[gnu::cold]] inline size_t add_rollback(vector<schedule::job>& jobs, size_t first, vector<schedule::store>& stores,
-                                         executor& device, bool checks_all) {
+[[TENON_COLD]] inline size_t add_rollback(vector<schedule::job>& jobs, size_t first, vector<schedule::store>& stores,
+                                          executor& device, bool checks_all) {
   size_t end = jobs.size();
   while (!checks_all && end > first && !jobs[end - 1].refuses_data) --end;
   vector<size_t> at_risk;

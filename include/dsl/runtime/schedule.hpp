@@ -50,7 +50,7 @@ class schedule {
     double seconds = -1;        ///< once it has been measured
   };
 
-  [[gnu::cold]] schedule(const graph& subject, const program_options& options, executor& device)
+  [[TENON_COLD]] schedule(const graph& subject, const program_options& options, executor& device)
       : options_(options), device_(device), store_of_(subject.value_count), chain_reads_(subject.value_count) {
     for (const node_ptr& current : subject.nodes) {
       for (size_t input = 0; current->traits().is_elementwise && input < current->inputs.size(); ++input)
@@ -61,8 +61,8 @@ class schedule {
   }
 
   /// A job with one input and one output.
-  [[gnu::cold, gnu::noinline]] static job transfer(const launcher_ptr& worker, const std::string& title, size_t source,
-                                                   size_t target) {
+  [[TENON_COLD, gnu::noinline]] static job transfer(const launcher_ptr& worker, const std::string& title, size_t source,
+                                                    size_t target) {
     job made{worker, title};
     made.moves = true;
     made.inputs.push_back(source);
@@ -76,7 +76,7 @@ class schedule {
   size_t random_key = none;  ///< likewise
 
  private:
-  [[gnu::cold, gnu::noinline]] size_t add_store(size_t bytes, bool is_constant) {
+  [[TENON_COLD, gnu::noinline]] size_t add_store(size_t bytes, bool is_constant) {
     stores.push_back({bytes, -1, {}, false, is_constant});
     return stores.size() - 1;
   }
@@ -85,7 +85,7 @@ class schedule {
     return static_cast<size_t>(value.layout.reach() * value.element.size);
   }
 
-  [[gnu::cold]] void add_source(const node& source) {
+  [[TENON_COLD]] void add_source(const node& source) {
     const graph_value& value = source.outputs[0];
     const size_t place = store_of_[value.number] = add_store(value.home ? 0 : bytes_of(value), source.is_constant);
     stores[place].argument = value.argument;
@@ -94,7 +94,7 @@ class schedule {
   }
 
   /// The store in which a job finds a term and leaves its result: the term's if nothing needs it any more, or a copy.
-  [[gnu::cold]] size_t reused_store(const edge& term, const job& user, size_t time) {
+  [[TENON_COLD]] size_t reused_store(const edge& term, const job& user, size_t time) {
     const size_t place = store_of_[term->number];
     const store& own = stores[place];
     if (term.base()->last_read == time && own.argument < 0 && !own.home && !own.is_constant && !own.is_mirror &&
@@ -111,7 +111,7 @@ class schedule {
   }
 
   /// As `reused_store`, for the next output of a node that pools. A value that is in a pool already stays there.
-  [[gnu::cold]] size_t pooled_store(const edge& term, job& user, size_t time) {
+  [[TENON_COLD]] size_t pooled_store(const edge& term, job& user, size_t time) {
     const size_t place = user.inputs.push_back(reused_store(term, user, time));
     if (stores[place].pool != none) return place;
     const size_t before = user.outputs.empty() ? none : user.outputs.back();
@@ -121,7 +121,7 @@ class schedule {
     return place;
   }
 
-  [[gnu::cold]] size_t output_store(const node& current, size_t output, job& user) {
+  [[TENON_COLD]] size_t output_store(const node& current, size_t output, job& user) {
     const graph_value& value = current.outputs[output];
     if (current.traits().is_view) return user.inputs[0];
     if (value.mirror) return store_of_[value.mirror->number];
@@ -139,7 +139,7 @@ class schedule {
     return place;
   }
 
-  [[gnu::cold]] void add(const node& current) {
+  [[TENON_COLD]] void add(const node& current) {
     const op_traits& traits = current.traits();
     const vector<geometry> all = current.input_layouts();
     for (size_t input = 0; input < all.size() && input < current.arranged.size(); ++input) {
@@ -195,7 +195,7 @@ class schedule {
     jobs.push_back(next);
   }
 
-  [[gnu::cold]] void add_packing(job& user, span<const geometry> in, span<const element_kind> elements) {
+  [[TENON_COLD]] void add_packing(job& user, span<const geometry> in, span<const element_kind> elements) {
     const auto first = static_cast<size_t>(user.kernel->packed_input);
     const size_t target = add_store(user.kernel->packed_bytes, true);
     job packing{user.kernel, "pack for " + user.title.substr(0, user.title.find(' ')), true, true};

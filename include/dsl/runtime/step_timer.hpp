@@ -8,7 +8,7 @@ namespace tenon::detail {
 class step_timer {
  public:
   /// Each step keeps its best time of several calls. No variable stays changed, and no random number is drawn.
-  [[gnu::cold]] static void measure(plan& timed, span<const region> arguments) {
+  [[TENON_COLD]] static void measure(plan& timed, span<const region> arguments) {
     timed.attach();
     vector<launcher_ptr> clocks;
     vector<task> tasks = timed.tasks_;

@@ -98,7 +98,7 @@ class variable_holder : public listed_holder {
   mutable std::uint64_t copied_at_ = live;
 };
 
-[[gnu::cold]] inline void record_assignment(const variable_holder& target, element_kind element, value_id source) {
+[[TENON_COLD]] inline void record_assignment(const variable_holder& target, element_kind element, value_id source) {
   const edge inputs[] = {lower_variable(element, target.contents_, recording::now()), recording::redeem(source)};
   const size_t written[] = {0};
   recording::required("assign").write(erased<void>(op::assign{}), inputs, written);

@@ -63,8 +63,8 @@ bool suits_fusion(const attention_terms<T>& terms, const graph::attention_proble
 }
 
 template <class T, bool Backward, class Traits>
-[[gnu::cold]] candidates fused_candidates(const attention_terms<T>& terms, const graph::attention_problem& described,
-                                          device_context& device) {
+[[TENON_COLD]] candidates fused_candidates(const attention_terms<T>& terms, const graph::attention_problem& described,
+                                           device_context& device) {
   return wrapped(
       graph::attention_candidates<Traits>(device.cudnn_handle(), described, device.options, device.shared_plans),
       [&](launcher_ptr fused) { return new guarded_attention<T, Backward>(std::move(fused), terms, device); });
@@ -72,7 +72,7 @@ template <class T, bool Backward, class Traits>
 
 /// Either direction may be cuDNN's and the other Tenon's, since they keep the same statistics.
 template <class T, bool Backward, class Traits = cudnn::header_traits>
-[[gnu::cold]] launcher_ptr plan_attention(const attention_terms<T>& terms, const problem& task) {
+[[TENON_COLD]] launcher_ptr plan_attention(const attention_terms<T>& terms, const problem& task) {
   device_context& device = device_context::of(task);
   candidate own{"Tenon's tiles", [&] { return new attention_tiles<T, Backward>(terms, device); }};
   if constexpr (ShortFloat<T>) {

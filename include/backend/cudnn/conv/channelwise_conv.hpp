@@ -168,7 +168,7 @@ class channelwise_conv final : public launcher {
   static constexpr bool correlates = Pass == conv_pass::weight_gradient;
 
  public:
-  [[gnu::cold]] channelwise_conv(const conv_problem& task, const epilogue_terms<T>& rest, device_context& device)
+  [[TENON_COLD]] channelwise_conv(const conv_problem& task, const epilogue_terms<T>& rest, device_context& device)
       : size_(describe(task)),
         rest_(rest),
         in_place_(task.epilogue.adds),

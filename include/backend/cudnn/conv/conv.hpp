@@ -8,7 +8,7 @@ namespace tenon::detail {
 namespace gpu {
 
 template <class T, conv_pass Pass, class Strip>
-[[gnu::cold]] own_kernels channelwise_kernels(const conv_planner<T>& planner, const problem& task) {
+[[TENON_COLD]] own_kernels channelwise_kernels(const conv_planner<T>& planner, const problem& task) {
   if (!planner.is_free() || !fits_strips(planner.whole)) return {};
   const auto build = [&] {
     return new channelwise_conv<T, Pass, Strip>(planner.whole, planner.rest, device_context::of(task));
@@ -19,7 +19,7 @@ template <class T, conv_pass Pass, class Strip>
 /// Untimed, they are taken where the time goes into starting or into memory, or where cuDNN's tiles would be mostly
 /// empty.
 template <class T, int64_t Inputs, int64_t Stride>
-[[gnu::cold]] own_kernels tiled_kernels(const conv_planner<T>& planner, const problem& task) {
+[[TENON_COLD]] own_kernels tiled_kernels(const conv_planner<T>& planner, const problem& task) {
   constexpr int64_t few_products = 1 << 29;
   // No precompiled engine does ReLU6, which then takes a pass of its own.
   const int64_t shallow = planner.whole.epilogue.clamp == activation::relu6 ? 160 : 48;

@@ -37,7 +37,7 @@ class conv_planner {
     return task_.options.conv.path == cudnn::conv_path::automatic && !is_pinned() && !is_empty();
   }
 
-  [[gnu::cold]] launcher_ptr make(const own_kernels& own) {
+  [[TENON_COLD]] launcher_ptr make(const own_kernels& own) {
     if (is_empty()) return finished(new empty_product(task_, sizeof(T), whole.epilogue.adds));
 
     const cudnn::conv_path asked = task_.options.conv.path;

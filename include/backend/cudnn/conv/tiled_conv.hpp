@@ -225,7 +225,7 @@ class tiled_conv final : public launcher {
 /// The likeliest first. A wide tile reads less, but a small problem needs narrow ones, and several warps on each, to
 /// fill the device.
 template <class T, tile_loads Loads, class Finish>
-[[gnu::cold]] candidates tiles_loading(const tiled_problem& described, const Finish& finish, const problem& task) {
+[[TENON_COLD]] candidates tiles_loading(const tiled_problem& described, const Finish& finish, const problem& task) {
   const auto narrow = convolve_tiles<T, 2, Loads, Finish>;
   if (architecture_of(narrow) < first_with_tensor_cores) return {};
   const int64_t filling_warps = 8 * device_context::of(task).multiprocessors();
@@ -249,7 +249,7 @@ template <class T, tile_loads Loads, class Finish>
 
 /// `Inputs` and `Stride`, along the last axis, say which loads need compiling. Either may be `dynamic`.
 template <class T, int64_t Inputs, int64_t Stride, class Finish>
-[[gnu::cold]] candidates tiled_candidates(const tiled_problem& described, const Finish& finish, const problem& task) {
+[[TENON_COLD]] candidates tiled_candidates(const tiled_problem& described, const Finish& finish, const problem& task) {
   constexpr bool in_runs = Inputs != dynamic && Inputs % widest_packet<T> == 0;
   if (!described.is_possible()) return {};
   const tile_loads loads = described.loads();

@@ -24,7 +24,7 @@ constexpr int architecture_worth_having(int capability) {
 /// Throws if the current GPU can run none of the kernels. If it can run only the slower ones of an older GPU, the
 /// results are still right, so that is a line on stderr and in describe().
 template <class T = void>
-[[gnu::cold]] void check_compiled_kernels(device_context& device) {
+[[TENON_COLD]] void check_compiled_kernels(device_context& device) {
   const int capability = device.installed.capability;
   const auto way_out = [&] {
     return text({"compile with -arch=sm_", capability, ", or in CMake with -DCMAKE_CUDA_ARCHITECTURES=", capability});

@@ -14,7 +14,7 @@ namespace gpu {
 class generated_module {
  public:
   /// It is compiled later, beside the others that this thread has asked for.
-  [[gnu::cold]] static std::shared_ptr<generated_module> of(const std::string& source, int capability) {
+  [[TENON_COLD]] static std::shared_ptr<generated_module> of(const std::string& source, int capability) {
     registry& all = everyone();
     const std::string key = text({nvrtc::installed().version, ", sm_", capability, source});
     const std::lock_guard lock(all.mutex);
@@ -28,7 +28,7 @@ class generated_module {
   generated_module(std::string key, size_t start, int capability)
       : key_(std::move(key)), start_(start), capability_(capability) {}
 
-  [[gnu::cold]] void* function(const char* name, device_context& device) {
+  [[TENON_COLD]] void* function(const char* name, device_context& device) {
     registry& all = everyone();
     const std::lock_guard lock(all.mutex);
     if (code_.empty()) compile_all(all, device);
@@ -56,7 +56,7 @@ class generated_module {
   }
 
   /// Reads or compiles all that have no code yet, on all cores.
-  [[gnu::cold]] void compile_all(registry& all, device_context& device) {
+  [[TENON_COLD]] void compile_all(registry& all, device_context& device) {
     kernel_cache cache(kernel_cache::default_folder());
     if (!cache.is_open())
       device.remark(
@@ -89,7 +89,7 @@ class generated_module {
 
 class region_launcher final : public launcher {
  public:
-  [[gnu::cold]] region_launcher(const region_source& source, size_t address_count, device_context& device)
+  [[TENON_COLD]] region_launcher(const region_source& source, size_t address_count, device_context& device)
       : module_(generated_module::of(source.code, device.installed.capability)),
         shapes_{{source.blocks, source.threads}, {source.summing_blocks, 1024}},
         addresses_(address_count + 1),
@@ -131,7 +131,7 @@ class region_launcher final : public launcher {
 
 template <>
 struct kernel<op::fused, backend::cudnn_t> {
-  [[gnu::cold]] static launcher_ptr prepare(const op::fused& op, const problem& task) {
+  [[TENON_COLD]] static launcher_ptr prepare(const op::fused& op, const problem& task) {
     gpu::device_context& device = gpu::device_context::of(task);
     const size_t count = task.in.size() + task.out.size();
     launcher_ptr all;

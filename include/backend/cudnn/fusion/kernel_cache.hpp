@@ -21,7 +21,7 @@ class kernel_cache {
   static constexpr int64_t default_limit = 256 << 20;
 
   /// $TENON_CACHE, or else `tenon` in the user's cache folder.
-  [[gnu::cold]] static std::string default_folder() {
+  [[TENON_COLD]] static std::string default_folder() {
     // NOLINTBEGIN(concurrency-mt-unsafe): Tenon never changes the environment
     const char* const chosen = std::getenv("TENON_CACHE");
     const char* const caches = std::getenv("XDG_CACHE_HOME");
@@ -34,7 +34,7 @@ class kernel_cache {
   }
 
   /// The folder is made if need be. It is used only if it is this user's, and nobody else can write to it.
-  [[gnu::cold]] explicit kernel_cache(const std::string& folder, int64_t limit = default_limit) : limit_(limit) {
+  [[TENON_COLD]] explicit kernel_cache(const std::string& folder, int64_t limit = default_limit) : limit_(limit) {
     for (size_t end = 0; end != std::string::npos;)
       mkdir(folder.substr(0, end = folder.find('/', end + 1)).c_str(), S_IRWXU);
     folder_.reset(opendir(folder.c_str()));
@@ -44,7 +44,7 @@ class kernel_cache {
   [[nodiscard]] bool is_open() const { return folder_ != nullptr; }
 
   /// Empty if there is none.
-  [[nodiscard, gnu::cold]] std::string find(const std::string& key) const {
+  [[nodiscard, TENON_COLD]] std::string find(const std::string& key) const {
     const file opened = open_file(name_of(key), O_RDONLY | O_NONBLOCK, "rb");
     struct stat facts {};
     if (!opened || !is_private(fileno(opened.get())) || fstat(fileno(opened.get()), &facts) != 0 ||
@@ -59,7 +59,7 @@ class kernel_cache {
   }
 
   /// Several threads and processes may do this at once.
-  [[gnu::cold]] void keep(const std::string& key, const std::string& code) const {
+  [[TENON_COLD]] void keep(const std::string& key, const std::string& code) const {
     const std::string name = name_of(key);
     const std::string partial = text({name, ".", gettid(), extension});
     const std::string bytes = contents(key, code);
@@ -73,7 +73,7 @@ class kernel_cache {
   }
 
   /// Removes its own files, the least recently used first, until they fit the limit.
-  [[gnu::cold]] void trim() {
+  [[TENON_COLD]] void trim() {
     struct listed {
       int64_t used;
       int64_t bytes;

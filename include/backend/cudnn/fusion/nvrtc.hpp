@@ -13,14 +13,14 @@ namespace tenon::detail::gpu {
 class nvrtc {
  public:
   /// $TENON_NVRTC names another file.
-  [[gnu::cold]] TENON_DETAIL_ONE_PER_PROCESS static const nvrtc& installed() {
+  [[TENON_COLD]] TENON_DETAIL_ONE_PER_PROCESS static const nvrtc& installed() {
     const char* const chosen =
         std::getenv("TENON_NVRTC");  // NOLINT(concurrency-mt-unsafe): Tenon never changes the environment
     static const nvrtc* const only = new nvrtc(chosen != nullptr ? chosen : "libnvrtc.so.13");
     return *only;
   }
 
-  [[gnu::cold]] explicit nvrtc(const char* file) : library_(dlopen(file, RTLD_LAZY | RTLD_LOCAL)) {
+  [[TENON_COLD]] explicit nvrtc(const char* file) : library_(dlopen(file, RTLD_LAZY | RTLD_LOCAL)) {
     int major = 0;
     int minor = 0;
     int count = 0;
@@ -40,7 +40,7 @@ class nvrtc {
   }
 
   /// Gives the machine code. Each operation is rounded as written.
-  [[nodiscard, gnu::cold]] std::string compile(const std::string& source, int capability) const {
+  [[nodiscard, TENON_COLD]] std::string compile(const std::string& source, int capability) const {
     const std::string architecture = text({"-arch=sm_", capability});
     const char* const options[] = {architecture.c_str(), "-fmad=false", "-std=c++17", "-w"};
     void* program = nullptr;

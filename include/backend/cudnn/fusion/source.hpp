@@ -94,7 +94,7 @@ class statement_writer final : public tracer {
  public:
   explicit statement_writer(element_kind element) : type_(computed_name(element)), is_floating_(element.floating()) {}
 
-  [[gnu::cold, gnu::noinline]] int define(const std::string& value) {
+  [[TENON_COLD, gnu::noinline]] int define(const std::string& value) {
     lines += text({"const ", type_, " t", count_, " = ", type_, "(", value, "); "});
     return count_++;
   }
@@ -103,7 +103,7 @@ class statement_writer final : public tracer {
     return define(text({"from_bits<f64>(", std::bit_cast<int64_t>(number) + 1, "LL - 1)"}));
   }
 
-  [[gnu::cold]] int apply(primitive what, int a, int b, int c) override {
+  [[TENON_COLD]] int apply(primitive what, int a, int b, int c) override {
 #define TENON_DETAIL_CALL(named) #named "(A)",
     constexpr const char* forms[] = {TENON_DETAIL_FUNCTIONS(TENON_DETAIL_CALL) "atan2(A, B)",
                                      "power(A, B)",
@@ -142,7 +142,7 @@ class statement_writer final : public tracer {
 /// registers, each thread `packets` runs of `lanes` cells. Where nothing is reduced, a row is one such run.
 class region_source {
  public:
-  [[gnu::cold]] region_source(const fused_region& region, size_t address_count, int64_t multiprocessors)
+  [[TENON_COLD]] region_source(const fused_region& region, size_t address_count, int64_t multiprocessors)
       : region_(region), workspace_(address_count) {
     choose_shape(multiprocessors);
     code = text({source_prelude,
@@ -209,7 +209,7 @@ class region_source {
     }
   }
 
-  [[gnu::cold]] void choose_shape(int64_t multiprocessors) {
+  [[TENON_COLD]] void choose_shape(int64_t multiprocessors) {
     bool sums = false;
     is_huge_ = region_.loops.product() >= 1 << 30;
     for (const instruction& next : region_.code) {
@@ -237,8 +237,8 @@ class region_source {
   }
 
   /// The part of an offset that some loops give, from a position counted through them.
-  [[nodiscard, gnu::cold]] std::string offset(const axes& strides, const std::string& position, int first,
-                                              int end) const {
+  [[nodiscard, TENON_COLD]] std::string offset(const axes& strides, const std::string& position, int first,
+                                               int end) const {
     std::string all;
     for (int loop = first; loop < end; ++loop) {
       // Loops that run together here are taken as one.
@@ -252,7 +252,7 @@ class region_source {
   }
 
   /// Of the first cell of packet k.
-  [[nodiscard, gnu::cold]] std::string address(const instruction& next) const {
+  [[nodiscard, TENON_COLD]] std::string address(const instruction& next) const {
     const axes& strides = next.at.strides;
     return text({"((", name_of(next.element), "*)memory.at[", next.address, "] + ", next.at.offset, " + (place(0)",
                  region_.reduces ? offset(strides, "row", region_.inner, strides.rank) +
@@ -273,7 +273,7 @@ class region_source {
     return text({"v", number, region_.code[number].varies ? "[i]" : "[0]"});
   }
 
-  [[gnu::cold]] void write(const instruction& next, size_t number) {
+  [[TENON_COLD]] void write(const instruction& next, size_t number) {
     const char* const type = name_of(next.element);
     const char* const wide = computed_name(next.element);
     const int64_t cells = next.varies ? packets_ * lanes_ : 1;
@@ -330,7 +330,7 @@ class region_source {
   }
 
   /// Each group of threads leaves its part of a sum over rows in the workspace, and a second kernel adds those up.
-  [[gnu::cold]] void write_sums() {
+  [[TENON_COLD]] void write_sums() {
     const int64_t parts = blocks * (threads / width_);
     std::string second;
     for_each(instruction::accumulate, [&](const instruction& sum, size_t number) {

@@ -73,7 +73,7 @@ class int8_planner {
         y_(layer.as_image(task.out[0]).extents),
         window_(layer.how.window.in_three_axes()) {}
 
-  [[gnu::cold]] launcher_ptr make() {
+  [[TENON_COLD]] launcher_ptr make() {
     const auto general = [this]() -> launcher_ptr {
       const int8_sums body(layer_, task_);
       return make_portable<Tag>(task_, body, {body.places.pixels, body.places.outputs});

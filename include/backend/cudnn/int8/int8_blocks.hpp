@@ -18,8 +18,8 @@ inline void require_blocks(int lanes, int capability) {
 
 /// cuDNN's fused convolution over NCHW_VECT_C: y from (x, w, bias[, side]).
 template <class Traits>
-[[gnu::cold]] launcher_ptr plan_blocked_conv(const conv_problem& described, double scale, const int8_options& options,
-                                             const problem& task) {
+[[TENON_COLD]] launcher_ptr plan_blocked_conv(const conv_problem& described, double scale, const int8_options& options,
+                                              const problem& task) {
   using fused = fused_legacy_conv<Traits>;
   device_context& device = device_context::of(task);
   const legacy_operands<Traits> on(device.cudnn_handle(), described, false, device.handles);

@@ -6,7 +6,7 @@ namespace tenon::detail::gpu {
 
 /// Any `int8_layer`, one sum at a time. An item is an output channel of a pixel.
 struct int8_sums {
-  [[gnu::cold]] int8_sums(const op::int8_layer& layer, const problem& task)
+  [[TENON_COLD]] int8_sums(const op::int8_layer& layer, const problem& task)
       : places(layer.how.window.in_three_axes(), layer.as_image(task.in[0]), layer.as_image(task.out[0])),
         groups(layer.how.groups),
         flip(layer.how.flip),

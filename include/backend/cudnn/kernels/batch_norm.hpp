@@ -180,7 +180,7 @@ class batch_norm final : public launcher {
   static constexpr int lanes = std::is_same_v<T, double> ? 1 : widest_packet<T>;
 
  public:
-  [[gnu::cold]] batch_norm(const normalisation& how, const problem& task)
+  [[TENON_COLD]] batch_norm(const normalisation& how, const problem& task)
       : device_(device_context::of(task)),
         adds_(task.epilogue.adds),
         gates_(task.fuses("gates")),

@@ -9,7 +9,7 @@ namespace gpu {
 
 /// Null where cuDNN lacks the case. For an even size its window reaches the other way from PyTorch's.
 template <class T>
-[[gnu::cold]] launcher_ptr library_lrn(const lrn_options& options, int64_t size, const problem& task) {
+[[TENON_COLD]] launcher_ptr library_lrn(const lrn_options& options, int64_t size, const problem& task) {
   const axes& x = task.in[0].extents;
   if (size % 2 == 0 || size > CUDNN_LRN_MAX_N ||
       !(options.k >= CUDNN_LRN_MIN_K && options.beta >= CUDNN_LRN_MIN_BETA) || !fits_descriptor<T>(task.in[0])) {

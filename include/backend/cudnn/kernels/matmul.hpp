@@ -35,8 +35,8 @@ class matmul final : public launcher {
   device_context& device_;
 };
 
-[[gnu::cold]] inline candidates product_candidates(const std::shared_ptr<const product_descriptors>& on,
-                                                   device_context& device) {
+[[TENON_COLD]] inline candidates product_candidates(const std::shared_ptr<const product_descriptors>& on,
+                                                    device_context& device) {
   candidates result;
   for (const named_algorithm& entry : product_algorithms(*on, device).list()) {
     result.push_back({entry.name, [on, found = entry.found, &device] { return new matmul(on, found, device); }});
@@ -45,7 +45,7 @@ class matmul final : public launcher {
 }
 
 template <class T>
-[[gnu::cold]] launcher_ptr plan_product(const product_layout& layout, bool bias, const problem& task) {
+[[TENON_COLD]] launcher_ptr plan_product(const product_layout& layout, bool bias, const problem& task) {
   if (row_product<T>::suits(layout)) return new row_product<T>(layout, bias, task);
   device_context& device = device_context::of(task);
   const bool fuses =
@@ -98,7 +98,7 @@ class with_gelu final : public launcher {
 
 /// cuBLASLt's GELU, or one more pass where it has none or timing finds that faster.
 template <class T>
-[[gnu::cold]] launcher_ptr plan_product_with_gelu(const product_layout& layout, const problem& task) {
+[[TENON_COLD]] launcher_ptr plan_product_with_gelu(const product_layout& layout, const problem& task) {
   device_context& device = device_context::of(task);
   const auto fused = std::make_shared<const product_descriptors>(layout, cudnn::data_type_of<T>, true, true, task);
   const auto apart = [&] {

@@ -205,7 +205,7 @@ class reduce final : public launcher {
 
 /// The bias gradient of dense data, as cuDNN's call; null off the legacy path, and for bfloat16, which it refuses.
 template <class T>
-[[gnu::cold]] launcher_ptr legacy_bias_gradient(const reduction_extents& size, const problem& task) {
+[[TENON_COLD]] launcher_ptr legacy_bias_gradient(const reduction_extents& size, const problem& task) {
   if (!takes_legacy_path(task.options) || !fits_descriptor<T>(task.in[0]) || std::is_same_v<T, bfloat16>) {
     return nullptr;
   }

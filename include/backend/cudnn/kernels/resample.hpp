@@ -75,7 +75,7 @@ class resample final : public launcher {
   using number = resampled<T>;
 
  public:
-  [[gnu::cold]] resample(const resample_table& table, int axis_count, const problem& task)
+  [[TENON_COLD]] resample(const resample_table& table, int axis_count, const problem& task)
       : device_(device_context::of(task)),
         starts_(table.starts.size() * sizeof(int64_t), device_.where),
         runs_(table.runs.size() * sizeof(device_run<number>), device_.where),

@@ -34,7 +34,8 @@ concept LibraryActivation = requires(Functor own) {
 };
 
 template <class T>
-[[gnu::cold]] launcher_ptr make_legacy_activation(const cudnn::activation_descriptor& activation, const problem& task) {
+[[TENON_COLD]] launcher_ptr make_legacy_activation(const cudnn::activation_descriptor& activation,
+                                                   const problem& task) {
   const geometry& y = task.out[0];
   if (!takes_legacy_path(task.options) || !fits_descriptor<T>(y) || !cudnn::header_traits::has(activation)) {
     return nullptr;

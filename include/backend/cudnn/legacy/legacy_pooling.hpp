@@ -6,8 +6,8 @@ namespace tenon::detail::gpu {
 
 /// Whether the legacy path pools x to y with cuDNN, which has no dilation, unequal padding or ceil mode.
 template <class T>
-[[gnu::cold]] bool has_legacy_pooling(const sliding& window, const geometry& x, const geometry& y,
-                                      const program_options& options) {
+[[TENON_COLD]] bool has_legacy_pooling(const sliding& window, const geometry& x, const geometry& y,
+                                       const program_options& options) {
   bool has = takes_legacy_path(options) && fits_descriptor<T>(x) && fits_descriptor<T>(y) && !window.is_dilated();
   for (int axis = 0; axis < window.rank; ++axis) {
     const slide& along = window.along[axis];
@@ -20,8 +20,8 @@ template <class T>
 
 /// Over channels-last data. `mode` is one of the averages.
 template <class T>
-[[gnu::cold]] launcher_ptr legacy_pooling(cudnn::pooling_mode mode, const sliding& window, bool backward,
-                                          const problem& task) {
+[[TENON_COLD]] launcher_ptr legacy_pooling(cudnn::pooling_mode mode, const sliding& window, bool backward,
+                                           const problem& task) {
   handle_cache& handles = device_context::of(task).handles;
   const cudnn::tensor_descriptor subject = channels_last_descriptor<T>((backward ? task.out : task.in)[0].extents);
   const auto x = handles(subject);

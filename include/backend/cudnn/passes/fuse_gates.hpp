@@ -10,7 +10,7 @@ namespace tenon::detail::gpu {
 /// The norm then has one more output, with a bit for each element that lets a gradient through. Its gradient takes
 /// those as one more input, and gives the gated dy as one more output. It runs where the ReLU's gradient did, since all
 /// else that it reads is from the forward pass.
-[[gnu::cold]] inline void fuse_gates(detail::graph& subject, const planning& /*context*/) {
+[[TENON_COLD]] inline void fuse_gates(detail::graph& subject, const planning& /*context*/) {
   subject.index();
   const vector<node*> gradient_of(subject.nodes.size());
   for (const node_ptr& each : subject.nodes) {

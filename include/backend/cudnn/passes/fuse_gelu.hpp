@@ -6,7 +6,7 @@ namespace tenon::detail::gpu {
 
 /// gelu_tanh(linear(x, w, b))  ->  one call of cuBLASLt. The sums become its second output if anything else reads them.
 /// It has only this approximation, whose tanh is too coarse for more than 16 bits.
-[[gnu::cold]] inline void fuse_gelu(detail::graph& subject, const planning& /*context*/) {
+[[TENON_COLD]] inline void fuse_gelu(detail::graph& subject, const planning& /*context*/) {
   subject.rewrite([&](node& gelu) {
     if (!gelu.is("gelu_tanh") || !gelu.outputs[0].element.is_short()) return;
     const edge sums = gelu.inputs[0];

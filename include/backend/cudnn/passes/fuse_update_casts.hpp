@@ -5,7 +5,7 @@
 namespace tenon::detail::gpu {
 
 /// The layout in which the first node that reads a weight wants it, where that is row-major or channels-last.
-[[gnu::cold]] inline geometry layout_wanted(const node& reader, const edge& weight) {
+[[TENON_COLD]] inline geometry layout_wanted(const node& reader, const edge& weight) {
   const geometry turned = laid_out<channels_last>(weight->layout.extents);
   if (!reader.is("conv, conv_transpose") || reader.inputs[1] != weight) return weight->layout;
   const vector<geometry> in = reader.input_layouts();
@@ -15,7 +15,7 @@ namespace tenon::detail::gpu {
 
 /// In mixed precision an update reads 16-bit gradients as they are, and writes the 16-bit weights of the next call. For
 /// those, its outputs are followed by as many again: the mirror of each, or a value that nothing reads.
-[[gnu::cold]] inline void fuse_update_casts(detail::graph& subject, const planning& /*context*/) {
+[[TENON_COLD]] inline void fuse_update_casts(detail::graph& subject, const planning& /*context*/) {
   subject.index();
   const vector<edge> narrowed(subject.value_count);  // by the value that was cast
   const vector<size_t> is_replaced(subject.value_count);

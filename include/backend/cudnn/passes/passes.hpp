@@ -14,7 +14,7 @@
 namespace tenon::detail::gpu {
 
 /// A plan that runs once would not repay compiling.
-[[gnu::cold]] inline void generate_regions(detail::graph& subject, const planning& context) {
+[[TENON_COLD]] inline void generate_regions(detail::graph& subject, const planning& context) {
   static constexpr fusion_target generated{[](const node& each) {
                                              return each.traits().is_elementwise ? each.op.type->decompose != nullptr
                                                                                  : each.outputs[0].element.floating();

@@ -15,7 +15,7 @@ class stack final : public launcher {
   static constexpr bool differentiates = std::is_same_v<Op, op::stack_gradient>;
 
  public:
-  [[gnu::cold]] stack(const Op& op, const problem& task)
+  [[TENON_COLD]] stack(const Op& op, const problem& task)
       : settings_(op.settings),
         batch_(task.in[0].extents[0]),
         steps_(task.in[0].extents[1]),

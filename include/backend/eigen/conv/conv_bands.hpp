@@ -41,8 +41,8 @@ class conv_bands {
 
   /// `x` and `y` are [N, C, D, H, W], with channels innermost. Padding may be negative. A `pixel_pitch` other than 0
   /// has every band copied, with its pixels that far apart.
-  [[gnu::cold]] conv_bands(const sliding& slides, int64_t group_count, const geometry& x, const geometry& y,
-                           int64_t pixels, int64_t pixel_pitch)
+  [[TENON_COLD]] conv_bands(const sliding& slides, int64_t group_count, const geometry& x, const geometry& y,
+                            int64_t pixels, int64_t pixel_pitch)
       : window(slides),
         groups(group_count),
         channels(x.extents[1] / group_count),
@@ -86,14 +86,14 @@ class conv_bands {
   [[nodiscard]] int64_t step(const spacing& of, int axis) const { return window.along[axis].stride * of.pitch[axis]; }
 
   /// A tap's distance from its pixel.
-  [[nodiscard, gnu::cold, gnu::noinline]] int64_t distance(const spacing& of, int64_t tap) const {
+  [[nodiscard, TENON_COLD, gnu::noinline]] int64_t distance(const spacing& of, int64_t tap) const {
     const int64_t high = window.along[1].size;
     const int64_t wide = window.along[2].size;
     return tap / wide / high * of.tap[0] + tap / wide % high * of.tap[1] + tap % wide * of.tap[2];
   }
 
   /// The distance of each pixel of a band from its first, given those along a column and along a row.
-  [[nodiscard, gnu::cold, gnu::noinline]] vector<int64_t> pixels(int64_t row_step, int64_t column_step) const {
+  [[nodiscard, TENON_COLD, gnu::noinline]] vector<int64_t> pixels(int64_t row_step, int64_t column_step) const {
     vector<int64_t> all;
     for (int64_t pixel = 0; pixel < rows_.length * columns_.length; ++pixel) {
       all.push_back(pixel / columns_.length * row_step + pixel % columns_.length * column_step);

@@ -11,8 +11,8 @@ inline namespace TENON_DETAIL_SIMD {
 template <class T>
 class direct_conv final : public blockwise_launcher {
  public:
-  [[gnu::cold]] direct_conv(const convolution& how, bool backward, bool has_bias, const problem& task,
-                            const tile_kind<T>& kind)
+  [[TENON_COLD]] direct_conv(const convolution& how, bool backward, bool has_bias, const problem& task,
+                             const tile_kind<T>& kind)
       : has_bias_(has_bias),
         epilogue_(task.epilogue),
         groups_(kind.is_diagonal ? 1 : how.groups),
@@ -71,7 +71,7 @@ class direct_conv final : public blockwise_launcher {
     pieces panel_blocks{};
   };
 
-  [[gnu::cold]] void add_phase(const correlation& part, const geometry& x) {
+  [[TENON_COLD]] void add_phase(const correlation& part, const geometry& x) {
     const slide& wide = part.window.along[2];
     const int64_t channels = x.extents[1] / groups_;
     const int64_t share =

@@ -12,7 +12,7 @@ inline namespace TENON_DETAIL_SIMD {
 template <class T>
 class conv_weight_gradient final : public launcher {
  public:
-  [[gnu::cold]] conv_weight_gradient(const convolution& how, const problem& task, const tile_kind<T>& kind)
+  [[TENON_COLD]] conv_weight_gradient(const convolution& how, const problem& task, const tile_kind<T>& kind)
       : groups_(kind.is_diagonal ? 1 : how.groups),
         inputs_(task.out[0].extents[1]),
         depth_(how.window.cells() * inputs_),

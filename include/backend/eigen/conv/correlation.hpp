@@ -7,7 +7,7 @@ namespace tenon::detail::cpu {
 /// A filter as [group, output, input, depth, height, width], at any strides. Flipping it, swapping its channels or
 /// taking every other tap changes only these numbers.
 struct filter_view {
-  [[gnu::cold]] filter_view(const geometry& w, const convolution& how) {
+  [[TENON_COLD]] filter_view(const geometry& w, const convolution& how) {
     const geometry wide = with_three_spatial_axes(w);
     group = wide.extents[0] / how.groups * wide.strides[0];
     output = wide.strides[0];
@@ -33,7 +33,7 @@ struct filter_view {
   }
 
   /// Tells apart the ways of reading one tensor.
-  [[nodiscard, gnu::cold]] std::string spelled(const sliding& window) const {
+  [[nodiscard, TENON_COLD]] std::string spelled(const sliding& window) const {
     return text({axes_of(start, group, output, input, tap[0], tap[1], tap[2]),
                  axes_of(window.along[0].size, window.along[1].size, window.along[2].size)});
   }
@@ -55,7 +55,7 @@ struct correlation {
 
 /// Along one axis, the input cells `phase`, `phase` + stride, ... get their gradient from a fixed subset of the taps,
 /// backwards. That is a correlation over dy with stride 1.
-[[gnu::cold]] inline void keep_phase(correlation& part, int axis, int64_t phase) {
+[[TENON_COLD]] inline void keep_phase(correlation& part, int axis, int64_t phase) {
   const slide forward = part.window.along[axis];
   int64_t tap_step = 1;
   while (tap_step * forward.dilation % forward.stride != 0) ++tap_step;
@@ -70,7 +70,7 @@ struct correlation {
 }
 
 /// The correlations that make up a forward pass or an input gradient.
-[[gnu::cold]] inline vector<correlation> correlations_of(const convolution& how, bool backward, const problem& task) {
+[[TENON_COLD]] inline vector<correlation> correlations_of(const convolution& how, bool backward, const problem& task) {
   correlation whole{how.window.in_three_axes(), {task.in[1], how}, with_three_spatial_axes(task.out[0])};
   if (!backward) return {&whole, 1};
   std::swap(whole.filter.input, whole.filter.output);

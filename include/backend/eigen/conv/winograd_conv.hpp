@@ -15,8 +15,8 @@ inline namespace TENON_DETAIL_SIMD {
 /// packed weights start with those of that method, and a gain for each input channel.
 class winograd_conv final : public launcher {
  public:
-  [[gnu::cold]] winograd_conv(const convolution& how, bool backward, bool has_bias, const problem& task,
-                              const tile_kind<float>& kind, const winograd_form& form)
+  [[TENON_COLD]] winograd_conv(const convolution& how, bool backward, bool has_bias, const problem& task,
+                               const tile_kind<float>& kind, const winograd_form& form)
       : winograd_conv(correlations_of(how, backward, task)[0], has_bias, task, kind, form) {
     direct_ = new direct_conv<float>(how, backward, has_bias, task, kind);
     workspace_bytes = workspace_bytes > direct_->workspace_bytes ? workspace_bytes : direct_->workspace_bytes;
@@ -59,8 +59,8 @@ class winograd_conv final : public launcher {
   static constexpr int64_t least_squares = 24;
   static constexpr int64_t depth = filter_survey::most_inputs;  ///< the input channels that are packed together
 
-  [[gnu::cold]] winograd_conv(const correlation& whole, bool has_bias, const problem& task,
-                              const tile_kind<float>& kind, const winograd_form& form)
+  [[TENON_COLD]] winograd_conv(const correlation& whole, bool has_bias, const problem& task,
+                               const tile_kind<float>& kind, const winograd_form& form)
       : squares_(form, whole.window, with_three_spatial_axes(task.in[0]), whole.out),
         window_(whole.window),
         filter_(whole.filter),

@@ -40,8 +40,8 @@ constexpr int winograd_side(const axes& y, const axes& w) {
 class winograd_squares {
  public:
   /// `x` and `y` are [N, C, 1, H, W], with channels innermost.
-  [[gnu::cold]] winograd_squares(const winograd_form& transforms, const sliding& window, const geometry& x,
-                                 const geometry& y)
+  [[TENON_COLD]] winograd_squares(const winograd_form& transforms, const sliding& window, const geometry& x,
+                                  const geometry& y)
       : form(transforms),
         in_(x),
         out_(y),
@@ -54,7 +54,7 @@ class winograd_squares {
   [[nodiscard]] int64_t count() const { return out_.extents[0] * high_ * wide_; }
   [[nodiscard]] int64_t inputs() const { return in_.extents[1]; }
   [[nodiscard]] const float* zeros() const { return zeros_.data(); }
-  [[nodiscard, gnu::cold]] std::string note() const {
+  [[nodiscard, TENON_COLD]] std::string note() const {
     return text({"Winograd ", form.outputs, " x ", form.outputs, ", "});
   }
 

@@ -11,8 +11,8 @@ inline namespace TENON_DETAIL_SIMD {
 /// each block. The totals end in one more row, for the sums of dy that are the bias gradient.
 class winograd_weight_gradient final : public launcher {
  public:
-  [[gnu::cold]] winograd_weight_gradient(const convolution& how, const problem& task, const tile_kind<float>& kind,
-                                         const winograd_form& form)
+  [[TENON_COLD]] winograd_weight_gradient(const convolution& how, const problem& task, const tile_kind<float>& kind,
+                                          const winograd_form& form)
       : window_(how.window.in_three_axes()),
         squares_(form, window_, with_three_spatial_axes(task.in[0]), with_three_spatial_axes(task.in[1])),
         filter_(task.out[0], how),

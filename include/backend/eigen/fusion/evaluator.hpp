@@ -15,7 +15,7 @@ class evaluator {
   static constexpr int64_t block_size = 1024;
 
   /// With `any_columns` it may be run on narrow parts of the rows.
-  [[gnu::cold]] evaluator(const fused_region& region, bool any_columns)
+  [[TENON_COLD]] evaluator(const fused_region& region, bool any_columns)
       : columns(region.columns()),
         rows(region.rows()),
         has_one_row_(!any_columns && (columns >= block_size / 2 || rows == 1)),
@@ -108,7 +108,7 @@ class evaluator {
     }
   };
 
-  [[gnu::cold]] size_t add(step made) {
+  [[TENON_COLD]] size_t add(step made) {
     bool moves_across = false;
     for (int loop = 0; loop < made.at.strides.rank; ++loop) {
       (loop < inner_.rank ? made.along : made.across).push_back(made.at.strides[loop]);
@@ -142,7 +142,7 @@ class evaluator {
     return steps_.size() - 1;
   }
 
-  [[gnu::cold]] size_t spread(size_t operand, level rank) {
+  [[TENON_COLD]] size_t spread(size_t operand, level rank) {
     for (size_t place = operand; place < steps_.size(); ++place) {
       if (steps_[place].spreads && steps_[place].operands[0] == operand && steps_[place].rank == rank) return place;
     }
@@ -154,7 +154,7 @@ class evaluator {
 
   /// A register is used again once its last reader has run, and by that reader if their elements have one size. The
   /// steps that may overtake deferred ones have their own.
-  [[gnu::cold]] void assign_registers() {
+  [[TENON_COLD]] void assign_registers() {
     const vector<size_t> last_read(steps_.size());
     for (size_t place = 0; place < steps_.size(); ++place) {
       for (const size_t operand : steps_[place].operands) last_read[operand] = place;
@@ -189,7 +189,7 @@ class evaluator {
     }
   }
 
-  [[gnu::cold]] void join_arithmetic() {
+  [[TENON_COLD]] void join_arithmetic() {
     const vector<size_t> uses(steps_.size());
     for (const step& each : steps_) {
       for (const size_t operand : each.operands) ++uses[operand];

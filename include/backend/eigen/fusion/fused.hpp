@@ -11,7 +11,7 @@ namespace cpu {
 /// threads doesn't change the result.
 class region_launcher final : public launcher {
  public:
-  [[gnu::cold]] region_launcher(const fused_region& region, const program_options& options)
+  [[TENON_COLD]] region_launcher(const fused_region& region, const program_options& options)
       : code_(region, false),
         threads_(options, region.loops.product() * static_cast<int64_t>(1 + region.code.size() / 4)),
         columns_(code_.columns, region.reduces ? code_.columns : piece, evaluator::block_size),
@@ -56,7 +56,7 @@ class region_launcher final : public launcher {
 /// A product or a convolution, and a region over its output: block by block if its kernel can, and else afterwards.
 class with_region final : public launcher, block_epilogue {
  public:
-  [[gnu::cold]] with_region(const op::fused& op, const problem& task)
+  [[TENON_COLD]] with_region(const op::fused& op, const problem& task)
       : first_(op.first.type->prepare(
             op.first.attributes(),
             {{task.in.data(), op.first_inputs}, {&op.first_output, 1}, task.epilogue, task.options, task.device})),
@@ -100,7 +100,7 @@ class with_region final : public launcher, block_epilogue {
 
 template <>
 struct kernel<op::fused, backend::eigen_t> {
-  [[gnu::cold]] static launcher_ptr prepare(const op::fused& op, const problem& task) {
+  [[TENON_COLD]] static launcher_ptr prepare(const op::fused& op, const problem& task) {
     if (op.first) return new cpu::with_region(op, task);
     launcher_ptr all;
     for (const fused_region& region : op.regions) {

@@ -11,7 +11,7 @@ class batched_matmul final : public launcher {
   using maker = launcher_ptr (*)(const product_layout&, bool has_bias, const problem&);
 
   /// The threads share out the batch if it is long enough, and else each product.
-  [[gnu::cold]] batched_matmul(maker make, const product_layout& layout, int element_size, const problem& task)
+  [[TENON_COLD]] batched_matmul(maker make, const product_layout& layout, int element_size, const problem& task)
       : layout_(layout),
         element_size_(element_size),
         threads_(task.options, task.out[0].size() * (1 + layout.depth() / 16)) {

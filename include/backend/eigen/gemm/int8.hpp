@@ -15,7 +15,7 @@ inline namespace TENON_DETAIL_DOT {
 template <class Input = byte_dot::input, int MostVectors = int8_tile::most_vectors>
 class int8_conv final : public launcher {
  public:
-  [[gnu::cold]] int8_conv(const op::int8_layer& layer, const problem& task)
+  [[TENON_COLD]] int8_conv(const op::int8_layer& layer, const problem& task)
       : groups_(layer.how.groups),
         flips_filter_(layer.how.flip),
         flip_(layer.is_unsigned == std::is_same_v<Input, std::int8_t> ? 0x80 : 0),

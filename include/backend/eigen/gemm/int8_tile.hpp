@@ -86,7 +86,7 @@ struct int8_tile {
 /// What the sums of an `int8_layer` go through on their way to memory.
 class int8_tail {
  public:
-  [[gnu::cold]] explicit int8_tail(const op::int8_layer& layer)
+  [[TENON_COLD]] explicit int8_tail(const op::int8_layer& layer)
       : side_(layer.side),
         result_(layer.result),
         side_scale_(static_cast<float>(layer.options.side_scale)),

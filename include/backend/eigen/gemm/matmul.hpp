@@ -13,8 +13,8 @@ template <class T>
 class matmul final : public blockwise_launcher {
  public:
   /// `one_row` may be null if there are several.
-  [[gnu::cold]] matmul(const product_layout& layout, bool has_bias, const problem& task, const tile_kind<T>& kind,
-                       row_kernel<T> one_row)
+  [[TENON_COLD]] matmul(const product_layout& layout, bool has_bias, const problem& task, const tile_kind<T>& kind,
+                        row_kernel<T> one_row)
       : layout_(layout),
         has_bias_(has_bias),
         epilogue_(task.epilogue),

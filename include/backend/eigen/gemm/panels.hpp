@@ -8,7 +8,7 @@
 namespace tenon::detail::cpu {
 
 /// 0, pitch, 2 pitch, ...
-[[gnu::cold, gnu::noinline]] inline vector<int64_t> multiples(int64_t count, int64_t pitch) {
+[[TENON_COLD, gnu::noinline]] inline vector<int64_t> multiples(int64_t count, int64_t pitch) {
   vector<int64_t> all(static_cast<size_t>(count));
   for (int64_t place = 0; place < count; ++place) all[static_cast<size_t>(place)] = place * pitch;
   return all;
@@ -53,7 +53,7 @@ struct panels : tile_kind<T> {
       : tile_kind<T>(kind), columns(column_count), count(divide_up(column_count, kind.width)) {}
 
   [[nodiscard]] int64_t columns_in(int64_t panel) const { return lesser(width, columns - panel * width); }
-  [[nodiscard, gnu::cold, gnu::noinline]] std::string note() const { return text({"tiles of ", rows, " x ", width}); }
+  [[nodiscard, TENON_COLD, gnu::noinline]] std::string note() const { return text({"tiles of ", rows, " x ", width}); }
 
   /// Writes whole panels' rows.
   [[gnu::noinline]] void multiply(const strip<T>& job) const {

@@ -14,7 +14,7 @@ inline namespace TENON_DETAIL_SIMD {
 template <class T>
 class attention_rows final : public launcher {
  public:
-  [[gnu::cold]] attention_rows(const attention_terms<T>& terms, const problem& task)
+  [[TENON_COLD]] attention_rows(const attention_terms<T>& terms, const problem& task)
       : terms_(terms),
         threads_(task.options, terms.query_count() * terms.keys * (terms.depth + terms.width) / 2),
         tiles_(terms, task) {

@@ -16,7 +16,7 @@ class attention_tiles final : public launcher {
   using V = lanes<T>;
 
  public:
-  [[gnu::cold]] attention_tiles(const attention_terms<T>& terms, const problem& task)
+  [[TENON_COLD]] attention_tiles(const attention_terms<T>& terms, const problem& task)
       : terms_(terms),
         queries_(tile_for<T, dynamic>(terms.queries), terms.queries),
         depth_(tile_for<T, dynamic>(terms.depth), terms.depth),

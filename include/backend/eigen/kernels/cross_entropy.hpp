@@ -13,7 +13,7 @@ class cross_entropy final : public launcher {
   using number = computed<T>;
 
  public:
-  [[gnu::cold]] cross_entropy(const classification& how, bool backward, const problem& task)
+  [[TENON_COLD]] cross_entropy(const classification& how, bool backward, const problem& task)
       : terms_(how, backward, task),
         classes_(how.labels.bound),
         threads_(task.options, 4 * terms_.samples * classes_),

@@ -122,7 +122,7 @@ inline constexpr map_body body_of<op::map<formula::convert, T, bool, 0>, 1> =
 template <size_t Count>
 class elementwise final : public launcher {
  public:
-  [[gnu::cold]] elementwise(const map_body& body, const void* op, size_t bytes, const problem& task)
+  [[TENON_COLD]] elementwise(const map_body& body, const void* op, size_t bytes, const problem& task)
       : body_(body),
         op_(bytes / sizeof(size_t) + 1),
         threads_(task.options, task.out[0].size()),

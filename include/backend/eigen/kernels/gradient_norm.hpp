@@ -12,7 +12,7 @@ inline namespace TENON_DETAIL_SIMD {
 template <class Control>
 class gradient_norm final : public launcher {
  public:
-  [[gnu::cold]] gradient_norm(const Control& op, const problem& task) : op_(op) {
+  [[TENON_COLD]] gradient_norm(const Control& op, const problem& task) : op_(op) {
     for (size_t input = Control::first_gradient; input < task.in.size(); ++input) {
       for (int64_t first = 0; first < task.in[input].size(); first += team::least_work) {
         pieces_.push_back({input, first, lesser(team::least_work, task.in[input].size() - first)});

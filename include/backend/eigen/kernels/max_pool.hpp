@@ -18,7 +18,7 @@ class pool_windows {
     float number;
   };
 
-  [[gnu::cold]] pool_windows(const sliding& window, const geometry& x, const geometry& y)
+  [[TENON_COLD]] pool_windows(const sliding& window, const geometry& x, const geometry& y)
       : in(with_three_spatial_axes(x)), out(with_three_spatial_axes(y)), window_(window) {}
 
   [[nodiscard]] int64_t cells() const { return window_.cells(); }
@@ -113,7 +113,7 @@ template <class From, class To>
 template <class T, class Choice>
 class max_pool final : public launcher {
  public:
-  [[gnu::cold]] max_pool(const sliding& window, const problem& task)
+  [[TENON_COLD]] max_pool(const sliding& window, const problem& task)
       : windows_(window, task.in[0], task.out[0]),
         threads_(task.options, task.out[0].size() * window.cells()),
         rows_(task.out[0].extents[0] * windows_.rows_per_image(),
@@ -179,7 +179,7 @@ class max_pool final : public launcher {
 template <class T, class Choice>
 class max_pool_gradient final : public launcher {
  public:
-  [[gnu::cold]] max_pool_gradient(const sliding& window, const problem& task)
+  [[TENON_COLD]] max_pool_gradient(const sliding& window, const problem& task)
       : windows_(window, task.out[0], task.in[0]),
         threads_(task.options, task.out[0].size()),
         masked_(task.fuses("relu_gradient")),

@@ -14,7 +14,7 @@ class line_kernels {
   using number = computed<T>;
 
  public:
-  [[gnu::cold]] line_kernels(const problem& task, const reduction_extents& size)
+  [[TENON_COLD]] line_kernels(const problem& task, const reduction_extents& size)
       : size_(size),
         columns_(size.inner, most_columns),
         parts_(size.length, greater(divide_up(size.length, most_parts) * size.outer,

@@ -53,7 +53,7 @@ class recurrence final : public launcher {
   using rule = cell_rule<Op::cell>;
 
  public:
-  [[gnu::cold]] recurrence(const Op& op, const problem& task)
+  [[TENON_COLD]] recurrence(const Op& op, const problem& task)
       : walk_{task.in[0].extents[0], task.in[0].extents[1], op.reverse},
         panels_(tile_of<T, vectors>, Op::hidden),
         // With few samples the time goes into reading the weights.
@@ -199,7 +199,7 @@ class recurrence_gradient final : public launcher {
   static constexpr int64_t rows = rule::gates * Op::hidden;
 
  public:
-  [[gnu::cold]] recurrence_gradient(const Op& op, const problem& task)
+  [[TENON_COLD]] recurrence_gradient(const Op& op, const problem& task)
       : walk_{task.in[0].extents[0], task.in[0].extents[1], !op.reverse},
         threads_(task.options, 4 * walk_.batch * rows),
         back_(step_product<T, Op::size>(walk_.batch, rows, axes_of(Op::size, 1), {.adds = true}, task)) {

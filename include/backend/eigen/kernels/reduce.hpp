@@ -58,7 +58,7 @@ void sum_columns(const T* x, int64_t rows, int64_t pitch, int64_t columns, total
 template <class T, class Result>
 class sum final : public launcher {
  public:
-  [[gnu::cold]] sum(const reduction_extents& size, bool mean, const program_options& options)
+  [[TENON_COLD]] sum(const reduction_extents& size, bool mean, const program_options& options)
       : size_(size),
         divisor_(mean ? size.length : 1),
         threads_(options, size.outer * size.length * size.inner / 2),
@@ -129,7 +129,7 @@ class sum final : public launcher {
 template <class T, reducer Kind>
 class search final : public launcher {
  public:
-  [[gnu::cold]] search(const reduction_extents& size, const program_options& options)
+  [[TENON_COLD]] search(const reduction_extents& size, const program_options& options)
       : size_(size),
         threads_(options, size.outer * size.length * size.inner),
         lines_(size.outer * size.inner, team::least_work / size.length) {}

@@ -11,7 +11,7 @@ inline namespace TENON_DETAIL_SIMD {
 template <class T>
 class resample final : public launcher {
  public:
-  [[gnu::cold]] resample(resample_table table, const problem& task)
+  [[TENON_COLD]] resample(resample_table table, const problem& task)
       : table_(std::move(table)),
         rows_(task, {table_.outer * table_.extents[0] * table_.extents[1], table_.extents[2],
                      table_.inner * (2 + table_.in_size / table_.out_size)}) {}

@@ -14,7 +14,7 @@ class row_norm final : public launcher {
   using number = computed<T>;
 
  public:
-  [[gnu::cold]] row_norm(const row_norm_terms<T>& terms, const problem& task)
+  [[TENON_COLD]] row_norm(const row_norm_terms<T>& terms, const problem& task)
       : terms_(terms),
         threads_(task.options, 2 * task.in[0].size()),
         parts_(terms.rows, greater(static_cast<int64_t>(std::sqrt(terms.rows)), 16)),

@@ -57,7 +57,7 @@ void scale(const T* x, int64_t count, T factor, Out* y) {
 template <class T>
 class softmax final : public launcher {
  public:
-  [[gnu::cold]] softmax(const reduction_extents& size, bool logarithm, const program_options& options)
+  [[TENON_COLD]] softmax(const reduction_extents& size, bool logarithm, const program_options& options)
       : size_(size),
         logarithm_(logarithm),
         threads_(options, 4 * size.outer * size.length * size.inner),

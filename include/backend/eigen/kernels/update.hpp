@@ -11,7 +11,7 @@ inline namespace TENON_DETAIL_SIMD {
 template <class Rule>
 class update final : public launcher {
  public:
-  [[gnu::cold]] update(const op::update<Rule>& op, const problem& task) : op_(op), sizes_(op.inputs.sizes(task.in)) {
+  [[TENON_COLD]] update(const op::update<Rule>& op, const problem& task) : op_(op), sizes_(op.inputs.sizes(task.in)) {
     int64_t largest = 0;
     for (const int64_t size : sizes_) largest = greater(largest, size);
     threads_ = team(task.options, 2 * largest);

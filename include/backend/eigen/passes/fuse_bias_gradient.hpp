@@ -5,7 +5,7 @@
 namespace tenon::detail::cpu {
 
 /// conv_weight_gradient(x, dy), the sum of dy over all but its channels  ->  one kernel, with two outputs
-[[gnu::cold]] inline void fuse_bias_gradient(graph& subject, const planning& /*context*/) {
+[[TENON_COLD]] inline void fuse_bias_gradient(graph& subject, const planning& /*context*/) {
   node* last = nullptr;
   subject.rewrite([&](node& sum) {
     if (sum.is("conv_weight_gradient")) last = &sum;

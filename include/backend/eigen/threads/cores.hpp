@@ -16,7 +16,7 @@
 namespace tenon::detail::cpu {
 
 /// Empty if there is no such file.
-[[gnu::cold, gnu::noinline]] inline std::string contents_of(const std::string& path) {
+[[TENON_COLD, gnu::noinline]] inline std::string contents_of(const std::string& path) {
   std::string contents;
   if (std::FILE* const file = std::fopen(path.c_str(), "r")) {
     char bytes[4096];
@@ -27,13 +27,13 @@ namespace tenon::detail::cpu {
 }
 
 /// Takes what comes before the first `separator` off `rest`, and the separator too.
-[[gnu::cold, gnu::noinline]] inline std::string_view next_field(std::string_view& rest, char separator) {
+[[TENON_COLD, gnu::noinline]] inline std::string_view next_field(std::string_view& rest, char separator) {
   const std::string_view field = rest.substr(0, rest.find(separator));
   rest.remove_prefix(field.size() + (field.size() < rest.size() ? 1 : 0));
   return field;
 }
 
-[[gnu::cold]] inline bool lists_cpu(std::string_view controllers) {
+[[TENON_COLD]] inline bool lists_cpu(std::string_view controllers) {
   while (!controllers.empty()) {
     if (next_field(controllers, ',') == "cpu") return true;
   }
@@ -41,7 +41,7 @@ namespace tenon::detail::cpu {
 }
 
 /// The next path of a line of mountinfo, where a space is \040.
-[[gnu::cold, gnu::noinline]] inline std::string next_path(std::string_view& line) {
+[[TENON_COLD, gnu::noinline]] inline std::string next_path(std::string_view& line) {
   std::string_view rest = next_field(line, ' ');
   std::string path(next_field(rest, '\\'));
   while (rest.size() >= 3) {
@@ -54,7 +54,7 @@ namespace tenon::detail::cpu {
 
 /// `cores`, or fewer if `group` or one above it under `mount` has less time than that, rounded up. A group has
 /// "QUOTA PERIOD" in one file, or in version 1 in two.
-[[gnu::cold, gnu::noinline]] inline int64_t within_group(int64_t cores, std::string mount, std::string_view group) {
+[[TENON_COLD, gnu::noinline]] inline int64_t within_group(int64_t cores, std::string mount, std::string_view group) {
   for (;; mount += text({"/", next_field(group, '/')})) {
     const std::string limit =
         text({contents_of(text({mount, "/cpu.max"})), contents_of(text({mount, "/cpu.cfs_quota_us"})),
@@ -68,7 +68,7 @@ namespace tenon::detail::cpu {
 }
 
 /// Likewise for this process's control groups, with Linux's files under `root`.
-[[gnu::cold]] inline int64_t within_quota(int64_t cores, const char* root) {
+[[TENON_COLD]] inline int64_t within_quota(int64_t cores, const char* root) {
   const std::string memberships = contents_of(text({root, "/proc/self/cgroup"}));
   const std::string mounts = contents_of(text({root, "/proc/self/mountinfo"}));
   // NUMBER:CONTROLLERS:GROUP, with no controllers in version 2.
@@ -106,7 +106,7 @@ struct core_set {
 };
 
 /// The cores that this process may run on.
-[[gnu::cold]] inline core_set allowed_cores() {
+[[TENON_COLD]] inline core_set allowed_cores() {
 #ifdef CPU_COUNT
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
@@ -119,7 +119,7 @@ struct core_set {
 }
 
 /// Its share of those that it has the time to keep busy.
-[[gnu::cold]] inline int core_count() {
+[[TENON_COLD]] inline int core_count() {
   static const int64_t quota = within_quota(INT32_MAX, "");
   return static_cast<int>(greater(lesser(allowed_cores().count, quota) / core_sharers, 1));
 }

@@ -11,7 +11,7 @@ class grid<backend::eigen_t> {
   static constexpr int64_t filling_items = 1;
 
   /// A piece spans at least a cache line of the inner axis.
-  [[gnu::cold]] grid(const problem& task, const grid_extents& size)
+  [[TENON_COLD]] grid(const problem& task, const grid_extents& size)
       : inner_(size.inner),
         threads_(task.options, size.outer * size.inner * size.cost),
         parts_(size.outer * size.inner,

@@ -28,7 +28,7 @@ class thread_pool {
   }
 
   /// Starts workers until there are `count`, or until the system has no more.
-  [[gnu::cold]] void hire(int count) {
+  [[TENON_COLD]] void hire(int count) {
     for (int hired = workers_; hired < count; hired = workers_) {
       if (!workers_.compare_exchange_strong(hired, hired + 1)) continue;
       try {
@@ -81,7 +81,7 @@ class thread_pool {
   };
 
   /// A child process has none of the workers, so it starts anew.
-  [[gnu::cold, gnu::noinline]] static thread_pool* first_pool() {
+  [[TENON_COLD, gnu::noinline]] static thread_pool* first_pool() {
     auto* const pool = new thread_pool;
     pthread_atfork(nullptr, nullptr, [] { new (&shared()) thread_pool; });
     return pool;
@@ -138,7 +138,7 @@ class team {
 
   team() = default;
 
-  [[gnu::cold, gnu::noinline]] team(const program_options& options, int64_t work) {
+  [[TENON_COLD, gnu::noinline]] team(const program_options& options, int64_t work) {
     if (work < 2 * least_work) return;
     const int64_t allowed = lesser(options.threads > 0 ? options.threads : core_count(), thread_pool::most_members);
     size_ = static_cast<int>(lesser(allowed, work / least_work));
