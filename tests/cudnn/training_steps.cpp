@@ -100,7 +100,7 @@ TEST_CASE("gates: a norm whose result has a second reader stays apart from its R
   };
   const std::string plan = check_unmerged(reread, 12, 9);
   CHECK_MESSAGE(occurrences(plan, "gates") == 0, plan);
-  CHECK_MESSAGE(occurrences(plan, "  relu_gradient") == 1, plan);
+  CHECK_MESSAGE(occurrences(plan, "relu_gradient") == 1, plan);
 }
 
 TEST_CASE("casts: the update keeps the 16-bit weights current, whoever else changes them") {

@@ -88,8 +88,16 @@ TEST_CASE("gradient: it flows through ops over captured tensors and parameters a
 TEST_CASE("gradient: one that can't be had is refused, and the way out that is named works") {
   const auto table = make<shape<2, 2>>(1, 2, 3, 4);
   const auto run = [&](auto f) { return training(tag{}, f, options())(table); };
-  CHECK_FAILS(error, "captured tensors alone",
-              run([&](auto x) { return gradient(sum(x * matmul(table, table)), table); }));
+  const auto cubed = [](const auto& t) { return matmul(matmul(t, t), t); };
+  const auto outside = cubed(table);
+  const tensor<float, shape<2, 2>> on_host{1, 2, 3, 4};
+  const auto viewed = view<shape<2, 2>>(on_host.data());
+  CHECK_ITEMS(run([&](auto x) { return gradient(sum(x * matmul(table, table)), table); }), 15, 25, 25, 45);
+  const char* const way_out = "`decltype(x) v = t;`";
+  CHECK_FAILS(error, way_out, run([&](auto x) { return gradient(sum(x * cubed(table)), table); }));
+  CHECK_FAILS(error, way_out, run([&](auto x) { return gradient(sum(x * cubed(on_host)), on_host); }));
+  CHECK_FAILS(error, way_out, run([&](auto x) { return gradient(sum(x * outside), table); }));
+  CHECK_FAILS(error, way_out, run([&](auto x) { return gradient(sum(x * viewed * on_host), on_host); }));
   CHECK_ITEMS(run([&](auto x) {
                 const decltype(x) v = table;
                 return gradient(sum(x * matmul(v, v)), v);
@@ -100,7 +108,7 @@ TEST_CASE("gradient: one that can't be had is refused, and the way out that is n
                 return gradient(sum(x * local), local);
               }));
   CHECK_FAILS(error, "must be `double` too", run([](auto x) {
-                value slope = gradient(sum(x * cast<float>(softmax<1>(cast<double>(x)))), x);
+                value slope = gradient(sum(x * cast<float>(cross_entropy(cast<double>(x), argmax<1>(x)))), x);
                 return gradient(sum(slope * slope), x);
               }));
 }

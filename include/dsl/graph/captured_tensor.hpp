@@ -39,6 +39,8 @@ class captured_tensor final : public variable::follower {
     if (owner != nullptr) seen_ = owner->writes.load();
   }
 
+  [[nodiscard]] bool reads(const region& memory) const override { return source_.overlaps(memory); }
+
  private:
   explicit captured_tensor(const region& source) : source_(source) {
     if (!source.owner) return;

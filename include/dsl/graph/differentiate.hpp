@@ -50,6 +50,7 @@ class gradients final : public counted {
         reached |= static_cast<bool>(own.dy[output]);
         if (current.outputs[output].home) collect(*current.outputs[output].home, own.dy[output], own.obstacle);
       }
+      if (!current.op && (reached || own.obstacle != nullptr)) sources_.push_back(&current);
       if (!current.op || current.is_effect() || current.serial <= floor) continue;
       if (own.obstacle != nullptr) block_inputs(current, own.obstacle);
       if (!reached || own.obstacle != nullptr) continue;
@@ -85,6 +86,8 @@ class gradients final : public counted {
   }
 
   [[nodiscard]] bool reaches(const variable& subject) const { return variables_.find(&subject) < totals_.size(); }
+  /// Those on which the roots depend.
+  [[nodiscard]] span<const node_ptr> sources() const { return sources_; }
   [[nodiscard]] const adders& sums() const { return sums_; }
 
  private:
@@ -166,6 +169,7 @@ class gradients final : public counted {
   adders sums_;
   numbering places_;
   vector<entry> entries_;  ///< for each of those
+  vector<node_ptr> sources_;
   numbering variables_;
   vector<entry> totals_;  ///< likewise
   std::uint64_t first_new_ = 0;

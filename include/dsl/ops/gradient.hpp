@@ -40,6 +40,13 @@ const gradients& gradients_from(const Loss& loss, const value_id* scale = nullpt
 struct gradient_target {
   /// The gradient as a node of its own, which is zero if nothing depends on the target.
   [[nodiscard, TENON_COLD]] edge pick(const gradients& all) const {
+    for (const node_ptr& source : all.sources()) {
+      if (captured.data != nullptr && source != link.source && reads_captured(*source)) {
+        fail<error>(
+            {"gradient: the loss reads this tensor through a view, or through ops that the program hasn't recorded; "
+             "give it the type of a program's value, as in `decltype(x) v = t;`, and use v"});
+      }
+    }
     const edge found = subject ? all.of(*subject) : all.of(link);
     return found ? make_node(erased<void, true>(op::reshape_as{}), {found, link}) : pullback_chain::zeros_like(link);
   }
@@ -49,9 +56,16 @@ struct gradient_target {
     return pick(gradients({&y, 1}, {&dy, 1}, sums, &derive_further));
   }
 
+  [[nodiscard, TENON_COLD]] bool reads_captured(const node& source) const {
+    const variable_ptr& home = source.outputs[0].home;
+    return source.is_tensor ? source.tensor.overlaps(captured)
+                            : home && home->follows && home->follows->reads(captured);
+  }
+
   edge link;
   variable_ptr subject;
   adders sums;
+  region captured{};  ///< if it is a tensor
 };
 
 /// An expression outside the program, or over parameters alone, is recorded anew wherever it is used.
@@ -74,7 +88,8 @@ gradient_target target_of(const X& x) {
   target.sums.by_type[kind_of<element_t<X>>.type] = &add_gradients<tag, element_t<X>>;
   if constexpr (Holds<X, variable_ptr>) target.subject = access::contents(x);
   if constexpr (Stored<X>) {
-    if (access::contents(x).is_local)
+    target.captured = access::contents(x);
+    if (target.captured.is_local)
       fail<error>(
           {"gradient: a tensor that is made inside the program is a constant; to take a gradient for it, write "
            "`decltype(x) v = t;` and use v"});

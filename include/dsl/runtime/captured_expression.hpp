@@ -23,6 +23,12 @@ class captured_expression final : public variable::follower {
     seen_ = now;
   }
 
+  [[nodiscard, TENON_COLD]] bool reads(const region& memory) const override {
+    bool any = false;
+    for (const variable_ptr& leaf : leaves_) any |= leaf->follows->reads(memory);
+    return any;
+  }
+
  private:
   [[TENON_COLD]] captured_expression(const edge& root, const axes& order, const location& where, executor_maker start)
       : root_(root), order_(order), where_(where), start_(start) {

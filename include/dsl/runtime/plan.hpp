@@ -298,7 +298,8 @@ class plan final : public counted {
     addresses_ = vector<void*>(places_.size());
   }
 
-  /// Until a call, an argument that is borrowed is at the start of the arena, where nothing runs on it.
+  /// Until a call, the arguments that are borrowed stand behind the arena, where nothing runs on them. Each has an
+  /// address of its own, since cuDNN refuses a convolution in place even while it is only captured.
   [[TENON_COLD, gnu::noinline]] void bind() {
     compute_ = {};
     if (arena_.data() == nullptr || arena_.size() < arena_bytes_)
@@ -308,7 +309,10 @@ class plan final : public counted {
     const variable_slot* slot = variables_.data();
     for (const schedule::store& store : stores_) {
       void* const own = store.home ? (slot++)->copy->contents.data : store.elsewhere;
-      memory.push_back(own != nullptr ? static_cast<std::byte*>(own) : base_ + leases_[memory.size()].offset);
+      const size_t offset = store.argument >= 0 && lender(memory.size()) != nullptr
+                                ? arena_.size() + static_cast<size_t>(store.argument) * arena_alignment
+                                : leases_[memory.size()].offset;
+      memory.push_back(own != nullptr ? static_cast<std::byte*>(own) : base_ + offset);
     }
     for (vector<port>* ports : {&arguments_, &results_}) {
       for (port& each : *ports) {

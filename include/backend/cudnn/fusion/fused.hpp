@@ -90,7 +90,7 @@ class generated_module {
 class region_launcher final : public launcher {
  public:
   [[TENON_COLD]] region_launcher(const region_source& source, size_t address_count, device_context& device)
-      : module_(generated_module::of(source.code, device.installed.capability)),
+      : module_(generated_module::of(source.code, capability_of(device.where.device))),
         shapes_{{source.blocks, source.threads}, {source.summing_blocks, 1024}},
         addresses_(address_count + 1),
         device_(device) {

@@ -24,7 +24,7 @@ namespace tenon::detail::gpu {
   auto& device = static_cast<device_context&>(context.device);
   region_fusion fusion(subject, generated);
   if (!fusion.finds_any()) return;
-  const std::string obstacle = nvrtc::installed().obstacle(device.installed.capability);
+  const std::string obstacle = nvrtc::installed().obstacle(capability_of(device.where.device));
   obstacle.empty() ? fusion.rebuild()
                    : device.remark("element-wise ops and reductions run one by one, which is slower: " + obstacle);
 }
