@@ -40,7 +40,7 @@ int main(int count, char** /*arguments*/) try {
   constexpr bool on_gpu = std::is_same_v<backend::best_t, backend::cudnn_t>;
   using T = std::conditional_t<on_gpu, bfloat16, float>;
   const encoder model;
-  const auto all = to(backend::best, randn<T, shape<(on_gpu ? 64 : 4) * 512 * width>>());
+  const auto all = to(backend::best, randn<T, shape<width * 512 * (on_gpu ? 64 : 4)>>());
   auto serve = inference(backend::best, [&](auto x) { return model(x); });
   const double before = megabytes();
   for (std::int64_t length = count > 1 ? 512 : 32; length <= 512; length += 32) {

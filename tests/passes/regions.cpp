@@ -17,12 +17,14 @@ std::string fused_steps(Function f, const X&... x) {
     const auto found = std::apply(items, std::tuple(step(x...)));
     return std::pair(found, step.describe());
   };
-  const auto [expected, apart] = run(false);
-  const auto [found, together] = run(true);
+  const auto expected = run(false).first;
+  const auto fused = run(true);
   constexpr bool is_short = ((sizeof(typename X::value_type) == 2) || ...);
-  for (std::size_t place = 0; place < found.size(); ++place)
-    CHECK_MESSAGE(distance(found[place], expected[place]) <= (is_short ? 2e-2 : 1e-5), place, " of ", together);
-  return together;
+  for (std::size_t place = 0; place < expected.size(); ++place) {
+    CHECK_MESSAGE(distance(fused.first[place], expected[place]) <= (is_short ? 2e-2 : 1e-5), place, " of ",
+                  fused.second);
+  }
+  return fused.second;
 }
 
 void check_steps(const std::string& described, int count) {
@@ -66,7 +68,6 @@ TEST_CASE_TEMPLATE("regions: a norm and a softmax by hand are one step, and one 
     return std::tuple(gradient(loss, x), gradient(loss, gain));
   };
   for (const auto& [rows, columns] : {std::pair(2, 3), {700, 7}, {33, 768}, {1100, 130}, {5, 4099}, {3, 16384}}) {
-    INFO(rows, " x ", columns);
     const auto x = matrix<T>(rows, columns);
     check_steps(fused_steps(norm, x, matrix(1, columns)), 1);
     check_steps(fused_steps(shares, x), 1);

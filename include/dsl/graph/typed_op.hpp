@@ -50,6 +50,14 @@ concept Elementwise = requires {
   typename Op::formula_type;
 };
 
+/// Whether its bytes can be compared. An op as large as its alignment is one number.
+template <class Op, size_t Alignment = alignof(Op)>
+concept Unpadded = std::has_unique_object_representations_v<Op> ||
+                   (sizeof(Op) == Alignment && Alignment > 1 && std::is_trivially_copyable_v<Op>) ||
+                   requires {
+  typename Op::has_no_padding;
+};
+
 /// It asks for a call, since nvcc finds no address of such a template, and would then leave its kernels out.
 template <class Op, class... Types>
 concept Derived = requires(const derivation& task) {
@@ -163,11 +171,7 @@ struct typed_op {
   static constexpr op_type make() {
     using door = kernel<Op, Backend>;
     op_type made{Op::traits, std::is_empty_v<Op> ? 0 : sizeof(Op)};
-    // Padding would be compared too. An op as large as its alignment is one number.
-    made.is_comparable = std::has_unique_object_representations_v<Op> ||
-                         (sizeof(Op) == alignof(Op) && sizeof(Op) > 1 && std::is_trivially_copyable_v<Op>) || requires {
-      typename Op::has_no_padding;
-    };
+    made.is_comparable = Unpadded<Op>;
     made.infer = infer(std::index_sequence_for<Inputs...>{});
     if constexpr (
         requires { &Op::view; } || requires { &Op::arrange; }) {

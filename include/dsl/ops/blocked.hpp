@@ -1,5 +1,6 @@
 #pragma once
 
+#include "../core/tensor.hpp"
 #include "reshape.hpp"
 
 // Strides can't describe channels in blocks. So [N, C, ...] in that layout is held as [N, C / Lanes, ..., Lanes], and
