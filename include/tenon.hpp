@@ -18,6 +18,8 @@
 #include "dsl/core/tensor.hpp"
 #include "dsl/core/view.hpp"
 #include "dsl/graph/expression.hpp"
+#include "dsl/ops/matmul.hpp"
+
 #include "dsl/ops/activation.hpp"
 #include "dsl/ops/adaptive_max_pool.hpp"
 #include "dsl/ops/attention.hpp"
@@ -31,7 +33,6 @@
 #include "dsl/ops/gather.hpp"
 #include "dsl/ops/loss.hpp"
 #include "dsl/ops/lrn.hpp"
-#include "dsl/ops/matmul.hpp"
 #include "dsl/ops/max_pool.hpp"
 #include "dsl/ops/norm.hpp"
 #include "dsl/ops/pad.hpp"

@@ -210,7 +210,7 @@ MISTAKES: list[tuple[str, str]] = [
         "must be a scalar, with no axes; use sum or mean",
     ),
     ("{inference|training}(backend::eigen, [](auto x) { return gradient(x, x); })(f<>{});", "of a training program"),
-    ("training(backend::eigen, [](auto x) { return jacobian(x, x); })(f<{1025|2}>{});", "with 1 to 1024 elements"),
+    ("training(backend::eigen, [](auto x) { return jacobian(x, x); })(f<{1025|2}>{});", "use jvp or gradient"),
     (
         "training(backend::eigen, [](auto x, auto v) { return jvp(x, x, v); })(f<2>{}, f<{3|2}>{});",
         "the tangent must have the shape of x",
