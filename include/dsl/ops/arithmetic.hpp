@@ -80,7 +80,7 @@ struct divide : floating_type {
   }
   template <size_t Input>
   constexpr auto derivative(auto dy, auto y, auto /*a*/, auto b) const {
-    return item_at<Input>(pack_of(dy / b, -dy * (y / b)));
+    return item_at<Input>(pack_of(dy / b, -(dy / b) * y));
   }
 };
 

@@ -4,6 +4,21 @@
 #include "reduce.hpp"
 
 namespace tenon {
+namespace detail::functor {
+
+/// a == b as a number, which spares a region the way through `bool`.
+struct ties : any_type {
+  static constexpr const char* name = "compare";
+  using has_no_slope = void;
+
+  template <class V>
+  TENON_HOST_DEVICE V operator()(V a, V b) const {
+    return math::truth<V>(a == b);
+  }
+};
+
+}  // namespace detail::functor
+
 namespace detail::op {
 
 template <reducer Kind, auto... Items>
@@ -12,7 +27,7 @@ struct extreme : reduce<Kind, Items...> {
   template <size_t, class Y>
   [[nodiscard]] auto derivative(const Y& dy, const Y& y, const auto& x) const {
     const with_reduced_axes<reduce<Kind, Items...>> kept;
-    const auto chosen = tenon::cast<computed<element_t<Y>>>(x == apply(kept, y, x));
+    const auto chosen = tenon::cast<computed<element_t<Y>>>(detail::map(functor::ties{}, x, apply(kept, y, x)));
     return tenon::cast<element_t<Y>>(chosen * (apply(kept, dy, x) / apply(kept, tenon::sum<Items...>(chosen), x)));
   }
 };

@@ -134,12 +134,15 @@ class elementwise final : public launcher {
       sizes_[operand] = task.elements[(operand + Count - 1) % Count].size;
     }
     loops_ = loop_nest::build(layouts, strides_);
+    is_one_run_ = threads_.size() == 1 && loops_.rank == 1 && parts_.total % body.granule == 0;
+    for (size_t operand = 0; operand < Count; ++operand)
+      is_one_run_ &= strides_[operand][0] == 1, unmasked_[operand] = -1;
   }
 
   void run(const buffers& data) override {
     void* all[Count] = {data.out[0]};
     std::memcpy(all + 1, data.in, (Count - 1) * sizeof(void*));
-    if (threads_.size() == 1) return run(all, 0, parts_.total);
+    if (is_one_run_) return body_.run(op_.data(), all, unmasked_, parts_.total);
     threads_.share(parts_.count, [&](int64_t part, int /*member*/) { run(all, parts_.first(part), parts_.end(part)); });
   }
 
@@ -158,6 +161,8 @@ class elementwise final : public launcher {
   axes loops_;
   team threads_;
   pieces parts_;
+  bool is_one_run_ = false;  ///< of whole vectors, on one thread
+  int64_t unmasked_[Count]{};
 };
 
 }  // namespace TENON_DETAIL_SIMD
