@@ -22,7 +22,7 @@
 #endif
 
 /// The attribute of a function that records or plans. Every file that makes a program compiles those, so GCC spares
-/// them its slowest passes.
+/// them its slowest passes. That also keeps it from being inlined, so a thin template has plain `gnu::cold`.
 #if defined(__GNUC__) && !defined(__clang__)
 #define TENON_COLD \
   gnu::cold, \

@@ -134,7 +134,7 @@ void list_members(inventory& found, const std::string& path, const X& member) {
 }
 
 template <class Module>
-[[TENON_COLD]] inventory inventory_of(const Module& root) {
+[[gnu::cold]] inventory inventory_of(const Module& root) {
   inventory found;
   list_members(found, "", root);
   return found;
@@ -165,7 +165,7 @@ struct labeller {
 
 /// It throws if the module has layers that it doesn't list.
 template <class Module>
-[[TENON_COLD]] inventory whole_inventory_of(const Module& root) {
+[[gnu::cold]] inventory whole_inventory_of(const Module& root) {
   inventory found = inventory_of(root);
   check_listed(&root, sizeof root, found.numbered(), found.has_hidden_layers);
   return found;
@@ -173,7 +173,7 @@ template <class Module>
 
 /// The parameters and states of a module, or else its layers' modes.
 template <class Module>
-[[TENON_COLD]] vector<named_variable> variables_of(const Module& root, bool modes = false) {
+[[gnu::cold]] vector<named_variable> variables_of(const Module& root, bool modes = false) {
   return sift(whole_inventory_of(root).variables, modes);
 }
 

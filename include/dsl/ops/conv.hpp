@@ -50,9 +50,20 @@ struct conv_settings {
 
 namespace op {
 
-/// The three passes of a convolution are each other's derivatives. This records those of one pass, from their tables.
-[[TENON_COLD]] inline void derive_conv(const derivation& task, conv_pass pass, const operation (&passes)[3],
-                                       const op_type* bias_sum) {
+/// A convolution, as passes see it.
+struct convolving : floating_op {
+  convolution (*settings_for)(const axes& weight);
+};
+
+/// The three passes of a convolution, which are each other's derivatives.
+struct conv_family {
+  convolving forward;
+  const op_type* passes[3];
+  const op_type* bias_sum;
+};
+
+[[TENON_COLD, gnu::noinline]] inline void derive_conv(const derivation& task, conv_pass pass,
+                                                      const conv_family& family) {
   // Of x, w and y, a pass reads two and gives the gradient of the third.
   constexpr size_t roles[3][3] = {{0, 1, 2}, {2, 1, 0}, {0, 2, 1}};
   const auto& own = roles[static_cast<int>(pass)];
@@ -61,21 +72,16 @@ namespace op {
   for (size_t input = 0; input < 2; ++input) {
     const size_t wanted = (own[input] + 1) % 3;
     const edge inputs[] = {operands[roles[wanted][0]], operands[roles[wanted][1]], task.input(input)};
-    task.found[input] = make_node(passes[wanted], {inputs, wanted == 0 ? 2U : 3U});
+    task.found[input] = make_node({*family.passes[wanted], &family.forward}, {inputs, wanted == 0 ? 2U : 3U});
   }
-  if (bias_sum != nullptr) task.found[2] = make_node({*bias_sum, nullptr}, {task.dy[0]});
+  if (family.bias_sum != nullptr) task.found[2] = make_node({*family.bias_sum, nullptr}, {task.dy[0]});
 }
-
-/// A convolution, as passes see it.
-struct convolving : floating_op {
-  convolution (*settings_for)(const axes& weight);
-};
 
 template <class... Options>
 struct conv;
 
 template <class Backend, class X, class W, class Y, bool HasBias, class... Options>
-[[TENON_COLD]] void derive_conv(const derivation& task, conv_pass pass, conv_settings<Options...> settings);
+void derive_conv(const derivation& task, conv_pass pass, conv_settings<Options...> settings);
 
 /// dx from (dy, w), with the extents of x.
 template <class Settings>
@@ -115,19 +121,21 @@ struct bias_gradient : reduce<reducer::sum, 0, (Spatial + 2)...> {
 template <int... Axis>
 bias_gradient<Axis...> bias_gradient_over(std::integer_sequence<int, Axis...> /*spatial*/);
 
+template <class Backend, class Any, int Rank, bool HasBias>
+inline constexpr const op_type* bias_sum_for = nullptr;
+template <class Backend, class Any, int Rank>
+inline constexpr const op_type* bias_sum_for<Backend, Any, Rank, true> =
+    &op_table<decltype(bias_gradient_over(std::make_integer_sequence<int, Rank - 2>{})), Backend, true, Any, Any>;
+
 template <class Backend, class X, class W, class Y, bool HasBias, class... Options>
 void derive_conv(const derivation& task, conv_pass pass, conv_settings<Options...> /*settings*/) {
   using settings = conv_settings<Options...>;
-  const operation passes[] = {erased<Backend, true, Y, X, W>(conv<Options...>{}),
-                              {op_table<conv_input_gradient<settings>, Backend, true, X, Y, W, X>, nullptr},
-                              {op_table<conv_weight_gradient<settings>, Backend, true, W, X, Y, W>, nullptr}};
-  const op_type* bias_sum = nullptr;
-  if constexpr (HasBias) {
-    using any = any_shape<element_t<X>>;
-    bias_sum = &op_table<decltype(bias_gradient_over(std::make_integer_sequence<int, rank_of<X> - 2>{})), Backend, true,
-                         any, any>;
-  }
-  derive_conv(task, pass, passes, bias_sum);
+  static constexpr conv_family family{{{}, &settings::of},
+                                      {&op_table<conv<Options...>, Backend, true, Y, X, W>,
+                                       &op_table<conv_input_gradient<settings>, Backend, true, X, Y, W, X>,
+                                       &op_table<conv_weight_gradient<settings>, Backend, true, W, X, Y, W>},
+                                      bias_sum_for<Backend, any_shape<element_t<X>>, rank_of<X>, HasBias>};
+  derive_conv(task, pass, family);
 }
 
 template <class... Options>

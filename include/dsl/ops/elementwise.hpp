@@ -23,7 +23,7 @@ constexpr axes broadcast(verdict& check, const axes& a, const axes& b) {
 
 /// Records each call of a formula as a node. Gives its value as a `Wanted`.
 template <class Context, class Wanted, class Formula>
-[[TENON_COLD]] edge record_formula(const Formula& body, const edge* arguments);
+[[gnu::cold]] edge record_formula(const Formula& body, const edge* arguments);
 
 template <class Functor>
 inline constexpr bool is_users_functor = false;
@@ -120,8 +120,8 @@ using identity = elementwise<formula::argument<0, T>>;
 }  // namespace op
 
 template <class Context, class T, class Operand, class Functor, size_t... Place>
-[[TENON_COLD]] edge record_map(const Functor& functor, span<const edge> inputs,
-                               std::index_sequence<Place...> /*places*/) {
+[[gnu::cold]] edge record_map(const Functor& functor, span<const edge> inputs,
+                              std::index_sequence<Place...> /*places*/) {
   using applied = op::map<Functor, typename plain<T>::type, typename plain<Operand>::type, Place...>;
   if constexpr (Context::phase == stage::training && applied::traits.is_users && applied::needs_derivative) {
     static_assert((applied::template has_derivative<Place> && ...),
