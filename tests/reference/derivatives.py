@@ -15,7 +15,7 @@ def slope(y: Tensor, x: Tensor) -> Tensor:
 def gradient_penalty(x: Tensor, w: Tensor, b: Tensor, gain: Tensor, v: Tensor) -> Tensor:
     hidden = F.leaky_relu(F.group_norm(F.conv2d(x, w, b, stride=2, padding=1), 2, gain, b), 0.2)
     score = F.linear(F.max_pool2d(hidden, 2).flatten(1), v).tanh()
-    return (slope(score, x).flatten(1).norm(dim=1) - 1).square().mean()
+    return (slope(score, x).flatten(1).square().sum(1).sqrt() - 1).square().mean()
 
 
 def burgers(t: Tensor, x: Tensor, w1: Tensor, b1: Tensor, w2: Tensor, w3: Tensor) -> Tensor:
@@ -30,7 +30,7 @@ def layer(x: Tensor, w: Tensor) -> Tensor:
 
 def jacobian(x: Tensor, w: Tensor) -> Tensor:
     y = layer(x, w)
-    return torch.stack([slope(each, x) for each in y.flatten()]).unflatten(0, y.shape)
+    return torch.stack([slope(each, x) for each in y.flatten()]).reshape(y.shape + x.shape)
 
 
 def jvp(x: Tensor, w: Tensor, tangent: Tensor) -> Tensor:
