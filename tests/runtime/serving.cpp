@@ -49,6 +49,10 @@ TEST_CASE("serving: kernels read and write the caller's own memory") {
   const row fresh = last(memory[1]);
   CHECK(witness::written == fresh.data());
 
+  // The arena grows, so the first plan is bound anew, when the argument that it was made for is gone.
+  for (const std::int64_t size : {3 * count, 9 * count, 3 * count})
+    CHECK(mean(first(to(tag{}, full<float, any1>(1, extents{size})))).item() == 2);
+
   // A target that overlaps an argument is written only at the end, and any alignment will do.
   const auto part = [&](std::int64_t start) { return view<any1>(tag{}, out[0].data() + start, extents{count - 1}); };
   last.into(part(1), part(0));

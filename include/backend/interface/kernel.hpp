@@ -79,6 +79,8 @@ class launcher : public counted {
   bool runs_alone = false;     ///< no other may run beside it, as when it touches memory that the plan doesn't know of
   bool waits = false;          ///< `run` reads from the device, so it can't be replayed
   std::string note;            ///< for describe()
+  /// A sequence has found that it can't replay it on the caller's memory.
+  bool is_launched_singly = false;
 };
 
 using launcher_ptr = shared<launcher>;

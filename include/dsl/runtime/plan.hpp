@@ -145,7 +145,7 @@ class plan final : public counted {
     size_t store = schedule::none;
     bool borrows = false;        ///< kernels work in the caller's memory; for a result, whenever that is private
     bool is_offered = false;     ///< an argument's memory is such that they could
-    void* own = nullptr;         ///< its place in the arena, if it has one
+    void* own = nullptr;         ///< its place in the arena, or the first memory that it borrowed
     vector<size_t> addresses{};  ///< where kernels expect an address in what it borrows
   };
   struct variable_slot {
@@ -229,7 +229,7 @@ class plan final : public counted {
       }
     }
     for (const region& argument : arguments) {
-      arguments_.push_back({argument.layout, schedule::none, false, device_.can_borrow(argument)});
+      arguments_.push_back({argument.layout, schedule::none, false, device_.can_borrow(argument), argument.data});
     }
     for (size_t place = 0; place < stores_.size(); ++place) {
       if (stores_[place].argument < 0) continue;
@@ -298,8 +298,7 @@ class plan final : public counted {
     addresses_ = vector<void*>(places_.size());
   }
 
-  /// Until a call, the arguments that are borrowed stand behind the arena, where nothing runs on them. Each has an
-  /// address of its own, since cuDNN refuses a convolution in place even while it is only captured.
+  /// Until a call, an argument that is borrowed is where it was when the plan was made. Nothing runs on it there.
   [[TENON_COLD, gnu::noinline]] void bind() {
     compute_ = {};
     if (arena_.data() == nullptr || arena_.size() < arena_bytes_)
@@ -308,11 +307,9 @@ class plan final : public counted {
     vector<std::byte*> memory;
     const variable_slot* slot = variables_.data();
     for (const schedule::store& store : stores_) {
-      void* const own = store.home ? (slot++)->copy->contents.data : store.elsewhere;
-      const size_t offset = store.argument >= 0 && lender(memory.size()) != nullptr
-                                ? arena_.size() + static_cast<size_t>(store.argument) * arena_alignment
-                                : leases_[memory.size()].offset;
-      memory.push_back(own != nullptr ? static_cast<std::byte*>(own) : base_ + offset);
+      void* own = store.home ? (slot++)->copy->contents.data : store.elsewhere;
+      if (store.argument >= 0 && lender(memory.size()) != nullptr) own = lender(memory.size())->own;
+      memory.push_back(own != nullptr ? static_cast<std::byte*>(own) : base_ + leases_[memory.size()].offset);
     }
     for (vector<port>* ports : {&arguments_, &results_}) {
       for (port& each : *ports) {

@@ -44,18 +44,20 @@ class queued_sequence final : public sequence {
     std::vector<borrower> borrowers{};
   };
 
-  /// Trying it also loads its kernels, which the first call would otherwise do.
+  /// Trying it also loads its kernels, which the first call would otherwise do. A library checks its addresses even
+  /// while it is captured, so it is tried only once, when the caller's memory is sure to be there.
   [[nodiscard]] bool can_replay(const task& subject) const {
     if (subject.kernel->waits || !subject.borrows) return !subject.kernel->waits;
+    if (subject.kernel->is_launched_singly) return false;
     size_t own_count = 0;
     const cuda_graph trial = captured(device_, [&](const capture& recording) {
       subject();
       own_count = recording.own_kernels.size();
     });
-    if (!trial) return false;
     size_t count = 0;
-    check(cudaGraphGetNodes(trial.get(), nullptr, &count), "cudaGraphGetNodes");
-    return count == own_count && !subject.kernel->runs_alone;
+    if (trial) check(cudaGraphGetNodes(trial.get(), nullptr, &count), "cudaGraphGetNodes");
+    subject.kernel->is_launched_singly = !trial || count != own_count || subject.kernel->runs_alone;
+    return !subject.kernel->is_launched_singly;
   }
 
   void clear_faults() const {
