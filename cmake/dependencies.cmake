@@ -21,13 +21,13 @@ function(tenon_find_nvidia name major)
     NO_CMAKE_PATH NO_CMAKE_ENVIRONMENT_PATH HINTS ${${upper}_INCLUDE_DIR}/..)
 endfunction()
 
-# tenon_use_nvidia(<interface target> <CUDNN or NCCL>)
-function(tenon_use_nvidia target upper)
+# tenon_use_nvidia(<target> <CUDNN or NCCL> <INTERFACE or PUBLIC>)
+function(tenon_use_nvidia target upper scope)
   # Not as a system folder, which would come after the toolkit's own copy.
   if(NOT ${upper}_INCLUDE_DIR IN_LIST CUDAToolkit_INCLUDE_DIRS AND NOT ${upper}_INCLUDE_DIR IN_LIST CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES)
     target_compile_options(${target} INTERFACE "-I${${upper}_INCLUDE_DIR}")
   endif()
-  target_link_libraries(${target} INTERFACE ${${upper}_LIBRARY})
+  target_link_libraries(${target} ${scope} ${${upper}_LIBRARY})
 endfunction()
 
 # tenon_local_cuda_architectures(<variable>): those of this machine's GPUs. Without one that nvcc knows, each that has

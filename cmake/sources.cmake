@@ -6,20 +6,40 @@ target_compile_options(tenon_warnings INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:${tenon_host_warnings};-Wpedantic>"
   "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Wall,-Wextra;$<$<BOOL:${TENON_WERROR}>:-Werror=all-warnings;-Xcompiler=-Werror>>")
 
-# tenon_cuda_source(<variable> <name> <file>...): a .cu file that includes the C++ files, for nvcc to compile as one.
-function(tenon_cuda_source variable name)
+# tenon_unit(<variable> <name> <file>...) appends to the variable a file that includes the others, to be compiled as one.
+function(tenon_unit variable name)
   list(TRANSFORM ARGN REPLACE "(.+)" "#include \"${CMAKE_CURRENT_SOURCE_DIR}/\\1\"\n")
   list(JOIN ARGN "" includes)
-  file(CONFIGURE OUTPUT ${name}.cu CONTENT "${includes}" @ONLY)
-  set(${variable} ${${variable}} ${CMAKE_CURRENT_BINARY_DIR}/${name}.cu PARENT_SCOPE)
+  file(CONFIGURE OUTPUT ${name} CONTENT "${includes}" @ONLY)
+  set(${variable} ${${variable}} ${CMAKE_CURRENT_BINARY_DIR}/${name} PARENT_SCOPE)
 endfunction()
 
-# tenon_flags(<target> <tenon::tenon or tenon::cudnn>)
+# The same for nvcc.
+macro(tenon_cuda_source variable name)
+  tenon_unit(${variable} ${name}.cu ${ARGN})
+endmacro()
+
+# What most programs link, and for the GPU `tenon_gpu_source`, which is `tenon_cuda_source` unless nvcc isn't needed.
+if(TENON_COMPILED)
+  set(tenon_cpu tenon::compiled)
+  set(tenon_gpu tenon::compiled_cudnn)
+  macro(tenon_gpu_source variable name)
+    tenon_unit(${variable} ${name}_cuda.cpp ${ARGN})
+  endmacro()
+else()
+  set(tenon_cpu tenon::tenon)
+  set(tenon_gpu tenon::cudnn)
+  macro(tenon_gpu_source)
+    tenon_cuda_source(${ARGN})
+  endmacro()
+endif()
+
+# tenon_flags(<target> <one of Tenon's targets>)
 function(tenon_flags name library)
   target_link_libraries(${name} PRIVATE ${library} tenon_warnings)
   # Only the stub of a kernel that the host compiler instantiated, and nvcc didn't, calls this. It would fail on the GPU,
   # so here it fails to link.
-  if(library STREQUAL tenon::cudnn)
+  if(library MATCHES "^tenon::.*cudnn$")
     target_link_options(${name} PRIVATE LINKER:--wrap=cudaLaunchKernel)
   endif()
   if(TENON_NATIVE)
@@ -27,7 +47,7 @@ function(tenon_flags name library)
   endif()
 endfunction()
 
-# tenon_program(<name> <tenon::tenon or tenon::cudnn> <file>...)
+# tenon_program(<name> <one of Tenon's targets> <file>...)
 function(tenon_program name library)
   add_executable(${name} ${ARGN})
   tenon_flags(${name} ${library})

@@ -73,8 +73,16 @@
 
 #include "backend/cudnn/descriptors/descriptor_text.hpp"
 #include "backend/cudnn/versions/version_traits.hpp"
+#include "backend/eigen/matrix.hpp"
+
+#ifdef TENON_COMPILED
+#include "backend/eigen/kernels/elementwise.hpp"  // for the user's functors
+#include "dsl/runtime/library_check.hpp"
+#else
 #include "backend/eigen.hpp"
 #include "backend/portable.hpp"
+#include "dsl/definitions.hpp"
+#endif
 #ifdef TENON_CUDNN
 #include "backend/cudnn.hpp"
 #endif

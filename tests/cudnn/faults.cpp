@@ -79,8 +79,9 @@ TEST_CASE("faults: a version with faulty attention or TF32 convolutions doesn't 
 
 TEST_CASE("faults: a faulty engine is not a candidate") {
   bare_step step;
-  const auto task = gpu::describe_conv<float16, channels_last, detail::conv_settings<>>(
-      detail::conv_pass::forward, extents{8, 64, 12, 12}, extents{64, 64, 3, 3}, extents{8, 64, 10, 10});
+  const auto task = gpu::describe_conv<float16, channels_last>(
+      detail::conv_pass::forward, detail::conv_settings<>::of(extents{1, 1, 3, 3}), extents{8, 64, 12, 12},
+      extents{64, 64, 3, 3}, extents{8, 64, 10, 10});
   const auto engines = [&](std::span<const std::int64_t> faulty) {
     std::vector<std::int64_t> numbers;
     for (const gpu::candidate& option :

@@ -41,8 +41,9 @@ struct fresh {
   static detail::gpu::conv_problem problem(conv_pass pass, std::int64_t batch = 1) {
     using settings = detail::conv_settings<Options...>;
     const std::int64_t channels = 4 / settings::of(extents{6, 1, 3, 3}).groups;
-    return detail::gpu::describe_conv<T, row_major, settings>(pass, extents{batch, 4, 5, 5}, extents{6, channels, 3, 3},
-                                                              extents{batch, 6, 3, 3});
+    return detail::gpu::describe_conv<T, row_major>(pass, settings::of(extents{6, channels, 3, 3}),
+                                                    extents{batch, 4, 5, 5}, extents{6, channels, 3, 3},
+                                                    extents{batch, 6, 3, 3});
   }
 
   detail::gpu::candidates offered(const detail::gpu::conv_problem& task, const program_options& options = {}) {

@@ -93,8 +93,9 @@ TEST_CASE("handles: they serve the user's own cuDNN calls") {
 TEST_CASE("handles: a failed call names itself, its status, its descriptors and cuDNN's reason") {
   const library own;
   detail::gpu::handle_cache cache;
-  const auto wrong = detail::gpu::describe_conv<float, row_major, detail::conv_settings<>>(
-      detail::conv_pass::forward, extents{1, 2, 5, 5}, extents{4, 3, 3, 3}, extents{1, 4, 3, 3});
+  const auto wrong = detail::gpu::describe_conv<float, row_major>(
+      detail::conv_pass::forward, detail::conv_settings<>::of(extents{1, 1, 3, 3}), extents{1, 2, 5, 5},
+      extents{4, 3, 3, 3}, extents{1, 4, 3, 3});
   const std::string message =
       thrown<device_error>([&] { return detail::gpu::legacy_candidates(own.raw, wrong, {}, cache).at(0).build(); });
   for (const char* part :

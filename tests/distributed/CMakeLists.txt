@@ -3,7 +3,7 @@
 set(sources collectives.cpp training.cpp)
 set(launch ${MPIEXEC_EXECUTABLE} --allow-run-as-root --oversubscribe --bind-to none --timeout 600 -n)
 
-tenon_program(test_ranks_cpu tenon::distributed ${sources})
+tenon_program(test_ranks_cpu "${tenon_cpu};tenon::distributed" ${sources})
 target_link_libraries(test_ranks_cpu PRIVATE support_cpu)
 set_target_properties(test_ranks_cpu PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ranks)
@@ -12,8 +12,8 @@ foreach(ranks 1 2 3)
 endforeach()
 
 if(TENON_CUDA AND NCCL_LIBRARY)
-  tenon_cuda_source(cuda_ranks ranks ${sources})
-  tenon_program(test_ranks_cuda tenon::cudnn ${cuda_ranks})
+  tenon_gpu_source(cuda_ranks ranks ${sources})
+  tenon_program(test_ranks_cuda ${tenon_gpu} ${cuda_ranks})
   target_link_libraries(test_ranks_cuda PRIVATE tenon::distributed support_cuda)
   # On one GPU, the first goes through NCCL and the second through MPI.
   foreach(ranks 1 2)
@@ -31,5 +31,5 @@ else()
   skipped(cuda.ranks "it needs nvcc, cuDNN and NCCL")
 endif()
 
-tenon_program(mishap tenon::distributed mishap.cpp)
+tenon_program(mishap "${tenon_cpu};tenon::distributed" mishap.cpp)
 suite(mishaps Python3::Interpreter -m pytest test_mishaps.py)

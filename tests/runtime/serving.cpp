@@ -17,7 +17,7 @@ struct witness {
     read = x.data();
     written = y.data();
     const auto bytes = static_cast<std::size_t>(x.size()) * sizeof(float);
-#ifdef __CUDACC__
+#ifdef TENON_CUDNN
     cudaMemcpyAsync(y.data(), x.data(), bytes, cudaMemcpyDeviceToDevice, where.stream);
 #else
     std::memcpy(y.data(), x.data(), bytes);

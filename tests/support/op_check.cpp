@@ -51,9 +51,9 @@ class op_program {
       orders.push_back(row_major::order(in[label ? 0 : place].extents.rank));
     }
     manual_seed(0);
-    const detail::engine::turn own(runner_, {typeid(T), typeid(tag), true, kinds, in.size(), &record}, this);
     std::vector<detail::region> results(in.size(), {nullptr, {}, sizeof(T)});
-    runner_.run_to_fresh(runner_.plan_for(own.source, arguments, orders), arguments, results, detail::host);
+    runner_->call({{typeid(T), typeid(tag), true, kinds, in.size(), &record}, this, arguments, orders}, results,
+                  &detail::host);
     std::vector<array> found;
     found.reserve(results.size());
     for (const detail::region& result : results) found.push_back(array_of(result, &read_as<T>));
@@ -93,7 +93,8 @@ class op_program {
   recorded_op op_;
   other_use use_;
   order order_;
-  detail::engine runner_{detail::executor_for<tag>::make(detail::locator<tag>::find({}), options()), options()};
+  detail::shared<detail::runner> runner_ =
+      detail::runner::make(detail::start_executor<tag>(detail::locator<tag>::find({}), options()), options());
 };
 
 std::vector<array> inputs_of(const std::string& prefix) {

@@ -96,14 +96,15 @@ struct operand {
 ///
 ///     template <class... Operands> static launcher_ptr prepare(const Op&, const problem&);
 ///
-/// and, if it needs it,
+/// and, if it needs it, one of
 ///
 ///     static void arrange(span<geometry> in, span<geometry> out);
+///     static void arrange(const Op&, span<geometry> in, span<geometry> out);
+///     template <class... Operands> using arrangement = ...;   // a struct that has the first
 ///
 /// `arrange` overwrites the strides of the inputs that it can't take as they are, and the layout pass copies those.
-/// Outputs are row-major unless it says otherwise. Without `arrange`, inputs are row-major too. If the kernel declares
-/// a type `arranges_by_type`, `arrange` is a template of the Operands. Unless it declares a type `takes_short_floats`,
-/// it is given `float` in place of 16-bit types.
+/// Outputs are row-major unless it says otherwise. Without `arrange`, inputs are row-major too.
+/// dsl/graph/kernel_entry.hpp says what Op and the Operands are.
 template <class Op, class Tag>
 struct kernel {
   template <class... Operands>

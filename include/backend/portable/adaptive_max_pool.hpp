@@ -91,10 +91,10 @@ struct gather_adaptively {
   T* dx = nullptr;
 };
 
-template <int64_t... Sizes, class Tag>
-struct kernel<op::adaptive_max_pool<Sizes...>, Tag> : arranged<channels_last> {
+template <class Tag>
+struct kernel<op::any_adaptive_max_pool, Tag> : arranged<channels_last> {
   template <class X>
-  static launcher_ptr prepare(const op::adaptive_max_pool<Sizes...>& /*op*/, const problem& task) {
+  static launcher_ptr prepare(const op::any_adaptive_max_pool& /*op*/, const problem& task) {
     const adaptive_windows windows(task.out[0], task.in[0]);
     return make_portable<Tag>(task, choose_adaptively<element_t<X>>{windows}, windows.work());
   }
@@ -102,7 +102,7 @@ struct kernel<op::adaptive_max_pool<Sizes...>, Tag> : arranged<channels_last> {
 
 template <class Tag>
 struct kernel<op::adaptive_max_pool_gradient, Tag> : arranged<channels_last> {
-  template <class Gradient, class Chosen, class X>
+  template <class Gradient>
   static launcher_ptr prepare(const op::adaptive_max_pool_gradient& /*op*/, const problem& task) {
     const adaptive_windows windows(task.out[0], task.in[0]);
     return make_portable<Tag>(task, gather_adaptively<element_t<Gradient>>{windows}, windows.work());

@@ -92,11 +92,11 @@ struct kernel<op::byte_pool, Tag> {
   }
 };
 
-template <class Settings, class Tag>
-struct kernel<op::byte_max_pool<Settings>, Tag> : arranged<channels_last> {
+template <class Tag>
+struct kernel<op::any_byte_max_pool, Tag> : arranged<channels_last> {
   template <class X>
-  static launcher_ptr prepare(const op::byte_max_pool<Settings>& /*op*/, const problem& task) {
-    return kernel<op::byte_pool, Tag>::prepare({Settings::of(task.in[0].rank()), std::is_unsigned_v<element_t<X>>},
+  static launcher_ptr prepare(const op::any_byte_max_pool& op, const problem& task) {
+    return kernel<op::byte_pool, Tag>::prepare({op.window_for(task.in[0].rank()), std::is_unsigned_v<element_t<X>>},
                                                task);
   }
 };

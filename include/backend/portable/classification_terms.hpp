@@ -75,8 +75,6 @@ struct classification_terms {
 /// The door of a backend whose launcher serves both directions.
 template <template <class, class> class Launcher, Classifying Op>
 struct classification_kernel {
-  using takes_short_floats = void;
-
   /// One row of classes for each label.
   static void arrange(span<geometry> in, span<geometry> out) {
     arranged<row_major>::arrange(in, out);

@@ -145,16 +145,14 @@ launcher_ptr plan_gather(const gathering& how, int64_t frozen, const problem& ta
                             {task.out[0].size() / layout.inner(), layout.inner(), 2});
 }
 
-template <int Axis, bool Rows, class Tag>
-struct kernel<op::gather<Axis, Rows>, Tag> {
-  using takes_short_floats = void;
-
+template <class Tag>
+struct kernel<op::any_gather, Tag> {
   static void arrange(span<geometry> in, span<geometry> /*out*/) { in[1] = laid_out<row_major>(in[1].extents); }
 
-  template <class X, class Indices>
-  static launcher_ptr prepare(const op::gather<Axis, Rows>& op, const problem& task) {
-    static_cast<void>(op.how().frozen(task.in[0].extents[0]));
-    return plan_gather<element_t<X>, Tag>(op.how(), -1, task);
+  template <class X>
+  static launcher_ptr prepare(const op::any_gather& op, const problem& task) {
+    static_cast<void>(op.how.frozen(task.in[0].extents[0]));
+    return plan_gather<element_t<X>, Tag>(op.how, -1, task);
   }
 };
 
@@ -182,17 +180,16 @@ struct kernel<op::gather_gradient<true>, Tag> {
 
 template <class Tag>
 struct kernel<op::gather_gradient<false>, Tag> {
-  template <class Gradient, class Indices, class X>
+  template <class Gradient>
   static launcher_ptr prepare(const op::gather_gradient<false>& op, const problem& task) {
     return plan_gather_gradient<element_t<Gradient>, Tag>(op.how, task);
   }
 };
 
-template <int64_t Classes, class Tag>
-struct kernel<op::one_hot<Classes>, Tag> {
-  template <class Labels>
-  static launcher_ptr prepare(const op::one_hot<Classes>& /*op*/, const problem& task) {
-    return make_portable<Tag>(task, mark_labels{Classes}, {task.in[0].size(), Classes});
+template <class Tag>
+struct kernel<op::any_one_hot, Tag> {
+  static launcher_ptr prepare(const op::any_one_hot& op, const problem& task) {
+    return make_portable<Tag>(task, mark_labels{op.classes}, {task.in[0].size(), op.classes});
   }
 };
 

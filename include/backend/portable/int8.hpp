@@ -5,15 +5,14 @@
 
 namespace tenon::detail {
 
-template <class Result, class Plain, class Tag>
-struct kernel<op::int8_product<Result, Plain>, Tag>
-    : arranged<std::conditional_t<std::is_same_v<Plain, op::linear>, row_major, channels_last>> {
-  template <class X, class... Rest>
-  static launcher_ptr prepare(const op::int8_product<Result, Plain>& op, const problem& task) {
-    op::int8_layer layer{
-        {}, op.is_linear, std::is_unsigned_v<element_t<X>>, int8_form::none, int8_form_of<Result>, op.options};
-    if constexpr (sizeof...(Rest) == 4) layer.side = int8_form_of<element_t<type_at<3, Rest...>>>;
-    if constexpr (Convolution<Plain>) layer.how = Plain::settings::of(task.in[1].extents);
+template <bool IsLinear, class Tag>
+struct kernel<op::any_int8_product<IsLinear>, Tag> : arranged<std::conditional_t<IsLinear, row_major, channels_last>> {
+  static launcher_ptr prepare(const op::any_int8_product<IsLinear>& op, const problem& task) {
+    constexpr size_t side = 4;
+    op::int8_layer layer{{},        IsLinear,  task.elements[0] == kind_of<std::uint8_t>, int8_form::none,
+                         op.result, op.options};
+    if (task.in.size() > side) layer.side = task.elements[side].floating() ? int8_form::float32 : int8_form::int8;
+    if (!IsLinear) layer.how = op.settings_for(task.in[1].extents);
     return kernel<op::int8_layer, Tag>::prepare(layer, task);
   }
 };

@@ -38,16 +38,6 @@ struct append_rows {
   const int64_t* new_length = nullptr;
 };
 
-template <class Tag>
-struct kernel<op::new_positions, Tag> {
-  using takes_short_floats = void;
-
-  template <class... Operands>
-  static launcher_ptr prepare(const op::new_positions& /*op*/, const problem& task) {
-    return make_portable<Tag>(task, count_up{task.in[0].extents[2], false}, {});
-  }
-};
-
 template <class T, class Tag>
 struct kernel<op::cache_append<T>, Tag> {
   static void arrange(span<geometry> in, span<geometry> /*out*/) {

@@ -183,13 +183,12 @@ class norm_launcher final : public launcher {
   grid<Tag> statistics_;
 };
 
-template <Normalising Op, class Tag>
-struct kernel<Op, Tag> : arranged<std::conditional_t<Op::reach == norm_span::last_axes, row_major, channels_last>> {
-  using takes_short_floats = void;
-
-  template <class X, class... Rest>
-  static launcher_ptr prepare(const Op& op, const problem& task) {
-    return new norm_launcher<element_t<X>, Tag>(op.how(), Op::backward, task);
+template <norm_span Span, bool Backward, class Tag>
+struct kernel<op::any_norm<Span, Backward>, Tag>
+    : arranged<std::conditional_t<Span == norm_span::last_axes, row_major, channels_last>> {
+  template <class X>
+  static launcher_ptr prepare(const op::any_norm<Span, Backward>& op, const problem& task) {
+    return new norm_launcher<element_t<X>, Tag>(op.how, Backward, task);
   }
 };
 

@@ -22,22 +22,16 @@ struct count_up {
   int64_t* out = nullptr;
 };
 
-template <int Axis, int64_t Limit, class Tag>
-struct kernel<op::length_of<Axis, Limit>, Tag> {
-  using takes_short_floats = void;
-
-  template <class X>
-  static launcher_ptr prepare(const op::length_of<Axis, Limit>& /*op*/, const problem& task) {
-    return make_portable<Tag>(task, count_up{task.in[0].extents[resolve_axis(Axis, task.in[0].rank())], false}, {});
+template <class Tag>
+struct kernel<op::any_length, Tag> {
+  static launcher_ptr prepare(const op::any_length& op, const problem& task) {
+    return make_portable<Tag>(task, count_up{task.in[0].extents[resolve_axis(op.axis, task.in[0].rank())], false}, {});
   }
 };
 
-template <int Axis, class Tag>
-struct kernel<op::count_up_to<Axis>, Tag> {
-  using takes_short_floats = void;
-
-  template <class End, class X>
-  static launcher_ptr prepare(const op::count_up_to<Axis>& /*op*/, const problem& task) {
+template <class Tag>
+struct kernel<op::any_count, Tag> {
+  static launcher_ptr prepare(const op::any_count& /*op*/, const problem& task) {
     return make_portable<Tag>(task, count_up{-task.out[0].size(), true}, {1, task.out[0].size()});
   }
 };

@@ -26,8 +26,6 @@ struct draw_mask {
 
 template <bool ByChannel, class Tag>
 struct kernel<op::keep_mask<ByChannel>, Tag> {
-  using takes_short_floats = void;
-
   static void arrange(span<geometry> in, span<geometry> out) { out[0] = packed(out[0].extents, in[1].order()); }
 
   template <class... Operands>

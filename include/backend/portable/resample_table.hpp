@@ -76,14 +76,14 @@ struct resample_table {
   }
 };
 
-template <class Rule>
+template <bool Pools>
 struct resample_arrangement {
-  static void arrange(span<geometry> in, span<geometry> out) {
-    resample_table::arrange(Rule::axis_count(in[0].rank()), in, out);
+  static void arrange(const op::any_resample<Pools>& op, span<geometry> in, span<geometry> out) {
+    resample_table::arrange(op.axis_count(in[0].rank()), in, out);
   }
 
-  static resample_table table_of(bool backward, const problem& task) {
-    return {&Rule::sources, Rule::axis_count(task.in[0].rank()), backward, task.in[0], task.out[0]};
+  static resample_table table_of(const op::any_resample<Pools>& op, const problem& task) {
+    return {op.sources, op.axis_count(task.in[0].rank()), op.backward, task.in[0], task.out[0]};
   }
 };
 

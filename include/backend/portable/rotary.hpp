@@ -63,9 +63,7 @@ struct turn_pairs {
 
 template <class Number, class Tag>
 struct kernel<op::rotary_angles<Number>, Tag> {
-  using takes_short_floats = void;
-
-  template <class Positions, class X>
+  template <class Positions>
   static launcher_ptr prepare(const op::rotary_angles<Number>& op, const problem& task) {
     const axes& size = task.out[0].extents;
     return make_portable<Tag>(task, list_angles<Number, element_t<Positions>>{op.theta, size[1]},
@@ -75,15 +73,13 @@ struct kernel<op::rotary_angles<Number>, Tag> {
 
 template <class Tag>
 struct kernel<op::rotary, Tag> {
-  using takes_short_floats = void;
-
   [[TENON_COLD]] static void arrange(span<geometry> in, span<geometry> out) {
     const int last = in[0].rank() - 1;
     const axes order = in[0].order();
     out[0] = in[0] = packed(in[0].extents, order[last] == last ? order : row_major::order(last + 1));
   }
 
-  template <class X, class Angles>
+  template <class X>
   static launcher_ptr prepare(const op::rotary& op, const problem& task) {
     const geometry& x = task.in[0];
     const int64_t features = x.extents[x.rank() - 1];

@@ -71,7 +71,6 @@ struct row_norm_terms {
 /// The door of a backend, whose launcher is a template of the element type and of whether it goes backward.
 template <template <class, bool> class Launcher, class Op>
 struct row_norm_kernel {
-  using takes_short_floats = void;
   static constexpr bool backward = std::is_same_v<Op, op::row_norm_gradient>;
 
   template <class X, class... Rest>

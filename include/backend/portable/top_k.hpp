@@ -52,14 +52,14 @@ struct select_top {
   int64_t* indices = nullptr;
 };
 
-template <int64_t K, int Axis, class Tag>
-struct kernel<op::top_indices<K, Axis>, Tag> {
+template <class Tag>
+struct kernel<op::any_top_indices, Tag> {
   template <class X>
-  static launcher_ptr prepare(const op::top_indices<K, Axis>& op, const problem& task) {
+  static launcher_ptr prepare(const op::any_top_indices& op, const problem& task) {
     const axes& x = task.in[0].extents;
-    const int axis = resolve_axis(Axis, x.rank);
+    const int axis = resolve_axis(op.axis, x.rank);
     const int64_t inner = x.product(axis + 1, x.rank);
-    return make_portable<Tag>(task, select_top<element_t<X>>{x[axis], inner, K, op.largest},
+    return make_portable<Tag>(task, select_top<element_t<X>>{x[axis], inner, op.count, op.largest},
                               {x.product(0, axis), inner, 2 * x[axis]});
   }
 };

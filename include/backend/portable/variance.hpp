@@ -44,11 +44,11 @@ class variance_launcher final : public launcher {
   grid<Tag> lines_;
 };
 
-template <auto... Items, class Tag>
-struct kernel<op::variance<Items...>, Tag> : reduction_arrangement<op::variance<Items...>> {
+template <class Tag>
+struct kernel<op::any_reduction<reducer::variance>, Tag> : reduction_arrangement<reducer::variance> {
   template <class X>
-  static launcher_ptr prepare(const op::variance<Items...>& op, const problem& task) {
-    return new variance_launcher<element_t<X>, Tag>(kernel::extents_of(task), op.correction, task);
+  static launcher_ptr prepare(const op::any_reduction<reducer::variance>& op, const problem& task) {
+    return new variance_launcher<element_t<X>, Tag>(op.extents_of(task), op.correction, task);
   }
 };
 

@@ -33,6 +33,22 @@
 #define TENON_COLD gnu::cold
 #endif
 
+/// Stands before the definition of a function that the compiled runtime holds. Under TENON_COMPILED, only that
+/// library's sources include a file that has one.
+#ifdef TENON_COMPILED
+#define TENON_RUNTIME
+#else
+#define TENON_RUNTIME inline
+#endif
+
 /// Marks a variable, or a function with a static one, of which a process has only one, even if its shared libraries are
 /// built with -fvisibility=hidden.
 #define TENON_DETAIL_ONE_PER_PROCESS __attribute__((visibility("default")))
+
+namespace tenon::detail {
+#ifdef TENON_COMPILED
+constexpr bool is_compiled = true;
+#else
+constexpr bool is_compiled = false;
+#endif
+}  // namespace tenon::detail

@@ -104,6 +104,13 @@ struct working<call<Functor, T, Operands...>> {
   using type = computed<T>;
 };
 
+/// Its calls and leaves.
+template <class F>
+inline constexpr size_t part_count = 1;
+
+template <class Functor, class T, class... Operands>
+inline constexpr size_t part_count<call<Functor, T, Operands...>> = (1 + ... + part_count<Operands>);
+
 /// Whether a formula can run on vectors of T throughout. Its leaves are converted as they are loaded.
 template <class F, class T>
 inline constexpr bool is_uniform = true;

@@ -7,7 +7,6 @@
 #include <cstdint>
 #include <limits>
 #include <numbers>
-#include <random>
 
 #include "host_device.hpp"
 
@@ -25,11 +24,7 @@ class random_stream {
       pthread_atfork(nullptr, nullptr, [] { global().is_chosen ? void() : global().draw_seed(); });
     }
 
-    [[TENON_COLD]] void draw_seed() {
-      std::random_device entropy;
-      restart(std::uint64_t{entropy()} << 32 | entropy());
-    }
-
+    void draw_seed();
     void restart(std::uint64_t number) { position = random_stream(seed = number).bits(); }
 
     std::atomic<std::uint64_t> seed = 0;
@@ -61,9 +56,11 @@ class random_stream {
   /// In [0, 1), with as many digits as T holds, so that rounding can't give 1.
   template <class T>
   T unit() {
-    constexpr int digits = std::numeric_limits<T>::digits;
-    return static_cast<T>(static_cast<double>(bits() >> (64 - digits)) /
-                          static_cast<double>(std::uint64_t{1} << digits));
+    return static_cast<T>(unit(std::numeric_limits<T>::digits));
+  }
+
+  double unit(int digits) {
+    return static_cast<double>(bits() >> (64 - digits)) / static_cast<double>(std::uint64_t{1} << digits);
   }
 
   double normal() {

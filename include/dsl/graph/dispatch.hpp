@@ -8,7 +8,7 @@ namespace tenon::detail {
 
 /// The backends whose kernels this file can compile. Functions take it as a template argument, so that their versions
 /// from nvcc and from the host compiler have different names.
-#if defined(TENON_CUDNN) && defined(__CUDACC__)
+#if defined(TENON_CUDNN) && (defined(__CUDACC__) || defined(TENON_COMPILED))
 using compiled_backends = type_list<backend::eigen_t, backend::cudnn_t>;
 #else
 using compiled_backends = type_list<backend::eigen_t>;

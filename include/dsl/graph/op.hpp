@@ -66,7 +66,7 @@ struct op_type {
   void (*list_moves)(const void*, span<const geometry> in, span<const geometry> out, vector<box_move>&) = nullptr;
   axis_mask (*reduced)(const axes& in, const axes& out) = nullptr;
   reducer reduction = reducer::sum;
-  const void* body = nullptr;
+  const void* (*body)() = nullptr;
 };
 
 [[noreturn, TENON_COLD]] inline void raise_for(const verdict& check, span<const geometry> in) {
@@ -111,6 +111,9 @@ class operation {
     return *static_cast<const Op*>(attributes_);
   }
   [[nodiscard]] const void* attributes() const { return attributes_; }
+
+  /// Null if the backend can't run it inside a fused region.
+  [[nodiscard]] const void* body() const { return type->body != nullptr ? type->body() : nullptr; }
 
   [[nodiscard]] bool is_comparable() const { return type->bytes == 0 || type->is_comparable; }
 

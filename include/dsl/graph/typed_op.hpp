@@ -2,9 +2,13 @@
 
 #include "../core/pack.hpp"
 #include "box_copies.hpp"
+#include "kernel_entry.hpp"
 #include "value.hpp"
 
 namespace tenon::detail {
+
+/// Where an op's kernel takes 16-bit operands. Elsewhere they are cast to `float` for it, and its result is cast back.
+enum class short_floats { nowhere, on_tensor_cores, everywhere };
 
 /// An op is a struct, whose members are its attributes. It has `static constexpr op_traits traits`, and these:
 ///
@@ -37,6 +41,7 @@ struct op_defaults {
   static constexpr bool ignores_shapes = false;
   /// Whether its `derivative` is one node, whose output i is the gradient of input i.
   static constexpr bool derives_jointly = false;
+  static constexpr short_floats takes = short_floats::nowhere;
 };
 
 /// An op whose operands are all of one floating type.
@@ -49,6 +54,18 @@ template <class Op>
 concept Elementwise = requires {
   typename Op::formula_type;
 };
+
+// clang-format off
+template <class Op>
+concept RunsByKernel = !Op::traits.is_view && !requires { &Op::list_moves; } && !requires { &Op::expand; } &&
+                       !requires { &Op::prepare; };
+
+template <class Op>
+concept ArrangesItself = requires { &Op::view; } || requires { &Op::arrange; };
+
+template <class Op>
+concept Reduces = requires { &Op::reduced; };
+// clang-format on
 
 /// Whether its bytes can be compared. An op as large as its alignment is one number.
 template <class Op, size_t Alignment = alignof(Op)>
@@ -63,9 +80,6 @@ template <class Op, class... Types>
 concept Derived = requires(const derivation& task) {
   Op::template derive<Types...>(task);
 };
-
-template <class T>
-using any_shape = operand<T, shape<>>;
 
 /// Records a + b; see ops/arithmetic.hpp.
 template <class Backend, class T>
@@ -84,16 +98,12 @@ template <class Op, size_t... Input>
   }
 }
 
-template <class Owner, class... Inputs>
-[[TENON_COLD]] void arrange_for([[maybe_unused]] const void* op, span<geometry> in, span<geometry> out) {
-  if constexpr (sizeof...(Inputs) > 0) {
-    Owner::template arrange<Inputs...>(in, out);
-  } else if constexpr (requires { Owner::view(in[0], out[0]); }) {
-    Owner::view(in[0], out[0]);
-  } else if constexpr (requires { Owner::traits; }) {
-    static_cast<const Owner*>(op)->arrange(in, out);
+template <class Op>
+[[TENON_COLD]] void arrange_itself([[maybe_unused]] const void* op, span<geometry> in, span<geometry> out) {
+  if constexpr (requires { Op::view(in[0], out[0]); }) {
+    Op::view(in[0], out[0]);
   } else {
-    Owner::arrange(in, out);
+    static_cast<const Op*>(op)->arrange(in, out);
   }
 }
 
@@ -103,19 +113,15 @@ template <class Op>
   static_cast<const Op*>(op)->list_moves(in, out, moves);
 }
 
-template <class Op, class Backend, class... Inputs>
-[[TENON_COLD]] launcher_ptr prepare_for(const void* op, const problem& task) {
+template <class Op>
+[[TENON_COLD]] launcher_ptr prepare_itself(const void* op, const problem& task) {
   const Op& own = *static_cast<const Op*>(op);
   if constexpr (requires { &Op::prepare; }) {
     return own.prepare(task);
-  } else if constexpr (requires { &Op::list_moves; }) {
+  } else {
     vector<box_move> moves;
     own.list_moves(task.in, task.out, moves);
     return prepare_moves(moves, task);
-  } else if constexpr (sizeof...(Inputs) == 0) {
-    return kernel<Op, Backend>::prepare(own, task);
-  } else {
-    return kernel<Op, Backend>::template prepare<Inputs...>(own, task);
   }
 }
 
@@ -169,31 +175,27 @@ struct typed_derivative<Op, Backend, std::index_sequence<Place...>, Operands...>
 template <class Op, class Backend, bool Derives = false, class Output = void, class... Inputs>
 struct typed_op {
   static constexpr op_type make() {
-    using door = kernel<Op, Backend>;
     op_type made{Op::traits, std::is_empty_v<Op> ? 0 : sizeof(Op)};
     made.is_comparable = Unpadded<Op>;
     made.infer = infer(std::index_sequence_for<Inputs...>{});
-    if constexpr (
-        requires { &Op::view; } || requires { &Op::arrange; }) {
-      made.arrange = &arrange_for<Op>;
-    } else if constexpr (requires { &Op::list_moves; }) {
+    if constexpr (requires { &Op::list_moves; }) {
+      made.list_moves = &list_moves_for<Op>;
       made.arrange = &arrange_boxes;
-    } else if constexpr (requires { typename door::arranges_by_type; }) {
-      made.arrange = &arrange_for<door, Inputs...>;
-    } else {
-      made.arrange = &arrange_for < std::conditional_t < requires { &door::arrange; }
-      , door, arranged < row_major >>> ;
+    } else if constexpr (!has_kernel && !arranges_itself) {
+      made.arrange = &arrange_for<arranged<row_major>, void>;
     }
-    if constexpr (requires { &Op::list_moves; }) made.list_moves = &list_moves_for<Op>;
-    if constexpr (requires { &Op::expand; }) {
+    if constexpr (arranges_itself) made.arrange = &arrange_itself<Op>;
+    if constexpr (has_kernel) {
+      list_kernel(made);
+    } else if constexpr (requires { &Op::expand; }) {
       made.expand = &Op::expand;
     } else if constexpr (!Op::traits.is_view) {
-      made.prepare = &prepare_for<Op, Backend, Inputs...>;
+      made.prepare = &prepare_itself<Op>;
     }
     if constexpr (requires { &Op::reduced; }) made.reduced = &Op::reduced, made.reduction = Op::reducer_kind;
-    if constexpr (requires { door::template body<Inputs...>(); }) made.body = door::template body<Inputs...>();
     if constexpr (requires { &Op::decompose; }) {
-      if constexpr (Derives || requires { typename door::generates_source; }) made.decompose = &decompose_for<Op>;
+      if constexpr (Derives || (backend_traits<Backend>::generates_source && Op::traits.is_elementwise))
+        made.decompose = &decompose_for<Op>;
     }
     if constexpr (requires { Op::template companion<Backend, Derives, Output>(); })
       made.companion = Op::template companion<Backend, Derives, Output>();
@@ -213,6 +215,25 @@ struct typed_op {
 
  private:
   static constexpr bool is_typed = requires { typename Output::shape_type; };
+  static constexpr bool has_kernel = RunsByKernel<Op>;
+  static constexpr bool arranges_itself = ArrangesItself<Op>;
+
+  static constexpr void list_kernel(op_type& made) {
+    using found = kernel_of<Op, Backend, Inputs...>;
+    using entry = typename found::entry;
+    if constexpr (found::converted) {
+      made.prepare = &prepare_generally<Op, entry>;
+    } else {
+      made.prepare = entry::prepare;
+    }
+    if constexpr (!arranges_itself && found::converted && entry::arranges_by_op) {
+      made.arrange = &arrange_generally<Op, entry>;
+    } else if constexpr (!arranges_itself) {
+      made.arrange = entry::arrange;
+    }
+    if constexpr (backend_traits<Backend>::evaluates_blocks && (Op::traits.is_elementwise || Reduces<Op>))
+      made.body = entry::body;
+  }
 
   template <size_t... Input>
   static constexpr auto infer(std::index_sequence<Input...> /*inputs*/) {
@@ -256,13 +277,13 @@ operation erased(const Op& op) {
   return operation::of(op_table<Op, Backend, Derives, Operands...>, op);
 }
 
-/// Whether 16-bit operands are cast to `float` for the kernel, and its result cast back.
+template <class Op, class Backend>
+inline constexpr bool takes_short_floats = Op::takes == short_floats::everywhere ||
+                                           (Op::takes == short_floats::on_tensor_cores &&
+                                            backend_traits<Backend>::has_tensor_cores);
+
 template <class Op, class Backend, class... T>
-concept Widened = (ShortFloat<T> || ...) && !Op::traits.is_view && !requires {
-  &Op::list_moves;
-}
-&&!requires { &Op::expand; }
-&&!requires { typename kernel<Op, Backend>::takes_short_floats; };
+concept Widened = (ShortFloat<T> || ...) && RunsByKernel<Op> && !takes_short_floats<Op, Backend>;
 
 template <class Op, class Operand>
 using as_seen_by = operand<element_t<Operand>, std::conditional_t<Op::ignores_shapes, shape<>, shape_t<Operand>>>;

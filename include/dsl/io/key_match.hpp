@@ -1,30 +1,10 @@
 #pragma once
 
-#include <functional>
-
 #include "../core/nearest_name.hpp"
-#include "stored_keys.hpp"
 #include "weight_files.hpp"
+#include "weights.hpp"
 
 namespace tenon {
-
-struct load_options {
-  /// Whether a key that only the model has, or only the file, or that has other extents there, is an error. A file
-  /// with nothing for the model always is.
-  bool strict = true;
-  /// Gives the model's name for a key of the file, or "" to pass over it.
-  std::function<std::string(const std::string& key)> rename{};
-  /// Says, by the model's name, whether the file has an array with its last two axes swapped.
-  std::function<bool(const std::string& name)> transpose{};
-};
-
-/// What a load passed over, and what else the file says.
-struct load_report {
-  std::vector<std::string> missing;    ///< in the model, but not in the file
-  std::vector<std::string> unused;     ///< in the file, but not in the model
-  std::vector<std::string> misshapen;  ///< in both, with other extents
-  std::map<std::string, std::string> metadata;
-};
 
 namespace detail {
 

@@ -48,8 +48,8 @@ class staged_load {
   std::map<variable*, std::pair<region, std::string>> staged_;
 };
 
-[[TENON_COLD]] inline load_report load_keys(const vector<named_variable>& keys, const std::filesystem::path& path,
-                                            load_options options) {
+[[TENON_COLD]] TENON_RUNTIME load_report load_keys(const vector<named_variable>& keys,
+                                                   const std::filesystem::path& path, load_options options) {
   const weight_files files(path);
   if (files.is_checkpoint()) {
     options.rename = [rename = options.rename](const std::string& key) {
@@ -75,28 +75,14 @@ class staged_load {
   return item->file->read_tensor(*item, wanted, declared);
 }
 
+[[TENON_COLD]] TENON_RUNTIME region load_entry(const std::filesystem::path& path, const std::string& key,
+                                               const std::type_info& element, const axes& declared) {
+  return while_loading(path, [&] { return read_entry(weight_files(path), key, stored_type_of(element), declared); });
+}
+
 }  // namespace detail
 
-/// Reads weights into a module or layer, converting between floating types. `path` is a safetensors file, the JSON
-/// index of several, a folder with either, or a checkpoint. Programs see the new weights at their next call. If
-/// anything is wrong, it throws one file_error that lists it all, and changes nothing.
-template <class Module>
-load_report load(Module& model, const std::filesystem::path& path, const load_options& options = {}) {
-  static_assert(!std::is_const_v<Module>, "load: the model is const");
-  return detail::while_loading(path, [&] { return detail::load_keys(detail::keys_of(model), path, options); });
-}
-
-/// One array of such a file.
-template <Element T, class Shape>
-tensor<T, Shape> load_tensor(const std::filesystem::path& path, const std::string& key) {
-  return detail::while_loading(path, [&] {
-    return detail::access::make<tensor<T, Shape>>(detail::read_entry(
-        detail::weight_files(path), key, detail::stored_type_of(typeid(T)), detail::static_extents<Shape>));
-  });
-}
-
-/// Its metadata. Only the header is read.
-inline std::map<std::string, std::string> load_metadata(const std::filesystem::path& path) {
+TENON_RUNTIME std::map<std::string, std::string> load_metadata(const std::filesystem::path& path) {
   return detail::while_loading(path, [&] { return detail::weight_files(path).metadata; });
 }
 

@@ -1,28 +1,20 @@
 #pragma once
 
-#include <functional>
 #include <map>
 #include <set>
 
 #include "safetensors_writer.hpp"
 #include "weight_files.hpp"
+#include "weights.hpp"
 
 namespace tenon {
-
-struct save_options {
-  std::map<std::string, std::string> metadata{};
-  /// Gives the file's key for a name of the model, or "" to leave it out.
-  std::function<std::string(const std::string& name)> rename{};
-  /// Says, by the model's name, whether an array is written with its last two axes swapped.
-  std::function<bool(const std::string& name)> transpose{};
-};
 
 namespace detail {
 
 /// With this, a header stays within what `load` reads.
 inline constexpr int64_t largest_metadata = 5'000'000;
 
-[[TENON_COLD]] inline void save_plainly(const vector<named_variable>& keys, const char* path) {
+[[TENON_COLD]] TENON_RUNTIME void save_plainly(const vector<named_variable>& keys, const char* path) {
   vector<outgoing> arrays;
   for (const named_variable& key : keys) arrays.push_back(outgoing(key));
   write_safetensors(path, arrays, usual_metadata);
@@ -78,31 +70,10 @@ inline std::string metadata_for(const save_options& options) {
   return json_members(std::move(metadata));
 }
 
-template <class T, class Module>
-vector<outgoing> arrays_of(const Module& model, const save_options& options) {
-  static_assert(std::is_void_v<T> || Floating<T>, "save: the type to save in must be floating");
-  return arrays_for(keys_of(model), typeid(T), options);
+[[TENON_COLD]] TENON_RUNTIME void save_keys(const vector<named_variable>& keys, const char* path,
+                                            const std::type_info& floating, const save_options& options) {
+  write_safetensors(path, arrays_for(keys, floating, options), metadata_for(options));
 }
 
 }  // namespace detail
-
-/// Writes the parameters and states of a module or layer as safetensors, with PyTorch's names and layouts. A file that
-/// was there stays whole until the new one is.
-template <class Module>
-void save(const Module& model, const std::filesystem::path& path) {
-  detail::save_plainly(detail::keys_of(model), path.c_str());
-}
-
-/// Likewise with options.
-template <class Module>
-void save(const Module& model, const std::filesystem::path& path, const save_options& options) {
-  detail::write_safetensors(path.c_str(), detail::arrays_of<void>(model, options), detail::metadata_for(options));
-}
-
-/// Likewise with all floating arrays converted to T.
-template <detail::Floating T, class Module>
-void save(const Module& model, const std::filesystem::path& path, const save_options& options = {}) {
-  detail::write_safetensors(path.c_str(), detail::arrays_of<T>(model, options), detail::metadata_for(options));
-}
-
 }  // namespace tenon

@@ -109,14 +109,11 @@ inline constexpr const char* shard_journal_name = ".tenon-shards.part";
   remove_spare_shards(folder, {names.begin(), names.end()});
 }
 
-}  // namespace detail
-
-/// As `save`, in files of at most `shard_bytes` of elements each and their index. A larger array has a file to itself.
-/// Shards that were in the folder stay whole until the new ones are, and are then removed.
-template <class T = void, class Module>
-void save_shards(const Module& model, const std::filesystem::path& folder, std::int64_t shard_bytes,
-                 const save_options& options = {}) {
-  detail::write_shards(folder, detail::arrays_of<T>(model, options), detail::metadata_for(options), shard_bytes);
+[[TENON_COLD]] TENON_RUNTIME void save_keys_in_shards(const vector<named_variable>& keys,
+                                                      const std::filesystem::path& folder, int64_t most_bytes,
+                                                      const std::type_info& floating, const save_options& options) {
+  write_shards(folder, arrays_for(keys, floating, options), metadata_for(options), most_bytes);
 }
 
+}  // namespace detail
 }  // namespace tenon

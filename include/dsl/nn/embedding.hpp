@@ -20,11 +20,7 @@ struct embedding {
  public:
   BOOST_HANA_DEFINE_STRUCT(embedding, (parameter<shape<Rows, Features>>, weight));
 
-  embedding() {
-    auto stream = detail::random_stream::split();
-    detail::generate_into(
-        weight, [&](std::int64_t place) { return pads && place / Features == padding_row ? 0 : stream.normal(); });
-  }
+  embedding() { detail::initialise_rows(weight, pads ? padding_row : -1); }
 
   auto operator()(const Expression auto& indices) const {
     return observed(*this,

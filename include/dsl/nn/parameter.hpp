@@ -39,11 +39,7 @@ struct absent {};
 template <bool Present, int64_t... Extents>
 using parameter_if = std::conditional_t<Present, nn::parameter<shape<Extents...>>, absent>;
 
-[[TENON_COLD, gnu::noinline]] inline void fill_with(variable& target, float number) {
-  vector<float> elements(static_cast<size_t>(target.layout.size()));
-  for (float& element : elements) element = number;
-  write_variable(target, elements.data());
-}
+void fill_with(variable& target, float number);
 
 /// What a layer gives once it has reported a mistake of its own, so that no other error follows.
 template <int Rank>
@@ -57,13 +53,7 @@ auto unknown_like(const auto& x) {
 }
 
 /// PyTorch's default for convolutions and linear layers: uniform within 1 / sqrt(fan_in) of zero.
-[[TENON_COLD, gnu::noinline]] inline void initialise(variable& weights, int64_t fan_in) {
-  const float bound = fan_in > 0 ? static_cast<float>(1 / std::sqrt(static_cast<double>(fan_in))) : 0;
-  auto stream = random_stream::split();
-  vector<float> elements(static_cast<size_t>(weights.layout.size()));
-  for (float& element : elements) element = (2 * stream.unit<float>() - 1) * bound;
-  weights.write(elements.data());
-}
+void initialise(variable& weights, int64_t fan_in);
 
 template <class Weight, class Bias>
 void initialise_layer(Weight& weight, Bias& bias) {

@@ -2,6 +2,7 @@
 
 #include <ostream>
 
+#include "../passes/infer_extents.hpp"
 #include "watched_call.hpp"
 
 namespace tenon {

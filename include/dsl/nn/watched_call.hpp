@@ -1,5 +1,6 @@
 #pragma once
 
+#include "../runtime/trace.hpp"
 #include "tap.hpp"
 
 namespace tenon::detail {

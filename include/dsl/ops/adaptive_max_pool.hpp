@@ -16,6 +16,8 @@ struct adaptive_max_pool_gradient : like_third {
   }
 };
 
+struct any_adaptive_max_pool {};
+
 template <int64_t... Sizes>
 struct adaptive_max_pool : floating_op {
   static constexpr op_traits traits{.name = "adaptive_max_pool"};
@@ -33,6 +35,8 @@ struct adaptive_max_pool : floating_op {
   [[nodiscard]] auto derivative(const auto& dy, const auto& /*y*/, const auto& chosen, const auto& x) const {
     return apply(adaptive_max_pool_gradient{}, dy, chosen, x);
   }
+
+  static any_adaptive_max_pool general() { return {}; }
 };
 
 }  // namespace detail::op

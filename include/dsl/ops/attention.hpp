@@ -87,6 +87,7 @@ struct attention_gradient : op_defaults {
   using mask_type = Mask;
   static constexpr bool backward = true;
   static constexpr op_traits traits{.name = "attention_gradient"};
+  static constexpr short_floats takes = short_floats::on_tensor_cores;
   static constexpr bool ignores_shapes = true;
 
   template <class Q, class... X>
@@ -112,6 +113,7 @@ struct attention : op_defaults {
   using mask_type = Mask;
   static constexpr bool backward = false;
   static constexpr op_traits traits{.name = "attention"};
+  static constexpr short_floats takes = short_floats::on_tensor_cores;
   static constexpr bool derives_jointly = true;
   static constexpr bool ignores_shapes = true;
 

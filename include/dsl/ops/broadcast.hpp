@@ -63,8 +63,9 @@ constexpr geometry gather_axes(const geometry& layout, axis_mask reduced) {
   return packed(layout.extents, order);
 }
 
-template <class Op>
-concept Reduction = Op::reducer_kind != reducer::variance;
+template <reducer Kind, class T>
+using reduced_type = std::conditional_t<gives_index(Kind), std::int32_t,
+                                        std::conditional_t<Floating<T> || is_search(Kind), T, std::int64_t>>;
 
 [[TENON_COLD, gnu::noinline]] inline void arrange_reduction(geometry& in, geometry& out, axis_mask reduced,
                                                             bool gives_indices) {
@@ -76,17 +77,26 @@ concept Reduction = Op::reducer_kind != reducer::variance;
   carry_strides(packed(kept, in.order()), {}, out, {});
 }
 
-/// Any reduction is one over [outer, length, inner], on either backend.
-template <class Op>
-struct reduction_arrangement {
-  using takes_short_floats = void;
+namespace op {
 
-  static void arrange(span<geometry> in, span<geometry> out) {
-    arrange_reduction(in[0], out[0], Op::reduced(in[0].extents, out[0].extents), gives_index(Op::reducer_kind));
+/// Any reduction is one over [outer, length, inner], on either backend.
+template <reducer Kind>
+struct any_reduction {
+  [[nodiscard]] reduction_extents extents_of(const problem& task) const {
+    return split_at(task.in[0], reduced(task.in[0].extents, task.out[0].extents));
   }
 
-  static reduction_extents extents_of(const problem& task) {
-    return split_at(task.in[0], Op::reduced(task.in[0].extents, task.out[0].extents));
+  axis_mask (*reduced)(const axes& in, const axes& out);
+  bool sums_channels = false;  ///< for the bias of a convolution
+  double correction = 0;       ///< of a variance
+};
+
+}  // namespace op
+
+template <reducer Kind>
+struct reduction_arrangement {
+  static void arrange(const op::any_reduction<Kind>& op, span<geometry> in, span<geometry> out) {
+    arrange_reduction(in[0], out[0], op.reduced(in[0].extents, out[0].extents), gives_index(Kind));
   }
 };
 
@@ -165,6 +175,8 @@ struct reduce_to : like_second {
 
   template <class Backend, class T, class...>
   static void derive(const derivation& task);
+
+  static any_reduction<Kind> general() { return {&reduced}; }
 };
 
 }  // namespace op

@@ -55,6 +55,15 @@ struct convolving : floating_op {
   convolution (*settings_for)(const axes& weight);
 };
 
+/// Any pass, of which the user has called those that `IsCalled`.
+template <conv_pass Pass, bool IsCalled>
+struct any_conv : convolving {
+  static constexpr conv_pass pass = Pass;
+  static constexpr op_traits traits{.shape_only = IsCalled ? 0 : 0b100};
+  static constexpr short_floats takes = short_floats::on_tensor_cores;
+  static constexpr size_t typed_inputs = 3;
+};
+
 /// The three passes of a convolution, which are each other's derivatives.
 struct conv_family {
   convolving forward;
@@ -89,12 +98,16 @@ struct conv_input_gradient : floating_op {
   using settings = Settings;
   static constexpr conv_pass pass = conv_pass::input_gradient;
   static constexpr op_traits traits{.name = "conv_input_gradient", .shape_only = 0b100};
+  static constexpr bool has_static_kernels = true;
+  static constexpr short_floats takes = short_floats::on_tensor_cores;
   static constexpr axes shape(verdict& /*check*/, const axes& /*dy*/, const axes& /*w*/, const axes& x) { return x; }
 
   template <class Backend, class X, class Y, class W, class>
   static void derive(const derivation& task) {
     derive_conv<Backend, X, W, Y, false>(task, pass, settings{});
   }
+
+  static any_conv<pass, false> general() { return {{{}, &settings::of}}; }
 };
 
 /// dw from (x, dy), with the extents of w.
@@ -103,19 +116,24 @@ struct conv_weight_gradient : floating_op {
   using settings = Settings;
   static constexpr conv_pass pass = conv_pass::weight_gradient;
   static constexpr op_traits traits{.name = "conv_weight_gradient", .shape_only = 0b100};
+  static constexpr bool has_static_kernels = true;
+  static constexpr short_floats takes = short_floats::on_tensor_cores;
   static constexpr axes shape(verdict& /*check*/, const axes& /*x*/, const axes& /*dy*/, const axes& w) { return w; }
 
   template <class Backend, class W, class X, class Y, class>
   static void derive(const derivation& task) {
     derive_conv<Backend, X, W, Y, false>(task, pass, settings{});
   }
+
+  static any_conv<pass, false> general() { return {{{}, &settings::of}}; }
 };
 
 /// The sum of dy over the batch and the spatial axes.
 template <int... Spatial>
 struct bias_gradient : reduce<reducer::sum, 0, (Spatial + 2)...> {
   static constexpr op_traits traits{.name = "bias_gradient"};
-  using sums_channels = void;
+
+  static any_reduction<reducer::sum> general() { return {&bias_gradient::reduced, true}; }
 };
 
 template <int... Axis>
@@ -143,6 +161,8 @@ struct conv : convolving {
   using settings = conv_settings<Options...>;
   static constexpr conv_pass pass = conv_pass::forward;
   static constexpr op_traits traits{.name = "conv"};
+  static constexpr bool has_static_kernels = true;
+  static constexpr short_floats takes = short_floats::on_tensor_cores;
 
   conv() : convolving{{}, &settings::of} {}
 
@@ -166,6 +186,8 @@ struct conv : convolving {
   static void derive(const derivation& task) {
     derive_conv<Backend, X, W, Y, (sizeof...(Bias) > 0)>(task, pass, settings{});
   }
+
+  static any_conv<pass, true> general() { return {{{}, &settings::of}}; }
 };
 
 }  // namespace op

@@ -26,6 +26,8 @@ struct conv_transpose : floating_op {
   using settings = typename opposite::settings;
   static constexpr conv_pass pass = conv_pass::input_gradient;
   static constexpr op_traits traits{.name = "conv_transpose"};
+  static constexpr bool has_static_kernels = true;
+  static constexpr short_floats takes = short_floats::on_tensor_cores;
 
   static constexpr int64_t extra(verdict& check, int axis, int rank) {
     return number_for(check, given::template numbers<output_padding<0>>(axes_of(0)), axis, rank - 2);
@@ -70,6 +72,8 @@ struct conv_transpose : floating_op {
   static void derive(const derivation& task) {
     derive_conv<Backend, Y, W, X, (sizeof...(Bias) > 0)>(task, pass, settings{});
   }
+
+  static any_conv<pass, true> general() { return {{{}, &settings::of}}; }
 };
 
 }  // namespace op

@@ -75,6 +75,8 @@ struct cross_entropy_gradient : op_defaults {
   using logit_type = T;
   static constexpr bool backward = true;
   static constexpr op_traits traits{.name = "cross_entropy_gradient", .works_in_place = true};
+  static constexpr size_t typed_inputs = 2;
+  static constexpr short_floats takes = short_floats::everywhere;
   static constexpr bool ignores_shapes = true;
 
   template <class...>
@@ -97,6 +99,8 @@ struct cross_entropy : op_defaults {
   static constexpr bool backward = false;
   static constexpr op_traits traits{
       .name = "cross_entropy", .no_gradient = 0b100, .checks_data = true, .refuses_data = true};
+  static constexpr size_t typed_inputs = 2;
+  static constexpr short_floats takes = short_floats::everywhere;
   static constexpr bool ignores_shapes = true;
 
   template <class...>

@@ -18,6 +18,8 @@ namespace op {
 template <bool ByChannel>
 struct keep_mask : op_defaults {
   static constexpr op_traits traits{.name = "dropout_mask", .shape_only = 0b10};
+  static constexpr size_t typed_inputs = 0;
+  static constexpr short_floats takes = short_floats::everywhere;
   static constexpr bool ignores_shapes = true;
 
   template <class...>

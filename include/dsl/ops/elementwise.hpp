@@ -1,5 +1,6 @@
 #pragma once
 
+#include "../../backend/interface/tape.hpp"
 #include "../core/formula.hpp"
 #include "broadcast.hpp"
 
@@ -21,9 +22,9 @@ constexpr axes broadcast(verdict& check, const axes& a, const axes& b) {
   return result;
 }
 
-/// Records each call of a formula as a node. Gives its value as a `Wanted`.
-template <class Context, class Wanted, class Formula>
-[[gnu::cold]] edge record_formula(const Formula& body, const edge* arguments);
+/// Records each call of a formula as a node, or as a step of a tape. Gives its value as a `Wanted`.
+template <class Context, class Wanted, class Formula, class Link>
+[[gnu::cold]] Link record_formula(const Formula& body, const Link* arguments);
 
 template <class Functor>
 inline constexpr bool is_users_functor = false;
@@ -60,6 +61,7 @@ struct map : broadcasting {
                                     .no_gradient = flat_inputs(),
                                     .is_elementwise = true,
                                     .is_users = is_users_functor<Functor>};
+  static constexpr size_t typed_inputs = 0;
 
   template <size_t Input>
   static constexpr bool has_derivative =
@@ -78,6 +80,7 @@ struct map : broadcasting {
   }
 
   [[nodiscard]] call_type call() const { return {functor, {}}; }
+  [[nodiscard]] map general() const { return *this; }
 
   [[no_unique_address]] Functor functor;
 
@@ -134,12 +137,24 @@ template <class Context, class T, class Operand, class Functor, size_t... Place>
                    inputs, {&kind_of<result>, 1});
 }
 
-template <class Context, class To, class From>
-edge converted_to(const edge& x) {
+template <class Context, class T, class Operand, class Functor, size_t... Place>
+tape::link record_map(const Functor& functor, const tape::link (&inputs)[sizeof...(Place)],
+                      std::index_sequence<Place...> /*places*/) {
+  using applied = op::map<Functor, T, Operand, Place...>;
+  using tag = typename Context::backend_type;
+  constexpr bool has_body = !applied::traits.is_users || requires { kernel<applied, tag>::body(); };
+  static_assert(has_body, "this op has no kernel on this backend here: backend::cudnn needs nvcc and TENON_CUDNN");
+  return inputs[0].owner->add(kernel_of<applied, tag>::entry::body(), &functor, inputs,
+                              sizeof(typename applied::result_type));
+}
+
+template <class Context, class To, class From, class Link>
+Link converted_to(const Link& x) {
   if constexpr (std::is_same_v<To, From>) {
     return x;
   } else {
-    return record_map<Context, To, From>(formula::convert{}, {&x, 1}, std::index_sequence<0>{});
+    const Link inputs[] = {x};
+    return record_map<Context, To, From>(formula::convert{}, inputs, std::index_sequence<0>{});
   }
 }
 
@@ -148,8 +163,8 @@ inline constexpr bool is_argument_of = false;
 template <size_t Index, class T>
 inline constexpr bool is_argument_of<formula::argument<Index, T>, T> = true;
 
-template <class Context, class Wanted, size_t Index, class T>
-edge record_part(formula::argument<Index, T> /*leaf*/, const edge* arguments) {
+template <class Context, class Wanted, size_t Index, class T, class Link>
+Link record_part(formula::argument<Index, T> /*leaf*/, const Link* arguments) {
   return converted_to<Context, Wanted, T>(arguments[Index]);
 }
 
@@ -158,34 +173,36 @@ edge record_part(formula::literal<T> leaf, const edge* /*arguments*/) {
   return make_literal(kind_of<Wanted>, bits_of(static_cast<Wanted>(leaf.number)));
 }
 
+template <class Context, class Wanted, class T>
+tape::link record_part(formula::literal<T> leaf, const tape::link* arguments) {
+  return arguments->owner->add_literal(bits_of(static_cast<Wanted>(leaf.number)), sizeof(Wanted));
+}
+
 /// A chain over 16-bit operands becomes one over `float`, between casts, so that it is rounded only at its end.
-template <class Context, class Wanted, class Functor, class T, size_t... Place, class... Operands>
-edge record_call(const Functor& functor, const slots<std::index_sequence<Place...>, Operands...>& operands,
-                 const edge* arguments, T* /*type*/) {
+template <class Context, class Wanted, class Functor, class T, size_t... Place, class... Operands, class Link>
+Link record_call(const Functor& functor, const slots<std::index_sequence<Place...>, Operands...>& operands,
+                 const Link* arguments, T* /*type*/) {
   using result = typename formula::call<Functor, T, Operands...>::type;
   if constexpr (std::is_same_v<Functor, formula::convert>) {
     return converted_to<Context, Wanted, T>(record_formula<Context, T>(item_at<0>(operands), arguments));
   } else {
     constexpr bool stays_short = formula::Exact<Functor> || (is_argument_of<Operands, T> && ...);
     using own = std::conditional_t<stays_short && std::is_same_v<Wanted, result>, T, computed<T>>;
-    const edge inputs[] = {record_formula<Context, own>(item_at<Place>(operands), arguments)...};
+    const Link inputs[] = {record_formula<Context, own>(item_at<Place>(operands), arguments)...};
     return converted_to<Context, Wanted, std::conditional_t<formula::Predicate<Functor>, bool, own>>(
         record_map<Context, own, own>(functor, inputs, std::index_sequence<Place...>{}));
   }
 }
 
-template <class Context, class Wanted, class Functor, class T, class... Operands>
-edge record_part(const formula::call<Functor, T, Operands...>& body, const edge* arguments) {
+template <class Context, class Wanted, class Functor, class T, class... Operands, class Link>
+Link record_part(const formula::call<Functor, T, Operands...>& body, const Link* arguments) {
   return record_call<Context, Wanted>(body.functor, body.operands, arguments, static_cast<T*>(nullptr));
 }
 
-template <class Context, class Wanted, class Formula>
-edge record_formula(const Formula& body, const edge* arguments) {
+template <class Context, class Wanted, class Formula, class Link>
+Link record_formula(const Formula& body, const Link* arguments) {
   return record_part<Context, Wanted>(body, arguments);
 }
-
-template <class Op>
-concept Mapping = Op::traits.is_elementwise;
 
 /// Whether X joins the chain of the element-wise op that takes it. One that has a name may be used again, so it is cut
 /// and computed once, unless it is too plain to have a graph. In a program the graph does the fusing, and a chain

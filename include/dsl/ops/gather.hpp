@@ -60,10 +60,15 @@ struct gather_gradient : like_third {
   gathering how;
 };
 
+struct any_gather {
+  gathering how;
+};
+
 /// Its indices have been checked. -1 gives zero.
 template <int Axis, bool Rows = false>
 struct gather : op_defaults {
   static constexpr op_traits traits{.name = Rows ? "embedding" : "gather"};
+  static constexpr short_floats takes = short_floats::everywhere;
   static constexpr bool ignores_shapes = true;
 
   static constexpr axes shape(verdict& check, const axes& x, axes indices) {
@@ -86,9 +91,16 @@ struct gather : op_defaults {
   }
 
   [[nodiscard]] gathering how() const { return {Axis, Rows, pads, padding}; }
+  [[nodiscard]] any_gather general() const { return {how()}; }
 
   bool pads = false;
   int64_t padding = 0;
+};
+
+struct any_one_hot {
+  static constexpr size_t typed_inputs = 0;
+
+  int64_t classes;
 };
 
 template <int64_t Classes>
@@ -102,6 +114,8 @@ struct one_hot : op_defaults {
     }
     return labels;
   }
+
+  static any_one_hot general() { return {Classes}; }
 };
 
 }  // namespace op

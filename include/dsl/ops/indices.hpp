@@ -37,6 +37,7 @@ namespace op {
 struct checked_indices : op_defaults {
   static constexpr op_traits traits{
       .name = "check_indices", .shape_only = 0b10, .checks_data = true, .refuses_data = true};
+  static constexpr short_floats takes = short_floats::everywhere;
   static constexpr bool ignores_shapes = true;
 
   template <class...>

@@ -77,6 +77,24 @@ struct int8_layer {
   int8_options options{};
 };
 
+template <bool IsLinear>
+struct any_int8_product {
+  static constexpr size_t typed_inputs = 0;
+
+  convolution (*settings_for)(const axes& weight);
+  int8_form result;
+  int8_options options;
+};
+
+template <int Lanes>
+struct any_int8_blocks {
+  static constexpr size_t typed_inputs = 0;
+
+  convolution (*settings_for)(const axes& weight);
+  double scale;
+  int8_options options;
+};
+
 /// `Plain` is the floating op whose shape rule this has.
 template <class Result, class Plain>
 struct int8_product : op_defaults {
@@ -100,11 +118,17 @@ struct int8_product : op_defaults {
     return y;
   }
 
+  [[nodiscard]] any_int8_product<is_linear> general() const {
+    any_int8_product<is_linear> made{nullptr, int8_form_of<Result>, options};
+    if constexpr (!is_linear) made.settings_for = &Plain::settings::of;
+    return made;
+  }
+
   int8_options options;
 };
 
-/// y from (x, w, bias[, side]), all but the bias in blocks, with one scale for all channels. Only a backend whose
-/// kernel declares `takes_blocks` gets it.
+/// y from (x, w, bias[, side]), all but the bias in blocks, with one scale for all channels. Only a backend that
+/// `takes_blocks` gets it.
 template <int Lanes, class Plain>
 struct int8_blocks : op_defaults {
   static constexpr op_traits traits{.name = "int8_conv", .no_gradient = ~std::uint64_t{0}};
@@ -126,6 +150,8 @@ struct int8_blocks : op_defaults {
            given.zero_point == 0 && (given.low == 0 || given.low == int8_options{}.low) &&
            given.high == int8_options{}.high;
   }
+
+  [[nodiscard]] any_int8_blocks<Lanes> general() const { return {&Plain::settings::of, scale, options}; }
 
   double scale;
   int8_options options;
@@ -157,11 +183,6 @@ auto apply_int8(const int8_options& options, const X& x, const Rest&... rest) {
   }
 }
 
-template <class Kernel>
-concept TakesBlocks = requires {
-  typename Kernel::takes_blocks;
-};
-
 /// With one scale for all channels, which is all that cuDNN's call over blocks has.
 template <class Result, class Plain, class X, class Weight, class Bias, class... Side>
 auto apply_int8_alike(const int8_options& options, const X& x, const Weight& w, double scale, const Bias& bias,
@@ -173,7 +194,7 @@ auto apply_int8_alike(const int8_options& options, const X& x, const Weight& w, 
   if constexpr (Blocked<decltype(plain)> && std::is_same_v<element_t<X>, std::int8_t> &&
                 block_size<Weight> == block_size<X> &&
                 ((block_size<Side> == block_size<X> && std::is_same_v<element_t<Side>, std::int8_t>)&&...) &&
-                TakesBlocks<kernel<direct, typename where_to::backend_type>>) {
+                backend_traits<typename where_to::backend_type>::takes_blocks) {
     using result = value_like<where_to, decltype(plain.blocks())>;
     if constexpr (!std::remove_cvref_t<decltype(plain.blocks())>::valid) {
       return plain;

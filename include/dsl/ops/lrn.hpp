@@ -21,6 +21,11 @@ TENON_DETAIL_RULE(lrn_size_odd, ==,
 
 namespace op {
 
+struct any_lrn {
+  int64_t size;
+  lrn_options options;
+};
+
 /// Backward, its inputs are x, y and dy.
 template <int64_t Size, bool Backward = false>
 struct lrn : floating_op {
@@ -49,6 +54,8 @@ struct lrn : floating_op {
     for (int64_t cell = 0; cell < Size; ++cell) total = total + make.narrow(squares, 1, cell, channels);
     out[0] = in[0] * math::pow(symbol(options.k) + symbol(options.alpha / Size) * total, symbol(-options.beta));
   }
+
+  [[nodiscard]] any_lrn general() const { return {Size, options}; }
 
   lrn_options options;
 };

@@ -55,6 +55,9 @@ struct any_product : Plain {
 /// a [batch..., M, K] times b [batch..., K, N], or times one matrix b.
 struct matmul : floating_op {
   static constexpr op_traits traits{.name = "matmul"};
+  static constexpr size_t typed_inputs = 3;
+  static constexpr bool has_static_kernels = true;
+  static constexpr short_floats takes = short_floats::on_tensor_cores;
   static constexpr bool transposes = false;
 
   static constexpr axes shape(verdict& check, const axes& a, const axes& b) {
@@ -76,10 +79,15 @@ struct matmul : floating_op {
       return apply(product, tenon::transpose(a), dy);
     }
   }
+
+  static matmul general() { return {}; }
 };
 
 struct linear : floating_op {
   static constexpr op_traits traits{.name = "linear"};
+  static constexpr size_t typed_inputs = 3;
+  static constexpr bool has_static_kernels = true;
+  static constexpr short_floats takes = short_floats::on_tensor_cores;
   static constexpr bool transposes = true;
 
   static constexpr axes shape(verdict& check, axes x, const axes& w, const std::same_as<axes> auto&... bias) {
@@ -102,6 +110,8 @@ struct linear : floating_op {
       return tenon::sum<0>(rows(dy));
     }
   }
+
+  static linear general() { return {}; }
 };
 
 }  // namespace op

@@ -9,21 +9,32 @@ namespace detail {
 TENON_DETAIL_RULE(max_pool_options, ==,
                   "max_pool: its options are window, stride, padding, padding_end, dilation, ceil_mode");
 
+constexpr bool has_byte_choices(const sliding& window) { return window.cells() < 256; }
+
 template <class... Options>
 struct max_pool_settings : pool_settings<Options...> {
   using base = pool_settings<Options...>;
 
   /// Holds the number of a cell in the window, or the number of cells if the window lies wholly in the padding.
   template <int Rank>
-  using choice = std::conditional_t<(base::of(Rank).cells() < 256), std::uint8_t, std::int32_t>;
+  using choice = std::conditional_t<has_byte_choices(base::of(Rank)), std::uint8_t, std::int32_t>;
 };
 
 namespace op {
+
+template <bool Backward>
+struct any_max_pool {
+  static constexpr short_floats takes = Backward ? short_floats::on_tensor_cores : short_floats::everywhere;
+
+  sliding (*window_for)(int rank);
+};
 
 /// dx from (dy, the cells chosen), with the extents of x.
 template <class Settings>
 struct max_pool_gradient : op_defaults {
   static constexpr op_traits traits{.name = "max_pool_gradient", .shape_only = 0b1100};
+  static constexpr bool has_static_kernels = true;
+  static constexpr short_floats takes = short_floats::on_tensor_cores;
   static constexpr axes shape(verdict& /*check*/, const axes& /*dy*/, const axes& /*chosen*/, const axes& x,
                               const axes& /*y*/) {
     return x;
@@ -34,6 +45,8 @@ struct max_pool_gradient : op_defaults {
     constexpr sliding window = Settings::of(rank_of<X>);
     take_chosen::record<Backend>(task, window);
   }
+
+  static any_max_pool<true> general() { return {&Settings::of}; }
 };
 
 /// A max pooling, as passes see it.
@@ -46,6 +59,8 @@ struct max_pool : pooling_op {
   max_pool() : pooling_op{{}, &Settings::of} {}
 
   static constexpr op_traits traits{.name = "max_pool"};
+  static constexpr bool has_static_kernels = true;
+  static constexpr short_floats takes = short_floats::everywhere;
   template <class Y, class X>
   using saved = type_list<operand<typename Settings::template choice<rank_of<X>>, shape_t<Y>>>;
 
@@ -61,6 +76,12 @@ struct max_pool : pooling_op {
   [[nodiscard]] auto derivative(const auto& dy, const auto& y, const auto& chosen, const auto& x) const {
     return apply(max_pool_gradient<Settings>{}, dy, chosen, x, y);
   }
+
+  static any_max_pool<false> general() { return {&Settings::of}; }
+};
+
+struct any_byte_max_pool {
+  sliding (*window_for)(int rank);
 };
 
 template <class Settings>
@@ -68,6 +89,8 @@ struct byte_max_pool : op_defaults {
   static constexpr op_traits traits{.name = "int8_max_pool"};
   static constexpr bool ignores_shapes = true;
   static constexpr axes shape(verdict& check, const axes& x) { return max_pool<Settings>::shape(check, x); }
+
+  static any_byte_max_pool general() { return {&Settings::of}; }
 };
 
 /// The same, described by numbers alone.

@@ -88,12 +88,16 @@ struct normalisation {
 
 namespace op {
 
+template <norm_span Span, bool Backward>
+struct any_norm {
+  normalisation how;
+};
+
 /// dx, and if the norm is affine dweight and dbias, from (x, dy, mean, variance[, weight]).
 template <bool Affine, norm_span Span>
 struct norm_gradient : op_defaults {
-  static constexpr bool backward = true;
-  static constexpr norm_span reach = Span;
   static constexpr op_traits traits{.name = "norm_gradient"};
+  static constexpr short_floats takes = short_floats::everywhere;
   static constexpr bool ignores_shapes = true;
 
   template <class Y, class... X>
@@ -109,7 +113,7 @@ struct norm_gradient : op_defaults {
     if (Affine) out[1] = out[2] = in[4];
   }
 
-  [[nodiscard]] normalisation how() const { return forward; }
+  [[nodiscard]] any_norm<Span, true> general() const { return {forward}; }
 
   normalisation forward;
 };
@@ -126,11 +130,11 @@ struct folded_norm : op_defaults {
 /// y from (x[, weight, bias][, mean, variance]). It saves each mean and variance as a double.
 template <norm_kind Kind, bool Affine, int64_t Number = 1>
 struct norm : op_defaults {
-  static constexpr bool backward = false;
   static constexpr norm_span reach = Kind >= norm_kind::layer      ? norm_span::last_axes
                                      : Kind >= norm_kind::instance ? norm_span::sample
                                                                    : norm_span::batch;
   static constexpr op_traits traits{.name = name_of(Kind), .no_gradient = ~std::uint64_t{Affine ? 0b111 : 0b1}};
+  static constexpr short_floats takes = short_floats::everywhere;
   static constexpr bool derives_jointly = true;
   static constexpr bool ignores_shapes = true;
 
@@ -182,16 +186,12 @@ struct norm : op_defaults {
   }
 
   [[nodiscard]] normalisation how() const { return {Kind, Number, Affine, eps}; }
+  [[nodiscard]] any_norm<reach, false> general() const { return {how()}; }
 
   double eps = 0;
 };
 
 }  // namespace op
-
-template <class Op>
-concept Normalising = requires {
-  Op::reach;
-};
 
 inline double checked_eps(double eps) {
   if (!(eps >= 0)) fail<data_error>({"norm: eps must be zero or more"});

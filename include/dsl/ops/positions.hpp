@@ -13,10 +13,21 @@ inline constexpr index_wording context_wording{"positions", "a sequence of lengt
 
 namespace op {
 
+struct any_length {
+  static constexpr size_t typed_inputs = 0;
+
+  int axis;
+};
+
+struct any_count {
+  static constexpr size_t typed_inputs = 0;
+};
+
 /// The extent of an axis of input 0, as a number. It doesn't read the elements.
 template <int Axis, int64_t Limit = dynamic>
 struct length_of : op_defaults {
   static constexpr op_traits traits{.name = "length", .shape_only = 0b1};
+  static constexpr short_floats takes = short_floats::everywhere;
   static constexpr bool ignores_shapes = true;
 
   template <class...>
@@ -29,17 +40,22 @@ struct length_of : op_defaults {
     if (std::is_constant_evaluated()) check.sizes<within_context>(x[axis], Limit);
     return {};
   }
+
+  static any_length general() { return {Axis}; }
 };
 
 /// The numbers just below input 0, one for each cell along an axis of input 1.
 template <int Axis>
 struct count_up_to : op_defaults {
   static constexpr op_traits traits{.name = "positions", .shape_only = 0b10};
+  static constexpr short_floats takes = short_floats::everywhere;
   static constexpr bool ignores_shapes = true;
 
   static constexpr axes shape(verdict& /*check*/, const axes& /*end*/, const axes& x) {
     return axes_of(x[resolve_axis(Axis, x.rank)]);
   }
+
+  static any_count general() { return {}; }
 };
 
 }  // namespace op

@@ -11,14 +11,6 @@
 namespace tenon {
 namespace detail {
 
-template <class T, class Shape, class Draw>
-tensor<T, Shape> generate(const extents& sizes, Draw draw) {
-  tensor<T, Shape> result{sizes};
-  T* const elements = static_cast<T*>(access::contents(result).data);
-  for (int64_t place = 0; place < result.size(); ++place) elements[place] = static_cast<T>(draw());
-  return result;
-}
-
 inline constexpr index_wording bernoulli_wording{"bernoulli", "the probability", "must be between 0 and 1",
                                                  index_wording::condition};
 inline constexpr index_wording multinomial_wording{
@@ -32,12 +24,17 @@ struct distribution {
   std::uint64_t draw = 0;  ///< it sets this use apart from the program's others
 };
 
+/// Fills a dense tensor on the host. A floating type has so many `digits`.
+void fill_at_random(const region& target, element_kind element, int digits, const distribution& how);
+
 namespace op {
 
 /// From (the random key, x): a number for each element of x.
 template <class T>
 struct draw : distribution, op_defaults {
   static constexpr op_traits traits{.name = "random", .shape_only = 0b10};
+  static constexpr size_t typed_inputs = 0;
+  static constexpr short_floats takes = short_floats::everywhere;
   static constexpr bool ignores_shapes = true;
   template <class...>
   using result = T;
@@ -72,10 +69,10 @@ template <class... Backends>
   contents.is_local = false;
 }
 
-template <class T, class Shape, class Compiled, class Draw>
-tensor<T, Shape> random_tensor(const distribution& how, const extents& sizes, Draw draw) {
-  auto stream = recording::active != nullptr ? random_stream(0) : random_stream::split();
-  tensor<T, Shape> result = generate<T, Shape>(sizes, [&] { return draw(stream); });
+template <class T, class Shape, class Compiled>
+tensor<T, Shape> random_tensor(const distribution& how, const extents& sizes) {
+  tensor<T, Shape> result{sizes};
+  fill_at_random(access::contents(result), kind_of<T>, std::numeric_limits<T>::digits, how);
   if (recording::active != nullptr) draw_on_each_call(access::contents(result), kind_of<T>, how, Compiled{});
   return result;
 }
@@ -106,7 +103,10 @@ inline std::uint64_t initial_seed() { return detail::random_stream::global().see
 template <Element T, class Shape>
 tensor<T, Shape> full(detail::Scalar auto number, const extents& sizes = extents{}) {
   detail::check_fits<T>("full", number);
-  return detail::generate<T, Shape>(sizes, [&] { return number; });
+  tensor<T, Shape> result{sizes};
+  const auto element = static_cast<T>(number);
+  detail::fill_elements(detail::access::contents(result).data, result.size(), &element, sizeof element);
+  return result;
 }
 
 // Inside a program, all of these draw anew on each call.
@@ -114,15 +114,13 @@ tensor<T, Shape> full(detail::Scalar auto number, const extents& sizes = extents
 /// Uniform in [0, 1).
 template <detail::Floating T, class Shape, class Compiled = detail::compiled_backends>
 tensor<T, Shape> rand(const extents& sizes = extents{}) {
-  return detail::random_tensor<T, Shape, Compiled>({detail::distribution::uniform}, sizes,
-                                                   [](detail::random_stream& stream) { return stream.unit<T>(); });
+  return detail::random_tensor<T, Shape, Compiled>({detail::distribution::uniform}, sizes);
 }
 
 /// Normal, with mean 0 and variance 1.
 template <detail::Floating T, class Shape, class Compiled = detail::compiled_backends>
 tensor<T, Shape> randn(const extents& sizes = extents{}) {
-  return detail::random_tensor<T, Shape, Compiled>({detail::distribution::normal}, sizes,
-                                                   [](detail::random_stream& stream) { return stream.normal(); });
+  return detail::random_tensor<T, Shape, Compiled>({detail::distribution::normal}, sizes);
 }
 
 /// Whole numbers, uniform in [low, high).
@@ -132,11 +130,8 @@ tensor<T, Shape> randint(std::int64_t low, std::int64_t high, const extents& siz
   if (!detail::counts_to<T>(low) || !detail::counts_to<T>(high - 1)) {
     detail::fail<data_error>({"randint: the element type can't hold ", low, " to ", high - 1, "; use a wider one"});
   }
-  const auto start = static_cast<std::uint64_t>(low);
-  const std::uint64_t count = static_cast<std::uint64_t>(high) - start;
-  return detail::random_tensor<T, Shape, Compiled>(
-      {detail::distribution::whole, low, count}, sizes,
-      [&](detail::random_stream& stream) { return static_cast<std::int64_t>(start + stream.below(count)); });
+  const std::uint64_t count = static_cast<std::uint64_t>(high) - static_cast<std::uint64_t>(low);
+  return detail::random_tensor<T, Shape, Compiled>({detail::distribution::whole, low, count}, sizes);
 }
 
 // With the shape, the element type and the backend of x.

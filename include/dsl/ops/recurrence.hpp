@@ -20,8 +20,19 @@ struct recurrence_pass {
   static constexpr int64_t hidden = Hidden;
   static constexpr bool projects = Projected > 0;
   static constexpr int64_t size = projects ? Projected : Hidden;  ///< of h
+  // These two stay static in the general form.
+  static constexpr int64_t static_hidden = hidden;
+  static constexpr int64_t static_size = size;
 
   bool reverse;
+};
+
+/// Either pass, with its sizes as members.
+template <template <cell_kind, int64_t, int64_t> class Pass, cell_kind Cell>
+struct any_recurrence : Pass<Cell, dynamic, 0> {
+  int64_t hidden;
+  int64_t size;
+  bool projects;
 };
 
 /// The gradients of the gates, and of the first h and c. Past a sample's length they are zero.
@@ -31,6 +42,7 @@ struct recurrence_gradient : recurrence_pass<Cell, Hidden, Projected> {
   enum : int { d_in, dh0, dc0, d_own, d_projected, output_count };  // only a GRU's `d_own` differs from `d_in`
 
   static constexpr op_traits traits{.name = "recurrence_gradient"};
+  static constexpr bool has_static_kernels = true;
 
   void infer(span<const geometry> in, span<geometry> out) const {
     const int64_t batch = in[0].extents[0];
@@ -38,6 +50,10 @@ struct recurrence_gradient : recurrence_pass<Cell, Hidden, Projected> {
     out[dh0].extents = axes_of(1, batch, this->size);
     out[dc0].extents = axes_of(1, batch, Hidden);
     out[d_projected].extents = axes_of(batch, in[0].extents[1], this->size);
+  }
+
+  [[nodiscard]] auto general() const {
+    return any_recurrence<op::recurrence_gradient, Cell>{{{this->reverse}}, Hidden, this->size, this->projects};
   }
 };
 
@@ -50,6 +66,7 @@ struct recurrence : recurrence_pass<Cell, Hidden, Projected> {
   enum : int { y, h, c, saved, previous, unprojected, output_count };  // `previous` is the h that each step took
 
   static constexpr op_traits traits{.name = name_of(Cell), .results = 3};
+  static constexpr bool has_static_kernels = true;
 
   void infer(span<const geometry> in, span<geometry> out) const {
     const int64_t batch = in[0].extents[0];
@@ -91,6 +108,10 @@ struct recurrence : recurrence_pass<Cell, Hidden, Projected> {
 
   template <class Backend, bool Derives, class T>
   requires Derives static constexpr const op_type* companion() { return batched_product<Backend, computed<T>>; }
+
+  [[nodiscard]] auto general() const {
+    return any_recurrence<op::recurrence, Cell>{{{this->reverse}}, Hidden, this->size, this->projects};
+  }
 };
 
 }  // namespace op

@@ -59,13 +59,11 @@ struct reduce : op_defaults {
                 "reduction: it takes axes and keep_dims");
 
   static constexpr op_traits traits{.name = name_of(Kind)};
+  static constexpr short_floats takes = short_floats::everywhere;
   static constexpr reducer reducer_kind = Kind;
   static constexpr bool ignores_shapes = Kind <= reducer::mean;
   template <class T>
-  using result = std::conditional_t<gives_index(Kind), std::int32_t,
-                                    std::conditional_t<Floating<T> || is_search(Kind), T, std::int64_t>>;
-  template <class T>
-  static constexpr bool accepts = Kind == reducer::sum || is_search(Kind) || Floating<T>;
+  using result = reduced_type<Kind, T>;
 
   static constexpr axis_mask reduced(const axes& in, const axes& /*out*/) {
     verdict unused;
@@ -105,6 +103,8 @@ struct reduce : op_defaults {
     }
     return mask;
   }
+
+  static any_reduction<Kind> general() { return {&reduced}; }
 
  private:
   static constexpr int axis_count = (0 + ... + int{std::is_integral_v<decltype(Items)>});

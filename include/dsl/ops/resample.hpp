@@ -29,6 +29,18 @@ struct cell_sources {
 
 namespace op {
 
+template <bool Pools>
+struct any_resample {
+  static constexpr short_floats takes = short_floats::on_tensor_cores;
+
+  cell_sources (*sources)(const resampled_axis&, int64_t cell);
+  int (*axis_count)(int rank);
+  bool backward;
+  // If it is an average pooling:
+  sliding (*window_for)(verdict&, int rank) = nullptr;
+  bool counts_padding = false;
+};
+
 /// A Rule has
 ///
 ///     static constexpr const char* name;
@@ -40,6 +52,7 @@ template <class Rule, bool Backward = false>
 struct resample : op_defaults {
   static constexpr op_traits traits{
       .name = Backward ? "resample_gradient" : Rule::name, .shape_only = 0b10, .is_linear = true};
+  static constexpr short_floats takes = short_floats::on_tensor_cores;
   static constexpr bool ignores_shapes = true;
 
   template <class T, class... Like>
@@ -57,6 +70,15 @@ struct resample : op_defaults {
   requires(!Backward)
       [[nodiscard]] auto derivative(const auto& dy, const auto& /*y*/, const auto& x, const auto&... /*like*/) const {
     return apply(resample<Rule, true>{}, dy, x);
+  }
+
+  static auto general() {
+    if constexpr (requires { typename Rule::pooling; }) {
+      return any_resample<true>{&Rule::sources, &Rule::axis_count, Backward, &Rule::pooling::read,
+                                Rule::counts_padding};
+    } else {
+      return any_resample<false>{&Rule::sources, &Rule::axis_count, Backward};
+    }
   }
 };
 

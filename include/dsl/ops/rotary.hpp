@@ -24,6 +24,7 @@ namespace op {
 template <class Number>
 struct rotary_angles : op_defaults {
   static constexpr op_traits traits{.name = "rotary_angles", .shape_only = 0b10};
+  static constexpr short_floats takes = short_floats::everywhere;
   static constexpr bool ignores_shapes = true;
 
   template <class...>
@@ -46,6 +47,7 @@ struct rotary_angles : op_defaults {
 /// From x and its angles.
 struct rotary : op_defaults {
   static constexpr op_traits traits{.name = "rotary", .no_gradient = 0b10};
+  static constexpr short_floats takes = short_floats::everywhere;
   static constexpr bool ignores_shapes = true;
 
   template <class T, class Number>

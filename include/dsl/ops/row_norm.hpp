@@ -14,6 +14,7 @@ namespace op {
 /// dx, dweight and dbias, from (x, weight, statistics, dy).
 struct row_norm_gradient : op_defaults {
   static constexpr op_traits traits{.name = "row_norm_gradient"};
+  static constexpr short_floats takes = short_floats::everywhere;
   static constexpr bool ignores_shapes = true;
 
   template <class Y, class... X>
@@ -37,6 +38,7 @@ template <bool Centres>
 struct row_norm : op_defaults {
   static constexpr bool centres = Centres;
   static constexpr op_traits traits{.name = Centres ? "layer_norm" : "rms_norm"};
+  static constexpr short_floats takes = short_floats::everywhere;
   static constexpr bool derives_jointly = true;
   static constexpr bool ignores_shapes = true;
 

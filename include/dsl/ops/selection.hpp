@@ -8,6 +8,7 @@ namespace tenon::detail::op {
 /// The derivative of a max pooling's gradient: from (x, the cells chosen, y), the elements of x at those cells.
 struct take_chosen : like_third {
   static constexpr op_traits traits{.name = "take chosen", .shape_only = 0b100};
+  static constexpr size_t typed_inputs = 0;
 
   [[TENON_COLD]] static void derive(const derivation& task) {
     const operation& gradient = task.self.op.as<take_chosen>().gradient;

@@ -7,6 +7,15 @@ namespace tenon {
 namespace detail {
 namespace op {
 
+struct any_softmax {
+  [[nodiscard]] reduction_extents extents_of(const geometry& x) const {
+    return split_at(x, {1U << resolve_axis(axis, x.rank())});
+  }
+
+  int axis;
+  bool logarithm;
+};
+
 template <int Axis, bool Logarithm>
 struct softmax : floating_op {
   static constexpr op_traits traits{.name = Logarithm ? "log_softmax" : "softmax"};
@@ -24,17 +33,15 @@ struct softmax : floating_op {
       return y * (dy - tenon::sum<Axis, keep_dims>(dy * y));
     }
   }
+
+  static any_softmax general() { return {Axis, Logarithm}; }
 };
 
 }  // namespace op
 
 /// Any dense layout is [outer, length, inner] around the axis.
-template <int Axis>
 struct softmax_arrangement {
   static void arrange(span<geometry> in, span<geometry> out) { out[0] = in[0] = packed(in[0].extents, in[0].order()); }
-  static constexpr reduction_extents extents_of(const geometry& x) {
-    return split_at(x, {1U << resolve_axis(Axis, x.rank())});
-  }
 };
 
 }  // namespace detail

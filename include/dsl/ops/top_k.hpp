@@ -18,6 +18,12 @@ TENON_DETAIL_RULE(top_k_fits, <=, "top_k: the indices must fit in int32");
 
 namespace op {
 
+struct any_top_indices {
+  int64_t count;
+  int axis;
+  bool largest;
+};
+
 template <int64_t K, int Axis>
 struct top_indices : op_defaults {
   static constexpr op_traits traits{.name = "top_k"};
@@ -33,6 +39,8 @@ struct top_indices : op_defaults {
     if (check.sizes<top_k_count>(K, x[axis])) x[axis] = K;
     return x;
   }
+
+  [[nodiscard]] any_top_indices general() const { return {K, Axis, largest}; }
 
   bool largest;
 };

@@ -25,6 +25,8 @@ struct variance : reduce<reducer::variance, Items...> {
     return tenon::cast<T>(2 * (rough - rest) * apply(kept, each, x));
   }
 
+  [[nodiscard]] any_reduction<reducer::variance> general() const { return {&variance::reduced, false, correction}; }
+
   double correction;
 };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "evaluate_graph.hpp"
+#include "runner.hpp"
 
 namespace tenon::detail {
 

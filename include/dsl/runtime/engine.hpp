@@ -9,12 +9,12 @@
 
 namespace tenon::detail {
 
-/// The part of a program that has no types: its plans, their arena, and the backend that runs them. That is one lane,
+/// A program's plans, their arena, and the backend that runs them. That is one lane,
 /// which runs one call at a time. A program opens more when threads call it at once; they share its traces and weights.
-class engine final : public counted {
+class engine final : public runner {
  public:
   [[TENON_COLD]] engine(const shared<executor>& device, const program_options& settings)
-      : options(settings), device_(device) {
+      : runner(settings), device_(device) {
     if (options.max_plans < 1) fail<error>({"options: max_plans must be at least 1, but got ", options.max_plans});
     if (options.threads < 0) fail<error>({"options: threads can't be negative, but got ", options.threads});
     (*claim_).where = device->where;
@@ -87,9 +87,7 @@ class engine final : public counted {
     for (const region& result : results) result.owner->writer = {};
   }
 
-  /// Makes it a clone. It takes the original's traces, if they are for this backend. Unless it `trains`, it takes
-  /// copies of the states that those write, as they are now.
-  [[TENON_COLD]] void inherit(const engine& original, bool same_backend, bool trains) {
+  [[TENON_COLD]] void become_clone(const engine& original, bool same_backend, bool trains) {
     const claim::hold theirs(original.claim_outside_programs());
     family_ = original.family_;
     resets = original.resets.load();
@@ -103,7 +101,7 @@ class engine final : public counted {
     for (const shared<trace>& each : known) own_states_->adopt(each->nodes);
   }
 
-  [[nodiscard, TENON_COLD]] std::string describe() const {
+  [[nodiscard, TENON_COLD]] std::string plans_as_text() const {
     std::string out;
     for (const shared<engine>& lane : lanes()) {
       const claim::hold own((lane ? *lane : *this).claim_outside_programs());
@@ -116,16 +114,15 @@ class engine final : public counted {
     return out.empty() ? "no plan yet: call or prepare the program first\n" : out + device_->remarks();
   }
 
-  [[nodiscard, TENON_COLD]] std::string graphviz() const {
+  [[nodiscard, TENON_COLD]] std::string plans_as_graph() const {
     const claim::hold own(claim_outside_programs());
     std::string out = "digraph program {\n";
     for (size_t place = 0; place < plans_.size(); ++place) out += plan_report(*plans_[place].ready).cluster(place);
     return out + "}\n";
   }
 
-  /// The graph for these arguments, after each pass that changes it.
-  [[TENON_COLD]] std::string explain(const trace& source, span<const region> arguments, span<const axes> orders,
-                                     std::string (*print)(graph&)) {
+  [[TENON_COLD]] std::string log_passes(const trace& source, span<const region> arguments, span<const axes> orders,
+                                        std::string (*print)(graph&)) {
     const entered scope(*device_);
     graph subject(source.nodes);
     std::string log;
@@ -133,14 +130,12 @@ class engine final : public counted {
     return log;
   }
 
-  /// Times the steps of a plan, and describes it.
-  [[TENON_COLD]] std::string measure(plan& chosen, span<const region> arguments) {
+  [[TENON_COLD]] std::string time_steps(plan& chosen, span<const region> arguments) {
     const entered scope(*device_);
     step_timer::measure(chosen, arguments);
     return plan_report(chosen).lines();
   }
 
-  /// Does what the next call of a plan would otherwise have to do first.
   [[TENON_COLD]] void warm(plan& chosen) {
     const entered scope(*device_);
     for (const cached& entry : plans_) entry.ready->attach();
@@ -150,11 +145,13 @@ class engine final : public counted {
 
   [[nodiscard]] const location& where() const { return device_->where; }
 
-  const program_options options;
-  shared<program_pass> own_pass;
-  bool is_for_one_call = false;
-  /// Unless it is 0, the next call first zeroes the states that were last set before this time, by `set_clock`.
-  std::atomic<std::uint64_t> resets = 0;
+  /// Plans a trace and runs it, on a device of its own.
+  [[TENON_COLD]] static void run_once(const trace& source, const shared<executor>& device, span<const region> arguments,
+                                      span<const axes> orders, span<region> results, const location& where) {
+    engine once(device, for_one_call());
+    once.is_for_one_call_ = true;
+    once.run_to_fresh(once.plan_for(source, arguments, orders), arguments, results, where);
+  }
 
  private:
   struct cached {
@@ -298,7 +295,7 @@ class engine final : public counted {
       }
       plans_.erase(oldest);
     }
-    const planning context{arguments, orders, options, *device_, is_for_one_call};
+    const planning context{arguments, orders, options, *device_, is_for_one_call_};
     run_passes(subject, context, own_pass.get());
     shared<plan> ready;
     try {
@@ -326,6 +323,7 @@ class engine final : public counted {
   std::uint64_t family_ = ++node::count;  ///< the same in its clones
   shared<clone_states> own_states_;
   int declarations_due_ = 0;
+  bool is_for_one_call_ = false;
   claim::owner claim_;
   std::atomic<bool> is_busy_ = false;
   mutable std::mutex lanes_mutex_;

@@ -140,7 +140,7 @@ class program<Out(In...)> {
     virtual std::string measure(const detail::view_like<In>&... in) = 0;
     virtual std::string explain(const detail::view_like<In>&... in) = 0;
     virtual void reset() = 0;
-    [[nodiscard]] virtual const detail::engine& runner() const = 0;
+    [[nodiscard]] virtual const detail::runner& runner() const = 0;
     virtual program clone(const std::type_info& backend_type, const void* tag) const = 0;
   };
 
@@ -154,7 +154,7 @@ class program<Out(In...)> {
     std::string measure(const detail::view_like<In>&... in) override { return inner.measure(in...); }
     std::string explain(const detail::view_like<In>&... in) override { return inner.explain(in...); }
     void reset() override { inner.reset(); }
-    [[nodiscard]] const detail::engine& runner() const override { return inner.held(); }
+    [[nodiscard]] const detail::runner& runner() const override { return inner.held(); }
 
     program clone(const std::type_info& backend_type, const void* tag) const override {
       using own = typename Context::backend_type;

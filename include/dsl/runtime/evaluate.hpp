@@ -1,7 +1,9 @@
 #pragma once
 
+#include <tuple>
+
 #include "../ops/elementwise.hpp"
-#include "captured_expression.hpp"
+#include "runner.hpp"
 
 namespace tenon::detail {
 
@@ -16,7 +18,7 @@ auto together(const value<T, Shapes, Context>&... parts) {
       const edge roots[] = {access::contents(parts)...};
       const axes orders[] = {row_major::order(Shapes::rank)...};
       region made[sizeof...(parts)];
-      evaluate_graph(roots, orders, made, locator<tag>::find({}), &executor_for<tag>::make);
+      evaluate_graph(roots, orders, made, locator<tag>::find({}), &start_executor<tag>);
       auto take = [next = &made[0]]() mutable { return *next++; };
       return result{value<T, Shapes, Context>(access{}, lower_tensor(kind_of<T>, take()))...};
     }
@@ -56,7 +58,23 @@ struct leaves_of<expr<Op, Leaves...>> {
 template <class X>
 using leaf_elements = typename leaves_of<X>::type;
 
-/// Evaluates X outside any program. An element-wise chain over tensors is one loop, with no graph and no allocation.
+template <class Backend, class Formula, size_t... Input>
+void evaluate_by_tape(const Formula& body, span<const region* const> operands,
+                      std::index_sequence<Input...> /*inputs*/) {
+  using T = typename Formula::type;
+  using where = context<Backend, stage::eager>;
+  // A part may be converted twice, and the whole may be copied.
+  constexpr size_t most = 3 * formula::part_count<Formula> + 1;
+  tape::step steps[most];
+  size_t read[most];
+  tape listed(operands, steps, read);
+  const tape::link inputs[] = {{&listed, Input}...};
+  const tape::link result[] = {record_formula<where, T>(body, inputs)};
+  if (listed.steps.empty()) record_map<where, T, T>(formula::convert{}, result, std::index_sequence<0>{});
+  listed.run(Backend{});
+}
+
+/// Evaluates X outside any program. An element-wise chain over tensors needs no graph, and on the CPU no allocation.
 template <class X, class Backend>
 struct evaluation {
   using T = element_t<X>;
@@ -92,8 +110,8 @@ struct evaluation {
 
   /// For a program on another backend.
   static edge as_constant(const X& x) {
-    return captured_expression::constant_for(access::contents(x), row_major::order(rank_of<X>),
-                                             locator<Backend>::find({}), &executor_for<Backend>::make);
+    return constant_from_other_backend(access::contents(x), row_major::order(rank_of<X>), locator<Backend>::find({}),
+                                       &start_executor<Backend>);
   }
 
  private:
@@ -126,7 +144,13 @@ struct evaluation {
     (target.check_not_captured(), ..., in.check_not_captured());
     (target.settle(), ..., in.settle());
     target.note_write();
-    if (target.layout.size() > 0) kernel<Op, Backend>::template evaluate<In...>(op, target, in...);
+    if (target.layout.size() == 0) return;
+    if constexpr (is_compiled) {
+      const region* const operands[] = {&target, &in...};
+      evaluate_by_tape<Backend>(op.body, operands, std::index_sequence_for<In...>{});
+    } else {
+      kernel<Op, Backend>::template evaluate<In...>(op, target, in...);
+    }
   }
 
   static void copy(const region& source, const region& target) {
@@ -161,7 +185,7 @@ struct evaluation {
       const edge root = lower<context<Backend, stage::eager>>(x);
       check_not_captured(root);
       region result;
-      evaluate_graph({&root, 1}, {&order, 1}, {&result, 1}, otherwise, &executor_for<Backend>::make);
+      evaluate_graph({&root, 1}, {&order, 1}, {&result, 1}, otherwise, &start_executor<Backend>);
       return result;
     }
   }

@@ -4,8 +4,7 @@
 
 #include "../core/foreign.hpp"
 #include "../graph/expression.hpp"
-#include "../graph/inspect.hpp"
-#include "engine.hpp"
+#include "runner.hpp"
 
 namespace tenon {
 
@@ -151,23 +150,16 @@ struct typed_call<Function, Backend, Returned, type_list<Results...>, std::index
   }
 
   template <class Context>
-  static engine::turn traced(engine& runner, Function& function) {
-    return engine::turn(runner,
-                        {typeid(type_list<Values...>),
-                         typeid(Backend),
-                         Context::phase == stage::training,
-                         {kinds, sizeof...(Values)},
-                         sizeof...(Results),
-                         &record<Context>},
-                        &function);
-  }
-
-  static plan& planned(const engine::turn& own, const region* arguments) {
-    return own->plan_for(own.source, {arguments, sizeof...(Values)}, {row_major_orders, sizeof...(Results)});
-  }
-
-  static std::string explained(const engine::turn& own, const region* arguments) {
-    return own->explain(own.source, {arguments, sizeof...(Values)}, {row_major_orders, sizeof...(Results)}, &to_text);
+  static program_call with(Function& function, const region* arguments) {
+    return {{typeid(type_list<Values...>),
+             typeid(Backend),
+             Context::phase == stage::training,
+             {kinds, sizeof...(Values)},
+             sizeof...(Results),
+             &record<Context>},
+            &function,
+            {arguments, sizeof...(Values)},
+            {row_major_orders, sizeof...(Results)}};
   }
 
   template <class Home, size_t... Result>
@@ -176,13 +168,11 @@ struct typed_call<Function, Backend, Returned, type_list<Results...>, std::index
   }
 
   template <class Home>
-  static auto call(const engine::turn& own, const region* arguments) {
+  static auto call(runner& own, const program_call& asked) {
     region made[] = {{nullptr, {}, sizeof(element_t<Results>)}..., {}};
-    const region* leader = arguments;
+    const region* leader = asked.arguments.data();
     while (leader->is_number) ++leader;
-    own->run_to_fresh(planned(own, arguments), {arguments, sizeof...(Values)}, {made, sizeof...(Results)},
-                      leader != arguments + sizeof...(Values) ? leader->where : own->where());
-
+    own.call(asked, {made, sizeof...(Results)}, leader != asked.arguments.end() ? &leader->where : nullptr);
     if constexpr (is_tuple<Returned>) {
       return gathered<Home>(made, std::index_sequence_for<Results...>{});
     } else if constexpr (!std::is_void_v<Returned>) {
@@ -191,13 +181,12 @@ struct typed_call<Function, Backend, Returned, type_list<Results...>, std::index
   }
 
   template <class... Targets>
-  static void write(const engine::turn& own, const region* arguments, Targets&... out) {
+  static void write(runner& own, const program_call& asked, Targets&... out) {
     expect<target_count, sizeof...(Targets), sizeof...(Results)>();
     if constexpr (sizeof...(Targets) == sizeof...(Results)) {
       const side_by_side<sizeof...(out)> targets{{target_from<Results>(out)...}};
       axes orders[] = {stored_order<Results>..., {}};
-      own->run_into(own.source, {arguments, sizeof...(Values)}, {targets.data(), sizeof...(out)},
-                    {orders, sizeof...(out)});
+      own.call_into(asked, {targets.data(), sizeof...(out)}, {orders, sizeof...(out)});
     }
   }
 };
@@ -233,8 +222,8 @@ class runnable {
  public:
   runnable(backend_type tag, Function function, const program_options& options)
       : function_(std::move(function)),
-        engine_(new engine(executor_for<backend_type>::make(locator<backend_type>::find(tag), options), options)) {
-    if constexpr (Rewritten<Function>) engine_->own_pass = function_.template pass_for<backend_type>();
+        runner_(runner::make(start_executor<backend_type>(locator<backend_type>::find(tag), options), options)) {
+    if constexpr (Rewritten<Function>) runner_->own_pass = function_.template pass_for<backend_type>();
   }
   runnable(const runnable&) = delete;
   runnable(runnable&&) = default;  // NOLINT(performance-noexcept-move-constructor): as the function's
@@ -246,7 +235,7 @@ class runnable {
     using typed = call_with<decltype(function_(std::declval<placeholder<Context, In>&>()...)), In...>;
     const region arguments[] = {argument_from(in)..., {}};
     return typed::template call<typename home_of<backend_type, In...>::type>(
-        typed::template traced<Context>(held(), function_), arguments);
+        held(), typed::template with<Context>(function_, arguments));
   }
 
   /// Writes the results to a tensor, view, container or matrix, or a std::tie of them, and allocates nothing. If all of
@@ -255,8 +244,8 @@ class runnable {
   void into(Out&& out, const In&... in) {
     using typed = call_with<decltype(function_(std::declval<placeholder<Context, In>&>()...)), In...>;
     const side_by_side<sizeof...(In)> arguments{{argument_from(in)...}};
-    const engine::turn own = typed::template traced<Context>(held(), function_);
-    with_members(out, [&](auto&... target) { typed::write(own, arguments.data(), target...); });
+    const program_call asked = typed::template with<Context>(function_, arguments.data());
+    with_members(out, [&](auto&... target) { typed::write(held(), asked, target...); });
   }
 
   /// Records and plans for arguments like these, without running.
@@ -264,8 +253,7 @@ class runnable {
   void prepare(const In&... in) {
     using typed = call_with<decltype(function_(std::declval<placeholder<Context, In>&>()...)), In...>;
     const region arguments[] = {argument_from(in)..., {}};
-    const engine::turn own = typed::template traced<Context>(held(), function_);
-    own->warm(typed::planned(own, arguments));
+    held().prepare(typed::template with<Context>(function_, arguments));
   }
 
   /// Times each step on these arguments, and describes their plan. It leaves parameters and states as they were.
@@ -273,8 +261,7 @@ class runnable {
   std::string measure(const In&... in) {
     using typed = call_with<decltype(function_(std::declval<placeholder<Context, In>&>()...)), In...>;
     const region arguments[] = {argument_from(in)..., {}};
-    const engine::turn own = typed::template traced<Context>(held(), function_);
-    return own->measure(typed::planned(own, arguments), {arguments, sizeof...(In)});
+    return held().measure(typed::template with<Context>(function_, arguments));
   }
 
   /// The graph for arguments like these, as text, after each pass that changes it.
@@ -282,7 +269,7 @@ class runnable {
   std::string explain(const In&... in) {
     using typed = call_with<decltype(function_(std::declval<placeholder<Context, In>&>()...)), In...>;
     const region arguments[] = {argument_from(in)..., {}};
-    return typed::explained(typed::template traced<Context>(held(), function_), arguments);
+    return held().explain(typed::template with<Context>(function_, arguments));
   }
 
   /// The next call first zeroes the states that it assigns, but for those that are set in between. This allocates and
@@ -299,7 +286,7 @@ class runnable {
   template <class Backend>
   [[nodiscard]] auto clone(Backend tag) const {
     runnable<context<Backend, Context::phase>, Function> copy(tag, function_, held().options);
-    copy.engine_->inherit(*engine_, std::is_same_v<Backend, backend_type>, Context::phase == stage::training);
+    copy.runner_->inherit(*runner_, std::is_same_v<Backend, backend_type>, Context::phase == stage::training);
     return copy;
   }
 
@@ -315,13 +302,13 @@ class runnable {
   template <class>
   friend class tenon::program;
 
-  [[nodiscard]] engine& held() const {
-    if (!engine_) fail<error>({"a program was used after it was moved from"});
-    return *engine_;
+  [[nodiscard]] runner& held() const {
+    if (!runner_) fail<error>({"a program was used after it was moved from"});
+    return *runner_;
   }
 
   Function function_;
-  shared<engine> engine_;
+  shared<runner> runner_;
 };
 
 }  // namespace detail

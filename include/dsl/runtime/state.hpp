@@ -2,6 +2,7 @@
 
 #include "../core/tensor.hpp"
 #include "../graph/dispatch.hpp"
+#include "evaluate.hpp"
 #include "variable_holder.hpp"
 
 namespace tenon {
@@ -40,7 +41,8 @@ class variable_handle : public variable_holder {
     if constexpr (Scalar<X>) {
       check_fits<T>("set", source);
       vector<T> fresh(static_cast<size_t>(static_extents<Shape>.product()));
-      for (T& element : fresh) element = static_cast<T>(source);
+      const auto element = static_cast<T>(source);
+      fill_elements(fresh.data(), static_extents<Shape>.product(), &element, sizeof element);
       write(fresh.data());
     } else {
       const tensor<T, Shape> fresh = to(backend::eigen, source);

@@ -2,6 +2,7 @@
 
 #include "../graph/recording.hpp"
 #include "../passes/order_effects.hpp"
+#include "runner.hpp"
 
 namespace tenon::detail {
 
@@ -30,17 +31,6 @@ struct trace final : counted {
   graph nodes;
   bool takes_turns = false;        ///< it writes variables, or runs code that may not be safe for several threads
   vector<variable_ptr> followers;  ///< the constants that stand for captured tensors
-};
-
-/// What the engine needs to know of a program's function and a list of argument types.
-struct recipe {
-  const std::type_info& signature;
-  const std::type_info& backend;
-  bool trains;
-  span<const element_kind> arguments;
-  size_t result_count;
-  /// Calls the function with placeholders.
-  void (*call)(void* function, const value_id* arguments, value_id* results);
 };
 
 /// The traces of a program, which all its lanes share. One thread at a time runs its function.

@@ -98,8 +98,6 @@ template <class T, bool Backward, class Traits = cudnn::header_traits>
 
 template <Attending Op>
 struct kernel<Op, backend::cudnn_t> {
-  using takes_short_floats = void;
-
   /// If the forward pass took the tensor cores, the layout of dy must not keep the gradient off them: the other kernels
   /// round the scores differently.
   static void arrange(span<geometry> in, span<geometry> out) {

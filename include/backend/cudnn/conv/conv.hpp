@@ -32,22 +32,85 @@ template <class T, int64_t Inputs, int64_t Stride>
                                   described.pixels() * described.outputs() * described.depth() <= few_products)};
 }
 
+/// Tensor cores want channels last. cuDNN has few kernels for `double` in that layout.
+template <class T>
+using conv_layout = std::conditional_t<cudnn::header_traits::prefers_channels_last && !std::is_same_v<T, double>,
+                                       channels_last, row_major>;
+
+/// From the extents of a pass's first two inputs and of its result.
+template <class T>
+constexpr conv_problem describe_pass(conv_pass pass, convolution (*settings_for)(const axes&), const axes& first,
+                                     const axes& second, const axes& result) {
+  const axes& w = pass == conv_pass::weight_gradient ? result : second;
+  return describe_conv<T, conv_layout<T>>(pass, settings_for(w), pass == conv_pass::input_gradient ? result : first, w,
+                                          pass == conv_pass::forward          ? result
+                                          : pass == conv_pass::input_gradient ? first
+                                                                              : second);
+}
+
+template <class T>
+constexpr bool may_be_tiled(const convolution& how, conv_pass pass) {
+  return !std::is_same_v<T, double> && how.groups == 1 &&
+         (pass == conv_pass::forward ||
+          (pass == conv_pass::input_gradient && field_of(how.window, &slide::stride).product() == 1));
+}
+
+/// Without static extents, only the strips of 3 x 3 windows that move alike along both axes are compiled. cuDNN takes
+/// the other channel-wise convolutions.
+template <class T, conv_pass Pass, bool Depthwise, int... Variant>
+own_kernels usual_strips(const convolution& how, const conv_planner<T>& planner, const problem& task,
+                         std::integer_sequence<int, Variant...> /*variants*/) {
+  own_kernels own;
+  const auto consider = [&]<class Slide>(Slide usual) {
+    if (how.flip || !moves_like(usual, how.window.along[0]) || !moves_like(usual, how.window.along[1])) return;
+    using cells = strip<T, Depthwise, Pass == conv_pass::input_gradient, false, Slide, Slide>;
+    own = channelwise_kernels<T, Pass, cells>(planner, task);
+  };
+  (consider(fixed_slide<3, 1 + Variant / 2, 1, Variant % 2>{}), ...);
+  return own;
+}
+
 }  // namespace gpu
 
+template <conv_pass Pass, bool IsCalled>
+struct kernel<op::any_conv<Pass, IsCalled>, backend::cudnn_t> {
+  template <class First, class... Rest>
+  using arrangement = arranged<gpu::conv_layout<element_t<First>>>;
+
+  template <class First, class Second, class... Third>
+  static launcher_ptr prepare(const op::convolving& op, const problem& task) {
+    using T = element_t<First>;
+    gpu::conv_planner<T> planner{
+        gpu::describe_pass<T>(Pass, op.settings_for, task.in[0].extents, task.in[1].extents, task.out[0].extents),
+        IsCalled, IsCalled && sizeof...(Third) > 0, task};
+    const axes& w = (Pass == conv_pass::weight_gradient ? task.out[0] : task.in[1]).extents;
+    return planner.make(own_kernels(w, op.settings_for(w), planner, task));
+  }
+
+ private:
+  template <class T>
+  static gpu::own_kernels own_kernels([[maybe_unused]] const axes& w, [[maybe_unused]] const convolution& how,
+                                      [[maybe_unused]] const gpu::conv_planner<T>& planner,
+                                      [[maybe_unused]] const problem& task) {
+    if constexpr (!std::is_same_v<T, double>) {
+      if (gpu::is_channelwise<T>(w, how, Pass)) {
+        constexpr auto variants = std::make_integer_sequence<int, 4>{};
+        if constexpr (Pass != conv_pass::input_gradient) {
+          if (how.groups == 1) return gpu::usual_strips<T, Pass, false>(how, planner, task, variants);
+        }
+        return gpu::usual_strips<T, Pass, true>(how, planner, task, variants);
+      }
+      if (gpu::may_be_tiled<T>(how, Pass)) return gpu::tiled_kernels<T, dynamic, dynamic>(planner, task);
+    }
+    return {};
+  }
+};
+
+/// Static extents fix the descriptors, and say which of Tenon's own kernels are compiled.
 template <Convolution Op>
 struct kernel<Op, backend::cudnn_t> {
-  using arranges_by_type = void;
-  using takes_short_floats = void;
-
-  /// Tensor cores want channels last. cuDNN has few kernels for `double` in that layout.
-  template <class T>
-  using layout_for = std::conditional_t<cudnn::header_traits::prefers_channels_last && !std::is_same_v<T, double>,
-                                        channels_last, row_major>;
-
   template <class First, class... Rest>
-  static void arrange(span<geometry> in, span<geometry> out) {
-    arranged<layout_for<element_t<First>>>::arrange(in, out);
-  }
+  using arrangement = arranged<gpu::conv_layout<element_t<First>>>;
 
   template <class First, class Second, class... Third>
   static launcher_ptr prepare(const Op& /*op*/, const problem& task) {
@@ -60,18 +123,18 @@ struct kernel<Op, backend::cudnn_t> {
     using known = inferred<Op, shape_t<First>, shape_t<Second>, shape_t<Third>...>;
     using weights = shape_t<type_at<Op::pass == conv_pass::weight_gradient ? 2 : 1, First, Second, Third...>>;
     if constexpr (is_static<shape_t<First>> && is_static<shape_t<Second>> && known::result.product() != dynamic) {
-      static constexpr gpu::conv_problem described =
-          describe<T>(static_extents<shape_t<First>>, static_extents<shape_t<Second>>, known::result);
+      static constexpr gpu::conv_problem described = gpu::describe_pass<T>(
+          Op::pass, &Op::settings::of, static_extents<shape_t<First>>, static_extents<shape_t<Second>>, known::result);
       return plan_with<T, weights>({described, takes_epilogue<Op>, bias, task}, task);
     } else {
-      return plan_with<T, weights>(
-          {describe<T>(task.in[0].extents, task.in[1].extents, task.out[0].extents), takes_epilogue<Op>, bias, task},
-          task);
+      return plan_with<T, weights>({gpu::describe_pass<T>(Op::pass, &Op::settings::of, task.in[0].extents,
+                                                          task.in[1].extents, task.out[0].extents),
+                                    takes_epilogue<Op>, bias, task},
+                                   task);
     }
   }
 
  private:
-  /// The static shape of the weights says which of Tenon's own kernels are compiled.
   template <class T, class Weights>
   static launcher_ptr plan_with(gpu::conv_planner<T> planner, const problem& task) {
     constexpr axes w = static_extents<Weights>;
@@ -86,20 +149,10 @@ struct kernel<Op, backend::cudnn_t> {
                      gpu::fixed_slide<high.size, static_cast<int>(high.stride), 1, static_cast<int>(high.before)>,
                      gpu::fixed_slide<wide.size, static_cast<int>(wide.stride), 1, static_cast<int>(wide.before)>>;
       own = gpu::channelwise_kernels<T, Op::pass, cells>(planner, task);
-    } else if constexpr (!std::is_same_v<T, double> && how.groups == 1 &&
-                         (Op::pass == conv_pass::forward || (Op::pass == conv_pass::input_gradient &&
-                                                             field_of(how.window, &slide::stride).product() == 1))) {
+    } else if constexpr (gpu::may_be_tiled<T>(how, Op::pass)) {
       own = gpu::tiled_kernels<T, inputs, how.window.along[w.rank - 3].stride>(planner, task);
     }
     return planner.make(own);
-  }
-
-  template <class T>
-  static constexpr gpu::conv_problem describe(const axes& first, const axes& second, const axes& result) {
-    constexpr auto of = &gpu::describe_conv<T, layout_for<T>, typename Op::settings>;
-    if (Op::pass == conv_pass::forward) return of(Op::pass, first, second, result);
-    return Op::pass == conv_pass::input_gradient ? of(Op::pass, result, second, first)
-                                                 : of(Op::pass, first, result, second);
   }
 };
 

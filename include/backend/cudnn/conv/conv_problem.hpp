@@ -45,15 +45,16 @@ struct conv_problem {
 };
 
 /// The compiler runs this on static extents, and the planner on dynamic ones.
-template <class T, class Layout, class Settings>
-constexpr conv_problem describe_conv(conv_pass pass, const axes& x, const axes& w, const axes& y) {
+template <class T, class Layout>
+constexpr conv_problem describe_conv(conv_pass pass, const convolution& how, const axes& x, const axes& w,
+                                     const axes& y) {
   constexpr cudnn::data_type type = cudnn::data_type_of<T>;
   constexpr cudnn::tensor_format format = cudnn::format_of<Layout>;
   return {pass,
           describe_tensor(type, format, x),
           {type, format, padded_with(w, least_descriptor_rank, 1)},
           describe_tensor(type, format, y),
-          describe_convolution<T>(Settings::of(w))};
+          describe_convolution<T>(how)};
 }
 
 inline std::string to_string(const conv_problem& task) {

@@ -13,4 +13,10 @@ struct fixed_slide {
   static constexpr auto before = Before;
 };
 
+template <class Fixed>
+constexpr bool moves_like(Fixed /*fixed*/, const slide& along) {
+  return along.size == Fixed::size && along.stride == Fixed::stride && along.dilation == Fixed::dilation &&
+         along.before == Fixed::before;
+}
+
 }  // namespace tenon::detail::gpu

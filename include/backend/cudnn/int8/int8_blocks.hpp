@@ -41,12 +41,10 @@ template <class Traits>
 
 }  // namespace gpu
 
-template <int Lanes, class Plain>
-struct kernel<op::int8_blocks<Lanes, Plain>, backend::cudnn_t> {
-  using takes_blocks = void;
-
-  template <class X, class... Rest, class Traits = cudnn::header_traits>
-  static launcher_ptr prepare(const op::int8_blocks<Lanes, Plain>& op, const problem& task) {
+template <int Lanes>
+struct kernel<op::any_int8_blocks<Lanes>, backend::cudnn_t> {
+  template <class Traits = cudnn::header_traits>
+  static launcher_ptr prepare(const op::any_int8_blocks<Lanes>& op, const problem& task) {
     constexpr cudnn::data_type type = cudnn::data_type_of<std::int8_t, channels_blocked<Lanes>>;
     constexpr cudnn::tensor_format format = cudnn::format_of<channels_blocked<Lanes>>;
     Traits::template require<Lanes == 4 ? cudnn::feature::int8 : cudnn::feature::int8x32>();
@@ -54,7 +52,7 @@ struct kernel<op::int8_blocks<Lanes, Plain>, backend::cudnn_t> {
 
     const auto whole = [](const geometry& blocks) { return op::join_channels::joined(blocks.extents); };
     const axes w = whole(task.in[1]);
-    cudnn::convolution_descriptor window = describe_convolution<std::int8_t>(Plain::settings::of(w));
+    cudnn::convolution_descriptor window = describe_convolution<std::int8_t>(op.settings_for(w));
     window.type = type;
     return gpu::plan_blocked_conv<Traits>({conv_pass::forward,
                                            describe_tensor(type, format, whole(task.in[0]), Lanes),

@@ -245,13 +245,11 @@ class batch_norm final : public launcher {
 
 }  // namespace gpu
 
-template <Normalising Op>
-requires(Op::reach == norm_span::batch) struct kernel<Op, backend::cudnn_t> : arranged<channels_last> {
-  using takes_short_floats = void;
-
-  template <class X, class... Rest>
-  static launcher_ptr prepare(const Op& op, const problem& task) {
-    return new gpu::batch_norm<element_t<X>, Op::backward>(op.how(), task);
+template <bool Backward>
+struct kernel<op::any_norm<norm_span::batch, Backward>, backend::cudnn_t> : arranged<channels_last> {
+  template <class X>
+  static launcher_ptr prepare(const op::any_norm<norm_span::batch, Backward>& op, const problem& task) {
+    return new gpu::batch_norm<element_t<X>, Backward>(op.how, task);
   }
 };
 

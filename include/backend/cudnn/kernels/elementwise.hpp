@@ -130,39 +130,66 @@ class elementwise final : public launcher {
   const int* skip_;
 };
 
+/// What a tape calls. Operand 0 is the target.
+struct map_body {
+  void (*launch)(const void* op, span<const geometry* const> layouts, void* const* data, cudaStream_t stream);
+};
+
+/// Outside a program: the stream of the first view that names one, once the others have done their work.
+inline cudaStream_t stream_for(span<const region* const> operands) {
+  cudaStream_t stream = nullptr;
+  for (const region* each : operands) {
+    cudaStream_t own = each->where.stream;
+    if (stream == nullptr) stream = own;
+    if (own != nullptr && own != stream) check(cudaStreamSynchronize(own), "cudaStreamSynchronize");
+  }
+  return stream;
+}
+
+template <class Formula, class... T>
+void launch_over(span<const geometry* const> layouts, void* const* data, const Formula& formula, cudaStream_t stream) {
+  strided_operands<1 + sizeof...(T)> operands(layouts);
+  std::copy_n(data, layouts.size(), operands.data);
+  launch_map<Formula, T...>(operands, formula, stream, nullptr);
+}
+
 }  // namespace gpu
 
-template <Mapping Op>
-struct kernel<Op, backend::cudnn_t> {
-  using generates_source = void;
+template <class Functor, class T, class Operand, size_t... Place>
+struct kernel<op::map<Functor, T, Operand, Place...>, backend::cudnn_t> {
+  using applied = op::map<Functor, T, Operand, Place...>;
 
-  template <class... T>
-  static launcher_ptr prepare(const Op& op, const problem& task) {
+  template <class...>
+  static const gpu::map_body* body() {
+    static constexpr gpu::map_body table{&launch};
+    return &table;
+  }
+
+  static launcher_ptr prepare(const applied& op, const problem& task) {
     if (launcher_ptr call = gpu::legacy_activation(op.call(), task)) return call;
-    const geometry* layouts[1 + sizeof...(T)] = {task.out.data()};
-    for (size_t input = 0; input < sizeof...(T); ++input) layouts[input + 1] = &task.in[input];
-    return new gpu::elementwise<typename Op::call_type, T...>(op.call(), layouts, gpu::device_context::of(task));
+    const geometry* layouts[] = {task.out.data(), &task.in[Place]...};
+    return new gpu::elementwise<typename applied::call_type, std::conditional_t<true, Operand, decltype(Place)>...>(
+        op.call(), layouts, gpu::device_context::of(task));
+  }
+
+ private:
+  static void launch(const void* op, span<const geometry* const> layouts, void* const* data, cudaStream_t stream) {
+    gpu::launch_over<typename applied::call_type, std::conditional_t<true, Operand, decltype(Place)>...>(
+        layouts, data, static_cast<const applied*>(op)->call(), stream);
   }
 };
 
 template <class Formula>
 struct kernel<op::elementwise<Formula>, backend::cudnn_t> {
-  /// Outside a program: one kernel, on the stream of the first view that names one, and complete on return.
+  /// Outside a program: one kernel, which is complete on return.
   template <class... T, class... Regions>
   static void evaluate(const op::elementwise<Formula>& op, const region& target, const Regions&... in) {
-    constexpr size_t count = 1 + sizeof...(in);
     const region* all[] = {&target, &in...};
     const geometry* layouts[] = {&target.layout, &in.layout...};
-    gpu::strided_operands<count> operands(layouts);
+    void* const data[] = {target.data, in.data...};
     const gpu::device_scope scope(target.where.device);
-    cudaStream_t stream = nullptr;
-    for (size_t operand = 0; operand < count; ++operand) {
-      operands.data[operand] = all[operand]->data;
-      cudaStream_t own = all[operand]->where.stream;
-      if (stream == nullptr) stream = own;
-      if (own != nullptr && own != stream) gpu::check(cudaStreamSynchronize(own), "cudaStreamSynchronize");
-    }
-    gpu::launch_map<Formula, T...>(operands, op.body, stream, nullptr);
+    cudaStream_t stream = gpu::stream_for(all);
+    gpu::launch_over<Formula, T...>(layouts, data, op.body, stream);
     gpu::check(cudaStreamSynchronize(stream), "cudaStreamSynchronize");
   }
 };

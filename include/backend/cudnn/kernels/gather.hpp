@@ -89,7 +89,7 @@ class embedding_gradient final : public launcher {
 
 template <>
 struct kernel<op::gather_gradient<false>, backend::cudnn_t> {
-  template <class Gradient, class Indices, class X>
+  template <class Gradient>
   static launcher_ptr prepare(const op::gather_gradient<false>& op, const problem& task) {
     using T = element_t<Gradient>;
     if (!op.how.rows) return plan_gather_gradient<T, backend::cudnn_t>(op.how, task);

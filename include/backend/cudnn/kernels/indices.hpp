@@ -42,8 +42,6 @@ struct check_indices {
 
 template <>
 struct kernel<op::checked_indices, backend::cudnn_t> {
-  using takes_short_floats = void;
-
   template <class Indices, class... Like>
   static launcher_ptr prepare(const op::checked_indices& op, const problem& task) {
     const gpu::check_indices<element_t<Indices>> body{op.for_problem(task), gpu::device_context::of(task).faults()};

@@ -35,12 +35,12 @@ template <class T>
 
 }  // namespace gpu
 
-template <int64_t Size, bool Backward>
-struct kernel<op::lrn<Size, Backward>, backend::cudnn_t> : arranged<channels_last> {
-  template <class X, class... Rest>
-  static launcher_ptr prepare(const op::lrn<Size, Backward>& op, const problem& task) {
-    if (launcher_ptr call = gpu::library_lrn<element_t<X>>(op.options, Size, task)) return call;
-    return portable_lrn<element_t<X>, backend::cudnn_t>(op.options, Size, task);
+template <>
+struct kernel<op::any_lrn, backend::cudnn_t> : arranged<channels_last> {
+  template <class X>
+  static launcher_ptr prepare(const op::any_lrn& op, const problem& task) {
+    if (launcher_ptr call = gpu::library_lrn<element_t<X>>(op.options, op.size, task)) return call;
+    return portable_lrn<element_t<X>, backend::cudnn_t>(op.options, op.size, task);
   }
 };
 

@@ -114,8 +114,6 @@ template <class T>
 
 template <Product Op>
 struct kernel<Op, backend::cudnn_t> {
-  using takes_short_floats = void;
-
   static void arrange(span<geometry> in, span<geometry> out) {
     product_layout::arrange(in, out);
     const product_layout matrices = product_layout::of<Op>(in);

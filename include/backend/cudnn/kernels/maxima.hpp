@@ -57,20 +57,35 @@ class neighbourhood {
 /// Windows up to this size are unrolled, so that all their loads are under way together.
 inline constexpr int small_window = 9;
 
+/// Each axis is a `fixed_slide`, or all are a `slide`.
+template <class Deep, class High, class Wide>
+struct pool_window {
+  static constexpr bool is_fixed = std::is_empty_v<Wide>;
+
+  [[nodiscard]] TENON_HOST_DEVICE constexpr int cells() const {
+    return static_cast<int>(deep.size * high.size * wide.size);
+  }
+
+  Deep deep;
+  High high;
+  Wide wide;
+};
+
 /// `visit(cell, function)` calls the function with a cell's place if that is inside the data.
-template <int Cells, class T, class Choice, int Count, class Visit>
-__device__ void choose_one_by_one(const T* x, T* y, Choice* chosen, int64_t target, Visit visit) {
+template <int Unrolled, class T, class Choice, int Count, class Visit>
+__device__ __forceinline__ void choose_one_by_one(const T* x, T* y, Choice* chosen, int64_t target, int cells,
+                                                  Visit visit) {
   auto best = repeated<Count>(-static_cast<computed<T>>(INFINITY));
-  auto choice = repeated<Count>(Cells);
-#pragma unroll(Cells <= small_window ? Cells : 1)
-  for (int cell = 0; cell < Cells; ++cell) {
+  auto choice = repeated<Count>(cells);
+#pragma unroll(Unrolled)
+  for (int cell = 0; cell < cells; ++cell) {
     int64_t place = -1;
     visit(cell, [&](int64_t found) { place = found; });
     const auto own = converted<computed<T>>(load<Count>(x, place < 0 ? 0 : place));
 #pragma unroll
     for (int lane = 0; lane < Count; ++lane) {
       if (place >= 0 &&
-          (own.items[lane] > best.items[lane] || std::isnan(own.items[lane]) || choice.items[lane] == Cells)) {
+          (own.items[lane] > best.items[lane] || std::isnan(own.items[lane]) || choice.items[lane] == cells)) {
         best.items[lane] = own.items[lane];
         choice.items[lane] = cell;
       }
@@ -120,55 +135,65 @@ __device__ void choose_in_pairs(const T* x, T* y, std::uint8_t* chosen, int64_t 
                                               __byte_perm(choice.items[2], choice.items[3], 0x6420)};
 }
 
-template <class T, class Choice, int Count, class Deep, class High, class Wide>
-__global__ void choose_maxima(const T* x, T* y, Choice* chosen, const __grid_constant__ pool_extents size) {
+template <class T, class Choice, int Count, class Window>
+__global__ void choose_maxima(const T* x, T* y, Choice* chosen, const __grid_constant__ pool_extents size,
+                              const Window how) {
   await_inputs();
-  constexpr int cells = Deep::size * High::size * Wide::size;
+  constexpr int known = Window{}.cells();
+  constexpr bool is_small = Window::is_fixed && known <= small_window;
   const int64_t total = size.images * size.out[0] * size.out[1] * size.out[2] * size.channels;
   // From the end, which the kernel before left in the cache, to the start, where the next one will begin.
   for (int64_t target = total - 1 - grid_position(); target >= 0; target -= grid_size()) {
     pixel at(target, size.channels, size.out);
-    at.z = at.z * Deep::stride - Deep::before;
-    at.y = at.y * High::stride - High::before;
-    at.x = at.x * Wide::stride - Wide::before;
+    at.z = at.z * how.deep.stride - how.deep.before;
+    at.y = at.y * how.high.stride - how.high.before;
+    at.x = at.x * how.wide.stride - how.wide.before;
     const neighbourhood window(at, size.channels, size.in);
     const auto visit = [&](int cell, auto function) {
-      const int64_t deeper = cell / Wide::size / High::size * Deep::dilation;
-      const int64_t lower = cell / Wide::size % High::size * High::dilation;
-      const int64_t further = cell % Wide::size * Wide::dilation;
+      const auto rows = static_cast<int>(how.high.size), columns = static_cast<int>(how.wide.size);
+      const int64_t deeper = cell / columns / rows * how.deep.dilation;
+      const int64_t lower = cell / columns % rows * how.high.dilation;
+      const int64_t further = cell % columns * how.wide.dilation;
       if (window.has(deeper, lower, further)) function(window.place(deeper, lower, further));
     };
-    if constexpr (ShortFloat<T> && Count == 8 && cells <= small_window) {
-      choose_in_pairs<cells>(x, y, chosen, target, visit);
+    if constexpr (ShortFloat<T> && Count == 8 && is_small) {
+      choose_in_pairs<known>(x, y, chosen, target, visit);
     } else {
-      choose_one_by_one<cells, T, Choice, Count>(x, y, chosen, target, visit);
+      choose_one_by_one<is_small ? known : 1, T, Choice, Count>(x, y, chosen, target, how.cells(), visit);
     }
   }
 }
 
-/// One axis of the gradient. A thread takes a patch of cells that lie under the same windows: two if the stride is 2,
-/// and else one. Patches are counted from the start of the padding.
+/// One axis of the gradient. A thread takes a patch of cells that lie under the same windows: two if the stride is
+/// fixed at 2, and else one. Patches are counted from the start of the padding.
 template <class Slide, bool MayPair = true>
 struct patch_axis {
-  static constexpr int cells = MayPair && Slide::stride == 2 ? 2 : 1;
-  static constexpr int64_t step = Slide::stride == 1 ? Slide::dilation : 1;  ///< between the windows that may touch it
-  static constexpr int64_t windows = (Slide::size - 1) * Slide::dilation / (Slide::stride * step) + 1;
+  static constexpr int cells = MayPair && Slide{}.stride == 2 ? 2 : 1;
 
-  static int64_t count(int64_t extent) { return cells == 2 ? divide_up(extent + Slide::before % 2, 2) : extent; }
+  /// Between the windows that may touch it.
+  TENON_HOST_DEVICE static constexpr int64_t step(Slide along) { return along.stride == 1 ? +along.dilation : 1; }
+  TENON_HOST_DEVICE static constexpr int64_t windows(Slide along) {
+    return (along.size - 1) * along.dilation / (along.stride * step(along)) + 1;
+  }
+  static int64_t count([[maybe_unused]] Slide along, int64_t extent) {
+    return cells == 2 ? divide_up(extent + along.before % 2, 2) : extent;
+  }
 
-  __device__ explicit patch_axis(int64_t number)
-      : first(cells == 2 ? 2 * number - Slide::before % 2 : number),
-        last_window(cells == 2 ? number + Slide::before / 2 : (number + Slide::before) / Slide::stride),
-        phase(cells == 2 ? 0 : (number + Slide::before) % Slide::stride) {}
+  __device__ patch_axis(Slide own, int64_t number)
+      : along(own),
+        first(cells == 2 ? 2 * number - along.before % 2 : number),
+        last_window(cells == 2 ? number + along.before / 2 : (number + along.before) / along.stride),
+        phase(cells == 2 ? 0 : (number + along.before) % along.stride) {}
 
   /// The tap that the window `back` steps before the last has on a cell of the patch, or -1.
   __device__ int tap(int64_t back, int cell) const {
-    const int64_t inside = phase + back * step * Slide::stride + cell;
-    return inside % Slide::dilation == 0 && inside / Slide::dilation < Slide::size
-               ? static_cast<int>(inside / Slide::dilation)
+    const int64_t inside = phase + back * step(along) * along.stride + cell;
+    return inside % along.dilation == 0 && inside / along.dilation < along.size
+               ? static_cast<int>(inside / along.dilation)
                : -1;
   }
 
+  Slide along;
   int64_t first;
   int64_t last_window;
   int64_t phase;
@@ -181,28 +206,30 @@ struct patch_extents {
 /// Each input cell gathers from the windows that chose it, so no atomics are needed. `mask` may be null.
 template <class T, class Choice, int Count, class Deep, class High, class Wide>
 __global__ void gather_maxima(const T* dy, const Choice* chosen, const T* mask, T* dx,
-                              const __grid_constant__ pool_extents size,
-                              const __grid_constant__ patch_extents patches) {
+                              const __grid_constant__ pool_extents size, const __grid_constant__ patch_extents patches,
+                              const pool_window<Deep, High, Wide> how) {
   await_inputs();
   using deep = patch_axis<Deep, false>;
   using high = patch_axis<High>;
   using wide = patch_axis<Wide>;
-  constexpr int64_t windows = deep::windows * high::windows * wide::windows;
+  constexpr int64_t known = deep::windows({}) * high::windows({}) * wide::windows({});
+  const int64_t rows = high::windows(how.high), columns = wide::windows(how.wide);
+  const int64_t windows = deep::windows(how.deep) * rows * columns;
   const int64_t total = size.images * patches.counts[0] * patches.counts[1] * patches.counts[2] * size.channels;
   for (int64_t patch = grid_position(); patch < total; patch += grid_size()) {
     pixel at(patch, size.channels, patches.counts);
-    const deep z(at.z);
-    const high y(at.y);
-    const wide x(at.x);
+    const deep z(how.deep, at.z);
+    const high y(how.high, at.y);
+    const wide x(how.wide, at.x);
     at.z = z.last_window, at.y = y.last_window, at.x = x.last_window;
     const neighbourhood over(at, size.channels, size.out);
     packet<computed<T>, Count> sums[high::cells][wide::cells]{};
-#pragma unroll(windows <= small_window ? windows : 1)
+#pragma unroll(known <= small_window ? known : 1)
     for (int64_t window = 0; window < windows; ++window) {
-      const int64_t i = window / wide::windows / high::windows, j = window / wide::windows % high::windows,
-                    k = window % wide::windows;
-      const bool present = over.has(-i * deep::step, -j * high::step, -k * wide::step) && z.tap(i, 0) >= 0;
-      const int64_t place = present ? over.place(-i * deep::step, -j * high::step, -k * wide::step) : 0;
+      const int64_t i = window / columns / rows, j = window / columns % rows, k = window % columns;
+      const int64_t back[] = {-i * deep::step(how.deep), -j * high::step(how.high), -k * wide::step(how.wide)};
+      const bool present = over.has(back[0], back[1], back[2]) && z.tap(i, 0) >= 0;
+      const int64_t place = present ? over.place(back[0], back[1], back[2]) : 0;
       const auto choice = load<Count>(chosen, place);
       auto share = converted<computed<T>>(load<Count>(dy, place));
       const auto gate = load<Count>(mask != nullptr ? mask : dy, place);
@@ -213,7 +240,7 @@ __global__ void gather_maxima(const T* dy, const Choice* chosen, const T* mask, 
         for (int cell = 0; cell < high::cells * wide::cells; ++cell) {
           const int lower = y.tap(j, cell / wide::cells), further = x.tap(k, cell % wide::cells);
           if (lower >= 0 && further >= 0 &&
-              choice.items[lane] == (z.tap(i, 0) * High::size + lower) * Wide::size + further) {
+              choice.items[lane] == (z.tap(i, 0) * how.high.size + lower) * how.wide.size + further) {
             sums[cell / wide::cells][cell % wide::cells].items[lane] += share.items[lane];
           }
         }

@@ -224,22 +224,25 @@ template <class T>
 
 }  // namespace gpu
 
-template <Reduction Op>
-struct kernel<Op, backend::cudnn_t> : reduction_arrangement<Op> {
-  template <class X, class... Like>
-  static launcher_ptr prepare(const Op& /*op*/, const problem& task) {
+template <reducer Kind>
+requires(Kind != reducer::variance) struct kernel<op::any_reduction<Kind>, backend::cudnn_t>
+    : reduction_arrangement<Kind> {
+  template <class X>
+  static launcher_ptr prepare(const op::any_reduction<Kind>& op, const problem& task) {
     using T = element_t<X>;
-    const reduction_extents size = reduction_arrangement<Op>::extents_of(task);
+    const reduction_extents size = op.extents_of(task);
     gpu::device_context& device = gpu::device_context::of(task);
-    if constexpr (requires { typename Op::sums_channels; }) {
-      if (launcher_ptr call = gpu::legacy_bias_gradient<T>(size, task)) return call;
+    if constexpr (Kind == reducer::sum && Floating<T>) {
+      if (op.sums_channels) {
+        if (launcher_ptr call = gpu::legacy_bias_gradient<T>(size, task)) return call;
+      }
     }
-    if constexpr (is_search(Op::reducer_kind)) {
-      return new gpu::reduce<gpu::searching<T, Op::reducer_kind>>({}, size, device);
+    if constexpr (is_search(Kind)) {
+      return new gpu::reduce<gpu::searching<T, Kind>>({}, size, device);
     } else {
-      using result = typename Op::template result<T>;
+      using result = reduced_type<Kind, T>;
       using number = typename gpu::summing<T, result>::number;
-      const auto divisor = static_cast<number>(Op::reducer_kind == reducer::mean ? size.length : 1);
+      const auto divisor = static_cast<number>(Kind == reducer::mean ? size.length : 1);
       if constexpr (std::is_same_v<computed<T>, float>) {
         constexpr int lanes = gpu::widest_packet<T>;
         if (size.inner % lanes == 0) {

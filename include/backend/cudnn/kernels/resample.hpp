@@ -116,30 +116,27 @@ class resample final : public launcher {
 
 }  // namespace gpu
 
-template <class Rule, bool Backward>
-struct kernel<op::resample<Rule, Backward>, backend::cudnn_t> {
-  using takes_short_floats = void;
-  static constexpr bool pools = requires { typename Rule::pooling; };
-
-  static void arrange(span<geometry> in, span<geometry> out) {
-    pools ? arranged<channels_last>::arrange(in, out) : resample_arrangement<Rule>::arrange(in, out);
+template <bool Pools>
+struct kernel<op::any_resample<Pools>, backend::cudnn_t> {
+  static void arrange(const op::any_resample<Pools>& op, span<geometry> in, span<geometry> out) {
+    Pools ? arranged<channels_last>::arrange(in, out) : resample_arrangement<Pools>::arrange(op, in, out);
   }
 
-  template <class X, class... Like>
-  static launcher_ptr prepare(const op::resample<Rule, Backward>& /*op*/, const problem& task) {
+  template <class X>
+  static launcher_ptr prepare(const op::any_resample<Pools>& op, const problem& task) {
     using T = element_t<X>;
-    if constexpr (pools) {
+    if constexpr (Pools) {
       verdict unused;
-      const sliding window = Rule::pooling::read(unused, task.in[0].rank());
-      if (gpu::has_legacy_pooling<T>(window, (Backward ? task.out : task.in)[0], (Backward ? task.in : task.out)[0],
-                                     task.options)) {
+      const sliding window = op.window_for(unused, task.in[0].rank());
+      if (gpu::has_legacy_pooling<T>(window, (op.backward ? task.out : task.in)[0],
+                                     (op.backward ? task.in : task.out)[0], task.options)) {
         using mode = cudnn::pooling_mode;
-        return gpu::legacy_pooling<T>(Rule::counts_padding ? mode::average : mode::average_excluding_padding, window,
-                                      Backward, task);
+        return gpu::legacy_pooling<T>(op.counts_padding ? mode::average : mode::average_excluding_padding, window,
+                                      op.backward, task);
       }
     }
-    return new gpu::resample<T>(resample_arrangement<Rule>::table_of(Backward, task),
-                                Rule::axis_count(task.in[0].rank()), task);
+    return new gpu::resample<T>(resample_arrangement<Pools>::table_of(op, task), op.axis_count(task.in[0].rank()),
+                                task);
   }
 };
 

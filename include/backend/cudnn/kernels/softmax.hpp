@@ -56,12 +56,12 @@ class softmax final : public launcher {
 
 }  // namespace gpu
 
-template <int Axis, bool Logarithm>
-struct kernel<op::softmax<Axis, Logarithm>, backend::cudnn_t> : softmax_arrangement<Axis> {
+template <>
+struct kernel<op::any_softmax, backend::cudnn_t> : softmax_arrangement {
   template <class X>
-  static launcher_ptr prepare(const op::softmax<Axis, Logarithm>& /*op*/, const problem& task) {
-    return new gpu::softmax(cudnn::data_type_of<element_t<X>>, softmax_arrangement<Axis>::extents_of(task.in[0]),
-                            Logarithm, gpu::device_context::of(task));
+  static launcher_ptr prepare(const op::any_softmax& op, const problem& task) {
+    return new gpu::softmax(cudnn::data_type_of<element_t<X>>, op.extents_of(task.in[0]), op.logarithm,
+                            gpu::device_context::of(task));
   }
 };
 

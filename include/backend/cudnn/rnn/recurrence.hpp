@@ -1,9 +1,9 @@
 #pragma once
 
 #include "../../../dsl/ops/recurrence.hpp"
-#include "../../../dsl/ops/recurrent_stack.hpp"
 #include "../device/compiled_kernels.hpp"
 #include "../device/packets.hpp"
+#include "route.hpp"
 
 // One direction of one recurrent layer in 16 bits, as one kernel whose registers hold W_hh throughout.
 //
@@ -14,9 +14,7 @@ namespace tenon::detail {
 namespace gpu::on_chip {
 
 inline constexpr int samples = 8;
-inline constexpr int block_units = 32;
 inline constexpr int threads = 128;
-inline constexpr int most_units = 8 * block_units;  ///< a cluster has at most eight blocks
 
 /// Good to a few parts in a million, which is far below what 16 bits keep.
 struct quick_gates {
@@ -306,12 +304,6 @@ __global__ __launch_bounds__(threads, 1) void backward(const __grid_constant__ a
   me.store(given.out[Op::dc0], me.sample, converted<T>(dc));
 }
 
-template <class T>
-bool runs_at(const location& where) {
-  const device_scope scope(where.device);
-  return architecture_of(probe<T>) >= 90 && attribute_of(where.device, cudaDevAttrClusterLaunch) != 0;
-}
-
 class pass final : public launcher {
  public:
   pass(void (*function)(arguments), int64_t hidden, bool reverse, const problem& task)
@@ -321,7 +313,7 @@ class pass final : public launcher {
         given_{{}, {}, task.in[0].extents[0], task.in[0].extents[1], reverse},
         device_(device_context::of(task)) {
     runs_alone = true;  // a cluster that waits for room holds up all its steps
-    if (!runs_at<void>(device_.where)) {
+    if (!has_clusters(device_.where)) {
       fail<device_error>({"this program was recorded for a GPU with clusters of blocks, which this one lacks"});
     }
     note = text({"on_chip, clusters of ", blocks_});
@@ -365,27 +357,15 @@ struct kernel<op::recurrence_gradient<Cell, Hidden, 0>, backend::cudnn_t> {
   }
 };
 
-template <>
-struct recurrent_route<backend::cudnn_t> {
-  static constexpr bool whole_stacks = true;
-
-  template <class T>
-  static constexpr bool has_recurrence(const stack_settings& settings) {
-    return ShortFloat<T> && settings.projected == 0 && settings.hidden % gpu::on_chip::block_units == 0 &&
-           settings.hidden <= gpu::on_chip::most_units;
-  }
-
-  static bool prefers_recurrence(bool has_it, const program_options& options, const location& where) {
-    const bool pinned = options.rnn == cudnn::rnn_algorithm::on_chip;
-    const bool chosen =
-        (pinned || options.rnn == cudnn::rnn_algorithm::automatic) && has_it && gpu::on_chip::runs_at<void>(where);
-    if (pinned && !chosen) {
-      fail<device_error>(
-          {"the recurrent algorithm on_chip is pinned, but can't run this layer: ",
-           has_it ? "it needs a GPU of compute capability 9.0 or more, and code compiled for that"
-                  : "it takes a 16-bit type, no projection, and hidden units that are a multiple of 32 up to 256"});
+template <template <cell_kind, int64_t, int64_t> class Pass, cell_kind Cell>
+struct kernel<op::any_recurrence<Pass, Cell>, backend::cudnn_t> {
+  template <class T, int64_t Hidden = gpu::on_chip::most_units>
+  static launcher_ptr prepare(const op::any_recurrence<Pass, Cell>& op, const problem& task) {
+    if constexpr (Hidden > gpu::on_chip::block_units) {
+      if (op.hidden < Hidden) return prepare<T, Hidden - gpu::on_chip::block_units>(op, task);
     }
-    return chosen;
+    using fixed = Pass<Cell, Hidden, 0>;
+    return kernel<fixed, backend::cudnn_t>::template prepare<T>(fixed{{op.reverse}}, task);
   }
 };
 

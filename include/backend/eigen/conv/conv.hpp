@@ -7,11 +7,13 @@
 
 namespace tenon::detail {
 
-/// Static extents choose the method and the tile, and only those are compiled. With dynamic ones the planner chooses.
-template <Convolution Op>
-struct kernel<Op, backend::eigen_t> {
-  static constexpr bool is_weight_gradient = Op::pass == conv_pass::weight_gradient;
-  static constexpr bool is_backward = Op::pass == conv_pass::input_gradient;
+namespace cpu {
+inline namespace TENON_DETAIL_SIMD {
+
+template <conv_pass Pass>
+struct conv_kernel {
+  static constexpr bool is_weight_gradient = Pass == conv_pass::weight_gradient;
+  static constexpr bool is_backward = Pass == conv_pass::input_gradient;
 
   /// Images are channels-last. Weights are packed from any layout, and their gradient is row-major.
   static void arrange(span<geometry> in, span<geometry> out) {
@@ -21,60 +23,95 @@ struct kernel<Op, backend::eigen_t> {
     if (in.size() > 2) in[2] = laid_out<row_major>(in[2].extents);
   }
 
-  template <class First, class Second, class... Rest>
-  static launcher_ptr prepare(const Op& /*op*/, const problem& task) {
-    using T = element_t<First>;
-    constexpr axes w = static_extents<shape_t<type_at<is_weight_gradient ? 1 : 0, Second, Rest...>>>;
-    constexpr convolution known = Op::settings::of(w);
+  /// Only the methods and tiles that the template's arguments leave open are compiled. A `Side` of 0 rules out
+  /// Winograd's.
+  template <class T, bool MayBeDepthwise = true, int64_t Columns = dynamic, int64_t Side = dynamic>
+  [[TENON_COLD]] static launcher_ptr make(convolution (*settings_for)(const axes&), bool takes_bias,
+                                          const problem& task) {
     const axes& filter = is_weight_gradient ? task.out[0].extents : task.in[1].extents;
-    const convolution how = Op::settings::of(filter);
-    if constexpr (known.groups > 1 && w[1] <= 1 && (w[0] == dynamic || w[0] == known.groups)) {
-      if (filter[1] == 1 && filter[0] == how.groups) return direct(how, task, cpu::tile_of<T, 2, true, 6>);
+    const convolution how = settings_for(filter);
+    const bool has_bias = takes_bias && task.in.size() > 2;
+    if constexpr (MayBeDepthwise) {
+      if (how.groups > 1 && filter[1] == 1 && filter[0] == how.groups)
+        return direct(how, has_bias, task, tile_of<T, 2, true, 6>);
     }
-    constexpr int64_t columns = is_backward ? w[1] : w[0] == dynamic ? dynamic : w[0] / known.groups;
-    const cpu::tile_kind<T>& kind = cpu::tile_for<T, columns>(is_backward ? filter[1] : filter[0] / how.groups);
-    if constexpr (std::is_same_v<T, float> && cpu::suits_winograd(known, w)) {
-      if (task.options.winograd && cpu::suits_winograd(how, filter)) {
-        constexpr int64_t side = static_side(static_extents<shape_t<First>>, w);
-        const int64_t chosen = side == dynamic ? cpu::winograd_side(task.in[0].extents, filter) : side;
-        if constexpr (side == dynamic || side == 2) {
-          if (chosen == 2) return winograd(how, task, kind, cpu::winograd_form::of<2, is_weight_gradient>());
+    const tile_kind<T>& kind = tile_for<T, Columns>(is_backward ? filter[1] : filter[0] / how.groups);
+    if constexpr (std::is_same_v<T, float> && Side != 0) {
+      if (task.options.winograd && suits_winograd(how, filter)) {
+        const int64_t chosen = Side == dynamic ? winograd_side(task.in[0].extents, filter) : Side;
+        if constexpr (Side == dynamic || Side == 2) {
+          if (chosen == 2) return winograd(how, has_bias, task, kind, winograd_form::of<2, is_weight_gradient>());
         }
-        if constexpr (side == dynamic || side == 4) {
-          if (chosen == 4) return winograd(how, task, kind, cpu::winograd_form::of<4, is_weight_gradient>());
+        if constexpr (Side == dynamic || Side == 4) {
+          if (chosen == 4) return winograd(how, has_bias, task, kind, winograd_form::of<4, is_weight_gradient>());
         }
       }
     }
-    return direct(how, task, kind);
+    return direct(how, has_bias, task, kind);
   }
 
  private:
-  /// A dynamic batch has a static answer if one image and very many have the same.
-  static constexpr int64_t static_side(axes x, const axes& w) {
-    if (x.product(1, x.rank) == dynamic || w.product() == dynamic) return dynamic;
-    if (x[0] != dynamic) return cpu::winograd_side(x, w);
-    x[0] = 1;
-    const int for_one = cpu::winograd_side(x, w);
-    x[0] = 1 << 20;
-    return for_one == cpu::winograd_side(x, w) ? for_one : dynamic;
-  }
-
   template <class T>
-  static launcher_ptr direct(const convolution& how, const problem& task, const cpu::tile_kind<T>& kind) {
+  static launcher_ptr direct(const convolution& how, [[maybe_unused]] bool has_bias, const problem& task,
+                             const tile_kind<T>& kind) {
     if constexpr (is_weight_gradient) {
-      return new cpu::conv_weight_gradient<T>(how, task, kind);
+      return new conv_weight_gradient<T>(how, task, kind);
     } else {
-      return new cpu::direct_conv<T>(how, is_backward, takes_epilogue<Op> && task.in.size() > 2, task, kind);
+      return new direct_conv<T>(how, is_backward, has_bias, task, kind);
     }
   }
 
-  static launcher_ptr winograd(const convolution& how, const problem& task, const cpu::tile_kind<float>& kind,
-                               const cpu::winograd_form& form) {
+  static launcher_ptr winograd(const convolution& how, [[maybe_unused]] bool has_bias, const problem& task,
+                               const tile_kind<float>& kind, const winograd_form& form) {
     if constexpr (is_weight_gradient) {
-      return new cpu::winograd_weight_gradient(how, task, kind, form);
+      return new winograd_weight_gradient(how, task, kind, form);
     } else {
-      return new cpu::winograd_conv(how, is_backward, takes_epilogue<Op> && task.in.size() > 2, task, kind, form);
+      return new winograd_conv(how, is_backward, has_bias, task, kind, form);
     }
+  }
+};
+
+/// A dynamic batch has a static answer if one image and very many have the same.
+constexpr int64_t static_winograd_side(axes x, const axes& w) {
+  if (x.product(1, x.rank) == dynamic || w.product() == dynamic) return dynamic;
+  if (x[0] != dynamic) return winograd_side(x, w);
+  x[0] = 1;
+  const int for_one = winograd_side(x, w);
+  x[0] = 1 << 20;
+  return for_one == winograd_side(x, w) ? for_one : dynamic;
+}
+
+}  // namespace TENON_DETAIL_SIMD
+}  // namespace cpu
+
+template <conv_pass Pass, bool IsCalled>
+struct kernel<op::any_conv<Pass, IsCalled>, backend::eigen_t> {
+  template <class...>
+  using arrangement = cpu::conv_kernel<Pass>;
+
+  template <class First, class... Rest>
+  static launcher_ptr prepare(const op::convolving& op, const problem& task) {
+    return cpu::conv_kernel<Pass>::template make<element_t<First>>(op.settings_for, IsCalled, task);
+  }
+};
+
+/// Static extents choose the method and the tile. With dynamic ones the planner chooses.
+template <Convolution Op>
+struct kernel<Op, backend::eigen_t> {
+  using passes = cpu::conv_kernel<Op::pass>;
+  template <class...>
+  using arrangement = passes;
+
+  template <class First, class Second, class... Rest>
+  static launcher_ptr prepare(const Op& /*op*/, const problem& task) {
+    constexpr axes w = static_extents<shape_t<type_at<passes::is_weight_gradient ? 1 : 0, Second, Rest...>>>;
+    constexpr convolution known = Op::settings::of(w);
+    constexpr bool may_be_depthwise = known.groups > 1 && w[1] <= 1 && (w[0] == dynamic || w[0] == known.groups);
+    constexpr int64_t columns = passes::is_backward ? w[1] : w[0] == dynamic ? dynamic : w[0] / known.groups;
+    constexpr int64_t side =
+        cpu::suits_winograd(known, w) ? cpu::static_winograd_side(static_extents<shape_t<First>>, w) : 0;
+    return passes::template make<element_t<First>, may_be_depthwise, cpu::like_columns<element_t<First>>(columns),
+                                 side>(&Op::settings::of, takes_epilogue<Op>, task);
   }
 };
 

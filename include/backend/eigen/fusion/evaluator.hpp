@@ -84,10 +84,11 @@ class evaluator {
     size_t home = 0;        ///< of its register, in the scratch memory
     size_t target = 0;      ///< the step that stores it, or 0
     vector<int64_t> masks{};
+    const void* loops = op ? op.body() : nullptr;
     bool is_deferred = false;           ///< a later step does it
     vector<accumulator_step> joined{};  ///< the deferred steps, and itself
 
-    [[nodiscard]] const map_body& body() const { return *static_cast<const map_body*>(op.type->body); }
+    [[nodiscard]] const map_body& body() const { return *static_cast<const map_body*>(loops); }
   };
 
   struct block {
@@ -315,12 +316,12 @@ class evaluator {
         if (first != in_memory(own, at)) transfer(own, at, first);
         continue;
       } else if (own.kind == instruction::reduce) {
-        static_cast<const reduction_body*>(own.op.type->body)->along_rows(first, at.rows, at.columns, own.divisor, out);
+        static_cast<const reduction_body*>(own.loops)->along_rows(first, at.rows, at.columns, own.divisor, out);
       } else {
         const int64_t bytes = columns * greater(size, sizeof(float));
         std::byte* const totals = at.partial + static_cast<int64_t>(own.target) * at.pitch + at.part * bytes;
         if (at.is_first) std::memset(totals, 0, static_cast<size_t>(bytes));
-        static_cast<const reduction_body*>(own.op.type->body)->add_rows(first, at.rows, at.columns, totals);
+        static_cast<const reduction_body*>(own.loops)->add_rows(first, at.rows, at.columns, totals);
         continue;
       }
       pad(out, count, size);

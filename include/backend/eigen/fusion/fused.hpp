@@ -35,7 +35,7 @@ class region_launcher final : public launcher {
     });
     for (size_t place = 0; place < code_.sums.size(); ++place) {
       const instruction& sum = code_.sums[place];
-      static_cast<const reduction_body*>(sum.op.type->body)
+      static_cast<const reduction_body*>(sum.op.body())
           ->add_parts(partial + static_cast<int64_t>(place) * pitch_, rows_.count, code_.columns, sum.divisor,
                       sum.is_total, data.in[sum.address]);
     }

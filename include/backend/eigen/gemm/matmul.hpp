@@ -139,20 +139,22 @@ class matmul final : public blockwise_launcher {
 
 template <Product Op>
 struct kernel<Op, backend::eigen_t> {
-  static void arrange(span<geometry> in, span<geometry> out) { product_layout::arrange(in, out); }
+  template <class...>
+  using arrangement = product_layout;
 
   template <class A, class B, class... Bias>
   static launcher_ptr prepare(const Op& /*op*/, const problem& task) {
+    using T = element_t<A>;
+    // The general form has no static extents.
     constexpr axes a = static_extents<shape_t<A>>;
     constexpr axes b = static_extents<shape_t<B>>;
-    const auto make = &cpu::matmul<element_t<A>>::template make<b[Op::transposes ? 0 : b.rank - 1],
-                                                                (a.rank < 2 || a[a.rank - 2] <= 1)>;
+    constexpr int64_t columns = b.rank == 0 ? dynamic : b[Op::transposes ? 0 : b.rank - 1];
+    const auto make = &cpu::matmul<T>::template make<cpu::like_columns<T>(columns), (a.rank < 2 || a[a.rank - 2] <= 1)>;
     const product_layout layout = product_layout::of<Op>(task.in);
-    if constexpr (b.rank > 2) {
-      return new cpu::batched_matmul(make, layout, sizeof(element_t<A>), task);
-    } else {
-      return make(layout, sizeof...(Bias) > 0, task);
+    if constexpr (b.rank == 0 || b.rank > 2) {
+      if (task.in[1].rank() > 2) return new cpu::batched_matmul(make, layout, sizeof(T), task);
     }
+    return make(layout, sizeof...(Bias) > 0, task);
   }
 };
 

@@ -119,6 +119,12 @@ constexpr int vectors_for(int64_t columns) {
   return best;
 }
 
+/// One number for all those that get the same tile, so that they share their instantiations.
+template <class T>
+constexpr int64_t like_columns(int64_t columns) {
+  return columns == dynamic ? dynamic : vectors_for<T>(columns) * lanes<T>::width;
+}
+
 /// Unless `Columns` is dynamic, only the one kind is compiled.
 template <class T, int64_t Columns>
 const tile_kind<T>& tile_for([[maybe_unused]] int64_t columns) {

@@ -27,8 +27,6 @@ class checked_indices final : public launcher {
 
 template <>
 struct kernel<op::checked_indices, backend::eigen_t> {
-  using takes_short_floats = void;
-
   template <class Indices, class... Like>
   static launcher_ptr prepare(const op::checked_indices& op, const problem& task) {
     return new cpu::checked_indices<element_t<Indices>>(op.for_problem(task), task.in[0].size());

@@ -230,10 +230,24 @@ class max_pool_gradient final : public launcher {
 }  // namespace TENON_DETAIL_SIMD
 }  // namespace cpu
 
+template <bool Backward>
+struct kernel<op::any_max_pool<Backward>, backend::eigen_t> : arranged<channels_last> {
+  template <class X>
+  static launcher_ptr prepare(const op::any_max_pool<Backward>& op, const problem& task) {
+    const sliding window = op.window_for(task.in[0].rank());
+    return has_byte_choices(window) ? with_choices<element_t<X>, std::uint8_t>(window, task)
+                                    : with_choices<element_t<X>, std::int32_t>(window, task);
+  }
+
+ private:
+  template <class T, class Choice>
+  static launcher_ptr with_choices(const sliding& window, const problem& task) {
+    return new std::conditional_t<Backward, cpu::max_pool_gradient<T, Choice>, cpu::max_pool<T, Choice>>(window, task);
+  }
+};
+
 template <class Settings>
 struct kernel<op::max_pool<Settings>, backend::eigen_t> : arranged<channels_last> {
-  using takes_short_floats = void;
-
   template <class X>
   static launcher_ptr prepare(const op::max_pool<Settings>& /*op*/, const problem& task) {
     constexpr sliding window = Settings::of(rank_of<X>);

@@ -228,25 +228,23 @@ struct extremes_of_blocks {
 }  // namespace TENON_DETAIL_SIMD
 }  // namespace cpu
 
-template <Reduction Op>
-struct kernel<Op, backend::eigen_t> : reduction_arrangement<Op> {
-  template <class X, class... Like>
-  requires(Floating<element_t<X>> &&
-           !gives_index(Op::reducer_kind)) static constexpr const cpu::reduction_body* body() {
-    return &std::conditional_t<is_search(Op::reducer_kind),
-                               cpu::extremes_of_blocks<element_t<X>, seeks_largest(Op::reducer_kind)>,
+template <reducer Kind>
+requires(Kind != reducer::variance) struct kernel<op::any_reduction<Kind>, backend::eigen_t>
+    : reduction_arrangement<Kind> {
+  template <class X>
+  requires(Floating<element_t<X>> && !gives_index(Kind)) static constexpr const cpu::reduction_body* body() {
+    return &std::conditional_t<is_search(Kind), cpu::extremes_of_blocks<element_t<X>, seeks_largest(Kind)>,
                                cpu::sums_of_blocks<element_t<X>>>::table;
   }
 
-  template <class X, class... Like>
-  static launcher_ptr prepare(const Op& /*op*/, const problem& task) {
+  template <class X>
+  static launcher_ptr prepare(const op::any_reduction<Kind>& op, const problem& task) {
     using T = element_t<X>;
-    const reduction_extents size = reduction_arrangement<Op>::extents_of(task);
-    if constexpr (is_search(Op::reducer_kind)) {
-      return new cpu::search<T, Op::reducer_kind>(size, task.options);
+    const reduction_extents size = op.extents_of(task);
+    if constexpr (is_search(Kind)) {
+      return new cpu::search<T, Kind>(size, task.options);
     } else {
-      return launcher_ptr(
-          new cpu::sum<T, typename Op::template result<T>>(size, Op::reducer_kind == reducer::mean, task.options));
+      return launcher_ptr(new cpu::sum<T, reduced_type<Kind, T>>(size, Kind == reducer::mean, task.options));
     }
   }
 };

@@ -65,11 +65,11 @@ class resample final : public launcher {
 }  // namespace TENON_DETAIL_SIMD
 }  // namespace cpu
 
-template <class Rule, bool Backward>
-struct kernel<op::resample<Rule, Backward>, backend::eigen_t> : resample_arrangement<Rule> {
-  template <class X, class... Like>
-  static launcher_ptr prepare(const op::resample<Rule, Backward>& /*op*/, const problem& task) {
-    return new cpu::resample<element_t<X>>(kernel::table_of(Backward, task), task);
+template <bool Pools>
+struct kernel<op::any_resample<Pools>, backend::eigen_t> : resample_arrangement<Pools> {
+  template <class X>
+  static launcher_ptr prepare(const op::any_resample<Pools>& op, const problem& task) {
+    return new cpu::resample<element_t<X>>(kernel::table_of(op, task), task);
   }
 };
 

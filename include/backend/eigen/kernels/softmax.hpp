@@ -101,12 +101,11 @@ class softmax final : public launcher {
 }  // namespace TENON_DETAIL_SIMD
 }  // namespace cpu
 
-template <int Axis, bool Logarithm>
-struct kernel<op::softmax<Axis, Logarithm>, backend::eigen_t> : softmax_arrangement<Axis> {
+template <>
+struct kernel<op::any_softmax, backend::eigen_t> : softmax_arrangement {
   template <class X>
-  static launcher_ptr prepare(const op::softmax<Axis, Logarithm>& /*op*/, const problem& task) {
-    return launcher_ptr(
-        new cpu::softmax<element_t<X>>(softmax_arrangement<Axis>::extents_of(task.in[0]), Logarithm, task.options));
+  static launcher_ptr prepare(const op::any_softmax& op, const problem& task) {
+    return launcher_ptr(new cpu::softmax<element_t<X>>(op.extents_of(task.in[0]), op.logarithm, task.options));
   }
 };
 

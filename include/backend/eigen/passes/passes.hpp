@@ -11,7 +11,7 @@
 
 namespace tenon::detail::cpu {
 
-inline constexpr fusion_target evaluated{[](const node& each) { return each.op.type->body != nullptr; },
+inline constexpr fusion_target evaluated{[](const node& each) { return each.op.body() != nullptr; },
                                          [](const op::fused& regions) { return erased<backend::eigen_t>(regions); },
                                          [](const node& first) -> int64_t {
                                            // A small output is in the cache anyway.

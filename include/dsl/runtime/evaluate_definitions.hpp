@@ -4,11 +4,8 @@
 
 namespace tenon::detail {
 
-using executor_maker = shared<executor> (*)(const location&, const program_options&);
-
-/// Plans and runs a graph once, on the device of its tensors, or else at `otherwise`.
-[[TENON_COLD]] inline void evaluate_graph(span<const edge> roots, span<const axes> orders, span<region> results,
-                                          location otherwise, executor_maker start) {
+[[TENON_COLD]] TENON_RUNTIME void evaluate_graph(span<const edge> roots, span<const axes> orders, span<region> results,
+                                                 location otherwise, executor_maker start) {
   for (size_t place = 0; place < roots.size(); ++place) {
     if (!roots[place]) fail<error>({"an expression was used after it was moved from"});
     results[place].element_size = roots[place]->element.size;
@@ -33,15 +30,12 @@ using executor_maker = shared<executor> (*)(const location&, const program_optio
                  " has changed since this expression was made, and an expression is computed only when it is used. To "
                  "keep its value, assign it to a tensor at once, as in `tensor before = mse_loss(model(x), y);`"});
   }
-  const program_options options = for_one_call();
-  const trace recorded(typeid(void), recording(typeid(void), false), sources, roots);
-  engine once(start(arguments.empty() ? otherwise : arguments[0].where, options), options);
-  once.is_for_one_call = true;
-  once.run_to_fresh(once.plan_for(recorded, arguments, orders), arguments, results, once.where());
+  const shared<executor> device = start(arguments.empty() ? otherwise : arguments[0].where, for_one_call());
+  engine::run_once({typeid(void), recording(typeid(void), false), sources, roots}, device, arguments, orders, results,
+                   device->where);
 }
 
-/// Inside a program, the host may compute only from tensors that were made there.
-[[TENON_COLD, gnu::noinline]] inline void check_not_captured(const edge& root) {
+[[TENON_COLD, gnu::noinline]] TENON_RUNTIME void check_not_captured(const edge& root) {
   if (recording::active == nullptr || !root) return;
   const vector<node*> members = ancestry({&root, 1});
   for (const node* member : members) {

@@ -1,0 +1,82 @@
+#pragma once
+
+#include "../../../dsl/core/memory.hpp"
+#include "../simd/strided.hpp"
+#include "compiled_bodies.hpp"
+
+namespace tenon::detail::cpu {
+
+/// Runs a compiled body, which knows only dense arrays of whole vectors, over any strides. Operands with other strides,
+/// and the last few elements, pass through a buffer. Operand 0 is the target.
+class chunked_loop {
+ public:
+  static constexpr int64_t chunk = 256;
+  static constexpr int64_t chunk_bytes = chunk * int64_t{sizeof(double)};
+  static constexpr size_t most_operands = 64;
+
+  /// It keeps `sizes`, which are those of the elements, and `strides`, which it fills.
+  [[gnu::noinline]] chunked_loop(span<const geometry* const> layouts, const int* sizes, span<axes> strides)
+      : sizes_(sizes), strides_(strides), loops_(loop_nest::build(layouts, strides)), is_dense_(loops_.rank == 1) {
+    for (const axes& steps : strides) is_dense_ &= steps[0] == 1;
+  }
+
+  [[gnu::noinline]] void run(const map_body& body, const void* op, void* const* data, int64_t first,
+                             int64_t end) const {
+    void* dense[most_operands];
+    int64_t masks[most_operands];
+    for (size_t operand = 0; operand < strides_.size(); ++operand) {
+      masks[operand] = strides_[operand][0] == 0 && body.granule > 1 ? 0 : -1;
+      dense[operand] = static_cast<std::byte*>(data[operand]) + (is_dense_ ? first * sizes_[operand] : 0);
+    }
+    const int64_t whole = is_dense_ ? (end - first) & -body.granule : 0;
+    if (whole > 0) body.run(op, dense, masks, whole);
+    if (first + whole < end) run_in_chunks(body, op, data, dense, masks, {loops_, first + whole, end});
+  }
+
+  [[gnu::noinline]] static void run_once(const map_body& body, const void* op, span<const region* const> operands) {
+    const geometry* layouts[most_operands];
+    void* data[most_operands];
+    int sizes[most_operands];
+    auto* const strides = static_cast<axes*>(__builtin_alloca(operands.size() * sizeof(axes)));
+    for (size_t operand = 0; operand < operands.size(); ++operand) {
+      layouts[operand] = &operands[operand]->layout;
+      data[operand] = operands[operand]->data;
+      sizes[operand] = operands[operand]->element_size;
+      new (strides + operand) axes;
+    }
+    chunked_loop({layouts, operands.size()}, sizes, {strides, operands.size()})
+        .run(body, op, data, 0, operands[0]->layout.size());
+  }
+
+ private:
+  [[gnu::noinline]] void run_in_chunks(const map_body& body, const void* op, void* const* data, void** dense,
+                                       const int64_t* masks, run_cursor at) const {
+    const int64_t granule = body.granule;
+    auto* const buffers = static_cast<std::byte*>(__builtin_alloca_with_align(strides_.size() * chunk_bytes, 512));
+    while (at.length() > 0) {
+      const bool tail = at.length() < granule;
+      const int64_t count = tail ? at.length() : lesser(at.length() & -granule, chunk);
+      for (size_t operand = 0; operand < strides_.size(); ++operand) {
+        std::byte* const spare = buffers + operand * chunk_bytes;
+        std::byte* own = static_cast<std::byte*>(data[operand]) + at.offset(strides_[operand]) * sizes_[operand];
+        dense[operand] = strides_[operand][0] == 1 && !tail ? own : spare;
+        if (dense[operand] == own || operand == 0) continue;
+        if (tail) std::memset(spare, 0, static_cast<size_t>(granule * sizes_[operand]));
+        copy_run(spare, 1, own, strides_[operand][0], masks[operand] == 0 ? granule : count, sizes_[operand]);
+      }
+      body.run(op, dense, masks, count);
+      if (dense[0] == buffers) {
+        copy_run(static_cast<std::byte*>(data[0]) + at.offset(strides_[0]) * sizes_[0], strides_[0][0], buffers, 1,
+                 count, sizes_[0]);
+      }
+      at.advance(count);
+    }
+  }
+
+  const int* sizes_;
+  span<const axes> strides_;
+  axes loops_;
+  bool is_dense_;
+};
+
+}  // namespace tenon::detail::cpu

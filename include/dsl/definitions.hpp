@@ -1,0 +1,10 @@
+#pragma once
+
+// The parts of dsl/ that have no types, and that the compiled runtime therefore holds.
+
+#include "core/random_stream_definitions.hpp"
+#include "data/batches_definitions.hpp"
+#include "nn/init_definitions.hpp"
+#include "ops/random_definitions.hpp"
+#include "runtime/evaluate_definitions.hpp"
+#include "runtime/runner_definitions.hpp"

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "library_match.hpp"
+
+// Each file of a program checks the library when the program starts.
+namespace tenon::detail::compiled {
+
+static const bool is_checked = link_the_library_built_for<own_version, own_backends>(own_layout);
+
+}  // namespace tenon::detail::compiled

@@ -1,0 +1,17 @@
+#include "../provide.hpp"
+
+namespace tenon::detail::compiled {
+
+[[maybe_unused]] static void provide_convolution() {
+  for_each(floats_for<op::conv<>>{}, []<class T>(T* /*type*/) {
+    using X = any_shape<T>;
+    provide<op::any_conv<conv_pass::forward, true>, X, X>();
+    provide<op::any_conv<conv_pass::forward, true>, X, X, X>();
+    provide<op::any_conv<conv_pass::input_gradient, true>, X, X>();
+    provide<op::any_conv<conv_pass::input_gradient, true>, X, X, X>();
+    provide<op::any_conv<conv_pass::input_gradient, false>, X, X, X>();
+    provide<op::any_conv<conv_pass::weight_gradient, false>, X, X, X>();
+  });
+}
+
+}  // namespace tenon::detail::compiled

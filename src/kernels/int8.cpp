@@ -1,0 +1,14 @@
+#include "../provide.hpp"
+
+namespace tenon::detail::compiled {
+
+[[maybe_unused]] static void provide_int8() {
+  provide_untyped<op::int8_layer, op::any_int8_product<false>, op::any_int8_product<true>>();
+  provide_untyped<op::rescale, op::quantize_weights, op::byte_pool>();
+  provide_for<op::any_byte_max_pool>(bytes{});
+#ifdef __CUDACC__
+  provide_untyped<op::any_int8_blocks<4>, op::any_int8_blocks<32>>();
+#endif
+}
+
+}  // namespace tenon::detail::compiled
