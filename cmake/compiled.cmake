@@ -50,6 +50,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   endforeach()
 endif()
 tenon_objects(tenon_baseline baseline ${tenon_src}/runtime.cpp ${tenon_src}/files.cpp ${tenon_kernel_sources})
+tenon_objects(tenon_linked baseline ${tenon_src}/linked.cpp)
+set_property(TARGET tenon_linked PROPERTY CXX_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
 tenon_library(compiled tenon)
 
 if(TARGET tenon::cudnn)

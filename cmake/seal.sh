@@ -31,6 +31,7 @@ esac
 awk -F ' *[|] *' -v set="$set" '
   $3 !~ /^[WVun]$/ || $1 !~ /^_Z/ || $1 ~ /^_ZT[IS]/ { next }
   $1 ~ /^_ZN5tenon6detail8compiled(5entry|13entry_for_set|13make_executor|26link_the_library_built_for)I/ { next }
+  $1 ~ /^_ZNK?5tenon6detail(14observed_calls8pass_for|15quantizing_pass)I/ { next }
   $NF ~ /^[.]t?(data|bss)/ && $NF !~ /^[.]data[.]rel[.]ro/ { next }
   { print $1, $1 ".tenon_" set }' "$object.symbols" >"$object.names"
 [ ! -s "$object.names" ] || "$objcopy" --redefine-syms="$object.names" "$object"

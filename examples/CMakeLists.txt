@@ -42,7 +42,7 @@ endif()
 
 find_library(SNDFILE_LIBRARY sndfile)
 if(SNDFILE_LIBRARY)
-  tenon_program(stream_gru ${tenon_cpu} stream_gru.cpp)
+  tenon_program(stream_gru tenon::tenon stream_gru.cpp)
   target_link_libraries(stream_gru PRIVATE ${SNDFILE_LIBRARY})
 endif()
 

@@ -31,6 +31,7 @@
 #include "dsl/ops/dropout.hpp"
 #include "dsl/ops/extremes.hpp"
 #include "dsl/ops/gather.hpp"
+#include "dsl/ops/int8.hpp"
 #include "dsl/ops/loss.hpp"
 #include "dsl/ops/lrn.hpp"
 #include "dsl/ops/max_pool.hpp"

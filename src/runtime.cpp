@@ -4,10 +4,12 @@
 #include <backend/interface/tape_definitions.hpp>
 #include <dsl/definitions.hpp>
 
-#include "make_executor.hpp"
+#include "backend_parts.hpp"
 
 namespace tenon::detail {
 
 template shared<executor> compiled::make_executor<backend::eigen_t>(const location&, const program_options&);
+template shared<program_pass> observed_calls::pass_for<backend::eigen_t>(const int8_scales*) const;
+template shared<program_pass> quantizing_pass<backend::eigen_t>(const int8_scales&);
 
 }  // namespace tenon::detail

@@ -24,7 +24,7 @@ set(recurrent nn/recurrent.cpp)
 set(streaming nn/recurrent_use.cpp)
 set(host_only io/batches.cpp io/idx.cpp io/npy.cpp io/released.cpp io/safetensors.cpp io/weights.cpp cudnn/descriptors.cpp cudnn/kernel_cache.cpp cudnn/tuning_file.cpp)
 set(cpu_kernels eigen/cores.cpp eigen/methods.cpp runtime/no_memory.cpp)
-set(gpu_only cudnn/choice.cpp cudnn/faults.cpp cudnn/own_convolutions.cpp cudnn/streams.cpp cudnn/training_steps.cpp)
+set(gpu_only cudnn/choice.cpp cudnn/own_convolutions.cpp cudnn/streams.cpp cudnn/training_steps.cpp)
 
 add_test(NAME reference COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/reference/make.py ${CMAKE_CURRENT_BINARY_DIR}/reference)
 set_tests_properties(reference PROPERTIES FIXTURES_SETUP reference)
@@ -74,7 +74,7 @@ cpu_unit(modules models serving host_only)
 suite(cpu test_cpu)
 
 # For other compilers and flags.
-tenon_program(test_short tenon::tenon ${windows} ${host_only} nn/optimizer.cpp)
+tenon_program(test_short ${tenon_cpu} ${windows} ${host_only} nn/optimizer.cpp)
 target_link_libraries(test_short PRIVATE support_cpu ZLIB::ZLIB)
 set_target_properties(test_short PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP EXCLUDE_FROM_ALL ON)
 
@@ -90,10 +90,25 @@ tenon_program(twin_cpu ${tenon_cpu} models/twin.cpp)
 set(convolutions --source-file=*/ops/conv*.cpp,*/lenet.cpp)
 suite(cpu.unmerged test_cpu --no-merge ${convolutions})
 
+# Only without the compiled runtime do static shapes choose kernels, and is a formula outside a program one loop.
+if(TENON_COMPILED)
+  tenon_unit(header_only header_only.cpp ${support} ${windows} ops/matmul.cpp graph/expression.cpp)
+  tenon_program(test_header_only tenon::tenon ${header_only})
+  target_link_libraries(test_header_only PRIVATE doctest::doctest)
+  suite(cpu.header_only test_header_only)
+endif()
+
+if(TENON_COMPILED AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(kernels --source-file=*/ops/*,*/eigen/*,*/passes/*,*/nn/recurrent.cpp)
+  foreach(set baseline avx2)
+    suite(cpu.${set} env TENON_INSTRUCTIONS=${set} $<TARGET_FILE:test_cpu> ${kernels})
+  endforeach()
+endif()
+
 if(TENON_CUDA)
   set(cuda_groups ${groups} gpu_only)
   list(REMOVE_ITEM cuda_groups host_only cpu_kernels own_ops)
-  tenon_cuda_source(cuda_sources own_ops ${own_ops})
+  tenon_cuda_source(cuda_sources own_ops ${own_ops})  # its functors are kernels
   foreach(group IN LISTS cuda_groups)
     tenon_gpu_source(cuda_sources ${group} ${${group}})
   endforeach()
@@ -102,7 +117,11 @@ if(TENON_CUDA)
   target_link_libraries(test_cuda PRIVATE support_cuda)
   tenon_gpu_source(twin_source twin models/twin.cpp)
   tenon_program(twin_cuda ${tenon_gpu} ${twin_source})
+  tenon_cuda_source(header_only_cuda header_only support/op_check.cpp cudnn/faults.cpp cudnn/own_convolutions.cpp ops/max_pool.cpp)
+  tenon_program(test_header_only_cuda tenon::cudnn ${support} ${header_only_cuda})
+  target_link_libraries(test_header_only_cuda PRIVATE doctest::doctest)
   suite(cuda test_cuda)
+  suite(cuda.header_only test_header_only_cuda)
   suite(cuda.graph test_cuda --graph ${convolutions},*/ops/int8.cpp,*/epilogues.cpp)
   suite(cuda.legacy test_cuda --legacy --source-file=*/ops/*,*/nn/*)
   suite(cuda.autotuned test_cuda --autotune ${convolutions})
@@ -130,7 +149,7 @@ else()
 endif()
 
 foreach(path examples/test_classifier examples/test_examples examples/test_gpt2 examples/test_gpu_transformers
-     examples/test_images examples/test_vit io/test_pytorch models/test_models toolchain/test_docs toolchain/test_headers toolchain/test_install
+     examples/test_images examples/test_vit io/test_pytorch models/test_models toolchain/test_compiled toolchain/test_docs toolchain/test_headers toolchain/test_install
      toolchain/test_mistakes toolchain/test_process)
   string(REGEX REPLACE ".*test_" "" name ${path})
   suite(${name} Python3::Interpreter -m pytest ${path}.py)

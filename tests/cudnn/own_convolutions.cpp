@@ -152,21 +152,36 @@ TEST_CASE("channelwise: depthwise and one-channel convolutions, in every pass") 
   const auto halving = [](auto x, auto w) { return conv<stride<2>, padding<1, 0>, groups<12>, flip_kernel>(x, w); };
   const auto single = [](auto x, auto w) { return conv<padding<0, 2>>(x, w); };
   const auto w = coarse<shape<72, 1, 3, 3>>();
+  constexpr bool has_every_window = !detail::is_compiled;
   for (const int side : {3, 8, 45}) {
     auto x = coarse(extents{3, 72, side, side + 1});
     x(2, 70, side - 1, 1) = nan;
     CHECK(occurrences(check_passes<float>(same, x, w), "channel by channel") == 3);
     CHECK(occurrences(
               check_passes<bfloat16>(halving, coarse(extents{2, 12, side, side + 3}), coarse<shape<12, 1, 3, 2>>()),
-              "channel by channel") == 3);
+              "channel by channel") == (has_every_window ? 3 : 0));
     CHECK(occurrences(check_passes<float>(single, coarse(extents{2, 1, side, side}), coarse<shape<8, 1, 2, 3>>()),
-                      "channel by channel") == 2);
+                      "channel by channel") == (has_every_window ? 2 : 0));
     const auto ending = [&](auto in, auto weight, auto each) {
       return relu6(batch_norm(same(in, weight), each, exp(each), each * 9, each) + in);
     };
     const std::string plan = check_forward<float>({}, ending, x, w, coarse<any1>(extents{72}));
     CHECK_MESSAGE((mentions(plan, "conv + batch_norm + add + relu6 [") && mentions(plan, "channel by channel")), plan);
   }
+}
+
+TEST_CASE("channelwise: the usual windows have kernels in every build") {
+  manual_seed(0);
+  const auto w = coarse<shape<8, 1, 3, 3>>();
+  const auto check_window = [&]<class T, class... Options>(T /*type*/, Options... /*options*/) {
+    const auto depthwise = [](auto x, auto weight) { return conv<Options..., groups<8>>(x, weight); };
+    const auto single = [](auto x, auto weight) { return conv<Options...>(x, weight); };
+    CHECK(occurrences(check_passes<T>(depthwise, coarse(extents{2, 8, 11, 14}), w), "channel by channel") == 3);
+    CHECK(occurrences(check_passes<T>(single, coarse(extents{2, 1, 11, 14}), w), "channel by channel") == 2);
+  };
+  check_window(float{});
+  check_window(float16{}, stride<2>{});
+  check_window(bfloat16{}, stride<2>{}, padding<1>{});
 }
 
 }  // namespace test

@@ -1,3 +1,4 @@
+#include <backend/cudnn/int8/int8_blocks.hpp>
 #include <backend/cudnn/legacy/legacy_conv.hpp>
 
 #include "../support/support.hpp"

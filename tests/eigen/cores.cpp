@@ -1,4 +1,6 @@
+#include <backend/eigen/threads/cores.hpp>
 #include <filesystem>
+#include <thread>
 
 #include "../support/support.hpp"
 

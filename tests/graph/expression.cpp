@@ -74,4 +74,31 @@ TEST_CASE("expression: elements live off the stack") {
   CHECK(result == doctest::Approx(2.001).epsilon(1e-6));
 }
 
+TEST_CASE("expression: a formula outside a program, over mixed types, any strides and any length") {
+  manual_seed(0);
+  for (const int columns : {1, 15, 16, 700, 1543}) {
+    CAPTURE(columns);
+    const auto whole = randint<std::int32_t, any2>(-50, 50, extents{3, columns});
+    const auto row = randint<bfloat16, any1>(-9, 9, extents{columns});
+    const auto column = randint<double, any2>(1, 9, extents{3, 1});
+    const auto a = to(tag{}, whole);
+    const auto b = to(tag{}, row);
+    const auto c = to(tag{}, column);
+    const tensor<double, any2, tag> found = where(a > 3, cast<double>(a * 2 + 1), c) - abs(b) * 0.5 * c;
+    tensor<double, any2, tag> in_place = found;
+    in_place = (1 + in_place) * (in_place - c);
+    std::vector<double> wanted;
+    std::vector<double> wanted_in_place;
+    for (int i = 0; i < 3; ++i) {
+      for (int j = 0; j < columns; ++j) {
+        const double y = (whole(i, j) > 3 ? whole(i, j) * 2 + 1 : column(i, 0)) - std::abs(row(j)) * 0.5 * column(i, 0);
+        wanted.push_back(y);
+        wanted_in_place.push_back((1 + y) * (y - column(i, 0)));
+      }
+    }
+    CHECK(array_of(found).items == wanted);
+    CHECK(array_of(in_place).items == wanted_in_place);
+  }
+}
+
 }  // namespace test

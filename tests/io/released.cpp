@@ -1,6 +1,7 @@
 // Every file that a release has saved opens whole.
 
 #include <backend/cudnn/tuning/tuning_file.hpp>
+#include <dsl/io/weight_files.hpp>
 
 #include "../support/support.hpp"
 #include "released/contents.hpp"
@@ -17,7 +18,9 @@ void check_holds_released(const std::string& path, const std::string& name, doub
   const detail::weight_files release(released_path(name));
   for (const auto* item : release.entries) {
     const auto read = [&](const detail::weight_files& file) {
-      return detail::read_entry(file, item->name, *item->type, item->extents);
+      const auto* const same = file.find(item->name);
+      REQUIRE(same != nullptr);
+      return same->file->read_tensor(*same, *item->type, item->extents);
     };
     CAPTURE(item->name);
     const detail::region found = read(own);

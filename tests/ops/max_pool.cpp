@@ -60,4 +60,26 @@ TEST_CASE("max_pool: the adaptive form passes NaN on, and the first of equals ta
   CHECK_ITEMS(dx, 0, 1, 0, 0, 1, 0, 1, 0, 0);
 }
 
+TEST_CASE("max_pool: a window that the GPU has a kernel for gives what one with a third axis does") {
+  manual_seed(0);
+  const auto check_window = []<class T, std::int64_t Size, std::int64_t Step, std::int64_t Pad>(
+                                T /*type*/, window<Size> /*size*/, stride<Step> /*step*/, padding<Pad> /*pad*/) {
+    const auto both = [](auto x, auto twice) {
+      const auto usual = max_pool<window<Size>, stride<Step>, padding<Pad>>(x);
+      const auto deep = max_pool<window<1, Size, Size>, stride<2, Step, Step>, padding<0, Pad, Pad>>(twice);
+      return std::tuple(usual, deep, gradient(sum(usual), x), gradient(sum(deep), twice));
+    };
+    auto step = training(tag{}, both, options());
+    for (const int channels : {3, 16}) {
+      const auto x = randint<T, any4>(-9, 9, extents{2, channels, 7, 10});
+      const auto [usual, deep, d_usual, d_deep] = step(x, tensor<T, any5>(unsqueeze<2>(x)));
+      CHECK(array_of(usual).items == array_of(deep).items);
+      CHECK(array_of(d_usual).items == array_of(d_deep).items);
+    }
+  };
+  check_window(bfloat16{}, window<2>{}, stride<2>{}, padding<0>{});
+  check_window(float{}, window<3>{}, stride<2>{}, padding<0>{});
+  check_window(float16{}, window<3>{}, stride<1>{}, padding<1>{});
+}
+
 }  // namespace test

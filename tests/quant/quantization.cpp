@@ -1,4 +1,5 @@
 #include <dsl/io.hpp>
+#include <set>
 #include <sstream>
 
 #include "../support/op_check.hpp"

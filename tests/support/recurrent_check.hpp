@@ -1,6 +1,7 @@
 #pragma once
 
 #include <dsl/io.hpp>
+#include <dsl/io/stored_name.hpp>
 
 #include "op_check.hpp"
 

@@ -1,6 +1,7 @@
 #include "support.hpp"
 
-#include <dsl/io.hpp>
+#include <dsl/io/safetensors.hpp>
+#include <fstream>
 #include <sstream>
 
 namespace test {

@@ -2,6 +2,7 @@
 
 #include <doctest/doctest.h>
 
+#include <dsl/graph/inspect.hpp>
 #include <limits>
 #include <string>
 #include <tenon.hpp>

@@ -32,7 +32,7 @@ struct problem {
   span<const element_kind> elements{};  ///< of the inputs and then of the outputs
   span<const char* const> fused{};      ///< the names of the ops that passes have given it to do as well
 
-  [[nodiscard, TENON_COLD, gnu::noinline]] bool fuses(std::string_view name) const {
+  [[nodiscard, TENON_COLD]] TENON_LINKED bool fuses(std::string_view name) const {
     bool found = false;
     for (const char* each : fused) found |= name == each;
     return found;
@@ -100,7 +100,8 @@ struct operand {
 ///
 ///     static void arrange(span<geometry> in, span<geometry> out);
 ///     static void arrange(const Op&, span<geometry> in, span<geometry> out);
-///     template <class... Operands> using arrangement = ...;   // a struct that has the first
+///     using arranges_by_type = void;
+///     template <class T> using arrangement = ...;   // by the first operand's elements: a struct with the first form
 ///
 /// `arrange` overwrites the strides of the inputs that it can't take as they are, and the layout pass copies those.
 /// Outputs are row-major unless it says otherwise. Without `arrange`, inputs are row-major too.

@@ -9,7 +9,7 @@ namespace tenon::detail {
 /// together in every operand are one loop. Operand 0 is the target.
 struct loop_nest {
   /// Fills `strides` with the strides of each operand along the loops: 0 where it is broadcast.
-  [[gnu::noinline]] static constexpr axes build(span<const geometry* const> operands, span<axes> strides) {
+  TENON_LINKED static constexpr axes build(span<const geometry* const> operands, span<axes> strides) {
     const geometry& target = *operands[0];
     const axes order = target.order();
     axes loops;

@@ -25,10 +25,10 @@ class fair_mutex {
   void abandon() { serving_ = next_.load(); }
 
  private:
-  [[TENON_COLD, gnu::noinline]] void wait_for(unsigned own) {
+  [[TENON_COLD]] TENON_LINKED void wait_for(unsigned own) {
     for (unsigned now = serving_; now != own; now = serving_) serving_.wait(now);
   }
-  [[TENON_COLD, gnu::noinline]] void wake() { serving_.notify_all(); }
+  [[TENON_COLD]] TENON_LINKED void wake() { serving_.notify_all(); }
 
   std::atomic<unsigned> next_ = 0;
   std::atomic<unsigned> serving_ = 0;
@@ -76,7 +76,7 @@ class claim final : public counted, listed_claim {
     }
 
     /// Replaces what is claimed. Other threads may have a turn before it returns.
-    [[TENON_COLD, gnu::noinline]] void redeclare(vector<use> uses) {
+    [[TENON_COLD]] TENON_LINKED void redeclare(vector<use> uses) {
       subject_.wanted_ = std::move(uses);
       subject_.is_new_ = subject_.is_contested_ = true;
       is_inside_ = false;
@@ -96,7 +96,7 @@ class claim final : public counted, listed_claim {
     owner() : subject_(new claim) {}
     owner(const owner&) = delete;
     owner& operator=(const owner&) = delete;
-    [[TENON_COLD, gnu::noinline]] ~owner() {
+    [[TENON_COLD]] TENON_LINKED ~owner() {
       if (subject_->uses_.empty()) return;
       const std::lock_guard lock(lobby);
       subject_->withdraw();
@@ -116,7 +116,7 @@ class claim final : public counted, listed_claim {
   TENON_DETAIL_ONE_PER_PROCESS static inline thread_local bool is_inside_op = false;
 
  private:
-  [[TENON_COLD]] static void abandon_all() {
+  [[TENON_COLD]] TENON_LINKED static void abandon_all() {
     lobby.abandon();
     for_each([](listed_claim& each) {
       static_cast<claim&>(each).mutex_.abandon();
@@ -134,7 +134,7 @@ class claim final : public counted, listed_claim {
     mutex_.unlock();
   }
 
-  [[gnu::noinline]] void enter_with_rivals() {
+  TENON_LINKED void enter_with_rivals() {
     mutex_.unlock();
     std::unique_lock lock(lobby);
     mutex_.lock();
@@ -150,7 +150,7 @@ class claim final : public counted, listed_claim {
     }
   }
 
-  [[TENON_COLD]] void enlist() {
+  [[TENON_COLD]] TENON_LINKED void enlist() {
     withdraw();
     for (const use& each : wanted_) {
       uses_.push_back(each).subject->users_.push_back({this, each.writes});
@@ -158,7 +158,7 @@ class claim final : public counted, listed_claim {
     }
   }
 
-  [[TENON_COLD, gnu::noinline]] void withdraw() {
+  [[TENON_COLD]] TENON_LINKED void withdraw() {
     for (; !uses_.empty(); uses_.pop_back()) {
       claimable& subject = *uses_.back().subject;
       for (size_t place = subject.users_.size(); place-- > 0;) {
@@ -186,7 +186,7 @@ class claim final : public counted, listed_claim {
     is_contested_ = contested;
   }
 
-  [[gnu::noinline]] void release_rivals() {
+  TENON_LINKED void release_rivals() {
     for (; !rivals_.empty(); rivals_.pop_back()) rivals_.back()->mutex_.unlock();
   }
 

@@ -41,6 +41,17 @@
 #define TENON_RUNTIME inline
 #endif
 
+/// Stands for `inline` on a function that is never inlined and is no template, in a header that every program sees.
+/// Under TENON_COMPILED, GCC leaves it to the compiled runtime, whose src/linked.cpp emits them all. There `gnu_inline`
+/// excludes `noinline`, so another level of optimisation takes its place.
+#if defined(TENON_DETAIL_EMITS_LINKED)
+#define TENON_LINKED inline __attribute__((noinline, used))
+#elif defined(TENON_COMPILED) && defined(__GNUC__) && !defined(__clang__) && !defined(__CUDACC__)
+#define TENON_LINKED inline __attribute__((gnu_inline, optimize("O0")))
+#else
+#define TENON_LINKED inline __attribute__((noinline))
+#endif
+
 /// Marks a variable, or a function with a static one, of which a process has only one, even if its shared libraries are
 /// built with -fvisibility=hidden.
 #define TENON_DETAIL_ONE_PER_PROCESS __attribute__((visibility("default")))

@@ -42,13 +42,13 @@ class span {
 /// What a `vector` holds. The items that are plain bytes share these functions, whatever their type.
 struct vector_memory {
   /// Room for `count` items, which get the bytes of `first`, or else zeros.
-  [[gnu::noinline]] void start_with(const void* first, size_t count, size_t size) {
+  TENON_LINKED void start_with(const void* first, size_t count, size_t size) {
     items_ = ::operator new(count* size);
     count_ = room_ = count;
     if (count > 0) first != nullptr ? std::memcpy(items_, first, count * size) : std::memset(items_, 0, count * size);
   }
 
-  [[gnu::noinline]] void* append(const void* item, size_t size) {
+  TENON_LINKED void* append(const void* item, size_t size) {
     if (count_ == room_) {
       void* const fresh = ::operator new((2 * room_ + 4) * size);
       if (count_ > 0) std::memcpy(fresh, items_, count_ * size);

@@ -8,7 +8,7 @@ namespace tenon::detail {
 /// waiting while it lives.
 class host_access {
  public:
-  [[TENON_COLD, gnu::noinline]] host_access(span<const variable_ptr> subjects, bool writes) : hold_(*claim_) {
+  [[TENON_COLD]] TENON_LINKED host_access(span<const variable_ptr> subjects, bool writes) : hold_(*claim_) {
     vector<claim::use> uses;
     for (const variable_ptr& subject : subjects) {
       if (subject->kind == variable::role::constant) continue;
@@ -22,7 +22,7 @@ class host_access {
     if (!uses.empty()) hold_.redeclare(std::move(uses));
   }
 
-  [[noreturn, TENON_COLD]] static void refuse_in_program(bool writes) {
+  [[noreturn, TENON_COLD]] TENON_LINKED static void refuse_in_program(bool writes) {
     if (writes) {
       fail<error>({"inside a program, change a state with assign(state, value), and a parameter with an optimiser"});
     }
@@ -32,7 +32,7 @@ class host_access {
   }
 
   /// Replaces the elements of one of the subjects by row-major ones. The clones of programs get them too.
-  [[gnu::noinline]] static void write(variable& target, const void* elements) {
+  TENON_LINKED static void write(variable& target, const void* elements) {
     target.set(elements);
     for (const variable_ptr& copy : target.copies_in_clones()) copy->set(elements);
   }
@@ -43,13 +43,13 @@ class host_access {
 };
 
 /// A row-major copy on the host.
-[[gnu::noinline]] inline region read_variable(const variable_ptr& subject) {
+TENON_LINKED region read_variable(const variable_ptr& subject) {
   const host_access reading({&subject, 1}, false);
   return copy_region(subject->read(), host);
 }
 
 /// Inside a program, only a variable that is being made there may be written.
-[[gnu::noinline]] inline void write_variable(variable& target, const void* elements) {
+TENON_LINKED void write_variable(variable& target, const void* elements) {
   if (program_being_recorded::active != nullptr && !target.is_claimed()) return target.write(elements);
   const variable_ptr subject = &target;
   const host_access writing({&subject, 1}, true);

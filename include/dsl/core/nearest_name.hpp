@@ -14,7 +14,7 @@ class name_search {
   explicit name_search(std::span<const std::string> known) : known_(known) {}
 
   /// Words to follow the name in a message. They are empty if no name is known, or once the work allowed is used up.
-  [[TENON_COLD]] std::string hint_for(std::string_view name) {
+  [[TENON_COLD]] TENON_LINKED std::string hint_for(std::string_view name) {
     const std::string* nearest = nullptr;
     size_t least = ~size_t{0};
     for (const std::string& candidate : known_) {

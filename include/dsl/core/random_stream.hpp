@@ -19,7 +19,7 @@ class random_stream {
 
   /// The process's stream, from which all others are split.
   struct source {
-    [[TENON_COLD]] source() {
+    [[TENON_COLD]] TENON_LINKED source() {
       draw_seed();
       pthread_atfork(nullptr, nullptr, [] { global().is_chosen ? void() : global().draw_seed(); });
     }

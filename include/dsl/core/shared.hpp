@@ -25,15 +25,15 @@ class counted {
 class ownership {
  public:
   ownership() = default;
-  [[gnu::noinline]] explicit ownership(counted* subject) noexcept : subject_(subject) {
+  TENON_LINKED explicit ownership(counted* subject) noexcept : subject_(subject) {
     if (subject_ != nullptr) subject_->owners_.fetch_add(1, std::memory_order_relaxed);
   }
   ownership(const ownership& other) noexcept : ownership(other.subject_) {}
   ownership(ownership&& other) noexcept : subject_(other.subject_) { other.subject_ = nullptr; }
 
   // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): it copies first
-  [[gnu::noinline]] ownership& operator=(const ownership& other) noexcept { return *this = ownership(other); }
-  [[gnu::noinline]] ownership& operator=(ownership&& other) noexcept {
+  TENON_LINKED ownership& operator=(const ownership& other) noexcept { return *this = ownership(other); }
+  TENON_LINKED ownership& operator=(ownership&& other) noexcept {
     ownership taken(static_cast<ownership&&>(other));
     counted* const old = subject_;
     subject_ = taken.subject_;
@@ -41,7 +41,7 @@ class ownership {
     return *this;
   }
 
-  [[gnu::noinline]] ~ownership() {
+  TENON_LINKED ~ownership() {
     if (subject_ != nullptr && subject_->owners_.fetch_sub(1, std::memory_order_acq_rel) == 1) delete subject_;
   }
 

@@ -88,8 +88,8 @@ struct symbol {
   int number = -1;
 
  private:
-  [[TENON_COLD, gnu::noinline]] static int constant(double given) { return tracer::active->constant(given); }
-  [[TENON_COLD, gnu::noinline]] static int told(primitive what, int a, int b, int c) {
+  [[TENON_COLD]] TENON_LINKED static int constant(double given) { return tracer::active->constant(given); }
+  [[TENON_COLD]] TENON_LINKED static int told(primitive what, int a, int b, int c) {
     return tracer::active->apply(what, a, b, c);
   }
 };

@@ -7,12 +7,12 @@ namespace detail {
 TENON_DETAIL_RULE(value_count, ==, "tensor: give exactly one value for each element");
 
 /// Inside a program, a copy of a captured tensor is that tensor, so that passing one by value loses nothing.
-[[gnu::noinline]] inline region copy_of_tensor(const region& source, const location& where) {
+TENON_LINKED region copy_of_tensor(const region& source, const location& where) {
   return source.is_captured_here() ? source : copy_region(source, where);
 }
 
 /// Copies, and says so, if the layouts are the same.
-[[gnu::noinline]] inline bool copy_in_place(const region& target, const region& source) {
+TENON_LINKED bool copy_in_place(const region& target, const region& source) {
   if (!target.owner || target.layout != source.layout) return false;
   target.check_not_captured();
   target.settle();
@@ -23,11 +23,11 @@ TENON_DETAIL_RULE(value_count, ==, "tensor: give exactly one value for each elem
 }
 
 /// A tensor no longer has this memory. The programs that have captured it record again, and find what is in its place.
-[[gnu::noinline]] inline void note_replaced(const shared<block>& old) noexcept {
+TENON_LINKED void note_replaced(const shared<block>& old) noexcept {
   if (old && old->is_captured && program_being_recorded::active == nullptr) ++old->replacements;
 }
 
-[[gnu::noinline]] inline void replace_memory(region& contents, shared<block>& given_away, const region& fresh) {
+TENON_LINKED void replace_memory(region& contents, shared<block>& given_away, const region& fresh) {
   if (contents.owner) contents.check_not_captured();
   note_replaced(contents.owner);
   note_replaced(given_away);

@@ -6,7 +6,7 @@
 namespace tenon::detail {
 
 /// The inputs stay as they are, and the outputs are nested like the first.
-[[TENON_COLD]] inline void arrange_boxes(const void* /*op*/, span<geometry> in, span<geometry> out) {
+[[TENON_COLD]] TENON_LINKED void arrange_boxes(const void* /*op*/, span<geometry> in, span<geometry> out) {
   if (in[0].reach() < in[0].size() || in[0].rank() != out[0].rank()) return;
   for (geometry& layout : out) layout = packed(layout.extents, in[0].order());
 }
@@ -16,7 +16,7 @@ inline box_move filling(size_t input, const geometry& out) { return {input, {{ou
 
 class box_copies final : public launcher {
  public:
-  [[TENON_COLD]] box_copies(span<const box_move> moves, const problem& task, bool guarded) {
+  [[TENON_COLD]] TENON_LINKED box_copies(span<const box_move> moves, const problem& task, bool guarded) {
     const int size = task.elements[task.in.size()].size;
     for (const box_move& next : moves) {
       if (next.to.layout.size() == 0) continue;

@@ -8,7 +8,7 @@ namespace tenon::detail {
 /// so that what is derived from it, such as a packed form or a copy on the GPU, is made anew only after a change.
 class captured_tensor final : public variable::follower {
  public:
-  [[TENON_COLD]] static variable_ptr constant_for(const region& contents) {
+  [[TENON_COLD]] TENON_LINKED static variable_ptr constant_for(const region& contents) {
     if (contents.is_local && !contents.owner) {
       fail<error>(
           {"a view that is made inside a program can't be an operand there, since its memory may be gone at the next "

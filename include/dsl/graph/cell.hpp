@@ -9,14 +9,14 @@ namespace tenon::detail {
 /// Inside a program: a place in the recording.
 class recorded_cell {
  public:
-  [[TENON_COLD, gnu::noinline]] recorded_cell() : place_(recording::issue({})) {}
+  [[TENON_COLD]] TENON_LINKED recorded_cell() : place_(recording::issue({})) {}
 
   [[nodiscard]] bool is_filled() const { return static_cast<bool>(recording::redeem(place_)); }
   [[nodiscard]] value_id link() const { return place_; }
-  [[TENON_COLD, gnu::noinline]] void note_chained() const {
+  [[TENON_COLD]] TENON_LINKED void note_chained() const {
     recording::required("an op").chained.push_back(place_.place);
   }
-  [[nodiscard, TENON_COLD, gnu::noinline]] value_id fill(value_id made) const {
+  [[nodiscard, TENON_COLD]] TENON_LINKED value_id fill(value_id made) const {
     recording::redeem(place_) = recording::redeem(made);
     return place_;
   }

@@ -30,18 +30,18 @@ class composer : public tracer {
   /// Likewise 1 where `dropout` keeps an element, and else 0.
   virtual symbol kept(symbol key, const thinning& how, const axes& extents) = 0;
 
-  [[TENON_COLD]] symbol mean_to(symbol x, const axes& to) {
+  [[TENON_COLD]] TENON_LINKED symbol mean_to(symbol x, const axes& to) {
     return sum_to(x, to) / symbol(extents(x).product() / greater(to.product(), 1));
   }
 
   /// (x - mean) / sqrt(variance + eps), with statistics of these extents.
-  [[TENON_COLD]] symbol standardised(symbol x, const axes& statistics, bool centres, double eps) {
+  [[TENON_COLD]] TENON_LINKED symbol standardised(symbol x, const axes& statistics, bool centres, double eps) {
     if (centres) x = x - mean_to(x, statistics);
     return x / math::sqrt(mean_to(x * x, statistics) + symbol(eps));
   }
 
   /// x less its largest element along an axis, or as it is where that is -inf.
-  [[TENON_COLD]] symbol below_peak(symbol x, const axes& peaks) {
+  [[TENON_COLD]] TENON_LINKED symbol below_peak(symbol x, const axes& peaks) {
     const symbol peak = max_to(x, peaks);
     return x - (peak == symbol(-INFINITY)).select(symbol(0), peak);
   }

@@ -55,7 +55,7 @@ struct shaped {
 
 }  // namespace op
 
-[[TENON_COLD, gnu::noinline]] inline edge make_literal(element_kind element, std::uint64_t bits) {
+[[TENON_COLD]] TENON_LINKED edge make_literal(element_kind element, std::uint64_t bits) {
   return make_node(erased<void>(op::literal{bits}), span<const edge>{}, {&element, 1});
 }
 
@@ -67,14 +67,14 @@ std::uint64_t bits_of(T number) {
 }
 
 /// Of a floating type.
-[[TENON_COLD, gnu::noinline]] inline edge make_number(element_kind element, double number) {
+[[TENON_COLD]] TENON_LINKED edge make_number(element_kind element, double number) {
   return make_literal(element, element.size == 8             ? bits_of(number)
                                : element.size == 4           ? bits_of(static_cast<float>(number))
                                : element == kind_of<float16> ? bits_of(float16(number))
                                                              : bits_of(bfloat16(number)));
 }
 
-[[TENON_COLD, gnu::noinline]] inline edge make_shape(const axes& extents) {
+[[TENON_COLD]] TENON_LINKED edge make_shape(const axes& extents) {
   edge made = make_node(erased<void>(op::shaped{extents}), span<const edge>{}, {&kind_of<bool>, 1});
   made->layout = laid_out<row_major>(extents);
   return made;

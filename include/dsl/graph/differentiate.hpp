@@ -8,10 +8,10 @@ namespace tenon::detail {
 /// What an op's derivative is given. It records the gradient of each input in `found`.
 struct derivation {
   /// Empty if it was absent.
-  [[nodiscard, TENON_COLD, gnu::noinline]] edge input(size_t place) const {
+  [[nodiscard, TENON_COLD]] TENON_LINKED edge input(size_t place) const {
     return self.reads(place) ? self.inputs[place] : edge{};
   }
-  [[nodiscard, TENON_COLD, gnu::noinline]] edge output(size_t place) const { return {&self, place}; }
+  [[nodiscard, TENON_COLD]] TENON_LINKED edge output(size_t place) const { return {&self, place}; }
 
   node& self;
   span<const edge> dy;  ///< the gradient of each output; empty for one on which the loss doesn't depend
@@ -29,8 +29,8 @@ using higher_order_rule = bool (*)(gradients&, node&, span<const edge> dy);
 class gradients final : public counted {
  public:
   /// `seeds` are the gradients of the `roots`. It stops at the nodes whose serial number is at most `floor`.
-  [[TENON_COLD]] gradients(span<const edge> roots, span<const edge> seeds, const adders& sums,
-                           higher_order_rule further, std::uint64_t floor = 0)
+  [[TENON_COLD]] TENON_LINKED gradients(span<const edge> roots, span<const edge> seeds, const adders& sums,
+                                        higher_order_rule further, std::uint64_t floor = 0)
       : root_(roots[0]), seed_(seeds[0]), sums_(sums) {
     const vector<node*> nodes = ancestry(roots, floor);
     for (const node* current : nodes) {
@@ -65,7 +65,7 @@ class gradients final : public counted {
   }
 
   /// Adds a term to the gradient of a value.
-  [[TENON_COLD, gnu::noinline]] void send(const edge& target, const edge& term) {
+  [[TENON_COLD]] TENON_LINKED void send(const edge& target, const edge& term) {
     if (term) accumulate(entries_[places_.find(target.source.get())].dy[target.output], term);
   }
 
@@ -74,13 +74,13 @@ class gradients final : public counted {
   }
 
   /// Empty if the roots don't depend on it.
-  [[nodiscard, TENON_COLD, gnu::noinline]] edge of(const edge& link) const {
+  [[nodiscard, TENON_COLD]] TENON_LINKED edge of(const edge& link) const {
     const size_t place = places_.find(link.source.get());
     return place < entries_.size() ? entries_[place].checked(link.output) : edge{};
   }
 
   /// Over all its versions.
-  [[nodiscard, TENON_COLD, gnu::noinline]] edge of(const variable& subject) const {
+  [[nodiscard, TENON_COLD]] TENON_LINKED edge of(const variable& subject) const {
     const size_t place = variables_.find(&subject);
     return place < totals_.size() ? totals_[place].checked(0) : edge{};
   }
@@ -106,7 +106,7 @@ class gradients final : public counted {
     node_ptr again{};                ///< its copy for the backward pass
   };
 
-  [[TENON_COLD]] void derive(const node& original, node& current, span<const edge> dy) {
+  [[TENON_COLD]] TENON_LINKED void derive(const node& original, node& current, span<const edge> dy) {
     const vector<edge> found(current.inputs.size());
     const std::uint64_t before = node::count;
     current.op.type->derive({current, dy, found});
@@ -126,7 +126,7 @@ class gradients final : public counted {
   }
 
   /// A copy of a node of a `recompute`, which reads copies of the others.
-  [[TENON_COLD]] node& recomputed(span<node* const> nodes, size_t last) {
+  [[TENON_COLD]] TENON_LINKED node& recomputed(span<node* const> nodes, size_t last) {
     for (size_t place = 0; !entries_[last].again; ++place) {
       if (nodes[place]->checkpoint != nodes[last]->checkpoint) continue;
       node& copy = *(entries_[place].again = new node(static_cast<const node_data&>(*nodes[place])));
@@ -138,13 +138,13 @@ class gradients final : public counted {
     return *entries_[last].again;
   }
 
-  [[TENON_COLD, gnu::noinline]] void block_inputs(const node& current, const char* obstacle) {
+  [[TENON_COLD]] TENON_LINKED void block_inputs(const node& current, const char* obstacle) {
     for (size_t input = 0; input < current.inputs.size(); ++input) {
       if (current.is_smooth_in(input)) entries_[places_.find(current.inputs[input].source.get())].obstacle = obstacle;
     }
   }
 
-  [[TENON_COLD]] void collect(const variable& subject, const edge& term, const char* obstacle) {
+  [[TENON_COLD]] TENON_LINKED void collect(const variable& subject, const edge& term, const char* obstacle) {
     if (!term && obstacle == nullptr) return;
     const size_t number = variables_.add(&subject);
     entry& total = number < totals_.size() ? totals_[number] : totals_.push_back({vector<edge>(1)});
@@ -152,13 +152,13 @@ class gradients final : public counted {
     if (term) accumulate(total.dy[0], term);
   }
 
-  [[TENON_COLD, gnu::noinline]] void accumulate(edge& total, const edge& term) {
+  [[TENON_COLD]] TENON_LINKED void accumulate(edge& total, const edge& term) {
     total = total ? sums_.by_type[term->element.type](total, term) : term;
     if (from_ != nullptr) attribute(*total.source);
   }
 
   /// Gives the nodes that one derivative has recorded the origin of the node that they derive.
-  [[TENON_COLD, gnu::noinline]] void attribute(node& made) const {
+  [[TENON_COLD]] TENON_LINKED void attribute(node& made) const {
     if (made.serial <= first_new_ || made.from.backward || made.repeat != 0) return;
     made.from = {from_->weights, from_->inside, true};
     for (const edge& input : made.inputs) attribute(*input.source);

@@ -9,13 +9,13 @@ class effect {
  public:
   explicit effect(operation op) : op_(std::move(op)) {}
 
-  [[gnu::noinline]] void read(const edge& input) { inputs_.push_back(input); }
+  TENON_LINKED void read(const edge& input) { inputs_.push_back(input); }
 
-  [[TENON_COLD, gnu::noinline]] void read(const variable_ptr& source, element_kind element = kind_of<float>) {
+  [[TENON_COLD]] TENON_LINKED void read(const variable_ptr& source, element_kind element = kind_of<float>) {
     read(lower_variable(element, source, recording::now()));
   }
 
-  [[TENON_COLD, gnu::noinline]] void write(const variable_ptr& target, element_kind element = kind_of<float>) {
+  [[TENON_COLD]] TENON_LINKED void write(const variable_ptr& target, element_kind element = kind_of<float>) {
     written_.push_back(inputs_.size());
     read(target, element);
   }

@@ -96,8 +96,8 @@ Value value_at(const edge& made) {
   return Value(access{}, link_to<context_t<Value>>(made));
 }
 
-[[TENON_COLD, gnu::noinline]] inline edge edge_at(value_id link) { return recording::redeem(link); }
-[[TENON_COLD, gnu::noinline]] inline edge edge_at(const edge& link) {
+[[TENON_COLD]] TENON_LINKED edge edge_at(value_id link) { return recording::redeem(link); }
+[[TENON_COLD]] TENON_LINKED edge edge_at(const edge& link) {
   if (!link) fail<error>({"an expression was used after it was moved from"});
   return link;
 }
@@ -107,13 +107,12 @@ edge edge_of(const X& x) {
   return edge_at(lower<Context>(x));
 }
 
-[[TENON_COLD, gnu::noinline]] inline edge record_node(const op_type& table, const void* op, span<const edge> inputs) {
+[[TENON_COLD]] TENON_LINKED edge record_node(const op_type& table, const void* op, span<const edge> inputs) {
   for (const edge& input : inputs) edge_at(input);
   return make_node({table, op}, inputs);
 }
 
-[[TENON_COLD, gnu::noinline]] inline value_id record_node(const op_type& table, const void* op,
-                                                          span<const value_id> inputs) {
+[[TENON_COLD]] TENON_LINKED value_id record_node(const op_type& table, const void* op, span<const value_id> inputs) {
   vector<edge> links;
   for (const value_id input : inputs) links.push_back(recording::redeem(input));
   return recording::issue(make_node({table, op}, links));
@@ -188,7 +187,7 @@ struct expr {
   cell_t<context_type> cell{};
 };
 
-[[TENON_COLD, gnu::noinline]] inline edge lower_tensor(element_kind element, const region& contents) {
+[[TENON_COLD]] TENON_LINKED edge lower_tensor(element_kind element, const region& contents) {
   if (recording::active != nullptr) return recording::active->capture(contents, element);
   edge source = make_source(element);
   source.source->is_tensor = true;
@@ -197,8 +196,8 @@ struct expr {
 }
 
 /// `version` is the one that the code named, or 0 for the present one.
-[[TENON_COLD, gnu::noinline]] inline edge lower_variable(element_kind element, const variable_ptr& subject,
-                                                         std::uint64_t time, std::uint64_t version = 0) {
+[[TENON_COLD]] TENON_LINKED edge lower_variable(element_kind element, const variable_ptr& subject, std::uint64_t time,
+                                                std::uint64_t version = 0) {
   check_not_moved(subject);
   if (recording::active != nullptr) return recording::active->read(subject, element, time);
   edge source = make_source(element, subject);
@@ -206,12 +205,10 @@ struct expr {
   return source;
 }
 
-[[gnu::noinline]] inline std::uint64_t version_of(const variable_ptr& subject) {
-  return subject ? subject->version() : 0;
-}
+TENON_LINKED std::uint64_t version_of(const variable_ptr& subject) { return subject ? subject->version() : 0; }
 
-[[TENON_COLD, gnu::noinline]] inline value_id issue_variable(element_kind element, const variable_ptr& subject,
-                                                             std::uint64_t time) {
+[[TENON_COLD]] TENON_LINKED value_id issue_variable(element_kind element, const variable_ptr& subject,
+                                                    std::uint64_t time) {
   return recording::issue(lower_variable(element, subject, time));
 }
 

@@ -8,7 +8,7 @@
 namespace tenon::detail {
 
 /// Runs a node's shape rule, and lays its outputs out row-major.
-[[TENON_COLD, gnu::noinline]] inline void infer(node& subject) {
+[[TENON_COLD]] TENON_LINKED void infer(node& subject) {
   const vector<geometry> in = subject.input_layouts();
   const vector<geometry> out = subject.output_layouts();
   verdict check;
@@ -25,7 +25,7 @@ class graph {
  public:
   /// Copies the nodes behind the results and the effects. A tensor that is not among the `arguments` becomes a
   /// constant.
-  [[TENON_COLD]] graph(span<const edge> arguments, span<const edge> given, vector<edge> effects) {
+  [[TENON_COLD]] TENON_LINKED graph(span<const edge> arguments, span<const edge> given, vector<edge> effects) {
     for (const edge& result : given) effects.push_back(result);
     const vector<node*> originals = ancestry(effects);
     const numbering places = copy(originals, given);
@@ -42,7 +42,7 @@ class graph {
   }
 
   /// Of a graph that no pass has changed but for its order.
-  [[TENON_COLD]] graph(const graph& other) {
+  [[TENON_COLD]] TENON_LINKED graph(const graph& other) {
     vector<node*> originals;
     for (const node_ptr& each : other.nodes) originals.push_back(each.get());
     copy(originals, other.results);
@@ -51,7 +51,7 @@ class graph {
   ~graph() = default;
 
   /// Gives each node its place, and each value its number and its counts.
-  [[TENON_COLD, gnu::noinline]] void index() {
+  [[TENON_COLD]] TENON_LINKED void index() {
     value_count = 0;
     for (size_t place = 0; place < nodes.size(); ++place) {
       node& current = *nodes[place];
@@ -70,7 +70,7 @@ class graph {
   }
 
   /// Drops the nodes on which no result and no effect depends.
-  [[TENON_COLD, gnu::noinline]] void remove_unused() {
+  [[TENON_COLD]] TENON_LINKED void remove_unused() {
     index();
     vector<node_ptr> kept;
     for (; !nodes.empty(); nodes.pop_back()) {
@@ -94,7 +94,7 @@ class graph {
   }
 
   /// Appends the node of this value.
-  [[TENON_COLD, gnu::noinline]] edge add(const edge& made) {
+  [[TENON_COLD]] TENON_LINKED edge add(const edge& made) {
     node& fresh = *nodes.push_back(made.source);
     fresh.is_constant = !fresh.traits().checks_data && !fresh.works_in_place;
     for (size_t input = 0; input < fresh.inputs.size(); ++input) {
@@ -104,27 +104,27 @@ class graph {
   }
 
   /// Appends a node whose first output has these extents.
-  [[TENON_COLD, gnu::noinline]] edge add(const edge& made, const axes& extents, const origin& from) {
+  [[TENON_COLD]] TENON_LINKED edge add(const edge& made, const axes& extents, const origin& from) {
     made->layout = laid_out<row_major>(extents);
     made.source->from = from;
     return add(made);
   }
 
   /// The later readers of `old` get `fresh` instead.
-  [[TENON_COLD, gnu::noinline]] static void replace(graph_value& old, const edge& fresh) {
+  [[TENON_COLD]] TENON_LINKED static void replace(graph_value& old, const edge& fresh) {
     old.replacement = fresh;
     fresh->uses += old.uses;
     if (old.first_read < fresh->first_read) fresh->first_read = old.first_read;
   }
 
-  [[TENON_COLD, gnu::noinline]] static void follow_replacements(span<edge> links) {
+  [[TENON_COLD]] TENON_LINKED static void follow_replacements(span<edge> links) {
     for (edge& link : links) {
       while (link->replacement) link = edge(link->replacement);
     }
   }
 
   /// Ends a pass that has made the list of nodes anew from an `old` one.
-  [[TENON_COLD, gnu::noinline]] void settle(span<const node_ptr> old) {
+  [[TENON_COLD]] TENON_LINKED void settle(span<const node_ptr> old) {
     follow_replacements(results);
     forget_replacements(old);
     remove_unused();
@@ -138,7 +138,7 @@ class graph {
   size_t value_count = 0;
 
  private:
-  [[TENON_COLD, gnu::noinline]] numbering copy(span<node* const> originals, span<const edge> given) {
+  [[TENON_COLD]] TENON_LINKED numbering copy(span<node* const> originals, span<const edge> given) {
     numbering places;
     for (const node* original : originals) {
       places.add(original);
@@ -150,12 +150,12 @@ class graph {
     return places;
   }
 
-  [[gnu::noinline]] static void count_read(const edge& link, size_t place) {
+  TENON_LINKED static void count_read(const edge& link, size_t place) {
     if (link->uses++ == 0) link->first_read = place;
     link.base()->last_read = place;
   }
 
-  [[TENON_COLD, gnu::noinline]] void rewrite(void (*rule)(const void*, node&), const void* own) {
+  [[TENON_COLD]] TENON_LINKED void rewrite(void (*rule)(const void*, node&), const void* own) {
     index();
     const vector<node_ptr> old = std::move(nodes);
     nodes = {};
@@ -173,7 +173,7 @@ class graph {
   }
 
   /// A replacement may lead back to what it replaces, through an input of which only the extents are read.
-  [[TENON_COLD, gnu::noinline]] void forget_replacements(span<const node_ptr> old) const {
+  [[TENON_COLD]] TENON_LINKED void forget_replacements(span<const node_ptr> old) const {
     for (const span<const node_ptr> list : {old, span<const node_ptr>(nodes)}) {
       for (const node_ptr& each : list) {
         for (graph_value& value : each->outputs) value.replacement = {};

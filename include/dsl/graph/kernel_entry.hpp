@@ -75,8 +75,8 @@ class own_entry {
   using body_function = const void* (*)();
 
   static constexpr auto arrangement() {
-    if constexpr (requires { typename door::template arrangement<Operands...>; }) {
-      return &arrange_for<typename door::template arrangement<Operands...>, void>;
+    if constexpr (requires { typename door::arranges_by_type; }) {
+      return &arrange_for<typename door::template arrangement<element_t<type_at<0, Operands...>>>, void>;
     } else if constexpr (ArrangesByOp<door, Op>) {
       return &arrange_for<door, Op>;
     } else if constexpr (requires { &door::arrange; }) {

@@ -52,7 +52,7 @@ struct origin {
   bool inside = false;
   bool backward = false;
 
-  [[nodiscard, TENON_COLD, gnu::noinline]] std::string layer() const {
+  [[nodiscard, TENON_COLD]] TENON_LINKED std::string layer() const {
     return weights ? weights->label.substr(0, weights->label.rfind('.')) : "";
   }
 };
@@ -77,10 +77,10 @@ struct node_data {
 /// An op applied to its inputs. An input of which only the extents are read need not be in the node's graph.
 struct node final : counted, node_data {
   node() = default;
-  [[TENON_COLD, gnu::noinline]] explicit node(const node_data& other) : node_data(other) {}
+  [[TENON_COLD]] TENON_LINKED explicit node(const node_data& other) : node_data(other) {}
 
   /// Unlinks a long chain without recursion, and without allocating.
-  [[TENON_COLD, gnu::noinline]] ~node() override {
+  [[TENON_COLD]] TENON_LINKED ~node() override {
     node_ptr orphans;
     for (release(orphans); orphans;) {
       const node_ptr first = std::exchange(orphans, {});
@@ -99,7 +99,7 @@ struct node final : counted, node_data {
   }
 
   /// Whether it is the library's op of this name, or of one of these, which are parted by commas.
-  [[nodiscard, TENON_COLD, gnu::noinline]] bool is(const char* names) const {
+  [[nodiscard, TENON_COLD]] TENON_LINKED bool is(const char* names) const {
     const size_t length = traits().is_users ? 0 : std::strlen(traits().name);
     for (const char* name = names; length > 0 && name != nullptr; name = std::strchr(name, ',')) {
       name += std::strspn(name, ", ");
@@ -109,18 +109,18 @@ struct node final : counted, node_data {
   }
 
   /// The names of all that it does.
-  [[nodiscard, TENON_COLD]] std::string title() const {
+  [[nodiscard, TENON_COLD]] TENON_LINKED std::string title() const {
     std::string all = traits().name;
     for (const char* name : fused) all.append(all.empty() ? "" : " + ").append(name);
     return all;
   }
 
-  [[nodiscard, TENON_COLD, gnu::noinline]] vector<geometry> input_layouts() const {
+  [[nodiscard, TENON_COLD]] TENON_LINKED vector<geometry> input_layouts() const {
     vector<geometry> all;
     for (const edge& input : inputs) all.push_back(input->layout);
     return all;
   }
-  [[nodiscard, TENON_COLD, gnu::noinline]] vector<geometry> output_layouts() const {
+  [[nodiscard, TENON_COLD]] TENON_LINKED vector<geometry> output_layouts() const {
     vector<geometry> all;
     for (const graph_value& output : outputs) all.push_back(output.layout);
     return all;
@@ -143,7 +143,7 @@ struct node final : counted, node_data {
  private:
   static constexpr op_traits of_source{};
 
-  [[gnu::noinline]] void release(node_ptr& orphans) {
+  TENON_LINKED void release(node_ptr& orphans) {
     for (vector<edge>* own : {&inputs, &primal}) {
       for (; !own->empty(); own->pop_back()) {
         const node_ptr& last = own->back().source;
@@ -157,14 +157,14 @@ struct node final : counted, node_data {
 
 inline graph_value* edge::operator->() const { return &source->outputs[output]; }
 
-[[gnu::noinline]] inline const edge& edge::base() const {
+TENON_LINKED const edge& edge::base() const {
   const edge* found = this;
   while (found->source->traits().is_view) found = found->source->inputs.data();
   return *found;
 }
 
 /// A node is in the layer whose weights it reads last, as they are or cast or reshaped. So is a cast of its result.
-[[TENON_COLD]] inline void find_origin(node& made) {
+[[TENON_COLD]] TENON_LINKED void find_origin(node& made) {
   std::uint64_t newest = 0;
   made.has_only_weights = true;
   for (const edge& input : made.inputs) {
@@ -180,8 +180,8 @@ inline graph_value* edge::operator->() const { return &source->outputs[output]; 
 
 /// Gives the first output. An empty edge, after the first, is an input that is absent: the kernel gets null for it.
 /// Without `outputs`, they are those of the op's table, or else one like the first input.
-[[TENON_COLD, gnu::noinline]] inline edge make_node(const operation& op, span<const edge> inputs,
-                                                    span<const element_kind> outputs = {}) {
+[[TENON_COLD]] TENON_LINKED edge make_node(const operation& op, span<const edge> inputs,
+                                           span<const element_kind> outputs = {}) {
   edge result{new node};
   node& made = *result.source;
   made.op = op;
@@ -197,25 +197,25 @@ inline graph_value* edge::operator->() const { return &source->outputs[output]; 
   return result;
 }
 
-[[TENON_COLD, gnu::noinline]] inline edge make_node(const operation& op, std::initializer_list<edge> inputs,
-                                                    span<const element_kind> outputs = {}) {
+[[TENON_COLD]] TENON_LINKED edge make_node(const operation& op, std::initializer_list<edge> inputs,
+                                           span<const element_kind> outputs = {}) {
   return make_node(op, span<const edge>(inputs.begin(), inputs.size()), outputs);
 }
 
-[[TENON_COLD, gnu::noinline]] inline edge make_source(element_kind element, const variable_ptr& home = {}) {
+[[TENON_COLD]] TENON_LINKED edge make_source(element_kind element, const variable_ptr& home = {}) {
   edge made = make_node({}, span<const edge>{}, {&element, 1});
   made->home = home;
   if (home) made->layout = home->layout;
   return made;
 }
 
-[[TENON_COLD]] inline edge make_constant(element_kind element, const region& contents) {
+[[TENON_COLD]] TENON_LINKED edge make_constant(element_kind element, const region& contents) {
   return make_source(element, new variable(variable::role::constant, copy_region(contents, host)));
 }
 
 /// The nodes behind some roots, oldest first, down to those whose serial number is at most `floor`. The roots keep them
 /// alive.
-[[TENON_COLD]] inline vector<node*> ancestry(span<const edge> roots, std::uint64_t floor = 0) {
+[[TENON_COLD]] TENON_LINKED vector<node*> ancestry(span<const edge> roots, std::uint64_t floor = 0) {
   vector<node*> waiting;
   const auto is_older = [](const node* a, const node* b) { return a->serial < b->serial; };
   const auto admit = [&](span<const edge> links) __attribute__((noinline)) {

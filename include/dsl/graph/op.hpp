@@ -69,7 +69,7 @@ struct op_type {
   const void* (*body)() = nullptr;
 };
 
-[[noreturn, TENON_COLD]] inline void raise_for(const verdict& check, span<const geometry> in) {
+[[noreturn, TENON_COLD]] TENON_LINKED void raise_for(const verdict& check, span<const geometry> in) {
   std::string shapes;
   for (const geometry& layout : in) shapes.append(text({shapes.empty() ? " (given " : " and ", layout.extents}));
   check.raise({shapes, ")"});
@@ -81,7 +81,7 @@ class operation {
   operation() = default;
 
   /// For attributes that are plain numbers.
-  [[TENON_COLD, gnu::noinline]] operation(const op_type& table, const void* op) : type(&table) {
+  [[TENON_COLD]] TENON_LINKED operation(const op_type& table, const void* op) : type(&table) {
     if (table.bytes == 0) return;
     auto* const copy = new holder<vector<size_t>>(vector<size_t>(table.bytes / sizeof(size_t) + 1));
     owner_ = ownership(copy);
@@ -118,13 +118,13 @@ class operation {
   [[nodiscard]] bool is_comparable() const { return type->bytes == 0 || type->is_comparable; }
 
   /// If it is comparable: the same for two that are equal.
-  [[nodiscard, TENON_COLD, gnu::noinline]] std::string signature() const {
+  [[nodiscard, TENON_COLD]] TENON_LINKED std::string signature() const {
     return text({"@", reinterpret_cast<std::uintptr_t>(type->prepare), ":",
                  std::string_view(static_cast<const char*>(attributes_), type->bytes)});
   }
 
   /// Whether both are known to compute the same from the same inputs.
-  [[nodiscard, TENON_COLD]] bool equals(const operation& other) const {
+  [[nodiscard, TENON_COLD]] TENON_LINKED bool equals(const operation& other) const {
     return type->infer == other.type->infer && type->arrange == other.type->arrange &&
            type->prepare == other.type->prepare && type->list_moves == other.type->list_moves &&
            type->bytes == other.type->bytes &&

@@ -60,7 +60,7 @@ class recording : public program_being_recorded {
 
   recording(const std::type_info& backend_type, bool in_training) : backend(backend_type), trains(in_training) {}
 
-  [[TENON_COLD, gnu::noinline]] static recording& required(const char* user) {
+  [[TENON_COLD]] TENON_LINKED static recording& required(const char* user) {
     if (active == nullptr) fail<error>({user, ": can be called only inside the function of a program"});
     return *active;
   }
@@ -68,19 +68,19 @@ class recording : public program_being_recorded {
   /// A point in the order of the code. An expression is lazy, so it notes when it named a variable.
   static std::uint64_t now() { return node::count; }
 
-  [[TENON_COLD, gnu::noinline]] static value_id issue(const edge& link) {
+  [[TENON_COLD]] TENON_LINKED static value_id issue(const edge& link) {
     if (active == nullptr) refuse_stranger();
     active->edges_.push_back(link);
     return {active->number_, static_cast<std::uint32_t>(active->edges_.size() - 1)};
   }
 
   /// The reference lasts until the next is issued.
-  [[TENON_COLD, gnu::noinline]] static edge& redeem(value_id held) {
+  [[TENON_COLD]] TENON_LINKED static edge& redeem(value_id held) {
     if (active == nullptr || held.recording != active->number_) refuse_stranger();
     return active->edges_[held.place];
   }
 
-  [[TENON_COLD, gnu::noinline]] static void note(const layer_note& seen, bool by_container) {
+  [[TENON_COLD]] TENON_LINKED static void note(const layer_note& seen, bool by_container) {
     vector<layer_note>& known = required("a layer").notes;
     // Most layers in a container have just noted themselves.
     const bool again = by_container && !known.empty() && known.back().layer.address == seen.layer.address &&
@@ -89,7 +89,7 @@ class recording : public program_being_recorded {
   }
 
   /// The version of `subject` that was current at `time`.
-  [[TENON_COLD]] const edge& read(const variable_ptr& subject, element_kind element, std::uint64_t time) {
+  [[TENON_COLD]] TENON_LINKED const edge& read(const variable_ptr& subject, element_kind element, std::uint64_t time) {
     const size_t number = variables_.add(subject.get());
     if (number == versions_.size()) {
       depend_on(subject);
@@ -101,7 +101,7 @@ class recording : public program_being_recorded {
   }
 
   /// A tensor or view as an operand.
-  [[TENON_COLD]] edge capture(const region& contents, element_kind element) {
+  [[TENON_COLD]] TENON_LINKED edge capture(const region& contents, element_kind element) {
     for (const drawn_tensor& each : drawn) {
       if (each.memory == contents.owner) return each.draw;
     }
@@ -118,7 +118,7 @@ class recording : public program_being_recorded {
 
   /// Once the function has returned: a tensor that it made and that is still there, such as a table that is built on
   /// first use, counts as captured.
-  [[TENON_COLD]] void follow_survivors() {
+  [[TENON_COLD]] TENON_LINKED void follow_survivors() {
     numbering blocks;
     vector<int> held_here;
     for (const local_tensor& each : locals_) {
@@ -132,13 +132,13 @@ class recording : public program_being_recorded {
     }
   }
 
-  [[TENON_COLD, gnu::noinline]] void depend_on(const ownership& holder, const std::atomic<std::uint64_t>& counter) {
+  [[TENON_COLD]] TENON_LINKED void depend_on(const ownership& holder, const std::atomic<std::uint64_t>& counter) {
     dependencies.push_back({holder, &counter, counter});
   }
   void depend_on(const variable_ptr& subject) { depend_on(subject, subject->revision); }
 
   /// Records a node that writes in place to the variables at the inputs `written`.
-  [[TENON_COLD]] void write(const operation& op, span<const edge> inputs, span<const size_t> written) {
+  [[TENON_COLD]] TENON_LINKED void write(const operation& op, span<const edge> inputs, span<const size_t> written) {
     vector<element_kind> elements;
     for (const size_t input : written) elements.push_back(inputs[input]->element);
     edge version = effects.push_back(make_node(op, inputs, elements));
@@ -153,7 +153,8 @@ class recording : public program_being_recorded {
   }
 
   /// Differentiates each loss once.
-  [[TENON_COLD]] const gradients& differentiate(const edge& loss, const edge& seed, const adders& sums = {}) {
+  [[TENON_COLD]] TENON_LINKED const gradients& differentiate(const edge& loss, const edge& seed,
+                                                             const adders& sums = {}) {
     for (const shared<gradients>& known : gradients_) {
       if (known->start_at(loss, seed)) return *known;
     }
@@ -161,7 +162,7 @@ class recording : public program_being_recorded {
   }
 
   /// The bits from which all random numbers of a call are made.
-  [[TENON_COLD]] const edge& random_key() {
+  [[TENON_COLD]] TENON_LINKED const edge& random_key() {
     if (!key_) (key_ = make_source(kind_of<int64_t>)).source->is_random = true;
     return key_;
   }

@@ -131,7 +131,7 @@ template <class Op>
 }
 
 /// The gradient, the outputs and the inputs of the node.
-[[TENON_COLD, gnu::noinline]] inline vector<value_id> operands_of(const derivation& task) {
+[[TENON_COLD]] TENON_LINKED vector<value_id> operands_of(const derivation& task) {
   vector<value_id> all;
   all.push_back(recording::issue(task.dy[0]));
   for (size_t output = 0; output < task.self.outputs.size(); ++output)

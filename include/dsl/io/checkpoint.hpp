@@ -10,6 +10,9 @@ namespace detail {
 
 /// One part of a run, with its type erased. At most one of the three pointers is set.
 struct checkpoint_part {
+  template <class Part>
+  static checkpoint_part of(const Part& part);
+
   const char* kind = "";
   vector<named_variable> keys{};
   optimizer_ledger* ledger = nullptr;
@@ -19,7 +22,7 @@ struct checkpoint_part {
 };
 
 template <class Part>
-checkpoint_part part_of_checkpoint(const Part& part) {
+checkpoint_part checkpoint_part::of(const Part& part) {
   checkpoint_part made;
   if constexpr (Holds<Part, batch_position>) {
     made.batches = const_cast<batch_position*>(&access::contents(part));
@@ -50,7 +53,7 @@ void read_checkpoint(const std::filesystem::path& path, std::initializer_list<ch
 /// A file that was there stays whole until the new one is.
 template <class... Parts>
 void save_checkpoint(const std::filesystem::path& path, const Parts&... parts) {
-  detail::write_checkpoint(path, {detail::part_of_checkpoint(parts)...});
+  detail::write_checkpoint(path, {detail::checkpoint_part::of(parts)...});
 }
 
 /// Restores them, so that the run goes on as the saved one did. Parts of one kind come in the order in which they were
@@ -58,7 +61,7 @@ void save_checkpoint(const std::filesystem::path& path, const Parts&... parts) {
 template <class... Parts>
 void load_checkpoint(const std::filesystem::path& path, Parts&... parts) {
   static_assert(!(std::is_const_v<Parts> || ...), "load_checkpoint: a part is const");
-  detail::while_loading(path, [&] { detail::read_checkpoint(path, {detail::part_of_checkpoint(parts)...}); });
+  detail::while_loading(path, [&] { detail::read_checkpoint(path, {detail::checkpoint_part::of(parts)...}); });
 }
 
 }  // namespace tenon

@@ -7,7 +7,7 @@
 // How a load fails.
 namespace tenon::detail {
 
-[[noreturn, TENON_COLD]] inline void refuse_file(const std::string& name, std::initializer_list<phrase> reason) {
+[[noreturn, TENON_COLD]] TENON_LINKED void refuse_file(const std::string& name, std::initializer_list<phrase> reason) {
   fail<file_error>({"can't load ", name, ": ", text(reason)});
 }
 

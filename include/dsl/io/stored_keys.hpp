@@ -5,7 +5,7 @@
 namespace tenon::detail {
 
 /// The keys that a module has in files. A tied parameter is there once for each of its names.
-[[TENON_COLD]] inline vector<named_variable> stored_keys(const inventory& members) {
+[[TENON_COLD]] TENON_LINKED vector<named_variable> stored_keys(const inventory& members) {
   vector<named_variable> keys = sift(members.variables);
   for (const named_layer& layer : members.layers) {
     for (const nn::tie& tie : layer.ties) {

@@ -50,21 +50,21 @@ struct inventory {
   vector<named_layer> layers;
   bool has_hidden_layers = false;
 
-  [[nodiscard, TENON_COLD, gnu::noinline]] numbering numbered() const {
+  [[nodiscard, TENON_COLD]] TENON_LINKED numbering numbered() const {
     numbering all;
     for (const named_variable& entry : variables) all.add(entry.subject.get());
     return all;
   }
 
   /// A path has a dot before each name.
-  [[TENON_COLD, gnu::noinline]] void add(const std::string& path, const variable_ptr& subject,
-                                         const std::type_info& element) {
+  [[TENON_COLD]] TENON_LINKED void add(const std::string& path, const variable_ptr& subject,
+                                       const std::type_info& element) {
     check_not_moved(subject);
     variables.push_back({path.empty() ? "weight" : path.substr(1), subject, &element});
   }
 
-  [[TENON_COLD, gnu::noinline]] void add(const std::string& path, layer_identity identity,
-                                         span<const nn::tie> ties = {}) {
+  [[TENON_COLD]] TENON_LINKED void add(const std::string& path, layer_identity identity,
+                                       span<const nn::tie> ties = {}) {
     layers.push_back({path.empty() ? path : path.substr(1), identity, ties});
   }
 };
@@ -142,7 +142,7 @@ template <class Module>
 
 /// Tells the variables their names, so that a program can say in which layer a step is. An outer module is finished
 /// after those in it, so its names are the ones that stay.
-[[TENON_COLD, gnu::noinline]] inline void label_variables(const inventory& found) {
+[[TENON_COLD]] TENON_LINKED void label_variables(const inventory& found) {
   if (recording::active != nullptr) return;  // there a copy shares the variables of another module
   for (const named_variable& entry : found.variables) entry.subject->label = entry.name;
 }
@@ -155,7 +155,7 @@ struct labeller {
   }
 };
 
-[[TENON_COLD]] inline vector<named_variable> sift(const vector<named_variable>& all, bool modes = false) {
+[[TENON_COLD]] TENON_LINKED vector<named_variable> sift(const vector<named_variable>& all, bool modes = false) {
   vector<named_variable> kept;
   for (const named_variable& entry : all) {
     if ((entry.subject->kind == variable::role::mode) == modes) kept.push_back(entry);
@@ -177,7 +177,7 @@ template <class Module>
   return sift(whole_inventory_of(root).variables, modes);
 }
 
-[[TENON_COLD]] inline void set_frozen(const vector<named_variable>& variables, bool frozen) {
+[[TENON_COLD]] TENON_LINKED void set_frozen(const vector<named_variable>& variables, bool frozen) {
   for (const named_variable& entry : variables) {
     if (entry.subject->frozen != frozen) ++entry.subject->revision;
     entry.subject->frozen = frozen;

@@ -132,8 +132,8 @@ class norm_peers : public counted {
   virtual void replace(value_id normalised, double eps, double momentum, span<const variable_ptr> running) const = 0;
 };
 
-[[TENON_COLD]] inline void record_blend(const operation& action, span<const variable_ptr> running, const edge& norm,
-                                        const edge& last_input) {
+[[TENON_COLD]] TENON_LINKED void record_blend(const operation& action, span<const variable_ptr> running,
+                                              const edge& norm, const edge& last_input) {
   effect blend(action);
   blend.write(running[0]);
   blend.write(running[1]);

@@ -26,7 +26,7 @@ class probability {
   probability& operator*=(double factor) { return *this = number_ * factor; }
   probability& operator/=(double divisor) { return *this = number_ / divisor; }
 
-  [[gnu::noinline]] operator double() const {
+  TENON_LINKED operator double() const {
     if (recording::active != nullptr) recording::active->depend_on(changes_, changes_->count);
     return number_;
   }

@@ -7,8 +7,7 @@ namespace tenon::detail {
 
 /// Those that lie inside the module itself, at any depth, are found by their addresses. `hidden` is from
 /// `hides_layers`.
-[[TENON_COLD, gnu::noinline]] inline void check_listed(const void* module, size_t bytes, const numbering& known,
-                                                       bool hidden) {
+[[TENON_COLD]] TENON_LINKED void check_listed(const void* module, size_t bytes, const numbering& known, bool hidden) {
   if (hidden) {
     fail<error>(
         {"module: layers in a container or a std::unique_ptr beside TENON_MODULE would be neither trained nor saved; "

@@ -9,7 +9,7 @@ namespace tenon::detail {
 struct watched_call {
   shared<trace> recorded;
   inventory members;
-  std::vector<layer_outputs::entry> outputs;
+  vector<layer_outputs::entry> outputs;
   const std::type_info* element;  ///< of the model's own output
 };
 

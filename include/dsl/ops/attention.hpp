@@ -38,7 +38,7 @@ TENON_DETAIL_RULE(head_width, ==, "attention: dividing the width into the heads 
 /// random key or the count of filled keys, if `drops` or `is_cached` says so.
 struct attending {
   /// It keeps the scores. `mask` is absent, or says which keys are seen, or `is_added`.
-  [[nodiscard, TENON_COLD]] symbol decomposed(span<const symbol> in, symbol mask, bool is_added) const {
+  [[nodiscard, TENON_COLD]] TENON_LINKED symbol decomposed(span<const symbol> in, symbol mask, bool is_added) const {
     composer& make = composer::current();
     const axes q = make.extents(in[0]);
     const axes k = make.extents(in[1]);

@@ -67,8 +67,7 @@ template <reducer Kind, class T>
 using reduced_type = std::conditional_t<gives_index(Kind), std::int32_t,
                                         std::conditional_t<Floating<T> || is_search(Kind), T, std::int64_t>>;
 
-[[TENON_COLD, gnu::noinline]] inline void arrange_reduction(geometry& in, geometry& out, axis_mask reduced,
-                                                            bool gives_indices) {
+[[TENON_COLD]] TENON_LINKED void arrange_reduction(geometry& in, geometry& out, axis_mask reduced, bool gives_indices) {
   // An index into several axes counts their elements in row-major order.
   const bool counts = gives_indices && (reduced.bits & (reduced.bits - 1)) != 0;
   in = gather_axes(counts ? laid_out<row_major>(in.extents) : in, reduced);
@@ -122,7 +121,7 @@ struct reshaping : op_defaults {
   static constexpr bool ignores_shapes = true;
 
   /// Nothing moves unless axes are joined that don't run together in memory.
-  [[TENON_COLD]] static void view(geometry& in, geometry& out) {
+  [[TENON_COLD]] TENON_LINKED static void view(geometry& in, geometry& out) {
     const geometry copied = out;
     int source = in.rank();
     int64_t left = 1;  // of the run of input axes that is being handed out
@@ -149,7 +148,7 @@ struct reshaping : op_defaults {
 
 struct reshape_as : reshaping, like_second {};
 
-[[TENON_COLD]] inline void reshaping::derive(const derivation& task) {
+[[TENON_COLD]] TENON_LINKED void reshaping::derive(const derivation& task) {
   task.found[0] = make_node(erased<void, true>(reshape_as{}), {task.dy[0], task.input(0)});
 }
 

@@ -15,8 +15,8 @@ namespace op {
 
 struct joining {
   /// Of the part that is input `end`, where the parts start at input `first`.
-  [[nodiscard, TENON_COLD]] box place_in(const geometry& whole, span<const geometry> in, size_t first,
-                                         size_t end) const {
+  [[nodiscard, TENON_COLD]] TENON_LINKED box place_in(const geometry& whole, span<const geometry> in, size_t first,
+                                                      size_t end) const {
     const int own = resolve_axis(axis, whole.rank());
     int64_t start = 0;
     for (; first < end; ++first) start += in[first].extents[own];

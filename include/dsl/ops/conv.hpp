@@ -71,8 +71,7 @@ struct conv_family {
   const op_type* bias_sum;
 };
 
-[[TENON_COLD, gnu::noinline]] inline void derive_conv(const derivation& task, conv_pass pass,
-                                                      const conv_family& family) {
+[[TENON_COLD]] TENON_LINKED void derive_conv(const derivation& task, conv_pass pass, const conv_family& family) {
   // Of x, w and y, a pass reads two and gives the gradient of the third.
   constexpr size_t roles[3][3] = {{0, 1, 2}, {2, 1, 0}, {0, 2, 1}};
   const auto& own = roles[static_cast<int>(pass)];

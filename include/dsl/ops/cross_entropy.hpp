@@ -38,7 +38,7 @@ struct classification {
   }
 
   /// From (x, labels[, class weights]).
-  [[nodiscard, TENON_COLD]] symbol decomposed(span<const symbol> in) const {
+  [[nodiscard, TENON_COLD]] TENON_LINKED symbol decomposed(span<const symbol> in) const {
     composer& make = composer::current();
     const axes size = make.extents(in[0]);
     const axes samples = axes_of(size[0], 1, size.product(2, size.rank));

@@ -39,7 +39,7 @@ const gradients& gradients_from(const Loss& loss, const value_id* scale = nullpt
 /// What a gradient is taken for: all versions of a variable, or one value.
 struct gradient_target {
   /// The gradient as a node of its own, which is zero if nothing depends on the target.
-  [[nodiscard, TENON_COLD]] edge pick(const gradients& all) const {
+  [[nodiscard, TENON_COLD]] TENON_LINKED edge pick(const gradients& all) const {
     for (const node_ptr& source : all.sources()) {
       if (captured.data != nullptr && source != link.source && reads_captured(*source)) {
         fail<error>(
@@ -52,11 +52,11 @@ struct gradient_target {
   }
 
   /// That of the sum of y * dy.
-  [[nodiscard, TENON_COLD]] edge pull_back(const edge& y, const edge& dy) const {
+  [[nodiscard, TENON_COLD]] TENON_LINKED edge pull_back(const edge& y, const edge& dy) const {
     return pick(gradients({&y, 1}, {&dy, 1}, sums, &derive_further));
   }
 
-  [[nodiscard, TENON_COLD]] bool reads_captured(const node& source) const {
+  [[nodiscard, TENON_COLD]] TENON_LINKED bool reads_captured(const node& source) const {
     const variable_ptr& home = source.outputs[0].home;
     return source.is_tensor ? source.tensor.overlaps(captured)
                             : home && home->follows && home->follows->reads(captured);
@@ -112,8 +112,8 @@ constexpr bool check_derivative() {
 }
 
 /// Rows `first` to `end` of a Jacobian, along a new first axis.
-[[TENON_COLD]] inline edge jacobian_rows(const gradient_target& target, const edge& y, const axes& extents,
-                                         int64_t first, int64_t end) {
+[[TENON_COLD]] TENON_LINKED edge jacobian_rows(const gradient_target& target, const edge& y, const axes& extents,
+                                               int64_t first, int64_t end) {
   if (end - first > 1) {
     const edge upper = jacobian_rows(target, y, extents, first, (first + end) / 2);
     return node_composer::joined<0>(upper, jacobian_rows(target, y, extents, (first + end) / 2, end));
@@ -132,7 +132,7 @@ auto jacobian_value(const edge& rows, shape<Y...> /*y*/, shape<X...> /*x*/) {
 }
 
 /// Marks the nodes since `floor` that these values depend on.
-[[TENON_COLD]] inline void mark_checkpoint(span<const edge> results, std::uint64_t floor) {
+[[TENON_COLD]] TENON_LINKED void mark_checkpoint(span<const edge> results, std::uint64_t floor) {
   const std::uint64_t name = ++node::count;
   for (node* member : ancestry(results, floor)) {
     if (member->serial > floor && member->op && !member->is_effect()) member->checkpoint = name;

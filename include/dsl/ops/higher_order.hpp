@@ -19,7 +19,7 @@ struct pullback_chain final : counted {
       : op(outer->op), flat(outer->flat), inner(outer), seeded(std::move(outputs)) {}
 
   /// Records the function in primitives. An output that is zero is empty.
-  [[nodiscard, TENON_COLD]] vector<edge> record(span<const edge> inputs, const primitive_ops& ops) const {
+  [[nodiscard, TENON_COLD]] TENON_LINKED vector<edge> record(span<const edge> inputs, const primitive_ops& ops) const {
     vector<edge> outputs;
     if (!inner) {
       node_composer make(ops, true, op.type->companion);
@@ -56,7 +56,7 @@ struct pullback_chain final : counted {
   }
 
   /// For the gradient of a linear op: that op again, on what `dy` has for one input and zeros for the others.
-  [[TENON_COLD]] static bool derive_linear(gradients& all, node& gradient, span<const edge> dy) {
+  [[TENON_COLD]] TENON_LINKED static bool derive_linear(gradients& all, node& gradient, span<const edge> dy) {
     if (gradient.primal.empty() || !gradient.primal.back().source->traits().is_linear) return false;
     const node& forward = *gradient.primal.back().source;
     vector<edge> inputs = forward.inputs;
@@ -72,7 +72,7 @@ struct pullback_chain final : counted {
     return true;
   }
 
-  [[TENON_COLD, gnu::noinline]] static edge zeros_like(const edge& like) {
+  [[TENON_COLD]] TENON_LINKED static edge zeros_like(const edge& like) {
     return make_node(erased<void>(detail::op::broadcast_as{}), {make_literal(like->element, 0), like});
   }
 
@@ -93,7 +93,7 @@ struct pullback {
     for (size_t place = 0; place < out.size(); ++place) out[place].extents = in[place].extents;
   }
 
-  [[TENON_COLD]] static void expand(const node& self, span<edge> out) {
+  [[TENON_COLD]] TENON_LINKED static void expand(const node& self, span<edge> out) {
     const auto& [chain, ops] = self.op.as<pullback>();
     vector<edge> inputs;
     for (const edge& input : self.inputs) {
@@ -113,8 +113,8 @@ struct pullback {
 }  // namespace op
 
 /// The pullback of a function from the gradients `dy` of its outputs, which it appends to the `inputs`.
-[[TENON_COLD]] inline shared<pullback_chain> pulled_back(const shared<pullback_chain>& function, span<const edge> dy,
-                                                         vector<edge>& inputs) {
+[[TENON_COLD]] TENON_LINKED shared<pullback_chain> pulled_back(const shared<pullback_chain>& function,
+                                                               span<const edge> dy, vector<edge>& inputs) {
   vector<size_t> seeded;
   for (size_t output = 0; output < dy.size(); ++output) {
     if (dy[output]) inputs.push_back(dy[seeded.push_back(output)]);
@@ -123,7 +123,7 @@ struct pullback {
 }
 
 /// The `higher_order_rule` of a program.
-[[TENON_COLD]] inline bool derive_further(gradients& all, node& current, span<const edge> dy) {
+[[TENON_COLD]] TENON_LINKED bool derive_further(gradients& all, node& current, span<const edge> dy) {
   if (pullback_chain::derive_linear(all, current, dy)) return true;
   const node& origin = current.primal.empty() ? current : *current.primal.back().source;
   const bool is_pullback = origin.is("pullback");

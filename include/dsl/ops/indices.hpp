@@ -13,7 +13,7 @@ struct index_wording {
   /// The highest length in range is the limit. A condition that fails gives -1, and `units` say what must hold.
   enum { place, length, condition } kind = place;
 
-  [[noreturn, TENON_COLD]] void raise(int64_t index, int64_t position, int64_t bound) const {
+  [[noreturn, TENON_COLD]] TENON_LINKED void raise(int64_t index, int64_t position, int64_t bound) const {
     if (kind == condition) fail<data_error>({user, ": ", item, " at position ", position, " ", units});
     if (kind == length) fail<data_error>({user, ": ", item, " ", index, " doesn't fit a ", units, " of ", bound - 1});
     fail<data_error>(

@@ -59,12 +59,12 @@ struct int8_layer {
   static constexpr op_traits traits{};  // its node is named for what it does
 
   /// Images and filters are channels-last, and the rest is row-major.
-  [[TENON_COLD]] void arrange(span<geometry> in, span<geometry> out) const {
+  [[TENON_COLD]] TENON_LINKED void arrange(span<geometry> in, span<geometry> out) const {
     is_linear ? arranged<row_major>::arrange(in, out) : arranged<channels_last>::arrange(in, out);
   }
 
   /// An input or a result as [N, C, D, H, W]. The rows of a linear layer are the pixels of one image.
-  [[nodiscard, TENON_COLD]] geometry as_image(const geometry& x) const {
+  [[nodiscard, TENON_COLD]] TENON_LINKED geometry as_image(const geometry& x) const {
     if (!is_linear) return with_three_spatial_axes(x);
     return laid_out<channels_last>(axes_of(1, x.extents[x.rank() - 1], 1, 1, x.extents.product(0, x.rank() - 1)));
   }

@@ -138,7 +138,7 @@ struct product_layout {
   [[nodiscard]] int64_t columns() const { return b.extents[1]; }
 
   /// The leading axes of an operand must run together, and a bias must be dense.
-  [[TENON_COLD]] static void arrange(span<geometry> in, span<geometry> /*out*/) {
+  [[TENON_COLD]] TENON_LINKED static void arrange(span<geometry> in, span<geometry> /*out*/) {
     for (size_t input = 0; input < 2; ++input) {
       geometry joined = folded(in[input], in[1].rank() > 2);
       op::reshaping::view(in[input], joined);
@@ -158,14 +158,14 @@ struct product_layout {
 
  private:
   /// Row-major [batches, rows, columns].
-  [[TENON_COLD, gnu::noinline]] static geometry folded(const geometry& x, bool batched) {
+  [[TENON_COLD]] TENON_LINKED static geometry folded(const geometry& x, bool batched) {
     const int last = x.rank() - 1;
     const int leading = batched ? last - 1 : 0;
     return laid_out<row_major>(
         axes_of(x.extents.product(0, leading), x.extents.product(leading, last), x.extents[last]));
   }
 
-  [[TENON_COLD]] static product_layout of(geometry a, geometry b) {
+  [[TENON_COLD]] TENON_LINKED static product_layout of(geometry a, geometry b) {
     geometry left = folded(a, b.rank() > 2);
     geometry right = folded(b, b.rank() > 2);
     op::reshaping::view(a, left);

@@ -60,7 +60,7 @@ struct normalisation {
     return kind == norm_kind::group ? greater(x[1] / number, 1) : 1;
   }
 
-  [[nodiscard, TENON_COLD]] symbol decomposed(span<const symbol> in) const {
+  [[nodiscard, TENON_COLD]] TENON_LINKED symbol decomposed(span<const symbol> in) const {
     composer& make = composer::current();
     const axes x = make.extents(in[0]);
     if (kind >= norm_kind::layer) {

@@ -41,15 +41,15 @@ class node_composer final : public composer {
   node_composer(const primitive_ops& ops, bool infers, const op_type* product = nullptr)
       : ops_(ops), infers_(infers), product_(product) {}
 
-  [[TENON_COLD, gnu::noinline]] symbol of(const edge& link) {
+  [[TENON_COLD]] TENON_LINKED symbol of(const edge& link) {
     values_.push_back(link);
     return symbol::numbered(link ? static_cast<int>(values_.size()) - 1 : -1);
   }
-  [[nodiscard, gnu::noinline]] edge at(symbol x) const { return x ? values_[static_cast<size_t>(x.number)] : edge{}; }
+  [[nodiscard]] TENON_LINKED edge at(symbol x) const { return x ? values_[static_cast<size_t>(x.number)] : edge{}; }
 
   int constant(double number) override { return made(make_number(ops_.element, number)).number; }
 
-  [[TENON_COLD]] int apply(primitive what, int a, int b, int c) override {
+  [[TENON_COLD]] TENON_LINKED int apply(primitive what, int a, int b, int c) override {
     const bool is_unary = what < primitive::atan2 || what == primitive::sigmoid || what == primitive::negate;
     const edge operands[] = {floating(symbol::numbered(a)), floating(is_unary ? symbol(0) : symbol::numbered(b)),
                              floating(what == primitive::select ? symbol::numbered(c) : symbol(0))};
@@ -71,13 +71,13 @@ class node_composer final : public composer {
     return made(ops_.kept(at(key), make_shape(to), how));
   }
 
-  [[TENON_COLD]] symbol narrow(symbol x, int axis, int64_t first, int64_t count) override {
+  [[TENON_COLD]] TENON_LINKED symbol narrow(symbol x, int axis, int64_t first, int64_t count) override {
     axes part = extents(x);
     part[axis] = count;
     return made(make_node(erased<void, true>(op::narrow_as{{{axis, first}, {}}, {}}), {at(x), make_shape(part)}));
   }
 
-  [[TENON_COLD]] symbol concat(span<const symbol> parts, int axis) override {
+  [[TENON_COLD]] TENON_LINKED symbol concat(span<const symbol> parts, int axis) override {
     if (parts.size() == 1) return parts[0];
     const size_t half = parts.size() / 2;
     const edge first = at(concat({parts.data(), half}, axis));
@@ -85,7 +85,7 @@ class node_composer final : public composer {
     return made(axis == 0 ? joined<0>(first, second) : axis == 1 ? joined<1>(first, second) : joined<2>(first, second));
   }
 
-  [[TENON_COLD]] symbol iota(const axes& to) override {
+  [[TENON_COLD]] TENON_LINKED symbol iota(const axes& to) override {
     const region numbers = allocate_region(laid_out<row_major>(to), ops_.element.size, host);
     for (int64_t place = 0; place < to.product(); ++place)
       write_number(numbers.data, ops_.element, place, static_cast<double>(place));
@@ -98,12 +98,12 @@ class node_composer final : public composer {
   }
 
  private:
-  [[TENON_COLD, gnu::noinline]] symbol made(const edge& link) {
+  [[TENON_COLD]] TENON_LINKED symbol made(const edge& link) {
     if (infers_) infer(*link.source);
     return of(link);
   }
 
-  [[TENON_COLD, gnu::noinline]] edge floating(symbol x) {
+  [[TENON_COLD]] TENON_LINKED edge floating(symbol x) {
     return at(at(x)->element == ops_.element ? x : made(ops_.convert(at(x), ops_.element)));
   }
 
@@ -114,7 +114,7 @@ class node_composer final : public composer {
 };
 
 /// The slope of y = what(a, b) in a, or in b. Absent where it is flat.
-[[TENON_COLD]] inline symbol slope_of(primitive what, bool in_b, symbol y, symbol a, symbol b) {
+[[TENON_COLD]] TENON_LINKED symbol slope_of(primitive what, bool in_b, symbol y, symbol a, symbol b) {
   using enum primitive;
   const symbol zero(0);
   const symbol one(1);
@@ -160,7 +160,7 @@ class node_composer final : public composer {
   }
 }
 
-[[TENON_COLD]] inline void derive_primitive(const derivation& task, primitive what, const primitive_ops& ops) {
+[[TENON_COLD]] TENON_LINKED void derive_primitive(const derivation& task, primitive what, const primitive_ops& ops) {
   using enum primitive;
   node_composer make(ops, false);
   const symbol dy = make.of(task.dy[0]);

@@ -124,7 +124,7 @@ struct recurrent_stack : stack_call {
     }
   }
 
-  [[TENON_COLD]] void decompose(span<const symbol> in, span<symbol> out) const {
+  [[TENON_COLD]] TENON_LINKED void decompose(span<const symbol> in, span<symbol> out) const {
     composer& make = composer::current();
     const axes size = make.extents(in[x]);
     vector<symbol> states[2];

@@ -21,7 +21,7 @@ struct element_count : op_defaults {
 
   static constexpr axes shape(verdict& /*check*/, const axes& /*all*/, const axes& /*reduced*/) { return {}; }
 
-  [[TENON_COLD]] static void expand(const node& self, span<edge> out) {
+  [[TENON_COLD]] TENON_LINKED static void expand(const node& self, span<edge> out) {
     const int64_t terms = self.inputs[0]->layout.size() / greater(self.inputs[1]->layout.size(), 1);
     const double count = static_cast<double>(terms) - self.op.as<element_count>().correction;
     out[0] = make_number(self.outputs[0].element, count > 0 ? count : 0);

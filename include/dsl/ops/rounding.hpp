@@ -32,7 +32,11 @@ struct sign : any_type {
   template <class V>
   TENON_HOST_DEVICE auto operator()(V x) const {
     const V zero(0);
-    return math::truth<V>(zero < x) - math::truth<V>(x < zero);
+    if constexpr (std::is_unsigned_v<V>) {
+      return math::truth<V>(zero < x);
+    } else {
+      return math::truth<V>(zero < x) - math::truth<V>(x < zero);
+    }
   }
 };
 

@@ -10,7 +10,7 @@ struct take_chosen : like_third {
   static constexpr op_traits traits{.name = "take chosen", .shape_only = 0b100};
   static constexpr size_t typed_inputs = 0;
 
-  [[TENON_COLD]] static void derive(const derivation& task) {
+  [[TENON_COLD]] TENON_LINKED static void derive(const derivation& task) {
     const operation& gradient = task.self.op.as<take_chosen>().gradient;
     task.found[0] =
         make_node(gradient, {task.dy[0], task.input(1), task.input(0), task.dy[0]}, {&task.dy[0]->element, 1});

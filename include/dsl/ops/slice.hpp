@@ -23,7 +23,7 @@ struct slicing {
     return lesser(greater(from_front(place, extent), 0), extent);
   }
 
-  [[nodiscard, TENON_COLD]] box part_of(const geometry& whole, const geometry& part) const {
+  [[nodiscard, TENON_COLD]] TENON_LINKED box part_of(const geometry& whole, const geometry& part) const {
     const int own = resolve_axis(axis, whole.rank());
     return box{whole}.narrowed(own, within(start, whole.extents[own]), part.extents[own], step);
   }
@@ -53,7 +53,7 @@ struct sliced_view : slicing, op_defaults {
     moves.push_back({0, part_of(in[0], out[0]), {out[0]}});
   }
 
-  [[TENON_COLD]] static void derive(const derivation& task) {
+  [[TENON_COLD]] TENON_LINKED static void derive(const derivation& task) {
     task.found[0] = make_node(erased<void>(slice_gradient{task.self.op.as<slicing>()}),
                               {task.dy[0], task.input(0), make_literal(task.dy[0]->element, 0)});
   }

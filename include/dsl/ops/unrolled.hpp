@@ -8,7 +8,7 @@ namespace tenon::detail {
 /// One direction of one recurrent layer in simpler ops, a step at a time. All but `weight_hh` may be absent.
 struct unrolled {
   /// x [1, rows, in] times the transpose of w [out, in], plus a bias if there is one.
-  [[TENON_COLD]] static symbol linear(symbol x, symbol w, symbol bias = {}) {
+  [[TENON_COLD]] TENON_LINKED static symbol linear(symbol x, symbol w, symbol bias = {}) {
     composer& make = composer::current();
     const axes size = make.extents(w);
     const symbol y = make.matmul(x, make.transpose(make.reshape(w, axes_of(1, size[0], size[1]))));
@@ -16,7 +16,7 @@ struct unrolled {
   }
 
   /// Gives y, and the last h and c, from W_ih x + b for all steps, [N, T, gates * hidden], and the first h and c.
-  [[TENON_COLD]] void operator()(symbol gates, symbol h, symbol c, span<symbol> out) const {
+  [[TENON_COLD]] TENON_LINKED void operator()(symbol gates, symbol h, symbol c, span<symbol> out) const {
     composer& make = composer::current();
     const axes size = make.extents(gates);
     const int64_t width = make.extents(weight_hh)[1];

@@ -37,8 +37,8 @@ class optimizer_ledger {
     fill_with(*factor_, 1);
   }
 
-  [[TENON_COLD]] void add_group(const vector<named_variable>& variables, const variable_ptr& rate,
-                                const update_inputs& inputs, double first_rate) {
+  [[TENON_COLD]] TENON_LINKED void add_group(const vector<named_variable>& variables, const variable_ptr& rate,
+                                             const update_inputs& inputs, double first_rate) {
     if (is_scheduled()) fail<error>({"optimizer: add all its groups before a schedule is made for it"});
     if (peers) fail<error>({"optimizer: add all its groups before it is replicated"});
     vector<entry> all = entries_;
@@ -64,7 +64,7 @@ class optimizer_ledger {
   [[nodiscard]] bool is_scheduled() const { return !schedule_token->has_one_owner(); }
 
   /// Whether gradients have been accumulated that no step has taken yet.
-  [[nodiscard, TENON_COLD]] bool has_pending() const {
+  [[nodiscard, TENON_COLD]] TENON_LINKED bool has_pending() const {
     bool pending = false;
     for (const entry& item : entries_) {
       pending |= item.pending && *static_cast<const int64_t*>(item.pending->read().data) != 0;
@@ -82,7 +82,7 @@ class optimizer_ledger {
   }
 
   /// What it keeps from step to step, but for the accumulators, under the names that checkpoints have.
-  [[nodiscard, TENON_COLD]] vector<named_variable> states() const {
+  [[nodiscard, TENON_COLD]] TENON_LINKED vector<named_variable> states() const {
     vector<named_variable> all = common_states();
     for (size_t place = 0; place < entries_.size(); ++place) {
       for (const named_variable& each : states_of(place)) all.push_back(each);
@@ -91,7 +91,8 @@ class optimizer_ledger {
   }
 
   /// Those of its parameters that are not among `known`.
-  [[nodiscard, TENON_COLD]] vector<named_variable> parameters_beyond(const vector<named_variable>& known) const {
+  [[nodiscard, TENON_COLD]] TENON_LINKED vector<named_variable> parameters_beyond(
+      const vector<named_variable>& known) const {
     numbering listed;
     for (const named_variable& each : known) listed.add(each.subject.get());
     vector<named_variable> others;
@@ -102,7 +103,7 @@ class optimizer_ledger {
   }
 
   /// What has been accumulated so far is the same on all ranks, and must count once.
-  [[TENON_COLD]] void share_with(gradient_peers* given) {
+  [[TENON_COLD]] TENON_LINKED void share_with(gradient_peers* given) {
     peers = given;
     for (const entry& item : entries_) {
       if (item.accumulator && given->rank > 0) fill_with(*item.accumulator, 0);
@@ -112,7 +113,7 @@ class optimizer_ledger {
 
   /// The gradient of each parameter, which is empty if that is frozen or the loss doesn't reach it. To reach none is a
   /// mistake, such as an optimiser made for a copy of the model.
-  [[nodiscard, TENON_COLD]] vector<edge> pick(const gradients& all) const {
+  [[nodiscard, TENON_COLD]] TENON_LINKED vector<edge> pick(const gradients& all) const {
     vector<edge> found;
     bool reached = false;
     for (const entry& item : entries_) {
@@ -128,7 +129,7 @@ class optimizer_ledger {
 
   // `found` are such gradients. Where it is null, they are those in the accumulators.
 
-  [[TENON_COLD]] void record_sums(vector<edge>* found, bool own = false) const {
+  [[TENON_COLD]] TENON_LINKED void record_sums(vector<edge>* found, bool own = false) const {
     if (!peers) return;
     vector<int64_t> sizes;
     vector<variable_ptr> accumulators;
@@ -139,8 +140,8 @@ class optimizer_ledger {
     found != nullptr ? peers->sum(*found, sizes, own) : peers->sum(accumulators);
   }
 
-  [[TENON_COLD]] void record_norm(const operation& action, const variable_ptr& norm, const variable_ptr& scale,
-                                  const vector<edge>* found) const {
+  [[TENON_COLD]] TENON_LINKED void record_norm(const operation& action, const variable_ptr& norm,
+                                               const variable_ptr& scale, const vector<edge>* found) const {
     effect measure(action);
     measure.write(factor_);
     measure.write(norm);
@@ -154,7 +155,8 @@ class optimizer_ledger {
     measure.record();
   }
 
-  [[TENON_COLD]] void record_update(const operation& action, size_t number, const vector<edge>* found) const {
+  [[TENON_COLD]] TENON_LINKED void record_update(const operation& action, size_t number,
+                                                 const vector<edge>* found) const {
     effect update(action);
     update.read(groups[number].rate);
     update.read(factor_);
@@ -173,7 +175,7 @@ class optimizer_ledger {
     update.record();
   }
 
-  [[TENON_COLD]] void record_accumulation(const operation& action, vector<edge>& found) {
+  [[TENON_COLD]] TENON_LINKED void record_accumulation(const operation& action, vector<edge>& found) {
     effect update(action);
     record_sums(&found, true);
     update.read(one_);
@@ -205,14 +207,14 @@ class optimizer_ledger {
     variable_ptr pending{};  ///< how many gradients the accumulator holds
   };
 
-  [[nodiscard, TENON_COLD]] vector<named_variable> common_states() const {
+  [[nodiscard, TENON_COLD]] TENON_LINKED vector<named_variable> common_states() const {
     vector<named_variable> all;
     for (const group& each : groups) all.push_back({text({"lr.", all.size()}), each.rate, &typeid(float)});
     all.push_back({"good_steps", streak_, &typeid(int64_t)});
     return all;
   }
 
-  [[nodiscard, TENON_COLD]] vector<named_variable> states_of(size_t place) const {
+  [[nodiscard, TENON_COLD]] TENON_LINKED vector<named_variable> states_of(size_t place) const {
     const entry& item = entries_[place];
     vector<named_variable> all;
     for (int moment = 0; moment < groups[item.group].inputs.moments; ++moment) {
@@ -235,7 +237,7 @@ class optimizer_ledger {
     return variable::zeros(variable::role::state, weights.layout.extents, sizeof(float));
   }
 
-  [[TENON_COLD]] static bool is_trained(const entry& item) {
+  [[TENON_COLD]] TENON_LINKED static bool is_trained(const entry& item) {
     recording::required("optimizer").depend_on(item.weights);
     return !item.weights->frozen;
   }
@@ -244,7 +246,7 @@ class optimizer_ledger {
     return found[static_cast<size_t>(&item - entries_.data())];
   }
 
-  [[nodiscard, TENON_COLD]] bool has_gradient(const entry& item, const vector<edge>* found) const {
+  [[nodiscard, TENON_COLD]] TENON_LINKED bool has_gradient(const entry& item, const vector<edge>* found) const {
     return found != nullptr ? static_cast<bool>(gradient_of(item, *found)) : is_trained(item) && item.accumulator;
   }
 

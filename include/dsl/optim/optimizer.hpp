@@ -115,7 +115,7 @@ class optimizer {
 
  private:
   friend struct access;
-  friend class checkpoint_contents;
+  friend struct checkpoint_part;
 
   static constexpr const char* rule_name = Rule::name;
 

@@ -135,7 +135,7 @@ class rate_schedule {
   }
 
   /// After a checkpoint was loaded. `base` is the one in the file, or NaN.
-  [[TENON_COLD]] void resume(scheduled& group, double base) {
+  [[TENON_COLD]] TENON_LINKED void resume(scheduled& group, double base) {
     const float loaded = rate_in(group.rate);
     if (!std::isnan(base)) {
       rebase(group, base);

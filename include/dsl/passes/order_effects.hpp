@@ -6,7 +6,7 @@
 namespace tenon::detail {
 
 /// Holds each effect back until something reads what it wrote.
-[[TENON_COLD]] inline void postpone_effects(graph& subject) {
+[[TENON_COLD]] TENON_LINKED void postpone_effects(graph& subject) {
   subject.index();
   const vector<node_ptr> old = std::exchange(subject.nodes, {});
   vector<node_ptr> waiting;
@@ -25,7 +25,7 @@ namespace tenon::detail {
 }
 
 /// Moves the checks that don't depend on an effect, with the nodes that they need, before the first effect.
-[[TENON_COLD]] inline void hoist_checks(graph& subject, const planning& /*context*/) {
+[[TENON_COLD]] TENON_LINKED void hoist_checks(graph& subject, const planning& /*context*/) {
   subject.index();
   const vector<node_ptr> old = std::exchange(subject.nodes, {});
   const vector<size_t> is_late(old.size());

@@ -43,7 +43,7 @@ struct int8_scales {
   };
 
   /// Marks the layer of this name, in all its calls, or every layer of the module of this name.
-  [[TENON_COLD]] void leave_in_float(std::string_view name) {
+  [[TENON_COLD]] TENON_LINKED void leave_in_float(std::string_view name) {
     bool found = false;
     std::vector<std::string> known;
     for (layer& each : layers) {

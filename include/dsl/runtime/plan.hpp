@@ -308,7 +308,7 @@ class plan final : public counted {
     const variable_slot* slot = variables_.data();
     for (const schedule::store& store : stores_) {
       void* own = store.home ? (slot++)->copy->contents.data : store.elsewhere;
-      if (store.argument >= 0 && lender(memory.size()) != nullptr) own = lender(memory.size())->own;
+      if (const port* lent = store.argument >= 0 ? lender(memory.size()) : nullptr) own = lent->own;
       memory.push_back(own != nullptr ? static_cast<std::byte*>(own) : base_ + leases_[memory.size()].offset);
     }
     for (vector<port>* ports : {&arguments_, &results_}) {

@@ -8,8 +8,8 @@ namespace tenon::detail {
 
 /// A program's function, recorded for one list of argument types.
 struct trace final : counted {
-  [[TENON_COLD]] trace(const std::type_info& types, const recording& recorded, span<const edge> arguments,
-                       span<const edge> results)
+  [[TENON_COLD]] TENON_LINKED trace(const std::type_info& types, const recording& recorded, span<const edge> arguments,
+                                    span<const edge> results)
       : signature(types), dependencies(recorded.dependencies), nodes(arguments, results, recorded.effects) {
     postpone_effects(nodes);
     for (const auto reorder : recorded.passes) reorder(nodes);
@@ -37,8 +37,8 @@ struct trace final : counted {
 class trace_list final : public counted {
  public:
   /// The trace for a signature, which is recorded now unless there is a current one.
-  [[TENON_COLD]] shared<trace> find(const recipe& how, void* function, const program_options& options,
-                                    const location& where) {
+  [[TENON_COLD]] TENON_LINKED shared<trace> find(const recipe& how, void* function, const program_options& options,
+                                                 const location& where) {
     const std::lock_guard lock(mutex_);
     size_t place = 0;
     while (place < traces_.size() && traces_[place]->signature != how.signature) ++place;
@@ -62,7 +62,7 @@ class trace_list final : public counted {
     return traces_.push_back(new trace(how.signature, recorded, arguments, results));
   }
 
-  [[nodiscard, TENON_COLD]] vector<shared<trace>> all() {
+  [[nodiscard, TENON_COLD]] TENON_LINKED vector<shared<trace>> all() {
     const std::lock_guard lock(mutex_);
     return traces_;
   }

@@ -14,7 +14,7 @@ namespace tenon::detail {
 /// variable, so that programs which have recorded it see the new elements.
 class variable_holder : public listed_holder {
  public:
-  [[gnu::noinline]] variable_holder(const variable_holder& other) : listed_holder() {
+  TENON_LINKED variable_holder(const variable_holder& other) : listed_holder() {
     if (recording::active == nullptr) {
       own(other.copy());
     } else {
@@ -23,7 +23,7 @@ class variable_holder : public listed_holder {
     }
   }
 
-  [[gnu::noinline]] variable_holder(variable_holder&& other) noexcept
+  TENON_LINKED variable_holder(variable_holder&& other) noexcept
       : contents_(std::move(other.contents_)), copied_at_(other.copied_at_) {
     if (!contents_ || contents_->holder != &other) return;
     contents_->holder = this;
@@ -38,12 +38,12 @@ class variable_holder : public listed_holder {
     return *this;
   }
 
-  [[gnu::noinline]] ~variable_holder() {
+  TENON_LINKED ~variable_holder() {
     if (contents_ && contents_->holder == this) contents_->holder = nullptr;
   }
 
  protected:
-  [[gnu::noinline]] variable_holder(variable::role role, const axes& extents, int element_size) {
+  TENON_LINKED variable_holder(variable::role role, const axes& extents, int element_size) {
     own(variable::zeros(role, extents, element_size));
   }
 
@@ -56,13 +56,13 @@ class variable_holder : public listed_holder {
     if (recording::active != nullptr) host_access::refuse_in_program(true);
   }
 
-  [[nodiscard, gnu::noinline]] region elements() const {
+  [[nodiscard]] TENON_LINKED region elements() const {
     check_not_moved(contents_);
     return read_variable(contents_);
   }
 
   /// If the variable was moved away, as std::swap does, it comes back with its programs, and the mover keeps a copy.
-  [[gnu::noinline]] void write(const void* fresh) {
+  TENON_LINKED void write(const void* fresh) {
     if (given_away_) {
       if (auto* mover = static_cast<variable_holder*>(given_away_->holder)) mover->own(given_away_->clone());
       own(variable_ptr(std::move(given_away_)));
@@ -82,7 +82,7 @@ class variable_holder : public listed_holder {
   /// The moment whose elements a use of this name means.
   [[nodiscard]] std::uint64_t named_at() const { return copied_at_ == live ? recording::now() : copied_at_; }
 
-  [[nodiscard, gnu::noinline]] variable_ptr copy() const {
+  [[nodiscard]] TENON_LINKED variable_ptr copy() const {
     check_not_moved(contents_);
     const host_access reading({&contents_, 1}, false);
     return contents_->clone();
@@ -98,7 +98,8 @@ class variable_holder : public listed_holder {
   mutable std::uint64_t copied_at_ = live;
 };
 
-[[TENON_COLD]] inline void record_assignment(const variable_holder& target, element_kind element, value_id source) {
+[[TENON_COLD]] TENON_LINKED void record_assignment(const variable_holder& target, element_kind element,
+                                                   value_id source) {
   const edge inputs[] = {lower_variable(element, target.contents_, recording::now()), recording::redeem(source)};
   const size_t written[] = {0};
   recording::required("assign").write(erased<void>(op::assign{}), inputs, written);

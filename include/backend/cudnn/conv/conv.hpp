@@ -37,6 +37,13 @@ template <class T>
 using conv_layout = std::conditional_t<cudnn::header_traits::prefers_channels_last && !std::is_same_v<T, double>,
                                        channels_last, row_major>;
 
+struct conv_arrangement {
+  using arranges_by_type = void;
+
+  template <class T>
+  using arrangement = arranged<conv_layout<T>>;
+};
+
 /// From the extents of a pass's first two inputs and of its result.
 template <class T>
 constexpr conv_problem describe_pass(conv_pass pass, convolution (*settings_for)(const axes&), const axes& first,
@@ -73,10 +80,7 @@ own_kernels usual_strips(const convolution& how, const conv_planner<T>& planner,
 }  // namespace gpu
 
 template <conv_pass Pass, bool IsCalled>
-struct kernel<op::any_conv<Pass, IsCalled>, backend::cudnn_t> {
-  template <class First, class... Rest>
-  using arrangement = arranged<gpu::conv_layout<element_t<First>>>;
-
+struct kernel<op::any_conv<Pass, IsCalled>, backend::cudnn_t> : gpu::conv_arrangement {
   template <class First, class Second, class... Third>
   static launcher_ptr prepare(const op::convolving& op, const problem& task) {
     using T = element_t<First>;
@@ -108,10 +112,7 @@ struct kernel<op::any_conv<Pass, IsCalled>, backend::cudnn_t> {
 
 /// Static extents fix the descriptors, and say which of Tenon's own kernels are compiled.
 template <Convolution Op>
-struct kernel<Op, backend::cudnn_t> {
-  template <class First, class... Rest>
-  using arrangement = arranged<gpu::conv_layout<element_t<First>>>;
-
+struct kernel<Op, backend::cudnn_t> : gpu::conv_arrangement {
   template <class First, class Second, class... Third>
   static launcher_ptr prepare(const Op& /*op*/, const problem& task) {
     using T = element_t<First>;

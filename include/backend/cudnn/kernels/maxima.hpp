@@ -188,7 +188,7 @@ struct patch_axis {
   /// The tap that the window `back` steps before the last has on a cell of the patch, or -1.
   __device__ int tap(int64_t back, int cell) const {
     const int64_t inside = phase + back * step(along) * along.stride + cell;
-    return inside % along.dilation == 0 && inside / along.dilation < along.size
+    return inside % along.dilation == 0 && along.size > inside / along.dilation
                ? static_cast<int>(inside / along.dilation)
                : -1;
   }

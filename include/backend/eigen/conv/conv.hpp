@@ -85,10 +85,7 @@ constexpr int64_t static_winograd_side(axes x, const axes& w) {
 }  // namespace cpu
 
 template <conv_pass Pass, bool IsCalled>
-struct kernel<op::any_conv<Pass, IsCalled>, backend::eigen_t> {
-  template <class...>
-  using arrangement = cpu::conv_kernel<Pass>;
-
+struct kernel<op::any_conv<Pass, IsCalled>, backend::eigen_t> : cpu::conv_kernel<Pass> {
   template <class First, class... Rest>
   static launcher_ptr prepare(const op::convolving& op, const problem& task) {
     return cpu::conv_kernel<Pass>::template make<element_t<First>>(op.settings_for, IsCalled, task);
@@ -97,10 +94,8 @@ struct kernel<op::any_conv<Pass, IsCalled>, backend::eigen_t> {
 
 /// Static extents choose the method and the tile. With dynamic ones the planner chooses.
 template <Convolution Op>
-struct kernel<Op, backend::eigen_t> {
+struct kernel<Op, backend::eigen_t> : cpu::conv_kernel<Op::pass> {
   using passes = cpu::conv_kernel<Op::pass>;
-  template <class...>
-  using arrangement = passes;
 
   template <class First, class Second, class... Rest>
   static launcher_ptr prepare(const Op& /*op*/, const problem& task) {

@@ -139,8 +139,7 @@ class matmul final : public blockwise_launcher {
 
 template <Product Op>
 struct kernel<Op, backend::eigen_t> {
-  template <class...>
-  using arrangement = product_layout;
+  static void arrange(span<geometry> in, span<geometry> out) { product_layout::arrange(in, out); }
 
   template <class A, class B, class... Bias>
   static launcher_ptr prepare(const Op& /*op*/, const problem& task) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <backend/interface/compiled.hpp>
+#include <dsl/quant/passes.hpp>
 
 namespace tenon::detail::compiled {
 
