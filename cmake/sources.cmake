@@ -42,6 +42,10 @@ function(tenon_flags name library)
   if(library MATCHES "^tenon::.*cudnn$")
     target_link_options(${name} PRIVATE LINKER:--wrap=cudaLaunchKernel)
   endif()
+  # Beside the compiled runtime the suite is not optimised, which would leave these few with slow kernels.
+  if(TENON_TESTS AND TENON_COMPILED AND library STREQUAL tenon::tenon)
+    target_compile_options(${name} PRIVATE -O2)
+  endif()
   # The compiled runtime chooses its instructions by itself.
   if(TENON_NATIVE AND NOT library MATCHES compiled)
     target_compile_options(${name} PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=>-march=native)

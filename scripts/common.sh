@@ -78,7 +78,7 @@ need_python() {
 
 need_test_packages() {
   need clang curl doctest-dev nlohmann-json3-dev zlib1g-dev libsndfile1-dev libstb-dev libpcre2-dev libbenchmark-dev \
-    libgdk-pixbuf-2.0-dev dataset-fashion-mnist libopenmpi-dev openmpi-bin git pkgconf file
+    libgdk-pixbuf-2.0-dev dataset-fashion-mnist libopenmpi-dev openmpi-bin git pkgconf file qemu-user
 }
 # shellcheck disable=SC2034
 test_modules=(torch torchvision numpy safetensors pytest PIL skimage transformers)

@@ -1,6 +1,6 @@
 #include <pthread.h>
 
-#include "../support/support.hpp"
+#include "../support/op_check.hpp"
 
 namespace test {
 

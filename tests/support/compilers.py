@@ -45,6 +45,31 @@ def built(path: str) -> Path:
     return Path(os.environ["TENON_BUILD"]) / path
 
 
+def library(name: str = "tenon") -> Path:
+    """The compiled runtime of that build."""
+    path = built(f"lib{name}.a")
+    if not path.exists():
+        pytest.skip(f"this build has no {path.name}; it needs -DTENON_COMPILED=ON")
+    return path
+
+
+def cuda_flags() -> list[object]:
+    """For a host compiler. They follow the sources."""
+    nvcc = shutil.which("nvcc")
+    if nvcc is None:
+        pytest.skip("CUDA is not installed")
+    toolkit = Path(nvcc).resolve().parents[1]
+    return [*GPU_FLAGS, "-isystem", toolkit / "include", f"-L{toolkit / 'lib64'}", "-lcudart_static"]
+
+
+def output_on_gpu(program: Path) -> str:
+    result = run(program, cwd=program.parent)
+    if "no GPU can be used" in result.stderr:
+        pytest.skip("it was built, but there is no GPU to run it on")
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
 def mpi_flags() -> list[str]:
     """They follow the sources."""
     folders = output_of("mpicxx", "--showme:incdirs").split()

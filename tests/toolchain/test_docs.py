@@ -1,6 +1,6 @@
 """Every C++ block in the docs is a whole program. It builds with no warning, and prints the text block after it.
 
-A page's Python blocks run first, in the same folder.
+A page's Python blocks run first, in the same folder. The blocks link the compiled runtime if the build has it.
 """
 
 import re
@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from compilers import GPU_FLAGS, ROOT, attempt, build, mpi_flags, mpirun, output_of, run
+from compilers import GPU_FLAGS, ROOT, attempt, build, built, cuda_flags, mpi_flags, mpirun, output_of, output_on_gpu
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCKS = [
@@ -21,12 +21,9 @@ BLOCKS = [
 ]
 
 
-def run_on_gpu(program):
-    result = run(program, cwd=program.parent)
-    if "no GPU can be used" in result.stderr:
-        pytest.skip("it was built, but there is no GPU to run it on")
-    assert result.returncode == 0, result.stderr
-    return result.stdout
+def runtime(name="tenon"):
+    path = built(f"lib{name}.a")
+    return ["-DTENON_COMPILED", path] if path.exists() else []
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +31,7 @@ def precompiled(tmp_path_factory):
     """The flags that spare each block the parsing of <tenon.hpp>."""
     header = tmp_path_factory.mktemp("precompiled") / "first.hpp"
     header.write_text("#include <tenon.hpp>\n")
-    build("g++", "-x", "c++-header", header)
+    build("g++", "-x", "c++-header", *runtime()[:1], header)
     return ["-include", header]
 
 
@@ -44,25 +41,20 @@ def test_block(code, printed, page, precompiled, tmp_path):
     assert "#include <tenon" in code
     for script in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
         output_of("env", f"PYTHONPATH={ROOT / 'scripts'}", sys.executable, "-W", "ignore", "-c", script, cwd=tmp_path)
+    source, program = tmp_path / "block.cpp", tmp_path / "block"
+    source.write_text(code)
     if "backend::cudnn" in code or "make_handle" in code:
-        (tmp_path / "block.cu").write_text(code)
-        build("nvcc", tmp_path / "block.cu", *GPU_FLAGS, "-o", tmp_path / "block")
-        found = run_on_gpu(tmp_path / "block")
+        if runtime("tenon_cudnn") and "TENON_HOST_DEVICE" not in code and "__global__" not in code:
+            build("g++", source, *runtime("tenon_cudnn"), *cuda_flags(), "-o", program)
+        else:
+            build("nvcc", source.rename(source.with_suffix(".cu")), *runtime("tenon_cudnn"), *GPU_FLAGS, "-o", program)
+        found = output_on_gpu(program)
     elif "distributed::world" in code:
-        (tmp_path / "block.cpp").write_text(code)
-        build("g++", tmp_path / "block.cpp", *mpi_flags(), "-o", tmp_path / "block")
-        found = output_of(*mpirun(3), tmp_path / "block", cwd=tmp_path)
+        build("g++", source, *runtime(), *mpi_flags(), "-o", program)
+        found = output_of(*mpirun(3), program, cwd=tmp_path)
     else:
-        (tmp_path / "block.cpp").write_text(code)
-        build(
-            "g++",
-            *precompiled,
-            tmp_path / "block.cpp",
-            "-o",
-            tmp_path / "block",
-            *(["-lz"] if "idx.hpp" in code else []),
-        )
-        found = output_of(tmp_path / "block", cwd=tmp_path)
+        build("g++", *precompiled, source, *runtime(), "-o", program, *(["-lz"] if "idx.hpp" in code else []))
+        found = output_of(program, cwd=tmp_path)
     assert printed in (None, found)
 
 
@@ -71,7 +63,7 @@ def test_the_first_program_with_each_compiler(compiler, tmp_path):
     source = tmp_path / ("lenet.cu" if compiler == "nvcc" else "lenet.cpp")
     source.write_text(BLOCKS[0].values[0])
     build(compiler, "-O2", source, *(GPU_FLAGS if compiler == "nvcc" else []), "-o", tmp_path / "lenet")
-    found = run_on_gpu(tmp_path / "lenet") if compiler == "nvcc" else output_of(tmp_path / "lenet", cwd=tmp_path)
+    found = output_on_gpu(tmp_path / "lenet") if compiler == "nvcc" else output_of(tmp_path / "lenet", cwd=tmp_path)
     assert re.fullmatch(r"loss 2\.\d+\n\[(\d, ){6}\d\]\n", found)
     assert (tmp_path / "lenet.safetensors").exists()
 

@@ -8,14 +8,7 @@ import sys
 
 import pytest
 from compilers import ROOT, attempt, output_of, run
-
-LENET = re.search(r"```cpp\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
-
-
-def succeed(*command, cwd=None):
-    result = run(*command, cwd=cwd)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
+from consumer import LENET, check_lenet, consumer, succeed
 
 
 @pytest.fixture(scope="module")
@@ -39,26 +32,6 @@ def packages(source, tmp_path_factory):
     (folder / "first place").rename(folder / "moved prefix")
     succeed("cpack", cwd=folder)
     return folder
-
-
-def consumer(folder, finding, *flags, targets="tenon::tenon", name="lenet.cpp", code=LENET):
-    """Configures a project whose own folders have the names of Tenon's, and come first."""
-    for own in ("dsl/core/tensor.hpp", "dsl/core/tags.hpp", "backend/eigen.hpp"):
-        (folder / own).parent.mkdir(parents=True, exist_ok=True)
-        (folder / own).write_text("#error this is the consumer's own\n")
-    (folder / name).write_text(code)
-    (folder / "CMakeLists.txt").write_text(f"""
-        cmake_minimum_required(VERSION 3.22)
-        project(app CXX)
-        include_directories(.)
-        {finding}
-        add_executable(app {name})
-        target_link_libraries(app PRIVATE {targets})""")
-    return run("cmake", "-S", folder, "-B", folder / "build", "-G", "Ninja", *flags)
-
-
-def check_lenet(program):
-    assert re.fullmatch(r"loss 2\.\d+\n\[(\d, ){6}\d\]\n", output_of(program, cwd=program.parent))
 
 
 def check_consumer(folder, finding, *flags):
@@ -169,6 +142,7 @@ def test_the_architecture_is_the_users_or_else_the_cards(
         ("distributed", "MPI", "install libopenmpi-dev"),
         ("cudnn", "CUDAToolkit", "install NVIDIA's cuda-toolkit"),
         ("opencl", "nothing", "no component opencl"),
+        ("compiled", "nothing", "installed without compiled: configure it with -DTENON_COMPILED=ON"),
     ],
 )
 def test_what_is_missing_is_named(part, hidden, words, packages, tmp_path):

@@ -101,6 +101,13 @@ class own_entry {
   static constexpr body_function body = body_if_any();
 };
 
+/// An op or a functor that the compiled runtime lacks, such as the user's.
+template <class X>
+concept Unlisted = X::is_unlisted;
+
+template <class Op>
+inline constexpr bool is_in_library = is_compiled && !Unlisted<Op>;
+
 template <class Op>
 struct general_for {
   using type = Op;
@@ -130,19 +137,19 @@ template <class Op, class Entry>
   return Entry::prepare(&general, task);
 }
 
-/// The `Entry` of an op's general form, and whether the op must be `converted` to that, rather than derive from it.
+/// The `entry` of an op's kernel, and whether the op must be `converted` for that, rather than derive from what it
+/// takes.
 template <class Op, class Tag, class... Inputs>
 struct kernel_of {
   using general = typename general_for<Op>::type;
   static constexpr bool converted = !std::is_base_of_v<general, Op>;
   using entry = typename with_leading<
       typed_inputs_of<general>,
-      std::conditional_t<is_compiled && !Op::traits.is_users, compiled::entry<Tag, general>, own_entry<Tag, general>>,
-      Inputs...>::type;
+      std::conditional_t<is_in_library<Op>, compiled::entry<Tag, general>, own_entry<Tag, general>>, Inputs...>::type;
 };
 
 template <class Op, class Tag, class... Inputs>
-requires(Op::has_static_kernels && (!is_compiled || Op::traits.is_users)) struct kernel_of<Op, Tag, Inputs...> {
+requires(Op::has_static_kernels && !is_in_library<Op>) struct kernel_of<Op, Tag, Inputs...> {
   static constexpr bool converted = false;
   using entry = own_entry<Tag, Op, Inputs...>;
 };

@@ -115,7 +115,7 @@ struct relu6 : clipped_relu {
   }
 };
 
-struct leaky_relu : on_vectors {
+struct leaky_relu : listed_functor {
   static constexpr const char* name = "leaky_relu";
 
   template <class V>
@@ -129,7 +129,7 @@ struct leaky_relu : on_vectors {
   }
 };
 
-struct hardswish : on_vectors {
+struct hardswish : listed_functor {
   static constexpr const char* name = "hardswish";
 
   template <class V>
@@ -143,7 +143,7 @@ struct hardswish : on_vectors {
   }
 };
 
-struct hardsigmoid : on_vectors {
+struct hardsigmoid : listed_functor {
   static constexpr const char* name = "hardsigmoid";
 
   template <class V>

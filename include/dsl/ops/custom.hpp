@@ -44,6 +44,7 @@ struct custom : op_defaults {
   /// Its code may read more than its operands, so it runs even if those haven't changed.
   static constexpr op_traits traits{.name = Own::name, .is_users = true, .checks_data = true};
   static constexpr bool has_static_kernels = true;
+  static constexpr bool is_unlisted = true;
 
   static constexpr axes shape(verdict& outcome, const std::same_as<axes> auto&... in) {
     shape_check check(outcome);

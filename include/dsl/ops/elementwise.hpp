@@ -62,6 +62,7 @@ struct map : broadcasting {
                                     .is_elementwise = true,
                                     .is_users = is_users_functor<Functor>};
   static constexpr size_t typed_inputs = 0;
+  static constexpr bool is_unlisted = Unlisted<Functor>;
 
   template <size_t Input>
   static constexpr bool has_derivative =
@@ -142,7 +143,7 @@ tape::link record_map(const Functor& functor, const tape::link (&inputs)[sizeof.
                       std::index_sequence<Place...> /*places*/) {
   using applied = op::map<Functor, T, Operand, Place...>;
   using tag = typename Context::backend_type;
-  constexpr bool has_body = !applied::traits.is_users || requires { kernel<applied, tag>::body(); };
+  constexpr bool has_body = !applied::is_unlisted || requires { kernel<applied, tag>::body(); };
   static_assert(has_body, "this op has no kernel on this backend here: backend::cudnn needs nvcc and TENON_CUDNN");
   return inputs[0].owner->add(kernel_of<applied, tag>::entry::body(), &functor, inputs,
                               sizeof(typename applied::result_type));

@@ -26,7 +26,7 @@ namespace functor {
 
 /// A function of x - target.
 template <class Penalty>
-struct of_miss : on_vectors {
+struct of_miss : listed_functor {
   static constexpr const char* name = Penalty::name;
 
   template <class V>
@@ -87,7 +87,7 @@ struct huber_miss {
 };
 
 /// Its operands are the logit, the target, and the weights of the whole term and of its positive half.
-struct binary_cross_entropy : on_vectors {
+struct binary_cross_entropy : listed_functor {
   static constexpr const char* name = "binary_cross_entropy";
 
   template <class V>
@@ -109,7 +109,7 @@ struct binary_cross_entropy : on_vectors {
   }
 };
 
-struct kl_div : on_vectors {
+struct kl_div : listed_functor {
   static constexpr const char* name = "kl_div";
 
   template <class V>

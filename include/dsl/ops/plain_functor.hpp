@@ -10,6 +10,7 @@ template <class Plain>
 struct plain_traits {
   static constexpr bool is_users = !requires { typename Plain::takes_vectors; };
   static constexpr bool scalar_only = is_users;
+  static constexpr bool is_unlisted = !requires { typename Plain::is_listed; };
 
   static constexpr const char* name = [] {
     if constexpr (requires { Plain::name; }) {
@@ -73,6 +74,11 @@ struct on_vectors {
   using takes_vectors = void;
 };
 
+/// One of those that src/kernels/functions.cpp lists, so that the compiled runtime has its kernels.
+struct listed_functor : on_vectors {
+  using is_listed = void;
+};
+
 }  // namespace detail::functor
 
 /// Applies a functor of your own to each element of broadcast operands, any but one of which may be numbers. It joins
@@ -92,7 +98,7 @@ auto elementwise(Functor functor, X&&... x) {
 /// Defines the op `named`, whose value is that of <cmath>, from its slope at the `V x`. Use it in namespace tenon.
 #define TENON_DETAIL_FUNCTION_OP(named, slope) \
   namespace detail::functor { \
-  struct named : on_vectors { \
+  struct named : listed_functor { \
     static constexpr const char* name = #named; \
     template <class V> \
     TENON_HOST_DEVICE V operator()(V x) const { \

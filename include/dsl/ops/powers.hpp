@@ -77,7 +77,7 @@ struct square : any_type {
   }
 };
 
-struct pow : on_vectors {
+struct pow : listed_functor {
   static constexpr const char* name = "pow";
 
   template <class V>

@@ -7,7 +7,7 @@
 namespace tenon {
 namespace detail::functor {
 
-struct elu : on_vectors {
+struct elu : listed_functor {
   static constexpr const char* name = "elu";
 
   template <class V>
@@ -23,7 +23,7 @@ struct elu : on_vectors {
   double alpha;
 };
 
-struct softplus : on_vectors {
+struct softplus : listed_functor {
   static constexpr const char* name = "softplus";
 
   template <class V>
@@ -42,7 +42,7 @@ struct softplus : on_vectors {
   double threshold;
 };
 
-struct silu : on_vectors {
+struct silu : listed_functor {
   static constexpr const char* name = "silu";
 
   template <class V>
@@ -57,7 +57,7 @@ struct silu : on_vectors {
   }
 };
 
-struct gelu : on_vectors {
+struct gelu : listed_functor {
   static constexpr const char* name = "gelu";
 
   template <class V>
@@ -78,7 +78,7 @@ struct gelu : on_vectors {
 };
 
 /// (1 + tanh(u)) / 2 is sigmoid(2 u).
-struct gelu_tanh : on_vectors {
+struct gelu_tanh : listed_functor {
   static constexpr const char* name = "gelu_tanh";
 
   template <class V>

@@ -15,7 +15,7 @@ TENON_DETAIL_FUNCTION_OP(cosh, math::sinh(x))
 
 namespace detail::functor {
 
-struct atan2 : on_vectors {
+struct atan2 : listed_functor {
   static constexpr const char* name = "atan2";
 
   template <class V>
