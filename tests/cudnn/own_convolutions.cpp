@@ -94,7 +94,6 @@ TEST_CASE("tiles: they take any window over one to three axes") {
     CHECK(mentions(
         check_forward<bfloat16>({}, line, coarse<any3>(extents{3, inputs, 41}), coarse<any3>(extents{8, inputs, 4})),
         "tiles"));
-    using any5 = shape<dynamic, dynamic, dynamic, dynamic, dynamic>;
     CHECK(mentions(check_forward<bfloat16>({}, volume, coarse<any5>(extents{2, inputs, 5, 4, 7}),
                                            coarse<any5>(extents{16, inputs, 3, 2, 4})),
                    "tiles"));

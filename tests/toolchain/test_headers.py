@@ -66,6 +66,12 @@ def test_the_kernels_build_for_turing(tmp_path):
     build("nvcc", *flags, tmp_path / "old.cu", "-o", tmp_path / "old.cubin")
 
 
+def test_a_transformer_builds_for_the_gpu_without_the_compiled_runtime(tmp_path):
+    """nvcc rewrites the host's code, and not always well. Most of the suite sees that code only through g++."""
+    flags = ["-x", "cu", "-arch=sm_90", "-O0", "--Ofast-compile=max", "-DTENON_CUDNN", "-c"]
+    build("nvcc", *flags, ROOT / "benchmarks/gpt2_step.cpp", "-o", tmp_path / "gpt2.o")
+
+
 @pytest.mark.parametrize("name", ["tenon.hpp", "dsl/io.hpp", "dsl/idx.hpp", "tenon_distributed.hpp"])
 def test_a_public_header_stands_alone_among_system_macros(name, tmp_path):
     macros = {"min(a, b)": "(a)", "max(a, b)": "(a)", "small": "char", "Bool": "int", "Status": "int"}

@@ -2,8 +2,8 @@
 
 #include "../../backend/interface/compiled.hpp"
 #include "../../backend/interface/traits.hpp"
+#include "../core/concepts.hpp"
 #include "../core/pack.hpp"
-#include "../core/shape.hpp"
 
 // From an op to its kernel, which is in the headers or in the compiled runtime.
 //

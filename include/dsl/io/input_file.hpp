@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <fstream>
 #include <vector>
 
 #include "../core/shape.hpp"
@@ -28,8 +27,8 @@ class input_file {
     std::error_code failure;
     size = static_cast<int64_t>(std::filesystem::file_size(path, failure));
     if (failure) fail_on("read", path.c_str(), failure.value());
-    in_.open(path, std::ios::binary);
-    if (!in_) fail_on("read", path.c_str());
+    in_ = open_file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+    if (in_.number < 0) fail_on("read", path.c_str());
   }
 
   [[noreturn]] void refuse(std::initializer_list<phrase> reason) const { refuse_file(name, reason); }
@@ -91,11 +90,16 @@ class input_file {
   int64_t size = 0;
 
  private:
-  void read_to(void* target, int64_t offset, int64_t bytes) {
-    if (!in_.seekg(offset).read(static_cast<char*>(target), bytes)) refuse({"reading it failed"});
+  void read_to(void* target, int64_t offset, int64_t bytes) const {
+    for (int64_t done = 0; done < bytes;) {
+      const ssize_t found =
+          pread(in_.number, static_cast<char*>(target) + done, static_cast<size_t>(bytes - done), offset + done);
+      if (found == 0 || (found < 0 && errno != EINTR)) refuse({"reading it failed"});
+      done += greater(found, 0);
+    }
   }
 
-  std::ifstream in_;
+  open_file in_;
 };
 
 }  // namespace tenon::detail

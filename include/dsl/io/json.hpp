@@ -4,7 +4,6 @@
 #error "<dsl/io.hpp> needs nlohmann/json: install nlohmann-json3-dev"
 #endif
 #include <nlohmann/json.hpp>
-#include <sstream>
 
 #include "input_file.hpp"
 
@@ -32,7 +31,7 @@ struct json_tree {
 /// The JSON object in a part of a file. `what` names that part.
 [[TENON_COLD]] inline json_tree read_object(input_file& file, int64_t offset, int64_t bytes, const char* what) {
   if (bytes > largest_json) file.refuse({what, " is over the limit of 100 MB"});
-  std::string letters = file.read(offset, bytes);
+  const std::string letters = file.read(offset, bytes);
   // The parser takes many times the bytes of an item, and lets a repeated key replace the first. So both are counted
   // here.
   int64_t items = 0;
@@ -52,10 +51,11 @@ struct json_tree {
     }
   }
   json_tree tree;
-  // Only a stream is parsed into a tree of the caller's, and it is read no further than the end of the object.
+  // Of the library's own entries, only `stream >> tree` fills a tree of the caller's. A stream would add all of the
+  // standard library's locales to a static program.
   if (nlohmann::json::accept(letters)) {
-    std::istringstream stream(std::move(letters));
-    stream >> tree.root;
+    auto input = nlohmann::detail::input_adapter(letters);
+    nlohmann::detail::parser<nlohmann::json, decltype(input)>(std::move(input)).parse(true, tree.root);
   }
   if (!tree.root.is_object()) file.refuse({what, " is not a JSON object"});
   if (tree.root.size() != keys) file.refuse({what, " has a key twice"});

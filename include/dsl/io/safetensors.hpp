@@ -36,7 +36,7 @@ class safetensors_reader : public input_file {
   std::map<std::string, std::string> metadata;
 
  private:
-  [[noreturn]] void refuse_foreign(const std::string& start, std::filesystem::path path) const {
+  [[noreturn, TENON_COLD]] void refuse_foreign(const std::string& start, std::filesystem::path path) const {
     if (start == "version ") refuse({"it is a Git LFS pointer, not the weights; fetch them with git lfs pull"});
     if (!start.starts_with("PK\3\4") && (start[0] != '\x80' || start[1] < 2 || start[1] > 5)) {
       refuse({"it is not a safetensors file, or its header is over the limit of 100 MB"});
@@ -52,14 +52,14 @@ class safetensors_reader : public input_file {
             writing});
   }
 
-  void add_metadata(const nlohmann::json& fields) {
+  [[TENON_COLD]] void add_metadata(const nlohmann::json& fields) {
     if (!fields.is_object()) return;
     for (const auto& [key, words] : fields.get_ref<const nlohmann::json::object_t&>()) {
       if (words.is_string()) metadata[key] = words.get_ref<const std::string&>();
     }
   }
 
-  void add_entry(const std::string& key, const nlohmann::json& fields, int64_t data) {
+  [[TENON_COLD]] void add_entry(const std::string& key, const nlohmann::json& fields, int64_t data) {
     const auto type = fields.find("dtype");
     if (type == fields.end() || !type->is_string()) refuse({"the entry ", key, " has no dtype"});
     const auto& type_name = type->get_ref<const std::string&>();
@@ -73,7 +73,7 @@ class safetensors_reader : public input_file {
     entries.push_back({array, type_name, data + range[1], this});
   }
 
-  axes numbers(const std::string& key, const nlohmann::json& fields, const char* field) const {
+  [[TENON_COLD]] axes numbers(const std::string& key, const nlohmann::json& fields, const char* field) const {
     const auto list = fields.find(field);
     if (list == fields.end() || !list->is_array() || list->size() > max_rank) {
       refuse({"the entry ", key, " has no ", field, " of at most 8 numbers"});
@@ -87,7 +87,7 @@ class safetensors_reader : public input_file {
     return result;
   }
 
-  void check_spans() const {
+  [[TENON_COLD]] void check_spans() const {
     std::map<int64_t, const entry*> by_start;
     for (const entry& item : entries) {
       if (item.end > size) refuse({"it is cut short: ", item.name, " ends at byte ", item.end, " of ", size});

@@ -69,7 +69,7 @@ class weight_files {
   std::map<std::string, std::string> metadata;
 
  private:
-  [[nodiscard]] std::filesystem::path only_model_in(const std::filesystem::path& folder) const {
+  [[nodiscard, TENON_COLD]] std::filesystem::path only_model_in(const std::filesystem::path& folder) const {
     std::error_code absent;
     const bool whole = std::filesystem::exists(folder / "model.safetensors", absent);
     const bool sharded = std::filesystem::exists(folder / index_name, absent);
@@ -84,7 +84,7 @@ class weight_files {
     return folder / (whole ? "model.safetensors" : index_name);
   }
 
-  const safetensors_reader& open(const std::filesystem::path& path) {
+  [[TENON_COLD]] const safetensors_reader& open(const std::filesystem::path& path) {
     const auto [file, fresh] = files_.try_emplace(path.lexically_normal().string(), path);
     if (fresh) metadata.insert(file->second.metadata.begin(), file->second.metadata.end());
     return file->second;

@@ -25,7 +25,7 @@ struct model_summary {
 
 namespace detail {
 
-model_summary summarise(watched_call call, span<const region> arguments);
+model_summary summarise(const watched_call& call, span<const region> arguments);
 
 template <class Module, class... X>
 model_summary summary_for(const Module& model, span<const region> arguments) {

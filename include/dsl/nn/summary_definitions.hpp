@@ -25,7 +25,7 @@ inline bool is_within(const std::string& name, const std::string& outer) {
   return 2 * (current.is("conv_transpose") ? x : y).size() * w.extents.product(1, w.rank());
 }
 
-[[TENON_COLD]] TENON_RUNTIME model_summary summarise(watched_call call, span<const region> arguments) {
+[[TENON_COLD]] TENON_RUNTIME model_summary summarise(const watched_call& call, span<const region> arguments) {
   graph& subject = call.recorded->nodes;
   infer_extents(subject, arguments);
   const auto extents_of = [&](size_t result) {

@@ -36,7 +36,7 @@ struct adaptive_max_pool : floating_op {
     return apply(adaptive_max_pool_gradient{}, dy, chosen, x);
   }
 
-  static any_adaptive_max_pool general() { return {}; }
+  static auto general() { return any_adaptive_max_pool{}; }
 };
 
 }  // namespace detail::op

@@ -175,7 +175,7 @@ struct reduce_to : like_second {
   template <class Backend, class T, class...>
   static void derive(const derivation& task);
 
-  static any_reduction<Kind> general() { return {&reduced}; }
+  static auto general() { return any_reduction<Kind>{&reduced}; }
 };
 
 }  // namespace op

@@ -106,7 +106,7 @@ struct conv_input_gradient : floating_op {
     derive_conv<Backend, X, W, Y, false>(task, pass, settings{});
   }
 
-  static any_conv<pass, false> general() { return {{{}, &settings::of}}; }
+  static auto general() { return any_conv<pass, false>{{{}, &settings::of}}; }
 };
 
 /// dw from (x, dy), with the extents of w.
@@ -124,7 +124,7 @@ struct conv_weight_gradient : floating_op {
     derive_conv<Backend, X, W, Y, false>(task, pass, settings{});
   }
 
-  static any_conv<pass, false> general() { return {{{}, &settings::of}}; }
+  static auto general() { return any_conv<pass, false>{{{}, &settings::of}}; }
 };
 
 /// The sum of dy over the batch and the spatial axes.
@@ -132,7 +132,7 @@ template <int... Spatial>
 struct bias_gradient : reduce<reducer::sum, 0, (Spatial + 2)...> {
   static constexpr op_traits traits{.name = "bias_gradient"};
 
-  static any_reduction<reducer::sum> general() { return {&bias_gradient::reduced, true}; }
+  static auto general() { return any_reduction<reducer::sum>{&bias_gradient::reduced, true}; }
 };
 
 template <int... Axis>
@@ -186,7 +186,7 @@ struct conv : convolving {
     derive_conv<Backend, X, W, Y, (sizeof...(Bias) > 0)>(task, pass, settings{});
   }
 
-  static any_conv<pass, true> general() { return {{{}, &settings::of}}; }
+  static auto general() { return any_conv<pass, true>{{{}, &settings::of}}; }
 };
 
 }  // namespace op

@@ -73,7 +73,7 @@ struct conv_transpose : floating_op {
     derive_conv<Backend, Y, W, X, (sizeof...(Bias) > 0)>(task, pass, settings{});
   }
 
-  static any_conv<pass, true> general() { return {{{}, &settings::of}}; }
+  static auto general() { return any_conv<pass, true>{{{}, &settings::of}}; }
 };
 
 }  // namespace op

@@ -91,7 +91,7 @@ struct gather : op_defaults {
   }
 
   [[nodiscard]] gathering how() const { return {Axis, Rows, pads, padding}; }
-  [[nodiscard]] any_gather general() const { return {how()}; }
+  [[nodiscard]] auto general() const { return any_gather{how()}; }
 
   bool pads = false;
   int64_t padding = 0;
@@ -115,7 +115,7 @@ struct one_hot : op_defaults {
     return labels;
   }
 
-  static any_one_hot general() { return {Classes}; }
+  static auto general() { return any_one_hot{Classes}; }
 };
 
 }  // namespace op

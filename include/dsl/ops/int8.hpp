@@ -151,7 +151,7 @@ struct int8_blocks : op_defaults {
            given.high == int8_options{}.high;
   }
 
-  [[nodiscard]] any_int8_blocks<Lanes> general() const { return {&Plain::settings::of, scale, options}; }
+  [[nodiscard]] auto general() const { return any_int8_blocks<Lanes>{&Plain::settings::of, scale, options}; }
 
   double scale;
   int8_options options;

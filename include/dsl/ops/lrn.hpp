@@ -55,7 +55,7 @@ struct lrn : floating_op {
     out[0] = in[0] * math::pow(symbol(options.k) + symbol(options.alpha / Size) * total, symbol(-options.beta));
   }
 
-  [[nodiscard]] any_lrn general() const { return {Size, options}; }
+  [[nodiscard]] auto general() const { return any_lrn{Size, options}; }
 
   lrn_options options;
 };

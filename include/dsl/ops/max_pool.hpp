@@ -46,7 +46,7 @@ struct max_pool_gradient : op_defaults {
     take_chosen::record<Backend>(task, window);
   }
 
-  static any_max_pool<true> general() { return {&Settings::of}; }
+  static auto general() { return any_max_pool<true>{&Settings::of}; }
 };
 
 /// A max pooling, as passes see it.
@@ -77,7 +77,7 @@ struct max_pool : pooling_op {
     return apply(max_pool_gradient<Settings>{}, dy, chosen, x, y);
   }
 
-  static any_max_pool<false> general() { return {&Settings::of}; }
+  static auto general() { return any_max_pool<false>{&Settings::of}; }
 };
 
 struct any_byte_max_pool {
@@ -90,7 +90,7 @@ struct byte_max_pool : op_defaults {
   static constexpr bool ignores_shapes = true;
   static constexpr axes shape(verdict& check, const axes& x) { return max_pool<Settings>::shape(check, x); }
 
-  static any_byte_max_pool general() { return {&Settings::of}; }
+  static auto general() { return any_byte_max_pool{&Settings::of}; }
 };
 
 /// The same, described by numbers alone.

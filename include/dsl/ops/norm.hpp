@@ -113,7 +113,7 @@ struct norm_gradient : op_defaults {
     if (Affine) out[1] = out[2] = in[4];
   }
 
-  [[nodiscard]] any_norm<Span, true> general() const { return {forward}; }
+  [[nodiscard]] auto general() const { return any_norm<Span, true>{forward}; }
 
   normalisation forward;
 };
@@ -186,7 +186,7 @@ struct norm : op_defaults {
   }
 
   [[nodiscard]] normalisation how() const { return {Kind, Number, Affine, eps}; }
-  [[nodiscard]] any_norm<reach, false> general() const { return {how()}; }
+  [[nodiscard]] auto general() const { return any_norm<reach, false>{how()}; }
 
   double eps = 0;
 };

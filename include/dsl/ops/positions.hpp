@@ -41,7 +41,7 @@ struct length_of : op_defaults {
     return {};
   }
 
-  static any_length general() { return {Axis}; }
+  static auto general() { return any_length{Axis}; }
 };
 
 /// The numbers just below input 0, one for each cell along an axis of input 1.
@@ -55,7 +55,7 @@ struct count_up_to : op_defaults {
     return axes_of(x[resolve_axis(Axis, x.rank)]);
   }
 
-  static any_count general() { return {}; }
+  static auto general() { return any_count{}; }
 };
 
 }  // namespace op

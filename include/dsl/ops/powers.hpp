@@ -105,8 +105,8 @@ struct integer_pow : any_type {
 
   template <class V>
   TENON_HOST_DEVICE V operator()(V base, V exponent) const {
-    const auto whole = static_cast<int64_t>(base);
-    auto rest = static_cast<int64_t>(exponent);
+    const auto whole = static_cast<int64_t>(+base);
+    auto rest = static_cast<int64_t>(+exponent);
     if (rest < 0) return static_cast<V>(whole * (whole == 1 || whole == -1 ? (rest % 2 == 0 ? whole : 1) : 0));
     std::uint64_t power = 1;
     for (auto factor = static_cast<std::uint64_t>(whole); rest > 0; rest /= 2, factor *= factor) {

@@ -104,7 +104,7 @@ struct reduce : op_defaults {
     return mask;
   }
 
-  static any_reduction<Kind> general() { return {&reduced}; }
+  static auto general() { return any_reduction<Kind>{&reduced}; }
 
  private:
   static constexpr int axis_count = (0 + ... + int{std::is_integral_v<decltype(Items)>});

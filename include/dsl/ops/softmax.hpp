@@ -34,7 +34,7 @@ struct softmax : floating_op {
     }
   }
 
-  static any_softmax general() { return {Axis, Logarithm}; }
+  static auto general() { return any_softmax{Axis, Logarithm}; }
 };
 
 }  // namespace op

@@ -40,7 +40,7 @@ struct top_indices : op_defaults {
     return x;
   }
 
-  [[nodiscard]] any_top_indices general() const { return {K, Axis, largest}; }
+  [[nodiscard]] auto general() const { return any_top_indices{K, Axis, largest}; }
 
   bool largest;
 };

@@ -25,7 +25,7 @@ struct variance : reduce<reducer::variance, Items...> {
     return tenon::cast<T>(2 * (rough - rest) * apply(kept, each, x));
   }
 
-  [[nodiscard]] any_reduction<reducer::variance> general() const { return {&variance::reduced, false, correction}; }
+  [[nodiscard]] auto general() const { return any_reduction<reducer::variance>{&variance::reduced, false, correction}; }
 
   double correction;
 };
