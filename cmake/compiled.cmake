@@ -9,12 +9,13 @@ function(tenon_objects name set)
   add_library(${name} OBJECT EXCLUDE_FROM_ALL ${ARGN})
   target_link_libraries(${name} PRIVATE tenon::tenon $<TARGET_NAME_IF_EXISTS:tenon_warnings>)
   target_compile_definitions(${name} PRIVATE TENON_COMPILED TENON_INSTRUCTION_SET=${set} NDEBUG)
-  set(flags -O2 -fno-lto -ffunction-sections -fdata-sections -fno-semantic-interposition ${tenon_flags_for_${set}})
-  list(JOIN flags , joined)
-  target_compile_options(${name} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${flags}>" "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=${joined}>")
+  # A source's options come last, so they override whatever an enclosing project adds to every target.
+  set_property(TARGET ${name} PROPERTY TENON_FLAGS -O2 -fno-lto -ffunction-sections -fdata-sections -fno-semantic-interposition
+    -fvisibility=default -fno-visibility-inlines-hidden ${tenon_flags_for_${set}})
+  set(flags $<TARGET_PROPERTY:TENON_FLAGS>)
+  set_property(SOURCE ${ARGN} PROPERTY COMPILE_OPTIONS "$<IF:$<COMPILE_LANGUAGE:CUDA>,-Xcompiler=$<JOIN:${flags},$<COMMA>>,${flags}>")
   set(seal sh ${PROJECT_SOURCE_DIR}/cmake/seal.sh ${CMAKE_NM} ${CMAKE_OBJCOPY} ${set})
   set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON UNITY_BUILD OFF INTERPROCEDURAL_OPTIMIZATION OFF
-    CXX_VISIBILITY_PRESET default CUDA_VISIBILITY_PRESET default VISIBILITY_INLINES_HIDDEN OFF
     CUDA_SEPARABLE_COMPILATION OFF)
   foreach(language CXX CUDA)
     set_property(TARGET ${name} PROPERTY ${language}_COMPILER_LAUNCHER ${seal} ${CMAKE_${language}_COMPILER_LAUNCHER})

@@ -21,7 +21,7 @@ trap 'rm -f "$object" "$object.symbols" "$object.names"' EXIT
 
 "$nm" --format=sysv --defined-only "$object" >"$object.symbols"
 case $set in avx*)
-  if grep -q '^_GLOBAL__sub_I' "$object.symbols"; then
+  if grep -q '^_GLOBAL__sub_I\|^__cxx_global_var_init' "$object.symbols"; then
     echo "$object has code that runs when a program starts, on any processor" >&2
     exit 1
   fi

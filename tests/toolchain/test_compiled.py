@@ -29,6 +29,24 @@ def test_find_package(prefix, tmp_path):
     check_lenet(tmp_path / "build/app")
 
 
+@on_x86
+def test_an_enclosing_project_cannot_change_its_flags(tmp_path):
+    finding = f"""
+        add_compile_options(-O2 -O0 -fvisibility=hidden)
+        add_library(theirs INTERFACE IMPORTED)
+        target_compile_options(theirs INTERFACE -march=native -O1)
+        link_libraries(theirs)
+        add_subdirectory({ROOT} tenon)"""
+    configured = consumer(tmp_path, finding, targets="tenon::compiled")
+    assert configured.returncode == 0, configured.stderr
+    commands = succeed("ninja", "-t", "commands", "app", cwd=tmp_path / "build").splitlines()
+    ours = [each for each in commands if "TENON_INSTRUCTION_SET" in each]
+    assert len(ours) > 30
+    for command in ours:
+        last = [re.findall(rf" {flag}(\S+)", command)[-1] for flag in ("-O", "-march=", "-fvisibility=")]
+        assert last == ["2", "x86-64", "default"], command
+
+
 def test_pkg_config_and_clang(prefix, tmp_path):
     asking = ["pkg-config", "--cflags", "--libs", "tenon-compiled"]
     flags = shlex.split(output_of("env", f"PKG_CONFIG_PATH={prefix}/share/pkgconfig", *asking))

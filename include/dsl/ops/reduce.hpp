@@ -64,6 +64,8 @@ struct reduce : op_defaults {
   static constexpr bool ignores_shapes = Kind <= reducer::mean;
   template <class T>
   using result = reduced_type<Kind, T>;
+  template <class T>
+  static constexpr bool accepts = Kind == reducer::sum || is_search(Kind) || Floating<T>;
 
   static constexpr axis_mask reduced(const axes& in, const axes& /*out*/) {
     verdict unused;
