@@ -54,8 +54,8 @@ struct json_tree {
   // Of the library's own entries, only `stream >> tree` fills a tree of the caller's. A stream would add all of the
   // standard library's locales to a static program.
   if (nlohmann::json::accept(letters)) {
-    auto input = nlohmann::detail::input_adapter(letters);
-    nlohmann::detail::parser<nlohmann::json, decltype(input)>(std::move(input)).parse(true, tree.root);
+    using input = decltype(nlohmann::detail::input_adapter(letters));
+    nlohmann::detail::parser<nlohmann::json, input>(nlohmann::detail::input_adapter(letters)).parse(true, tree.root);
   }
   if (!tree.root.is_object()) file.refuse({what, " is not a JSON object"});
   if (tree.root.size() != keys) file.refuse({what, " has a key twice"});
