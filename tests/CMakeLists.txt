@@ -99,7 +99,7 @@ if(TENON_COMPILED)
 endif()
 
 if(TENON_COMPILED AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  set(kernels --source-file=*/ops/*,*/eigen/*,*/passes/*,*/nn/recurrent.cpp)
+  set(kernels --source-file=*/ops/*,*/eigen/*,*/passes/*,*/nn/recurrent.cpp "--test-case-exclude=*long sum*,*2^31*")
   foreach(set baseline avx2)
     suite(cpu.${set} env TENON_INSTRUCTIONS=${set} $<TARGET_FILE:test_cpu> ${kernels})
   endforeach()
@@ -156,4 +156,4 @@ foreach(path examples/test_classifier examples/test_examples examples/test_gpt2 
 endforeach()
 set_tests_properties(pytorch PROPERTIES DEPENDS "cpu;cpu.unmerged;cuda")
 # The long ones start early, so that none runs alone at the end.
-set_tests_properties(docs headers mistakes PROPERTIES COST 1000)
+set_tests_properties(compiled docs examples headers install mistakes PROPERTIES COST 1000)

@@ -119,7 +119,8 @@ def test_images_as_users_save_them_and_one_that_is_none(tmp_path):
 
 def test_the_classifier_is_small_and_links_only_the_runtimes_and_the_image_reader(tmp_path):
     output_of("strip", built("examples/classify_cpu"), "-o", tmp_path / "classify")
-    assert (tmp_path / "classify").stat().st_size < 2_000_000
+    has_every_instruction_set = built("libtenon.a").exists()
+    assert (tmp_path / "classify").stat().st_size < (6_000_000 if has_every_instruction_set else 2_000_000)
 
     def needed_by(path):
         return set(re.findall(r"NEEDED +([\w+-]+)", output_of("objdump", "-p", path)))

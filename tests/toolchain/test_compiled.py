@@ -193,7 +193,9 @@ def test_the_choice_can_be_limited(probe):
 @pytest.mark.parametrize("processor", ["Opteron_G1", "Haswell"])
 def test_one_binary_gives_the_right_results_under_qemu(processor):
     library()
-    files = ",".join(f"*/ops/{name}.cpp" for name in ("activation", "int8", "matmul", "max_pool", "softmax"))
-    for chosen in (f"--source-file={files}", "--test-case=conv: merged*,norm: PyTorch*,attention: a fully masked*"):
-        said = under_qemu(processor, built("tests/test_cpu"), chosen, "--test-case-exclude=*long*", cwd=ROOT / "tests")
+    files = ",".join(f"*/{name}.cpp" for name in ("nn/transformer", "ops/cross_entropy", "ops/int8", "ops/max_pool"))
+    # Emulated, the cases with large shapes would take minutes.
+    large = "--test-case-exclude=*long*,*large*,*tensor cores*,*every option*,cross_entropy: PyTorch*"
+    for chosen in (f"--source-file={files}", "--test-case=conv: merged*,layers: mixed*,batch_norm:*"):
+        said = under_qemu(processor, built("tests/test_cpu"), chosen, large, cwd=ROOT / "tests")
         assert re.search(r"test cases: +[1-9]\d* \| +\d+ passed \| 0 failed", said), said
