@@ -2,7 +2,7 @@
 # BUILD_SHARED_LIBS. Without TENON_COMPILED they are built only for a target that links them.
 
 set(tenon_src ${PROJECT_SOURCE_DIR}/src)
-set(tenon_kernels convolution sequences recurrence functions elementwise reductions norms indexing training int8)
+set(tenon_kernels convolution sequences recurrence functions elementwise reductions norms indexing training int8 algebra)
 
 # tenon_objects(<name> <the instruction set, as in backend/eigen/simd/instruction_sets.hpp> <source>...)
 function(tenon_objects name set)

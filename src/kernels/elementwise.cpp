@@ -1,5 +1,6 @@
 #include <dsl/ops/activation.hpp>
 #include <dsl/ops/rounding.hpp>
+#include <dsl/ops/whole_numbers.hpp>
 
 #include "../provide_maps.hpp"
 
@@ -20,10 +21,12 @@ namespace tenon::detail::compiled {
                  functor::round<rounding::to_zero>>();
     provide_maps<T, 2, add, subtract, multiply, extreme<false>, extreme<true>, compare<relation::less>,
                  compare<relation::less_equal>, compare<relation::greater>, compare<relation::greater_equal>,
-                 compare<relation::equal>, compare<relation::not_equal>>();
+                 compare<relation::equal>, compare<relation::not_equal>, functor::remainder, functor::floor_divide>();
     provide_maps<T, 3, choose, functor::clamp>();
   });
-  for_each(whole_types{}, []<class T>(T* /*type*/) { provide_maps<T, 2, integer_pow>(); });
+  for_each(whole_types{}, []<class T>(T* /*type*/) {
+    provide_maps<T, 2, integer_pow, bitwise<'&'>, bitwise<'|'>, bitwise<'^'>, bitwise<'<'>, bitwise<'>'>>();
+  });
   for_each(wide_floats{}, []<class T>(T* /*type*/) { provide_maps<T, 3, any_primitive>(); });
   provide_maps<float, 1, every>();
   provide_untyped<op::convert_any, op::fused>();

@@ -11,7 +11,7 @@ namespace tenon::detail::compiled {
   provide_for<op::any_resample<false>>(decltype(floats_for<op::any_resample<false>>{} + whole_types{}){});
   provide_for<op::checked_indices>(index_types{});
   provide_for<op::any_gather>(all_types{});
-  provide_for<op::gather_gradient<false>>(wide_floats{});
+  provide_for<op::gather_gradient<false>>(decltype(wide_floats{} + type_list<int64_t>{}){});
   provide_for<op::gather_gradient<true>>(wide_floats{});
   provide_untyped<op::take_chosen, op::any_one_hot, op::any_length, op::any_count>();
 }

@@ -8,9 +8,10 @@
 namespace tenon::detail::compiled {
 
 [[maybe_unused]] static void provide_training() {
-  provide_untyped<op::update<sgd_rule>, op::update<adam_rule<optim::adam_options>>,
-                  op::update<adam_rule<optim::adamw_options>>, op::update<rmsprop_rule>, op::update<accumulation_rule>,
-                  op::gradient_norm, op::scheduled_rate, op::sum_accumulators>();
+  using rules = type_list<sgd_rule, adam_rule<optim::adam_options>, adam_rule<optim::adamw_options>, rmsprop_rule,
+                          accumulation_rule>;
+  for_each(rules{}, []<class Rule>(Rule* /*type*/) { provide_untyped<op::update<Rule>, op::update_double<Rule>>(); });
+  provide_untyped<op::gradient_norm, op::scheduled_rate, op::sum_accumulators>();
   provide_untyped<op::keep_mask<false>, op::keep_mask<true>>();
   for_each(floats{}, []<class T>(T* /*type*/) { provide<op::draw<T>>(); });
   provide<op::share_of_batch, float>();

@@ -97,6 +97,12 @@ TEST_CASE("cross_entropy: its options and nll_loss give PyTorch's numbers") {
   check_op<any3, labels<any2>>("nll_loss_sum", [](auto x, auto y) { return nll_loss<reduction::sum>(x, y); });
 }
 
+TEST_CASE("cross_entropy: soft labels give PyTorch's numbers") {
+  check_op<any2, any2>("soft_labels", [](auto x, auto y) { return cross_entropy(x, y); });
+  check_chain<any3, any3, any1>(
+      "soft_labels_weighted", [](auto x, auto y, auto w) { return cross_entropy(x, y, w, {.label_smoothing = 0.25}); });
+}
+
 TEST_CASE("cross_entropy: a class at -inf, and bad options") {
   const auto x = make<shape<1, 2>>(0, -inf);
   const auto label = make<shape<1>, std::int32_t>(0);

@@ -48,6 +48,19 @@ enum class graph_op {
   unjoin,
   residual,
   shift,
+  reorder,
+  tile,
+  part,
+  spread,
+  running,
+  statistics,
+  ordered,
+  contract,
+  solved,
+  filter,
+  resize,
+  warp,
+  loop,
   count
 };
 
@@ -192,8 +205,67 @@ struct random_graph {
       case graph_op::again:
         a = recompute([&](auto in) { return tanh(layers.thin(in * sigmoid(in))); }, a);
         break;
-      default:
+      case graph_op::softmax:
         a = softmax<1>(a);
+        break;
+      default:
+        compute_composed(next.op, layers, a);
+    }
+  }
+
+  /// The ops that are made of others, and that keep the extents.
+  template <class Value>
+  static void compute_composed(graph_op op, const layer_stock& layers, Value& a) {
+    const auto height = extent_of<2>(a);
+    const auto length = extent_of<3>(a);
+    const auto as_map = [](const auto& x) { return expect<feature_map>(x); };
+    switch (op) {
+      case graph_op::reorder:
+        a = tril(flip<3>(a)) + triu(roll<1, 2>(a, 1, -2), 1);
+        break;
+      case graph_op::tile:
+        a = narrow<3>(repeat(a, known<1>, known<1>, known<1>, 2), length / 2, length) +
+            narrow<2>(repeat_interleave<2>(a, 2), 1, height);
+        break;
+      case graph_op::part:
+        a = as_map(fold<window<3>, padding<1>>(tanh(unfold<window<3>, padding<1>>(a)), height, length)) / 9;
+        break;
+      case graph_op::spread:
+        a = scatter<2>(index_add<3>(a, arange(length) % 2 * (length - 1), sin(a)), full_like(cast<std::int64_t>(a), 0),
+                       masked_fill(a, arange(length) == 1, 0.5));
+        break;
+      case graph_op::running:
+        a = tanh(cumsum<3>(a) + cumprod<1>(sin(a)) + prod<2, keep_dims>(cos(a)));
+        break;
+      case graph_op::statistics:
+        a = normalize(a + linspace(0.5, 1, length), {.eps = 0.5}) +
+            tanh(logsumexp<3, keep_dims>(a) - stddev<1, keep_dims>(a + unsqueeze<1>(unsqueeze<1>(arange(known<6>)))));
+        break;
+      case graph_op::ordered:
+        a = sort<1>(tanh(a) + unsqueeze<1>(unsqueeze<1>(arange(known<6>) * 5 % 6 * 3))).first / 8;
+        break;
+      case graph_op::contract:
+        a = einsum<"nchw,dc->ndhw">(a, layers.dense.weight);
+        break;
+      case graph_op::solved:
+        a = as_map(solve(cholesky(matmul(tanh(a), transpose(tanh(a))) + eye(height)), a));
+        break;
+      case graph_op::filter:
+        a = irfft(tanh(rfft(a) / 4), length);
+        break;
+      case graph_op::resize:
+        a = upsample_linear<antialias>(upsample_bicubic<scale_factor<1.5>>(a), height, length);
+        break;
+      case graph_op::warp:
+        a = grid_sample(a, affine_grid(expand(eye(2, 3) * 0.9 + 0.07, extent_of<0>(a), 2, 3), height, length));
+        break;
+      default: {
+        const auto step = [&](auto h, auto x) {
+          const auto next = tanh(transpose(layers.dense(transpose(h))) + x);
+          return std::pair(next, next * h);
+        };
+        a = scan<3>(step, mean<3>(a), a).second;
+      }
     }
   }
 

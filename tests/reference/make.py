@@ -4,10 +4,12 @@
 import sys
 from pathlib import Path
 
+import algebra
 import attention
 import cases
 import derivatives
 import files
+import indexing
 import lenet
 import losses
 import maps
@@ -15,8 +17,10 @@ import network
 import norms
 import optimizers
 import recurrent
+import research
 import shapes
 import torch
+import vision
 import windows
 from safetensors.torch import save_file
 
@@ -34,13 +38,15 @@ def main() -> None:
     layers = network.make()
     save_file(layers.state_dict(), folder / "network.safetensors")
     numbers |= network.numbers(layers)
-    for part in (optimizers.numbers, shapes.searches, norms.far_from_zero):
+    for part in (optimizers.numbers, shapes.searches, norms.far_from_zero, indexing.numbers, vision.numbers):
         torch.manual_seed(0)
         numbers |= part()
     numbers |= recurrent.numbers(folder)
     torch.manual_seed(0)
     numbers |= attention.numbers(folder)
-    for family in (attention, derivatives, losses, maps, norms, recurrent, shapes, windows):
+    torch.manual_seed(0)
+    numbers |= research.numbers(folder)
+    for family in (algebra, attention, derivatives, indexing, losses, maps, norms, recurrent, shapes, vision, windows):
         numbers |= cases.numbers(family.CASES)
     save_file(
         {name: x.detach().double().contiguous().clone() for name, x in numbers.items()}, folder / "numbers.safetensors"

@@ -31,6 +31,7 @@ struct problem {
   executor& device;
   span<const element_kind> elements{};  ///< of the inputs and then of the outputs
   span<const char* const> fused{};      ///< the names of the ops that passes have given it to do as well
+  span<const size_t> unread{};          ///< the outputs that will be null
 
   [[nodiscard, TENON_COLD]] TENON_LINKED bool fuses(std::string_view name) const {
     bool found = false;

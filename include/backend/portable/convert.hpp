@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../../dsl/ops/primitives.hpp"
+#include "../../dsl/ops/convert.hpp"
 #include "grid.hpp"
 
 namespace tenon::detail {

@@ -7,18 +7,20 @@
 
 namespace tenon::detail {
 
-/// Where the cells of a gather lie, by their place in its result. That has one more axis than the indices if they stand
-/// for rows, and one of extent 1 is added if its last axis is the gathered one.
+/// Where the cells of a gather lie, by their place in its result. There the axes of whole indices count as one.
 struct gather_layout {
-  gather_layout(const gathering& how, const geometry& x, const axes& indices, const axes& y)
-      : extents(how.rows ? axes_of(indices.product(), x.extents[1]) : y),
+  /// Unless the loops `keep_lines`, the gathered axis may be the inner one.
+  [[TENON_COLD]] gather_layout(const gathering& how, const geometry& x, const axes& indices, bool keep_lines)
+      : extents(how.whole ? x.extents : indices),
         axis(resolve_axis(how.axis, x.rank())),
         step(x.strides[axis]),
-        in(x.strides),
-        index(how.rows ? axes_of(1, 0) : laid_out<row_major>(y).strides),
-        out(laid_out<row_major>(extents).strides),
-        last(axis + 1 == extents.rank ? -1 : extents.rank - 1) {
+        in(x.strides) {
+    if (how.whole) extents[axis] = indices.product();
+    out = laid_out<row_major>(extents).strides;
+    index = how.whole ? axes{extents.rank} : out;
+    if (how.whole) index[axis] = 1;
     in[axis] = 0;
+    last = keep_lines && axis + 1 == extents.rank ? -1 : extents.rank - 1;
   }
 
   struct place {
@@ -52,7 +54,7 @@ struct gather_layout {
   axes in;
   axes index;
   axes out;
-  int last;  ///< the axis of the inner loop, or -1
+  int last = -1;  ///< the axis of the inner loop, or -1
 };
 
 template <class T>
@@ -65,10 +67,16 @@ struct take_cells {
 
   TENON_HOST_DEVICE void operator()(int64_t outer, int64_t first, int64_t end) const {
     const gather_layout::place start = layout.start(outer, true);
-    for (; first < end; ++first) {
-      const gather_layout::place at = layout.moved(start, layout.last, first);
-      y[at.out] =
-          indices[at.index] < 0 || indices[at.index] == frozen ? T{} : x[at.in + indices[at.index] * layout.step];
+    const gather_layout::place pitch = layout.moved({}, layout.last, 1);
+    const int64_t step = layout.step;
+    const T* const from = x + start.in;
+    T* const to = y + start.out;
+    if (const int64_t only = indices[start.index]; pitch.index == 0 && only >= 0 && only != frozen) {
+      for (; first < end; ++first) to[first] = from[first * pitch.in + only * step];
+    }
+    for (const int64_t* const line = indices + start.index; first < end; ++first) {
+      const int64_t index = line[first * pitch.index];
+      to[first] = index < 0 || index == frozen ? T{} : from[first * pitch.in + index * step];
     }
   }
 
@@ -79,8 +87,8 @@ struct take_cells {
   T* y = nullptr;
 };
 
-/// An item walks one line along the axis, and adds the cells whose index falls in its part. No two items write to one
-/// cell, so there are no atomics and the order of the sums is fixed.
+/// With `parts`, an item walks one line along the axis, and adds the cells whose index falls in its part. No two items
+/// then write to one cell, so the order of the sums is fixed. Without, an item is one cell.
 template <class T>
 struct return_cells {
   void bind(const buffers& data) {
@@ -90,23 +98,41 @@ struct return_cells {
   }
 
   TENON_HOST_DEVICE void operator()(int64_t outer, int64_t first, int64_t end) const {
-    const gather_layout::place line = layout.start(outer / parts, false);
-    const int64_t part = outer % parts;
-    for (int64_t cell = 0; cell < layout.extents[layout.axis]; ++cell) {
+    const gather_layout::place pitch = layout.moved({}, layout.last, 1);
+    const gather_layout::place line = parts == 0 ? layout.start(outer, true) : layout.start(outer / parts, false);
+    const int64_t part = parts == 0 ? 0 : outer % parts;
+    const auto is_own = [&](int64_t index) {
+      return index >= 0 && index != frozen && (parts == 0 || (index & (parts - 1)) == part);
+    };
+    for (int64_t cell = 0; cell < (parts == 0 ? 1 : layout.extents[layout.axis]); ++cell) {
       const gather_layout::place start = layout.moved(line, layout.axis, cell);
+      const T* const from = dy + start.out;
+      if (pitch.index == 0 && !keeps_largest) {
+        if (!is_own(indices[start.index])) continue;
+        T* const to = dx + start.in + indices[start.index] * layout.step;
+        for (int64_t column = first; column < end; ++column) add_to(to[column], from[column], parts == 0);
+        continue;
+      }
       for (int64_t column = first; column < end; ++column) {
-        const gather_layout::place at = layout.moved(start, layout.last, column);
-        const int64_t index = indices[at.index];
-        if (index >= 0 && index != frozen && (index & (parts - 1)) == part) {
-          dx[at.in + index * layout.step] += dy[at.out];
-        }
+        const int64_t index = indices[start.index + column * pitch.index];
+        if (is_own(index)) put(dx[start.in + column * pitch.in + index * layout.step], from[column]);
       }
     }
   }
 
+  TENON_HOST_DEVICE void put(T& cell, T term) const {
+    if (!keeps_largest) return add_to(cell, term, parts == 0);
+#ifdef __CUDA_ARCH__
+    if constexpr (std::is_integral_v<T>) atomicMax(reinterpret_cast<long long*>(&cell), static_cast<long long>(term));
+#else
+    if (cell < term) cell = term;
+#endif
+  }
+
   gather_layout layout;
   int64_t frozen;
-  int64_t parts;  ///< a power of two
+  int64_t parts;  ///< a power of two, or 0
+  bool keeps_largest;
   const T* dy = nullptr;
   const int64_t* indices = nullptr;
   T* dx = nullptr;
@@ -140,7 +166,7 @@ struct mark_labels {
 
 template <class T, class Tag>
 launcher_ptr plan_gather(const gathering& how, int64_t frozen, const problem& task) {
-  const gather_layout layout(how, task.in[0], task.in[1].extents, task.out[0].extents);
+  const gather_layout layout(how, task.in[0], task.in[1].extents, false);
   return make_portable<Tag>(task, take_cells<T>{layout, frozen},
                             {task.out[0].size() / layout.inner(), layout.inner(), 2});
 }
@@ -160,14 +186,15 @@ template <class T, class Tag>
 launcher_ptr plan_gather_gradient(const gathering& how, const problem& task) {
   launcher_ptr clear = make_portable<Tag>(task, clear_output<T>{}, {1, task.out[0].size()});
   if (task.in[0].size() == 0) return clear;
-  const gather_layout layout(how, task.out[0], task.in[1].extents, task.in[0].extents);
-  const int64_t length = layout.extents[layout.axis];
+  const bool by_lines = !grid<Tag>::is_device || task.options.deterministic;
+  const gather_layout layout(how, task.out[0], task.in[1].extents, by_lines);
+  const int64_t length = by_lines ? layout.extents[layout.axis] : 1;
   const int64_t lines = task.in[0].size() / length;
   const int64_t wanted = greater(lesser(grid<Tag>::filling_items / lines, length / 8), 1);
   const auto parts = static_cast<int64_t>(std::bit_floor(static_cast<std::uint64_t>(wanted)));
-  return new in_turn(
-      clear, make_portable<Tag>(task, return_cells<T>{layout, how.frozen(task.out[0].extents[layout.axis]), parts},
-                                {lines / layout.inner() * parts, layout.inner(), length}));
+  const return_cells<T> body{layout, how.frozen(task.out[0].extents[layout.axis]), by_lines ? parts : 0,
+                             how.keeps_largest};
+  return new in_turn(clear, make_portable<Tag>(task, body, {lines / layout.inner() * parts, layout.inner(), length}));
 }
 
 template <class Tag>

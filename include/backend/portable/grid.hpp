@@ -18,11 +18,23 @@ struct grid_extents {
 ///     grid(const problem&, const grid_extents&);
 ///     template <class Body> void operator()(const Body& body) const;   // body(outer, first inner, end inner)
 ///     static constexpr int64_t filling_items;                          // how many keep it busy
+///     static constexpr bool is_device;                                 // each item has a thread, and `add_to` may be
+///     shared
 template <class Tag>
 class grid {
   static_assert(sizeof(Tag) == 0,
                 "this op has no kernel on this backend here: backend::cudnn needs nvcc and TENON_CUDNN");
 };
+
+/// Adds to a cell. On a device other items may do so too, if it `is_shared`; the order of the sums then varies.
+template <class T>
+TENON_HOST_DEVICE void add_to(T& cell, T term, [[maybe_unused]] bool is_shared) {
+#ifdef __CUDA_ARCH__
+  using number = std::conditional_t<std::is_integral_v<T>, unsigned long long, T>;
+  if (is_shared) return void(atomicAdd(reinterpret_cast<number*>(&cell), static_cast<number>(term)));
+#endif
+  cell += term;
+}
 
 /// The launcher of one Body, which takes its addresses in `bind(const buffers&)`.
 template <class Body, class Tag>

@@ -48,7 +48,7 @@ struct resample_table {
   /// A run is summed by itself, so that a long sum doesn't stall.
   static constexpr int64_t longest_run = 1024;
 
-  static cell_sources unchanged(const resampled_axis& /*axis*/, int64_t cell) { return {{{cell, 1}, {}}}; }
+  static cell_sources unchanged(const resampled_axis& /*axis*/, int64_t cell) { return one_run({cell, 1}); }
 
   static void extend(vector<cell_run>& cell, int64_t source, double weight) {
     if (!cell.empty() && cell.back().first + cell.back().count == source && cell.back().weight == weight &&
@@ -62,7 +62,7 @@ struct resample_table {
   [[TENON_COLD]] void list(source_function sources, const resampled_axis& along, bool backward) {
     const vector<vector<cell_run>> cells(static_cast<size_t>(backward ? along.in : along.out));
     for (int64_t cell = 0; cell < along.out; ++cell) {
-      for (const cell_run& run : sources(along, cell).runs) {
+      for (const cell_run& run : sources(along, cell)) {
         for (int64_t source = run.first; source < run.first + run.count; ++source) {
           extend(cells[static_cast<size_t>(backward ? source : cell)], backward ? cell : source, run.weight);
         }

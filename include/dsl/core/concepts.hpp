@@ -152,7 +152,9 @@ constexpr bool fits_tensor =
 
 template <class T, class Shape, class Backend, class X>
 void explain_misfit() {
-  if constexpr (InProgram<context_t<X>>) {
+  if constexpr (is_mistaken<shape_t<X>>) {
+    // It has been reported.
+  } else if constexpr (InProgram<context_t<X>>) {
     static_assert(sizeof(T) == 0, "a value inside a program has no elements yet: return it from the function");
   } else if constexpr (!std::is_same_v<element_t<X>, T>) {
     static_assert(sizeof(T) == 0, "assignment: both sides must have the same element type; use cast<T>");

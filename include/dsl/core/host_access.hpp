@@ -24,7 +24,7 @@ class host_access {
 
   [[noreturn, TENON_COLD]] TENON_LINKED static void refuse_in_program(bool writes) {
     if (writes) {
-      fail<error>({"inside a program, change a state with assign(state, value), and a parameter with an optimiser"});
+      fail<error>({"inside a program, change a state or a parameter with assign(target, value)"});
     }
     fail<error>(
         {"inside a program, a parameter or state can't be read on the host, or computed into a tensor: that would "

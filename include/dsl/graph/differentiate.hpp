@@ -79,6 +79,12 @@ class gradients final : public counted {
     return place < entries_.size() ? entries_[place].checked(link.output) : edge{};
   }
 
+  /// Whether `of` would throw.
+  [[nodiscard]] bool is_blocked(const edge& link) const {
+    const size_t place = places_.find(link.source.get());
+    return place < entries_.size() && entries_[place].obstacle != nullptr;
+  }
+
   /// Over all its versions.
   [[nodiscard, TENON_COLD]] TENON_LINKED edge of(const variable& subject) const {
     const size_t place = variables_.find(&subject);

@@ -3,6 +3,7 @@
 #include "../core/pack.hpp"
 #include "cell.hpp"
 #include "copy.hpp"
+#include "named_axes.hpp"
 #include "value.hpp"
 
 namespace tenon {
@@ -45,6 +46,16 @@ struct number_leaf {
   using context_type = context<void, stage::free>;
   std::uint64_t bits;
   bool is_random_key = false;
+};
+
+/// Stands for a size inside an expression, by having that many elements; see ops/sizes.hpp.
+template <int64_t Extent>
+struct size_leaf {
+  using value_type = bool;
+  using shape_type = shape<Extent>;
+  using context_type = context<void, stage::free>;
+
+  int64_t element_count;
 };
 
 /// Whether parameters or states are under X, as far as its type tells.
@@ -123,11 +134,26 @@ template <class Op, class... Shapes>
 struct inferred {
   static constexpr auto both = [] {
     verdict check;
-    const axes extents = Op::shape(check, static_extents<Shapes>...);
+    const axes extents = Op::shape(check, named_extents<Shapes>...);
     return std::pair{extents, check};
   }();
   static constexpr axes result = both.first;
   static constexpr verdict outcome = both.second;
+};
+
+template <int Rank>
+struct after_mistake {
+  static constexpr axes result = padded_with({}, Rank, mistaken);
+};
+
+/// What an expression of another type becomes, if it is assigned to the result of an op.
+struct another_expression {
+  template <Expression X>
+  another_expression(const X& /*source*/) {
+    static_assert(is_mistaken<shape_t<X>>,
+                  "assignment: the result of each op has a type of its own; to assign to it, as in a loop, declare it "
+                  "with `value` rather than `auto`");
+  }
 };
 
 /// An op applied to operands. Inside a program these are all values, so the type has no history.
@@ -136,13 +162,16 @@ struct expr {
   using op_kind = Op;
   using checked = inferred<Op, shape_t<Operands>...>;
   using value_type = typename Op::template result<element_t<Operands>...>;
-  using shape_type = decltype(shape_of_result<checked>(std::make_index_sequence<checked::result.rank>{}));
   using context_type = context_of_op<Op, Operands...>;
+
   static constexpr bool has_variable_operands = (has_variables<Operands> || ...);
 
   /// After a mistake nothing more is instantiated, so that it gives one error.
   static constexpr bool valid = !checked::outcome.failed() && Op::template accepts<element_t<Operands>...> &&
-                                joined<context_t<Operands>...>::agree;
+                                joined<context_t<Operands>...>::agree && !(is_mistaken<shape_t<Operands>> || ...);
+
+  using shape_type = decltype(shape_of_result<std::conditional_t<valid, checked, after_mistake<checked::result.rank>>>(
+      std::make_index_sequence<checked::result.rank>{}));
 
   expr(Op applied, pack<Operands...>&& held) : op(applied), operands(static_cast<pack<Operands...>&&>(held)) {}
   expr(const expr&) = default;
@@ -152,6 +181,7 @@ struct expr {
   // The result of an op is no view: `slice<0, 0, 2>(a) = b` would change nothing.
   expr& operator=(const expr&) & = default;
   expr& operator=(expr&&) & noexcept = default;
+  void operator=(another_expression /*source*/) & {}  // NOLINT(misc-unconventional-assign-operator)
 
   /// The only element. It doesn't compile inside a program.
   [[nodiscard]] value_type item() const { return item_of(*this); }
@@ -220,6 +250,8 @@ edge lower_leaf(const X& x) {
     return lower_tensor(element, access::contents(x));
   } else if constexpr (requires { x.is_random_key; }) {
     return x.is_random_key ? recording::required("a random draw").random_key() : make_literal(element, x.bits);
+  } else if constexpr (requires { x.element_count; }) {
+    return make_shape(axes_of(x.element_count));
   } else if constexpr (requires { x.time; }) {
     return lower_variable(element, x.contents_, x.time, x.version);
   } else if constexpr (Holds<X, variable_ptr>) {
@@ -233,13 +265,17 @@ edge lower_leaf(const X& x) {
 
 template <class Context, class X>
 link_t<Context> lower(const X& x) {
-  if constexpr (InProgram<context_t<X>> && !InProgram<Context>) {
+  if constexpr (is_mistaken<shape_t<X>>) {
+    return {};
+  } else if constexpr (InProgram<context_t<X>> && !InProgram<Context>) {
     static_assert(sizeof(X) == 0,
                   "value: one that starts from parameters or captured tensors can't take a program's values; "
                   "give it the type of one of those, as in `decltype(x) h = w;`");
     return {};
   } else if constexpr (Blocked<X>) {
     return lower<Context>(x.unblocked());
+  } else if constexpr (requires { x.carrier; }) {
+    return lower<Context>(x.as_number());
   } else if constexpr (requires { typename X::places; }) {
     if constexpr (Eager<Context> && Eager<context_t<X>> && Context::phase < context_t<X>::phase) {
       return lower<context_t<X>>(x);
@@ -298,7 +334,9 @@ auto apply(Op op, const X&... x) {
   using where = context_of_op<Op, X...>;
   using result = decltype(make_expr(op, hold<where>(x)...));
   constexpr verdict outcome = result::checked::outcome;
-  if constexpr (outcome.failed()) {
+  if constexpr ((is_mistaken<shape_t<X>> || ...)) {
+    // It has been reported.
+  } else if constexpr (outcome.failed()) {
     broken<outcome.left, outcome.right>(rule<outcome.hash>{});
   } else if constexpr (!Op::template accepts<element_t<X>...>) {
     wrong_element_types<Op, element_t<X>...>();

@@ -215,7 +215,8 @@ TENON_LINKED const edge& edge::base() const {
 
 /// The nodes behind some roots, oldest first, down to those whose serial number is at most `floor`. The roots keep them
 /// alive.
-[[TENON_COLD]] TENON_LINKED vector<node*> ancestry(span<const edge> roots, std::uint64_t floor = 0) {
+[[TENON_COLD]] TENON_LINKED vector<node*> ancestry(span<const edge> roots, std::uint64_t floor = 0,
+                                                   bool with_primals = false) {
   vector<node*> waiting;
   const auto is_older = [](const node* a, const node* b) { return a->serial < b->serial; };
   const auto admit = [&](span<const edge> links) __attribute__((noinline)) {
@@ -232,7 +233,9 @@ TENON_LINKED const edge& edge::base() const {
     node* const newest = waiting.back();
     waiting.pop_back();
     if (!found.empty() && found.back() == newest) continue;
-    if (found.push_back(newest)->serial > floor) admit(newest->inputs);
+    if (found.push_back(newest)->serial <= floor) continue;
+    admit(newest->inputs);
+    if (with_primals) admit(newest->primal);
   }
   std::reverse(found.begin(), found.end());
   return found;

@@ -40,6 +40,14 @@ struct drawn_tensor {
   edge draw;
 };
 
+/// An axis of an argument.
+struct named_axis {
+  const char* name;
+  edge holder;
+  int axis;
+  int argument;
+};
+
 struct primitive_ops;
 
 /// What the function of a program leaves behind besides its results: its effects, and the versions of the variables
@@ -167,6 +175,9 @@ class recording : public program_being_recorded {
     return key_;
   }
 
+  /// Makes another value the random key, and gives the one that was.
+  edge exchange_random_key(const edge& fresh) { return std::exchange(key_, fresh); }
+
   const std::type_info& backend;
   const bool trains;
   /// Of the program, if there is one: a layer may go by them in choosing its steps.
@@ -174,8 +185,9 @@ class recording : public program_being_recorded {
   location where = host;
   std::uint64_t draws = 0;  ///< the steps so far that have used the random key
   edge first_argument;
-  vector<edge> seeds;  ///< of backward passes that other ranks take part in
-  vector<edge> effects;
+  vector<edge> seeds;    ///< of backward passes that other ranks take part in
+  vector<edge> effects;  ///< and the checks of named axes, which no result need depend on
+  vector<named_axis> named_axes;
   vector<drawn_tensor> drawn;
   vector<std::uint32_t> chained;  ///< the cells of the 16-bit expressions that others have taken unrounded
   /// Passes that its ops need, and that come before any extent is known, so that all plans have them in one order.

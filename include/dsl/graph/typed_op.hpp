@@ -286,6 +286,7 @@ template <class Op, class Backend, class... T>
 concept Widened = (ShortFloat<T> || ...) && RunsByKernel<Op> && !takes_short_floats<Op, Backend>;
 
 template <class Op, class Operand>
-using as_seen_by = operand<element_t<Operand>, std::conditional_t<Op::ignores_shapes, shape<>, shape_t<Operand>>>;
+using as_seen_by = operand<element_t<Operand>,
+                           std::conditional_t<Op::ignores_shapes, shape<>, typename unnamed<shape_t<Operand>>::type>>;
 
 }  // namespace tenon::detail

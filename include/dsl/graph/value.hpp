@@ -14,15 +14,21 @@ using link_t = std::conditional_t<InProgram<Context>, value_id, edge>;
 template <class Context, class X>
 link_t<Context> lower(const X& x);
 
+/// See named_axes.hpp.
+template <int64_t... To, class From>
+value_id name_axes(value_id x, shape<To...> to, From from, int argument);
+
 TENON_DETAIL_RULE(value_shape, ==, "value: what is assigned to it must have the same shape, dynamic axes included");
 
 template <class Target, class Source>
 struct same_shape {
   static constexpr verdict outcome = [] {
     verdict check;
+    if (is_mistaken<Target> || is_mistaken<Source>) return check;
     check.numbers<value_shape>(Target::rank, Source::rank);
     for (int axis = 0; axis < max_rank; ++axis) {
       check.numbers<value_shape>(static_extents<Target>[axis], static_extents<Source>[axis]);
+      check.sizes<value_shape>(named_extents<Target>[axis], named_extents<Source>[axis]);
     }
     return check;
   }();
@@ -43,10 +49,20 @@ class value {
 
   template <Expression X>
   value(const X& source) : contents_(detail::lower<Context>(source)) {
-    static_assert(std::is_same_v<detail::element_t<X>, T>,
+    static_assert(std::is_same_v<detail::element_t<X>, T> || detail::is_mistaken<detail::shape_t<X>>,
                   "value: what is assigned to it must have the same element type");
     detail::report<detail::same_shape<Shape, detail::shape_t<X>>>();
+    if constexpr (detail::has_names<Shape> && detail::InProgram<Context>)
+      contents_ = detail::name_axes(contents_, Shape{}, detail::shape_t<X>{}, -1);
   }
+
+  template <detail::Scalar Number>
+  requires detail::is_mistaken<Shape> value(Number /*number*/) {
+    static_assert(sizeof(Number) == 0, "value: it can't start from a number; start a sum from its first term");
+  }
+
+  template <Expression X>
+  requires detail::is_mistaken<Shape> value(const X& /*source*/) {}
 
   value(detail::access /*key*/, detail::link_t<Context> link)
       : contents_(static_cast<detail::link_t<Context>&&>(link)) {}
@@ -98,5 +114,8 @@ using own_context =
 
 template <Expression X>
 value(const X&) -> value<detail::element_t<X>, detail::shape_t<X>, detail::own_context<X>>;
+
+template <detail::Scalar Number>
+value(Number) -> value<float, shape<detail::mistaken>, detail::context<backend::eigen_t, detail::stage::eager>>;
 
 }  // namespace tenon

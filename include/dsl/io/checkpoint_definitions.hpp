@@ -74,9 +74,9 @@ class checkpoint_contents {
   /// "model", "model2", ...
   std::string next(const char* kind) { return ++counts_[kind] == 1 ? kind : text({kind, counts_[kind]}); }
 
-  void add_key(const std::string& key, const variable_ptr& subject) {
+  void add_key(const std::string& key, const variable_ptr& subject, const std::type_info* wide = &typeid(int64_t)) {
     check_not_moved(subject);
-    keys.push_back({key, subject, subject->element_size == sizeof(float) ? &typeid(float) : &typeid(int64_t)});
+    keys.push_back({key, subject, subject->element_size == sizeof(float) ? &typeid(float) : wide});
   }
 
   variable_ptr add_numbers(const std::string& key, const axes& extents, const int64_t* numbers) {
@@ -92,12 +92,13 @@ class checkpoint_contents {
     }
     for (const named_variable& each : ledger.common_states()) add_key(text({prefix, ".", each.name}), each.subject);
     for (size_t place = 0; place < ledger.entries_.size(); ++place) {
-      for (const named_variable& each : ledger.states_of(place)) add_key(text({prefix, ".", each.name}), each.subject);
+      for (const named_variable& each : ledger.states_of(place))
+        add_key(text({prefix, ".", each.name}), each.subject, each.element);
       optimizer_ledger::entry& item = ledger.entries_[place];
       const std::string own = text({prefix, ".", place, ".", item.name});
       if (source_ != nullptr ? source_->find(own + ".accumulated") != nullptr : static_cast<bool>(item.accumulator)) {
         ledger.open_accumulator(item);  // an empty one changes no result, should the load fail
-        add_key(own + ".accumulated", item.accumulator);
+        add_key(own + ".accumulated", item.accumulator, item.element());
         add_key(own + ".pending", item.pending);
         if (ledger.peers && ledger.peers->rank > 0) emptied_.push_back(item.accumulator);
       } else if (item.accumulator) {

@@ -11,11 +11,14 @@ void generate_into(const nn::parameter_ref& target, Function element) {
   if (recording::active != nullptr && (recording::active->trains || access::contents(target).subject->is_claimed())) {
     fail<error>({"init: it can't be called inside a program"});
   }
-  vector<float> elements(static_cast<size_t>(target.size()));
-  for (size_t place = 0; place < elements.size(); ++place) {
-    elements[place] = static_cast<float>(element(static_cast<int64_t>(place)));
+  variable& subject = *access::contents(target).subject;
+  const region elements = allocate_region(subject.layout, subject.element_size, host);
+  for (int64_t place = 0; place < target.size(); ++place) {
+    const auto number = static_cast<double>(element(place));
+    subject.element_size == sizeof(float) ? void(static_cast<float*>(elements.data)[place] = static_cast<float>(number))
+                                          : void(static_cast<double*>(elements.data)[place] = number);
   }
-  write_variable(*access::contents(target).subject, elements.data());
+  write_variable(subject, elements.data);
 }
 
 inline void require_matrix(const nn::parameter_ref& target, const char* user) {
@@ -144,8 +147,10 @@ TENON_RUNTIME void orthogonal(const parameter_ref& target, double gain) {
   const auto columns = static_cast<std::size_t>(target.size() / detail::greater(target.extent(0), 1));
   const bool wide = rows <= columns;
   const detail::vector<double> all = detail::orthonormal_vectors(wide ? rows : columns, wide ? columns : rows);
-  detail::generate_into(
-      target, [&](std::size_t place) { return gain * all[wide ? place : place % columns * rows + place / columns]; });
+  detail::generate_into(target, [&](std::int64_t cell) {
+    const auto place = static_cast<std::size_t>(cell);
+    return gain * all[wide ? place : place % columns * rows + place / columns];
+  });
 }
 
 TENON_RUNTIME void eye(const parameter_ref& target) {

@@ -22,8 +22,14 @@ namespace nn {
 ///
 ///     static constexpr nn::tie tied[] = {{"head.weight", "embed.weight"}};
 struct tie {
-  const char* alias;
-  const char* name;
+  constexpr tie(const char* second_name, const char* own_name) : alias(second_name), name(own_name) {}
+
+  /// As a statement: from now on `a` is the parameter `b`, and so it is in copies of a module that has both.
+  template <class Parameter>
+  requires Parameter::is_parameter tie(Parameter& a, const Parameter& b) { tie_variables(a, b); }
+
+  const char* alias = "";
+  const char* name = "";
 };
 
 }  // namespace nn

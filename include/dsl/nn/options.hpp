@@ -13,14 +13,6 @@ namespace detail {
 #define TENON_DETAIL_REAL ::tenon::detail::real
 #endif
 
-struct real {
-  constexpr real(double number) : bits(same_bits<int64_t>(number)) {}
-  constexpr real(int number) : real(static_cast<double>(number)) {}
-  constexpr operator double() const { return same_bits<double>(bits); }
-
-  int64_t bits;
-};
-
 }  // namespace detail
 
 namespace nn {

@@ -3,14 +3,16 @@
 #include "../ops/elementwise.hpp"
 #include "../ops/random.hpp"
 #include "../ops/reshape.hpp"
+#include "../ops/signature.hpp"
 #include "../runtime/state.hpp"
 
 namespace tenon {
 namespace nn {
 
-/// Weights that an optimiser changes. They are `float`, and start as zeros unless a number or a tensor is given.
-template <class Shape>
-class parameter : public detail::variable_handle<float, Shape, detail::variable::role::parameter> {
+/// Weights that an optimiser changes. They start as zeros unless a number or a tensor is given.
+template <class Shape, class T = float>
+requires std::same_as<T, float> || std::same_as<T, double>
+class parameter : public detail::variable_handle<T, Shape, detail::variable::role::parameter> {
  public:
   static constexpr bool is_parameter = true;
 
@@ -40,17 +42,6 @@ template <bool Present, int64_t... Extents>
 using parameter_if = std::conditional_t<Present, nn::parameter<shape<Extents...>>, absent>;
 
 void fill_with(variable& target, float number);
-
-/// What a layer gives once it has reported a mistake of its own, so that no other error follows.
-template <int Rank>
-struct unknown_extents : op::reshaping {
-  static constexpr axes shape(verdict& /*check*/, const axes& /*x*/) { return padded_with({}, Rank, dynamic); }
-};
-
-template <int Rank>
-auto unknown_like(const auto& x) {
-  return apply(unknown_extents<Rank>{}, x);
-}
 
 /// PyTorch's default for convolutions and linear layers: uniform within 1 / sqrt(fan_in) of zero.
 void initialise(variable& weights, int64_t fan_in);

@@ -9,8 +9,8 @@ namespace nn {
 /// A parameter of any shape. It stays valid as long as it is kept, and any parameter converts to one.
 class parameter_ref {
  public:
-  template <class Shape>
-  parameter_ref(parameter<Shape>& weights) : contents_{"weight", detail::access::contents(weights), &typeid(float)} {
+  template <class Shape, class T>
+  parameter_ref(parameter<Shape, T>& weights) : contents_{"weight", detail::access::contents(weights), &typeid(T)} {
     detail::check_not_moved(contents_.subject);
   }
 
@@ -51,12 +51,15 @@ class parameter_list {
 }  // namespace nn
 
 /// The parameters of a module for which `wanted(const nn::parameter_ref&)` holds, in the order of their declaration.
+/// A tied one is there once.
 template <class Module, class Predicate>
 nn::parameter_list parameters(Module& root, Predicate wanted) {
   nn::parameter_list found;
+  detail::numbering listed;
   for (const detail::named_variable& entry : detail::variables_of(root)) {
     const nn::parameter_ref candidate(detail::access{}, entry);
-    if (entry.subject->kind == detail::variable::role::parameter && wanted(candidate)) found.push_back(candidate);
+    if (entry.subject->kind != detail::variable::role::parameter || !wanted(candidate)) continue;
+    if (listed.add(entry.subject.get()) == found.size()) found.push_back(candidate);
   }
   return found;
 }

@@ -144,7 +144,7 @@ class recurrent_layers {
       if constexpr (fitting::valid && !checked::outcome.failed()) {
         links = record<where, element_t<X>, states>(input, rest...);
       }
-      return results<where, element_t<X>, static_extents<shape_t<fitting>>[0], static_extents<shape_t<fitting>>[1]>(
+      return results<where, element_t<X>, named_extents<shape_t<fitting>>[0], named_extents<shape_t<fitting>>[1]>(
           links);
     } else {
       return (*this)(cast<float>(x));
@@ -168,6 +168,16 @@ class recurrent_layers {
                 *weight, typeid(float));
     });
     found.add(path + ".in_mode", access::contents(in_mode_), typeid(bool));
+  }
+
+  /// For `for_each_parameter`: calls `visit` with each weight of these layers in turn.
+  static void visit_own_members(const auto& visit, auto& self, auto&... others) {
+    const auto all = [&](auto&... own) {
+      visit(own.weight_ih...), visit(own.weight_hh...), visit(own.bias_ih...), visit(own.bias_hh...),
+          visit(own.weight_hr...);
+    };
+    for (size_t place = 0; place < self.first_.size(); ++place) all(self.first_[place], others.first_[place]...);
+    for (size_t place = 0; place < self.rest_.size(); ++place) all(self.rest_[place], others.rest_[place]...);
   }
 
   /// The `weight_ih`, `weight_hh`, `bias_ih`, `bias_hh` and `weight_hr` of one layer.

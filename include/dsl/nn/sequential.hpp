@@ -77,80 +77,75 @@ class layer_chain {
   pack<Layers...> contents_;
 };
 
-/// Unless the input is `Open`, with a dynamic axis after its first, an unknown extent follows from a mistake that has
-/// been reported already. Any size then serves.
-template <bool Open>
+/// After a mistake, which has been reported, any size serves.
 constexpr int64_t sized(int64_t declared, const axes& input, int axis) {
   if (declared != nn::infer) return declared;
   if (axis < 0 || axis >= input.rank) return dynamic;
-  return input[axis] == dynamic && !Open ? 1 : input[axis];
+  return input[axis] == mistaken ? 1 : greater(input[axis], dynamic);
 }
 
 /// A layer with `infer` replaced by the extent that it gets from X.
-template <class Layer, class X, bool Open>
+template <class Layer, class X>
 struct fitted {
   using type = Layer;
 };
 
 template <class X>
-inline constexpr axes extents_in = static_extents<shape_t<X>>;
+inline constexpr axes extents_in = named_extents<shape_t<X>>;
 
 template <template <int64_t, int64_t, auto, class...> class Convolution, int64_t Out, auto Kernel, class... Options,
-          class X, bool Open>
-struct fitted<Convolution<nn::infer, Out, Kernel, Options...>, X, Open> {
-  using type = Convolution<sized<Open>(nn::infer, extents_in<X>, 1), Out, Kernel, Options...>;
+          class X>
+struct fitted<Convolution<nn::infer, Out, Kernel, Options...>, X> {
+  using type = Convolution<sized(nn::infer, extents_in<X>, 1), Out, Kernel, Options...>;
 };
 
-template <int64_t In, int64_t Out, class... Options, class X, bool Open>
-struct fitted<nn::linear<In, Out, Options...>, X, Open> {
-  using type = nn::linear<sized<Open>(In, extents_in<X>, rank_of<X> - 1), Out, Options...>;
+template <int64_t In, int64_t Out, class... Options, class X>
+struct fitted<nn::linear<In, Out, Options...>, X> {
+  using type = nn::linear<sized(In, extents_in<X>, rank_of<X> - 1), Out, Options...>;
 };
 
-template <int64_t Channels, class... Options, class X, bool Open>
-struct fitted<nn::batch_norm<Channels, Options...>, X, Open> {
-  using type = nn::batch_norm<sized<Open>(Channels, extents_in<X>, 1), Options...>;
+template <int64_t Channels, class... Options, class X>
+struct fitted<nn::batch_norm<Channels, Options...>, X> {
+  using type = nn::batch_norm<sized(Channels, extents_in<X>, 1), Options...>;
 };
 
-template <norm_kind Kind, int64_t Groups, int64_t Channels, class... Options, class X, bool Open>
-struct fitted<channel_norm_layer<Kind, Groups, Channels, Options...>, X, Open> {
-  using type = channel_norm_layer<Kind, Groups, sized<Open>(Channels, extents_in<X>, 1), Options...>;
+template <norm_kind Kind, int64_t Groups, int64_t Channels, class... Options, class X>
+struct fitted<channel_norm_layer<Kind, Groups, Channels, Options...>, X> {
+  using type = channel_norm_layer<Kind, Groups, sized(Channels, extents_in<X>, 1), Options...>;
 };
 
-template <class... Options, class X, bool Open>
-struct fitted<nn::layer_norm<nn::infer, Options...>, X, Open> {
-  using type = nn::layer_norm<sized<Open>(nn::infer, extents_in<X>, rank_of<X> - 1), Options...>;
+template <class... Options, class X>
+struct fitted<nn::layer_norm<nn::infer, Options...>, X> {
+  using type = nn::layer_norm<sized(nn::infer, extents_in<X>, rank_of<X> - 1), Options...>;
 };
 
-template <class... Options, class X, bool Open>
-struct fitted<nn::rms_norm<nn::infer, Options...>, X, Open> {
-  using type = nn::rms_norm<sized<Open>(nn::infer, extents_in<X>, rank_of<X> - 1), Options...>;
+template <class... Options, class X>
+struct fitted<nn::rms_norm<nn::infer, Options...>, X> {
+  using type = nn::rms_norm<sized(nn::infer, extents_in<X>, rank_of<X> - 1), Options...>;
 };
 
-template <int64_t Channels, class X, bool Open>
-struct fitted<nn::prelu<Channels>, X, Open> {
-  using type = nn::prelu<sized<Open>(Channels, extents_in<X>, 1)>;
+template <int64_t Channels, class X>
+struct fitted<nn::prelu<Channels>, X> {
+  using type = nn::prelu<sized(Channels, extents_in<X>, 1)>;
 };
 
 /// The layers so far, and the value that the last one gives.
-template <bool Open, class X, class... Done>
+template <class X, class... Done>
 struct fitting {
   template <template <class...> class Container>
   using as = Container<Done...>;
 
-  template <class Layer, class Fitted = typename fitted<Layer, X, Open>::type>
-  fitting<Open, value_like<cpu_inference, std::invoke_result_t<const Fitted&, const X&>>, Done..., Fitted> operator|(
+  template <class Layer, class Fitted = typename fitted<Layer, X>::type>
+  fitting<value_like<cpu_inference, std::invoke_result_t<const Fitted&, const X&>>, Done..., Fitted> operator|(
       std::type_identity<Layer>) const;
 };
 
-template <class Shape>
-inline constexpr bool is_open = static_extents<Shape>.product(Shape::rank > 1 ? 1 : 0, Shape::rank) == dynamic;
+template <class X, class... Layers>
+using fitted_all = decltype((fitting<value_like<cpu_inference, X>>{} | ... | std::type_identity<Layers>{}));
 
-template <bool Open, class X, class... Layers>
-using fitted_all = decltype((fitting<Open, value_like<cpu_inference, X>>{} | ... | std::type_identity<Layers>{}));
-
-template <class First, class... Layers, class X, bool Open>
-requires(!Expression<First> && !requires { First::rank; }) struct fitted<nn::sequential<First, Layers...>, X, Open> {
-  using type = typename fitted_all<Open, X, First, Layers...>::template as<nn::sequential>;
+template <class First, class... Layers, class X>
+requires(!Expression<First> && !requires { First::rank; }) struct fitted<nn::sequential<First, Layers...>, X> {
+  using type = typename fitted_all<X, First, Layers...>::template as<nn::sequential>;
 };
 
 template <class... Layers>
@@ -160,13 +155,12 @@ struct chain_for {
 
 template <int64_t... Extents, class... Layers>
 struct chain_for<shape<Extents...>, Layers...> {
-  using type = typename fitted_all<is_open<shape<Extents...>>, operand<float, shape<Extents...>>,
-                                   Layers...>::template as<layer_chain>;
+  using type = typename fitted_all<operand<float, shape<Extents...>>, Layers...>::template as<layer_chain>;
 };
 
 template <class T, class Shape, class Backend, class Layout, class... Layers>
 struct chain_for<tensor<T, Shape, Backend, Layout>, Layers...> {
-  using type = typename fitted_all<is_open<Shape>, operand<T, Shape>, Layers...>::template as<layer_chain>;
+  using type = typename fitted_all<operand<T, Shape>, Layers...>::template as<layer_chain>;
 };
 
 }  // namespace detail

@@ -33,6 +33,11 @@ struct upsample_linear {
   auto operator()(const Expression auto& x) const { return observed(*this, tenon::upsample_linear<Options...>(x)); }
 };
 
+template <class... Options>
+struct upsample_bicubic {
+  auto operator()(const Expression auto& x) const { return observed(*this, tenon::upsample_bicubic<Options...>(x)); }
+};
+
 template <std::int64_t... Sizes>
 struct adaptive_avg_pool {
   auto operator()(const Expression auto& x) const { return observed(*this, tenon::adaptive_avg_pool<Sizes...>(x)); }

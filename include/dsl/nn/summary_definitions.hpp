@@ -41,13 +41,15 @@ inline bool is_within(const std::string& name, const std::string& outer) {
       if (call.outputs[place].name == layer.name) row.output = extents_of(place);
     }
   }
+  numbering counted_once;
   for (const named_variable& entry : call.members.variables) {
     const int64_t count = entry.subject->kind == variable::role::parameter ? entry.subject->layout.size() : 0;
     int64_t flops = 0;
     for (const node_ptr& current : subject.nodes) {
       if (current->from.inside && current->from.weights == entry.subject) flops += flops_of(*current);
     }
-    found.parameters += count;
+    const size_t before = counted_once.size();
+    found.parameters += counted_once.add(entry.subject.get()) == before ? count : 0;
     for (model_summary::layer& row : found.layers) {
       row.parameters += is_within(entry.name, row.name) ? count : 0;
       row.flops += is_within(entry.name, row.name) ? flops : 0;

@@ -131,7 +131,7 @@ struct attention : op_defaults {
     check.sizes<attention_pairs>(v[1], k[1]);
     check.sizes<attention_pairs>(v[2], k[2]);
     for (const int64_t size : {q[1], k[1], q[3], v[3]}) check.sizes<attention_sizes>(size, 1);
-    if (q[1] != dynamic && k[1] > 0) check.numbers<attention_groups>(q[1] % k[1], 0);
+    if (!is_dynamic(q[1]) && k[1] > 0) check.numbers<attention_groups>(q[1] % k[1], 0);
     return axes_of(q[0], q[1], q[2], v[3]);
   }
 
@@ -161,7 +161,7 @@ template <int64_t Heads>
 struct by_heads : reshaping {
   static constexpr axes shape(verdict& check, const axes& x) {
     const int64_t width = x[static_cast<int>(greater(x.rank, 1)) - 1];
-    if (check.numbers<attention_sizes>(Heads, 1) && width != dynamic) {
+    if (check.numbers<attention_sizes>(Heads, 1) && !is_dynamic(width)) {
       check.numbers<head_width>(width % greater(Heads, 1), 0);
     }
     return unflatten<-1, greater(Heads, 1), -1>::shape(check, x);

@@ -34,7 +34,7 @@ struct avg_pool_rule {
     const int64_t end = lesser(start + along.size, axis.in + along.after);
     const int64_t first = greater(start, 0);
     const int64_t count = greater(lesser(end, axis.in) - first, 0);
-    return {{{first, count, 1.0 / static_cast<double>(greater(counts_padding ? end - start : count, 1))}, {}}};
+    return one_run({first, count, 1.0 / static_cast<double>(greater(counts_padding ? end - start : count, 1))});
   }
 };
 
@@ -50,7 +50,7 @@ struct adaptive_avg_pool_rule {
 
   static cell_sources sources(const resampled_axis& axis, int64_t cell) {
     const covered cells(cell, axis.in, axis.out);
-    return {{{cells.first, cells.end - cells.first, 1.0 / static_cast<double>(cells.end - cells.first)}, {}}};
+    return one_run({cells.first, cells.end - cells.first, 1.0 / static_cast<double>(cells.end - cells.first)});
   }
 };
 

@@ -20,7 +20,8 @@ struct split_channels : op_defaults {
 
   static constexpr axes shape(verdict& check, axes x) {
     if (!check.numbers<blocked_rank>(x.rank, 2)) return all_dynamic(3);
-    if (x[1] != dynamic && check.numbers<blocked_channels>(x[1] % Lanes, 0)) x[1] /= Lanes;
+    if (!is_dynamic(x[1]) && check.numbers<blocked_channels>(x[1] % Lanes, 0)) x[1] /= Lanes;
+    x[1] = greater(x[1], dynamic);
     x.push_back(Lanes);
     return x;
   }
@@ -38,7 +39,7 @@ struct join_channels : op_defaults {
   static constexpr axes shape(verdict& /*check*/, const axes& x) { return joined(x); }
 
   static constexpr axes joined(axes x) {
-    if (x[1] != dynamic) x[1] *= x[x.rank - 1];
+    x[1] = times(x[1], x[x.rank - 1]);
     x[--x.rank] = 0;
     return x;
   }

@@ -146,6 +146,12 @@ struct reshaping : op_defaults {
   static void derive(const derivation& task);
 };
 
+/// For one whose shape rule reads more than two inputs.
+struct reshaping_by_others : reshaping {
+  static constexpr op_traits traits{
+      .name = "reshape", .shape_only = ~std::uint64_t{1}, .is_view = true, .is_identity_if_same_extents = true};
+};
+
 struct reshape_as : reshaping, like_second {};
 
 [[TENON_COLD]] TENON_LINKED void reshaping::derive(const derivation& task) {

@@ -52,9 +52,9 @@ struct concat : joining, op_defaults {
       if (!check.numbers<concat_rank>(part.rank, y.rank)) break;
       for (int axis = 0; axis < y.rank; ++axis) {
         if (axis == joined) {
-          y[axis] = y[axis] == dynamic || part[axis] == dynamic ? dynamic : y[axis] + part[axis];
+          y[axis] = is_dynamic(y[axis]) || is_dynamic(part[axis]) ? dynamic : y[axis] + part[axis];
         } else if (check.sizes<concat_extent>(part[axis], y[axis])) {
-          y[axis] = greater(y[axis], part[axis]);
+          y[axis] = surest(y[axis], part[axis]);
         }
       }
     }

@@ -174,9 +174,9 @@ struct conv : convolving {
     }
     check.sizes<conv_has_channels>(w[0], 1);
     check.sizes<conv_has_channels>(w[1], 1);
-    if (w[0] != dynamic) check.numbers<conv_groups>(w[0] % how.groups, 0);
-    if (x[1] != dynamic) check.numbers<conv_groups>(x[1] % how.groups, 0);
-    if (w[1] != dynamic) check.sizes<conv_channels>(x[1], w[1] * how.groups);
+    if (!is_dynamic(w[0])) check.numbers<conv_groups>(w[0] % how.groups, 0);
+    if (!is_dynamic(x[1])) check.numbers<conv_groups>(x[1] % how.groups, 0);
+    check.sizes<conv_channels>(x[1], times(w[1], how.groups));
     ((check.numbers<conv_bias>(bias.rank, 1), check.sizes<conv_bias>(bias[0], w[0])), ...);
     return y;
   }

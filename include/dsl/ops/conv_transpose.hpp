@@ -48,21 +48,21 @@ struct conv_transpose : floating_op {
     check.numbers<option_once>(given::most_repeats(), 1);
     if (!check.numbers<conv_rank>(x.rank, w.rank) || !has_spatial_axes(check, x.rank)) return all_dynamic(w.rank);
     const convolution how = settings::read(check, w);
-    axes y = axes_of(x[0], w[1] == dynamic ? dynamic : w[1] * how.groups);
+    axes y = axes_of(x[0], times(w[1], how.groups));
     for (int axis = 0; axis < how.window.rank; ++axis) {
       const slide& along = how.window.along[axis];
       const int64_t added = extra(check, axis, x.rank);
       check.numbers<padding_not_negative>(added, 0);
       check.numbers<output_padding_limit>(added, greater(along.stride, along.dilation));
-      y.push_back(dynamic);
-      if (check.failed() || x[axis + 2] == dynamic || along.size == dynamic) continue;
+      y.push_back(is_named(x[axis + 2]) && added == 0 && along.keeps_extent() ? x[axis + 2] : dynamic);
+      if (check.failed() || is_dynamic(x[axis + 2]) || is_dynamic(along.size)) continue;
       const int64_t extent = (x[axis + 2] - 1) * along.stride + along.reach() - along.before - along.after +
                              (Lengthened ? added % along.stride : added);
       if (check.numbers<conv_transpose_output>(lesser(extent, x[axis + 2]), 1)) y[axis + 2] = extent;
     }
     check.sizes<conv_has_channels>(w[0], 1);
     check.sizes<conv_has_channels>(w[1], 1);
-    if (w[0] != dynamic) check.numbers<conv_groups>(w[0] % how.groups, 0);
+    if (!is_dynamic(w[0])) check.numbers<conv_groups>(w[0] % how.groups, 0);
     check.sizes<conv_channels>(x[1], w[0]);
     ((check.numbers<conv_bias>(bias.rank, 1), check.sizes<conv_bias>(bias[0], y[1])), ...);
     return y;

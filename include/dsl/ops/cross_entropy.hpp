@@ -2,7 +2,9 @@
 
 #include "../graph/composer.hpp"
 #include "indices.hpp"
+#include "matching.hpp"
 #include "reshape.hpp"
+#include "softmax.hpp"
 
 namespace tenon {
 
@@ -26,6 +28,8 @@ TENON_DETAIL_RULE(labels_extent, ==,
 TENON_DETAIL_RULE(class_count, >=, "cross_entropy and nll_loss: there must be at least one class");
 TENON_DETAIL_RULE(class_weights, ==,
                   "cross_entropy and nll_loss: the weights must be a vector with one element for each class");
+
+TENON_DETAIL_RULE(soft_labels, ==, "cross_entropy: labels that are probabilities must have the shape of the input");
 
 inline constexpr index_wording cross_entropy_wording{"cross_entropy", "label", "classes"};
 inline constexpr index_wording nll_loss_wording{"nll_loss", "label", "classes"};
@@ -144,37 +148,59 @@ concept Classifying = requires {
   typename Op::logit_type;
 };
 
-template <reduction Terms, class X, class Labels, class... Weights>
-auto classify(const cross_entropy_options& options, bool from_logits, const X& x, const Labels& labels,
-              const Weights&... weights) {
+/// With the probability of each class for a label. A mean divides by the number of samples.
+template <reduction Terms, class X, class... Weights>
+auto soft_cross_entropy(double smoothing, const X& x, const auto& labels, const Weights&... weights) {
+  using wide = computed<element_t<X>>;
+  const auto target = as_type<wide>(detail::apply(op::matching<soft_labels>{}, labels, x));
+  const auto smoothed = target * (1 - smoothing) + smoothing / tenon::cast<wide>(tenon::extent_of<1>(x));
+  const auto each =
+      -tenon::sum<1>(((smoothed * tenon::log_softmax<1>(as_type<wide>(x))) * ... *
+                      detail::apply(op::along_channels<rank_of<X>>{},
+                                    detail::apply(op::matching<class_weights>{}, tenon::detach(as_type<wide>(weights)),
+                                                  tenon::extent_of<1>(x).carrier))));
+  if constexpr (Terms == reduction::none) {
+    return each;
+  } else {
+    return detail::apply(op::reduce < Terms == reduction::sum ? reducer::sum : reducer::mean > {}, each);
+  }
+}
+
+template <reduction Terms, bool FromLogits, class X, class Labels, class... Weights>
+auto classify(const cross_entropy_options& options, const X& x, const Labels& labels, const Weights&... weights) {
   if (!(options.label_smoothing >= 0 && options.label_smoothing <= 1)) {
     fail<data_error>({"cross_entropy: label_smoothing must be between 0 and 1"});
   }
-  using T = typename plain<element_t<X>>::type;
-  const classification how{{from_logits ? &cross_entropy_wording : &nll_loss_wording},
-                           options.ignore_index,
-                           Terms,
-                           from_logits,
-                           1 - options.label_smoothing,
-                           options.label_smoothing};
-  return apply(op::cross_entropy<Terms, T>{{}, how}, x, labels, as_type<computed<T>>(weights)...);
+  if constexpr (FromLogits && Floating<element_t<Labels>>) {
+    return soft_cross_entropy<Terms>(options.label_smoothing, x, labels, weights...);
+  } else {
+    using T = typename plain<element_t<X>>::type;
+    const classification how{{FromLogits ? &cross_entropy_wording : &nll_loss_wording},
+                             options.ignore_index,
+                             Terms,
+                             FromLogits,
+                             1 - options.label_smoothing,
+                             options.label_smoothing};
+    return apply(op::cross_entropy<Terms, T>{{}, how}, x, labels, as_type<computed<T>>(weights)...);
+  }
 }
 
 }  // namespace detail
 
 /// -log_softmax<1>(logits) at the labels, for [N, classes, ...] and [N, ...]. A 16-bit input gives a `float` loss.
+/// Floating labels are the probabilities of the classes, and have the shape of the logits.
 /// A label out of range throws data_error, and that call skips the updates and assignments that would follow.
 template <reduction Terms = reduction::mean>
 auto cross_entropy(const Expression auto& logits, const Expression auto& labels,
                    const cross_entropy_options& options = {}) {
-  return detail::classify<Terms>(options, true, logits, labels);
+  return detail::classify<Terms, true>(options, logits, labels);
 }
 
 /// With a weight for each class, which gets no gradient. A mean divides by the sum of the labels' weights.
 template <reduction Terms = reduction::mean>
 auto cross_entropy(const Expression auto& logits, const Expression auto& labels, const Expression auto& weight,
                    const cross_entropy_options& options = {}) {
-  return detail::classify<Terms>(options, true, logits, labels, weight);
+  return detail::classify<Terms, true>(options, logits, labels, weight);
 }
 
 struct nll_loss_options {
@@ -185,13 +211,13 @@ struct nll_loss_options {
 template <reduction Terms = reduction::mean>
 auto nll_loss(const Expression auto& log_probabilities, const Expression auto& labels,
               const nll_loss_options& options = {}) {
-  return detail::classify<Terms>({options.ignore_index}, false, log_probabilities, labels);
+  return detail::classify<Terms, false>({options.ignore_index}, log_probabilities, labels);
 }
 
 template <reduction Terms = reduction::mean>
 auto nll_loss(const Expression auto& log_probabilities, const Expression auto& labels, const Expression auto& weight,
               const nll_loss_options& options = {}) {
-  return detail::classify<Terms>({options.ignore_index}, false, log_probabilities, labels, weight);
+  return detail::classify<Terms, false>({options.ignore_index}, log_probabilities, labels, weight);
 }
 
 }  // namespace tenon

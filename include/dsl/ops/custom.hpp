@@ -48,7 +48,36 @@ struct custom : op_defaults {
 
   static constexpr axes shape(verdict& outcome, const std::same_as<axes> auto&... in) {
     shape_check check(outcome);
-    return Own::shape(check, extents(in)...);
+    axes names;
+    const auto unnamed = [&](axes x) {
+      for (int axis = 0; axis < x.rank; ++axis) {
+        if (is_named(x[axis]) && names.find(x[axis]) < 0 && names.rank < max_rank) names.push_back(x[axis]);
+        x[axis] = greater(x[axis], dynamic);
+      }
+      return extents(x);
+    };
+    const axes result = Own::shape(check, unnamed(in)...);
+    return names.rank == 0 || outcome.failed() ? result : with_names(outcome, result, names, in...);
+  }
+
+  /// A user's rule need only know `dynamic`. A second run, with a mark for each name, shows where it has copied or
+  /// compared them. The marks are small, since the rule may multiply them.
+  static constexpr axes with_names(verdict& outcome, axes result, const axes& names, const auto&... in) {
+    const auto marked = [&](axes x) {
+      for (int axis = 0; axis < x.rank; ++axis)
+        x[axis] = names.find(x[axis]) < 0 ? greater(x[axis], dynamic) : -1009 - 6 * names.find(x[axis]);
+      return extents(x);
+    };
+    const auto name_for = [&](int64_t mark) {
+      const int place = marked(names).find(mark);
+      return place < 0 ? dynamic : names[place];
+    };
+    verdict traced;
+    shape_check check(traced);
+    const axes marks = Own::shape(check, marked(in)...);
+    if (traced.hash == same_name.hash) outcome.sizes<custom_equal>(name_for(traced.left), name_for(traced.right));
+    for (int axis = 0; axis < result.rank; ++axis) result[axis] = surest(result[axis], name_for(marks[axis]));
+    return result;
   }
 
   template <size_t Input, class Y, class... X>

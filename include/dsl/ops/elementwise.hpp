@@ -17,7 +17,7 @@ constexpr axes broadcast(verdict& check, const axes& a, const axes& b) {
     const int64_t left = a[a.rank - back];
     const int64_t right = b[b.rank - back];
     if (left != 1 && right != 1) check.sizes<broadcast_extent>(left, right);
-    result[result.rank - back] = left == 1 || (left == dynamic && right != 1) ? right : left;
+    result[result.rank - back] = left == 1 ? right : right == 1 ? left : surest(left, right);
   }
   return result;
 }

@@ -15,17 +15,20 @@ struct embedding_options {
 
 namespace detail {
 
-TENON_DETAIL_RULE(gather_rank, ==, "gather: the indices must have as many axes as the input, and at least one");
-TENON_DETAIL_RULE(gather_extent, <=, "gather: on the other axes, the indices can't be longer than the input");
+TENON_DETAIL_RULE(gather_rank, ==,
+                  "gather and scatter: the indices must have as many axes as the input, and at least one");
+TENON_DETAIL_RULE(gather_extent, <=,
+                  "gather and scatter: on the other axes, the indices can't be longer than the input");
 TENON_DETAIL_RULE(embedding_rank, ==, "embedding: the weight must have 2 axes, [rows, features]");
-TENON_DETAIL_RULE(added_axis, <, "embedding and one_hot: the indices must have fewer than 8 axes");
+TENON_DETAIL_RULE(added_axis, <=, "embedding, index_select and one_hot: the result must have at most 8 axes");
 TENON_DETAIL_RULE(one_hot_classes, >=, "one_hot: there must be at least one class");
 
 inline constexpr index_wording gather_wording{"gather", "index", "cells"};
+inline constexpr index_wording index_select_wording{"index_select", "index", "cells"};
 inline constexpr index_wording embedding_wording{"embedding", "index", "rows"};
 inline constexpr index_wording one_hot_wording{"one_hot", "label", "classes"};
 
-/// Which cells a gather takes. With `rows`, each index stands for a whole row of a matrix.
+/// Which cells a gather takes. With `whole`, each index stands for all cells at that place of the axis.
 struct gathering {
   /// The index that gets no gradient, or -1, if the axis has this extent.
   [[nodiscard]] int64_t frozen(int64_t extent) const {
@@ -37,9 +40,11 @@ struct gathering {
   }
 
   int axis;
-  bool rows;
-  bool pads;
-  int64_t padding;
+  bool whole;
+  bool is_embedding = false;  ///< its gradient is summed in a fixed order
+  bool pads = false;
+  bool keeps_largest = false;  ///< in the way back, where numbers that aren't negative would be added
+  int64_t padding = 0;
 };
 
 namespace op {
@@ -51,6 +56,7 @@ struct gather_gradient : like_third {
   static constexpr op_traits traits{.name = Again ? "gather" : "gather_gradient", .shape_only = 0b100};
 
   template <class Backend, class Y, class...>
+  requires Floating<element_t<Y>>
   static void derive(const derivation& task) {
     const gather_gradient<!Again> opposite{{}, task.self.op.as<gather_gradient>().how};
     task.found[0] = make_node(erased<Backend, true, Y, Y, any_shape<int64_t>, Y>(opposite),
@@ -65,19 +71,25 @@ struct any_gather {
 };
 
 /// Its indices have been checked. -1 gives zero.
-template <int Axis, bool Rows = false>
+template <int Axis, bool Whole = false>
 struct gather : op_defaults {
-  static constexpr op_traits traits{.name = Rows ? "embedding" : "gather"};
+  static constexpr op_traits traits{.name = Whole ? "index_select" : "gather"};
   static constexpr short_floats takes = short_floats::everywhere;
   static constexpr bool ignores_shapes = true;
 
-  static constexpr axes shape(verdict& check, const axes& x, axes indices) {
-    if (Rows) {
-      check.numbers<embedding_rank>(x.rank, 2);
-      if (check.numbers<added_axis>(indices.rank, max_rank)) indices.push_back(x[1]);
-    } else if (check.numbers<gather_rank>(indices.rank, greater(x.rank, 1)) &&
-               check.numbers<gather_rank>(x.rank, indices.rank)) {
-      const int taken = resolve_axis(check, Axis, x.rank);
+  static constexpr axes shape(verdict& check, const axes& x, const axes& indices) {
+    const int taken = resolve_axis(check, Axis, x.rank);
+    if (Whole) {
+      if (!check.numbers<axis_below_rank>(0, x.rank) || !check.numbers<added_axis>(x.rank + indices.rank - 1, max_rank))
+        return x;
+      axes y;
+      for (int axis = 0; axis < x.rank; ++axis) {
+        for (const int64_t extent : axis == taken ? indices : axes_of(x[axis])) y.push_back(extent);
+      }
+      return y;
+    }
+    if (check.numbers<gather_rank>(indices.rank, greater(x.rank, 1)) &&
+        check.numbers<gather_rank>(x.rank, indices.rank)) {
       for (int axis = 0; axis < x.rank; ++axis) {
         if (axis != taken) check.sizes<gather_extent>(indices[axis], x[axis]);
       }
@@ -90,11 +102,21 @@ struct gather : op_defaults {
     return apply(gather_gradient<false>{{}, how()}, dy, indices, x);
   }
 
-  [[nodiscard]] gathering how() const { return {Axis, Rows, pads, padding}; }
+  [[nodiscard]] gathering how() const { return {Axis, Whole, is_embedding, pads, false, padding}; }
   [[nodiscard]] auto general() const { return any_gather{how()}; }
 
+  bool is_embedding = false;
   bool pads = false;
   int64_t padding = 0;
+};
+
+struct embedding : gather<0, true> {
+  static constexpr op_traits traits{.name = "embedding"};
+
+  static constexpr axes shape(verdict& check, const axes& weight, const axes& indices) {
+    check.numbers<embedding_rank>(weight.rank, 2);
+    return gather::shape(check, weight, indices);
+  }
 };
 
 struct any_one_hot {
@@ -109,7 +131,7 @@ struct one_hot : op_defaults {
   static constexpr bool ignores_shapes = true;
 
   static constexpr axes shape(verdict& check, axes labels) {
-    if (check.numbers<one_hot_classes>(Classes, 1) && check.numbers<added_axis>(labels.rank, max_rank)) {
+    if (check.numbers<one_hot_classes>(Classes, 1) && check.numbers<added_axis>(labels.rank + 1, max_rank)) {
       labels.push_back(Classes);
     }
     return labels;
@@ -119,6 +141,13 @@ struct one_hot : op_defaults {
 };
 
 }  // namespace op
+
+/// `index_select` with int64 indices that are known to be in range, or -1 for zeros.
+template <int Axis>
+auto take(const auto& x, const auto& indices) {
+  return detail::apply(op::gather<Axis, true>{}, x, indices);
+}
+
 }  // namespace detail
 
 // An index out of range throws data_error, and that call skips the updates and assignments that would follow.
@@ -126,17 +155,21 @@ struct one_hot : op_defaults {
 /// The cells of x that `indices` pick along an axis: for axis 1, y[i][j][k] = x[i][indices[i][j][k]][k].
 template <int Axis>
 auto gather(const Expression auto& x, const Expression auto& indices) {
-  const auto checked = detail::apply(detail::op::checked_indices{{}, {&detail::gather_wording}, Axis}, indices, x);
-  return detail::apply(detail::op::gather<Axis>{}, x, checked);
+  return detail::apply(detail::op::gather<Axis>{}, x, detail::checked_along<Axis>(detail::gather_wording, indices, x));
+}
+
+/// For axis 1 and a vector of indices, y[i][j][k] = x[i][indices[j]][k]. The axes of the indices take that one's place.
+template <int Axis>
+auto index_select(const Expression auto& x, const Expression auto& indices) {
+  return detail::take<Axis>(x, detail::checked_along<Axis>(detail::index_select_wording, indices, x));
 }
 
 /// The rows of weight [rows, features] that indices [...] name -> [..., features].
 template <Expression Weight>
 auto embedding(const Expression auto& indices, const Weight& weight, const embedding_options& options = {}) {
-  const detail::op::gather<0, true> op{{}, options.padding_idx.has_value(), options.padding_idx.value_or(0)};
+  const detail::op::embedding op{{{}, true, options.padding_idx.has_value(), options.padding_idx.value_or(0)}};
   static_cast<void>(op.how().frozen(detail::static_extents<detail::shape_t<Weight>>[0]));
-  const auto checked = detail::apply(detail::op::checked_indices{{}, {&detail::embedding_wording}, 0}, indices, weight);
-  return detail::apply(op, weight, checked);
+  return detail::apply(op, weight, detail::checked_along<0>(detail::embedding_wording, indices, weight));
 }
 
 /// Labels [...] -> int64 [..., Classes], which is 1 at the label and else 0.

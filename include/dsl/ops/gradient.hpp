@@ -17,15 +17,18 @@ template <class Loss>
 inline constexpr bool is_trainable = context_t<Loss>::phase == stage::training&& Floating<element_t<Loss>>;
 
 template <class Loss>
+inline constexpr int loss_axes = is_mistaken<shape_t<Loss>> ? 0 : rank_of<Loss>;
+
+template <class Loss>
 constexpr void check_trainable() {
-  static_assert(is_trainable<Loss>,
+  static_assert(is_trainable<Loss> || is_mistaken<shape_t<Loss>>,
                 "gradient: the loss must be a floating-point value computed from the arguments of a training program");
 }
 
 template <class Loss>
 void check_loss() {
   check_trainable<Loss>();
-  expect<loss_rank, rank_of<Loss>, 0>();
+  expect<loss_rank, loss_axes<Loss>, 0>();
 }
 
 /// The backward pass from `loss`, which is recorded once however many gradients are asked for. With a `scale` it is
@@ -147,7 +150,7 @@ template <Expression Loss, Expression X>
 auto gradient(const Loss& loss, const X& x) {
   using namespace detail;
   using result = value_like<context<backend_t<Loss>, stage::training>, X>;
-  expect<loss_rank, rank_of<Loss>, 0>();
+  expect<loss_rank, loss_axes<Loss>, 0>();
   if constexpr (check_derivative<Loss, X>()) {
     const gradient_target target = target_of<Loss>(x);
     return value_at<result>(target.pick(recording::active->differentiate(
@@ -164,7 +167,7 @@ auto jacobian(const Y& y, const X& x) {
   using namespace detail;
   constexpr axes extents = static_extents<shape_t<Y>>;
   constexpr bool fits = extents.product() > 0 && extents.product() <= 1024;
-  expect<jacobian_size, fits ? 1 : greater(extents.product(), 1025), 1024>();
+  expect<jacobian_size, fits || is_mistaken<shape_t<Y>> ? 1 : greater(extents.product(), 1025), 1024>();
   if constexpr (check_derivative<Y, X>() && fits) {
     const gradient_target target = target_of<Y>(x);
     return jacobian_value<context_t<Y>, element_t<X>>(

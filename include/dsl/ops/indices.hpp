@@ -1,6 +1,7 @@
 #pragma once
 
 #include "../graph/expression.hpp"
+#include "compare.hpp"
 #include "options.hpp"
 
 namespace tenon::detail {
@@ -11,10 +12,13 @@ struct index_wording {
   const char* item;
   const char* units;
   /// The highest length in range is the limit. A condition that fails gives -1, and `units` say what must hold.
-  enum { place, length, condition } kind = place;
+  /// A matrix gives the number of the step at which it failed.
+  enum { place, length, condition, start, matrix } kind = place;
 
   [[noreturn, TENON_COLD]] TENON_LINKED void raise(int64_t index, int64_t position, int64_t bound) const {
     if (kind == condition) fail<data_error>({user, ": ", item, " at position ", position, " ", units});
+    if (kind == start) fail<data_error>({user, ": ", item, " is ", index, ", but can be at most ", bound - 1, units});
+    if (kind == matrix) fail<data_error>({user, ": matrix ", position, " of the batch ", item, " ", index, " ", units});
     if (kind == length) fail<data_error>({user, ": ", item, " ", index, " doesn't fit a ", units, " of ", bound - 1});
     fail<data_error>(
         {user, ": ", item, " ", index, " at position ", position, " is out of range for ", bound, " ", units});
@@ -61,4 +65,17 @@ struct checked_indices : op_defaults {
 };
 
 }  // namespace op
+
+/// The indices as int64, once they have been found to be within an axis of x.
+template <int Axis>
+auto checked_along(const index_wording& wording, const auto& indices, const auto& x) {
+  return detail::apply(op::checked_indices{{}, {&wording}, Axis}, indices, x);
+}
+
+/// x, once a condition that broadcasts to it has been found to hold everywhere.
+template <class X>
+auto provided(const index_wording& wording, const auto& holds, const X& x) {
+  const auto checked = detail::apply(op::checked_indices{{}, {&wording, 1}}, tenon::cast<std::int32_t>(holds) - 1);
+  return tenon::where(checked == 0, x, element_t<X>{});
+}
 }  // namespace tenon::detail

@@ -152,7 +152,7 @@ struct norm : op_defaults {
       return x;
     }
     ((check.numbers<norm_channels>(per_channel.rank, 1), check.sizes<norm_channels>(x[1], per_channel[0])), ...);
-    if (Kind == norm_kind::group && x[1] != dynamic) check.numbers<norm_groups>(x[1] % greater(Number, 1), 0);
+    if (Kind == norm_kind::group && !is_dynamic(x[1])) check.numbers<norm_groups>(x[1] % greater(Number, 1), 0);
     if (Kind == norm_kind::instance) check.sizes<norm_count>(x.product(2, x.rank), 2);
     // A layer may be in either mode, so the compiler must let this pass. A rank's part of a batch may be empty.
     if (Kind == norm_kind::batch && !std::is_constant_evaluated() && x[0] != 0) {
@@ -228,7 +228,7 @@ double eps_for(const rms_norm_options& options) {
 template <class X>
 void expect_several_values() {
   constexpr axes x = static_extents<shape_t<X>>;
-  if constexpr (x.rank >= 2 && x[0] != dynamic && x.product(2, x.rank) != dynamic) {
+  if constexpr (x.rank >= 2 && !is_dynamic(x[0]) && x.product(2, x.rank) != dynamic) {
     expect<norm_count, x[0] * x.product(2, x.rank), 2>();
   }
 }

@@ -1,9 +1,21 @@
 #pragma once
 
+#include "../core/element.hpp"
 #include "../core/pack.hpp"
 #include "../core/shape.hpp"
 
 namespace tenon {
+namespace detail {
+
+/// A template argument such as 0.5.
+struct real {
+  constexpr real(Scalar auto number) : bits(same_bits<int64_t>(static_cast<double>(number))) {}
+  constexpr operator double() const { return same_bits<double>(bits); }
+
+  int64_t bits;
+};
+
+}  // namespace detail
 
 // Options are types, given in any order. Those with numbers take one for each spatial axis, or one for all.
 
@@ -35,7 +47,7 @@ struct output_padding {};
 /// An average divides by the cells of the data alone.
 struct exclude_padding {};
 
-template <std::int64_t... Factors>
+template <detail::real... Factors>
 struct scale_factor {};
 
 template <std::int64_t... Extents>
@@ -43,6 +55,9 @@ struct output_size {};
 
 /// Linear upsampling keeps the centres of the first and last cells in place, rather than their outer edges.
 struct align_corners {};
+
+/// In making an image smaller, the filter is widened so that every cell counts.
+struct antialias {};
 
 struct no_bias {};
 
@@ -64,6 +79,12 @@ template <int64_t Count>
 struct option_parts<groups<Count>> {
   using family = groups<1>;
   static constexpr axes numbers = axes_of(Count);
+};
+
+template <real... Factors>
+struct option_parts<scale_factor<Factors...>> {
+  using family = scale_factor<1>;
+  static constexpr axes numbers = axes_of(Factors.bits...);
 };
 
 /// The options given to one op. A family is named by any of its members, such as stride<1>.

@@ -50,7 +50,8 @@ struct pad_rule {
       int64_t& extent = x[x.rank - 1 - back];
       const int64_t before = cells(back, false);
       const int64_t after = cells(back, true);
-      if (extent == dynamic) continue;
+      if (is_named(extent) && before + after != 0) extent = dynamic;
+      if (is_dynamic(extent)) continue;
       if (mode != pad_mode::constant) check.numbers<pad_edge>(extent, 1);
       if (mode == pad_mode::reflect) check.numbers<pad_reflection>(greater(before, after), extent);
       if (check.numbers<pad_crop>(extent, -lesser(before, 0) - lesser(after, 0))) extent += before + after;
@@ -61,8 +62,8 @@ struct pad_rule {
   static cell_sources sources(const resampled_axis& axis, int64_t cell) {
     const int64_t place = cell - cells(axis.from_back, false);
     const int64_t last = axis.in - 1;
-    if (mode == pad_mode::replicate) return {{{lesser(greater(place, 0), last), 1}, {}}};
-    return {{{place < 0 ? -place : place > last ? 2 * last - place : place, 1}, {}}};
+    if (mode == pad_mode::replicate) return one_run({lesser(greater(place, 0), last), 1});
+    return one_run({place < 0 ? -place : place > last ? 2 * last - place : place, 1});
   }
 };
 

@@ -61,13 +61,35 @@ struct permute : op_defaults {
   }
 };
 
+template <int From, int To>
+struct movedim : op_defaults {
+  static constexpr op_traits traits{.name = "permute", .is_view = true};
+  static constexpr bool ignores_shapes = true;
+
+  static constexpr axes shape(verdict& check, axes x) {
+    const int to = resolve_axis(check, To, x.rank);
+    for (int axis = resolve_axis(check, From, x.rank), step = axis < to ? 1 : -1; axis != to; axis += step)
+      std::swap(x[axis], x[axis + step]);
+    return x;
+  }
+
+  static void view(const geometry& in, geometry& out) {
+    verdict unused;
+    out.strides = shape(unused, in.strides);
+  }
+
+  static void derive(const derivation& task) {
+    task.found[0] = make_node(erased<void, true, void, void>(movedim<To, From>{}), {task.dy[0]});
+  }
+};
+
 /// [..., C * R * R, H, W] as [..., C, R, R, H, W].
 template <int64_t Factor>
 struct pixel_blocks : reshaping {
   static constexpr axes shape(verdict& check, const axes& x) {
     if (!check.numbers<shuffle_rank>(x.rank, 3) || !check.numbers<option_positive>(Factor, 1)) return all_dynamic(5);
     const int64_t channels = x[x.rank - 3];
-    if (channels != dynamic) check.numbers<shuffle_channels>(channels % greater(Factor * Factor, 1), 0);
+    if (!is_dynamic(channels)) check.numbers<shuffle_channels>(channels % greater(Factor * Factor, 1), 0);
     return unflatten<-3, -1, Factor, Factor>::shape(check, x);
   }
 };
@@ -85,6 +107,12 @@ auto transpose(const Expression auto& x) {
 template <int... Axes>
 auto permute(const Expression auto& x) {
   return detail::apply(detail::op::permute<false, Axes...>{}, x);
+}
+
+/// Moves one axis to another place, and keeps the order of the rest. No element is moved.
+template <int From, int To>
+auto movedim(const Expression auto& x) {
+  return detail::apply(detail::op::movedim<From, To>{}, x);
 }
 
 /// [..., C * Factor * Factor, H, W] -> [..., C, H * Factor, W * Factor].

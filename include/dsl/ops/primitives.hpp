@@ -4,6 +4,7 @@
 
 #include "../graph/composer.hpp"
 #include "concat.hpp"
+#include "convert.hpp"
 #include "dropout.hpp"
 #include "permute.hpp"
 
@@ -21,18 +22,6 @@ struct primitive_ops {
   edge (*kept)(const edge& key, const edge& like, const thinning&);
   edge (*add)(const edge& a, const edge& b);
 };
-
-namespace op {
-
-/// To the element type that its node has, from any other.
-struct convert_any {
-  static constexpr op_traits traits{.name = "convert"};
-  static void infer(span<const geometry> in, span<geometry> out) { out[0].extents = in[0].extents; }
-};
-
-struct narrow_as : sliced_view, like_second {};
-
-}  // namespace op
 
 /// Records what is done with symbols as nodes.
 class node_composer final : public composer {
@@ -251,17 +240,19 @@ struct primitives_for {
   static edge apply(primitive what, span<const edge> three) {
     return make_node(erased<Backend, true, T, T, T, T>(applied{{{}, {what}}}), three);
   }
-  static edge convert(const edge& x, element_kind to) {
-    return x->element == to ? x : make_node(erased<Backend>(op::convert_any{}), {x}, {&to, 1});
-  }
   static edge kept(const edge& key, const edge& like, const thinning& how) {
     return make_node(erased<Backend, false, void, void, void>(op::keep_mask<false>{{}, how}), {key, like},
                      {&kind_of<bool>, 1});
   }
 
-  static constexpr primitive_ops table{
-      kind_of<T>, &apply, &broadcast_as<Backend, T>, &reduce_to<Backend, T>, &reduce_to<Backend, T, reducer::largest>,
-      &convert,   &kept,  &add_gradients<Backend, T>};
+  static constexpr primitive_ops table{kind_of<T>,
+                                       &apply,
+                                       &broadcast_as<Backend, T>,
+                                       &reduce_to<Backend, T>,
+                                       &reduce_to<Backend, T, reducer::largest>,
+                                       &convert_to<Backend>,
+                                       &kept,
+                                       &add_gradients<Backend, T>};
 };
 
 }  // namespace tenon::detail

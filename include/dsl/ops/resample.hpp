@@ -23,9 +23,9 @@ struct resampled_axis {
 };
 
 /// What one cell of the output is made of.
-struct cell_sources {
-  cell_run runs[2];
-};
+using cell_sources = vector<cell_run>;
+
+inline cell_sources one_run(const cell_run& run) { return {&run, 1}; }
 
 namespace op {
 

@@ -37,8 +37,8 @@ struct rotary_angles : op_defaults {
     if (!check.numbers<rotary_rank>(x.rank, 2)) return all_dynamic(3);
     const int64_t features = x[x.rank - 1];
     if (check.numbers<rotary_positions>(places.rank, 1)) check.sizes<rotary_positions>(places[0], x[x.rank - 2]);
-    if (features != dynamic) check.numbers<rotary_pairs>(features % 2, 0);
-    return axes_of(x[x.rank - 2], features == dynamic ? dynamic : features / 2, 2);
+    if (!is_dynamic(features)) check.numbers<rotary_pairs>(features % 2, 0);
+    return axes_of(x[x.rank - 2], is_dynamic(features) ? dynamic : features / 2, 2);
   }
 
   double theta;

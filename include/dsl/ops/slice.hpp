@@ -2,6 +2,7 @@
 
 #include "../core/elements.hpp"
 #include "../graph/expression.hpp"
+#include "broadcast.hpp"
 #include "sliding.hpp"
 
 namespace tenon {
@@ -59,6 +60,8 @@ struct sliced_view : slicing, op_defaults {
   }
 };
 
+struct narrow_as : sliced_view, like_second {};
+
 /// Unless `Total` is dynamic, it is a part of a split, and the axis has that extent.
 template <int Axis, int64_t Start, int64_t Stop, int64_t Step, int64_t Total = dynamic>
 struct slice : sliced_view {
@@ -68,8 +71,9 @@ struct slice : sliced_view {
     const int own = resolve_axis(check, Axis, x.rank);
     if (!check.numbers<slice_rank>(x.rank, 1) || !check.numbers<slice_step>(Step, 1)) return x;
     check.sizes<split_total>(Total, x[own]);
-    const int64_t extent = Total != dynamic ? Total : x[own];
-    if (extent != dynamic)
+    const int64_t extent = !is_dynamic(Total) ? Total : x[own];
+    if (is_named(extent) && (Start != 0 || Stop != to_end || Step != 1)) x[own] = dynamic;
+    if (!is_dynamic(extent))
       x[own] = divide_up(greater(within(Stop, extent) - within(Start, extent), 0), greater(Step, 1));
     return x;
   }

@@ -24,9 +24,12 @@ struct slide {
 
   [[nodiscard]] constexpr int64_t reach() const { return (size - 1) * dilation + 1; }
 
+  [[nodiscard]] constexpr bool keeps_extent() const { return stride == 1 && before + after + 1 == reach(); }
+
   /// The number of positions. In ceil mode the last one may stick out, but must start before the data ends.
   constexpr int64_t positions(verdict& check, int64_t extent, bool ceil) const {
-    if (extent == dynamic || size == dynamic) return dynamic;
+    if (is_dynamic(size)) return dynamic;
+    if (is_dynamic(extent)) return keeps_extent() ? extent : dynamic;
     const int64_t room = extent + before + after + (ceil ? stride - 1 : 0);
     if (check.failed() || !check.numbers<window_fits>(room, reach())) return dynamic;
     const int64_t count = (room - reach()) / stride + 1;

@@ -65,6 +65,12 @@ struct update {
   update_inputs inputs;
 };
 
+/// The same for one parameter, whose weights, moments and gradient are `double`.
+template <class Rule>
+struct update_double : update<Rule> {
+  static constexpr op_traits traits{.name = "update"};
+};
+
 }  // namespace op
 
 }  // namespace tenon::detail

@@ -22,6 +22,12 @@ class gradient_peers : public counted {
   const int ranks;
 };
 
+/// The op that updates all `float` parameters, and the one for each `double` one.
+struct update_actions {
+  operation floats;
+  operation doubles;
+};
+
 /// The parameters of an optimiser, what it keeps for each, and the recording of its updates.
 class optimizer_ledger {
  public:
@@ -46,8 +52,9 @@ class optimizer_ledger {
     for (const entry& item : all) known.add(item.weights.get());
     for (const named_variable& candidate : variables) {
       if (candidate.subject->kind != variable::role::parameter) continue;
-      if (known.add(candidate.subject.get()) < all.size())
-        fail<error>({"optimizer: ", candidate.name, " is in a group already"});
+      const size_t place = known.add(candidate.subject.get());
+      if (place < entries_.size()) fail<error>({"optimizer: ", candidate.name, " is in a group already"});
+      if (place < all.size()) continue;  // it is tied
       entry& fresh = all.push_back({candidate.name, candidate.subject, groups.size()});
       for (int moment = 0; moment < inputs.moments; ++moment) fresh.moments[moment] = zeros_like(*candidate.subject);
       if (inputs.counts) fresh.count = zero_count();
@@ -97,13 +104,17 @@ class optimizer_ledger {
     for (const named_variable& each : known) listed.add(each.subject.get());
     vector<named_variable> others;
     for (const entry& item : entries_) {
-      if (listed.find(item.weights.get()) == listed.size()) others.push_back({item.name, item.weights, &typeid(float)});
+      if (listed.find(item.weights.get()) == listed.size()) others.push_back({item.name, item.weights, item.element()});
     }
     return others;
   }
 
   /// What has been accumulated so far is the same on all ranks, and must count once.
   [[TENON_COLD]] TENON_LINKED void share_with(gradient_peers* given) {
+    for (const entry& item : entries_) {
+      if (item.is_double())
+        fail<error>({"replicate: ranks exchange only `float` gradients, but ", item.name, " is `double`"});
+    }
     peers = given;
     for (const entry& item : entries_) {
       if (item.accumulator && given->rank > 0) fill_with(*item.accumulator, 0);
@@ -141,53 +152,58 @@ class optimizer_ledger {
   }
 
   [[TENON_COLD]] TENON_LINKED void record_norm(const operation& action, const variable_ptr& norm,
-                                               const variable_ptr& scale, const vector<edge>* found) const {
+                                               const variable_ptr& scale, const vector<edge>* found,
+                                               edge (*convert)(const edge&, element_kind)) const {
     effect measure(action);
     measure.write(factor_);
     measure.write(norm);
     measure.write(scale);
     measure.write(streak_, kind_of<int64_t>);
     for (const entry& item : entries_) {
-      if (has_gradient(item, found)) {
-        found != nullptr ? measure.read(gradient_of(item, *found)) : measure.read(item.accumulator);
-      }
+      if (!has_gradient(item, found)) continue;
+      measure.read(convert(found != nullptr ? gradient_of(item, *found)
+                                            : lower_variable(item.kind(), item.accumulator, recording::now()),
+                           kind_of<float>));
     }
     measure.record();
   }
 
-  [[TENON_COLD]] TENON_LINKED void record_update(const operation& action, size_t number,
+  [[TENON_COLD]] TENON_LINKED void record_update(const update_actions& actions, size_t number,
                                                  const vector<edge>* found) const {
-    effect update(action);
-    update.read(groups[number].rate);
-    update.read(factor_);
+    effect floats = started(actions.floats, groups[number].rate, factor_);
     for (const entry& item : entries_) {
       if (item.group != number || !has_gradient(item, found)) continue;
-      update.write(item.weights);
-      for (int moment = 0; moment < groups[number].inputs.moments; ++moment) update.write(item.moments[moment]);
+      effect own = started(actions.doubles, groups[number].rate, factor_);
+      effect& update = item.is_double() ? own : floats;
+      update.write(item.weights, item.kind());
+      for (int moment = 0; moment < groups[number].inputs.moments; ++moment)
+        update.write(item.moments[moment], item.kind());
       if (item.count) update.write(item.count, kind_of<int64_t>);
       if (found != nullptr) {
         update.read(gradient_of(item, *found));
       } else {
-        update.write(item.accumulator);
+        update.write(item.accumulator, item.kind());
         update.write(item.pending, kind_of<int64_t>);
       }
+      own.record();
     }
-    update.record();
+    floats.record();
   }
 
-  [[TENON_COLD]] TENON_LINKED void record_accumulation(const operation& action, vector<edge>& found) {
-    effect update(action);
+  [[TENON_COLD]] TENON_LINKED void record_accumulation(const update_actions& actions, vector<edge>& found) {
     record_sums(&found, true);
-    update.read(one_);
-    update.read(one_);
+    effect floats = started(actions.floats, one_, one_);
     for (entry& item : entries_) {
       if (!has_gradient(item, &found)) continue;
       open_accumulator(item);
-      update.write(item.accumulator);
+      effect own = started(actions.doubles, one_, one_);
+      effect& update = item.is_double() ? own : floats;
+      update.write(item.accumulator, item.kind());
       update.write(item.pending, kind_of<int64_t>);
       update.read(gradient_of(item, found));
+      own.record();
     }
-    update.record();
+    floats.record();
   }
 
   vector<group> groups;
@@ -198,6 +214,10 @@ class optimizer_ledger {
   friend class checkpoint_contents;
 
   struct entry {
+    [[nodiscard]] bool is_double() const { return weights->element_size == sizeof(double); }
+    [[nodiscard]] element_kind kind() const { return is_double() ? kind_of<double> : kind_of<float>; }
+    [[nodiscard]] const std::type_info* element() const { return is_double() ? &typeid(double) : &typeid(float); }
+
     std::string name;
     variable_ptr weights;
     size_t group;
@@ -218,7 +238,7 @@ class optimizer_ledger {
     const entry& item = entries_[place];
     vector<named_variable> all;
     for (int moment = 0; moment < groups[item.group].inputs.moments; ++moment) {
-      all.push_back({text({place, ".", item.name, ".moment", moment + 1}), item.moments[moment], &typeid(float)});
+      all.push_back({text({place, ".", item.name, ".moment", moment + 1}), item.moments[moment], item.element()});
     }
     if (item.count) all.push_back({text({place, ".", item.name, ".step"}), item.count, &typeid(int64_t)});
     return all;
@@ -232,9 +252,17 @@ class optimizer_ledger {
     revise();
   }
 
+  [[TENON_COLD]] TENON_LINKED static effect started(const operation& action, const variable_ptr& rate,
+                                                    const variable_ptr& factor) {
+    effect update(action);
+    update.read(rate);
+    update.read(factor);
+    return update;
+  }
+
   static variable_ptr zero_count() { return variable::zeros(variable::role::state, {}, sizeof(int64_t)); }
   static variable_ptr zeros_like(const variable& weights) {
-    return variable::zeros(variable::role::state, weights.layout.extents, sizeof(float));
+    return variable::zeros(variable::role::state, weights.layout.extents, weights.element_size);
   }
 
   [[TENON_COLD]] TENON_LINKED static bool is_trained(const entry& item) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "../graph/dispatch.hpp"
+#include "../ops/convert.hpp"
 #include "../ops/gradient.hpp"
 #include "group_options.hpp"
 #include "ledger.hpp"
@@ -18,6 +19,11 @@ struct accumulation_rule {
     total = total + gradient;
   }
 };
+
+template <class Backend, class Rule>
+update_actions actions_for(const op::update<Rule>& step) {
+  return {erased<Backend>(step), erased<Backend>(op::update_double<Rule>{step})};
+}
 
 inline void require_option(bool holds, const char* optimizer_name, const char* rule_broken) {
   if (!holds) fail<error>({optimizer_name, ": ", rule_broken});
@@ -175,7 +181,7 @@ class optimizer {
 
   template <class Backend>
   void add(vector<edge>& found) {
-    contents_.record_accumulation(erased<Backend>(op::update<accumulation_rule>{{}, {.counts = true}}), found);
+    contents_.record_accumulation(actions_for<Backend>(op::update<accumulation_rule>{{}, {.counts = true}}), found);
     static_cast<void>(contents_.accumulates());  // so that a new group or loss scale reaches this program too
   }
 
@@ -183,13 +189,13 @@ class optimizer {
   void update(vector<edge>* found) {
     contents_.record_sums(found);
     if (control_.clips || control_.scales) {
-      contents_.record_norm(erased<Backend>(control_), access::contents(grad_norm), access::contents(loss_scale),
-                            found);
+      contents_.record_norm(erased<Backend>(control_), access::contents(grad_norm), access::contents(loss_scale), found,
+                            &convert_to<Backend>);
     }
     for (size_t group = 0; group < rules_.size(); ++group) {
       update_inputs inputs = rules_[group].inputs();
       inputs.clears = found == nullptr;
-      contents_.record_update(erased<Backend>(op::update<Rule>{rules_[group], inputs}), group, found);
+      contents_.record_update(actions_for<Backend>(op::update<Rule>{rules_[group], inputs}), group, found);
     }
   }
 

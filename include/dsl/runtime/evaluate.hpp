@@ -1,30 +1,9 @@
 #pragma once
 
-#include <tuple>
-
 #include "../ops/elementwise.hpp"
 #include "runner.hpp"
 
 namespace tenon::detail {
-
-/// A tuple of what one op gives. Outside a program they are computed together and at once: left lazy, the second would
-/// see what assigning the first does to the op's input.
-template <class... T, class... Shapes, class Context>
-auto together(const value<T, Shapes, Context>&... parts) {
-  using result = std::tuple<value<T, Shapes, Context>...>;
-  if constexpr (!InProgram<Context>) {
-    if (recording::active == nullptr) {
-      using tag = typename Context::backend_type;
-      const edge roots[] = {access::contents(parts)...};
-      const axes orders[] = {row_major::order(Shapes::rank)...};
-      region made[sizeof...(parts)];
-      evaluate_graph(roots, orders, made, locator<tag>::find({}), &start_executor<tag>);
-      auto take = [next = &made[0]]() mutable { return *next++; };
-      return result{value<T, Shapes, Context>(access{}, lower_tensor(kind_of<T>, take()))...};
-    }
-  }
-  return result(parts...);
-}
 
 inline void check_writable(const geometry& layout) {
   bool repeats = layout.reach() < layout.size();

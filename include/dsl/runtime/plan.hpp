@@ -98,7 +98,7 @@ class plan final : public counted {
   void clear_states(std::uint64_t time) {
     refresh();
     for (const variable_slot& slot : variables_) {
-      if (!slot.written || slot.subject->set_at > time) continue;
+      if (!slot.written || slot.subject->kind == variable::role::parameter || slot.subject->set_at > time) continue;
       slot.subject->set_at = ++variable::set_clock;
 
       device_.clear(slot.copy->contents.data, slot.copy->contents.bytes());

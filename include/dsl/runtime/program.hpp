@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <tuple>
 
 #include "../core/foreign.hpp"
@@ -19,6 +20,8 @@ template <class... X>
 inline constexpr bool is_tuple<std::tuple<X...>> = true;
 template <class A, class B>
 inline constexpr bool is_tuple<std::pair<A, B>> = true;
+template <Expression X, size_t Count>
+inline constexpr bool is_tuple<std::array<X, Count>> = true;
 
 /// Calls `function` with the members of a tuple, or with `x` itself.
 template <class X, class Function>
@@ -33,7 +36,8 @@ decltype(auto) with_members(X&& x, Function function) {
 /// The types that a program's function returns: none, one, or a tuple's.
 template <class X>
 struct members {
-  static_assert(Expression<X>, "program: the function must return nothing, an expression, or a tuple of expressions");
+  static_assert(Expression<X>,
+                "program: the function must return nothing, an expression, or a tuple or array of expressions");
   using type = type_list<X>;
 };
 template <>
@@ -46,6 +50,8 @@ struct members<std::tuple<X...>> {
 };
 template <class A, class B>
 struct members<std::pair<A, B>> : members<std::tuple<A, B>> {};
+template <Expression X, size_t Count>
+struct members<std::array<X, Count>> : members<decltype(std::tuple_cat(std::declval<std::array<X, Count>>()))> {};
 
 template <class T, class Shape, class Backend>
 struct tensor_for;
@@ -141,6 +147,8 @@ struct typed_call<Function, Backend, Returned, type_list<Results...>, std::index
   [[TENON_COLD]] static void record(void* function, [[maybe_unused]] const value_id* arguments,
                                     [[maybe_unused]] value_id* out) {
     [[maybe_unused]] pack<Values...> in{{Values(access{}, arguments[Place])}...};
+    if constexpr ((has_names<shape_t<Values>> || ...))
+      (name_axes(arguments[Place], shape_t<Values>{}, shape<>{}, static_cast<int>(Place)), ...);
     if constexpr (std::is_void_v<Returned>) {
       (*static_cast<Function*>(function))(static_cast<slot<Place, Values>&>(in).item...);
     } else {
@@ -164,7 +172,12 @@ struct typed_call<Function, Backend, Returned, type_list<Results...>, std::index
 
   template <class Home, size_t... Result>
   static auto gathered([[maybe_unused]] const region* made, std::index_sequence<Result...> /*places*/) {
-    return std::tuple<result_tensor<Results, Home>...>(access::make<result_tensor<Results, Home>>(made[Result])...);
+    if constexpr (requires { typename Returned::value_type; }) {
+      using each = result_tensor<typename Returned::value_type, Home>;
+      return std::array<each, sizeof...(Result)>{access::make<each>(made[Result])...};
+    } else {
+      return std::tuple<result_tensor<Results, Home>...>(access::make<result_tensor<Results, Home>>(made[Result])...);
+    }
   }
 
   template <class Home>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../graph/recording.hpp"
+#include "../graph/together.hpp"
 
 // All that typed code asks of the planner.
 namespace tenon::detail {
@@ -55,12 +55,6 @@ class runner : public counted {
  protected:
   explicit runner(const program_options& settings) : options(settings) {}
 };
-
-using executor_maker = shared<executor> (*)(const location&, const program_options&);
-
-/// Plans and runs a graph once, on the device of its tensors, or else at `otherwise`.
-void evaluate_graph(span<const edge> roots, span<const axes> orders, span<region> results, location otherwise,
-                    executor_maker start);
 
 /// Inside a program, the host may compute only from tensors that were made there.
 void check_not_captured(const edge& root);

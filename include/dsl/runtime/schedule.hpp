@@ -158,16 +158,18 @@ class schedule {
       if (current.reads(input)) next.layouts.push_back(in[input]);
     }
     bool empty = true;
+    vector<size_t> unread;
     for (const graph_value& value : current.outputs) {
       const size_t place = store_of_[value.number] = output_store(current, next.outputs.size(), next);
-      if (next.outputs.push_back(place) != none) stores[place].element = value.element;
+      place == none ? void(unread.push_back(next.outputs.size())) : void(stores[place].element = value.element);
+      next.outputs.push_back(place);
       elements.push_back(value.element);
       empty &= value.layout.size() == 0;
     }
     if (traits.is_view || empty) return;
 
-    next.kernel = current.op.type->prepare(current.op.attributes(),
-                                           {in, out, current.epilogue, options_, device_, elements, current.fused});
+    next.kernel = current.op.type->prepare(
+        current.op.attributes(), {in, out, current.epilogue, options_, device_, elements, current.fused, unread});
     if (next.kernel->workspace_bytes > 0) next.workspace = add_store(next.kernel->workspace_bytes, false);
     if (next.kernel->opaque_output >= 0) {
       size_t& place = next.outputs[static_cast<size_t>(next.kernel->opaque_output)];

@@ -65,10 +65,10 @@ class state : public detail::variable_handle<T, Shape, detail::variable::role::s
   }
 };
 
-/// Inside a program: writes `source` to `target` on every call. Later reads see the new elements.
-template <class T, class Shape, Expression X, class Compiled = detail::compiled_backends>
-void assign(const state<T, Shape>& target, const X& source) {
-  static_assert(std::is_same_v<detail::element_t<X>, T>,
+/// Inside a program: writes `source` to a state or a parameter on every call. Later reads see the new elements.
+template <class T, class Shape, detail::variable::role Role, Expression X, class Compiled = detail::compiled_backends>
+void assign(const detail::variable_handle<T, Shape, Role>& target, const X& source) {
+  static_assert(std::is_same_v<detail::element_t<X>, T> || detail::is_mistaken<detail::shape_t<X>>,
                 "assign: both sides must have the same element type; use cast<T>");
   detail::report<detail::assignment<Shape, detail::shape_t<X>>>();
   detail::in_program<detail::context_t<X>, detail::stage::inference>("assign", Compiled{}, [&](auto where) {
@@ -77,8 +77,8 @@ void assign(const state<T, Shape>& target, const X& source) {
 }
 
 /// Likewise, with one number for every element.
-template <class T, class Shape>
-void assign(const state<T, Shape>& target, detail::Scalar auto number) {
+template <class T, class Shape, detail::variable::role Role>
+void assign(const detail::variable_handle<T, Shape, Role>& target, detail::Scalar auto number) {
   detail::check_fits<T>("assign", number);
   T element = static_cast<T>(number);
   const detail::axes sizes = detail::static_extents<Shape>;

@@ -16,7 +16,8 @@ struct trace final : counted {
     for (const node_ptr& each : nodes.nodes) {
       const variable_ptr& home = each->outputs[0].home;
       if (home && home->follows) followers.push_back(home);
-      takes_turns |= each->is_effect() || (each->traits().checks_data && !each->traits().refuses_data);
+      takes_turns |= each->is_effect() ||
+                     (each->traits().checks_data && (each->traits().is_users || !each->traits().refuses_data));
     }
   }
 

@@ -17,6 +17,7 @@ class variable_holder : public listed_holder {
   TENON_LINKED variable_holder(const variable_holder& other) : listed_holder() {
     if (recording::active == nullptr) {
       own(other.copy());
+      if (other.contents_->is_tied) keep_tie(other);
     } else {
       contents_ = other.contents_;
       copied_at_ = other.named_at();
@@ -25,9 +26,10 @@ class variable_holder : public listed_holder {
 
   TENON_LINKED variable_holder(variable_holder&& other) noexcept
       : contents_(std::move(other.contents_)), copied_at_(other.copied_at_) {
-    if (!contents_ || contents_->holder != &other) return;
+    if (!contents_ || (contents_->holder != &other && (!contents_->is_tied || copied_at_ != live))) return;
     contents_->holder = this;
     other.given_away_ = contents_;
+    other.moved_at_ = moved_at_ = ++contents_->moves;
   }
 
   // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): a variable may be written from itself
@@ -64,7 +66,8 @@ class variable_holder : public listed_holder {
   /// If the variable was moved away, as std::swap does, it comes back with its programs, and the mover keeps a copy.
   TENON_LINKED void write(const void* fresh) {
     if (given_away_) {
-      if (auto* mover = static_cast<variable_holder*>(given_away_->holder)) mover->own(given_away_->clone());
+      auto* const mover = static_cast<variable_holder*>(given_away_->holder);
+      given_away_->is_tied ? part_from_movers() : mover != nullptr ? mover->own(given_away_->clone()) : void();
       own(variable_ptr(std::move(given_away_)));
     }
     write_variable(subject(), fresh);
@@ -75,6 +78,7 @@ class variable_holder : public listed_holder {
 
  private:
   friend struct access;
+  friend void tie_variables(variable_holder& alias, const variable_holder& owner);
   friend void record_assignment(const variable_holder& target, element_kind element, value_id source);
 
   static constexpr std::uint64_t live = ~std::uint64_t{0};
@@ -88,6 +92,30 @@ class variable_holder : public listed_holder {
     return contents_->clone();
   }
 
+  /// The copies of two holders belong to one copy of a module if both are equally far from their originals.
+  [[TENON_COLD]] TENON_LINKED void keep_tie(const variable_holder& original) {
+    const std::uintptr_t distance =
+        reinterpret_cast<std::uintptr_t>(this) - reinterpret_cast<std::uintptr_t>(&original);
+    const variable::tied_copy earlier = original.contents_->exchange_copy({distance, this, contents_->serial});
+    listed_holder::for_each([&](const listed_holder& each) {
+      if (static_cast<const void*>(&each) != earlier.holder) return;
+      const variable_ptr& theirs = static_cast<const variable_holder&>(each).contents_;
+      if (theirs && theirs->serial == earlier.serial) (contents_ = theirs)->is_tied = true;
+    });
+    original.contents_->exchange_copy({distance, this, contents_->serial});
+  }
+
+  /// Those that have taken its tied variable, since it gave that away, share a copy instead.
+  [[TENON_COLD]] TENON_LINKED void part_from_movers() {
+    const variable_ptr copy = given_away_->clone();
+    copy->is_tied = true;
+    listed_holder::for_each([&](listed_holder& each) {
+      auto& mover = static_cast<variable_holder&>(each);
+      if (mover.contents_ == given_away_ && mover.moved_at_ >= moved_at_) mover.own(copy), mover.moved_at_ = 0;
+    });
+    moved_at_ = 0;
+  }
+
   void own(const variable_ptr& subject) {
     contents_ = subject;
     contents_->holder = this;
@@ -96,7 +124,18 @@ class variable_holder : public listed_holder {
   variable_ptr contents_;
   variable_ptr given_away_;
   mutable std::uint64_t copied_at_ = live;
+  std::uint64_t moved_at_ = 0;  ///< by its variable's `moves`
 };
+
+[[TENON_COLD]] TENON_LINKED void tie_variables(variable_holder& alias, const variable_holder& owner) {
+  if (recording::active != nullptr) fail<error>({"tie: it can't be called inside a program"});
+  variable& old = alias.subject();
+  if (&old == &owner.subject()) return;
+  ++old.revision;
+  if (old.holder == &alias) old.holder = nullptr;
+  (alias.contents_ = owner.contents_)->is_tied = true;
+  alias.moved_at_ = 0;
+}
 
 [[TENON_COLD]] TENON_LINKED void record_assignment(const variable_holder& target, element_kind element,
                                                    value_id source) {

@@ -23,6 +23,7 @@ template <>
 class grid<backend::cudnn_t> {
  public:
   static constexpr int64_t filling_items = 1 << 17;
+  static constexpr bool is_device = true;
 
   grid(const problem& task, const grid_extents& size)
       : size_(size),

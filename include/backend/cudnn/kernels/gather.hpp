@@ -92,7 +92,9 @@ struct kernel<op::gather_gradient<false>, backend::cudnn_t> {
   template <class Gradient>
   static launcher_ptr prepare(const op::gather_gradient<false>& op, const problem& task) {
     using T = element_t<Gradient>;
-    if (!op.how.rows) return plan_gather_gradient<T, backend::cudnn_t>(op.how, task);
+    const bool by_rows = op.how.whole && task.out[0].rank() == 2 && resolve_axis(op.how.axis, 2) == 0;
+    if (!by_rows || (!op.how.is_embedding && !task.options.deterministic))
+      return plan_gather_gradient<T, backend::cudnn_t>(op.how, task);
     return new in_turn(make_portable<backend::cudnn_t>(task, clear_output<T>{}, {1, task.out[0].size()}),
                        new gpu::embedding_gradient<T>(op.how, task));
   }

@@ -1,0 +1,110 @@
+#pragma once
+
+#include "gather.hpp"
+#include "matching.hpp"
+#include "pad.hpp"
+#include "permute.hpp"
+#include "slice.hpp"
+#include "table.hpp"
+
+namespace tenon {
+namespace detail {
+namespace op {
+
+struct any_accumulation {
+  int axis;
+  bool reverse;
+};
+
+/// From b and perhaps a: y[t] = b[t] + a[t] * y[t - 1] along an axis, and in reverse y[t] = b[t] + a[t + 1] * y[t + 1].
+/// Each is the other's derivative, which so needs no division and is right where a factor is zero.
+template <int Axis, bool Reverse = false>
+struct accumulation : op_defaults {
+  static constexpr op_traits traits{.name = "accumulation"};
+
+  static constexpr axes shape(verdict& check, const axes& b, const std::same_as<axes> auto&... /*a*/) {
+    resolve_axis(check, Axis, b.rank);
+    return b;
+  }
+
+  template <size_t Input, class Y>
+  [[nodiscard]] auto derivative(const Y& dy, const Y& y, const auto& /*b*/, const auto&... a) const {
+    const auto db = detail::apply(accumulation<Axis, !Reverse>{}, dy, a...);
+    const auto earlier = [](const auto& x) {
+      return take<Axis>(x, table_of<int64_t>(counting<0>{-1}, tenon::extent_of<Axis>(x).carrier));
+    };
+    if constexpr (Input == 0) {
+      return db;
+    } else if constexpr (Reverse) {
+      return y * earlier(db);
+    } else {
+      return db * earlier(y);
+    }
+  }
+
+  static auto general() { return any_accumulation{Axis, Reverse}; }
+};
+
+/// The extents that a reduction of input 1 has.
+template <auto... Items>
+struct as_reduced : reshaping {
+  static constexpr axes shape(verdict& check, const axes& /*y*/, const axes& x) {
+    return reduce<reducer::sum, Items...>::shape(check, x);
+  }
+};
+
+}  // namespace op
+
+/// The type that X is accumulated in, and the type of the result.
+template <class X>
+using accumulated_in = std::conditional_t<Floating<element_t<X>>, computed<element_t<X>>, int64_t>;
+template <class X>
+using accumulated = reduced_type<reducer::sum, element_t<X>>;
+
+template <int Axis, class X>
+auto running_product(const X& x) {
+  return detail::apply(op::accumulation<Axis>{}, tenon::where(places_along<Axis>(x) == 0, x, 0), x);
+}
+
+/// Over the axes of the mask from `Axis` on, which get extent 1.
+template <unsigned Mask, int Axis = 0, class X>
+auto product_over(const X& x) {
+  if constexpr (Mask >> Axis == 0) {
+    return hold<context_t<X>>(x);
+  } else if constexpr ((Mask >> Axis & 1U) == 0) {
+    return product_over<Mask, Axis + 1>(x);
+  } else {
+    const auto lines = tenon::pad<1, 0>(tenon::transpose<Axis, -1>(x), 1);
+    return product_over<Mask, Axis + 1>(tenon::transpose<Axis, -1>(tenon::slice<-1, -1>(running_product<-1>(lines))));
+  }
+}
+
+}  // namespace detail
+
+// Integers give int64. The running result is kept in `double`.
+
+template <int Axis, Expression X>
+auto cumsum(const X& x) {
+  using namespace detail;
+  return cast<accumulated<X>>(detail::apply(op::accumulation<Axis>{}, as_type<accumulated_in<X>>(x)));
+}
+
+template <int Axis, Expression X>
+auto cumprod(const X& x) {
+  using namespace detail;
+  return cast<accumulated<X>>(running_product<Axis>(as_type<accumulated_in<X>>(x)));
+}
+
+/// Multiplies over the axes listed, or over all.
+template <auto... Axes, Expression X>
+auto prod(const X& x) {
+  using namespace detail;
+  constexpr unsigned mask = [] {
+    verdict unused;
+    return op::reduce<reducer::sum, Axes...>::listed(unused, rank_of<X>).bits & ((1U << rank_of<X>)-1);
+  }();
+  return cast<accumulated<X>>(
+      detail::apply(op::as_reduced<Axes...>{}, product_over<mask>(as_type<accumulated_in<X>>(x)), x));
+}
+
+}  // namespace tenon
