@@ -12,12 +12,19 @@
 #include "dsl/core/hide_macros.hpp"
 
 // From the inside out, which keeps the include chains and paths in compile errors short.
+#include "dsl/core/rule_macro.hpp"
+
 #include "dsl/core/rule.hpp"
+
+#include "dsl/graph/value.hpp"
 
 #include "dsl/core/print.hpp"
 #include "dsl/core/tensor.hpp"
 #include "dsl/core/view.hpp"
 #include "dsl/graph/expression.hpp"
+#include "dsl/ops/signature.hpp"
+#include "dsl/runtime/program.hpp"
+
 #include "dsl/ops/matmul.hpp"
 
 #include "dsl/ops/activation.hpp"

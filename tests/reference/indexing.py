@@ -39,7 +39,10 @@ CASES: dict[str, Case] = {
     "unfold": (lambda x: F.unfold(x, (3, 2), (1, 2), 1, (2, 1)), BLOCKS),
     "unfold_axis": (lambda x: x.unfold(1, 3, 2), BLOCKS),
     "fold": (lambda x: F.fold(x, (5, 6), 3, 1, 1, 2), [[(2, 27, 9)]]),
-    "index_select": (lambda x, i: x.index_select(1, i), [[(3, 5, 7), indices(5, (40,))], [(1, 1, 1), indices(1, (1,))]]),
+    "index_select": (
+        lambda x, i: x.index_select(1, i),
+        [[(3, 5, 7), indices(5, (40,))], [(1, 1, 1), indices(1, (1,))]],
+    ),
     "index_select_last": (lambda x, i: x[:, i], [[(3, 11), indices(11, (2, 30))]]),
     "scatter": (lambda x, i, s: x.scatter(1, i, s), [[(3, 9, 7), permutations((2, 5, 6)), (2, 5, 6)]]),
     "scatter_add": (

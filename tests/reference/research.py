@@ -55,7 +55,9 @@ class Recogniser(nn.Module):
         super().__init__()
         self.conv = nn.Conv1d(17, 5, 3, padding=1)
 
-    def forward(self, x: torch.Tensor, labels: torch.Tensor, steps: torch.Tensor, lengths: torch.Tensor) -> torch.Tensor:
+    def forward(
+        self, x: torch.Tensor, labels: torch.Tensor, steps: torch.Tensor, lengths: torch.Tensor
+    ) -> torch.Tensor:
         power = torch.stft(x, 32, 8, window=torch.hann_window(32, dtype=x.dtype), return_complex=True).abs() ** 2
         return F.ctc_loss(self.conv(power.log1p()).permute(2, 0, 1).log_softmax(2), labels, steps, lengths)
 

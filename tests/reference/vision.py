@@ -6,7 +6,10 @@ from cases import Case, Drawn, Inputs, between
 from torchvision import ops
 
 IMAGES: list[Inputs] = [[(2, 3, 5, 7)], [(1, 20, 13, 22)], [(1, 1, 2, 2)]]
-SAMPLED: list[Inputs] = [[(2, 3, 5, 7), between(-1.6, 1.6, (2, 4, 6, 2))], [(1, 20, 1, 3), between(-4, 4, (1, 3, 2, 2))]]
+SAMPLED: list[Inputs] = [
+    [(2, 3, 5, 7), between(-1.6, 1.6, (2, 4, 6, 2))],
+    [(1, 20, 1, 3), between(-4, 4, (1, 3, 2, 2))],
+]
 
 
 def boxes(count: int, side: float) -> torch.Tensor:
@@ -36,7 +39,10 @@ CASES: dict[str, Case] = {
     "grid_nearest": (lambda x, grid: F.grid_sample(x, grid, "nearest", "reflection", True), SAMPLED),
     "affine_grid": (lambda theta: F.affine_grid(theta, [2, 1, 3, 5], False), [[(2, 2, 3)]]),
     "affine_corners": (lambda theta: F.affine_grid(theta, [2, 1, 3, 5], True), [[(2, 2, 3)]]),
-    "roi_align": (lambda x, b: ops.roi_align(x, b, (2, 3), 0.5), [[(2, 3, 9, 13), regions(7)], [(2, 70, 12, 12), regions(40)]]),
+    "roi_align": (
+        lambda x, b: ops.roi_align(x, b, (2, 3), 0.5),
+        [[(2, 3, 9, 13), regions(7)], [(2, 70, 12, 12), regions(40)]],
+    ),
     "roi_aligned": (lambda x, b: ops.roi_align(x, b, 3, 0.5, 2, aligned=True), [[(2, 3, 9, 13), regions(7)]]),
 }
 

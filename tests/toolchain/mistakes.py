@@ -1,5 +1,7 @@
 """Code that must not compile. In each, `{wrong|right}` marks the mistake and its correction."""
 
+from language_mistakes import LANGUAGE_MISTAKES
+
 PRELUDE = """
 #include <dsl/io.hpp>
 #include <tenon.hpp>
@@ -7,11 +9,13 @@ using namespace tenon;
 template <std::int64_t... Extents> using f = tensor<float, shape<Extents...>>;
 template <std::int64_t... Extents> using i = tensor<std::int32_t, shape<Extents...>>;
 template <std::int64_t... Extents> using q = tensor<std::int8_t, shape<Extents...>>;
+constexpr auto batch = named<"batch">, frames = named<"frames">;
 using image = f<1, 4, 8, 8>;
 template <int Major, int Minor> using traits = cudnn::version_traits<Major, Minor>;
 using cudnn::feature;
 using heads = f<1, 2, 3, 4>;
 using words = f<1, 3, 4>;
+const auto same = [](auto carry, auto x) { return std::pair(carry, x); };
 auto attend(const auto&... all) { return scaled_dot_product_attention(all...); }
 template <class Cache> void cached(const auto& x, const auto&... rest) {
   Cache cache;
@@ -42,6 +46,7 @@ LONG_CHAIN = " + ".join(["a"] * 62)
 
 # The code, and a part of the message.
 MISTAKES: list[tuple[str, str]] = [
+    *LANGUAGE_MISTAKES,
     # Tensors
     ("f<2> t{1, 2{, 3|}};", "tensor: give exactly one value for each element"),
     ("f<{dynamic|2}> t{1, 2};", "takes extents{...}, not values"),
@@ -204,7 +209,7 @@ MISTAKES: list[tuple[str, str]] = [
     ("cross_entropy(f<2, 3>{}, i<2{, 3|}>{});", "the labels must have the axes of the input, less the classes"),
     ("cross_entropy(f<2, 3>{}, i<{3|2}>{});", "there must be one label for each sample of the input"),
     ("cross_entropy(f<2, {0|1}>{}, i<2>{});", "nll_loss: there must be at least one class"),
-    ("cross_entropy(f<2, 3>{}, {f|i}<2>{});", "labels or indices of int32, int64 or uint8"),
+    ("nll_loss(f<2, 3>{}, {f|i}<2>{});", "labels or indices of int32, int64 or uint8"),
     (
         "training(backend::eigen, [](auto x) { return gradient({|sum}(x), x); })(f<2>{});",
         "must be a scalar, with no axes; use sum or mean",
@@ -253,7 +258,7 @@ MISTAKES: list[tuple[str, str]] = [
     ("gather<0>(f<2, 3>{}, i<5, {4|3}>{});", "on the other axes, the indices can't be longer than the input"),
     ("embedding(i<2>{}, f<{|2, }3>{});", "embedding: the weight must have 2 axes, [rows, features]"),
     ("nn::embedding<4, 2>{}({f|i}<2>{});", "labels or indices of int32"),
-    ("one_hot<2>(i<1, 1, 1, 1, 1, 1, 1{, 1|}>{});", "the indices must have fewer than 8 axes"),
+    ("one_hot<2>(i<1, 1, 1, 1, 1, 1, 1{, 1|}>{});", "the result must have at most 8 axes"),
     ("one_hot<{0|1}>(i<2>{});", "one_hot: there must be at least one class"),
     ("top_k<{4|3}>(f<3>{});", "top_k: k must be between 0 and the extent of the axis"),
     ("top_k<1>(f<{|1}>{});", "top_k: the input must have at least one axis"),
@@ -280,10 +285,10 @@ MISTAKES: list[tuple[str, str]] = [
     ("max_pool<window<2>{, exclude_padding|}>(image{});", "max_pool: its options are"),
     ("global_avg_pool(f<1, 1, {0|1}>{});", "a spatial axis must have at least one cell"),
     ("adaptive_max_pool<{0|1}>(image{});", "must be at least 1"),
-    ("upsample_nearest<scale_factor<2>{, align_corners|}>(image{});", "and for the linear form align_corners"),
+    ("upsample_nearest<scale_factor<2>{, align_corners|}>(image{});", "the nearest form align_corners and antialias"),
     (
         "upsample_linear<scale_factor<2>{, output_size<4>|}>(image{});",
-        "one of scale_factor, output_size, and a tensor to match",
+        "one of scale_factor, output_size, a tensor to match or a size for each spatial axis",
     ),
     ("upsample_linear(image{}, f<{|1, }1, 4, 4>{});", "the tensor to match must have as many axes as the input"),
     # Norms, layers and the user's ops

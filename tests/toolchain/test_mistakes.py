@@ -93,7 +93,7 @@ def test_a_wrong_size_in_lenet_is_one_short_error(compiler, tmp_path):
     assert "linear: the input's last axis must equal the layer's input size" in errors_in(output)[0]
     assert re.search(r"3136\D{1,20}3000", output)
     assert re.search(r"lenet.cpp:16:|line 16 of lenet.cu", output)
-    assert len(output.encode()) < 3000, output
+    assert len(output.encode()) < (2000 if compiler == "g++" else 3000), output
     quoted = re.search(r"```text\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
     for line in quoted.splitlines() if compiler == "g++" else []:
         assert line.strip(". ") in re.sub("[\u2018\u2019]", "'", output)
@@ -108,4 +108,56 @@ def test_a_wrong_size_deep_inside_resnet50_is_one_short_error(compiler, tmp_path
     assert len(errors_in(output)) == 1, output
     assert "conv: the input's channels must equal the layer's input channels" in errors_in(output)[0]
     assert re.search(r"512\D{1,20}500", output)
-    assert len(output.encode()) < 6000, output
+    assert len(output.encode()) < (3400 if compiler == "g++" else 6000), output
+
+
+MODEL = """#include <tenon.hpp>
+using namespace tenon;
+constexpr auto batch = named<"batch">, frames = named<"frames">;
+struct net {
+  TENON_MODULE(net, (std::array<nn::linear<8, 8>, 3>, blocks));
+  auto operator()(auto x) const {
+    %s
+  }
+};
+int main() {
+  net model;
+  training(backend::best, [&](auto x) { return gradient(sum(model(x)), x); })(tensor<float, shape<batch, frames, 8>>{});
+}"""
+
+
+def complaint(compiler, source, folder):
+    name = "net.cu" if compiler == "nvcc" else "net.cpp"
+    (folder / name).write_text(source)
+    flags = ["-c"] if compiler == "nvcc" else ["-fsyntax-only"]
+    return attempt(compiler, *flags, name, cwd=folder).stderr.replace(str(ROOT), "/usr/local/tenon")
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        ("auto h = relu(x); for (auto& block : blocks) h = block(h); return h;", "declare it with `value`"),
+        ("value total = 0.f; for (auto& block : blocks) total = total + block(x); return total;", "its first term"),
+        ("return blocks[1](blocks[0](x + transpose<0, 1>(x)));", "different names"),
+        ("return blocks[0](expect<shape<frames, batch, 8>>(x));", "different names"),
+    ],
+)
+def test_a_usual_mistake_is_one_short_error_on_its_line(body, words, tmp_path):
+    output = complaint("g++", MODEL % body, tmp_path)
+    assert [words in each for each in errors_in(output)] == [True], output
+    assert "net.cpp:7:" in output
+    assert len(output.encode()) < 2200, output
+
+
+@pytest.mark.parametrize("compiler", ["g++", "clang++", "nvcc"])
+def test_mixed_names_are_both_shown(compiler, tmp_path):
+    output = complaint(compiler, MODEL % "return x + transpose<0, 1>(x);", tmp_path)
+    assert len(errors_in(output)) == 1, output
+    letters = re.sub(r"[', ]", "", output)
+    assert ("batch" in letters, "frames" in letters) == (True, True), output
+
+
+def test_a_signature_puts_the_error_on_the_call(tmp_path):
+    source = (MODEL % "return x;").replace("(auto x) const", "(Shaped<frames, batch, 8> auto x) const")
+    errors = errors_in(complaint("g++", source, tmp_path))
+    assert [each.startswith("net.cpp:12:") for each in errors] == [True], errors

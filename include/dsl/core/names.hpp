@@ -31,7 +31,7 @@ struct spelling {
 #pragma GCC diagnostic ignored "-Wnon-template-friend"
 #endif
 #ifdef __CUDACC__
-#pragma nv_diag_suppress 1300
+#pragma nv_diag_suppress 1301
 #endif
 template <int64_t Number>
 struct name_key {

@@ -139,7 +139,14 @@ struct inferred {
   }();
   static constexpr axes result = both.first;
   static constexpr verdict outcome = both.second;
+  static constexpr verdict unreported = (is_mistaken<Shapes> || ...) ? verdict{} : outcome;
 };
+
+/// Reports the rule that an op would break. Each function between the user's line and the report lengthens the error,
+/// so those that most mistakes go through do this before they apply the op.
+#define TENON_DETAIL_REPORT(...) \
+  if constexpr (constexpr auto found = __VA_ARGS__::unreported; found.failed()) \
+  broken<found.left, found.right>(::tenon::detail::rule<found.hash>{})
 
 template <int Rank>
 struct after_mistake {
@@ -333,11 +340,9 @@ template <class Op, class... X>
 auto apply(Op op, const X&... x) {
   using where = context_of_op<Op, X...>;
   using result = decltype(make_expr(op, hold<where>(x)...));
-  constexpr verdict outcome = result::checked::outcome;
-  if constexpr ((is_mistaken<shape_t<X>> || ...)) {
+  TENON_DETAIL_REPORT(result::checked);
+  if constexpr (result::checked::outcome.failed() || (is_mistaken<shape_t<X>> || ...)) {
     // It has been reported.
-  } else if constexpr (outcome.failed()) {
-    broken<outcome.left, outcome.right>(rule<outcome.hash>{});
   } else if constexpr (!Op::template accepts<element_t<X>...>) {
     wrong_element_types<Op, element_t<X>...>();
   } else if constexpr (!joined<context_t<X>...>::agree) {

@@ -75,6 +75,9 @@ struct conv_layer {
   auto operator()(const X& x) const {
     using plain =
         typename without_option<std::conditional_t<Transposed, transposing<>, op::conv<>>, no_bias, Options...>::type;
+    if constexpr (!Transposed && !checked::outcome.failed()) {
+      TENON_DETAIL_REPORT(inferred<plain, shape_t<X>, weights>);
+    }
     if constexpr (checked::outcome.failed()) {
       return unknown_like<Rank + 2>(x);
     } else if constexpr (Transposed && has_bias) {

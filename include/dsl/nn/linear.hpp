@@ -23,6 +23,9 @@ struct linear {
 
   template <Expression X>
   auto operator()(const X& x) const {
+    if constexpr (In >= 0 && Out >= 0) {
+      TENON_DETAIL_REPORT(detail::inferred<detail::op::linear, detail::shape_t<X>, shape<Out, In>>);
+    }
     if constexpr (In < 0 || Out < 0) {
       return detail::unknown_like<detail::rank_of<X>>(x);
     } else if constexpr (sizeof...(Options) == 0) {

@@ -3,7 +3,6 @@
 #include "../ops/elementwise.hpp"
 #include "../ops/random.hpp"
 #include "../ops/reshape.hpp"
-#include "../ops/signature.hpp"
 #include "../runtime/state.hpp"
 
 namespace tenon {

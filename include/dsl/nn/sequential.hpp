@@ -37,35 +37,19 @@ auto operator|(passing<X>&& before, const Layer& layer) {
   return after;
 }
 
-template <class... Layers>
-class layer_chain {
- public:
-  using chain_type = layer_chain;
+template <class Places, class... Layers>
+class numbered_chain;
 
-  layer_chain() : contents_() { label_variables(inventory_of(*this)); }
+template <size_t... Place, class... Layers>
+class numbered_chain<std::index_sequence<Place...>, Layers...> {
+ public:
+  using chain_type = numbered_chain;
+
+  numbered_chain() : contents_() { label_variables(inventory_of(*this)); }
 
   template <Expression X>
   auto operator()(X&& x) const {
-    return through(std::forward<X>(x), std::index_sequence_for<Layers...>{});
-  }
-
-  /// Layer number `Place`, which files call "0", "1" and so on.
-  template <size_t Place>
-  friend type_at<Place, Layers...>& get(layer_chain& chain) {
-    return static_cast<slot<Place, type_at<Place, Layers...>>&>(chain.contents_).item;
-  }
-
-  template <size_t Place>
-  friend const type_at<Place, Layers...>& get(const layer_chain& chain) {
-    return item_at<Place>(chain.contents_);
-  }
-
- private:
-  friend struct access;
-
-  template <class X, size_t... Place>
-  auto through(X&& x, std::index_sequence<Place...> /*places*/) const {
-    if constexpr (sizeof...(Place) == 0) {
+    if constexpr (sizeof...(Layers) == 0) {
       return observed(*this, hold<context_t<X>>(x));
     } else {
       auto y = (passing<X&&>{std::forward<X>(x)} | ... | item_at<Place>(contents_)).x;
@@ -74,8 +58,25 @@ class layer_chain {
     }
   }
 
+  /// Layer number `Wanted`, which files call "0", "1" and so on.
+  template <size_t Wanted>
+  friend type_at<Wanted, Layers...>& get(numbered_chain& chain) {
+    return static_cast<slot<Wanted, type_at<Wanted, Layers...>>&>(chain.contents_).item;
+  }
+
+  template <size_t Wanted>
+  friend const type_at<Wanted, Layers...>& get(const numbered_chain& chain) {
+    return item_at<Wanted>(chain.contents_);
+  }
+
+ private:
+  friend struct access;
+
   pack<Layers...> contents_;
 };
+
+template <class... Layers>
+struct layer_chain : numbered_chain<std::index_sequence_for<Layers...>, Layers...> {};
 
 /// After a mistake, which has been reported, any size serves.
 constexpr int64_t sized(int64_t declared, const axes& input, int axis) {

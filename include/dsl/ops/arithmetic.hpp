@@ -149,18 +149,22 @@ auto operator-(X&& x) {
 }
 template <class A, detail::Mappable<A> B>
 auto operator+(A&& a, B&& b) {
+  TENON_DETAIL_REPORT(detail::broadcast_of<A, B>);
   return detail::map(detail::functor::add{}, std::forward<A>(a), std::forward<B>(b));
 }
 template <class A, detail::Mappable<A> B>
 auto operator-(A&& a, B&& b) {
+  TENON_DETAIL_REPORT(detail::broadcast_of<A, B>);
   return detail::map(detail::functor::subtract{}, std::forward<A>(a), std::forward<B>(b));
 }
 template <class A, detail::Mappable<A> B>
 auto operator*(A&& a, B&& b) {
+  TENON_DETAIL_REPORT(detail::broadcast_of<A, B>);
   return detail::map(detail::functor::multiply{}, std::forward<A>(a), std::forward<B>(b));
 }
 template <class A, detail::Mappable<A> B>
 auto operator/(A&& a, B&& b) {
+  TENON_DETAIL_REPORT(detail::broadcast_of<A, B>);
   return detail::map(detail::functor::divide{}, std::forward<A>(a), std::forward<B>(b));
 }
 

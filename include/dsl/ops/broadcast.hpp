@@ -186,6 +186,20 @@ struct reduce_to : like_second {
 
 }  // namespace op
 
+/// What an op or a layer gives once it has reported a mistake of its own, so that no other error follows.
+template <int Rank, class T>
+struct unknown_extents : op::reshaping {
+  template <class...>
+  using result = T;
+
+  static constexpr axes shape(verdict& /*check*/, const auto&... /*x*/) { return padded_with({}, Rank, mistaken); }
+};
+
+template <int Rank, class X>
+auto unknown_like(const X& x) {
+  return apply(unknown_extents<Rank, element_t<X>>{}, x);
+}
+
 template <class Backend, class T, reducer Kind = reducer::sum>
 [[TENON_COLD]] edge reduce_to(const edge& x, const edge& like) {
   return make_node(erased<Backend, true, T, any_shape<T>>(op::reduce_to<Kind>{}), {x, like});

@@ -193,6 +193,11 @@ auto classify(const cross_entropy_options& options, const X& x, const Labels& la
 template <reduction Terms = reduction::mean>
 auto cross_entropy(const Expression auto& logits, const Expression auto& labels,
                    const cross_entropy_options& options = {}) {
+  using namespace detail;
+  if constexpr (!Floating<element_t<decltype(labels)>>) {
+    TENON_DETAIL_REPORT(
+        inferred<op::cross_entropy<Terms, float>, shape_t<decltype(logits)>, shape_t<decltype(labels)>>);
+  }
   return detail::classify<Terms, true>(options, logits, labels);
 }
 

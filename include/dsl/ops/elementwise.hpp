@@ -273,11 +273,13 @@ auto apply_chain(const fragment<Formula, type_list<Leaves...>>& whole, std::inde
 template <class X>
 struct operand_kind {
   using type = std::remove_cvref_t<X>;
+  using shape_type = shape<>;
   static constexpr int weight = 0;
 };
 template <Expression X>
 struct operand_kind<X> {
   using type = element_t<X>;
+  using shape_type = shape_t<X>;
   static constexpr int weight = rank_of<X> == 0 ? 1 : 2;
 };
 
@@ -303,6 +305,9 @@ decltype(auto) as_type(const X& x) {
   }
 }
 
+template <class... X>
+using broadcast_of = inferred<op::broadcasting, typename operand_kind<X>::shape_type...>;
+
 /// Applies a functor to operands, any but one of which may be numbers.
 template <class Functor, class... X>
 auto map(Functor functor, X&&... x) {
@@ -317,7 +322,14 @@ auto map(Functor functor, X&&... x) {
       promoted<beside,
                std::conditional_t<Scalar<X> || ((compared || formula::Picks<Functor>)&&!Floating<beside>),
                                   typename decltype(fragment_of<beside, compared>(std::forward<X>(x)))::type, bool>...>;
-  if constexpr (compared && ShortFloat<beside> && ((Expression<X> && !std::is_same_v<number_in<X>, beside>) || ...)) {
+  if constexpr (sizeof...(X) > 1 && broadcast_of<X...>::outcome.failed()) {
+    using checked = broadcast_of<X...>;
+    TENON_DETAIL_REPORT(checked);
+    constexpr size_t first = axes_of(Expression<X>...).find(1);
+    return apply(unknown_extents<checked::result.rank, std::conditional_t<compared, bool, beside>>{},
+                 *item_at<first>(pack_of(&x...)));
+  } else if constexpr (compared && ShortFloat<beside> &&
+                       ((Expression<X> && !std::is_same_v<number_in<X>, beside>) || ...)) {
     return map(functor, as_type<beside>(x)...);  // as a number is
   } else {
     const auto whole = join<typename Functor::template result<common>>(

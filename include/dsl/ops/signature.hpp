@@ -27,17 +27,6 @@ struct expected : reshaping {
 
 }  // namespace op
 
-/// What an op or a layer gives once it has reported a mistake of its own, so that no other error follows.
-template <int Rank>
-struct unknown_extents : op::reshaping {
-  static constexpr axes shape(verdict& /*check*/, const axes& /*x*/) { return padded_with({}, Rank, mistaken); }
-};
-
-template <int Rank>
-auto unknown_like(const auto& x) {
-  return apply(unknown_extents<Rank>{}, x);
-}
-
 template <class Shape>
 struct expecting;
 template <int64_t... Extents>
@@ -59,6 +48,7 @@ concept Shaped = Expression<X> && detail::has_extents<typename std::remove_cvref
 template <class Shape, Expression X>
 auto expect(const X& x) {
   using namespace detail;
+  TENON_DETAIL_REPORT(inferred<typename expecting<Shape>::type, shape_t<X>>);
   const auto y = detail::apply(typename expecting<Shape>::type{}, x);
   if constexpr (has_names<Shape> && InProgram<context_t<X>> && decltype(y)::valid) {
     return bare(
