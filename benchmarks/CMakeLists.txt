@@ -14,8 +14,10 @@ tenon_program(bench_endurance_cpu ${tenon_cpu} endurance.cpp)
 tenon_program(bench_many_sizes_cpu ${tenon_cpu} many_sizes.cpp)
 tenon_program(bench_fusion_cpu ${tenon_cpu} main.cpp fusion.cpp)
 target_link_libraries(bench_fusion_cpu PRIVATE benchmark::benchmark)
+tenon_program(bench_ops_cpu ${tenon_cpu} main.cpp ops.cpp)
+target_link_libraries(bench_ops_cpu PRIVATE benchmark::benchmark)
 set_target_properties(bench_serving bench_resnet50_layers bench_endurance_cpu bench_many_sizes_cpu bench_fusion_cpu
-  PROPERTIES EXCLUDE_FROM_ALL ON)
+  bench_ops_cpu PROPERTIES EXCLUDE_FROM_ALL ON)
 
 if(TENON_CUDA)
   tenon_gpu_source(sources lenet_train lenet_train.cpp)
@@ -40,7 +42,10 @@ if(TENON_CUDA)
   tenon_gpu_source(fusion_sources fusion fusion.cpp)
   tenon_program(bench_fusion_cuda ${tenon_gpu} main.cpp ${fusion_sources})
   target_link_libraries(bench_fusion_cuda PRIVATE benchmark::benchmark)
-  set_target_properties(bench_layers bench_endurance_cuda bench_many_sizes_cuda bench_fusion_cuda
+  tenon_gpu_source(op_sources ops ops.cpp)
+  tenon_program(bench_ops_cuda ${tenon_gpu} main.cpp ${op_sources})
+  target_link_libraries(bench_ops_cuda PRIVATE benchmark::benchmark)
+  set_target_properties(bench_layers bench_endurance_cuda bench_many_sizes_cuda bench_fusion_cuda bench_ops_cuda
     PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()
 

@@ -109,6 +109,33 @@ TEST_CASE("tie: copies and swaps of a module keep it, and share nothing") {
   CHECK_ITEMS((concat<0>(both(model), both(other))), 7, 7, 3, 3);
 }
 
+TEST_CASE("tie: a module that is assigned takes the ties of its source, and loses no weight") {
+  const auto both = [](const echo& each) { return tensor(concat<0>(each.first.weight, each.second.weight)); };
+  echo tied = tied_echo(9);
+  echo apart;
+  apart.first.weight.set(1);
+  apart.second.weight.set(2);
+  auto predict = inference(
+      tag{}, [&](auto x) { return concat<0>(tied(x), apart(x)); }, options());
+  CHECK_ITEMS(predict(make<shape<1>>(1)), 81, 2);
+  std::swap(tied, apart);
+  CHECK_ITEMS((concat<0>(both(tied), both(apart))), 1, 2, 9, 9);
+  CHECK(std::pair(parameters(tied).size(), parameters(apart).size()) == std::pair<std::size_t, std::size_t>(2, 1));
+  CHECK_ITEMS(predict(make<shape<1>>(1)), 2, 81);
+  apart = tied;
+  CHECK_ITEMS(both(apart), 1, 2);
+
+  tied = tied_echo(1);
+  optim::sgd sgd{tied, {.lr = 1}};
+  auto step = training(
+      tag{}, [&](auto x) { sgd.minimize(sum(tied(x))); }, options());
+  for (const float weight : {3.F, 4.F}) {
+    tied = tied_echo(weight);
+    step(make<shape<1>>(1));
+    CHECK_ITEMS(both(tied), -weight, -weight);
+  }
+}
+
 TEST_CASE("double parameters: steps too small for float count, through clipping, accumulation and a checkpoint") {
   mixed_widths model;
   nn::init::constant(model.wide, 1 + 0x1p-40);

@@ -111,6 +111,58 @@ TEST_CASE("scan: a bad index inside changes nothing, and effects and escaped val
               inference(tag{}, growing)(tensor<float, any1>{extents{2}}));
 }
 
+TEST_CASE("scan: a draw from before the loop is the same in all steps") {
+  nn::parameter<shape<8>> w{1};
+  const auto spread = [&](auto xs) {
+    const auto noise = w * rand_like(w);
+    const auto rows = scan([&](auto total, auto x) { return std::pair(total, x + noise); }, 0.F, xs).second;
+    return amax(abs(rows - noise));
+  };
+  const auto zeros = make<shape<3>>(0, 0, 0);
+  CHECK_ITEMS(inference(tag{}, spread, options())(zeros), 0);
+  CHECK_ITEMS(spread(zeros), 0);
+}
+
+TEST_CASE("scan: arrays stay arrays, and the function may be mutable") {
+  auto step = [calls = 0](auto pair, auto x) mutable {
+    return std::pair(std::array{pair[1], value(pair[0] + pair[1] + x)}, pair[0] * ++calls);
+  };
+  const auto fibonacci = [&](auto one, auto xs) { return scan(step, std::array{one, one}, xs).second; };
+  CHECK_ITEMS(inference(tag{}, fibonacci, options())(1.F, make<shape<5>>(0, 0, 0, 0, 0)), 1, 1, 2, 3, 5);
+}
+
+TEST_CASE("scan: over parameters alone it has a gradient on the CPU, and is refused on the GPU") {
+  nn::parameter<shape<>> w{2};
+  auto slope = training(
+      tag{},
+      [&](auto xs) {
+        const auto powers =
+            scan([&](auto power, auto /*x*/) { return std::pair(power * w, power); }, w, arange(known<3>)).second;
+        return gradient(sum(powers * xs), w);
+      },
+      options());
+  if constexpr (std::is_same_v<tag, backend::eigen_t>) {
+    CHECK_ITEMS(slope(make<shape<3>>(1, 1, 1)), 1 + 4 + 12);
+  } else {
+    CHECK_THROWS_AS(slope(make<shape<3>>(1, 1, 1)), error);
+  }
+}
+
+TEST_CASE("scan: a gradient inside is right, or else refused") {
+  nn::parameter<shape<>> w{2};
+  const auto slopes = [&](auto loss) {
+    return training(
+        tag{},
+        [&](auto xs) {
+          return scan([&](auto c, auto x) { return std::pair(c * w, gradient(loss(c, x), w)); }, 1.F, xs).second;
+        },
+        options())(make<shape<2>>(3, 5));
+  };
+  CHECK_ITEMS(slopes([&](auto /*c*/, auto x) { return x * w * w; }), 12, 20);
+  CHECK_ITEMS(slopes([&](auto c, auto x) { return detach(c) * x * w; }), 3, 10);
+  CHECK_FAILS(error, "can't flow back through the carry", slopes([](auto c, auto x) { return c * x; }));
+}
+
 TEST_CASE("ctc_loss: PyTorch's numbers") {
   const tensor<std::int32_t, shape<4>> steps{12, 9, 12, 2};
   const tensor<std::int32_t, shape<4>> lengths{5, 3, 0, 4};

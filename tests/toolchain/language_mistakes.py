@@ -28,12 +28,13 @@ LANGUAGE_MISTAKES: list[tuple[str, str]] = [
     ("full<float>(0, 1, 1, 1, 1, 1, 1, 1, 1{, 1|});", "sizes: a tensor has at most 8 axes"),
     ("expand(f<2, 1>{}, {|2, }3);", "expand: give a size for each axis"),
     ("expand(f<2, 1>{}, known<{4|2}>, 3);", "expand: an axis must have its size already, or extent 1"),
-    ("narrow<0>(f<4>{}, known<{3|2}>, known<2>);", "narrow and select: the part must end within the axis"),
+    ("narrow<0>(f<4>{}, known<{3|2}>, known<2>);", "narrow and select: the part must lie within the axis"),
     ("select<0>(f<4>{}, i<{1|}>{});", "a place that is data is one integer, with no axes"),
     # Loops
     ("scan(same, f<2>{}, std::tuple(f<3>{}, f<{4|3}>{}));", "scan: all sequences must have the same number of steps"),
     (SCAN % "{sum|relu}(carry)", "scan: the next carry must have the shape of the first"),
     (SCAN % "cast<{double|float}>(carry)", "next carries of the first ones' number and element types"),
+    ("scan([](auto c, auto x) { return {c + x|std::pair(c, x)}; }, 0.f, f<3>{});", "the next carry and a result"),
     # Indexing
     ("tril(f<{|2, }2>{});", "tril and triu: the input must have at least 2 axes"),
     ("repeat<{|2, }2>(f<2, 3>{});", "repeat: give a count for each axis"),

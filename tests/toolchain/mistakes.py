@@ -288,7 +288,7 @@ MISTAKES: list[tuple[str, str]] = [
     ("upsample_nearest<scale_factor<2>{, align_corners|}>(image{});", "the nearest form align_corners and antialias"),
     (
         "upsample_linear<scale_factor<2>{, output_size<4>|}>(image{});",
-        "one of scale_factor, output_size, a tensor to match or a size for each spatial axis",
+        "one of scale_factor, output_size, and a tensor to match or a size for each spatial axis",
     ),
     ("upsample_linear(image{}, f<{|1, }1, 4, 4>{});", "the tensor to match must have as many axes as the input"),
     # Norms, layers and the user's ops

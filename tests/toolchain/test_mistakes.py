@@ -82,6 +82,12 @@ def test_every_rule_has_a_mistake():
     assert [s for s in sentences if not any(s.endswith(message) for _, message in MISTAKES)] == []
 
 
+def check_quoted(page, number, output):
+    """Each line of one of a page's text blocks is in the compiler's output."""
+    for line in re.findall(r"```text\n(.*?)```", page.read_text(), re.DOTALL)[number].splitlines():
+        assert line.strip(". ") in re.sub("[\u2018\u2019]", "'", output)
+
+
 @pytest.mark.parametrize("compiler", ["g++", "clang++", "nvcc"])
 def test_a_wrong_size_in_lenet_is_one_short_error(compiler, tmp_path):
     program = re.search(r"```cpp\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
@@ -94,9 +100,8 @@ def test_a_wrong_size_in_lenet_is_one_short_error(compiler, tmp_path):
     assert re.search(r"3136\D{1,20}3000", output)
     assert re.search(r"lenet.cpp:16:|line 16 of lenet.cu", output)
     assert len(output.encode()) < (2000 if compiler == "g++" else 3000), output
-    quoted = re.search(r"```text\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
-    for line in quoted.splitlines() if compiler == "g++" else []:
-        assert line.strip(". ") in re.sub("[\u2018\u2019]", "'", output)
+    if compiler == "g++":
+        check_quoted(ROOT / "README.md", 0, output)
 
 
 @pytest.mark.parametrize("compiler", ["g++", "clang++", "nvcc"])
@@ -155,6 +160,16 @@ def test_mixed_names_are_both_shown(compiler, tmp_path):
     assert len(errors_in(output)) == 1, output
     letters = re.sub(r"[', ]", "", output)
     assert ("batch" in letters, "frames" in letters) == (True, True), output
+    if compiler == "g++":
+        check_quoted(ROOT / "README.md", 1, output)
+
+
+def test_the_tutorials_mistake_is_as_it_says(tmp_path):
+    page = ROOT / "docs/tutorial.md"
+    program = re.findall(r"```cpp\n(.*?)```", page.read_text(), re.DOTALL)[1]
+    output = complaint("g++", program.replace(", keep_dims", ""), tmp_path)
+    assert len(errors_in(output)) == 1, output
+    check_quoted(page, -1, output)
 
 
 def test_a_signature_puts_the_error_on_the_call(tmp_path):

@@ -11,6 +11,8 @@ struct grid_extents {
   int64_t inner = 1;
   int64_t cost = 1;      ///< of one item, in simple operations
   bool guarded = false;  ///< it is skipped in a call that has met bad data
+  /// On a device the items of one outer index, at most 1,024, run side by side, and may `meet`.
+  bool are_together = false;
 };
 
 /// Runs host and device code over such work. A backend's specialisation has
@@ -34,6 +36,13 @@ TENON_HOST_DEVICE void add_to(T& cell, T term, [[maybe_unused]] bool is_shared) 
   if (is_shared) return void(atomicAdd(reinterpret_cast<number*>(&cell), static_cast<number>(term)));
 #endif
   cell += term;
+}
+
+/// Waits for the other items that `are_together` with this one, if there are any.
+TENON_HOST_DEVICE inline void meet([[maybe_unused]] int64_t items) {
+#ifdef __CUDA_ARCH__
+  if (items > 1) __syncthreads();
+#endif
 }
 
 /// The launcher of one Body, which takes its addresses in `bind(const buffers&)`.

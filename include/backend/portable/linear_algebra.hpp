@@ -7,7 +7,7 @@
 
 namespace tenon::detail {
 
-/// An item is a matrix, which it goes through column by column.
+/// The `members` items of a matrix go through it together, column by column, and share out its rows.
 template <class T>
 struct factorise_matrices {
   void bind(const buffers& data) {
@@ -15,13 +15,15 @@ struct factorise_matrices {
     factors = data.output<double>();
   }
 
-  TENON_HOST_DEVICE void operator()(int64_t matrix, int64_t /*first*/, int64_t /*end*/) const {
+  TENON_HOST_DEVICE void operator()(int64_t matrix, int64_t member, int64_t /*end*/) const {
     double* const a = factors + matrix * (side * side + side + 1);
-    for (int64_t place = 0; place < side * side; ++place) a[place] = matrices[matrix * side * side + place];
-    for (int64_t place = 0; place <= side; ++place) a[side * side + place] = 0;
-    for (int64_t column = 0; column < side; ++column) {
-      if (is_cholesky ? cholesky_column(a, column) : lu_column(a, column)) continue;
-      a[side * side + side] = static_cast<double>(column + 1);
+    const auto own = static_cast<int>(member);
+    for (int place = own; place <= side * side + side; place += members)
+      a[place] = place < side * side ? matrices[matrix * side * side + place] : 0;
+    for (int column = 0; column < side; ++column) {
+      meet(members);
+      if (is_cholesky ? cholesky_column(a, column, own) : lu_column(a, column, own)) continue;
+      if (own == 0) a[side * side + side] = column + 1;
       return;
     }
   }
@@ -32,44 +34,59 @@ struct factorise_matrices {
     return std::fabs(total) < static_cast<double>(side) * 0x1p-52 * magnitude ? 0 : total;
   }
 
-  TENON_HOST_DEVICE bool cholesky_column(double* a, int64_t column) const {
-    for (int64_t row = column; row < side; ++row) {
-      double& cell = a[row * side + column];
-      double rest = cell;
-      for (int64_t k = 0; k < column; ++k) rest -= a[row * side + k] * a[column * side + k];
-      if (row == column && !(significant(rest, cell) > 0)) return false;
-      cell = row == column ? std::sqrt(rest) : rest / a[column * side + column];
-      if (row > column) a[column * side + row] = 0;
+  /// A cell, less the products of the first `count` cells of its row and its column.
+  [[nodiscard]] TENON_HOST_DEVICE double rest_of(const double* a, int row, int column, int count) const {
+    double rest = a[row * side + column];
+    double magnitude = std::fabs(rest);
+    for (int k = 0; k < count; ++k) {
+      const double term = a[row * side + k] * a[k * side + column];
+      rest -= term;
+      magnitude += std::fabs(term);
+    }
+    return significant(rest, magnitude);
+  }
+
+  /// It keeps the factor's transpose above the diagonal.
+  TENON_HOST_DEVICE bool cholesky_column(double* a, int column, int own) const {
+    for (int row = column + own; row < side; row += members) a[row * side + column] = rest_of(a, row, column, column);
+    meet(members);
+    const double square = a[column * side + column];
+    if (!(square > 0)) return false;
+    meet(members);
+    const double root = std::sqrt(square);
+    for (int row = column + own; row < side; row += members)
+      a[column * side + row] = a[row * side + column] = row == column ? root : a[row * side + column] / root;
+    return true;
+  }
+
+  /// Doolittle's method, with partial pivoting.
+  TENON_HOST_DEVICE bool lu_column(double* a, int column, int own) const {
+    for (int row = column + own; row < side; row += members) a[row * side + column] = rest_of(a, row, column, column);
+    meet(members);
+    int best = column;
+    double pivot = a[column * side + column];
+    for (int row = column + 1; row < side; ++row) {
+      const double other = a[row * side + column];
+      if (std::fabs(other) > std::fabs(pivot)) best = row, pivot = other;
+    }
+    if (pivot == 0) return false;
+    meet(members);
+    if (own == 0) a[side * side + column] = best;
+    for (int k = own; k < side && best != column; k += members) {
+      const double kept = a[column * side + k];
+      a[column * side + k] = a[best * side + k];
+      a[best * side + k] = kept;
+    }
+    meet(members);
+    for (int other = column + 1 + own; other < side; other += members) {
+      a[other * side + column] /= pivot;
+      a[column * side + other] = rest_of(a, column, other, column);
     }
     return true;
   }
 
-  /// With partial pivoting.
-  TENON_HOST_DEVICE bool lu_column(double* a, int64_t column) const {
-    int64_t best = column;
-    for (int64_t row = 0; row < side; ++row) {
-      double rest = a[row * side + column];
-      double magnitude = std::fabs(rest);
-      for (int64_t k = 0; k < lesser(row, column); ++k) {
-        const double term = a[row * side + k] * a[k * side + column];
-        rest -= term;
-        magnitude += std::fabs(term);
-      }
-      a[row * side + column] = significant(rest, magnitude);
-      if (row > column && std::fabs(a[row * side + column]) > std::fabs(a[best * side + column])) best = row;
-    }
-    a[side * side + column] = static_cast<double>(best);
-    for (int64_t k = 0; k < side; ++k) {
-      const double own = a[column * side + k];
-      a[column * side + k] = a[best * side + k];
-      a[best * side + k] = own;
-    }
-    const double pivot = a[column * side + column];
-    for (int64_t row = column + 1; row < side; ++row) a[row * side + column] /= pivot;
-    return pivot != 0;
-  }
-
-  int64_t side;
+  int side;
+  int members;
   bool is_cholesky;
   const T* matrices = nullptr;
   double* factors = nullptr;
@@ -101,10 +118,20 @@ struct substitute_columns {
     };
     // Takes off what the rows from `low` to `high` contribute.
     const auto eliminate = [&](int64_t row, int64_t low, int64_t high, bool divides) {
-      for (int64_t k = low; k < high; ++k) {
-        const double factor = transposes ? lu[k * side + row] : lu[row * side + k];
-        each([&](double* own) { own[row * columns] -= factor * own[k * columns]; });
-      }
+      const double* const factors_of_row = lu + (transposes ? row : row * side);
+      const int64_t pace = transposes ? side : 1;
+      const auto take_off = [&]<int Width>(double* own) {
+        double rest[Width];
+        for (int lane = 0; lane < Width; ++lane) rest[lane] = own[row * columns + lane];
+        for (int64_t k = low; k < high; ++k) {
+          for (int lane = 0; lane < Width; ++lane) rest[lane] -= factors_of_row[k * pace] * own[k * columns + lane];
+        }
+        for (int lane = 0; lane < Width; ++lane) own[row * columns + lane] = rest[lane];
+      };
+      int64_t column = first;
+      for (; column + 16 <= end; column += 16) take_off.template operator()<16>(y + column);
+      for (; column + 4 <= end; column += 4) take_off.template operator()<4>(y + column);
+      for (; column < end; ++column) take_off.template operator()<1>(y + column);
       if (divides) each([&](double* own) { own[row * columns] /= lu[row * side + row]; });
     };
     const int64_t base = matrix * side * columns;
@@ -135,8 +162,10 @@ struct unpack_factors {
   }
 
   TENON_HOST_DEVICE void operator()(int64_t matrix, int64_t first, int64_t end) const {
-    for (; first < end; ++first)
-      l[matrix * side * side + first] = static_cast<T>(factors[matrix * (side * side + side + 1) + first]);
+    for (; first < end; ++first) {
+      const double cell = factors[matrix * (side * side + side + 1) + first];
+      l[matrix * side * side + first] = first % side > first / side ? 0 : static_cast<T>(cell);
+    }
   }
 
   int64_t side;
@@ -150,8 +179,9 @@ struct kernel<op::factorise, Tag> {
   static launcher_ptr prepare(const op::factorise& op, const problem& task) {
     const axes& a = task.in[0].extents;
     const int64_t side = a[a.rank - 1];
-    return make_portable<Tag>(task, factorise_matrices<element_t<X>>{side, op.is_cholesky},
-                              {a.product(0, a.rank - 2), 1, side * side * side + 1});
+    const int64_t members = grid<Tag>::is_device && side > 8 ? divide_up(side, 32) * 32 : 1;
+    const factorise_matrices<element_t<X>> body{static_cast<int>(side), static_cast<int>(members), op.is_cholesky};
+    return make_portable<Tag>(task, body, {a.product(0, a.rank - 2), members, side * side * side + 1, false, true});
   }
 };
 

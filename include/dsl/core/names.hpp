@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string_view>
+#include <utility>
 
 #include "axes.hpp"
 
@@ -55,6 +56,24 @@ inline constexpr auto spelling_for = [] {
     return spelling{""};
   }
 }();
+
+// A type that an error spells a name with. Only GCC prints a string in one.
+#if defined(__clang__) || defined(__CUDACC__)
+template <char... Letters>
+struct axis_name {};
+
+template <int64_t Extent, size_t... Place>
+axis_name<spelling_for<Extent>.letters[Place]...> spell(std::index_sequence<Place...> places);
+
+template <int64_t Extent>
+using shown_name = decltype(spell<Extent>(std::make_index_sequence<sizeof(spelling_for<Extent>) - 1>{}));
+#else
+template <auto Letters>
+struct axis_name {};
+
+template <int64_t Extent>
+using shown_name = axis_name<spelling_for<Extent> >;
+#endif
 
 }  // namespace detail
 

@@ -38,7 +38,7 @@ struct variable_leaf {
   std::uint64_t version;
 };
 
-/// A number inside an expression. Inside a program the `random_key` stands for that of each call.
+/// A number inside an expression. Inside a program it may be a random key, whose `bits` then name its loop.
 template <class T>
 struct number_leaf {
   using value_type = T;
@@ -145,8 +145,8 @@ struct inferred {
 /// Reports the rule that an op would break. Each function between the user's line and the report lengthens the error,
 /// so those that most mistakes go through do this before they apply the op.
 #define TENON_DETAIL_REPORT(...) \
-  if constexpr (constexpr auto found = __VA_ARGS__::unreported; found.failed()) \
-  broken<found.left, found.right>(::tenon::detail::rule<found.hash>{})
+  if constexpr (__VA_ARGS__::unreported.failed()) \
+  broken<__VA_ARGS__::outcome.left, __VA_ARGS__::outcome.right>(::tenon::detail::rule<__VA_ARGS__::outcome.hash>{})
 
 template <int Rank>
 struct after_mistake {
@@ -256,7 +256,8 @@ edge lower_leaf(const X& x) {
   if constexpr (Stored<X>) {
     return lower_tensor(element, access::contents(x));
   } else if constexpr (requires { x.is_random_key; }) {
-    return x.is_random_key ? recording::required("a random draw").random_key() : make_literal(element, x.bits);
+    return x.is_random_key ? recording::required("a random draw").random_key(static_cast<size_t>(x.bits))
+                           : make_literal(element, x.bits);
   } else if constexpr (requires { x.element_count; }) {
     return make_shape(axes_of(x.element_count));
   } else if constexpr (requires { x.time; }) {

@@ -48,6 +48,12 @@ struct named_axis {
   int argument;
 };
 
+/// A derivative that the function of a loop has taken.
+struct loop_derivative {
+  edge of;
+  edge target;
+};
+
 struct primitive_ops;
 
 /// What the function of a program leaves behind besides its results: its effects, and the versions of the variables
@@ -169,14 +175,12 @@ class recording : public program_being_recorded {
     return *gradients_.push_back(new gradients({&loss, 1}, {&seed, 1}, sums, higher_order));
   }
 
-  /// The bits from which all random numbers of a call are made.
-  [[TENON_COLD]] TENON_LINKED const edge& random_key() {
+  /// The bits from which all random numbers of a call are made, or those of one step of a loop.
+  [[TENON_COLD]] TENON_LINKED edge random_key(size_t of_loop) {
     if (!key_) (key_ = make_source(kind_of<int64_t>)).source->is_random = true;
-    return key_;
+    return of_loop == 0 || of_loop > loop_keys.size() ? key_ : loop_keys[of_loop - 1];
   }
-
-  /// Makes another value the random key, and gives the one that was.
-  edge exchange_random_key(const edge& fresh) { return std::exchange(key_, fresh); }
+  edge random_key() { return random_key(loop); }
 
   const std::type_info& backend;
   const bool trains;
@@ -184,6 +188,9 @@ class recording : public program_being_recorded {
   const program_options* options = nullptr;
   location where = host;
   std::uint64_t draws = 0;  ///< the steps so far that have used the random key
+  size_t loop = 0;          ///< the one whose function is running, counted from 1
+  vector<edge> loop_keys;
+  vector<loop_derivative> loop_derivatives;
   edge first_argument;
   vector<edge> seeds;    ///< of backward passes that other ranks take part in
   vector<edge> effects;  ///< and the checks of named axes, which no result need depend on

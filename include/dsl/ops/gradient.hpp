@@ -19,9 +19,13 @@ inline constexpr bool is_trainable = context_t<Loss>::phase == stage::training&&
 template <class Loss>
 inline constexpr int loss_axes = is_mistaken<shape_t<Loss>> ? 0 : rank_of<Loss>;
 
+/// With no axes, its shape can't show that.
+template <class Loss>
+concept AfterMistake = is_mistaken<shape_t<Loss>> || !std::remove_cvref_t<Loss>::valid;
+
 template <class Loss>
 constexpr void check_trainable() {
-  static_assert(is_trainable<Loss> || is_mistaken<shape_t<Loss>>,
+  static_assert(is_trainable<Loss> || AfterMistake<Loss>,
                 "gradient: the loss must be a floating-point value computed from the arguments of a training program");
 }
 
@@ -78,7 +82,7 @@ concept Identifiable = Floating<element_t<X>> &&
 
 /// Readies the program for derivatives of Y, and of those in turn.
 template <class Y, class X>
-gradient_target target_of(const X& x) {
+gradient_target target_of(const Y& y, const X& x) {
   using where = context_t<Y>;
   using tag = backend_t<Y>;
   recording& program = recording::required("gradient");
@@ -102,6 +106,7 @@ gradient_target target_of(const X& x) {
           {"gradient: a copy of this 16-bit expression has joined a longer one unrounded; hold it in a `value`"});
     }
   }
+  if (program.loop != 0) program.loop_derivatives.push_back({edge_of<where>(y), target.link});
   return target;
 }
 
@@ -152,7 +157,7 @@ auto gradient(const Loss& loss, const X& x) {
   using result = value_like<context<backend_t<Loss>, stage::training>, X>;
   expect<loss_rank, loss_axes<Loss>, 0>();
   if constexpr (check_derivative<Loss, X>()) {
-    const gradient_target target = target_of<Loss>(x);
+    const gradient_target target = target_of(loss, x);
     return value_at<result>(target.pick(recording::active->differentiate(
         edge_of<context_t<Loss>>(loss), make_number(kind_of<element_t<Loss>>, 1), target.sums)));
   } else {
@@ -169,7 +174,7 @@ auto jacobian(const Y& y, const X& x) {
   constexpr bool fits = extents.product() > 0 && extents.product() <= 1024;
   expect<jacobian_size, fits || is_mistaken<shape_t<Y>> ? 1 : greater(extents.product(), 1025), 1024>();
   if constexpr (check_derivative<Y, X>() && fits) {
-    const gradient_target target = target_of<Y>(x);
+    const gradient_target target = target_of(y, x);
     return jacobian_value<context_t<Y>, element_t<X>>(
         jacobian_rows(target, edge_of<context_t<Y>>(y), extents, 0, extents.product()), shape_t<Y>{}, shape_t<X>{});
   } else {
@@ -183,7 +188,7 @@ auto jvp(const Y& y, const X& x, const Tangent& tangent) {
   using namespace detail;
   using where = context<backend_t<Y>, stage::training>;
   if constexpr (check_derivative<Y, X>()) {
-    const gradient_target target = target_of<Y>(x);
+    const gradient_target target = target_of(y, x);
     const edge direction =
         edge_of<where>(apply(op::matching<tangent_shape>{}, as_type<element_t<X>>(hold<where>(tangent)), x));
     // The gradient is linear in its seed, so its own gradient for that seed is the product that is wanted.

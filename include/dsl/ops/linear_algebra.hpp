@@ -124,7 +124,7 @@ template <Expression A, Expression B>
 auto solve(const A& a, const B& b) {
   using detail::rank_of;
   if constexpr (rank_of<B> == 0) {
-    detail::expect<detail::matrix_rank, 0, 2>();
+    detail::expect<detail::matrix_rank, rank_of<B>, 2>();
     return detail::unknown_like<1>(b);
   } else if constexpr (rank_of<B> == 1 || rank_of<B> + 1 == rank_of<A>) {
     return squeeze<-1>(detail::solved(a, unsqueeze<-1>(b)));

@@ -57,14 +57,17 @@ class loop_recorder {
     edge placeholder;
   };
 
+  void check_derivatives(span<const edge> next);
+
   std::uint64_t floor_ = node::count;
   vector<port> carries_;
   vector<port> sequences_;
-  bool is_users_ = false;
+  bool is_eager_ = false;
   recording* program_ = nullptr;  ///< whose random key it has replaced
-  edge outer_key_;
+  size_t outer_loop_ = 0;
   size_t effect_count_ = 0;
   size_t note_count_ = 0;
+  size_t derivative_count_ = 0;
 };
 
 void derive_loop(const derivation& task);

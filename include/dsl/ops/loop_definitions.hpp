@@ -3,6 +3,7 @@
 #include "../graph/graph.hpp"
 #include "higher_order.hpp"
 #include "loop.hpp"
+#include "random.hpp"
 #include "sizes.hpp"
 
 namespace tenon::detail {
@@ -107,7 +108,8 @@ class subgraph_copy {
 }
 
 TENON_RUNTIME loop_recorder::~loop_recorder() {
-  if (program_ != nullptr) program_->exchange_random_key(outer_key_);
+  if (program_ != nullptr) program_->loop = outer_loop_;
+  if (is_eager_) --eager_loops;
 }
 
 [[TENON_COLD]] inline edge placeholder_like(const edge& outer) {
@@ -123,16 +125,69 @@ TENON_RUNTIME edge loop_recorder::sequence(const edge& whole) {
 }
 
 [[TENON_COLD]] TENON_RUNTIME void loop_recorder::enter(edge (*draw_keys)(const edge&, const edge&, std::uint64_t)) {
-  is_users_ = true;
   if (recording* const program = recording::active) {
     const edge steps = make_node(erased<void, false, void, void, void>(op::filled<extent_rule<0>>{}),
                                  {make_literal(kind_of<bool>, 0), sequences_[0].outer});
-    outer_key_ = program->exchange_random_key(sequence(draw_keys(program->random_key(), steps, program->draws++)));
+    program->loop_keys.push_back(sequence(draw_keys(program->random_key(), steps, program->draws++)));
+    outer_loop_ = std::exchange(program->loop, program->loop_keys.size());
     program_ = program;
     effect_count_ = program->effects.size();
     note_count_ = program->notes.size();
+    derivative_count_ = program->loop_derivatives.size();
+  } else {
+    is_eager_ = true;
+    ++eager_loops;
   }
   floor_ = node::count;
+}
+
+/// The nodes that a gradient of this value would flow to.
+[[TENON_COLD]] inline numbering smooth_ancestry(const edge& root) {
+  numbering reached;
+  reached.add(root.source.get());
+  const vector<node*> all = ancestry({&root, 1});
+  for (size_t place = all.size(); place-- > 0;) {
+    const node& each = *all[place];
+    for (size_t input = 0; reached.find(&each) < reached.size() && input < each.inputs.size(); ++input) {
+      if (each.is_smooth_in(input)) reached.add(each.inputs[input].source.get());
+    }
+  }
+  return reached;
+}
+
+/// A derivative inside the function stops at the placeholders. That is wrong if its target lies behind one of them.
+[[TENON_COLD]] TENON_RUNTIME void loop_recorder::check_derivatives(span<const edge> next) {
+  vector<port> ports = carries_;
+  for (const port& each : sequences_) ports.push_back(each);
+  const auto has = [](const numbering& nodes, const edge& link) {
+    return nodes.find(link.source.get()) < nodes.size();
+  };
+  vector<loop_derivative>& taken = program_->loop_derivatives;
+  for (size_t place = derivative_count_, end = taken.size(); place < end; ++place) {
+    const edge target = taken[place].target;
+    const numbering behind_target = smooth_ancestry(target);
+    bool is_inside = false;
+    for (const port& each : ports) is_inside |= has(behind_target, each.placeholder);
+    vector<edge> waiting;
+    vector<size_t> crossed;
+    if (!is_inside) waiting.push_back(taken[place].of);
+    for (size_t done = 0; done < waiting.size(); ++done) {
+      const numbering reached = smooth_ancestry(waiting[done]);
+      if (done > 0 && has(reached, target)) {
+        fail<error>(
+            {"scan: a gradient inside its function can't flow back through the carry or the sequence; take it for the "
+             "carry or outside the loop, or `detach` them"});
+      }
+      for (size_t input = 0; input < ports.size(); ++input) {
+        if (!has(reached, ports[input].placeholder) || crossed.contains(input)) continue;
+        crossed.push_back(input);
+        waiting.push_back(ports[input].outer);
+        if (input < carries_.size()) waiting.push_back(next[input]);
+        // A loop around this one goes on from there.
+        taken.push_back({ports[input].outer, target});
+      }
+    }
+  }
 }
 
 [[TENON_COLD]] TENON_RUNTIME node_ptr loop_recorder::finish(span<const edge> results, bool reverse,
@@ -143,6 +198,7 @@ TENON_RUNTIME edge loop_recorder::sequence(const edge& whole) {
          "norm in training do; make what changes a carry"});
   }
   while (program_ != nullptr && program_->notes.size() > note_count_) program_->notes.pop_back();
+  if (program_ != nullptr) check_derivatives(results);
 
   subgraph_copy step;
   vector<edge> inputs;
@@ -155,9 +211,6 @@ TENON_RUNTIME edge loop_recorder::sequence(const edge& whole) {
   // What depends on no placeholder stays outside, and is computed once.
   const vector<edge> placeholders = step.outer;
   for (node* each : ancestry(results, floor_, true)) {
-    if (is_users_ && program_ == nullptr && each->serial > floor_ && each->is("random"))
-      fail<error>(
-          {"scan: outside a program its function can't draw random numbers; draw them all, and make them a sequence"});
     bool is_inside = false;
     for (const vector<edge>* links : {&each->inputs, &each->primal}) {
       for (const edge& link : *links) is_inside |= link && (step.has_copied(link) || placeholders.contains(link));

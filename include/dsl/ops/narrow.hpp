@@ -7,7 +7,7 @@
 namespace tenon {
 namespace detail {
 
-TENON_DETAIL_RULE(narrow_fits, <=, "narrow and select: the part must end within the axis");
+TENON_DETAIL_RULE(narrow_fits, <=, "narrow and select: the part must lie within the axis");
 TENON_DETAIL_RULE(narrow_start_rank, ==, "narrow and select: a place that is data is one integer, with no axes");
 
 inline constexpr index_wording narrow_wording{
@@ -55,6 +55,16 @@ struct narrow : op_defaults {
 
 }  // namespace op
 
+/// The cells that come before the last `count`.
+template <int Axis>
+struct from_end_rule {
+  static constexpr axes shape(verdict& check, const axes& x, const axes& count) {
+    const int64_t extent = extent_rule<Axis>::shape(check, x)[0];
+    check.sizes<narrow_fits>(count[0], extent);
+    return axes_of(check.failed() || extent < 0 || count[0] < 0 ? dynamic : extent - count[0]);
+  }
+};
+
 /// The number of places at which a part of this length can start.
 template <int Axis>
 struct starts_rule {
@@ -77,7 +87,8 @@ auto narrow(const X& x, const Start& start, const detail::SizeLike auto& length)
     return detail::apply(op::narrow<Axis>{}, x, carrier_of(start), carrier_of(length));
   } else if constexpr (Scalar<Start>) {
     const auto place = static_cast<int64_t>(start);
-    return narrow<Axis>(x, extent_of<Axis>(x) * int{place < 0} + greater(place, 0) - greater(-place, 0), length);
+    const auto before = size_by<from_end_rule<Axis>>(x, carrier_of(greater(-place, 0)));
+    return narrow<Axis>(x, before * int{place < 0} + greater(place, 0), length);
   } else {
     expect<narrow_start_rank, rank_of<Start>, 0>();
     const auto starts = size_by<starts_rule<Axis>>(x, carrier_of(length));

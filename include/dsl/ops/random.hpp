@@ -44,15 +44,26 @@ struct draw : distribution, op_defaults {
 
 }  // namespace op
 
+/// How many functions of loops are running on this thread outside a program. There all steps would get one draw.
+TENON_DETAIL_ONE_PER_PROCESS inline thread_local int eager_loops = 0;
+
+[[TENON_COLD]] TENON_LINKED void refuse_draw_in_eager_loop() {
+  if (eager_loops == 0 || recording::active != nullptr) return;
+  fail<error>(
+      {"scan: outside a program its function can't draw random numbers; draw them all, and make them a sequence"});
+}
+
 /// Outside a program the key is drawn now, so that the expression has the same numbers wherever it is used.
 template <class T, class X>
 auto draw_like(distribution how, const X& x) {
   static_assert(Floating<T>,
                 "rand_like, randn_like, bernoulli and multinomial: they take a floating type; use cast<T>");
+  refuse_draw_in_eager_loop();
   recording* const program = recording::active;
   if (program != nullptr) how.draw = program->draws++;
-  return apply(op::draw<T>{how, {}},
-               number_leaf<int64_t>{program != nullptr ? 0 : random_stream::next_seed(), program != nullptr}, x);
+  return apply(
+      op::draw<T>{how, {}},
+      number_leaf<int64_t>{program != nullptr ? program->loop : random_stream::next_seed(), program != nullptr}, x);
 }
 
 /// Inside a program, makes the tensor stand for numbers that are drawn on each call. The host can't read it there.
@@ -71,6 +82,7 @@ template <class... Backends>
 
 template <class T, class Shape, class Compiled>
 tensor<T, Shape> random_tensor(const distribution& how, const extents& sizes) {
+  refuse_draw_in_eager_loop();
   tensor<T, Shape> result{sizes};
   fill_at_random(access::contents(result), kind_of<T>, std::numeric_limits<T>::digits, how);
   if (recording::active != nullptr) draw_on_each_call(access::contents(result), kind_of<T>, how, Compiled{});

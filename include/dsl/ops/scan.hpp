@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include "../graph/together.hpp"
 #include "convert.hpp"
 #include "loop.hpp"
@@ -40,7 +42,7 @@ template <class Backend>
 
 template <class Context, class Backend = typename Context::backend_type>
 constexpr loop_parts loop_parts_for() {
-  if constexpr (Context::phase == stage::training) {
+  if constexpr (Differentiable<Context>) {
     return {&derive_loop, &convert_to<Backend>, &add_gradients<Backend, float>};
   } else {
     return {};
@@ -64,8 +66,12 @@ auto grouped_as(const auto& items) {
     return std::get<First>(items);
   } else {
     return [&]<size_t... Place>(std::index_sequence<Place...> /*places*/) {
-      return std::tuple<std::remove_cvref_t<decltype(std::get<First + Place>(items))>...>(
-          std::get<First + Place>(items)...);
+      if constexpr (sizeof...(Place) > 0 && requires(Like like) { like.data(); }) {
+        return std::array{std::get<First + Place>(items)...};
+      } else {
+        return std::tuple<std::remove_cvref_t<decltype(std::get<First + Place>(items))>...>(
+            std::get<First + Place>(items)...);
+      }
     }
     (std::make_index_sequence<std::tuple_size_v<Like>>{});
   }
@@ -119,8 +125,23 @@ auto finish_scan(loop_recorder& loop, bool reverse, const std::tuple<Carry...>& 
   (std::make_index_sequence<sizeof...(Carry) + sizeof...(Y)>{});
 }
 
+template <class Step>
+void not_a_pair() {
+  static_assert(sizeof(Step) == 0, "scan: the function must give a pair of the next carry and a result");
+}
+
+template <class Step>
+auto as_pair(const Step& step, const auto& carry) {
+  if constexpr (requires { requires std::tuple_size<Step>::value == 2; }) {
+    return step;
+  } else {
+    not_a_pair<Step>();
+    return std::pair(carry, carry);
+  }
+}
+
 template <int Axis, class Carries, class Sequences, class... First, class... X>
-auto scanned(const auto& function, bool reverse, const std::tuple<First...>& first, const X&... x) {
+auto scanned(auto& function, bool reverse, const std::tuple<First...>& first, const X&... x) {
   using where = loop_context<First..., X...>;
   using steps = shape_t<type_at<0, X...>>;
   loop_recorder loop;
@@ -133,7 +154,8 @@ auto scanned(const auto& function, bool reverse, const std::tuple<First...>& fir
   const std::tuple<value_like<where, operand<element_t<X>, typename step_shape<shape_t<X>>::type>>...> items{
       value_shaped<where, X, typename step_shape<shape_t<X>>::type>(loop.sequence(edge_of<where>(x)))...};
   loop.enter(&draw_keys<typename where::backend_type>);
-  const auto step = function(grouped_as<Carries>(carries), grouped_as<Sequences>(items));
+  const auto carry = grouped_as<Carries>(carries);
+  const auto step = as_pair(function(carry, grouped_as<Sequences>(items)), carry);
   using ys = std::remove_cvref_t<decltype(std::get<1>(step))>;
   const auto all = finish_scan<Axis, named_extents<steps>[0]>(loop, reverse, carries, as_tuple(std::get<0>(step)),
                                                               as_tuple(std::get<1>(step)));
@@ -146,7 +168,8 @@ auto scanned(const auto& function, bool reverse, const std::tuple<First...>& fir
 /// result. `scan` gives a pair of the last carry and the results, stacked along that axis. The carry, the sequence and
 /// the result may each be a tuple. The function is called once, and may read any value of the program.
 template <int Axis = 0, class Function, class Carry, class Sequence>
-auto scan(const Function& function, const Carry& first, const Sequence& sequence, const scan_options& options = {}) {
+requires(!detail::Scalar<Carry>) auto scan(Function&& function, const Carry& first, const Sequence& sequence,
+                                           const scan_options& options = {}) {
   using namespace detail;
   const auto leader = movedim<Axis, 0>(std::get<0>(as_tuple(sequence)));
   return std::apply(
@@ -155,6 +178,12 @@ auto scan(const Function& function, const Carry& first, const Sequence& sequence
                                               detail::apply(op::as_many_steps{}, movedim<Axis, 0>(x), leader)...);
       },
       as_tuple(sequence));
+}
+
+/// A number as the first carry has no axes.
+template <int Axis = 0, detail::Scalar Number>
+auto scan(auto&& function, Number first, const auto& sequence, const scan_options& options = {}) {
+  return scan<Axis>(function, detail::with_extents(first), sequence, options);
 }
 
 }  // namespace tenon

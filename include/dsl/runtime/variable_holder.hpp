@@ -36,7 +36,10 @@ class variable_holder : public listed_holder {
   variable_holder& operator=(const variable_holder& other) {
     refuse_in_program();
     if (!contents_ && !given_away_) own(other.copy());
+    take_back();
+    if (subject().is_tied || other.subject().is_tied) follow_ties(other);
     write(other.elements().data);
+    assigned_ = {distance_from(other), other.contents_->serial, contents_->version()};
     return *this;
   }
 
@@ -63,13 +66,8 @@ class variable_holder : public listed_holder {
     return read_variable(contents_);
   }
 
-  /// If the variable was moved away, as std::swap does, it comes back with its programs, and the mover keeps a copy.
   TENON_LINKED void write(const void* fresh) {
-    if (given_away_) {
-      auto* const mover = static_cast<variable_holder*>(given_away_->holder);
-      given_away_->is_tied ? part_from_movers() : mover != nullptr ? mover->own(given_away_->clone()) : void();
-      own(variable_ptr(std::move(given_away_)));
-    }
+    take_back();
     write_variable(subject(), fresh);
     ++subject().sets_by_name;
     if (subject().layout.size() * subject().element_size == sizeof(float))
@@ -92,10 +90,54 @@ class variable_holder : public listed_holder {
     return contents_->clone();
   }
 
+  /// If the variable was moved away, as std::swap does, it comes back with its programs, and the mover keeps a copy.
+  TENON_LINKED void take_back() {
+    if (!given_away_) return;
+    auto* const mover = static_cast<variable_holder*>(given_away_->holder);
+    given_away_->is_tied ? part_from_movers() : mover != nullptr ? mover->own(given_away_->clone()) : void();
+    own(variable_ptr(std::move(given_away_)));
+  }
+
+  [[nodiscard]] std::uintptr_t distance_from(const variable_holder& other) const {
+    return reinterpret_cast<std::uintptr_t>(this) - reinterpret_cast<std::uintptr_t>(&other);
+  }
+
+  /// When a module is assigned, its earlier members have just been, over the same distance. This one is then tied to
+  /// those whose sources its own is tied to, and to no others.
+  [[TENON_COLD]] TENON_LINKED void follow_ties(const variable_holder& source) {
+    variable_ptr twin;
+    bool must_part = false;
+    listed_holder::for_each([&](const listed_holder& each) {
+      const auto& earlier = static_cast<const variable_holder&>(each);
+      if (!std::less<>{}(&earlier, static_cast<const variable_holder*>(this)) ||
+          earlier.assigned_.distance != distance_from(source) || !earlier.contents_ ||
+          earlier.assigned_.version != earlier.contents_->version())
+        return;
+      if (earlier.assigned_.serial == source.contents_->serial) twin = earlier.contents_;
+      must_part |= earlier.contents_ == contents_;
+    });
+    if (twin) return share(twin);
+    if (!must_part) return;
+    leave();
+    own(source.copy());
+  }
+
+  /// Programs that have read its variable record again.
+  void leave() {
+    ++contents_->revision;
+    if (contents_->holder == this) contents_->holder = nullptr;
+    moved_at_ = 0;
+  }
+
+  void share(const variable_ptr& other) {
+    if (contents_ == other) return;
+    leave();
+    (contents_ = other)->is_tied = true;
+  }
+
   /// The copies of two holders belong to one copy of a module if both are equally far from their originals.
   [[TENON_COLD]] TENON_LINKED void keep_tie(const variable_holder& original) {
-    const std::uintptr_t distance =
-        reinterpret_cast<std::uintptr_t>(this) - reinterpret_cast<std::uintptr_t>(&original);
+    const std::uintptr_t distance = distance_from(original);
     const variable::tied_copy earlier = original.contents_->exchange_copy({distance, this, contents_->serial});
     listed_holder::for_each([&](const listed_holder& each) {
       if (static_cast<const void*>(&each) != earlier.holder) return;
@@ -125,16 +167,16 @@ class variable_holder : public listed_holder {
   variable_ptr given_away_;
   mutable std::uint64_t copied_at_ = live;
   std::uint64_t moved_at_ = 0;  ///< by its variable's `moves`
+  struct {
+    std::uintptr_t distance = 0;
+    std::uint64_t serial = 0;   ///< of its source's variable
+    std::uint64_t version = 0;  ///< that it left
+  } assigned_;
 };
 
 [[TENON_COLD]] TENON_LINKED void tie_variables(variable_holder& alias, const variable_holder& owner) {
   if (recording::active != nullptr) fail<error>({"tie: it can't be called inside a program"});
-  variable& old = alias.subject();
-  if (&old == &owner.subject()) return;
-  ++old.revision;
-  if (old.holder == &alias) old.holder = nullptr;
-  (alias.contents_ = owner.contents_)->is_tied = true;
-  alias.moved_at_ = 0;
+  if (&alias.subject() != &owner.subject()) alias.share(owner.contents_);
 }
 
 [[TENON_COLD]] TENON_LINKED void record_assignment(const variable_holder& target, element_kind element,

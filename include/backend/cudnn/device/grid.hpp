@@ -34,8 +34,9 @@ class grid<backend::cudnn_t> {
   void operator()(const Body& body) const {
     const int64_t count = size_.outer * size_.inner;
     if (count > 0) {
-      gpu::launch(gpu::for_each_item<Body>, {gpu::blocks_for(count)}, device_.stream(), body, count, size_.inner,
-                  skip_);
+      const int threads = size_.are_together && size_.inner > 1 ? static_cast<int>(size_.inner) : gpu::block_threads;
+      gpu::launch(gpu::for_each_item<Body>, {gpu::blocks_for(count, threads), threads}, device_.stream(), body, count,
+                  size_.inner, skip_);
     }
   }
 
