@@ -45,7 +45,10 @@ def ctc(x: torch.Tensor, labels: torch.Tensor, reduction: str) -> torch.Tensor:
     return F.ctc_loss(x.log_softmax(2), labels + 1, steps, lengths, reduction=reduction, zero_infinity=True)
 
 
-SIGNALS: list[Inputs] = [[(2, n)] for n in (12, 1, 2, 7, 11, 45, 64, 210, 400, 1009)]
+SIGNALS: list[Inputs] = [
+    *([(2, n)] for n in (12, 1, 2, 7, 11, 45, 64, 210, 400, 1009)),
+    *([shape] for shape in ((37, 11), (601, 30))),
+]
 MATRICES: list[Inputs] = [[well_conditioned(shape)] for shape in ((2, 4, 4), (1, 1, 1), (70, 3, 3), (1, 33, 33))]
 CTC: list[Inputs] = [[(12, 4, 4), indices(3, (4, 5))]]
 
@@ -63,7 +66,7 @@ CASES: dict[str, Case] = {
     "cholesky": (lambda x: torch.linalg.cholesky(x @ x.mT), MATRICES),
     "rfft": (lambda x: torch.view_as_real(torch.fft.rfft(x)), SIGNALS),
     "rfft_first": (lambda x: torch.view_as_real(torch.fft.rfft(x, dim=0)), [[(9, 2, 3)]]),
-    "irfft": (lambda x: torch.fft.irfft(torch.view_as_complex(x)), [[(2, n, 2)] for n in (7, 2, 12, 201)]),
+    "irfft": (lambda x: torch.fft.irfft(torch.view_as_complex(x)), [[(19, n, 2)] for n in (7, 2, 12, 201)]),
     "irfft_length": (lambda x: torch.fft.irfft(torch.view_as_complex(x), 11, 0), [[(n, 3, 2)] for n in (6, 3, 20)]),
     "stft": (
         lambda x, w: torch.view_as_real(torch.stft(x, 16, 5, window=w, return_complex=True)),

@@ -64,7 +64,7 @@ CASES: dict[str, Case] = {
         [[*BAGS[0], (11,)]],
     ),
     "cumsum_middle": (lambda x: x.cumsum(1), LINES),
-    "cumsum_last": (lambda x: x.cumsum(-1), [[(2, 5000)]]),
+    "cumsum_last": (lambda x: x.cumsum(-1), [[(2, 5000)], [(1, 20001)]]),
     "cumprod": (lambda x: x.cumprod(1), [[with_zeros((3, 9, 5))], [(1, 1, 1)], [between(0.9, 1.1, (2, 60, 40))]]),
     "prod": (lambda x: x.prod(2, keepdim=True).prod(0, keepdim=True), [[with_zeros((2, 7, 3))]]),
     "prod_all": (torch.prod, [[between(0.5, 1.5, (2, 3, 2))]]),

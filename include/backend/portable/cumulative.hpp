@@ -1,52 +1,53 @@
 #pragma once
 
-#include <cmath>
-
 #include "../../dsl/ops/cumulative.hpp"
 #include "grid.hpp"
 
 namespace tenon::detail {
 
 /// Over [outer, length, inner]. An item is one chunk of a line, and goes through `Width` neighbouring lines at a time.
-/// With several chunks, a first pass finds their totals.
+/// With several chunks, a first pass finds their totals, and those are accumulated in place before the second.
 template <class T, int Width>
 struct accumulate_chunks {
   using total_type = std::conditional_t<std::is_integral_v<T>, std::uint64_t, double>;
 
   void bind(const buffers& data) {
-    b = data.input<T>(0);
+    y = input_at < 0 ? data.output<T>() : static_cast<T*>(data.workspace) + input_at;
+    b = input_at < 0 ? data.input<T>(0) : y;
     a = has_factors ? data.input<T>(1) : nullptr;
-    y = data.output<T>();
-    totals = static_cast<total_type*>(data.workspace);
+    totals = static_cast<total_type*>(data.workspace) + totals_at;
   }
 
   TENON_HOST_DEVICE void operator()(int64_t item, int64_t first, int64_t end) const {
-    const int64_t chunk = item % chunks;
-    for (; first < end; first += Width) {
-      const int64_t count = lesser(Width, end - first);
-      total_type running[Width]{};
-      for (int64_t earlier = item - chunk; earlier < item && !finds_totals; ++earlier) {
-        for (int lane = 0; lane < count; ++lane) running[lane] += totals[earlier * size.inner + first + lane];
-      }
-      for (int64_t step = chunk * span; step < lesser((chunk + 1) * span, size.length); ++step) {
-        const int64_t place =
-            (item / chunks * size.length + (reverse ? size.length - 1 - step : step)) * size.inner + first;
-        for (int lane = 0; lane < count; ++lane) {
-          if (a != nullptr && step > 0)
-            running[lane] *= static_cast<total_type>(a[place + lane + (reverse ? size.inner : 0)]);
-          running[lane] += static_cast<total_type>(b[place + lane]);
-          if (!finds_totals) y[place + lane] = static_cast<T>(running[lane]);
-        }
-      }
-      for (int lane = 0; lane < count && finds_totals; ++lane) totals[item * size.inner + first + lane] = running[lane];
+    for (; first + Width <= end; first += Width) go_through<Width>(item, first);
+    for (; Width > 1 && first < end; ++first) go_through<1>(item, first);
+  }
+
+  template <int Lanes>
+  TENON_HOST_DEVICE void go_through(int64_t item, int64_t first) const {
+    const int64_t start = item % chunks * span;
+    const int64_t end = lesser(start + span, size.length);
+    const int64_t pace = reverse ? -size.inner : size.inner;
+    int64_t place = (item / chunks * size.length + (reverse ? size.length - 1 - start : start)) * size.inner + first;
+    total_type running[Lanes]{};
+    for (int lane = 0; lane < Lanes && start > 0 && !finds_totals; ++lane)
+      running[lane] = totals[(item - 1) * size.inner + first + lane];
+    for (int64_t step = start; step < end; ++step, place += pace) {
+      for (int lane = 0; lane < Lanes && a != nullptr && step > 0; ++lane)
+        running[lane] *= static_cast<total_type>(a[place + lane + (reverse ? size.inner : 0)]);
+      for (int lane = 0; lane < Lanes; ++lane) running[lane] += static_cast<total_type>(b[place + lane]);
+      for (int lane = 0; lane < Lanes && !finds_totals; ++lane) y[place + lane] = static_cast<T>(running[lane]);
     }
+    for (int lane = 0; lane < Lanes && finds_totals; ++lane) totals[item * size.inner + first + lane] = running[lane];
   }
 
   reduction_extents size;
-  int64_t chunks;
-  int64_t span;  ///< of a chunk
-  bool reverse;
-  bool has_factors;
+  bool reverse = false;
+  bool has_factors = false;
+  int64_t input_at = -1;  ///< in the workspace, if it is the totals of a longer line
+  int64_t totals_at = 0;
+  int64_t chunks = 1;
+  int64_t span = 0;  ///< of a chunk
   bool finds_totals = false;
   const T* b = nullptr;
   const T* a = nullptr;
@@ -56,22 +57,32 @@ struct accumulate_chunks {
 
 template <class Tag>
 struct kernel<op::any_accumulation, Tag> {
-  /// Products go in one chunk, since that of a chunk alone could overflow where the running one doesn't.
+  static constexpr int width = grid<Tag>::is_device ? 1 : 16;
+
   template <class X>
   static launcher_ptr prepare(const op::any_accumulation& op, const problem& task) {
     const reduction_extents size = split_at(task.in[0], {1U << resolve_axis(op.axis, task.in[0].rank())});
-    const bool has_factors = task.in.size() > 1;
-    const auto most = static_cast<int64_t>(std::sqrt(static_cast<double>(size.length)));
-    const int64_t chunks =
-        has_factors ? 1 : greater(lesser(grid<Tag>::filling_items / (size.outer * size.inner), most), 1);
-    accumulate_chunks<element_t<X>, grid<Tag>::is_device ? 1 : 32> body{size, chunks, divide_up(size.length, chunks),
-                                                                        op.reverse, has_factors};
-    const grid_extents work{size.outer * chunks, size.inner, 2 * body.span};
+    return in_chunks<element_t<X>>({size, op.reverse, task.in.size() > 1}, task);
+  }
+
+  /// Products go in one chunk, since that of a chunk alone could overflow where the running one doesn't.
+  template <class T>
+  [[TENON_COLD]] static launcher_ptr in_chunks(accumulate_chunks<T, width> body, const problem& task) {
+    const auto [outer, length, inner] = body.size;
+    body.span = body.has_factors || outer * inner >= grid<Tag>::filling_items || length <= 32 ? length : 16;
+    body.chunks = divide_up(length, body.span);
+    const grid_extents work{outer * body.chunks, inner, 2 * body.span};
     launcher_ptr whole = make_portable<Tag>(task, body, work);
-    if (chunks == 1) return whole;
-    body.finds_totals = true;
-    return new in_turn(make_portable<Tag>(task, body, work), whole,
-                       static_cast<size_t>(work.outer * work.inner) * sizeof(double));
+    if constexpr (grid<Tag>::is_device) {
+      if (body.chunks == 1) return whole;
+      body.finds_totals = true;
+      const int64_t end = body.totals_at + work.outer * inner;
+      const launcher_ptr above = in_chunks<typename decltype(body)::total_type>(
+          {{outer, body.chunks, inner}, false, false, body.totals_at, end}, task);
+      const auto bytes = static_cast<size_t>(greater(end * 8, static_cast<int64_t>(above->workspace_bytes)));
+      whole = new in_turn(new in_turn(make_portable<Tag>(task, body, work), above), whole, bytes);
+    }
+    return whole;
   }
 };
 

@@ -11,38 +11,64 @@
 // conjugate of w, and a longer transform does that convolution.
 namespace tenon::detail {
 
+template <class T, int Lanes>
+struct lanes_of {
+  using type [[gnu::vector_size(Lanes * sizeof(T))]] = T;
+};
 template <class T>
-struct alignas(2 * sizeof(T)) complex_number {
+struct lanes_of<T, 1> {
+  using type = T;
+};
+
+/// One for each of `Lanes` lines, which the host goes through side by side in its vectors.
+template <class T, int Lanes = 1>
+struct alignas((Lanes == 1 ? 2 : Lanes) * sizeof(T)) complex_number {
   /// exp(-2 pi i part / whole)
   static complex_number turned(int64_t part, int64_t whole) {
     const double angle = -2 * std::numbers::pi * static_cast<double>(part) / static_cast<double>(whole);
     return {static_cast<T>(std::cos(angle)), static_cast<T>(std::sin(angle))};
   }
 
-  TENON_HOST_DEVICE complex_number operator+(complex_number other) const { return {re + other.re, im + other.im}; }
-  TENON_HOST_DEVICE complex_number operator-(complex_number other) const { return {re - other.re, im - other.im}; }
-  TENON_HOST_DEVICE complex_number operator*(complex_number other) const {
-    return {re * other.re - im * other.im, re * other.im + im * other.re};
+  TENON_HOST_DEVICE complex_number operator+(const complex_number& z) const { return {re + z.re, im + z.im}; }
+  TENON_HOST_DEVICE complex_number operator-(const complex_number& z) const { return {re - z.re, im - z.im}; }
+  TENON_HOST_DEVICE complex_number operator*(complex_number<T> z) const {
+    return {re * z.re - im * z.im, re * z.im + im * z.re};
   }
   [[nodiscard]] TENON_HOST_DEVICE complex_number conjugate() const { return {re, -im}; }
 
-  T re;
-  T im;
+  [[nodiscard]] TENON_HOST_DEVICE complex_number<T> lane([[maybe_unused]] int n) const {
+    if constexpr (Lanes == 1) {
+      return *this;
+    } else {
+      return {re[n], im[n]};
+    }
+  }
+  TENON_HOST_DEVICE void set_lane([[maybe_unused]] int n, complex_number<T> z) {
+    if constexpr (Lanes == 1) {
+      *this = z;
+    } else {
+      re[n] = z.re, im[n] = z.im;
+    }
+  }
+
+  typename lanes_of<T, Lanes>::type re;
+  typename lanes_of<T, Lanes>::type im;
 };
 
 /// One pass over a line of complex numbers.
-template <class T>
+template <class T, int Lanes = 1>
 struct fourier_pass {
-  using number = complex_number<T>;
+  using number = complex_number<T, Lanes>;
   enum kind_type { load, butterflies, filter, store };
 
   [[nodiscard]] TENON_HOST_DEVICE int64_t items() const {
     return kind == butterflies ? padded / radix : kind != store ? padded : to_signal ? length : frequencies;
   }
 
-  /// Does some of the items. `outside` is the line of the op's input or output.
-  TENON_HOST_DEVICE void run(T* outside, const number* from, number* to, int64_t first, int64_t end) const {
-    const number* const chirp = padded == length ? nullptr : tables + 2 * padded;
+  /// Does some of the items. `outside` is the first line of the op's input or output, and the others are `pitch` apart.
+  TENON_HOST_DEVICE void run(T* outside, int64_t pitch, const number* from, number* to, int64_t first,
+                             int64_t end) const {
+    const complex_number<T>* const chirp = padded == length ? nullptr : tables + 2 * padded;
     if (kind == butterflies) {
       radix == 4   ? combine<4>(from, to, first, end)
       : radix == 2 ? combine<2>(from, to, first, end)
@@ -53,19 +79,20 @@ struct fourier_pass {
     // Conjugating its input and its output makes a transform go the other way.
     for (; kind == filter && first < end; ++first) to[first] = (from[first] * tables[padded + first]).conjugate();
     for (; kind == load && first < end; ++first) {
-      number own{};
-      if (first < (to_signal ? lesser(frequencies, length) : length)) {
-        own = to_signal ? number{outside[2 * first], -outside[2 * first + 1]} : number{outside[first], 0};
-        if (chirp != nullptr) own = own * chirp[first];
-      }
-      to[first] = own;
+      number& own = to[first] = number{};
+      if (first >= (to_signal ? lesser(frequencies, length) : length)) continue;
+      const T* const cell = outside + (to_signal ? 2 * first : first);
+      for (int n = 0; n < Lanes; ++n) own.set_lane(n, {cell[n * pitch], to_signal ? -cell[n * pitch + 1] : 0});
+      if (chirp != nullptr) own = own * chirp[first];
     }
     for (; kind == store && first < end; ++first) {
       const number own = first >= length    ? number{}
                          : chirp == nullptr ? from[first]
                                             : from[first].conjugate() * chirp[first];
-      outside[to_signal ? first : 2 * first] = own.re;
-      if (!to_signal) outside[2 * first + 1] = first == 0 || 2 * first == length ? 0 : own.im;
+      T* const cell = outside + (to_signal ? first : 2 * first);
+      for (int n = 0; n < Lanes; ++n) cell[n * pitch] = own.lane(n).re;
+      for (int n = 0; n < Lanes && !to_signal; ++n)
+        cell[n * pitch + 1] = first == 0 || 2 * first == length ? 0 : own.lane(n).im;
     }
   }
 
@@ -74,10 +101,11 @@ struct fourier_pass {
   TENON_HOST_DEVICE void combine(const number* from, number* to, int64_t first, int64_t end) const {
     const int64_t count = padded / Radix;
     const int64_t pace = count / done;
-    number roots[Radix];
+    complex_number<T> roots[Radix];
     for (int power = 0; power < Radix; ++power) roots[power] = tables[power * count];
     for (int64_t phase = first % done; first < end; ++first, phase = phase + 1 < done ? phase + 1 : 0) {
-      number in[Radix] = {from[first]};
+      number in[Radix];
+      in[0] = from[first];
       for (int part = 1; part < Radix; ++part) in[part] = from[first + part * count] * tables[part * phase * pace];
       number* const out = to + (first - phase) * Radix + phase;
       if constexpr (Radix == 2) {
@@ -89,7 +117,8 @@ struct fourier_pass {
       } else {
         for (int place = 0; place < Radix; ++place) {
           number total = in[0];
-          for (int part = 1; part < Radix; ++part) total = total + in[part] * roots[part * place % Radix];
+          for (int part = 1, power = place; part < Radix; ++part, power += place - (power + place < Radix ? 0 : Radix))
+            total = total + in[part] * roots[power];
           out[place * done] = total;
         }
       }
@@ -100,16 +129,17 @@ struct fourier_pass {
   int64_t padded;  ///< the length of the transforms
   int64_t frequencies;
   bool to_signal;
-  const number* tables;  ///< the roots of unity, and for Bluestein's method the spectrum of its filter and then w
+  const complex_number<T>*
+      tables;  ///< the roots of unity, and for Bluestein's method the spectrum of its filter and then w
   kind_type kind = load;
   int radix = 1;
   int64_t done = 1;
 };
 
 /// Appends the passes of one transform.
-template <class T>
-[[TENON_COLD]] void list_butterflies(fourier_pass<T> pass, vector<fourier_pass<T>>& passes) {
-  pass.kind = fourier_pass<T>::butterflies;
+template <class Pass>
+[[TENON_COLD]] void list_butterflies(Pass pass, vector<Pass>& passes) {
+  pass.kind = Pass::butterflies;
   for (const int radix : {4, 2, 3, 5, 7}) {
     for (pass.radix = radix; pass.padded / pass.done % radix == 0; pass.done *= radix) passes.push_back(pass);
   }
@@ -135,10 +165,10 @@ constexpr bool has_small_factors(int64_t length) {
     from[place] = from[(padded - place) % padded] = chirp.conjugate() * number{1 / static_cast<double>(padded), 0};
   }
   vector<fourier_pass<double>> passes;
-  list_butterflies<double>({padded, padded, 0, false, tables.data()}, passes);
+  list_butterflies<fourier_pass<double>>({padded, padded, 0, false, tables.data()}, passes);
   number* to = from + padded;
   for (const fourier_pass<double>& pass : passes) {
-    pass.run(nullptr, from, to, 0, pass.items());
+    pass.run(nullptr, 0, from, to, 0, pass.items());
     std::swap(from, to);
   }
   std::memcpy(tables.data() + padded, from, size * sizeof(number));
@@ -146,15 +176,15 @@ constexpr bool has_small_factors(int64_t length) {
 }
 
 /// On a device each pass goes over all lines. On the host a line goes through all passes, while it is in the cache.
-template <class T, class Tag>
+template <class T, class Tag, int Lanes>
 class fourier_launcher final : public launcher {
-  using number = complex_number<T>;
-  using pass = fourier_pass<T>;
+  using number = complex_number<T, Lanes>;
+  using pass = fourier_pass<T, Lanes>;
 
  public:
   struct on_lines {
     TENON_HOST_DEVICE void operator()(int64_t line, int64_t first, int64_t end) const {
-      own.run(outside + line * pitch, from + line * own.padded, to + line * own.padded, first, end);
+      own.run(outside + line * pitch, pitch, from + line * own.padded, to + line * own.padded, first, end);
     }
 
     pass own;
@@ -170,12 +200,12 @@ class fourier_launcher final : public launcher {
     pass first{signal[signal.rank - 1], signal[signal.rank - 1], spectrum[spectrum.rank - 2], to_signal, nullptr};
     if (!has_small_factors(first.length)) first.padded = 2 * first.length - 1;
     while (!has_small_factors(first.padded)) ++first.padded;
-    vector<number> tables;
+    vector<complex_number<T>> tables;
     for (const auto& each : fourier_tables(first.length, first.padded))
       tables.push_back({static_cast<T>(each.re), static_cast<T>(each.im)});
-    tables_ = new block(tables.size() * sizeof(number), task.device.where);
+    tables_ = new block(tables.size() * sizeof(tables[0]), task.device.where);
     copy_bytes(tables_->data, task.device.where, tables.data(), host, tables_->bytes);
-    first.tables = static_cast<const number*>(tables_->data);
+    first.tables = static_cast<const complex_number<T>*>(tables_->data);
 
     list_butterflies(passes_.push_back(first), passes_);
     if (first.padded != first.length) {
@@ -184,7 +214,7 @@ class fourier_launcher final : public launcher {
     }
     passes_.push_back(first).kind = pass::store;
     lines_ = signal.product() / first.length;
-    slots_ = grid<Tag>::is_device ? lines_ : lesser(lines_, 64);
+    slots_ = grid<Tag>::is_device ? lines_ : lesser(lines_ / Lanes, 32);
     in_pitch_ = task.in[0].size() / lines_;
     out_pitch_ = task.out[0].size() / lines_;
     for (const pass& each : span<const pass>(passes_.data(), grid<Tag>::is_device ? passes_.size() : 0))
@@ -199,9 +229,11 @@ class fourier_launcher final : public launcher {
       for (size_t step = 0; step < passes_.size(); ++step) grids_[step](bound(data, step, 0, 0));
     } else {
       grids_[0]([&](int64_t slot, int64_t /*first*/, int64_t /*end*/) {
-        for (int64_t line = slot * lines_ / slots_; line < (slot + 1) * lines_ / slots_; ++line) {
+        // A slot's last lanes overlap those before them.
+        const int64_t end = (slot + 1) * lines_ / slots_;
+        for (int64_t line = slot * lines_ / slots_; line < end; line += Lanes) {
           for (size_t step = 0; step < passes_.size(); ++step)
-            bound(data, step, line, slot)(0, 0, passes_[step].items());
+            bound(data, step, lesser(line, end - Lanes), slot)(0, 0, passes_[step].items());
         }
       });
     }
@@ -231,7 +263,13 @@ template <class Tag>
 struct kernel<op::any_fourier, Tag> {
   template <class X>
   static launcher_ptr prepare(const op::any_fourier& op, const problem& task) {
-    return new fourier_launcher<element_t<X>, Tag>(op.to_signal, task);
+#ifndef __CUDACC__  // which has no vector types in a function that a device may run
+    constexpr int lanes = __BIGGEST_ALIGNMENT__ / sizeof(element_t<X>);
+    const axes& signal = (op.to_signal ? task.out : task.in)[0].extents;
+    if (signal.product(0, signal.rank - 1) >= lanes)
+      return new fourier_launcher<element_t<X>, Tag, lanes>(op.to_signal, task);
+#endif
+    return new fourier_launcher<element_t<X>, Tag, 1>(op.to_signal, task);
   }
 };
 

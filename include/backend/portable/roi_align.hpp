@@ -45,8 +45,9 @@ struct roi_samples {
   int64_t visited = 0;
 };
 
-/// Over channels-last data. An item is one channel of `cells_each` cells of the boxes.
-template <class T>
+/// Over channels-last data. An item is one channel of `cells_each` cells of the boxes. If it `Skips`, it also takes
+/// those that are a multiple of `pace` further, since finding the samples costs more than reading them.
+template <class T, bool Skips>
 struct align_regions {
   void bind(const buffers& data) {
     from = data.input<T>(0);
@@ -67,7 +68,7 @@ struct align_regions {
           const T* const source = from + (op.backward ? cell : pixel) * x[1];
           T* const target = to + (op.backward ? pixel : cell) * x[1];
           const auto weight = static_cast<T>(down * across);
-          for (int64_t channel = first; channel < end; ++channel)
+          for (int64_t channel = first; channel < (Skips ? x[1] : end); channel += Skips ? pace : 1)
             add_to(target[channel], weight * source[channel], op.backward && cells_each == 1);
         });
       });
@@ -78,6 +79,7 @@ struct align_regions {
   axes x;
   axes y;
   int64_t cells_each;
+  int64_t pace;
   const T* from = nullptr;
   const T* boxes = nullptr;
   const int64_t* images = nullptr;
@@ -94,9 +96,10 @@ struct kernel<op::any_roi_align, Tag> : arranged<channels_last> {
     const int64_t cells = y[0] * y[2] * y[3];
     const bool in_order = op.backward && (!grid<Tag>::is_device || task.options.deterministic);
     const int64_t each = in_order ? cells : 1;
-    return new in_turn(
-        make_portable<Tag>(task, clear_output<T>{}, {1, task.out[0].size()}),
-        make_portable<Tag>(task, align_regions<T>{op, x, y, each}, {in_order ? 1 : cells, x[1], 32 * each}));
+    const int64_t pace = grid<Tag>::is_device && !in_order ? lesser(x[1], 32) : x[1];
+    return new in_turn(make_portable<Tag>(task, clear_output<T>{}, {1, task.out[0].size()}),
+                       make_portable<Tag>(task, align_regions<T, grid<Tag>::is_device>{op, x, y, each, pace},
+                                          {in_order ? 1 : cells, pace, 32 * each}));
   }
 };
 
