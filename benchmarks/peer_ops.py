@@ -50,8 +50,8 @@ def workloads() -> dict[str, tuple[Callable[..., object], list[object]]]:
         "roi_align": (roi_align, [rand(1, 256, 64, 64), F.pad(boxes(300), [1, 0]), 7]),
         "nms": (nms, [boxes(2000), rand(2000), 0.5]),
         "ctc_loss": (
-            lambda x, targets: F.ctc_loss(x.log_softmax(2), targets, (200,) * 32, (30,) * 32),
-            [rand(200, 32, 40), randint(1, 40, [32, 30])],
+            lambda x, *rest: F.ctc_loss(x.log_softmax(2), *rest),
+            [rand(200, 32, 40), randint(1, 40, [32, 30]), [200] * 32, [30] * 32],
         ),
         "scan": (scan, [rand(500, 16, 256)]),
     }

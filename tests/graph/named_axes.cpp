@@ -15,7 +15,7 @@ template <class X, std::int64_t... Extents>
 constexpr bool has = std::is_same_v<typename X::shape_type, shape<Extents...>>;
 
 struct doubled_rows {
-  static constexpr const char* name = "doubled_rows";
+  [[maybe_unused]] static constexpr const char* name = "doubled_rows";
   static constexpr extents shape(shape_check& /*check*/, extents x) {
     return extents{x[0], x[1] == dynamic ? dynamic : 2 * x[1]};
   }

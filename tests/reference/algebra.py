@@ -24,7 +24,7 @@ def recurrence(h: torch.Tensor, x: torch.Tensor, w: torch.Tensor, b: torch.Tenso
 
 def backwards(a: torch.Tensor, x: torch.Tensor, tokens: torch.Tensor, table: torch.Tensor) -> torch.Tensor:
     b = torch.zeros_like(a)
-    ys = []
+    ys: list[torch.Tensor] = []
     for step in reversed(range(len(x))):
         a, b = (b + x[step] * table[tokens[step]]).sin(), a
         ys.insert(0, a * (len(x) - 1 - step))

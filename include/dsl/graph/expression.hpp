@@ -145,8 +145,11 @@ struct inferred {
 /// Reports the rule that an op would break. Each function between the user's line and the report lengthens the error,
 /// so those that most mistakes go through do this before they apply the op.
 #define TENON_DETAIL_REPORT(...) \
-  if constexpr (__VA_ARGS__::unreported.failed()) \
-  broken<__VA_ARGS__::outcome.left, __VA_ARGS__::outcome.right>(::tenon::detail::rule<__VA_ARGS__::outcome.hash>{})
+  if constexpr (__VA_ARGS__::unreported.failed()) { \
+    using ::tenon::detail::broken; \
+    broken<__VA_ARGS__::outcome.left, __VA_ARGS__::outcome.right>(::tenon::detail::rule<__VA_ARGS__::outcome.hash>{}); \
+  } \
+  static_assert(true)
 
 template <int Rank>
 struct after_mistake {

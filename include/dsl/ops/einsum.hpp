@@ -43,7 +43,7 @@ struct equation {
     outcome.numbers<einsum_terms>(static_cast<int64_t>(commas + 1), static_cast<int64_t>(count));
     for (size_t term = 0, first = 0; term < count && !outcome.failed(); ++term) {
       const size_t end = term < commas ? inputs.find(',', first) : inputs.size();
-      terms[term] = read(text, std::exchange(first, end + 1), end, ranks[static_cast<int>(term)]);
+      terms[term] = read(text, std::exchange(first, end + 1), end, static_cast<int>(ranks[static_cast<int>(term)]));
       for (const int64_t label : terms[term]) ++uses[label];
     }
     int64_t different = 0;

@@ -49,7 +49,7 @@ template <class Shape, Expression X>
 auto expect(const X& x) {
   using namespace detail;
   TENON_DETAIL_REPORT(inferred<typename expecting<Shape>::type, shape_t<X>>);
-  const auto y = detail::apply(typename expecting<Shape>::type{}, x);
+  auto y = detail::apply(typename expecting<Shape>::type{}, x);
   if constexpr (has_names<Shape> && InProgram<context_t<X>> && decltype(y)::valid) {
     return bare(
         value_like<context_t<X>, decltype(y)>(access{}, name_axes(lower<context_t<X>>(y), Shape{}, shape_t<X>{}, -1)));

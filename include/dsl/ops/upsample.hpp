@@ -104,8 +104,8 @@ struct upsample_rule {
   static cell_sources smoothed(int64_t extent, double centre, double width) {
     cell_sources runs;
     double total = 0;
-    const int64_t end = lesser(static_cast<int64_t>(centre + Taps * width / 2 + 0.5), extent);
-    for (int64_t source = greater(static_cast<int64_t>(centre - Taps * width / 2 + 0.5), 0); source < end; ++source) {
+    const int64_t end = lesser(std::llround(centre + Taps * width / 2), extent);
+    for (int64_t source = greater(std::llround(centre - Taps * width / 2), 0); source < end; ++source) {
       const double weight = weight_at((static_cast<double>(source) + 0.5 - centre) / width, -0.5);
       if (weight != 0) total += runs.push_back({source, 1, weight}).weight;
     }
