@@ -45,7 +45,7 @@ TEST_CASE("sizes: those that don't fit throw with the numbers") {
   CHECK_FAILS(shape_error, "(reshaping [2, 5] to [dynamic, 4])", tensor(reshape(x, -1, 4)));
   CHECK_FAILS(shape_error, "at most one extent may be left to infer", reshape(x, -1, -1));
   CHECK_FAILS(shape_error, "must lie within the axis: 6 <= 5", tensor(narrow<1>(x, 4, 2)));
-  CHECK_FAILS(shape_error, "must not be negative: 5 >= 6", tensor(select<1>(x, -6)));
+  CHECK_FAILS(shape_error, "must lie within the axis: 6 <= 5", tensor(select<1>(x, -6)));
   CHECK_FAILS(shape_error, "a divisor must be at least 1", (extent_of<0>(x) / 0).item());
   CHECK_FAILS(shape_error, "can't be negative, but got -2", full<float>(0, -2));
 }
