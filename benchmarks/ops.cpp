@@ -1,4 +1,5 @@
 // The forward pass of single ops, each on many small problems and on a few large ones. peer_ops.py has their twins.
+// Where an op has a kernel of its own, NAME_composed is the same work in other ops.
 
 #include "timing.hpp"
 
@@ -44,9 +45,50 @@ constexpr auto transforming = [](auto x) { return rfft(x); };
 constexpr auto inverting = [](auto a) { return inverse(a); };
 constexpr auto factorising = [](auto a) { return cholesky(a); };
 
-timing::workload searching() {
-  return make([](auto sorted, auto x) { return searchsorted(sorted, x); }, tensor(sorting(drawn<grid>(256, 1000))),
-              drawn<grid>(256, 4000));
+constexpr auto finding = [](auto sorted, auto x) { return searchsorted(sorted, x); };
+
+namespace composed {
+
+constexpr auto running = [](auto x) {
+  const auto step = [](auto total, auto next) { return std::pair(total + next, total + next); };
+  return scan<1>(step, full_like(select<1>(x, 0), 0), x).second;
+};
+
+constexpr auto sorting = [](auto x) {
+  const auto places = arange(extent_of<1>(x));
+  const auto is_earlier = (unsqueeze<1>(x) == unsqueeze<2>(x)) & (places < unsqueeze<1>(places));
+  return scatter<1>(x, sum<2>((unsqueeze<1>(x) < unsqueeze<2>(x)) | is_earlier), x);
+};
+
+constexpr auto finding = [](auto sorted, auto x) {
+  value found = cast<std::int64_t>(x != x);
+  for (int step = 512; step > 0; step /= 2) {
+    const value further = minimum(found + step, extent_of<1>(sorted));
+    found = where(gather<1>(sorted, further - 1) < x, further, found);
+  }
+  return found;
+};
+
+/// By a table of sines and cosines.
+constexpr auto transforming = [](auto x, auto table) { return matmul(x, table); };
+
+/// Gauss and Jordan's method, without pivoting.
+constexpr auto inverting = [](auto a) {
+  const auto side = extent_of<1>(a);
+  const auto step = [&](auto both, auto place) {
+    const value row = narrow<1>(both, place, known<1>);
+    const value scaled = row / narrow<2>(row, place, known<1>);
+    const auto next =
+        where(unsqueeze<1>(arange(side)) == place, scaled, both - narrow<2>(both, place, known<1>) * scaled);
+    return std::pair(next, place);
+  };
+  return narrow<2>(scan(step, concat<2>(a, a * 0 + eye(side)), arange(side)).first, side, side);
+};
+
+}  // namespace composed
+
+timing::workload searching(auto function) {
+  return make(function, tensor(sorting(drawn<grid>(256, 1000))), drawn<grid>(256, 4000));
 }
 
 timing::workload scattering() {
@@ -90,7 +132,7 @@ const std::pair<const char*, timing::workload (*)()> workloads[] = {
     {"cumsum_long", [] { return make(running, drawn<grid>(1, 2000000)); }},
     {"sort_rows", [] { return make(sorting, drawn<grid>(2000, 200)); }},
     {"sort_long", [] { return make(sorting, drawn<grid>(1, 500000)); }},
-    {"searchsorted", searching},
+    {"searchsorted", [] { return searching(finding); }},
     {"rfft_rows", [] { return make(transforming, drawn<grid>(3000, 400)); }},
     {"rfft_long", [] { return make(transforming, drawn<grid>(4, 65536)); }},
     {"inverse_4", [] { return make(inverting, matrices(20000, 4)); }},
@@ -107,6 +149,12 @@ const std::pair<const char*, timing::workload (*)()> workloads[] = {
     {"nms", suppressing},
     {"ctc_loss", recognising},
     {"scan", scanning},
+    {"cumsum_rows_composed", [] { return make(composed::running, drawn<grid>(4000, 500)); }},
+    {"sort_rows_composed", [] { return make(composed::sorting, drawn<grid>(2000, 200)); }},
+    {"searchsorted_composed", [] { return searching(composed::finding); }},
+    {"rfft_rows_composed", [] { return make(composed::transforming, drawn<grid>(3000, 400), drawn<grid>(400, 402)); }},
+    {"inverse_4_composed", [] { return make(composed::inverting, matrices(20000, 4)); }},
+    {"inverse_100_composed", [] { return make(composed::inverting, matrices(16, 100)); }},
 };
 
 const bool added = std::all_of(std::begin(workloads), std::end(workloads),
