@@ -32,6 +32,16 @@ struct tied_to_nothing {
   static constexpr nn::tie tied[] = {{"head.weight", "embedding.weight"}};
 };
 
+struct renamed_members {
+  TENON_MODULE(renamed_members, (nn::parameter<shape<>>, odd), (two_values, group), (std::array<two_values, 2>, rest));
+  static constexpr nn::stored_as stored[] = {{"odd", "a \"b\"\\\n\x1f/é"}, {"group", ""}, {"rest", "block", 1, "_"}};
+};
+
+struct clashing_members {
+  TENON_MODULE(clashing_members, (nn::parameter<shape<>>, a), (two_values, group));
+  static constexpr nn::stored_as stored[] = {{"group", ""}};
+};
+
 two_values values(float a, float b) { return {nn::parameter<shape<>>(a), nn::parameter<shape<>>(b)}; }
 
 std::vector<float> loaded_values(const files::path& path) {
@@ -218,6 +228,22 @@ TEST_CASE("safetensors: tied weights load from either name or from both, and are
   CHECK_FAILS(file_error, "missing keys: inner.embed.weight (nearest: embed.weight); unused",
               load(outer, reference_path("tied-both")));
   CHECK_FAILS(error, "no parameter embedding.weight", save(tied_to_nothing{}, scratch_path("nothing")));
+}
+
+TEST_CASE("safetensors: a member may have any key, or none") {
+  renamed_members model;
+  model.odd.set(1);
+  model.group.b.set(2);
+  model.rest[1].a.set(3);
+  const files::path path = scratch_path("renamed");
+  save(model, path);
+  CHECK(load_tensor<float, shape<>>(path, "a \"b\"\\\n\x1f/é").item() == 1);
+  CHECK(load_tensor<float, shape<>>(path, "b").item() == 2);
+  CHECK(load_tensor<float, shape<>>(path, "block_2.a").item() == 3);
+  renamed_members copy;
+  load(copy, path);
+  CHECK(std::vector{copy.odd.item(), copy.group.b.item(), copy.rest[1].a.item()} == std::vector<float>{1, 2, 3});
+  CHECK_FAILS(error, "two members have the key a", save(clashing_members{}, path));
 }
 
 TEST_CASE("safetensors: every floating type converts as in PyTorch, in and out") {

@@ -18,6 +18,7 @@ TEST_CASE("sizes: tensors from sizes alone") {
   const auto x = to(tag{}, tensor<float, any2>{extents{2, 5}});
   CHECK((extent_of<1>(x) % 3 + extent_of<0>(x) - known<1>).item() == 3);
   CHECK_ITEMS(arange(extent_of<0>(x), extent_of<1>(x)), 2, 3, 4);
+  CHECK_ITEMS(arange(minimum(extent_of<1>(x), 3), maximum(known<4>, extent_of<1>(x))), 3, 4);
   CHECK_ITEMS(zero + arange(5, 0, -2), 5, 3, 1);
   CHECK_ITEMS(zero + arange(0, 1, 0.25), 0, 0.25, 0.5, 0.75);
   CHECK_ITEMS(zero + eye(2, known<3>), 1, 0, 0, 0, 1, 0);
@@ -48,6 +49,36 @@ TEST_CASE("sizes: those that don't fit throw with the numbers") {
   CHECK_FAILS(shape_error, "must lie within the axis: 6 <= 5", tensor(select<1>(x, -6)));
   CHECK_FAILS(shape_error, "a divisor must be at least 1", (extent_of<0>(x) / 0).item());
   CHECK_FAILS(shape_error, "can't be negative, but got -2", full<float>(0, -2));
+}
+
+TEST_CASE("sizes: what a model expects of them is checked for each call, and gradients pass") {
+  auto run = training(
+      tag{},
+      [](auto x) {
+        const auto length = extent_of<0>(x);
+        return gradient(sum(square(expect_equal(expect_at_most(x, length, 4), length % 2, 0))), x);
+      },
+      options());
+  CHECK_ITEMS(run(full<float, any1>(3, extents{2})), 6, 6);
+  CHECK_FAILS(shape_error, "that the model is for: 6 <= 4", run(tensor<float, any1>{extents{6}}));
+  CHECK_FAILS(shape_error, "as the model needs them: 1 == 0", run(tensor<float, any1>{extents{3}}));
+}
+
+TEST_CASE("type_as: a parameter takes the type and the program of a value") {
+  const nn::parameter<shape<2>> weight(1.00390625F);
+  auto run = training(
+      tag{},
+      [&](auto x) {
+        value h = type_as(weight, x);
+        h = h * x;
+        return std::tuple(h, gradient(sum(cast<float>(h)), weight));
+      },
+      options());
+  const auto [y, slope] = run(tensor<bfloat16, shape<2>>{1, 3});
+  static_assert(std::is_same_v<decltype(y)::value_type, bfloat16>);
+  CHECK_ITEMS(y, 1, 3);
+  CHECK_ITEMS(slope, 1, 3);
+  CHECK_ITEMS(type_as(make<shape<2>>(1.00390625, 2), bfloat16{}), 1, 2);
 }
 
 TEST_CASE("narrow: one plan serves every place that is data, and one out of range changes nothing") {

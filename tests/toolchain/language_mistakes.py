@@ -24,6 +24,8 @@ LANGUAGE_MISTAKES: list[tuple[str, str]] = [
     ("f<9> y = relu(nn::linear<4, 9>{}(sum<{5|0}>(f<3, 4>{}))) * f<9>{};", "axis: it must be below the rank"),
     # Sizes
     ("known<2> - known<{3|2}>;", "sizes: a difference must not be negative"),
+    ("expect_at_most(f<2>{}, known<{3|2}>, known<2>);", "a size is outside the range that the model is for"),
+    ("expect_equal(f<2>{}, known<{3|2}>, known<2>);", "the sizes are not related as the model needs them"),
     ("known<2> / known<{0|1}>;", "sizes: a divisor must be at least 1"),
     ("full<float>(0, 1, 1, 1, 1, 1, 1, 1, 1{, 1|});", "sizes: a tensor has at most 8 axes"),
     ("expand(f<2, 1>{}, {|2, }3);", "expand: give a size for each axis"),

@@ -22,6 +22,10 @@ template <class Cache> void cached(const auto& x, const auto&... rest) {
   inference(backend::eigen, [&](auto q) { return attend(q, rest..., cache); })(x);
 }
 struct plain_struct { nn::linear<1, 1> hidden; };
+template <bool Right> struct renaming {
+  TENON_MODULE(renaming, (nn::linear<1, 1>, fc));
+  static constexpr nn::stored_as stored[] = {{Right ? "fc" : "cf", "head"}};
+};
 template <class Member> struct holder { TENON_MODULE(holder, (Member, member)); };
 struct twice { float operator()(float x) const { return 2 * x; } };
 struct first_column {
@@ -225,6 +229,7 @@ MISTAKES: list[tuple[str, str]] = [
         "f<> t; inference(backend::eigen, [](auto x) { return x; }).into(std::tie(t{, t|}), t);",
         "into: give one target for each result",
     ),
+    ("renaming<{0|1}> model;", "each entry of `stored` must name another member"),
     ("holder<{plain_struct|nn::linear<1, 1>}> model; optim::sgd sgd{model};", "a struct with TENON_MODULE"),
     (
         "holder<{std::initializer_list|std::type_identity_t}<nn::linear<1, 1>>> model; optim::sgd sgd{model};",

@@ -6,11 +6,22 @@
 
 namespace tenon::detail {
 
+/// As JSON. A plain save is spared the time that the JSON library takes to compile.
+[[TENON_COLD]] inline std::string quoted_key(const std::string& name) {
+  std::string key = "\"";
+  for (const char letter : name) {
+    const bool is_plain = static_cast<unsigned char>(letter) >= ' ' && letter != '"' && letter != '\\';
+    if (!is_plain) key.append(letter < 16 ? "\\u000" : text({"\\u00", letter / 16}));
+    key += is_plain ? letter : "0123456789abcdef"[letter % 16];
+  }
+  return key + '"';
+}
+
 /// A variable on its way to a file.
 struct outgoing {
   explicit outgoing(const named_variable& variable)
       : source(variable),
-        key(text({"\"", variable.name, "\""})),
+        key(quoted_key(variable.name)),
         type_name(stored_name(*variable.element)),
         element_size(variable.subject->element_size),
         extents(variable.subject->layout.extents) {}
@@ -18,7 +29,7 @@ struct outgoing {
   [[nodiscard]] size_t bytes() const { return static_cast<size_t>(extents.product() * element_size); }
 
   named_variable source;
-  std::string key;  ///< as JSON. A module's own names have nothing to escape.
+  std::string key;  ///< as JSON
   const char* type_name;
   int element_size;
   axes extents;

@@ -7,6 +7,11 @@ namespace tenon::detail {
 /// The keys that a module has in files. A tied parameter is there once for each of its names.
 [[TENON_COLD]] TENON_LINKED vector<named_variable> stored_keys(const inventory& members) {
   vector<named_variable> keys = sift(members.variables);
+  for (size_t later = 0; members.has_renamed_members && later < keys.size(); ++later) {
+    for (size_t earlier = 0; earlier < later; ++earlier) {
+      if (keys[earlier].name == keys[later].name) fail<error>({"stored: two members have the key ", keys[later].name});
+    }
+  }
   for (const named_layer& layer : members.layers) {
     for (const nn::tie& tie : layer.ties) {
       named_variable added{text({layer.name, layer.name.empty() ? "" : ".", tie.alias}), {}, nullptr};

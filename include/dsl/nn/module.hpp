@@ -32,6 +32,19 @@ struct tie {
   const char* name = "";
 };
 
+/// What files call a member, where that can't be its name in C++:
+///
+///     static constexpr nn::stored_as stored[] = {{"new_", "new"}, {"rest", "blocks", 1}};
+///
+/// An empty key adds nothing to the keys inside the member. The items of an array count from `first`, and `separator`
+/// stands before each number.
+struct stored_as {
+  std::string_view member;
+  std::string_view key;
+  std::int64_t first = 0;
+  std::string_view separator = ".";
+};
+
 }  // namespace nn
 
 namespace detail {
@@ -55,6 +68,7 @@ struct inventory {
   vector<named_variable> variables;
   vector<named_layer> layers;
   bool has_hidden_layers = false;
+  bool has_renamed_members = false;
 
   [[nodiscard, TENON_COLD]] TENON_LINKED numbering numbered() const {
     numbering all;
@@ -88,6 +102,24 @@ concept Tied = requires {
   span<const nn::tie>(X::tied);
 };
 
+template <class X>
+concept Renames = requires {
+  span<const nn::stored_as>(X::stored);
+};
+
+template <class X>
+constexpr nn::stored_as storage_of(std::string_view member) {
+  for (const nn::stored_as& each : X::stored) {
+    if (each.member == member) return each;
+  }
+  return {{}, member};
+}
+
+template <class X>
+inline constexpr size_t renamed_members = boost::hana::unpack(boost::hana::accessors<X>(), [](auto... field) {
+  return (size_t{0} + ... + size_t{!storage_of<X>(boost::hana::first(field).c_str()).member.empty()});
+});
+
 /// A std::array. Assigning to a vector would replace its parameters rather than write into them.
 template <class X>
 concept Sequence = requires(const X& items) {
@@ -101,7 +133,19 @@ concept Setting = std::is_arithmetic_v<X> || std::is_enum_v<X> || std::is_empty_
     std::is_convertible_v<X, std::string_view>;
 
 template <class X>
-void list_members(inventory& found, const std::string& path, const X& member) {
+void list_members(inventory& found, const std::string& path, const X& member, nn::stored_as place = {});
+
+template <class Module, class X>
+void list_member_of(inventory& found, const std::string& path, const char* name, const X& member) {
+  static_assert(renamed_members<Module> == std::size(Module::stored),
+                "module: each entry of `stored` must name another member of TENON_MODULE");
+  const nn::stored_as place = storage_of<Module>(name);
+  found.has_renamed_members = true;
+  list_members(found, text({path, place.key.empty() ? "" : ".", place.key}), member, place);
+}
+
+template <class X>
+void list_members(inventory& found, const std::string& path, const X& member, [[maybe_unused]] nn::stored_as place) {
   if constexpr (Holds<X, variable_ptr>) {
     found.add(path, access::contents(member), typeid(element_t<X>));
   } else if constexpr (Reflected<X>) {
@@ -113,8 +157,12 @@ void list_members(inventory& found, const std::string& path, const X& member) {
       found.add(path, identity_of(member));
     }
     boost::hana::unpack(boost::hana::accessors<X>(), [&](auto... field) {
-      (list_members(found, text({path, ".", boost::hana::first(field).c_str()}), boost::hana::second(field)(member)),
-       ...);
+      if constexpr (Renames<X>) {
+        (list_member_of<X>(found, path, boost::hana::first(field).c_str(), boost::hana::second(field)(member)), ...);
+      } else {
+        (list_members(found, text({path, ".", boost::hana::first(field).c_str()}), boost::hana::second(field)(member)),
+         ...);
+      }
     });
   } else if constexpr (ListsItself<X>) {
     found.add(path, identity_of(member));
@@ -122,14 +170,13 @@ void list_members(inventory& found, const std::string& path, const X& member) {
   } else if constexpr (Chain<X>) {
     found.add(path, identity_of(member));
     unpack(access::contents(member), [&](const auto&... layer) {
-      [[maybe_unused]] int64_t place = 0;
-      (list_members(found, text({path, ".", place++}), layer), ...);
+      [[maybe_unused]] int64_t number = 0;
+      (list_members(found, text({path, ".", number++}), layer), ...);
     });
   } else if constexpr (requires { typename X::lists_variables; }) {
     for (const auto& item : member) found.variables.push_back(access::contents(item));
   } else if constexpr (Sequence<X>) {
-    int64_t place = 0;
-    for (const auto& item : member) list_members(found, text({path, ".", place++}), item);
+    for (const auto& item : member) list_members(found, text({path, place.separator, place.first++}), item);
   } else {
     static_assert(
         Setting<X>,

@@ -360,4 +360,15 @@ auto cast(X&& x) {
   }
 }
 
+/// x in the element type of `like`, which may be a number. If that is a value of a program, so is the result.
+template <Expression X, detail::Mappable<X> Like>
+auto type_as(const X& x, const Like& /*like*/) {
+  using namespace detail;
+  if constexpr (requires { requires InProgram<typename Like::context_type>; }) {
+    return cast<element_t<Like>>(hold<context_t<Like>>(x));
+  } else {
+    return cast<number_in<Like>>(x);
+  }
+}
+
 }  // namespace tenon

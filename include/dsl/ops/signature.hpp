@@ -1,15 +1,26 @@
 #pragma once
 
-#include "broadcast.hpp"
+#include "sizes.hpp"
 
-// Two ways to state a shape, so that a mistake shows on that line.
+// Ways to state a shape, so that a mistake shows on that line.
 namespace tenon {
 namespace detail {
 
 TENON_DETAIL_RULE(expected_rank, ==, "expect: the value must have as many axes as the shape");
 TENON_DETAIL_RULE(expected_extent, ==, "expect: the value must have the extents of the shape");
+TENON_DETAIL_RULE(expected_order, <=, "expect_at_most: a size is outside the range that the model is for");
+TENON_DETAIL_RULE(expected_equality, ==, "expect_equal: the sizes are not related as the model needs them");
 
 namespace op {
+
+/// Input 0, if Rule holds for the two sizes after it.
+template <class Rule>
+struct assuming : reshaping_by_others {
+  static constexpr axes shape(verdict& check, const axes& x, const axes& left, const axes& right) {
+    check.sizes<Rule>(left[0], right[0]);
+    return x;
+  }
+};
 
 template <int64_t... Extents>
 struct expected : reshaping {
@@ -56,6 +67,18 @@ auto expect(const X& x) {
   } else {
     return y;
   }
+}
+
+/// x, provided that one size is at most another.
+auto expect_at_most(const Expression auto& x, const detail::SizeLike auto& size, const detail::SizeLike auto& limit) {
+  using namespace detail;
+  return detail::apply(op::assuming<expected_order>{}, x, carrier_of(size), carrier_of(limit));
+}
+
+/// x, provided that two sizes are equal.
+auto expect_equal(const Expression auto& x, const detail::SizeLike auto& left, const detail::SizeLike auto& right) {
+  using namespace detail;
+  return detail::apply(op::assuming<expected_equality>{}, x, carrier_of(left), carrier_of(right));
 }
 
 }  // namespace tenon

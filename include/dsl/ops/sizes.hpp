@@ -1,6 +1,6 @@
 #pragma once
 
-#include "arithmetic.hpp"
+#include "compare.hpp"
 #include "options.hpp"
 
 // A size is known only when a plan is made, and shape rules are what runs then. So a size is carried by a vector that
@@ -55,6 +55,7 @@ struct size_rule {
     if (Operator == '-') check.sizes<size_not_negative>(a, b);
     if (Operator == '/' || Operator == '%') check.sizes<size_divisor>(b, 1);
     if (check.failed() || a < 0 || b < 0) return axes_of(dynamic);
+    if (Operator == '<' || Operator == '>') return axes_of(Operator == '<' ? lesser(a, b) : greater(a, b));
     return axes_of(Operator == '+' ? a + b : Operator == '-' ? a - b : Operator == '/' ? a / b : a % b);
   }
 };
@@ -174,6 +175,18 @@ template <class A, detail::Mappable<A> B>
 requires detail::Sizes<A, B>
 auto operator%(A&& a, B&& b) {
   return detail::size_by<detail::size_rule<'%'>>(detail::carrier_of(a), detail::carrier_of(b));
+}
+
+template <class A, detail::Mappable<A> B>
+requires detail::Sizes<A, B>
+auto minimum(A&& a, B&& b) {
+  return detail::size_by<detail::size_rule<'<'>>(detail::carrier_of(a), detail::carrier_of(b));
+}
+
+template <class A, detail::Mappable<A> B>
+requires detail::Sizes<A, B>
+auto maximum(A&& a, B&& b) {
+  return detail::size_by<detail::size_rule<'>'>>(detail::carrier_of(a), detail::carrier_of(b));
 }
 
 }  // namespace tenon
