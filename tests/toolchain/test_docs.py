@@ -40,7 +40,16 @@ def precompiled(tmp_path_factory):
 def test_block(code, printed, page, precompiled, tmp_path):
     assert "#include <tenon" in code
     for script in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
-        output_of("env", f"PYTHONPATH={ROOT / 'scripts'}", sys.executable, "-W", "ignore", "-c", script, cwd=tmp_path)
+        output_of(
+            "env",
+            f"PYTHONPATH={ROOT}/scripts:{ROOT}/tools/import",
+            sys.executable,
+            "-W",
+            "ignore",
+            "-c",
+            script,
+            cwd=tmp_path,
+        )
     source, program = tmp_path / "block.cpp", tmp_path / "block"
     source.write_text(code)
     if "backend::cudnn" in code or "make_handle" in code:
@@ -88,5 +97,5 @@ def test_every_public_name_is_in_the_manual(tmp_path):
     names = re.findall(r"^tenon::(?:(?:nn|init|optim|cudnn|backend|distributed)::)*(\w+)$", listed.stdout, re.MULTILINE)
     assert len(names) > 300
     words = set(re.findall(r"\w+", "".join(page.read_text() for page in PAGES)))
-    template_parameters = {"X"}
+    template_parameters = {"X", "Count"}
     assert set(names) - words - template_parameters - {"with_cudnn"} == set()
