@@ -81,7 +81,7 @@ need_test_packages() {
     libgdk-pixbuf-2.0-dev dataset-fashion-mnist libopenmpi-dev openmpi-bin git pkgconf file qemu-user
 }
 # shellcheck disable=SC2034
-test_modules=(torch torchvision numpy safetensors pytest PIL skimage transformers)
+test_modules=(torch torchvision numpy safetensors pytest PIL skimage transformers onnx onnxruntime hatchling)
 
 # Sets TENON_REFERENCE to PyTorch's numbers, and writes them if they aren't there.
 need_reference() {

@@ -159,6 +159,7 @@ foreach(path examples/test_classifier examples/test_examples examples/test_gpt2 
   string(REGEX REPLACE ".*test_" "" name ${path})
   suite(${name} Python3::Interpreter -m pytest ${path}.py)
 endforeach()
+suite(importer Python3::Interpreter -m pytest importer)
 set_tests_properties(pytorch PROPERTIES DEPENDS "cpu;cpu.unmerged;cuda")
 # The long ones start early, so that none runs alone at the end.
-set_tests_properties(compiled docs examples headers install mistakes PROPERTIES COST 1000)
+set_tests_properties(compiled docs examples headers importer install mistakes PROPERTIES COST 1000)
