@@ -96,6 +96,26 @@ def views(_: Any, x: Tensor) -> Any:
     return *turned, *shaped, *grown, *cut, x.roll((1, -2), (1, 2)), x.unfold(1, 2, 1), x.diff(dim=1)
 
 
+def sizes(_: Any, x: Tensor) -> Any:
+    n = x.shape[1]
+    padded = [f.pad(x, (0, 0, 0, more)) for more in (16 - n, -n % 4, (4 - n % 4) % 4, -(n // 2))]
+    scaled = x / n**0.5, x * (n / 2), x * (n - 2 * x.shape[0] - 2)
+    return (
+        *padded,
+        *scaled,
+        x[:, -n // 2 :],
+        x + torch.arange(96.0).view(16, 6)[16 - n :],
+        x[:, :, :4].diagonal(1, 1, 2),
+    )
+
+
+def distances(self: Any, x: Tensor) -> Any:
+    y = x.flip(1)
+    cells = *self.lstm(x[:, 0]), self.gru(x[:, 0], y[:, 0, :3])
+    taken = x.take_along_dim(x[:1].argsort(2), 2), f.alpha_dropout((x / (y > 0)).log().nan_to_num(1, 2, 3))
+    return f.cosine_similarity(x, y[:, :1], 2), torch.cdist(x, y, 1), *cells, *taken
+
+
 def parts(_: Any, x: Tensor) -> Any:
     pieces = *x.split(4, 2), *x.split([1, 5], 2), *x.chunk(2, 2), *x.tensor_split(4, 2), *x.tensor_split([1, 3], 2)
     pieces += *x.unsafe_split(5, 2), *x.unsafe_chunk(3, 2)
@@ -124,6 +144,8 @@ def in_place(_: Any, x: Tensor) -> Any:
     turned[2].neg_()
     y.view(-1, 6)[1].zero_()
     y.permute(2, 0, 1).narrow(0, 1, 2).relu_()
+    y.chunk(2, 2)[1].add_(1)
+    f.dropout1d(y, training=False).mul_(2)
     y[y > 2.5] = 7
     y[:, :, torch.tensor([5, 0])] = x[..., :2]
     copy = y.mT.reshape(-1)
@@ -175,7 +197,7 @@ def windows(self: Any, x: Tensor) -> Any:
 def pyramid(self: Any, x: Tensor) -> Any:
     low = f.avg_pool2d(f.max_pool2d(self.conv(x), 3, 2, 1), 2, ceil_mode=True)
     tokens = low.flatten(2).transpose(1, 2).softmax(1).transpose(1, 2).reshape_as(low)
-    return torch.cat([x, f.interpolate(tokens, x.shape[2:], mode="bilinear")], 1), f.interpolate(low, scale_factor=2)
+    return torch.cat([x, f.interpolate(tokens, x.shape[2:], mode="bilinear")], 1), f.interpolate(x, scale_factor=0.6)
 
 
 def norms(self: Any, x: Tensor) -> Any:
@@ -231,7 +253,7 @@ def awkward_names(self: Any, x: Tensor) -> Any:
 def cases() -> dict[str, Model]:
     torch.manual_seed(0)
     rows, pictures = noise((2, 4, 6), (3, 7, 6)), noise((2, 4, 8, 10), (3, 4, 8, 10))
-    plain = maths, activations, logic, makers, views, parts, indexing, in_place, reductions, products
+    plain = maths, activations, logic, makers, views, sizes, parts, indexing, in_place, reductions, products
     found = {each.__name__: Model(Formula(each), rows) for each in plain}
 
     def add(function: Callable[..., Any], examples: Any = rows, **members: Any) -> None:
@@ -240,6 +262,7 @@ def cases() -> dict[str, Model]:
     convs = nn.Conv1d(4, 2, 4, padding="same"), nn.Conv2d(4, 6, (2, 3), (2, 1), 1, 2, 2), nn.Conv3d(4, 2, 3, bias=False)
     back = nn.ConvTranspose1d(4, 2, 3, 2, 1, 1), nn.ConvTranspose2d(4, 6, 2, groups=2), nn.ConvTranspose3d(4, 1, 2, 2)
     add(windows, pictures, convs=nn.ModuleList(convs), transposed=nn.ModuleList(back))
+    add(distances, noise((2, 4, 6)), lstm=nn.LSTMCell(6, 3), gru=nn.GRUCell(6, 3))
     add(pyramid, noise((2, 4, 20, 24), (3, 4, 31, 18)), conv=nn.Conv2d(4, 3, 3))
     layers = [nn.BatchNorm1d(4, 1e-2), nn.BatchNorm1d(4, affine=False), nn.BatchNorm1d(4, track_running_stats=False)]
     layers += [nn.InstanceNorm1d(4, affine=True), nn.GroupNorm(2, 4), nn.LayerNorm((4, 6)), nn.RMSNorm(6), nn.PReLU(4)]
@@ -287,6 +310,7 @@ def cases() -> dict[str, Model]:
     whole = nn.Sequential(*stem, nn.Flatten(2), nn.Linear(4, 6), encoder)
     found["decomposed"] = Model(shaken(whole), pictures, is_decomposed=True)
     found["layer"] = Model(nn.Linear(6, 3), rows)
+    found["bare_lstm"] = Model(nn.LSTM(6, 3, 2, batch_first=True), noise((2, 4, 6), (3, 4, 6)))
     found["halves"] = Model(nn.Sequential(Block(), nn.LayerNorm(6)).half(), [(x.half(),) for (x,) in rows])
     found["doubles"] = Model(nn.Sequential(Block(), nn.LayerNorm(6)).double(), [(x.double(),) for (x,) in rows])
     return found

@@ -172,11 +172,13 @@ def test_no_code_in_a_pt2_file_runs(pt2_file, tmp_path):
     def with_code(name, contents):
         if name.endswith("model.json"):
             program = json.loads(contents.decode().replace("Symbol(", f"{code} or Symbol("))
-            return json.dumps(program | {"guards_code": [code, f"{code} == 1"]})
+            return json.dumps(program)
         return pickle.dumps(Trap(tmp_path / "ran")) if "sample_inputs" in name else contents
 
     changed(pt2_file, with_code)
     convert_file(pt2_file, tmp_path / "out")
+    changed(pt2_file, lambda _, contents: contents.replace(b'"guards_code": [', f'"guards_code": ["{code}"'.encode()))
+    assert "which can't be checked" in refusal(pt2_file)
     changed(pt2_file, lambda _, contents: contents.replace(b"torch.ops.aten.linear.default", b"os.mkdir"))
     assert "os.mkdir, in " in refusal(pt2_file)
     changed(pt2_file, lambda _, contents: contents.replace(b'"use_pickle": false', b'"use_pickle": true'))

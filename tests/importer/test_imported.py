@@ -12,7 +12,9 @@ import zoo
 from compilers import ROOT, output_of
 from safetensors.torch import load_file
 from tenon_import import convert, convert_file
+from tenon_import.examples import meets_guards
 from tenon_import.readers.aten import ATEN
+from tenon_import.readers.files import read_file
 from torch import nn
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -68,6 +70,22 @@ def test_a_classifier_through_both_readers(checker):
         assert header.count("\n") < 80
         assert "for (const auto& block : stage3)" in header
     assert checker.complaints(["shufflenet_pt2", "shufflenet_onnx"]) == {}
+
+
+def test_recurrence_and_sizes_through_onnx(checker):
+    def formula(self, x):
+        n, padded = x.shape[1], nn.functional.pad(x, (0, 0, 0, 5 - x.shape[1]))
+        return (
+            self.gru(self.lstm(x)[0])[0],
+            padded,
+            x * abs(n - 2 * x.shape[0] - 2),
+            *x.chunk(3, 2),
+            x[:, : x.shape[0] * 3],
+        )
+
+    module = modules.Formula(formula, lstm=nn.LSTM(6, 3, 2, bidirectional=True), gru=nn.GRU(6, 4, 2))
+    imported(zoo.Model(module, zoo.noise((2, 4, 6), (2, 8, 6))), "stacked", checker, "onnx")
+    assert checker.complaints(["stacked"]) == {}
 
 
 def test_the_published_minilm(checker):
@@ -129,22 +147,43 @@ def test_a_model_of_tokens_takes_its_precision_as_an_argument(checker):
     assert (0 < half < 3e-2, 0 < int8 < 5e-2, last < first) == (True, True, True)
 
 
-def test_sizes_that_took_another_branch_are_refused_at_run_time(checker):
-    branching = modules.Formula(lambda _, x: (x * 2 if x.shape[1] > 5 else x) + (x.shape[1] % 2 == 0 and 1))
+@pytest.mark.parametrize(
+    ("condition", "expected"),
+    [
+        (lambda n: n > 5, "4 5"),
+        (lambda n: n % 2 == 0, "5 7 9"),
+        (lambda n: n / 3 > 2.5, "4 5 6 7"),
+        (lambda n: int(n * 0.3) == 2, "4 5 6 10"),
+        (lambda n: (n == 5) | (n > 9), "5 10"),
+    ],
+)
+def test_sizes_that_take_another_branch_are_refused(condition, expected, tmp_path):
+    """The pooling and the slice of a table have guards too, which must not count."""
+    table = torch.randn(10)
+    module = modules.Formula(
+        lambda _, x: nn.functional.max_pool2d(x + table[: x.shape[2]] * (2 if condition(x.shape[2]) else 1), 2)
+    )
+    zoo.Model(module, zoo.noise((1, 2, 8), (1, 2, 9))).save_pt2(tmp_path / "net.pt2")
+    graph = read_file(tmp_path / "net.pt2").graph
+    refused = [n for n in range(4, 11) if not meets_guards(graph, {graph.inputs[0].shape[2]: n})]
+    assert " ".join(map(str, refused)) == expected
+
+
+def test_the_header_checks_those_sizes(checker):
+    branching = modules.Formula(lambda _, x: x if x.shape[1] > 5 and x.shape[1] % 2 == 0 and x.shape[1] != 12 else -x)
     convert(branching, torch.randn(2, 8), checker.folder, "branching", dynamic_shapes=[{1: zoo.VARIES}])
     (checker.folder / "sizes.cpp").write_text("""
         #include "branching.hpp"
         int main() {
           auto run = tenon::inference(tenon::backend::best, branching{});
-          for (int length : {4, 7, 10}) try {
-            const tenon::tensor<float, tenon::shape<2, tenon::dynamic>> x{tenon::extents{length}};
-            std::cout << run(x)(0, 0) << '\\n';
+          for (int length : {4, 7, 10, 12, 14}) try {
+            std::cout << run(tenon::tensor<float, tenon::shape<2, tenon::dynamic>>{tenon::extents{length}}).size();
           } catch (const tenon::shape_error& refusal) {
-            std::cout << std::string(refusal.what(), 12) << '\\n';
+            std::cout << ' ' << std::string(refusal.what(), 9) << ' ';
           }
         }""")
     assert checker.build(checker.folder / "sizes.cpp").stderr == ""
-    assert output_of(checker.folder / "sizes").split() == ["expect_at_mo", "expect_equal", "1"]
+    assert output_of(checker.folder / "sizes").split() == ["expect_at", "expect_eq", "20", "expect_at", "28"]
 
 
 def test_the_check_sees_a_difference(checker):

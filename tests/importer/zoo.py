@@ -155,7 +155,13 @@ TORCHVISION: dict[str, Callable[[], Model]] = {name: partial(from_torchvision, n
     ),
 }
 
-SMALL = {"hidden_size": 64, "num_hidden_layers": 3, "num_attention_heads": 4, "intermediate_size": 96}
+SMALL = {
+    "hidden_size": 64,
+    "num_hidden_layers": 3,
+    "num_attention_heads": 4,
+    "intermediate_size": 96,
+    "vocab_size": 1000,
+}
 OTHERS: dict[str, Callable[[], Model]] = {
     "mobilevit": partial(from_timm, "mobilevit_xxs", (2, 256, 256), (1, 256, 256)),
     "levit": partial(from_timm, "levit_128s"),

@@ -10,10 +10,11 @@ from typing import Any, TypeAlias
 
 import ml_dtypes  # noqa: F401  # it teaches NumPy the name bfloat16
 import numpy as np
+import sympy
 from numpy.typing import NDArray
 
 from .errors import require
-from .sizes import Shape, Size, is_static, is_symbolic, tidy
+from .sizes import Shape, Size, at_most, is_static, is_symbolic, negative_part, tidy
 
 Array: TypeAlias = NDArray[Any]
 Path: TypeAlias = tuple[str, ...]
@@ -124,6 +125,8 @@ class Graph:
     equalities: dict[Size, Size] = field(default_factory=dict)
     # What the source assumes of sizes: (a, "<=" or "==", b).
     guards: list[tuple[Size, str, Size]] = field(default_factory=list)
+    # What PyTorch's pooling divides by its stride, and so has a guard on.
+    pooled: set[Size] = field(default_factory=set)
     # The type that the model computes in, if no input has it and so an argument must say.
     precision: str = ""
 
@@ -220,6 +223,17 @@ def same_size(a: Size, b: Size) -> Size:
             sure, other = sorted((a, b), key=str)
         CURRENT.get().equalities[other] = sure
     return sure
+
+
+def assume(left: Size, relation: str, right: Size) -> None:
+    """The model is to throw unless `left <= right`, or `left == right`."""
+    gap = tidy(right - left)
+    if is_symbolic(gap):
+        gap = tidy(sympy.fraction(sympy.together(gap))[0])
+    guards, taken = CURRENT.get().guards, negative_part(gap)
+    guard = taken, relation, tidy(gap + taken)
+    if gap != 0 and not (relation == "<=" and at_most(0, gap)) and guard not in guards:
+        guards.append(guard)
 
 
 def is_local(x: Value) -> bool:

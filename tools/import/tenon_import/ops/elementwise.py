@@ -11,7 +11,7 @@ import sympy
 
 from .. import sizes
 from ..errors import require
-from ..graph import FLOATING, Array, Value, constant, cpp_type, emit, same_size
+from ..graph import FLOATING, Array, Value, assume, constant, cpp_type, emit, same_size
 from ..sizes import Shape, is_static, is_symbolic
 
 # Past this, a constant is computed by the program rather than stored.
@@ -58,6 +58,15 @@ COMPARISONS: dict[str, Callable[..., Any]] = {
 PREDICATES = COMPARISONS | {"isnan": np.isnan, "isfinite": np.isfinite}
 FUNCTIONS = ARITHMETIC | REAL | PREDICATES
 
+
+def truncated(size: Any) -> Any:
+    if not is_symbolic(size):
+        return math.trunc(size)
+    sign = -1 if sizes.is_negative(size) else 1
+    assume(0, "<=", sign * size)
+    return sign * sizes.floor(sign * size)
+
+
 ON_SIZES: dict[str, Callable[..., Any]] = {
     "+": operator.add,
     "-": operator.sub,
@@ -68,8 +77,8 @@ ON_SIZES: dict[str, Callable[..., Any]] = {
     "floor_divide": sizes.floor_divide,
     "floor": sizes.floor,
     "ceil": lambda size: -sizes.floor(-size),
-    "trunc": sizes.floor,
-    "abs": lambda size: -size if sizes.is_negative(size) else size,
+    "trunc": truncated,
+    "abs": lambda size: sizes.maximum(size, -size),
     "minimum": sizes.minimum,
     "maximum": sizes.maximum,
     "where": lambda condition, yes, no: yes if condition else no,
@@ -129,17 +138,13 @@ def is_small(shape: Sequence[Any]) -> bool:
     return is_static(shape) and math.prod(shape) <= MOST_FOLDED
 
 
-def exact(number: Any) -> Any:
-    return sympy.Rational(number) if isinstance(number, int | float) and math.isfinite(number) else number
-
-
 def folded(op: str, arrays: list[Array]) -> Any:
     if all(each.dtype != object for each in arrays):
         with np.errstate(all="ignore"):
             return None if op == "pow" and (arrays[1] < 0).any() else FUNCTIONS[op](*arrays)
     if op not in ON_SIZES:
         return None
-    result = np.asarray(np.frompyfunc(lambda *each: ON_SIZES[op](*map(exact, each)), len(arrays), 1)(*arrays))
+    result = np.asarray(np.frompyfunc(lambda *each: ON_SIZES[op](*map(sizes.exact, each)), len(arrays), 1)(*arrays))
     if op not in COMPARISONS:
         return result
     return result.astype(bool) if is_static(result.flat) else None
@@ -151,7 +156,7 @@ def cast(x: Value, dtype: str) -> Value:
     if x.array is None or x.is_weight or (x.array.dtype == object and dtype == "bool"):
         return emit("cast", [x], [cpp_type(dtype)], dtype=dtype)
     if x.array.dtype == object and x.is_floating and dtype not in FLOATING:
-        return constant(np.frompyfunc(sizes.floor, 1, 1)(x.array), dtype)
+        return constant(np.frompyfunc(truncated, 1, 1)(x.array), dtype)
     with np.errstate(all="ignore"):
         return constant(x.array, dtype)
 
@@ -232,8 +237,8 @@ def clamp(x: Value, low: Any = None, high: Any = None) -> Value:
 def truncating_divide(a: Any, b: Any) -> Value:
     if promoted([a, b]) in FLOATING:
         return apply("trunc", divide(a, b))
-    if all(x.is_constant and not any(map(sizes.is_negative, np.asarray(x.array).flat)) for x in map(lift, (a, b))):
-        return apply("floor_divide", a, b)
+    if all(x.is_constant for x in map(lift, (a, b))) and any(np.asarray(lift(x).array).dtype == object for x in (a, b)):
+        return cast(divide(a, b), promoted([a, b]))
     return apply("floor_divide", subtract(a, fmod(a, b)), b)
 
 

@@ -16,7 +16,7 @@ from .shapes import axis_of, expand, flatten, movedim, replaced, reshape
 
 def is_never_negative(x: Any) -> bool:
     if not isinstance(x, Value) or x.array is not None:
-        return not any(map(sizes.is_negative, numbers(x)))
+        return all(sizes.at_most(0, each) for each in set(numbers(x)))
     if x.op in (*shapes.RESHAPES, "expand", "cast", "slice", "narrow", "+", "*"):
         return all(is_never_negative(each) for each in x.operands if isinstance(each, Value | int))
     return x.op in ("arange", "argmax", "argmin", "top_k", "sort")
@@ -98,13 +98,13 @@ def as_reshape(x: Value, indices: Sequence[Value | None]) -> Value | None:
             return None
         places.append(each.shape.index(source.shape[0]) - each.rank)
         counts.append(source.shape[0])
-    is_whole = all(
-        a == b or all(getattr(n, "is_Symbol", 0) for n in (a, b)) for a, b in zip(counts, x.shape, strict=False)
-    )
-    if len(indices) != x.rank or places != sorted(set(places)) or not is_whole:
+    if len(indices) != x.rank or places != sorted(set(places)):
         return None
-    for count, extent in zip(counts, x.shape, strict=True):
-        same_size(count, extent)
+    # An exporter gives a mask's batch a name of its own.
+    if counts[0] not in x.shape and all(getattr(each, "is_Symbol", False) for each in (counts[0], x.shape[0])):
+        same_size(counts[0], x.shape[0])
+    for axis, count in enumerate(counts):
+        x = shapes.narrow(x, axis, 0, count)
     return reshape(x, broadcast(*(each.shape for each in indices if each)))
 
 
@@ -148,6 +148,14 @@ def put_slice(x: Value, source: Value, axis: int, start: Size = None, stop: Size
     end = tidy(first + source.shape[axis])
     after = shapes.narrow(x, axis, end, tidy(x.shape[axis] - end))
     return shapes.concat([shapes.narrow(x, axis, 0, first), cast(source, x.dtype), after], axis)
+
+
+def diagonal(x: Value, offset: int, rows: int, columns: int) -> Value:
+    x = movedim(x, [rows, columns], [-2, -1])
+    height, width = x.shape[-2:]
+    count = sizes.minimum(height + min(offset, 0), width - max(offset, 0))
+    places = add(multiply(shapes.arange(0, count, 1, "int64"), width + 1), offset if offset > 0 else -offset * width)
+    return take(flatten(x, -2), -1, places)
 
 
 def put_at(x: Value, source: Value, axis: int, place: Size) -> Value:

@@ -10,7 +10,7 @@ from ..errors import require
 from ..graph import Layer, Node, Value, add_node, constant, emit, same_size
 from ..sizes import Size, is_static, is_symbolic
 from . import shapes
-from .elementwise import add, apply, broadcast, cast, multiply, promoted
+from .elementwise import add, apply, broadcast, cast, lift, multiply, promoted
 from .shapes import axis_of, replaced
 
 FOLDS: dict[str, Callable[..., Any]] = {"sum": np.sum, "prod": np.prod}
@@ -143,8 +143,8 @@ def einsum(equation: str, operands: Sequence[Value]) -> Value:
     return cast(emit("einsum", kept, [spelled], shape=[extents[letter] for letter in result]), dtype)
 
 
-def total(op: str, operands: Sequence[Value]) -> Value:
-    return reduce(lambda a, b: apply(op, a, b), operands)
+def total(op: str, operands: Sequence[Any]) -> Value:
+    return lift(reduce(lambda a, b: apply(op, a, b), operands))
 
 
 def matrix_op(op: str, a: Value, *rest: Value) -> Value:

@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import sizes
 from ..errors import require
-from ..graph import Array, Extent, Value, constant, cpp_type, emit, is_local, same_size
+from ..graph import Array, Extent, Value, assume, constant, cpp_type, emit, is_local, same_size
 from ..sizes import Size, at_most, is_negative, is_static, is_symbolic, product, tidy
 from .elementwise import add, apply, as_number, broadcast, cast, is_small, lift, multiply, promoted
 
@@ -173,11 +173,21 @@ def places(x: Value, axis: int) -> Value:
     return reshape(arange(0, x.shape[axis], 1, "int64"), [x.shape[axis]] + [1] * (x.rank - axis - 1))
 
 
+def from_front(place: Size, extent: Size) -> Size:
+    """Tenon throws if a place that is taken to be positive is not."""
+    if not is_negative(place):
+        return place
+    assume(place, "<=", -1)
+    return tidy(place + extent)
+
+
 def bound(place: Size, extent: Size) -> Size:
-    """Where a slice starts or stops. A dynamic place is taken to lie within the axis, which Tenon checks."""
+    """Where a slice starts or stops. A dynamic place must lie within a static axis, which Tenon checks."""
     if is_symbolic(place):
-        return tidy(place + extent) if is_negative(place) else place
-    if abs(place) >= HUGE:
+        if is_negative(place):
+            return from_front(place, extent)
+        return sizes.minimum(place, extent) if is_symbolic(extent) and -1 in sizes.signs(extent - place) else place
+    if place == 0 or abs(place) >= HUGE:
         return extent if place > 0 else 0
     return sizes.maximum(tidy(extent + place), 0) if place < 0 else sizes.minimum(place, extent)
 
@@ -210,7 +220,7 @@ def slice_of(x: Value, axis: int, start: Size = None, stop: Size = None, step: i
 def narrow(x: Value, axis: int, start: Size, length: Size) -> Value:
     """Unlike a slice, it must lie within the axis."""
     axis = axis_of(axis, x.rank)
-    start = tidy(start + x.shape[axis]) if is_negative(start) else start
+    start = from_front(start, x.shape[axis])
     if is_static([start, length, x.shape[axis]]):
         require(0 <= start <= x.shape[axis] - length, "the part doesn't lie within the axis")
         return slice_of(x, axis, start, start + length)
@@ -223,7 +233,7 @@ def select(x: Value, axis: int, index: Size) -> Value:
     axis = axis_of(axis, x.rank)
     if x.is_constant or x.shape[axis] == 1:
         return squeeze(narrow(x, axis, index, 1), axis)
-    index = tidy(index + x.shape[axis]) if is_negative(index) else index
+    index = from_front(index, x.shape[axis])
     require(not at_most(x.shape[axis], index), "the index is out of range")
     return emit("select", [x, Extent(index)], [axis], shape=replaced(x.shape, axis))
 
@@ -286,11 +296,8 @@ def pad(x: Value, widths: Sequence[tuple[Size, Size]], mode: str = "constant", f
         shape = [*x.shape[:axis], *(n + sum(pair) for n, pair in zip(x.shape[axis:], widths, strict=True))]
         named = [] if mode == "constant" else [f"pad_mode::{mode}"]
         return emit("pad", [x, filler] if filler and not named else [x], numbers + named, shape=shape)
-    before, after = widths[0]
-    if is_negative(before) or is_negative(after):
-        x = slice_of(x, axis, -before if is_negative(before) else 0, after if is_negative(after) else None)
-        before, after = (0 if is_negative(each) else each for each in (before, after))
     extent = x.shape[axis]
+    before, after = (sizes.maximum(each, 0) if -1 in sizes.signs(each) else each for each in widths[0])
 
     def margin(count: Size, at_end: bool) -> Value:
         shape = replaced(x.shape, axis, count)
@@ -305,7 +312,8 @@ def pad(x: Value, widths: Sequence[tuple[Size, Size]], mode: str = "constant", f
 
     parts = [margin(before, False)] if before != 0 else []
     parts += [x, margin(after, True)] if after != 0 else [x]
-    return pad(concat(parts, axis), widths[1:], mode, filler)
+    kept = narrow(concat(parts, axis), axis, tidy(before - widths[0][0]), tidy(extent + sum(widths[0])))
+    return pad(kept, widths[1:], mode, filler)
 
 
 def triangle(x: Value, upper: bool, diagonal: Any = 0) -> Value:

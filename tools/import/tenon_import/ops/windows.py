@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import sympy
-
 from .. import sizes
 from ..errors import require
 from ..graph import Extent, Layer, Value, emit, same_size
@@ -178,7 +176,7 @@ def upsample(
         assert factors is not None
         require(is_static(factors), "its factors must be static")
         scaled = zip(x.shape[2:], factors, strict=True)
-        extents = [sizes.floor(n * (sympy.Rational(each) if sizes.is_symbolic(n) else each)) for n, each in scaled]
+        extents = [sizes.floor(n * (sizes.exact(each) if sizes.is_symbolic(n) else each)) for n, each in scaled]
         options = option("scale_factor", [int(each) if each == int(each) else each for each in factors]), *options
     elif is_static(extents):
         options = option("output_size", extents), *options

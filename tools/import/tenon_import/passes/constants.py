@@ -3,22 +3,24 @@
 from collections.abc import Callable
 
 import numpy as np
-import sympy
 
 from ..graph import Extent, Graph, Node, Value, building, constant, cpp_type, elements, emit, rewrite
 from ..ops import shapes
 from ..ops.elementwise import apply, as_number, cast
-from ..sizes import Size, is_symbolic, tidy
+from ..ops.reductions import total
+from ..sizes import Size, is_symbolic, negative_part
 
 
 def number_of(size: Size, dtype: str) -> Value:
     """As a tensor with no axes. A size can't be negative, so what it subtracts is a tensor of its own."""
     if not is_symbolic(size):
         return spelled(constant(size, dtype), lambda same: same)
-    top, bottom = sympy.fraction(sympy.together(size))
-    if bottom != 1:
-        return apply("/", number_of(tidy(top), dtype), number_of(tidy(bottom), dtype))
-    taken = tidy(-sum(term for term in sympy.Add.make_args(size) if term.could_extract_minus_sign()))
+    if size.is_Pow and not size.is_integer:
+        return apply("pow", number_of(size.base, dtype), float(size.exp))
+    if not size.is_integer and (size.is_Add or size.is_Mul):
+        parts = [number_of(each, dtype) if is_symbolic(each) else float(each) for each in size.args]
+        return total("+" if size.is_Add else "*", parts)
+    taken = negative_part(size)
     if taken != 0:
         return apply("-", *(number_of(each, dtype) if is_symbolic(each) else each for each in (size + taken, taken)))
     return emit("cast", [Extent(size)], [cpp_type(dtype)], dtype=dtype, shape=[])

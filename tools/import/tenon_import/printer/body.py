@@ -15,7 +15,7 @@ import sympy
 from ..errors import UnsupportedError
 from ..graph import Extent, Node, Value
 from ..passes.precision import PRECISION
-from ..sizes import Size, is_symbolic, tidy
+from ..sizes import Size, is_symbolic, negative_part, tidy
 from .modules import Call, Module, Tree, has_special_call
 from .names import Names, identifier, literal, marked
 
@@ -48,6 +48,7 @@ class Body:
         self.tree, self.follows, self.module = tree, follows, call.module
         self.names = Names(taken)
         self.ids: dict[Any, int] = {}
+        self.item = ""
         self.roles: dict[Any, str] = {}
         made = {x for step in steps for x in step.outputs}
         read = [x for step in steps for x in self.operands_of(step)] + call.outputs
@@ -109,6 +110,8 @@ class Body:
     def formula(self, size: Size) -> tuple[str, int] | None:
         """In terms of the extents that are in scope, if they suffice."""
         size = tidy(size)
+        if isinstance(size, float) or (not is_symbolic(size) and size < 0):
+            return None
         if found := f"$known<{size}>" if not is_symbolic(size) else self.extent(size):
             return found, ATOM
         for x in self.visible:
@@ -122,13 +125,13 @@ class Body:
             name = "$minimum" if isinstance(size, sympy.Min) else "$maximum"
             return (f"{name}({', '.join(each[0] for each in parts if each)})", ATOM) if all(parts) else None
         if size.is_Pow:
-            return self.joined("*", size.base, size.base ** (size.exp - 1))
+            is_product = size.exp.is_Integer and size.exp > 1
+            return self.joined("*", size.base, size.base ** (size.exp - 1)) if is_product else None
         product = sympy.factor(size) if size.is_Add else size
         if product.is_Mul and not product.could_extract_minus_sign():
             return self.joined("*", product.args[-1], sympy.Mul(*product.args[:-1]))
         terms = sympy.Add.make_args(size)
-        taken = sum(-each for each in terms if each.could_extract_minus_sign())
-        if taken != 0:
+        if (taken := negative_part(size)) != 0:
             return self.joined("-", size + taken, taken) if size + taken != 0 else None
         return self.joined("+", sum(terms[1:]), terms[0]) if size.is_Add else None
 
@@ -199,9 +202,8 @@ class Body:
         starts = [self.spell(given[place], ANY) for place in carried]
         self.statement(first)  # for the names that it gives
         operands = [outputs[carried.index(n)] if n in carried else x for n, x in enumerate(given)]
-        item, method = self.names.new("block"), getattr(first, "method", "")
-        self.names.taken.remove(item)
-        self.names.counts.pop("block", None)
+        item = self.item = self.item or self.names.new("block")
+        method = getattr(first, "method", "")
         targets = ", ".join(self.hole(each, ANY) for each in outputs)
         text = f"for (const auto& {item} : {self.member(module, access)}) "
         text += f"{targets if len(outputs) == 1 else f'std::tie({targets})'} = {item}{method and '.'}{method}"

@@ -22,7 +22,7 @@ class Header:
 
 def add_guards(graph: Graph) -> None:
     """They go on the first input that is read, so that they aren't dead."""
-    read = {x for node in graph.nodes for x in node.inputs}
+    read = {*graph.outputs, *(x for node in graph.nodes for x in node.inputs)}
     first = next((x for x in graph.inputs if x in read), None)
     if first is None or not graph.guards:
         return
@@ -36,6 +36,7 @@ def add_guards(graph: Graph) -> None:
     for node in nodes:
         node.operands = [checked if each is first else each for each in node.operands]
     graph.nodes += nodes
+    graph.outputs = [checked if each is first else each for each in graph.outputs]
 
 
 def axis_names(graph: Graph) -> dict[Size, str]:

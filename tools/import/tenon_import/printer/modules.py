@@ -117,7 +117,7 @@ class Tree:
         given = dict(zip(roles, node.operands[len(node.operands) - len(roles) :], strict=True))
         leaves = {role: self.weights.get(x) for role, x in given.items()}
         owner = next((each.parent for each in leaves.values() if each), None)
-        if owner is None or owner is self.root or any(x.dtype == "float64" for x in given.values()):
+        if owner is None or any(x.dtype == "float64" for x in given.values()):
             return None
         own = owner.weights_by_key()
         if node.op == "batch_norm":
@@ -132,7 +132,7 @@ class Tree:
         failures = Failures()
         for node, (module, spelled) in found.items():
             if module and variants[module] == 1:
-                self.add_layer(node, module, spelled)
+                self.add_layer(node, self.inside_root() if module is self.root else module, spelled)
             elif node.op in ("rnn", "gru", "lstm", "multi_head_attention"):
                 failures.add(node.op, ".".join(node.path), "it must be a module of its own, with its own float weights")
         failures.check()
@@ -148,6 +148,15 @@ class Tree:
                     self.add_layer(node, self.make(self.free_path(node, "dropout")), node.layer.type)
                 else:
                     self.add_layer(node, self.make(node.path), node.layer.type)
+
+    def inside_root(self) -> Module:
+        """A model that is one layer has it as a member with no key."""
+        if "" not in self.root.children:
+            layer = Module("", self.root, self.root.children)
+            self.root.children = {"": layer}
+            for each in layer.children.values():
+                each.parent = layer
+        return self.root.children[""]
 
     def add_layer(self, node: Node, module: Module, spelled: str) -> None:
         self.layers[node], module.type, module.is_leaf = module, marked(spelled), True

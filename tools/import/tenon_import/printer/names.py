@@ -22,7 +22,8 @@ MACROS = """errno stdin stdout stderr linux unix i386 assert offsetof major mino
     si_addr si_pid si_uid si_value si_status st_atime st_mtime st_ctime sched_priority d_fileno math_errhandling small
     Bool Status None Complex Success True False Precision"""
 # What the generated code and TENON_MODULE use, and what Tenon looks for in a type.
-OURS = """std nn tenon boost Eigen main stored tied tenon_labeller hana_accessors_impl member_names apply is_parameter
+OURS = """tenon_check
+    std nn tenon boost Eigen main stored tied tenon_labeller hana_accessors_impl member_names apply is_parameter
     chain_type list_own_members visit_own_members value_type shape_type context_type contents_ carrier rank
     lists_variables begin end precision"""
 RESERVED = frozenset(f"{KEYWORDS} {MACROS} {OURS}".split())

@@ -144,7 +144,7 @@ class Structs:
             elif stem and not child.is_leaf:
                 series.setdefault((stem, separator), []).append(child)
             elif not is_index(key):
-                members.append(Member(key, key, child.type, [(child, "")]))
+                members.append(Member(key or "layer", key, child.type, [(child, "")]))
         for (stem, separator), items in series.items():
             for first, *rest in runs_of(items):
                 alone = Member(first.key, first.key, first.type, [(first, "")])

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+import torch
+
 from .. import sizes
 from ..errors import require
 from ..graph import Value, emit
@@ -38,6 +40,23 @@ def quotient(x: Value, other: Any, rounding_mode: str | None = None) -> Value:
 def glu(x: Value, dim: int) -> Value:
     signal, gate = shapes.chunk(x, dim, 2)
     return multiply(signal, apply("sigmoid", gate))
+
+
+def nan_to_num(x: Value, nan: float = 0, posinf: Any = None, neginf: Any = None) -> Value:
+    largest = float(torch.finfo(getattr(torch, x.dtype)).max)
+    y = where(apply("==", x, math.inf), largest if posinf is None else posinf, x)
+    return where(apply("isnan", x), nan, where(apply("==", x, -math.inf), -largest if neginf is None else neginf, y))
+
+
+def cosine_similarity(x: Value, x2: Value, dim: int, eps: float) -> Value:
+    both = [shapes.expand(each, el.broadcast(x.shape, x2.shape)) for each in (x, x2)]
+    a, b = (divide(each, apply("maximum", reductions.norm(each, 2, [dim], True), eps)) for each in both)
+    return reduced("sum", multiply(a, b), dim, False)
+
+
+def take_along(x: Value, indices: Value, dim: int) -> Value:
+    shape = el.broadcast(*(tuple(shapes.replaced(each.shape, dim % x.rank, 1)) for each in (x, indices)))
+    return indexing.gather(shapes.expand(x, shape), dim, shapes.expand(indexing.wrapped(indices, x.shape[dim]), shape))
 
 
 def filled(number: Any, shape: Sequence[Any], dtype: str | None) -> Value:
@@ -155,6 +174,7 @@ ELEMENTWISE: Table = {
     "lerp": lambda x, end, weight: add(x, multiply(subtract(end, x), weight)),
     "logical_not": lambda x: el.logical("!", x),
     "bitwise_not": el.invert,
+    "nan_to_num": nan_to_num,
     "isinf": el.isinf,
     "isneginf": lambda x: apply("==", x, -math.inf),
     "asinh": el.asinh,
@@ -270,6 +290,8 @@ INDEXING: Table = {
     "index": lambda x, indices: indexing.index(x, indices),
     "index_select": lambda x, dim, index: indexing.take(x, dim, shapes.flatten(index)),
     "gather": lambda x, dim, index: indexing.gather(x, dim, index),
+    "take_along_dim": take_along,
+    "diagonal": lambda x, offset, dim1, dim2: indexing.diagonal(x, offset, dim1, dim2),
     "index_put": lambda x, indices, values, accumulate: indexing.put(x, indices, values, accumulate),
     "index_add": lambda x, dim, index, source, alpha: emit("index_add", [x, index, multiply(source, alpha)], [dim]),
     "index_copy": lambda x, dim, index, source: indexing.put(x, [*[None] * (dim % x.rank), index], source),
@@ -303,6 +325,10 @@ REDUCTIONS: Table = {
     },
     "_softmax": lambda x, dim, half_to_float: reductions.along("softmax", x, dim),
     "_log_softmax": lambda x, dim, half_to_float: reductions.along("log_softmax", x, dim),
+    "cosine_similarity": cosine_similarity,
+    "cdist": lambda x, x2, p: reductions.norm(
+        subtract(shapes.unsqueeze(x, -2), shapes.unsqueeze(x2, -3)), p, [-1], False
+    ),
     "topk": lambda x, k, dim, largest: reductions.top_k(x, k, dim, largest),
     "sort": lambda x, dim, descending: reductions.sort(x, dim, descending),
     "argsort": lambda x, dim, descending: reductions.sort(x, dim, descending)[1],

@@ -4,10 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 from ..errors import require
-from ..graph import Value, emit
+from ..graph import CURRENT, Value, emit
 from ..ops import layers, reductions, shapes, windows
-from ..ops.elementwise import divide, multiply
+from ..ops.elementwise import add, apply, divide, multiply, subtract
 from ..ops.windows import Window
+from ..sizes import tidy
 from .source import Table
 
 IN_TRAINING = "it is in training mode; export the model after model.eval()"
@@ -71,6 +72,10 @@ def pool(kind: str, spatial: int) -> Callable[..., Value]:
     ) -> Value:
         cells = list(kernel_size) * (spatial // len(kernel_size))
         window = Window.of(cells, stride or cells, padding, padding, dilation, ceil_mode)
+        for extent, step, width, span in zip(
+            x.shape[-spatial:], window.stride, window.before, window.spans, strict=True
+        ):
+            CURRENT.get().pooled.add(tidy(extent + 2 * width - span + (step - 1) * ceil_mode))
         if kind == "max":
             return batched(x, spatial, lambda y: windows.max_pool(y, window))
         return batched(x, spatial, lambda y: windows.avg_pool(y, window, count_include_pad))
@@ -135,7 +140,7 @@ def weight_norm(v: Value, g: Value, dim: int = 0) -> Value:
 def dropout(op: str) -> Callable[..., Value]:
     def entry(x: Value, p: float, train: bool) -> Value:
         require(not train or p == 0, IN_TRAINING)
-        return layers.dropout(x, p, op)
+        return layers.dropout(x, p, op) if op else x
 
     return entry
 
@@ -169,6 +174,20 @@ def recurrent(kind: str, *options: str) -> Callable[..., list[Value]]:
         return [y if batch_first else shapes.transpose(y, 0, 1), *last]
 
     return entry
+
+
+def lstm_cell(x: Value, hx: list[Value], w_ih: Value, w_hh: Value, b_ih: Any = None, b_hh: Any = None) -> list[Value]:
+    sums = add(reductions.linear(x, w_ih, b_ih), reductions.linear(hx[0], w_hh, b_hh))
+    i, f, g, o = (apply("tanh" if n == 2 else "sigmoid", each) for n, each in enumerate(shapes.chunk(sums, -1, 4)))
+    c = add(multiply(f, hx[1]), multiply(i, g))
+    return [multiply(o, apply("tanh", c)), c]
+
+
+def gru_cell(x: Value, hx: Value, w_ih: Value, w_hh: Value, b_ih: Any = None, b_hh: Any = None) -> Value:
+    new, old = (shapes.chunk(reductions.linear(*each), -1, 3) for each in ((x, w_ih, b_ih), (hx, w_hh, b_hh)))
+    r, z = (apply("sigmoid", add(new[gate], old[gate])) for gate in (0, 1))
+    n = apply("tanh", add(new[2], multiply(r, old[2])))
+    return add(n, multiply(z, subtract(hx, n)))
 
 
 LAYERS: Table = {
@@ -211,6 +230,9 @@ LAYERS: Table = {
     ),
     "_weight_norm": weight_norm,
     "dropout": dropout("dropout"),
+    "alpha_dropout": dropout(""),
+    "lstm_cell": lstm_cell,
+    "gru_cell": gru_cell,
     "feature_dropout": dropout("dropout_channels"),
     "scaled_dot_product_attention": attention,
     "lstm.input": recurrent("lstm"),

@@ -119,6 +119,8 @@ class Translation:
                         self.add_node(node, names, versions_of(model.opset_import), {})
         self.failures.check()
         self.graph.outputs = [names[each.name] for each in model.graph.output]
+        if not all(isinstance(each, Value) for each in self.graph.outputs):
+            raise ModelError("an output is a sequence, and no tensor")
 
     def add_input(self, declared: onnx.ValueInfoProto, equalities: dict[Size, Size]) -> Value:
         tensor = declared.type.tensor_type

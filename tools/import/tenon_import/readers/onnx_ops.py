@@ -74,7 +74,7 @@ def as_matrix(x: Value, axis: int = 1) -> Value:
 
 
 def squeeze(x: Value, axes: Any = None) -> Value:
-    require(axes is not None or sizes.is_static(x.shape), "without axes, its result's shape depends on the input's")
+    """Without axes, a dynamic one stays, even when its extent is 1."""
     return shapes.squeeze(x, *([n for n in range(x.rank) if x.shape[n] == 1] if axes is None else numbers(axes)))
 
 
@@ -88,6 +88,16 @@ def sliced(x: Value, starts: Any, ends: Any, axes: Any = None, steps: Any = None
 
 def split(x: Value, split: Any = None, *, outputs: int, axis: int = 0, num_outputs: int = 0) -> list[Value]:
     return shapes.chunk(x, axis, outputs) if split is None else shapes.split(x, axis, numbers(split))
+
+
+def split_to_sequence(x: Value, split: Any = None, axis: int = 0, keepdims: int = 1) -> tuple[Value, ...]:
+    """A sequence is a tuple, whose length must be known here."""
+    if split and split.rank == 1:
+        return tuple(shapes.split(x, axis, numbers(split)))
+    length = numbers(split)[0] if split else 1
+    count = sizes.ceil_divide(x.shape[axis], length)
+    require(not sizes.is_symbolic(count), "the number of its parts is dynamic")
+    return tuple(x if split or keepdims else shapes.squeeze(x, axis) for x in shapes.chunk(x, axis, count, length))
 
 
 def pad(x: Value, pads: Any, value: Any = None, axes: Any = None, mode: str = "constant") -> Value:
@@ -267,6 +277,8 @@ SHAPES: Table = {
     "Slice": sliced,
     "Split": split,
     "Concat": lambda *parts, axis: shapes.concat(parts, axis),
+    "SplitToSequence": split_to_sequence,
+    "SequenceAt": lambda items, place: items[numbers(place)[0]],
     "Pad": pad,
     "Trilu": lambda x, k=None, upper=1: shapes.triangle(x, upper, k or 0),
     "DepthToSpace": lambda x, blocksize, mode="DCR": shapes.depth_to_space(x, blocksize, mode == "CRD"),

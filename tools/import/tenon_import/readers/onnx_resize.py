@@ -10,6 +10,7 @@ from ..errors import require
 from ..graph import Array, Value, constant, numbers
 from ..ops import indexing, shapes, windows
 from ..ops.elementwise import multiply, where
+from ..ops.layers import short
 from ..ops.reductions import total
 from ..sizes import is_static
 
@@ -91,7 +92,7 @@ def resize(
     extents, factors = list(x.shape), [1.0] * x.rank
     is_sized = bool(sizes) and sizes.shape != (0,)
     for axis, each in zip(axes, numbers(sizes if is_sized else scales), strict=True):
-        (extents if is_sized else factors)[axis] = each
+        (extents if is_sized else factors)[axis] = each if is_sized or not is_static([each]) else short(each)
     usual = how.as_in_pytorch() if keep_aspect_ratio_policy == "stretch" and 3 <= x.rank <= 5 else None
     # In this mode a single cell is the first, and in PyTorch the middle.
     results = [extent if is_sized else extent * factor for extent, factor in zip(extents, factors, strict=True)]

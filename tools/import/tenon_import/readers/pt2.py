@@ -16,13 +16,13 @@ import torch
 
 from .. import sizes
 from ..errors import Failures, ModelError, printable, require
-from ..graph import Array, Frame, Graph, Path, Value, building, constant, fresh, weight
-from ..ops.elementwise import cast, lift
+from ..graph import Array, Frame, Graph, Path, Value, assume, building, constant, fresh, weight
+from ..ops.elementwise import cast, lift, truncated
 from ..ops.shapes import expand
 from ..sizes import Size, is_symbolic, tidy
 from .aten import ATEN
 from .pt2_archive import DTYPES, Archive, name_of, to_array, to_tensor
-from .pt2_guards import add_guard, read_guard
+from .pt2_guards import is_limit, read_guard
 from .pt2_views import Cell, View
 from .source import Source, Table, parameters_of, settled
 
@@ -32,10 +32,11 @@ ON_SIZES: Table = {
     "_operator.floordiv": sizes.floor_divide,
     "_operator.mod": sizes.remainder,
     "math.floor": sizes.floor,
-    "math.trunc": sizes.floor,
+    "math.trunc": truncated,
     "math.ceil": lambda size: -sizes.floor(-size) if is_symbolic(size) else math.ceil(size),
-    "torch.sym_int": sizes.floor,
-    "torch.sym_float": lambda size: size,
+    "torch.sym_int": truncated,
+    "torch.sym_float": lambda size: size if is_symbolic(size) else float(size),
+    "torch._sym_sqrt": lambda size: size ** (sympy.S.Half if is_symbolic(size) else 0.5),
     "torch.sym_max": sizes.maximum,
     "torch.sym_min": sizes.minimum,
 }
@@ -144,6 +145,10 @@ def translated(entry: Callable[..., Any], op: Any, given: dict[str, Any]) -> Any
     return entry(given[first.name], **named)
 
 
+def on_sizes(entry: Callable[..., Any], operands: list[Any]) -> Any:
+    return tidy(entry(*(operands if sizes.is_static(operands) else map(sizes.exact, operands))))
+
+
 def map_cells(argument: Any) -> Any:
     if isinstance(argument, list):
         return [map_cells(each) for each in argument]
@@ -232,7 +237,7 @@ class Translation:
                 raise ModelError(f"the op behind {printable(lost[0])} is supported, but not that output of it")
             self.graph.scope = ()
             self.graph.outputs = [lift(map_cells(decoded(each, self.cells.__getitem__))) for each in program.outputs]
-        self.add_guards()
+            self.add_guards()
 
     def add_input(self, name: str, equalities: dict[Size, Size]) -> None:
         dtype, axes = self.program.declared(name)
@@ -279,7 +284,7 @@ class Translation:
             return None
         with self.failures.noting(name, place):
             values = {key: map_cells(each) for key, each in given.items()}
-            results = as_list(translated(entry, op, values) if op else tidy(entry(*values.values())))
+            results = as_list(translated(entry, op, values) if op else on_sizes(entry, list(values.values())))
             arguments = op._schema.arguments if op else []
             if any(each.alias_info and each.alias_info.is_write for each in arguments):
                 target = given[arguments[0].name]
@@ -308,7 +313,7 @@ class Translation:
         values = {name: map_cells(each) for name, each in given.items()}
         rest = [values.get(each.name, each.default_value) for each in op._schema.arguments[1:]]
         name = op._schema.name.removeprefix("aten::")
-        return View(x, whole, name, rest, lambda new: as_list(translated(entry, op, values | {key: new}))[number])
+        return View(x, whole, name, rest, lambda new: as_list(translated(entry, op, values | {key: new})), number)
 
     def add_guards(self) -> None:
         program, graph = self.program.archive.program, self.graph
@@ -317,8 +322,8 @@ class Translation:
             name = re.fullmatch(r"Symbol\('(\w+)'[^()]*\)", formula)
             limits = program["range_constraints"].get(name and name[1], {})
             for low, high in ((limits.get("min_val"), size), (size, limits.get("max_val"))):
-                if size in used and low is not None and high is not None:
-                    add_guard(graph, low, "<=", high)
+                if size in used and low is not None and high is not None and not is_limit(low, high):
+                    assume(low, "<=", high)
         for code in program.get("guards_code", []):
             read_guard(graph, code)
 

@@ -29,8 +29,13 @@ WRITERS: dict[str, Callable[..., Value]] = {
     "transpose": lambda _, part, a, b: shapes.transpose(part, a, b),
     "t": lambda _, part: shapes.transpose(part),
     "permute": lambda _, part, axes: shapes.movedim(part, range(part.rank), axes),
-    **dict.fromkeys([*RESHAPES.split(), "alias", "detach", "dropout"], reshaped_back),
+    **dict.fromkeys(
+        [*RESHAPES.split(), "alias", "detach", "dropout", "feature_dropout", "alpha_dropout"], reshaped_back
+    ),
 }
+JOINS = dict.fromkeys(["chunk", "split", "split_with_sizes", "tensor_split"], shapes.concat) | {"unbind": shapes.stack}
+
+Taking = Callable[[Value], list[Value]]
 
 
 class Cell:
@@ -50,18 +55,25 @@ class Cell:
 
 
 class View(Cell):
-    def __init__(self, value: Value, whole: Cell, op: str, arguments: list[Any], take: Callable[[Value], Value]):
+    """`take` gives the op's results for a whole, of which this is one."""
+
+    def __init__(self, value: Value, whole: Cell, op: str, arguments: list[Any], take: Taking, number: int) -> None:
         super().__init__(value)
-        self.whole, self.op, self.arguments, self.take = whole, op, arguments, take
+        self.whole, self.op, self.arguments, self.take, self.number = whole, op, arguments, take, number
         self.root = whole.root
         self.writes = self.root.writes
 
     def read(self) -> Value:
         if self.writes != self.root.writes:
-            self.value, self.writes = self.take(self.whole.read()), self.root.writes
+            self.value, self.writes = self.take(self.whole.read())[self.number], self.root.writes
         return self.value
 
     def write(self, value: Value) -> None:
-        require(self.op in WRITERS, f"it writes through {self.op}")
-        self.whole.write(WRITERS[self.op](self.whole.read(), value, *self.arguments))
+        if self.op in JOINS:
+            parts = self.take(self.whole.read())
+            parts[self.number] = value
+            self.whole.write(JOINS[self.op](parts, self.arguments[-1]))
+        else:
+            require(self.op in WRITERS, f"it writes through {self.op}")
+            self.whole.write(WRITERS[self.op](self.whole.read(), value, *self.arguments))
         self.value, self.writes = value, self.root.writes
