@@ -115,7 +115,7 @@ def maximum(a: Size, b: Size) -> Size:
 def signs(size: Size) -> set[int]:
     """Those of -1, 0 and 1 that it has on a sample of inputs. That is no proof, so what relies on it is checked."""
     if not is_symbolic(size):
-        return {(size > 0) - (size < 0)}
+        return {int(sympy.sign(size))}
     symbols, draw = sorted(size.free_symbols, key=str), random.Random(0)
     points = [{each: draw.randint(1, limit) for each in symbols} for limit in (4, 20, 200, 20_000) * 6]
     return {int(sympy.sign(found)) for each in points if (found := size.xreplace(each) + sympy.S.Zero).is_real}
