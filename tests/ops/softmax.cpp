@@ -27,6 +27,36 @@ TEST_CASE("softmax: its logarithm stays accurate for huge logits") {
   }
 }
 
+TEST_CASE("softmax: a line of the lowest number, as a mask leaves it, is uniform") {
+  auto normalise = inference(
+      tag{}, [](auto x) { return std::tuple(softmax<1>(x), log_softmax<1>(x)); }, options());
+  for (const int length : {1, 9, 20, 100, 9000}) {
+    for (const extents& sizes : {extents{3, length, 1}, extents{2, length, 3}, extents{1, length, 70}}) {
+      const auto [shares, logs] = normalise(full<float, any3>(std::numeric_limits<float>::lowest(), sizes));
+      const auto count = static_cast<size_t>(shares.size());
+      CHECK_MESSAGE(distance(array_of(shares).items, std::vector(count, 1.0 / length)) <= 1e-4, detail::text({sizes}));
+      CHECK_MESSAGE(distance(array_of(exp(logs)).items, std::vector(count, 1.0 / length)) <= 1e-4,
+                    detail::text({sizes}));
+    }
+  }
+}
+
+TEST_CASE("softmax: lines of every length and stride equal the formula") {
+  auto both = inference(
+      tag{},
+      [](auto x) {
+        const auto powers = exp(cast<double>(x));
+        return std::tuple(softmax<1>(x), powers / sum<1, keep_dims>(powers));
+      },
+      options());
+  for (const extents& sizes :
+       {extents{700, 3, 1}, extents{37, 131, 1}, extents{3, 2051, 1}, extents{2, 40001, 1}, extents{5, 7, 300},
+        extents{3, 301, 33}, extents{2, 1001, 3}, extents{3, 8192, 1}, extents{1, 270000, 17}}) {
+    const auto [found, expected] = both(randn<float, any3>(sizes));
+    CHECK_MESSAGE(distance(array_of(found).items, array_of(expected).items) <= 1e-4, detail::text({sizes}));
+  }
+}
+
 TEST_CASE("softmax: no extent is limited by a launch grid") {
   CHECK(array_of(softmax<1>(to(tag{}, tensor<float, shape<1, 2, 65536, 1>>{}))).items == std::vector(131072, 0.5));
   CHECK(array_of(softmax<1>(to(tag{}, tensor<float, shape<65536, 2>>{}))).items == std::vector(131072, 0.5));

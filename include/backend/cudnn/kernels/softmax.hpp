@@ -1,57 +1,128 @@
 #pragma once
 
 #include "../../../dsl/ops/softmax.hpp"
-#include "../conv/conv_problem.hpp"
-#include "../device/device_context.hpp"
+#include "../device/threads.hpp"
+#include "exponentials.hpp"
 
+// cuDNN's softmax is wrong for a line that holds only the lowest finite number, as one that a mask hides wholly does.
 namespace tenon::detail {
 namespace gpu {
 
-/// cuDNN's softmax over the channels of [outer, length, inner, 1]. Past its 2^31 elements it takes several calls.
+/// The threads of a block that share a line: so many, at this distance from each other. Both are powers of 2.
+struct line_team {
+  /// Gives each of them the combination of their numbers.
+  template <class T, class Combine>
+  __device__ T combined(T own, Combine combine) const {
+    __shared__ T others[most_threads];
+    int distance = lanes * spacing / 2;
+    for (; distance >= spacing && distance >= warp_threads; distance /= 2) {
+      others[threadIdx.x] = own;
+      __syncthreads();
+      own = combine(own, others[threadIdx.x ^ distance]);
+      __syncthreads();
+    }
+    for (; distance >= spacing; distance /= 2) own = combine(own, __shfl_xor_sync(~0U, own, distance));
+    return own;
+  }
+
+  /// What the shifted cells lose, or their exponentials are multiplied by.
+  template <class T>
+  __device__ T softmax_term(T own_total, bool logarithm) const {
+    const T total = combined(own_total, [](T a, T b) { return a + b; });
+    return logarithm ? math::log(total) : 1 / total;
+  }
+
+  int lanes;
+  int spacing;
+};
+
+/// A lane keeps so many cells in its registers.
+inline constexpr int held_cells = 8;
+
+/// Over the middle axis of [outer, length, inner]. A line is read once if its team `Holds` it, and otherwise twice.
+template <class T, bool Holds>
+__global__ void __launch_bounds__(most_threads)
+    softmax_lines(const T* x, T* y, reduction_extents size, line_team team, bool logarithm) {
+  await_inputs();
+  const int lane = static_cast<int>(threadIdx.x) >> (__ffs(team.spacing) - 1) & (team.lanes - 1);
+  const int lane_bits = __ffs(team.lanes) - 1;
+  const int64_t per_block = blockDim.x >> lane_bits;
+  const int64_t lines = size.outer * size.inner;
+  const auto larger = [](T a, T b) { return fmax(a, b); };
+  // Whole blocks stay in the loop, as their barriers require.
+  for (int64_t first = blockIdx.x * per_block; first < lines; first += gridDim.x * per_block) {
+    int64_t outer = first + (team.spacing == 1 ? threadIdx.x >> lane_bits : threadIdx.x & (team.spacing - 1));
+    const int64_t length = outer < lines ? size.length : 0;
+    const int64_t column = size.inner == 1 ? 0 : peel(outer, size.inner);
+    const int64_t start = outer * size.length * size.inner + column;
+    if constexpr (Holds) {
+      const int64_t own = start + lane * size.inner;
+      const int64_t step = team.lanes * size.inner;
+      const int count = static_cast<int>(length - lane + team.lanes - 1) >> lane_bits;
+      T cells[held_cells];
+      T peak = -static_cast<T>(INFINITY);
+      for_lanes<held_cells>([&](int cell) {
+        cells[cell] = cell < count ? x[own + cell * step] : -static_cast<T>(INFINITY);
+        peak = larger(peak, cells[cell]);
+      });
+      peak = team.combined(peak, larger);
+      T total = 0;
+      for_lanes<held_cells>([&](int cell) {
+        const T power = math::exp(cells[cell] - peak);
+        cells[cell] = logarithm ? cells[cell] - peak : power;
+        total += power;
+      });
+      const T term = team.softmax_term(total, logarithm);
+      for_lanes<held_cells>([&](int cell) {
+        if (cell < count) y[own + cell * step] = logarithm ? cells[cell] - term : cells[cell] * term;
+      });
+    } else {
+      const auto along_line = [&](auto function) {
+        if (size.inner == 1) return along_stretch(x, start, start + length, lane, team.lanes, function);
+        for (int64_t cell = lane; cell < length; cell += team.lanes) {
+          function(start + cell * size.inner, load<1>(x, start + cell * size.inner));
+        }
+      };
+      running_exponentials<T> found;
+      along_line([&](int64_t /*place*/, const auto& own) { found.add(own); });
+      found.rise_to(team.combined(found.peak, larger));
+      const T term = team.softmax_term(found.total, logarithm);
+      along_line([&](int64_t place, auto own) {
+        for (T& item : own.items) item = logarithm ? item - found.peak - term : math::exp(item - found.peak) * term;
+        store(y, place, own);
+      });
+    }
+  }
+}
+
+template <class T>
 class softmax final : public launcher {
  public:
-  softmax(cudnn::data_type type, const reduction_extents& size, bool logarithm, device_context& device)
-      : library_(device.cudnn_handle()),
-        type_(type),
-        algorithm_(logarithm ? CUDNN_SOFTMAX_LOG : CUDNN_SOFTMAX_ACCURATE),
-        outer_(size.outer),
-        at_once_(lesser(size.outer, greater(largest_legacy_number / (size.length * size.inner), 1))),
-        slab_bytes_(size.length * size.inner * size_of(type)) {
-    const auto describe = [&](int64_t outer) {
-      return describe_tensor(type, cudnn::tensor_format::nchw, axes_of(outer, size.length, size.inner));
+  softmax(const reduction_extents& size, bool logarithm, device_context& device)
+      : device_(device), size_(size), logarithm_(logarithm) {
+    const auto power_for = [](int64_t count, int64_t most) {
+      return static_cast<int64_t>(std::bit_ceil(static_cast<std::uint64_t>(lesser(count, most))));
     };
-    whole_ = device.handles(describe(at_once_));
-    last_ = device.handles(describe((outer_ - 1) % at_once_ + 1));
-    // For long or strided lines, cuDNN subtracts peak + log(total) in one step, where a huge peak swallows the rest.
-    // That only shifts the line, so a second pass puts it right.
-    if (logarithm) workspace_bytes = static_cast<size_t>(at_once_ * slab_bytes_);
-    note = "cuDNN, " + to_string(describe(at_once_));
+    // Strided lines lie side by side in a warp, unless a lane's sum would get too long to be accurate.
+    const int64_t abreast = power_for(size.inner, warp_threads);
+    team_.lanes = static_cast<int>(greater(power_for(divide_up(size.length, held_cells), most_threads / abreast),
+                                           power_for(divide_up(size.length, 4096), most_threads)));
+    threads_ = static_cast<int>(lesser(greater(team_.lanes * abreast, block_threads), most_threads));
+    team_.spacing = size.inner == 1 ? 1 : threads_ / team_.lanes;
   }
 
   void run(const buffers& data) override {
-    for (int64_t first = 0; first < outer_; first += at_once_) {
-      cudnnTensorDescriptor_t layout = (first + at_once_ < outer_ ? whole_ : last_)->get();
-      const void* x = data.input<std::byte>(0) + first * slab_bytes_;
-      if (workspace_bytes > 0) call(layout, x, data.workspace);
-      call(layout, workspace_bytes > 0 ? data.workspace : x, data.output<std::byte>() + first * slab_bytes_);
-    }
+    launch(size_.length <= team_.lanes * held_cells ? softmax_lines<T, true> : softmax_lines<T, false>,
+           {blocks_for(size_.outer * size_.inner * team_.lanes, threads_), threads_}, device_.stream(),
+           data.input<T>(0), data.output<T>(), size_, team_, logarithm_);
   }
 
  private:
-  void call(cudnnTensorDescriptor_t layout, const void* x, void* y) const {
-    check(cudnnSoftmaxForward(library_, algorithm_, CUDNN_SOFTMAX_MODE_CHANNEL, scalar_for(type_, true), layout, x,
-                              scalar_for(type_, false), layout, y),
-          "cudnnSoftmaxForward", note);
-  }
-
-  cudnnHandle_t library_;
-  cudnn::data_type type_;
-  cudnnSoftmaxAlgorithm_t algorithm_;
-  int64_t outer_;
-  int64_t at_once_;
-  int64_t slab_bytes_;
-  handle_cache::entry_for<cudnn::tensor_descriptor> whole_;
-  handle_cache::entry_for<cudnn::tensor_descriptor> last_;
+  device_context& device_;
+  reduction_extents size_;
+  bool logarithm_;
+  line_team team_{};
+  int threads_;
 };
 
 }  // namespace gpu
@@ -60,8 +131,7 @@ template <>
 struct kernel<op::any_softmax, backend::cudnn_t> : softmax_arrangement {
   template <class X>
   static launcher_ptr prepare(const op::any_softmax& op, const problem& task) {
-    return new gpu::softmax(cudnn::data_type_of<element_t<X>>, op.extents_of(task.in[0]), op.logarithm,
-                            gpu::device_context::of(task));
+    return new gpu::softmax<element_t<X>>(op.extents_of(task.in[0]), op.logarithm, gpu::device_context::of(task));
   }
 };
 
