@@ -125,6 +125,8 @@ class Graph:
     equalities: dict[Size, Size] = field(default_factory=dict)
     # What the source assumes of sizes: (a, "<=" or "==", b).
     guards: list[tuple[Size, str, Size]] = field(default_factory=list)
+    # The weight that each constant has become, as it is or transposed.
+    adopted: dict[tuple[Value, bool], Value] = field(default_factory=dict)
     # What PyTorch's pooling divides by its stride, and so has a guard on.
     pooled: set[Size] = field(default_factory=set)
     # The type that the model computes in, if no input has it and so an argument must say.

@@ -11,6 +11,7 @@ from ..graph import Layer, Value, constant, emit, numbers, same_size
 from ..sizes import Size, is_static, product, tidy
 from . import shapes
 from .elementwise import add, apply, broadcast, cast, is_small, multiply, where
+from .matching import counted_axis
 from .shapes import axis_of, expand, flatten, movedim, replaced, reshape
 
 
@@ -89,16 +90,9 @@ def by_rows(x: Value, indices: Sequence[Value | None]) -> tuple[Value, Value, li
 
 def as_reshape(x: Value, indices: Sequence[Value | None]) -> Value | None:
     """Indices that count through each axis in turn only add axes. That is how transformers spreads a padding mask."""
-    places, counts = [], []
-    for each in indices:
-        source = each
-        while source and source.op in shapes.RESHAPES:
-            source = source.operands[0]
-        if not each or not source or source.op != "arange" or source.shape[0] not in each.shape:
-            return None
-        places.append(each.shape.index(source.shape[0]) - each.rank)
-        counts.append(source.shape[0])
-    if len(indices) != x.rank or places != sorted(set(places)):
+    found = list(filter(None, map(counted_axis, indices)))
+    places, counts = [place for place, _ in found], [count for _, count in found]
+    if not len(found) == len(indices) == x.rank or places != sorted(set(places)):
         return None
     # An exporter gives a mask's batch a name of its own.
     if counts[0] not in x.shape and all(getattr(each, "is_Symbol", False) for each in (counts[0], x.shape[0])):

@@ -11,6 +11,7 @@ from ..graph import Layer, Node, Value, add_node, emit, same_size
 from ..sizes import is_static, is_symbolic
 from . import shapes
 from .elementwise import add, broadcast, multiply
+from .matching import is_all
 
 
 def short(number: float) -> float:
@@ -112,17 +113,9 @@ def recurrent(
     listed = [str(same_size(x.shape[2], weights["weight_ih_l0"].shape[1])), str(hidden), *options]
     listed += [f"layers<{count // directions}>"] * (count > directions) + ["bidirectional"] * (directions - 1)
     listed += ["no_bias"] * ("bias_ih_l0" not in weights) + [f"projection<{size}>"] * (size != hidden)
-    if all(is_zeros(each) for each in states):
+    if all(is_all(each, 0) for each in states):
         states = []
     operands = [x, *states, *([lengths] if lengths else []), *weights.values()]
     node = Node(kind, operands, layer=Layer(f"nn::{kind}<{', '.join(listed)}>", list(weights)))
     last = [(x.dtype, [count, x.shape[0], each]) for each in ([size, hidden] if kind == "lstm" else [size])]
     return add_node(node, [(x.dtype, [*x.shape[:2], directions * size]), *last])
-
-
-def is_zeros(x: Value) -> bool:
-    if x.is_constant:
-        return not np.asarray(x.array).astype(object).any()
-    if x.op in (*shapes.RESHAPES, "expand", "slice", "narrow"):
-        return is_zeros(x.operands[0])
-    return x.op == "full" and x.operands[0] == 0

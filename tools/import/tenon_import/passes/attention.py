@@ -10,8 +10,8 @@ import numpy as np
 from ..graph import Value, elements, emit
 from ..ops import indexing, layers, shapes
 from ..ops.elementwise import add, lift, where
+from ..ops.matching import counted_axis, either, is_all, is_number, op_of, unexpanded
 from ..sizes import is_static
-from .matching import either, is_number, op_of
 
 # Added to a score, a number below this leaves nothing of the score.
 HIDING = -1e20
@@ -73,28 +73,6 @@ def attention(y: Value, uses: Counter[Value]) -> Value | None:
     for added in found[2]:
         mask = added(mask)
     return layers.attention(q, shapes.transpose(turned), v, mask, False, found[1] * q_scale * k_scale)
-
-
-def unexpanded(x: Any) -> Any:
-    return unexpanded(x.operands[0]) if op_of(x) == "expand" else x
-
-
-def is_all(x: Any, number: object) -> bool:
-    x = unexpanded(x)
-    if not isinstance(x, Value) or x.is_constant:
-        return bool((elements(x) == number).all())
-    if x.op in (*shapes.RESHAPES, "cast", "slice", "narrow") and isinstance(x.operands[0], Value):
-        return is_all(x.operands[0], number)
-    return x.op == "full" and x.operands[0] == number
-
-
-def counted_axis(x: Any) -> tuple[int, Any] | None:
-    """If x is 0, 1, ... along one axis: that axis, from the last, and its extent."""
-    source = x
-    while op_of(source) in shapes.RESHAPES:
-        source = source.operands[0]
-    is_counting = op_of(source) == "arange" and source.shape[0] in x.shape
-    return (x.shape.index(source.shape[0]) - x.rank, source.shape[0]) if is_counting else None
 
 
 def is_causal(mask: Value, queries: Any, keys: Any) -> bool:

@@ -4,7 +4,7 @@ from typing import Any
 
 from ..graph import Layer, Value, emit
 from ..ops import shapes
-from .matching import op_of
+from ..ops.matching import op_of
 
 KIND = "torch.nn.modules.activation.MultiheadAttention"
 VIEWS = *shapes.RESHAPES, "permute", "transpose", "select", "slice", "narrow", "split_heads", "join_heads"

@@ -61,7 +61,8 @@ def name_weights(graph: Graph) -> None:
     """A weight that an exporter has folded or transposed gets back the name that its module would give it."""
     taken = {each.name for node in graph.nodes for each in node.inputs if each.is_weight and each.name}
     busy = {path[:length] for path in map(path_of, taken) for length in range(len(path) + 1)} | {()}
-    wanting = Counter(node.path for node in graph.nodes if any(x.is_weight and not x.name for x in node.inputs))
+    readers = {x: node for node in reversed(graph.nodes) for x in node.inputs if x.is_weight and not x.name}
+    wanting = Counter(node.path for node in set(readers.values()))
     busy |= {path for path, count in wanting.items() if count > 1}
     for node in graph.nodes:
         roles = list(node.layer.roles) if node.layer else []

@@ -6,7 +6,7 @@ positions, stays in `float` until then.
 """
 
 from ..graph import Graph, Node, Value, emit, rewrite
-from ..ops.layers import is_zeros
+from ..ops.matching import is_all
 
 # As an operand: anything in scope that has the type that the model is run in.
 PRECISION = Value("", ())
@@ -46,7 +46,7 @@ def follow_precision(graph: Graph, is_layer: set[Node]) -> set[Value]:
             node.operands[:count] = [fixed.get(x, x) if isinstance(x, Value) else x for x in node.operands[:count]]
             follows.update(each for each in node.outputs if each.dtype == dtype)
         # These start a chain of blocks, whose first would otherwise differ from the rest.
-        elif y.dtype == dtype and ((node.op == "embedding" and y in from_data) or (node.op == "full" and is_zeros(y))):
+        elif y.dtype == dtype and ((node.op == "embedding" and y in from_data) or (node.op == "full" and is_all(y, 0))):
             return converted(y)
         return None
 

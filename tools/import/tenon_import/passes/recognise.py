@@ -13,8 +13,8 @@ import numpy as np
 from ..graph import Graph, Node, Value, is_local, rewrite
 from ..ops import layers, reductions, shapes
 from ..ops.elementwise import FUNCTIONS, activation, erf
+from ..ops.matching import either, is_number, op_of
 from .attention import attention, heads, plainer_mask, true_mask
-from .matching import either, is_number, op_of
 from .multi_head import multi_head_attention
 
 SMOOTH = ("+", "-", "*", "/", "negate", "square", "pow", "erf", "tanh", "sigmoid")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..graph import Array, Extent, Graph, Value, building, elements, emit, remove_dead_nodes
+from ..graph import Array, Extent, Graph, building, elements, emit, remove_dead_nodes
 from ..passes.constants import spell_constants
 from ..passes.naming import name_everything
 from ..passes.precision import follow_precision
@@ -45,10 +45,6 @@ def axis_names(graph: Graph) -> dict[Size, str]:
     return {each: names.new(identifier(each.name.lower(), "axis")) for each in symbols}
 
 
-def stored(x: Value) -> Array:
-    return elements(x).copy(order="C") if not elements(x).flags.c_contiguous else elements(x)
-
-
 def header_of(graph: Graph, name: str) -> Header:
     graph.scope = ()
     remove_dead_nodes(graph)
@@ -74,4 +70,4 @@ def header_of(graph: Graph, name: str) -> Header:
     parts += [*templates.definitions, f"}}  // namespace {space}"]
     parts.append(f"struct {name} : {space}::{templates.spellings[int(tree.root.type.strip('@'))]} {{}};")
     lines = [each for line in "\n\n".join(parts).splitlines() for each in wrapped(line)]
-    return Header("\n".join(lines) + "\n", {x.name: stored(x) for x in tree.weights})
+    return Header("\n".join(lines) + "\n", {x.name: elements(x) for x in tree.weights})

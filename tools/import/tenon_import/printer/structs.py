@@ -195,13 +195,14 @@ class Structs:
         opened = [self.steps_of(s) if isinstance(s, Call) and s.module in self.dissolved else [s] for s in call.steps]
         return [step for each in opened for step in each]
 
-    def parameter(self, x: object, name: str, body: str) -> str:
-        if x is PRECISION and self.tree.graph.precision and body.startswith("root"):
+    def parameter(self, x: object, name: str, body: Body) -> str:
+        is_root = body.module is self.tree.root
+        if x is PRECISION and is_root:
             return "Precision precision = {}"
-        name = name if re.search(rf"(?<![\w.$]){name}\b", body) else f"/*{name}*/"
+        name = name if re.search(rf"(?<![\w.$]){name}\b", " ".join(body.lines)) else f"/*{name}*/"
         if isinstance(x, Module):
             return f"const auto& {name}"
-        if not body.startswith("root") or not isinstance(x, Value):
+        if not is_root or not isinstance(x, Value):
             return f"auto {name}"
         extents = ", ".join(self.axes[each] if is_symbolic(each) else str(each) for each in x.shape)
         return f"$Shaped<{extents}> auto {name}"
@@ -220,8 +221,7 @@ class Structs:
             body = Body(self.tree, self.follows, call, self.steps_of(call), taken)
             call.operands, call.names = body.parameters, body.parameter_names
             hiding |= body.names.taken
-            text = ("" if module.parent else "root ") + " ".join(body.lines)
-            listed = ", ".join(self.parameter(x, name, text) for x, name in zip(call.operands, call.names, strict=True))
+            listed = ", ".join(self.parameter(x, name, body) for x, name in zip(call.operands, call.names, strict=True))
             if (key := (listed, *body.lines)) not in methods:
                 methods[key] = names.new("forward_again") if methods else ""
                 if not module.parent and PRECISION in call.operands:

@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import sizes
 from ..errors import require
-from ..graph import Value, elements, emit, numbers, weight
+from ..graph import CURRENT, Value, elements, emit, numbers, weight
 from ..ops import layers, reductions, shapes, windows
 from ..ops.elementwise import add, apply, cast
 from ..ops.layers import short
@@ -19,7 +19,7 @@ from .source import Table
 def learned(x: Value | None, transposed: bool = False) -> Any:
     """A constant that a layer takes as a weight becomes one, which the naming pass calls after its module."""
     if x and x.is_constant and x.is_floating and elements(x).dtype != object:
-        return weight(np.ascontiguousarray(elements(x).T) if transposed else elements(x))
+        return CURRENT.get().adopted.setdefault((x, transposed), weight(elements(x).T if transposed else elements(x)))
     return shapes.transpose(x) if x and transposed else x
 
 
