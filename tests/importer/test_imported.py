@@ -55,7 +55,7 @@ def test_layers_are_recognised(headers):
 def test_equal_blocks_are_a_loop(headers):
     assert re.search(r"for \(const auto& \w+ : part1.pairs\) std::tie\(h, h2\) = ", headers["structure"])
     assert '{"block", "block", 1, "_"}' in headers["structure"]
-    assert "nn::tie(head.weight, embed.weight);" in headers["structure"]
+    assert "nn::tie(part1.head.weight, part1.embed.weight);" in headers["structure"]
 
 
 def test_weights_keep_their_names(headers, checker):

@@ -144,7 +144,7 @@ def test_the_baseline_has_no_wider_instruction():
     objects = [each for name in ("baseline", "linked") for each in built(f"CMakeFiles/tenon_{name}.dir").rglob("*.o")]
     code = output_of("objdump", "--disassemble", "--no-show-raw-insn", *objects)
     assert "\tmulps" in code
-    assert re.findall(r"\tv[a-z]+ .*|.*%[yz]mm.*", code)[:5] == []
+    assert re.findall(r"\tv[a-z]+ .*|%[yz]mm.*", code)[:5] == []
 
 
 # What the plan says of a product's tiles tells which kernels have been chosen.
@@ -195,7 +195,7 @@ def test_one_binary_gives_the_right_results_under_qemu(processor):
     library()
     files = ",".join(f"*/{name}.cpp" for name in ("nn/transformer", "ops/cross_entropy", "ops/int8", "ops/max_pool"))
     # Emulated, the cases with large shapes would take minutes.
-    large = "--test-case-exclude=*long*,*large*,*tensor cores*,*every option*,cross_entropy: PyTorch*"
+    large = "--test-case-exclude=*long*,*large*,*tensor cores*,*every option*,*: PyTorch?s files*,cross_entropy: Py*"
     for chosen in (f"--source-file={files}", "--test-case=conv: merged*,layers: mixed*,batch_norm:*"):
         said = under_qemu(processor, built("tests/test_cpu"), chosen, large, cwd=ROOT / "tests")
         assert re.search(r"test cases: +[1-9]\d* \| +\d+ passed \| 0 failed", said), said

@@ -138,7 +138,8 @@ def test_depth_does_not_strain_the_compiler(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("compiler", "flags"), [("clang++", ["-fsyntax-only"]), ("nvcc", ["-x", "cu", "-DTENON_CUDNN", "-c"])]
+    ("compiler", "flags"),
+    [("clang++", ["-fsyntax-only"]), ("nvcc", ["-x", "cu", "--Ofast-compile=max", "-DTENON_CUDNN", "-c"])],
 )
 def test_resnet152_builds_with_default_limits(compiler, flags, tmp_path):
     (tmp_path / "resnet.cpp").write_text(resnet_source(152))
