@@ -120,7 +120,7 @@ def parts(_: Any, x: Tensor) -> Any:
     pieces = *x.split(4, 2), *x.split([1, 5], 2), *x.chunk(2, 2), *x.tensor_split(4, 2), *x.tensor_split([1, 3], 2)
     pieces += *x.unsafe_split(5, 2), *x.unsafe_chunk(3, 2)
     joined = torch.concat(pieces[::-1], 2), torch.concatenate(x.unbind(2)), torch.hstack([x, x]), torch.vstack([x, x])
-    padded = [f.pad(x, (1, 2), mode) for mode in ("constant", "reflect", "replicate", "circular")]
+    padded = [f.pad(x, (n, 2), mode) for mode in ("constant", "reflect", "replicate", "circular") for n in (1, -1)]
     padded += f.pad(x, (0, 0, x.shape[0], 0), value=2), aten.constant_pad_nd(x, [-1, 2], 1)
     return *joined, *padded, x.tril(1), x.triu()
 

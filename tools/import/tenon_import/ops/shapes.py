@@ -316,6 +316,12 @@ def pad(x: Value, widths: Sequence[tuple[Size, Size]], mode: str = "constant", f
     return pad(kept, widths[1:], mode, filler)
 
 
+def crop_and_pad(x: Value, widths: Sequence[tuple[Size, Size]], mode: str) -> Value:
+    """The new cells copy only those that negative widths leave."""
+    x = pad(x, [(sizes.minimum(before, 0), sizes.minimum(after, 0)) for before, after in widths])
+    return pad(x, [(sizes.maximum(before, 0), sizes.maximum(after, 0)) for before, after in widths], mode)
+
+
 def triangle(x: Value, upper: bool, diagonal: Any = 0) -> Value:
     diagonal = as_number(lift(diagonal), 1)
     if isinstance(diagonal, Value) or x.is_constant:

@@ -121,7 +121,7 @@ def difference(x: Value, n: int = 1, dim: int = -1, prepend: Value | None = None
 def pad(x: Value, pad: list[Any], mode: str = "constant", value: Any = None) -> Value:
     widths = list(zip(pad[::2], pad[1::2], strict=True))[::-1]
     filler = value if x.is_floating else int(value or 0)
-    return shapes.pad(x, widths, "wrap" if mode == "circular" else mode, filler or 0)
+    return shapes.crop_and_pad(x, widths, "wrap") if mode == "circular" else shapes.pad(x, widths, mode, filler or 0)
 
 
 def reduction(op: str) -> Callable[..., Value]:

@@ -104,8 +104,10 @@ def pad(x: Value, pads: Any, value: Any = None, axes: Any = None, mode: str = "c
     given = numbers(pads)
     listed = range(x.rank) if axes is None else [axis_of(each, x.rank) for each in numbers(axes)]
     widths = dict(zip(listed, zip(given[: len(listed)], given[len(listed) :], strict=True), strict=True))
-    mode = "replicate" if mode == "edge" else mode
-    return shapes.pad(x, [widths.get(axis, (0, 0)) for axis in range(x.rank)], mode, scalar(value) or 0)
+    every = [widths.get(axis, (0, 0)) for axis in range(x.rank)]
+    if mode == "constant":
+        return shapes.pad(x, every, mode, scalar(value) or 0)
+    return shapes.crop_and_pad(x, every, "replicate" if mode == "edge" else mode)
 
 
 def gather(x: Value, indices: Value, axis: int = 0) -> Value:
