@@ -193,9 +193,11 @@ def test_the_choice_can_be_limited(probe):
 @pytest.mark.parametrize("processor", ["Opteron_G1", "Haswell"])
 def test_one_binary_gives_the_right_results_under_qemu(processor):
     library()
-    files = ",".join(f"*/{name}.cpp" for name in ("nn/transformer", "ops/cross_entropy", "ops/int8", "ops/max_pool"))
-    # Emulated, the cases with large shapes would take minutes.
-    large = "--test-case-exclude=*long*,*large*,*tensor cores*,*every option*,*: PyTorch?s files*,cross_entropy: Py*"
-    for chosen in (f"--source-file={files}", "--test-case=conv: merged*,layers: mixed*,batch_norm:*"):
-        said = under_qemu(processor, built("tests/test_cpu"), chosen, large, cwd=ROOT / "tests")
-        assert re.search(r"test cases: +[1-9]\d* \| +\d+ passed \| 0 failed", said), said
+    # Emulated, reading PyTorch's numbers takes half a minute, and the cases with large shapes would take more.
+    chosen = [
+        "--source-file=*/transformer.cpp,*/cross_entropy.cpp,*/ops/int8.cpp,*/max_pool.cpp,*/conv.cpp,*/layers.cpp",
+        "--test-case=transformer*,multi*,kv_cache*,cross_entropy*,int8*,max_pool*,conv: merged*,layers: mix*,batch*",
+        "--test-case-exclude=*long*,*large*,*tensor cores*,*every option*,cross_entropy: PyTorch*",
+    ]
+    said = under_qemu(processor, built("tests/test_cpu"), *chosen, cwd=ROOT / "tests")
+    assert re.search(r"test cases: +[1-9]\d+ \| +\d+ passed \| 0 failed", said), said
