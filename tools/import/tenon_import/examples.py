@@ -82,9 +82,11 @@ def examples_of(source: Source, given: Sequence[list[Array]]) -> list[Example]:
     failure = "they would be too large"
     for inputs in [] if given else other_sizes(source.graph, source.saved_inputs):
         try:
-            found += [(inputs, source.run(inputs))] if len(found) < 2 else []
+            found.append((inputs, source.run(inputs)))
         except Exception as cause:
             failure = printable(cause)
+        if len(found) == 2:
+            break
     if not found:
         raise ModelError(f"it can't be run on made-up inputs, so give some with --inputs ({failure})")
     return found

@@ -10,11 +10,10 @@ from typing import Any, TypeAlias
 
 import ml_dtypes  # noqa: F401  # it teaches NumPy the name bfloat16
 import numpy as np
-import sympy
 from numpy.typing import NDArray
 
 from .errors import require
-from .sizes import Shape, Size, at_most, is_static, is_symbolic, negative_part, tidy
+from .sizes import Shape, Size, at_most, is_static, is_symbolic, negative_part, numerator, tidy
 
 Array: TypeAlias = NDArray[Any]
 Path: TypeAlias = tuple[str, ...]
@@ -231,7 +230,7 @@ def assume(left: Size, relation: str, right: Size) -> None:
     """The model is to throw unless `left <= right`, or `left == right`."""
     gap = tidy(right - left)
     if is_symbolic(gap):
-        gap = tidy(sympy.fraction(sympy.together(gap))[0])
+        gap = numerator(gap)
     guards, taken = CURRENT.get().guards, negative_part(gap)
     guard = taken, relation, tidy(gap + taken)
     if gap != 0 and not (relation == "<=" and at_most(0, gap)) and guard not in guards:

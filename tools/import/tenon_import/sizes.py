@@ -61,6 +61,15 @@ def floor(size: Size) -> Size:
     return tidy(whole + sympy.floor(rest / bottom))
 
 
+def ceil(size: Size) -> Size:
+    return -floor(-size)
+
+
+def numerator(size: Size) -> Size:
+    """Over a common denominator, so that it has the same sign."""
+    return tidy(sympy.fraction(sympy.together(size))[0])
+
+
 def floor_divide(a: Size, b: Size) -> Size:
     return floor(sympy.sympify(a) / b) if is_symbolic(a) or is_symbolic(b) else a // b
 

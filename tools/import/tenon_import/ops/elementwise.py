@@ -76,7 +76,7 @@ ON_SIZES: dict[str, Callable[..., Any]] = {
     "negate": operator.neg,
     "floor_divide": sizes.floor_divide,
     "floor": sizes.floor,
-    "ceil": lambda size: -sizes.floor(-size),
+    "ceil": sizes.ceil,
     "trunc": truncated,
     "abs": lambda size: sizes.maximum(size, -size),
     "minimum": sizes.minimum,
@@ -161,11 +161,16 @@ def cast(x: Value, dtype: str) -> Value:
         return constant(x.array, dtype)
 
 
+def short(number: float) -> float:
+    """With the digits that a `float` needs: ONNX stores 1e-5 as 9.99999974e-06."""
+    return float(str(np.float32(number)))
+
+
 def as_number(x: Value, rank: int) -> Any:
     """A constant with one element as a literal, if the other operands have as many axes."""
     if x.is_constant and x.array is not None and x.array.size == 1 and x.array.dtype != object and x.rank <= rank:
         number = x.array.reshape(-1)[0]
-        return float(str(np.float32(number))) if x.is_floating and x.dtype != "float64" else number.item()
+        return short(number) if x.is_floating and x.dtype != "float64" else number.item()
     return x
 
 

@@ -4,19 +4,12 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from ..errors import require
 from ..graph import Layer, Node, Value, add_node, emit, same_size
 from ..sizes import is_static, is_symbolic
 from . import shapes
-from .elementwise import add, broadcast, multiply
+from .elementwise import add, broadcast, multiply, short
 from .matching import is_all
-
-
-def short(number: float) -> float:
-    """With the digits that a `float` needs: ONNX stores 1e-5 as 9.99999974e-06."""
-    return float(str(np.float32(number)))
 
 
 def unusual(eps: float) -> float | None:

@@ -51,7 +51,7 @@ class Body:
         self.item = ""
         self.roles: dict[Any, str] = {}
         made = {x for step in steps for x in step.outputs}
-        read = [x for step in steps for x in self.operands_of(step)] + call.outputs
+        read = [x for step in steps for x in self.tree.operands_of(step)] + call.outputs
         outer = [x for x in read if isinstance(x, Value) and x not in made and x is not PRECISION and not x.is_weight]
         outer.sort(key=lambda x: x not in follows)
         self.parameters: list[Any] = list(dict.fromkeys(outer)) if call.module.parent else list(tree.graph.inputs)
@@ -70,11 +70,6 @@ class Body:
             self.names.new(self.name_for(each, number)) for number, each in enumerate(self.parameters)
         ]
         self.lines = self.written(statements, returned)
-
-    def operands_of(self, step: Node | Call) -> list[Any]:
-        if isinstance(step, Node) and step.layer and step in self.tree.layers:
-            return step.operands[: len(step.operands) - len(step.layer.roles)]
-        return step.operands
 
     def hole(self, thing: Any, binding: int) -> str:
         return f"`{self.ids.setdefault(thing, len(self.ids))}:{binding}`"
@@ -148,7 +143,7 @@ class Body:
         return bracketed(*found, binding) if found else self.passed_in(Extent(size))
 
     def statement(self, step: Node | Call) -> Statement:
-        given = self.operands_of(step)
+        given = self.tree.operands_of(step)
         if isinstance(step, Call):
             for x, name in zip(given, step.names, strict=True):
                 if name.startswith("mask"):
@@ -181,19 +176,19 @@ class Body:
         module = first.module if isinstance(first, Call) else self.tree.layers[first]
         access, items = module.array or ("", [])
         run = steps[: len(items)]
-        callees = [each.module if isinstance(each, Call) else self.tree.layers.get(each) for each in run]
+        callees = list(map(self.tree.callee_of, run))
         if len(items) < 2 or callees != items or len({getattr(each, "method", "") for each in run}) > 1:
             return None
         if not self.module.holds(module) or any(map(has_special_call, run)):
             return None
-        given, second = self.operands_of(first), self.operands_of(run[1])
+        given, second = self.tree.operands_of(first), self.tree.operands_of(run[1])
         if not all(each in second for each in first.outputs):
             return None
         carried = [second.index(each) for each in first.outputs]
-        later = [x for step in steps[len(run) :] for x in self.operands_of(step)] + results
+        later = [x for step in steps[len(run) :] for x in self.tree.operands_of(step)] + results
         for before, step in pairwise(run):
             expected = [before.outputs[carried.index(n)] if n in carried else x for n, x in enumerate(given)]
-            if self.operands_of(step) != expected or any(each in later for each in before.outputs):
+            if self.tree.operands_of(step) != expected or any(each in later for each in before.outputs):
                 return None
         pairs = [(given[place], step.outputs[n]) for n, place in enumerate(carried) for step in run]
         if any(not isinstance(a, Value) or self.signature(a) != self.signature(b) for a, b in pairs):

@@ -187,6 +187,14 @@ class Tree:
             self.add_weight(self.constants[key], path)
         return self.constants[key]
 
+    def operands_of(self, step: Node | Call) -> list[Any]:
+        if isinstance(step, Node) and step.layer and step in self.layers:
+            return step.operands[: len(step.operands) - len(step.layer.roles)]
+        return step.operands
+
+    def callee_of(self, step: Node | Call) -> Module | None:
+        return step.module if isinstance(step, Call) else self.layers.get(step)
+
     def frames_of(self, node: Node) -> list[tuple[Module, Frame]]:
         """Those of modules that have members. An item of a list that is called is kept too, to stay a layer."""
         kept: list[tuple[Module, Frame]] = []

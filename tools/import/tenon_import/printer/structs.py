@@ -88,14 +88,11 @@ class Structs:
 
     def is_chain(self, call: Call) -> bool:
         """Whether it applies each item in turn, to one value."""
-        steps, layers = call.steps, self.tree.layers
-        callees = [each.module if isinstance(each, Call) else layers.get(each) for each in steps]
+        steps = call.steps
+        callees = list(map(self.tree.callee_of, steps))
         if callees != sorted(call.module.children.values(), key=lambda each: int(each.key)):
             return False
-        taken = [
-            each.operands[: -len(each.layer.roles) or None] if isinstance(each, Node) and each.layer else each.operands
-            for each in steps
-        ]
+        taken = list(map(self.tree.operands_of, steps))
         given = [taken[0][:1], *(each.outputs for each in steps)]
         is_plain = all(len(each) == 1 and isinstance(each[0], Value) and each[0] is not PRECISION for each in given)
         if (

@@ -10,8 +10,7 @@ from .. import sizes
 from ..errors import require
 from ..graph import CURRENT, Value, elements, emit, numbers, weight
 from ..ops import layers, reductions, shapes, windows
-from ..ops.elementwise import add, apply, cast
-from ..ops.layers import short
+from ..ops.elementwise import add, apply, cast, short
 from ..ops.windows import Window
 from .source import Table
 
@@ -38,6 +37,11 @@ def gemm(
     return reductions.gemm(a, shapes.transpose(b) if transB else b, c, short(alpha), short(beta))
 
 
+def window_of(cells: Any, strides: Any, pads: Any, dilations: Any, ceil_mode: bool = False) -> Window:
+    before, after = (pads[: len(cells)], pads[len(cells) :]) if pads else (0, 0)
+    return Window.of(cells, strides or 1, before, after, dilations or 1, ceil_mode)
+
+
 def windowed(entry: Callable[..., Value]) -> Callable[..., Value]:
     """The entry gets its window's attributes as one argument. Those that only some ops have are passed on."""
 
@@ -56,8 +60,7 @@ def windowed(entry: Callable[..., Value]) -> Callable[..., Value]:
         p: Any = None,
     ) -> Value:
         cells = kernel_shape or next(each for each in rest if each and each.rank == x.rank).shape[2:]
-        before, after = (pads[: len(cells)], pads[len(cells) :]) if pads else (0, 0)
-        window = Window.of(cells, strides or 1, before, after, dilations or 1, ceil_mode > 0 and auto_pad == "NOTSET")
+        window = window_of(cells, strides, pads, dilations, ceil_mode > 0 and auto_pad == "NOTSET")
         if auto_pad.startswith("SAME"):
             window = window.padded_to_same(x, auto_pad == "SAME_UPPER")
         own = {"group": group, "count_include_pad": count_include_pad, "p": p}
@@ -95,8 +98,7 @@ def conv_transpose(
     output_shape: Any = None,
 ) -> Value:
     count = x.rank - 2
-    before, after = (pads[:count], pads[count:]) if pads else (0, 0)
-    window, extra = Window.of(w.shape[2:], strides or 1, before, after, dilations or 1), output_padding or [0] * count
+    window, extra = window_of(w.shape[2:], strides, pads, dilations), output_padding or [0] * count
     if output_shape or auto_pad.startswith("SAME"):
         wanted = output_shape or [n * step for n, step in zip(x.shape[2:], window.stride, strict=True)]
         parts = zip(x.shape[2:], window.stride, window.spans, extra, wanted[-count:], strict=True)
@@ -177,9 +179,7 @@ def roi_align(
 
 
 def col2im(x: Value, image: Value, block: Value, dilations: Any = None, pads: Any = None, strides: Any = None) -> Value:
-    count = len(numbers(block))
-    before, after = (pads[:count], pads[count:]) if pads else (0, 0)
-    return windows.fold(x, numbers(image), Window.of(numbers(block), strides or 1, before, after, dilations or 1))
+    return windows.fold(x, numbers(image), window_of(numbers(block), strides, pads, dilations))
 
 
 def recurrent(kind: str, gates: list[int], usual: list[str]) -> Callable[..., list[Value]]:

@@ -12,8 +12,7 @@ from ..errors import require
 from ..graph import Value, constant, numbers
 from ..ops import elementwise as el
 from ..ops import indexing, reductions, shapes
-from ..ops.elementwise import activation, add, apply, cast, divide, multiply, subtract, where
-from ..ops.layers import short
+from ..ops.elementwise import activation, add, apply, cast, divide, multiply, short, subtract, where
 from ..ops.reductions import reduced, total
 from ..ops.shapes import axis_of, reshape
 from .onnx_fourier import fourier, short_fourier

@@ -9,8 +9,7 @@ import numpy as np
 from ..errors import require
 from ..graph import Array, Value, constant, numbers
 from ..ops import indexing, shapes, windows
-from ..ops.elementwise import multiply, where
-from ..ops.layers import short
+from ..ops.elementwise import multiply, short, where
 from ..ops.reductions import total
 from ..sizes import is_static
 

@@ -3,7 +3,6 @@
 Each op runs in PyTorch as it is translated. That shows which results are views, and checks each shape and type.
 """
 
-import math
 import operator
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -33,7 +32,7 @@ ON_SIZES: Table = {
     "_operator.mod": sizes.remainder,
     "math.floor": sizes.floor,
     "math.trunc": truncated,
-    "math.ceil": lambda size: -sizes.floor(-size) if is_symbolic(size) else math.ceil(size),
+    "math.ceil": sizes.ceil,
     "torch.sym_int": truncated,
     "torch.sym_float": lambda size: size if is_symbolic(size) else float(size),
     "torch._sym_sqrt": lambda size: size ** (sympy.S.Half if is_symbolic(size) else 0.5),

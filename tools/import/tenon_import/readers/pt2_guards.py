@@ -31,7 +31,7 @@ OPERATORS: dict[object, Callable[..., Any]] = {
     ast.Div: operator.truediv,
     "abs": lambda size: sizes.maximum(size, -size),
     "math.floor": sizes.floor,
-    "math.ceil": lambda size: -sizes.floor(-size),
+    "math.ceil": sizes.ceil,
     "math.trunc": truncated,
     "math.sqrt": sympy.sqrt,
     "torch._sym_sqrt": sympy.sqrt,
@@ -97,7 +97,7 @@ def miss(tree: ast.expr, graph: Graph, holds: bool = True) -> Size:
             worst = sizes.maximum if isinstance(op, ast.And) == holds else sizes.minimum
             return reduce(worst, (miss(each, graph, holds) for each in parts))
         case ast.Compare(left, [op], [right]):
-            gap = tidy(sympy.fraction(sympy.together(size_of(left, graph) - size_of(right, graph)))[0])
+            gap = sizes.numerator(size_of(left, graph) - size_of(right, graph))
             size = sizes.maximum(gap, -gap)
             found = {ast.LtE: gap, ast.Lt: gap + 1, ast.GtE: -gap, ast.Gt: 1 - gap, ast.Eq: size, ast.NotEq: 1 - size}
             return tidy(found[type(op)] if holds else 1 - found[type(op)])
