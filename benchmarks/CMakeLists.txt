@@ -16,7 +16,9 @@ tenon_program(bench_fusion_cpu ${tenon_cpu} main.cpp fusion.cpp)
 target_link_libraries(bench_fusion_cpu PRIVATE benchmark::benchmark)
 tenon_program(bench_ops_cpu ${tenon_cpu} main.cpp ops.cpp)
 target_link_libraries(bench_ops_cpu PRIVATE benchmark::benchmark)
-set_target_properties(bench_serving bench_resnet50_layers bench_endurance_cpu bench_many_sizes_cpu bench_fusion_cpu
+tenon_program(bench_small ${tenon_cpu} main.cpp small.cpp)
+target_link_libraries(bench_small PRIVATE benchmark::benchmark)
+set_target_properties(bench_small bench_serving bench_resnet50_layers bench_endurance_cpu bench_many_sizes_cpu bench_fusion_cpu
   bench_ops_cpu PROPERTIES EXCLUDE_FROM_ALL ON)
 
 if(TENON_CUDA)
@@ -60,4 +62,21 @@ if(TENON_DISTRIBUTED)
     target_link_libraries(bench_ranks_cuda PRIVATE tenon::distributed benchmark::benchmark)
     set_target_properties(bench_ranks_cuda PROPERTIES EXCLUDE_FROM_ALL ON)
   endif()
+endif()
+
+# The sweep or the zoo, as a library for Python to load. scripts/bench writes its sources to this folder.
+if(TENON_UNTUNED)
+  set(device cpu)
+  set(library ${tenon_cpu})
+  if(TENON_CUDA)
+    set(device cuda)
+    set(library ${tenon_gpu})
+  endif()
+  file(GLOB written ${TENON_UNTUNED}/${device}_*.cpp)
+  add_library(untuned MODULE untuned/bridge.cpp ${written})
+  target_link_libraries(untuned PRIVATE ${library})
+  target_precompile_headers(untuned PRIVATE untuned/bridge.hpp)
+  # PyTorch has loaded another CUDA runtime, so this one's names are kept private.
+  set_target_properties(untuned PROPERTIES CXX_VISIBILITY_PRESET hidden)
+  target_link_options(untuned PRIVATE LINKER:--exclude-libs,ALL)
 endif()

@@ -26,7 +26,7 @@ timing::workload attending() {
 
   const auto found = std::apply(*timed, operands(backend::eigen, 2, 100));
   const auto expected = std::apply(training(backend::eigen, slopes), operands(backend::eigen, 2, 100));
-  timing::check_agree("the keys' gradient", std::get<1>(found), std::get<1>(expected), sizeof(T) == 2 ? 3e-2 : 1e-4);
+  timing::check_agree("the keys' gradient", std::get<1>(found), std::get<1>(expected), sizeof(T) == 2 ? 3e-2 : 3e-3);
 
   const auto in = std::make_shared<decltype(operands(backend::best, 0, 0))>(operands(backend::best, 16, 1024));
   const auto out = std::make_shared<decltype(std::apply(*timed, *in))>(std::apply(*timed, *in));

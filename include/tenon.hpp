@@ -92,6 +92,7 @@
 #include "backend/cudnn/descriptors/descriptor_text.hpp"
 #include "backend/cudnn/versions/version_traits.hpp"
 #include "backend/eigen/matrix.hpp"
+#include "backend/eigen/unplanned.hpp"
 
 #ifdef TENON_COMPILED
 #include "backend/eigen/kernels/elementwise.hpp"  // for the user's functors

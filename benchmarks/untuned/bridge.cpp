@@ -39,6 +39,10 @@ extern "C" {
   });
 }
 
+[[gnu::visibility("default")]] const char* bridge_prepare(bridge::subject* opened) {
+  return reply([&] { return opened->prepare(), ""; });
+}
+
 [[gnu::visibility("default")]] const char* bridge_run(bridge::subject* opened, int count) {
   return reply([&] {
     while (count-- > 0) opened->run();

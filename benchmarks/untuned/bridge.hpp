@@ -21,6 +21,7 @@ struct array {
 class subject {
  public:
   virtual ~subject() = default;
+  virtual void prepare() = 0;
   virtual void run() = 0;
   virtual std::string measure() = 0;
 };
@@ -48,6 +49,9 @@ struct operand {
 template <class X>
 using result_like = operand<typename std::remove_cvref_t<X>::value_type, typename std::remove_cvref_t<X>::shape_type>;
 
+template <class Results>
+using first_shape = typename std::tuple_element_t<0, Results>::shape_type;
+
 template <class Program, class Results, class Places, class... In>
 class bound;
 
@@ -56,6 +60,10 @@ class bound<Program, std::tuple<Out...>, std::index_sequence<Place...>, In...> f
  public:
   bound(Program program, array* results, In... in)
       : program_(std::move(program)), in_(in...), out_(result_like<Out>::over(results[Place])...) {}
+
+  void prepare() override {
+    std::apply([&](const In&... in) { program_.prepare(in...); }, in_);
+  }
 
   void run() override {
     std::apply([&](const In&... in) { program_.into(out_, in...); }, in_);
@@ -76,7 +84,7 @@ template <class Program, class... In>
 subject* bind(Program program, array* results, In... in) {
   using out = decltype(program(in...));
   return new bound<Program, out, std::make_index_sequence<std::tuple_size_v<out>>, In...>(std::move(program), results,
-                                                                                         in...);
+                                                                                          in...);
 }
 
 }  // namespace bridge

@@ -51,7 +51,7 @@ class Array(ctypes.Structure):
 @functools.cache
 def library_at(path: Path) -> ctypes.CDLL:
     library = ctypes.CDLL(str(path.resolve()))
-    for function in (library.bridge_open, library.bridge_run, library.bridge_measure):
+    for function in (library.bridge_open, library.bridge_prepare, library.bridge_run, library.bridge_measure):
         function.restype = ctypes.c_char_p
     return library
 
@@ -82,6 +82,9 @@ class Program:
             if dtype.itemsize != array.element_size:
                 dtype = torch.float32 if dtype.is_floating_point else WHOLE[array.element_size]
             self.results.append(memory.view(dtype).as_strided(layout.shape, layout.stride()))
+
+    def prepare(self) -> None:
+        answer(self.library.bridge_prepare(self.handle))
 
     def __call__(self, count: int = 1) -> None:
         answer(self.library.bridge_run(self.handle, count))

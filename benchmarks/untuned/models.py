@@ -105,7 +105,36 @@ ZOO = {
 }
 
 # These were first timed after the library had been tuned on the others.
-UNSEEN: dict[str, Entry] = {}
+UNSEEN = {
+    "albert": Entry(
+        partial(
+            configured, "Albert", hidden_size=512, num_attention_heads=8, intermediate_size=2048, num_hidden_layers=4
+        ),
+        (tokens(192), padding(192)),
+        4,
+    ),
+    "edgenext": classifier(from_timm, "edgenext_xx_small"),
+    "ghostnet": classifier(from_timm, "ghostnet_100"),
+    "mnasnet": classifier(vision, "mnasnet1_0"),
+    "neox": Entry(
+        partial(
+            configured,
+            "GPTNeoX",
+            hidden_size=768,
+            intermediate_size=3072,
+            num_hidden_layers=3,
+            num_attention_heads=8,
+            vocab_size=8000,
+            use_cache=False,
+        ),
+        (tokens(300),),
+        2,
+        32,
+    ),
+    "poolformer": classifier(from_timm, "poolformer_s12", 4),
+    "squeezenet": classifier(vision, "squeezenet1_1"),
+    "xception": classifier(from_timm, "legacy_xception", 2),
+}
 
 
 def made(entry: Entry) -> nn.Module:

@@ -155,7 +155,9 @@ def conformer() -> nn.Module:
 def generator() -> nn.Module:
     """DCGAN's."""
     sizes = [(100, 512, 4, 1, 0), (512, 256, 4, 2, 1), (256, 128, 4, 2, 1), (128, 64, 4, 2, 1)]
-    layers = (nn.Sequential(nn.ConvTranspose2d(*each, bias=False), nn.BatchNorm2d(each[1]), nn.ReLU()) for each in sizes)
+    layers = (
+        nn.Sequential(nn.ConvTranspose2d(*each, bias=False), nn.BatchNorm2d(each[1]), nn.ReLU()) for each in sizes
+    )
     return nn.Sequential(*layers, nn.ConvTranspose2d(64, 3, 4, 2, 1), nn.Tanh())
 
 

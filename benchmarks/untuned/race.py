@@ -1,12 +1,14 @@
 """Times contenders in turns, and spreads the jobs of a GPU over processes that take turns on it."""
 
 import contextlib
+import fcntl
+import functools
 import math
 import multiprocessing
 import statistics
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from typing import TypeVar
 
 import torch
@@ -16,10 +18,12 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 
-class Turn:
-    """Whoever holds the lock has the device to itself."""
-
-    lock: contextlib.AbstractContextManager[object] = contextlib.nullcontext()
+@contextlib.contextmanager
+def turn(kind: int = fcntl.LOCK_EX) -> Iterator[None]:
+    """With the device to itself, among the processes of one run. A shared turn only keeps out those."""
+    with open(__file__) as file:
+        fcntl.flock(file, kind)
+        yield
 
 
 def repeated(step: Callable[[], object]) -> Runs:
@@ -30,9 +34,14 @@ def repeated(step: Callable[[], object]) -> Runs:
     return run
 
 
+@functools.cache
+def side_stream() -> torch.cuda.Stream:
+    return torch.cuda.Stream()  # type: ignore[no-untyped-call]
+
+
 def replayed(step: Callable[[], object]) -> Callable[[], object]:
     """As a CUDA graph."""
-    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()  # type: ignore[no-untyped-call]
+    graph, stream = torch.cuda.CUDAGraph(), side_stream()
     torch.cuda.synchronize()
     with torch.cuda.stream(stream):
         step()
@@ -68,18 +77,28 @@ def race(contenders: Mapping[str, Runs], burst: float, bursts: int, rounds: int)
     return best
 
 
-def adopt(lock: contextlib.AbstractContextManager[object]) -> None:
-    Turn.lock = lock
-    torch.set_num_threads(2)
-
-
-def spread(work: Callable[[Job], Result], jobs: Sequence[Job], processes: int) -> Iterator[Result]:
+def spread(work: Callable[[Job], list[Result]], jobs: Sequence[Job], processes: int) -> list[Result | str]:
+    """A job whose process dies gives a text, and the others go on."""
     if processes == 1:
-        yield from map(work, jobs)
-        return
-    context = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(processes, context, adopt, (context.Lock(),)) as pool:
-        yield from pool.map(work, jobs)
+        return [each for job in jobs for each in work(job)]
+    waiting, results = list(jobs)[::-1], list[Result | str]()
+
+    def serve() -> None:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), torch.set_num_threads, (2,)) as process:
+            with contextlib.suppress(IndexError):
+                while True:
+                    job = waiting.pop()
+                    if failure := (done := process.submit(work, job)).exception():
+                        results.append(f"FAILED {job}: {failure!r}")
+                        break
+                    results.extend(done.result())
+        if waiting:
+            serve()
+
+    with ThreadPoolExecutor(processes) as threads:
+        for each in [threads.submit(serve) for _ in range(processes)]:
+            each.result()
+    return results
 
 
 def distance(found: torch.Tensor, expected: torch.Tensor) -> float:

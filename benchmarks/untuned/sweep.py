@@ -16,14 +16,14 @@ from pathlib import Path
 import bridge
 import torch
 from operands import Operand, Row
-from race import Turn, distance, race, repeated, replayed, spread, summary
+from race import distance, race, repeated, replayed, spread, summary, turn
 from table import ROWS
 from torch import Tensor
 from torch.utils.flop_counter import FlopCounterMode
 
 TOLERANCES = {torch.float32: 1e-4, torch.float64: 1e-7, torch.bfloat16: 3e-2, torch.float16: 4e-3}
 TF32_TOLERANCE = 4e-3
-BURSTS = {"cpu": (0.001, 5, 2), "cuda": (0.0005, 3, 2)}
+BURSTS = {"cpu": (0.001, 5, 2), "cuda": (0.0003, 3, 2)}
 OPENERS_IN_A_FILE = 100
 
 
@@ -40,7 +40,10 @@ class Case:
     def signature(self) -> list[tuple[torch.dtype, list[object]]]:
         static = self.row.static_axes
         return [
-            (each.dtype or self.dtype, [n if axis in static.get(place, ()) else "dynamic" for axis, n in enumerate(each.extents)])
+            (
+                each.dtype or self.dtype,
+                [n if axis in static.get(place, ()) else "dynamic" for axis, n in enumerate(each.extents)],
+            )
             for place, each in enumerate(self.operands)
         ]
 
@@ -48,7 +51,7 @@ class Case:
         return f"{self.row.source} {self.signature()} {self.derived() if self.is_backward else ''}".replace('"', "")
 
     def opener(self) -> str:
-        """The gradient's seed is the first argument, and has the type of the result."""
+        """The gradient's seed is the last argument, and has the shape of the result."""
         names = "abcde"[: len(self.operands)]
         parameters = ", ".join(f"[[maybe_unused]] auto {name}" for name in names)
         arguments = [bridge.argument(place, *each) for place, each in enumerate(self.signature())]
@@ -57,7 +60,9 @@ class Case:
             gradients = "".join(f", gradient(total, {names[n]})" for n in self.derived())
             body = f"auto y = {self.row.source}; auto total = sum(y * seed); return std::tuple(y{gradients});"
             forward = f"inference(backend::best, {function})({', '.join(arguments)})"
-            arguments.append(f"result_like<decltype(std::get<0>({forward}))>::over(arrays[{len(arguments)}])")
+            arguments.append(
+                f"operand<const {bridge.CPP_TYPES[self.dtype]}, first_shape<decltype({forward})>>::over(arrays[{len(arguments)}])"
+            )
             function = f"[]({parameters}, auto seed) {{ {body} }}"
         kind = "training" if self.is_backward or self.row.needs_training else "inference"
         return bridge.opener(self.key(), f"{kind}(backend::best, {function}, options())", arguments)
@@ -95,7 +100,11 @@ def twin_of(case: Case, inputs: list[Tensor]) -> Callable[[], list[Tensor]]:
 
     def step() -> list[Tensor]:
         y = case.row.twin(*leaves)
-        return [y.detach(), *torch.autograd.grad(y, derived, inputs[-1].to(y.dtype))]
+        gradients = torch.autograd.grad(y, derived, inputs[-1])
+        # Tenon writes each result to memory of its own, so a mere view of the seed is copied.
+        seed = inputs[-1].untyped_storage().data_ptr()
+        views = [0 in each.stride() or each.untyped_storage().data_ptr() == seed for each in gradients]
+        return [y.detach(), *(each.clone() if view else each for each, view in zip(gradients, views, strict=True))]
 
     return step
 
@@ -124,24 +133,25 @@ class Outcome:
 def time_case(settings: argparse.Namespace, group: str, case: Case, title: list[str]) -> Outcome | None:
     """Nothing, if PyTorch lacks the op in this type."""
     device = settings.device
-    with Turn.lock:
+    with turn():
         torch.manual_seed(0)
         inputs = [each.make(device, case.dtype) for each in case.operands]
         title += ["x".join(map(str, x.shape)) + ("" if x.is_contiguous() else "L") for x in inputs]
         try:
             if case.is_backward:
-                y = case.row.twin(*inputs)
-                inputs.append(torch.rand_like(y, dtype=torch.float32 if y.dim() == 0 and y.itemsize == 2 else None))
+                inputs.append(torch.rand_like(case.row.twin(*inputs)))
             peer = twin_of(case, inputs)
             with FlopCounterMode(display=False) as counter:
                 like = peer()
         except (NotImplementedError, RuntimeError):
             return None
         wider = torch.float32 if case.dtype.itemsize == 2 else torch.float64
-        expected = twin_of(case, [each.to(wider) if each.is_floating_point() else each for each in inputs])()
+        # Row-major, since PyTorch's gradient of a padded average pooling is wrong for channels last on the GPU.
+        expected = twin_of(case, [(x.to(wider) if x.is_floating_point() else x).contiguous() for x in inputs])()
     program = bridge.Program(settings.library, case.key(), inputs, like)
-    program()
-    with Turn.lock:
+    program.prepare()
+    with turn():
+        program()
         flops = counter.get_total_flops()
         rounds = flops > 0 and device == "cuda" and case.dtype == torch.float32
         check(case, program.results, expected, TF32_TOLERANCE if rounds else TOLERANCES[case.dtype])
@@ -169,6 +179,10 @@ def time_row(settings: argparse.Namespace, place: int) -> list[Outcome | str]:
                 outcomes.append(outcome)
         except RuntimeError as failure:
             outcomes.append(f"FAILED {' '.join(title)}: {str(failure)[:200]}")
+        if settings.device == "cuda":
+            torch.cuda.synchronize()  # a fault of the device ends the process
+            if torch.cuda.memory_reserved() > 3 << 30:
+                torch.cuda.empty_cache()
     return outcomes
 
 
@@ -204,7 +218,7 @@ def main() -> None:
         write(settings.folder, settings.device, [case for n in chosen for case in cases_of(ROWS[n][1], settings.types)])
         return
 
-    found = [each for some in spread(functools.partial(time_row, settings), chosen, settings.jobs) for each in some]
+    found = spread(functools.partial(time_row, settings), chosen, settings.jobs)
     outcomes = sorted((each for each in found if isinstance(each, Outcome)), key=lambda each: each.peer / each.tenon)
     print("ratio  Tenon, us  PyTorch, us  floor, us")
     for each in outcomes:

@@ -46,7 +46,9 @@ def element_wise() -> Iterator[Row]:
         yield Row(f"{name}(a, b)", getattr(torch, name), pairs)
     yield Row("a < b", torch.lt, pairs, has_gradient=False)
     yield Row("prelu(a, b)", f.prelu, [(each, real(64)) for each in IMAGES[1:3]])
-    yield Row("where(c, a, b)", lambda a, b, c: torch.where(c, a, b), [(*each, flags(*each[0].extents)) for each in pairs])
+    yield Row(
+        "where(c, a, b)", lambda a, b, c: torch.where(c, a, b), [(*each, flags(*each[0].extents)) for each in pairs]
+    )
     yield Row("masked_fill(a, b, 0)", lambda a, b: a.masked_fill(b, 0), [(real(*each), flags(*each)) for each in MAPS])
     types = (torch.int64, torch.int32, torch.int8, torch.uint8)
     numbers = [(whole(60, *MAPS[1], dtype=each), whole(7, *MAPS[1], start=1, dtype=each)) for each in types]
@@ -82,7 +84,9 @@ def made_up() -> Iterator[Row]:
     weights = [unit(G(4000), 50), unit(G(4), 50257)]
     yield replace(drawn, source="multinomial(a)", twin=lambda a: a.multinomial(1)[:, 0], cases=weights, waits=True)
     yield Row("dropout(a, 0.1)", lambda a: f.dropout(a, 0.1), grid, is_random=True, needs_training=True)
-    yield Row("dropout_channels(a, 0.1)", lambda a: f.dropout2d(a, 0.1), IMAGES[1:3], is_random=True, needs_training=True)
+    yield Row(
+        "dropout_channels(a, 0.1)", lambda a: f.dropout2d(a, 0.1), IMAGES[1:3], is_random=True, needs_training=True
+    )
 
 
 def along(source: str, twin: Callable[[Tensor, int], Tensor], **traits: bool) -> Iterator[Row]:
@@ -178,7 +182,9 @@ def shapes() -> Iterator[Row]:
     yield Row("roll<1, 2>(a, 3, 3)", lambda a: a.roll((3, 3), (1, 2)), [real(G(4), 56, 56, 96), CUBES[0]])
     yield Row("tril(a) + triu(a, 2)", lambda a: a.tril() + a.triu(2), [real(G(4), 500, 500)])
     yield Row("repeat<2, 3>(a)", lambda a: a.repeat(2, 3), [real(G(400), 500), real(G(20000), 7)])
-    yield Row("repeat_interleave<1>(a, 3)", lambda a: a.repeat_interleave(3, 1), [real(G(400), 500), real(G(8), 4, 9000)])
+    yield Row(
+        "repeat_interleave<1>(a, 3)", lambda a: a.repeat_interleave(3, 1), [real(G(400), 500), real(G(8), 4, 9000)]
+    )
     yield Row("unfold<1, 400, 160>(a)", lambda a: copied(a.unfold(1, 400, 160)), [real(G(2), 160000)])
 
 
@@ -211,11 +217,11 @@ def norms() -> Iterator[Row]:
     yield Row("group_norm<32>(a, b, c)", lambda a, b, c: f.group_norm(a, 32, b, c), scaled)
     flat += [(real(G(8000), 96), real(96), real(96)), (real(G(4), 100000), real(100000), real(100000))]
     yield Row("layer_norm(a, b, c)", lambda a, b, c: f.layer_norm(a, b.shape, b, c), flat)
-    yield Row("rms_norm(a, b, {.eps = 1e-5})", lambda a, b: f.rms_norm(a, b.shape, b, 1e-5), [each[:2] for each in flat])
-    yield Row("lrn<5>(a)", lambda a: f.local_response_norm(a, 5), IMAGES[1:3])
     yield Row(
-        "lrn_within_channel<3>(a)", lambda a: a * (1 + 1e-4 * f.avg_pool2d(a * a, 3, 1, 1)) ** -0.75, IMAGES[1:2]
+        "rms_norm(a, b, {.eps = 1e-5})", lambda a, b: f.rms_norm(a, b.shape, b, 1e-5), [each[:2] for each in flat]
     )
+    yield Row("lrn<5>(a)", lambda a: f.local_response_norm(a, 5), IMAGES[1:3])
+    yield Row("lrn_within_channel<3>(a)", lambda a: a * (1 + 1e-4 * f.avg_pool2d(a * a, 3, 1, 1)) ** -0.75, IMAGES[1:2])
 
 
 def losses() -> Iterator[Row]:
@@ -240,17 +246,27 @@ def convolution(channels: int, outputs: int, side: int, window: int, stride: int
     source = f"conv<stride<{stride}>, padding<{window // 2}>, groups<{groups}>>(a, b)"
     weights = last(outputs, channels // groups, window, window)
     cases = [(draw(G(2), channels, side, side), weights) for draw in (last, real)[: 1 + (window == 3)]]
-    return Row(source, lambda a, b: f.conv2d(a, b, None, stride, window // 2, 1, groups), cases, static_axes={1: (0, 1, 2, 3)})
+    return Row(
+        source, lambda a, b: f.conv2d(a, b, None, stride, window // 2, 1, groups), cases, static_axes={1: (0, 1, 2, 3)}
+    )
 
 
 def windows() -> Iterator[Row]:
     for sizes in ((64, 64, 28, 3), (256, 64, 28, 1), (3, 32, 112, 7, 2), (37, 51, 23, 5), (128, 128, 28, 3, 1, 32)):
         yield convolution(*sizes)
-    for channels, side, window, stride in ((96, 56, 3, 1), (144, 56, 5, 2), (192, 28, 7, 1), (58, 28, 3, 2), (64, 28, 13, 1)):
+    for channels, side, window, stride in (
+        (96, 56, 3, 1),
+        (144, 56, 5, 2),
+        (192, 28, 7, 1),
+        (58, 28, 3, 2),
+        (64, 28, 13, 1),
+    ):
         yield convolution(channels, channels, side, window, stride, channels)
     sounds = [(real(G(2), 256, 500), real(256, 1, 31))]
     yield Row("conv<padding<15>, groups<256>>(a, b)", lambda a, b: f.conv1d(a, b, None, 1, 15, 1, 256), sounds)
-    yield Row("conv<dilation<4>>(a, b)", lambda a, b: f.conv1d(a, b, dilation=4), [(real(G(1), 64, 4000), real(64, 64, 3))])
+    yield Row(
+        "conv<dilation<4>>(a, b)", lambda a, b: f.conv1d(a, b, dilation=4), [(real(G(1), 64, 4000), real(64, 64, 3))]
+    )
     yield Row("conv<>(a, b)", f.conv3d, [(last(G(1), 32, 10, 24, 24), last(32, 32, 3, 3, 3))])
     doubled = [(last(G(2), 128, 16, 16), last(128, outputs, 4, 4)) for outputs in (64, 3)]
     yield Row("conv_transpose<stride<2>, padding<1>>(a, b)", lambda a, b: f.conv_transpose2d(a, b, None, 2, 1), doubled)
@@ -284,7 +300,9 @@ def sequences() -> Iterator[Row]:
     attend = f.scaled_dot_product_attention
     heads = [[real(count, 8, length, width)] * 3 for count, length, width in ((G(1), 512, 64), (G(16), 49, 32))]
     yield Row("scaled_dot_product_attention(a, b, c)", attend, heads)
-    yield Row("scaled_dot_product_attention(a, b, c, {.is_causal = true})", lambda *x: attend(*x, is_causal=True), heads[:1])
+    yield Row(
+        "scaled_dot_product_attention(a, b, c, {.is_causal = true})", lambda *x: attend(*x, is_causal=True), heads[:1]
+    )
     masks = [flags(G(1), 1, 1, 512), fixed(real(1, 8, 512, 512))]
     yield Row("scaled_dot_product_attention(a, b, c, d)", attend, [(*heads[0], each) for each in masks])
     for rate in (0.1, 0.25):

@@ -7,6 +7,7 @@ The CPU works in float. The GPU works in bfloat16, and trains in mixed precision
 import argparse
 import copy
 import dataclasses
+import fcntl
 import io
 import json
 import shutil
@@ -19,7 +20,7 @@ from pathlib import Path
 import bridge
 import torch
 from models import UNSEEN, ZOO, made
-from race import Runs, Turn, distance, race, repeated, replayed, seconds_for, spread, summary
+from race import Runs, distance, race, repeated, replayed, seconds_for, spread, summary, turn
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
@@ -42,7 +43,9 @@ def write(name: str, device: str, folder: Path) -> None:
     if not (folder / f"{name}.hpp").exists():
         module = made(ENTRIES[name])
         with tempfile.TemporaryDirectory() as out:
-            header = convert(module, examples, out, name, dynamic_shapes=[{0: torch.export.Dim.DYNAMIC}] * len(examples))
+            header = convert(
+                module, examples, out, name, dynamic_shapes=[{0: torch.export.Dim.DYNAMIC}] * len(examples)
+            )
             stored, own = load_file(header.with_suffix(".safetensors")), module.state_dict()
             constants = {key: each for key, each in stored.items() if key not in own}
             save_file(constants, folder / f"{name}.constants", {"keys": json.dumps(list(stored))})
@@ -92,7 +95,11 @@ def exported(module: nn.Module, inputs: list[Tensor], modes: list[str]) -> dict[
 
     feed = {f"input{n}": each.contiguous().numpy() for n, each in enumerate(inputs)}
     graph = io.BytesIO()
-    torch.onnx.export(module, tuple(inputs), graph, input_names=list(feed), dynamo=False)  # type: ignore[arg-type]
+    try:
+        torch.onnx.export(module, tuple(inputs), graph, input_names=list(feed), dynamo=False)  # type: ignore[arg-type]
+    except torch.onnx.errors.UnsupportedOperatorError:
+        program = torch.onnx.export(module, tuple(inputs), input_names=list(feed), verbose=False)
+        graph = io.BytesIO(program.model_proto.SerializeToString())  # type: ignore[union-attr]
     engines = {"ort": in_onnx_runtime, "openvino": in_openvino}
     return {mode: repeated(engines[mode](graph.getvalue(), [feed])) for mode in modes}
 
@@ -127,7 +134,7 @@ def time_use(settings: argparse.Namespace, name: str, use: str, module: nn.Modul
     batch = 1 if use == "infer_1" else entry.cpu_batch if device == "cpu" else entry.gpu_batch
     inputs = [draw(batch) for draw in entry.inputs]
     inputs = [each.to(device, PRECISION[device] if each.is_floating_point() else None) for each in inputs]
-    if layout := LAYOUTS.get(inputs[0].dim()):
+    if (layout := LAYOUTS.get(inputs[0].dim())) and inputs[0].shape[-1] > 1:
         module.to(memory_format=layout)  # type: ignore[call-overload]
         inputs[0] = inputs[0].contiguous(memory_format=layout)
     outcome, contenders = Outcome(f"{name}_{use}", {}), dict[str, Runs]()
@@ -141,34 +148,38 @@ def time_use(settings: argparse.Namespace, name: str, use: str, module: nn.Modul
         runs(1)
 
     if settings.library:
-        expected, tolerance = expectations(module, inputs, trains)
-        like = expected[0] if trains else expected[0].to(PRECISION[device])
-        program = bridge.Program(settings.library, f"{name}_{use.removesuffix('_1')}", inputs, [like], str(weights))
-        contenders["tenon"] = program
-    with Turn.lock:
-        for each in expected if settings.library else []:
-            outcome.first_call = max(outcome.first_call, seconds_for(program, 1))
-            if not (error := distance(program.results[0], each)) <= tolerance:
-                raise RuntimeError(f"it is wrong by {error:.2g}, where {tolerance:.2g} would do")
+        # Planning is mostly the host's work, so processes do it side by side.
+        with turn(fcntl.LOCK_SH):
+            expected, tolerance = expectations(module, inputs, trains)
+            like = expected[0] if trains else expected[0].to(PRECISION[device])
+            kind = f"{name}_{use.removesuffix('_1')}"
+            contenders["tenon"] = program = bridge.Program(settings.library, kind, inputs, [like], str(weights))
+            for each in expected:
+                outcome.first_call = max(outcome.first_call, seconds_for(program, 1))
+                if not (error := distance(program.results[0], each)) <= tolerance:
+                    raise RuntimeError(f"it is wrong by {error:.2g}, where {tolerance:.2g} would do")
+    with turn():
         outcome.seconds = race(contenders, *((0.03, 3, 2) if device == "cpu" else (0.002, 8, 3)))
         outcome.steps = program.measure() if settings.describe else ""
     return outcome
 
 
-def time_model(settings: argparse.Namespace, job: tuple[str, list[str]]) -> list[Outcome]:
+def time_model(settings: argparse.Namespace, job: tuple[str, list[str]]) -> list[Outcome | str]:
+    """A text is a failure."""
     name, uses = job
-    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.benchmark = bool(settings.peers)
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = True
-    module, outcomes = made(ENTRIES[name]), []
+    module, outcomes = made(ENTRIES[name]), list[Outcome | str]()
     with tempfile.TemporaryDirectory() as folder:
         weights = Path(folder, "weights.safetensors")
         save_weights(module, settings.folder / f"{name}.constants", weights)
         for use in uses:
             try:
-                outcomes.append(time_use(settings, name, use, module.to(settings.device), weights))
-                print(f"{name}_{use}", *(f"{n} {1e3 * t:.3f} ms" for n, t in outcomes[-1].seconds.items()), flush=True)
-            except RuntimeError as failure:
-                print(f"{name}_{use} FAILED: {str(failure)[:300]}", flush=True)
+                outcomes.append(last := time_use(settings, name, use, module.to(settings.device), weights))
+                times = (f"{n} {1e3 * t:.3f} ms" for n, t in last.seconds.items())
+                print(last.name, *times, f"first call {last.first_call:.1f} s", flush=True)
+            except (RuntimeError, AssertionError) as failure:
+                outcomes.append(f"FAILED {name}_{use}: {str(failure)[:300]}")
             torch.cuda.empty_cache()
     return outcomes
 
@@ -211,7 +222,8 @@ def main() -> None:
     uses = settings.uses.split(",")
     is_long = "compile" in settings.peers
     jobs = [(name, [use]) for use in uses[::-1] for name in names] if is_long else [(name, uses) for name in names]
-    outcomes = [each for some in spread(partial(time_model, settings), jobs, settings.jobs) for each in some]
+    found = spread(partial(time_model, settings), jobs, settings.jobs)
+    outcomes = [each for each in found if isinstance(each, Outcome)]
     if settings.times:
         kept = json.loads(settings.times.read_text()) if settings.times.exists() else {}
         for each in outcomes:
@@ -221,7 +233,7 @@ def main() -> None:
         settings.describe.write_text("".join(f"## {each.name}\n{each.steps}" for each in outcomes))
     if compared := [each for each in outcomes if "tenon" in each.seconds and len(each.seconds) > 1]:
         report(compared)
-    sys.exit(len(outcomes) != len(names) * len(uses))
+    sys.exit("\n".join(each for each in found if isinstance(each, str)) or None)
 
 
 if __name__ == "__main__":

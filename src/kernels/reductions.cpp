@@ -10,7 +10,7 @@ namespace tenon::detail::compiled {
   provide_for<op::any_reduction<reducer::smallest>>(all_types{});
   provide_for<op::any_reduction<reducer::argmax>>(all_types{});
   provide_for<op::any_reduction<reducer::argmin>>(all_types{});
-  provide_for<op::any_softmax>(wide_floats{});
+  provide_for<op::any_softmax>(floats_for<op::any_softmax>{});
   provide_for<op::any_top_indices>(decltype(wide_floats{} + whole_types{}){});
   for_each(floats{}, []<class T>(T* /*type*/) {
     for_each(index_types{}, []<class Label>(Label* /*type*/) {

@@ -41,10 +41,43 @@ TEST_CASE("choice: 16-bit attention is cuDNN's in both directions, unless its gr
   const auto q = draw(), k = draw(), v = draw();
   const auto expected = array_of(training(backend::eigen, passes)(q, k, v));
   for (const bool deterministic : {false, true}) {
-    auto step = training(tag{}, passes, {.deterministic = deterministic});
+    auto step = training(tag{}, passes, {.deterministic = deterministic, .conv = {.path = cudnn::conv_path::graph}});
     CHECK(distance(array_of(step(q, k, v)).items, expected.items) <= 3e-2);
     CHECK(occurrences(step.describe(), "fused engine ") == (deterministic ? 1 : 2));
   }
+}
+
+TEST_CASE("choice: cuDNN's attention takes a bias, and hidden rows and keys are as on the CPU") {
+  const auto passes = [](auto bias, auto... in) {
+    auto y = scaled_dot_product_attention(in..., bias);
+    auto loss = sum(y * detach(y));
+    return std::tuple(y, gradient(loss, in)...);
+  };
+  const auto arrays = [](const auto&... y) { return std::vector{array_of(y).items...}; };
+  const auto draw = [] { return randn<bfloat16, any4>(extents{2, 4, 128, 64}); };
+  const auto q = draw(), k = draw(), v = draw();
+  auto step = training(tag{}, passes, {.conv = {.path = cudnn::conv_path::graph}});
+  auto bias = randn<float, any4>(extents{1, 4, 128, 128});
+  for (const float hidden : {0.0F, -inf, std::numeric_limits<float>::lowest()}) {
+    for (int place = 0; place < 128; ++place) bias(0, 1, 5, place) = bias(0, 2, place, 9) = hidden;
+    const auto found = std::apply(arrays, step(bias, q, k, v));
+    const auto expected = std::apply(arrays, training(backend::eigen, passes)(bias, q, k, v));
+    for (std::size_t place = 0; place < found.size(); ++place) CHECK(distance(found[place], expected[place]) <= 3e-2);
+  }
+  CHECK_MESSAGE(occurrences(step.describe(), "fused engine ") == 2, step.describe());
+}
+
+TEST_CASE("choice: a large step is timed without being asked, once for all programs, unless it is deterministic") {
+  const auto x = randn<float, any4>(extents{8, 24, 20, 20});
+  const auto w = randn<float, any4>(extents{24, 24, 3, 3});
+  const auto plan_of = [&](const program_options& settings) {
+    auto step = training(tag{}, all_passes, settings);
+    step(x, w);
+    return step.describe();
+  };
+  CHECK(occurrences(plan_of({}), "(timed") == 3);
+  CHECK(occurrences(plan_of({}), "(timed before)") == 3);
+  CHECK_FALSE(mentions(plan_of({.deterministic = true}), "(timed"));
 }
 
 TEST_CASE("choice: either path can be forced, and describe() shows what was chosen") {

@@ -67,7 +67,8 @@ TEST_CASE("faults: a version with faulty attention or TF32 convolutions doesn't 
   const array exact = array_of(inference(backend::eigen, convolving)(x, w));
   for (const int patch : {1, 2}) {
     const pretending installed({{9, 10, patch}, {13, 3, 0}, 90});
-    auto attention = inference(tag{}, [](auto in) { return scaled_dot_product_attention(in, in, in); });
+    auto attention = inference(tag{}, [](auto in) { return scaled_dot_product_attention(in, in, in); },
+                               {.conv = {.path = cudnn::conv_path::graph}});
     attention(q);
     CHECK(mentions(attention.describe(), "fused engine") == (patch == 2));
     for (const cudnn::conv_path path : {cudnn::conv_path::graph, cudnn::conv_path::legacy}) {

@@ -35,7 +35,8 @@ std::string check_forward(const program_options& settings, Function f, const In&
 /// The three passes of `f`, with a second use of x whose gradient is added to the convolution's.
 template <class T, class Function, class X, class Weight>
 std::string check_passes(Function f, const X& x, const Weight& w) {
-  const auto dy = coarse(extents(array_of(inference(backend::eigen, f, plainly)(x, w)).extents));
+  const auto dy =
+      coarse<typename X::shape_type>(extents(array_of(inference(backend::eigen, f, plainly)(x, w)).extents));
   const auto passes = [&](auto in, auto weight, auto slope) {
     auto y = f(in, weight);
     auto loss = sum(y * slope) + sum(in * detach(in));
@@ -151,16 +152,15 @@ TEST_CASE("channelwise: depthwise and one-channel convolutions, in every pass") 
   const auto halving = [](auto x, auto w) { return conv<stride<2>, padding<1, 0>, groups<12>, flip_kernel>(x, w); };
   const auto single = [](auto x, auto w) { return conv<padding<0, 2>>(x, w); };
   const auto w = coarse<shape<72, 1, 3, 3>>();
-  constexpr bool has_every_window = !detail::is_compiled;
   for (const int side : {3, 8, 45}) {
     auto x = coarse(extents{3, 72, side, side + 1});
     x(2, 70, side - 1, 1) = nan;
     CHECK(occurrences(check_passes<float>(same, x, w), "channel by channel") == 3);
     CHECK(occurrences(
               check_passes<bfloat16>(halving, coarse(extents{2, 12, side, side + 3}), coarse<shape<12, 1, 3, 2>>()),
-              "channel by channel") == (has_every_window ? 3 : 0));
+              "channel by channel") == 3);
     CHECK(occurrences(check_passes<float>(single, coarse(extents{2, 1, side, side}), coarse<shape<8, 1, 2, 3>>()),
-                      "channel by channel") == (has_every_window ? 2 : 0));
+                      "channel by channel") == 2);
     const auto ending = [&](auto in, auto weight, auto each) {
       return relu6(batch_norm(same(in, weight), each, exp(each), each * 9, each) + in);
     };
@@ -169,18 +169,30 @@ TEST_CASE("channelwise: depthwise and one-channel convolutions, in every pass") 
   }
 }
 
-TEST_CASE("channelwise: the usual windows have kernels in every build") {
+TEST_CASE("channelwise: any window, over one to three axes") {
   manual_seed(0);
-  const auto w = coarse<shape<8, 1, 3, 3>>();
-  const auto check_window = [&]<class T, class... Options>(T /*type*/, Options... /*options*/) {
-    const auto depthwise = [](auto x, auto weight) { return conv<Options..., groups<8>>(x, weight); };
-    const auto single = [](auto x, auto weight) { return conv<Options...>(x, weight); };
-    CHECK(occurrences(check_passes<T>(depthwise, coarse(extents{2, 8, 11, 14}), w), "channel by channel") == 3);
-    CHECK(occurrences(check_passes<T>(single, coarse(extents{2, 1, 11, 14}), w), "channel by channel") == 2);
+  const auto check_window = [&]<class T, class Shape, class... Options>(T /*type*/, Shape /*rank*/, const extents& x,
+                                                                        const extents& w, Options... /*options*/) {
+    const auto depthwise = [](auto in, auto weight) { return conv<Options...>(in, weight); };
+    const std::string plan = check_passes<T>(depthwise, coarse<Shape>(x), coarse<Shape>(w));
+    CHECK_MESSAGE(occurrences(plan, "channel by channel") == 3, plan);
   };
-  check_window(float{});
-  check_window(float16{}, stride<2>{});
-  check_window(bfloat16{}, stride<2>{}, padding<1>{});
+  check_window(float16{}, any4{}, extents{9, 96, 29, 31}, extents{96, 1, 7, 7}, padding<3>{}, groups<96>{});
+  check_window(float{}, any4{}, extents{2, 7, 23, 20}, extents{7, 1, 5, 13}, stride<2, 3>{}, dilation<2, 1>{},
+               padding<4, 1>{}, groups<7>{});
+  check_window(bfloat16{}, any3{}, extents{3, 10, 100}, extents{10, 1, 31}, padding<15>{}, groups<10>{});
+  check_window(float{}, any5{}, extents{2, 6, 5, 7, 9}, extents{6, 1, 3, 2, 3}, stride<2, 1, 2>{}, groups<6>{});
+}
+
+TEST_CASE("products and small groups: whichever candidate is the fastest is right") {
+  manual_seed(0);
+  const auto grouped = [](auto x, auto w) { return conv<padding<1>, groups<16>>(x, w); };
+  const auto plain = [](auto x, auto w) { return conv<>(x, w); };
+  const auto patches = [](auto x, auto w) { return conv<stride<4>>(x, w); };
+  check_passes<bfloat16>(grouped, coarse(extents{4, 64, 19, 21}), coarse(extents{64, 4, 3, 3}));
+  check_passes<bfloat16>(grouped, coarse(extents{4, 16, 39, 41}), coarse(extents{48, 1, 3, 3}));
+  check_passes<float>(plain, coarse(extents{4, 136, 19, 21}), coarse(extents{200, 136, 1, 1}));
+  check_passes<bfloat16>(patches, coarse(extents{4, 3, 97, 130}), coarse(extents{96, 3, 4, 4}));
 }
 
 }  // namespace test

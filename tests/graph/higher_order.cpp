@@ -86,12 +86,14 @@ TEST_CASE("gradient: it flows through ops over captured tensors and parameters a
 }
 
 TEST_CASE("gradient: one that can't be had is refused, and the way out that is named works") {
-  const auto table = make<shape<2, 2>>(1, 2, 3, 4);
+  const tensor<float, shape<2, 2>> small{1, 2, 3, 4};
+  const tensor<float, any2> on_host = small;
+  const auto table = to(tag{}, on_host);
   const auto run = [&](auto f) { return training(tag{}, f, options())(table); };
   const auto cubed = [](const auto& t) { return matmul(matmul(t, t), t); };
   const auto outside = cubed(table);
-  const tensor<float, shape<2, 2>> on_host{1, 2, 3, 4};
   const auto viewed = view<shape<2, 2>>(on_host.data());
+  CHECK_ITEMS(run([&](auto x) { return gradient(sum(x * cubed(small)), small); }), 117, 219, 191, 363);
   CHECK_ITEMS(run([&](auto x) { return gradient(sum(x * matmul(table, table)), table); }), 15, 25, 25, 45);
   const char* const way_out = "`decltype(x) v = t;`";
   CHECK_FAILS(error, way_out, run([&](auto x) { return gradient(sum(x * cubed(table)), table); }));

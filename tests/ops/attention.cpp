@@ -277,6 +277,26 @@ TEST_CASE("attention: in 16 bits, dropout, extreme masks and a cache give what t
   CHECK(distance(continued(float16{}), continued(float{})) <= 1e-2);
 }
 
+TEST_CASE("attention: with TF32, float takes the tensor cores") {
+  const auto passes = [](auto seen, auto... in) {
+    auto y = sdpa(in..., seen, attention_options{.is_causal = true});
+    auto loss = sum(y * detach(y));
+    return std::tuple(y, gradient(loss, in)...);
+  };
+  const auto arrays = [](const auto&... each) { return std::vector{array_of(each).items...}; };
+  for (const int width : {24, 64, 128}) {
+    auto step = training(tag{}, passes, {.tf32 = true});
+    const auto drawn = [&](int rows) { return randn<float, any4>(extents{2, 2, rows, width}); };
+    const auto q = drawn(150), k = drawn(139), v = drawn(139);
+    tensor<bool, shape<139>> seen;
+    for (int key = 0; key < 60; ++key) seen(key) = key != 7;
+    const auto found = std::apply(arrays, step(seen, q, k, v));
+    const auto expected = std::apply(arrays, training(backend::eigen, passes)(seen, q, k, v));
+    for (std::size_t place = 0; place < found.size(); ++place) CHECK(distance(found[place], expected[place]) <= 4e-3);
+    CHECK(occurrences(step.describe(), "on tensor cores") == (on_gpu ? 2 : 0));
+  }
+}
+
 TEST_CASE("rotary: PyTorch's numbers") {
   check_op<any4>("rotary", [](auto x) { return rotary(x); });
   check_op<any4, labels<any1>>(

@@ -70,4 +70,21 @@ TEST_CASE("random: multinomial draws with the odds of its weights, and bad ones 
   CHECK_FAILS(data_error, "between 0 and 1", tensor(bernoulli(make<shape<2>>(0.5, 1.5))));
 }
 
+TEST_CASE("random: normal numbers follow the bell into its tails, on the host and in a program") {
+  manual_seed(0);
+  const auto host = randn<float, shape<400000>>();
+  const auto drawn = inference(
+      tag{}, [](auto x) { return randn_like(x); }, options())(host);
+  for (std::vector<double> items : {array_of(host).items, array_of(drawn).items}) {
+    double neighbours = 0;
+    for (std::size_t place = 1; place < items.size(); ++place) neighbours += items[place - 1] * items[place];
+    CHECK(std::abs(neighbours) < 5 * std::sqrt(4e5));
+    for (const double edge : {-3.7, -2.5, -1.0, -0.1, 0.0, 0.3, 1.7, 3.0, 3.7}) {
+      const double share = std::erfc(-edge / std::sqrt(2.0)) / 2;
+      const auto below = static_cast<double>(std::ranges::count_if(items, [&](double item) { return item < edge; }));
+      CHECK(std::abs(below - 4e5 * share) < 4.5 * std::sqrt(4e5 * share * (1 - share)));
+    }
+  }
+}
+
 }  // namespace test

@@ -1,5 +1,7 @@
 #include "op_check.hpp"
 
+#include <dsl/core/normal_numbers.hpp>
+
 #include <map>
 #include <numeric>
 
@@ -127,7 +129,7 @@ void check_finite_differences(const std::string& prefix, op_program<double>& run
   for (std::size_t place = 1; place < inputs.size(); ++place) {
     if (!has_reference(text({prefix, "dx", place - 1}))) continue;
     std::vector<double> direction(inputs[place].items.size());
-    for (double& item : direction) item = random.normal();
+    for (double& item : direction) item = detail::normal_numbers::table().draw(random);
     const auto output_at = [&](double amount) {
       std::vector<array> moved = inputs;
       for (std::size_t item = 0; item < direction.size(); ++item) moved[place].items[item] += amount * direction[item];

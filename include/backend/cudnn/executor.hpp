@@ -4,6 +4,7 @@
 #include "device/restore.hpp"
 #include "device/sequence.hpp"
 #include "kernels/elementwise.hpp"
+#include "kernels/transpose.hpp"
 #include "passes/passes.hpp"
 
 namespace tenon::detail {
@@ -49,6 +50,14 @@ class stream_executor final : public device_context {
     if (element_size == 2) return copier_of<std::uint16_t>(layouts, skip);
     if (element_size == 4) return copier_of<std::uint32_t>(layouts, skip);
     return element_size == 8 ? copier_of<std::uint64_t>(layouts, skip) : copier_of<std::uint8_t>(layouts, skip);
+  }
+
+  launcher_ptr joint_copier(span<const box_move> moves, int element_size) override {
+    for (const box_move& next : moves) {
+      const geometry* layouts[] = {&next.to.layout, &next.from.layout};
+      if (!are_small(layouts) || transposer<char>::suits({layouts, element_size})) return nullptr;
+    }
+    return new box_copier(moves, element_size, *this, nullptr);
   }
 
   launcher_ptr restorer(const geometry& flat, int element_size) override {
@@ -113,8 +122,18 @@ class stream_executor final : public device_context {
   /// The GPU idles this long before a timed task, so that the host's time to launch it is not counted.
   static constexpr int64_t head_start_cycles = 200'000;
 
+  static bool are_small(span<const geometry* const> layouts) {
+    return strided_move<2>::fits(*layouts[0]) && strided_move<2>::fits(*layouts[1]);
+  }
+
   template <class Bits>
   launcher_ptr copier_of(span<const geometry* const> layouts, const int* skip) {
+    if (are_small(layouts) && layouts[0]->size() > 0) {
+      const strided_move<2> move(layouts, sizeof(Bits));
+      if (transposer<Bits>::suits(move)) return new transposer<Bits>(move, *this, skip);
+      const box_move whole{0, {*layouts[1]}, {*layouts[0]}};
+      return new box_copier({&whole, 1}, sizeof(Bits), *this, skip);
+    }
     return new elementwise<formula::argument<0, Bits>, Bits>({}, layouts, *this, skip);
   }
 

@@ -48,12 +48,11 @@ class copier final : public launcher {
       const run_cursor at(loops_, row * loops_[0], end * loops_[0]);
       count = lesser(loops_[1] - row % loops_[1], end - row);
       std::byte* const to = data.output<std::byte>() + at.offset(strides_[0]) * size_;
-      const std::byte* const from = data.input<std::byte>(0) + at.offset(strides_[1]) * size_;
+      std::byte* const from = static_cast<std::byte*>(data.in[0]) + at.offset(strides_[1]) * size_;
       if (transposes_) transpose_words(to, strides_[0][1] * size_, from, strides_[1][0] * size_, count, loops_[0]);
-      for (int64_t own = 0; !transposes_ && own < count; ++own) {
-        copy_run(to + own * strides_[0][1] * size_, strides_[0][0], from + own * strides_[1][1] * size_, strides_[1][0],
-                 loops_[0], size_);
-      }
+      if (!transposes_)
+        cpu::copy_rows({to, strides_[0][0], strides_[0][1]}, {from, strides_[1][0], strides_[1][1]}, count, loops_[0],
+                       size_);
     }
   }
 

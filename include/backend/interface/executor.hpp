@@ -26,6 +26,7 @@ class sequence : public counted {
   virtual void run() = 0;
 };
 
+struct box_move;
 struct graph_pass;
 
 /// What a program holds of its backend: threads, or a stream and library handles. One thread uses it at a time.
@@ -37,6 +38,9 @@ class executor : public counted {
 
   /// Copies between two layouts of the same extents. A `guarded` copy is skipped in a call that has met bad data.
   virtual launcher_ptr copier(const geometry& from, const geometry& to, int element_size, bool guarded) = 0;
+  /// Copies boxes that don't meet, from several inputs, if that is quicker than one by one. Otherwise null.
+  virtual launcher_ptr joint_copier(span<const box_move> /*moves*/, int /*element_size*/) { return nullptr; }
+
   /// Copies a variable back. Where work is queued, it does so only in a call that has met bad data.
   virtual launcher_ptr restorer(const geometry& flat, int element_size) {
     return copier(flat, flat, element_size, false);
@@ -86,6 +90,8 @@ class executor : public counted {
   span<const graph_pass> passes;
   /// Whether tasks that don't interfere may run side by side.
   bool runs_branches = false;
+  /// Its plan runs once, and so repays no compiling and no timing.
+  bool is_for_one_call = false;
 };
 
 /// Whether element number `place` is NaN or infinite. Its highest bits come last in memory.

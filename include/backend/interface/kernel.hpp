@@ -32,6 +32,9 @@ struct problem {
   span<const element_kind> elements{};  ///< of the inputs and then of the outputs
   span<const char* const> fused{};      ///< the names of the ops that passes have given it to do as well
   span<const size_t> unread{};          ///< the outputs that will be null
+  std::uint64_t constants = 0;          ///< bit i: input i stays the same from call to call
+
+  [[nodiscard]] bool is_constant(size_t input) const { return (constants >> input & 1U) != 0; }
 
   [[nodiscard, TENON_COLD]] TENON_LINKED bool fuses(std::string_view name) const {
     bool found = false;

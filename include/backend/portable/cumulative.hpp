@@ -25,10 +25,12 @@ struct accumulate_chunks {
 
   template <int Lanes>
   TENON_HOST_DEVICE void go_through(int64_t item, int64_t first) const {
-    const int64_t start = item % chunks * span;
+    const int64_t start = chunks == 1 ? 0 : item % chunks * span;
     const int64_t end = lesser(start + span, size.length);
     const int64_t pace = reverse ? -size.inner : size.inner;
-    int64_t place = (item / chunks * size.length + (reverse ? size.length - 1 - start : start)) * size.inner + first;
+    int64_t place = ((chunks == 1 ? item : item / chunks) * size.length + (reverse ? size.length - 1 - start : start)) *
+                        size.inner +
+                    first;
     total_type running[Lanes]{};
     for (int lane = 0; lane < Lanes && start > 0 && !finds_totals; ++lane)
       running[lane] = totals[(item - 1) * size.inner + first + lane];
@@ -56,13 +58,16 @@ struct accumulate_chunks {
 };
 
 template <class Tag>
-struct kernel<op::any_accumulation, Tag> {
+struct accumulation_kernel {
   static constexpr int width = grid<Tag>::is_device ? 1 : 16;
+
+  static reduction_extents extents_of(const op::any_accumulation& op, const problem& task) {
+    return split_at(task.in[0], {1U << resolve_axis(op.axis, task.in[0].rank())});
+  }
 
   template <class X>
   static launcher_ptr prepare(const op::any_accumulation& op, const problem& task) {
-    const reduction_extents size = split_at(task.in[0], {1U << resolve_axis(op.axis, task.in[0].rank())});
-    return in_chunks<element_t<X>>({size, op.reverse, task.in.size() > 1}, task);
+    return in_chunks<element_t<X>>({extents_of(op, task), op.reverse, task.in.size() > 1}, task);
   }
 
   /// Products go in one chunk, since that of a chunk alone could overflow where the running one doesn't.
@@ -85,5 +90,8 @@ struct kernel<op::any_accumulation, Tag> {
     return whole;
   }
 };
+
+template <class Tag>
+struct kernel<op::any_accumulation, Tag> : accumulation_kernel<Tag> {};
 
 }  // namespace tenon::detail

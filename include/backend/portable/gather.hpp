@@ -72,11 +72,16 @@ struct take_cells {
     const T* const from = x + start.in;
     T* const to = y + start.out;
     if (const int64_t only = indices[start.index]; pitch.index == 0 && only >= 0 && only != frozen) {
+#ifndef __CUDA_ARCH__
+      if (pitch.in == 1 && end - first >= 8)
+        return void(std::memcpy(to + first, from + first + only * step, static_cast<size_t>(end - first) * sizeof(T)));
+#endif
       for (; first < end; ++first) to[first] = from[first * pitch.in + only * step];
     }
+    const int64_t skipped = frozen;
     for (const int64_t* const line = indices + start.index; first < end; ++first) {
       const int64_t index = line[first * pitch.index];
-      to[first] = index < 0 || index == frozen ? T{} : from[first * pitch.in + index * step];
+      to[first] = index < 0 || index == skipped ? T{} : from[first * pitch.in + index * step];
     }
   }
 
@@ -104,13 +109,14 @@ struct return_cells {
     const auto is_own = [&](int64_t index) {
       return index >= 0 && index != frozen && (parts == 0 || (index & (parts - 1)) == part);
     };
+    if (parts == 1 && layout.last < 0) return along_last_axis(line);
     for (int64_t cell = 0; cell < (parts == 0 ? 1 : layout.extents[layout.axis]); ++cell) {
       const gather_layout::place start = layout.moved(line, layout.axis, cell);
       const T* const from = dy + start.out;
       if (pitch.index == 0 && !keeps_largest) {
         if (!is_own(indices[start.index])) continue;
         T* const to = dx + start.in + indices[start.index] * layout.step;
-        for (int64_t column = first; column < end; ++column) add_to(to[column], from[column], parts == 0);
+        add_run(to + first, from + first, end - first, parts == 0);
         continue;
       }
       for (int64_t column = first; column < end; ++column) {
@@ -118,6 +124,24 @@ struct return_cells {
         if (is_own(index)) put(dx[start.in + column * pitch.in + index * layout.step], from[column]);
       }
     }
+  }
+
+  TENON_HOST_DEVICE void along_last_axis(const gather_layout::place& line) const {
+    const int64_t count = layout.extents[layout.axis];
+    const int64_t step = layout.step;
+    for (int64_t cell = 0; cell < count; ++cell) {
+      const int64_t index = indices[line.index + cell];
+      if (index >= 0 && index != frozen) put(dx[line.in + index * step], dy[line.out + cell]);
+    }
+  }
+
+  /// Runs of a fixed length are vectorised at -O2 too.
+  TENON_HOST_DEVICE static void add_run(T* __restrict to, const T* __restrict from, int64_t count, bool is_shared) {
+    constexpr int run = 8;
+    for (; count >= run; count -= run, to += run, from += run) {
+      for (int lane = 0; lane < run; ++lane) add_to(to[lane], from[lane], is_shared);
+    }
+    for (int lane = 0; lane < count; ++lane) add_to(to[lane], from[lane], is_shared);
   }
 
   TENON_HOST_DEVICE void put(T& cell, T term) const {
@@ -172,7 +196,7 @@ launcher_ptr plan_gather(const gathering& how, int64_t frozen, const problem& ta
 }
 
 template <class Tag>
-struct kernel<op::any_gather, Tag> {
+struct gather_kernel {
   static void arrange(span<geometry> in, span<geometry> /*out*/) { in[1] = laid_out<row_major>(in[1].extents); }
 
   template <class X>
@@ -181,6 +205,9 @@ struct kernel<op::any_gather, Tag> {
     return plan_gather<element_t<X>, Tag>(op.how, -1, task);
   }
 };
+
+template <class Tag>
+struct kernel<op::any_gather, Tag> : gather_kernel<Tag> {};
 
 template <class T, class Tag>
 launcher_ptr plan_gather_gradient(const gathering& how, const problem& task) {

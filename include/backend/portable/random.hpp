@@ -6,7 +6,12 @@
 
 namespace tenon::detail {
 
+/// An item is a run of elements, which is one store on a device and a few vectors on the host.
 struct draw_mask {
+  struct alignas(16) run {
+    bool items[16];
+  };
+
   void bind(const buffers& data) {
     key = data.input<std::uint64_t>(0);
     kept = data.output<bool>();
@@ -15,11 +20,19 @@ struct draw_mask {
   TENON_HOST_DEVICE void operator()(int64_t /*outer*/, int64_t first, int64_t end) const {
     const thinning own = how;
     const std::uint64_t start = own.start(*key);
-    bool* const mask = kept;
-    for (; first < end; ++first) mask[first] = own.keeps(start, first);
+    for (int64_t place = 16 * first; place < 16 * end; place += 16) {
+      run made;
+      for (int lane = 0; lane < 16; ++lane) made.items[lane] = own.keeps(start, place + lane);
+      if (place + 16 <= count && reinterpret_cast<std::uintptr_t>(kept) % alignof(run) == 0) {
+        *reinterpret_cast<run*>(kept + place) = made;
+      } else {
+        for (int64_t rest = place; rest < lesser(place + 16, count); ++rest) kept[rest] = own.keeps(start, rest);
+      }
+    }
   }
 
   thinning how;
+  int64_t count;
   const std::uint64_t* key = nullptr;
   bool* kept = nullptr;
 };
@@ -30,10 +43,11 @@ struct kernel<op::keep_mask<ByChannel>, Tag> {
 
   template <class... Operands>
   static launcher_ptr prepare(const op::keep_mask<ByChannel>& op, const problem& task) {
-    return make_portable<Tag>(task, draw_mask{op.how}, {1, task.out[0].size(), 4});
+    return make_portable<Tag>(task, draw_mask{op.how, task.out[0].size()}, {1, divide_up(task.out[0].size(), 16), 32});
   }
 };
 
+/// An item is two elements.
 struct draw_numbers {
   void bind(const buffers& data) {
     key = data.input<std::uint64_t>(0);
@@ -42,38 +56,52 @@ struct draw_numbers {
 
   TENON_HOST_DEVICE void operator()(int64_t /*outer*/, int64_t first, int64_t end) const {
     const std::uint64_t start = random_stream::at(*key, how.draw);
-    for (; first < end; ++first) {
-      std::uint64_t bits = random_stream::at(start, static_cast<std::uint64_t>(first));
+    for (int64_t place = 2 * first; place < 2 * end; place += 2) {
+      const std::uint64_t a = random_stream::at(start, static_cast<std::uint64_t>(place));
       if (how.kind == distribution::whole) {
-        while (bits < (0 - how.count) % how.count) bits = random_stream::at(bits, 1);
-        const auto number = static_cast<int64_t>(static_cast<std::uint64_t>(how.low) + bits % how.count);
-        with_type(element,
-                  [&](auto zero) { static_cast<decltype(zero)*>(out)[first] = static_cast<decltype(zero)>(number); });
+        put(place, whole_from(a), whole_from(random_stream::at(start, static_cast<std::uint64_t>(place) + 1)));
       } else if (element.size == 8) {
-        static_cast<double*>(out)[first] = number_from<double>(bits >> 11, random_stream::at(bits, 1) >> 11, 0x1p-53);
+        put_from<double>(place, a >> 11, random_stream::at(a, 1) >> 11, 0x1p-53);
       } else {
         // A uniform number has as many digits as its type holds, so that rounding can't give 1.
         const int spare = how.kind == distribution::normal || element.size == 4 ? 0
                           : element.type == element_kind::f16                   ? 13
                                                                                 : 16;
-        const auto number = number_from<float>(bits >> (40 + spare) << spare, bits & 0xffffff, 0x1p-24F);
-        with_type(element,
-                  [&](auto zero) { static_cast<decltype(zero)*>(out)[first] = static_cast<decltype(zero)>(number); });
+        put_from<float>(place, static_cast<int>(a >> (40 + spare) << spare),
+                        static_cast<int>((a & 0xffffff) >> spare << spare), 0x1p-24F);
       }
     }
   }
 
-  /// A normal one is Box and Muller's.
-  template <class T>
-  [[nodiscard]] TENON_HOST_DEVICE T number_from(std::uint64_t first, std::uint64_t second, T unit) const {
-    const T uniform = static_cast<T>(first) * unit;
-    if (how.kind == distribution::uniform) return uniform;
-    return std::sqrt(-2 * std::log(1 - uniform)) *
-           std::cos(static_cast<T>(2 * std::numbers::pi) * static_cast<T>(second) * unit);
+  [[nodiscard]] TENON_HOST_DEVICE int64_t whole_from(std::uint64_t bits) const {
+    while (bits < surplus) bits = random_stream::at(bits, 1);
+    return static_cast<int64_t>(static_cast<std::uint64_t>(how.low) + bits % how.count);
+  }
+
+  /// Normal ones are Box and Muller's.
+  template <class T, class Bits>
+  TENON_HOST_DEVICE void put_from(int64_t place, Bits first, Bits second, T unit) const {
+    const T a = static_cast<T>(first) * unit;
+    const T b = static_cast<T>(second) * unit;
+    if (how.kind == distribution::uniform) return put(place, a, b);
+    const T radius = std::sqrt(-2 * std::log(1 - a));
+    const T angle = static_cast<T>(2 * std::numbers::pi) * (b - T{0.5});
+    put(place, radius * std::cos(angle), radius * std::sin(angle));
+  }
+
+  template <class Number>
+  TENON_HOST_DEVICE void put(int64_t place, Number a, Number b) const {
+    with_type(element, [&](auto zero) {
+      using T = decltype(zero);
+      static_cast<T*>(out)[place] = static_cast<T>(a);
+      if (place + 1 < count) static_cast<T*>(out)[place + 1] = static_cast<T>(b);
+    });
   }
 
   distribution how;
   element_kind element;
+  int64_t count;
+  std::uint64_t surplus = how.kind == distribution::whole ? (0 - how.count) % how.count : 0;
   const std::uint64_t* key = nullptr;
   void* out = nullptr;
 };
@@ -82,7 +110,8 @@ template <class T, class Tag>
 struct kernel<op::draw<T>, Tag> : kernel<op::keep_mask<false>, Tag> {
   template <class... Operands>
   static launcher_ptr prepare(const distribution& how, const problem& task) {
-    return make_portable<Tag>(task, draw_numbers{how, task.elements[2]}, {1, task.out[0].size(), 32});
+    return make_portable<Tag>(task, draw_numbers{how, task.elements[2], task.out[0].size()},
+                              {1, divide_up(task.out[0].size(), 2), 32});
   }
 };
 

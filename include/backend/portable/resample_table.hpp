@@ -34,6 +34,26 @@ struct resample_table {
     outer = y.size() / out_size;
   }
 
+  /// If it only repeats each cell a whole number of times: the input, under strides that do so. Otherwise of rank 0.
+  [[nodiscard, TENON_COLD]] geometry as_repetition() const {
+    geometry view{axes_of(outer), axes_of(in_size)};
+    for (int axis = 0; axis < max_spatial_rank; ++axis) {
+      const int64_t from = (axis == 0 ? in_size : pitch[axis - 1]) / greater(pitch[axis], 1);
+      if (from == 0 || extents[axis] % from != 0) return {};
+      const int64_t times = extents[axis] / from;
+      for (int64_t cell = 0; cell < extents[axis]; ++cell) {
+        const int64_t* const start = &starts[static_cast<size_t>(first_start[axis] + cell)];
+        if (start[1] != start[0] + 1) return {};
+        const cell_run& run = runs[static_cast<size_t>(start[0])];
+        if (run.first != cell / times || run.count != 1 || run.weight != 1) return {};
+      }
+      view.extents.push_back(from), view.extents.push_back(times);
+      view.strides.push_back(pitch[axis]), view.strides.push_back(0);
+    }
+    view.extents.push_back(inner), view.strides.push_back(1);
+    return view;
+  }
+
   int64_t outer = 1;
   int64_t inner = 1;
   int64_t in_size = 1;  ///< of one item of `outer`

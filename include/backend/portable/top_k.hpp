@@ -18,8 +18,12 @@ struct select_top {
       const T* line = x + outer * length * inner + first;
       int64_t* heap = indices + outer * count * inner + first;
       for (int64_t place = count - 1; place >= 0; --place) sink(line, heap, count, place, place);
-      for (int64_t index = count; index < length; ++index) {
-        if (precedes(line, index, heap[0])) sink(line, heap, count, 0, index);
+      T worst = line[heap[0] * inner];
+      for (int64_t index = count, last = length, pitch = inner; index < last; ++index) {
+        const T own = line[index * pitch];
+        if (!(largest ? math::beats(own, worst) : math::beats(worst, own))) continue;
+        sink(line, heap, count, 0, index);
+        worst = line[heap[0] * inner];
       }
       for (int64_t size = count - 1; size > 0; --size) {
         const int64_t displaced = heap[size * inner];
@@ -52,15 +56,17 @@ struct select_top {
   int64_t* indices = nullptr;
 };
 
+template <class T, class Tag>
+launcher_ptr plan_heaps(const op::any_top_indices& op, const problem& task) {
+  const auto [outer, length, inner] = op.extents_of(task.in[0].extents);
+  return make_portable<Tag>(task, select_top<T>{length, inner, op.count, op.largest}, {outer, inner, 2 * length});
+}
+
 template <class Tag>
 struct kernel<op::any_top_indices, Tag> {
   template <class X>
   static launcher_ptr prepare(const op::any_top_indices& op, const problem& task) {
-    const axes& x = task.in[0].extents;
-    const int axis = resolve_axis(op.axis, x.rank);
-    const int64_t inner = x.product(axis + 1, x.rank);
-    return make_portable<Tag>(task, select_top<element_t<X>>{x[axis], inner, op.count, op.largest},
-                              {x.product(0, axis), inner, 2 * x[axis]});
+    return plan_heaps<element_t<X>, Tag>(op, task);
   }
 };
 

@@ -16,7 +16,7 @@
 /// Keeps products and sums apart in a function and all that is inlined into it, such as a user's functor. Other
 /// compilers settle that where the functor is written.
 #if defined(__GNUC__) && !defined(__clang__) && !defined(__CUDACC__)
-#define TENON_DETAIL_NO_CONTRACTION __attribute__((optimize("fp-contract=off")))
+#define TENON_DETAIL_NO_CONTRACTION __attribute__((optimize("fp-contract=off", "vect-cost-model=dynamic")))
 #else
 #define TENON_DETAIL_NO_CONTRACTION
 #endif

@@ -10,7 +10,7 @@ namespace detail {
 /// How far an expression is tied to a place of evaluation. Of two operands, the later stage wins.
 enum class stage {
   free,             ///< parameters and states alone: it is recorded anew wherever it is used
-  plain,            ///< element-wise over tensors: it needs no graph
+  plain,            ///< element-wise over tensors, or small and static: it needs no graph
   eager,            ///< it has a graph of its own, run when it is assigned
   eager_trainable,  ///< the same with parameters under it, so a program that takes it may want their gradients
   inference,

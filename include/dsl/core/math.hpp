@@ -41,6 +41,8 @@ TENON_HOST_DEVICE V atan2(V y, V x) {
     return std::atan2(y, x);
   } else if constexpr (std::is_same_v<V, symbol>) {
     return y.apply(primitive::atan2, x);
+  } else if constexpr (requires { y.atan2(x); }) {
+    return y.atan2(x);
   } else {
     return y.lane_by_lane(x, [](auto a, auto b) { return std::atan2(a, b); });
   }

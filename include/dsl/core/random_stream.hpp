@@ -63,16 +63,6 @@ class random_stream {
     return static_cast<double>(bits() >> (64 - digits)) / static_cast<double>(std::uint64_t{1} << digits);
   }
 
-  double normal() {
-#ifdef __AVX__
-    // GCC 12 can return from a function with the upper halves of the vector registers in use. On Intel's processors
-    // libm, which mixes old and new encodings, is then six times as slow.
-    __builtin_ia32_vzeroupper();
-#endif
-    const double radius = std::sqrt(-2 * std::log(1 - unit<double>()));
-    return radius * std::cos(2 * std::numbers::pi * unit<double>());
-  }
-
   /// In [0, bound).
   std::uint64_t below(std::uint64_t bound) {
     const std::uint64_t surplus = (0 - bound) % bound;
@@ -91,6 +81,7 @@ struct thinning {
   /// Of its random numbers, from the key of a call.
   [[nodiscard]] TENON_HOST_DEVICE std::uint64_t start(std::uint64_t key) const { return random_stream::at(key, draw); }
 
+  /// A run that is resumed from a checkpoint depends on these bits.
   [[nodiscard]] TENON_HOST_DEVICE bool keeps(std::uint64_t from, int64_t place) const {
     return random_stream::at(from, static_cast<std::uint64_t>(place)) >> 11 >= threshold;
   }

@@ -33,10 +33,11 @@ struct float16 {
     // Adding 0.5 leaves a subnormal result, rounded, in the lowest bits.
     const std::uint32_t tiny = detail::same_bits<std::uint32_t>(detail::same_bits<float>(size) + 0.5F) - 0x3f000000U;
     const std::uint32_t normal = (size + 0xfffU + (size >> 13 & 1U) - (112U << 23)) >> 13;
-    const std::uint32_t huge = size > 0x7f800000U ? 0x7e00U : 0x7c00U;
-    bits = static_cast<std::uint16_t>(whole >> 31 << 15 | (size >= 0x47800000U  ? huge
-                                                           : size < 0x38800000U ? tiny
-                                                                                : normal));
+    // Masks rather than branches, so that a loop over elements is vectorised.
+    const auto above = [&](std::int32_t edge) { return 0U - std::uint32_t{static_cast<std::int32_t>(size) > edge}; };
+    const std::uint32_t huge = 0x7c00U | (above(0x7f800000) & 0x200U);
+    const std::uint32_t finite = (above(0x387fffff) & normal) | (~above(0x387fffff) & tiny);
+    bits = static_cast<std::uint16_t>(whole >> 31 << 15 | (above(0x477fffff) & huge) | (~above(0x477fffff) & finite));
 #endif
   }
 
@@ -46,7 +47,6 @@ struct float16 {
     asm("cvt.f32.f16 %0, %1;" : "=f"(number) : "h"(bits));
     return number;
 #else
-    // Masks rather than branches, so that a loop over elements is vectorised.
     const std::int32_t size = bits & 0x7fff;
     const std::int32_t is_tiny = -std::int32_t{size < 0x400};
     const std::int32_t is_huge = -std::int32_t{size >= 0x7c00};

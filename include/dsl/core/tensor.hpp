@@ -106,6 +106,7 @@ class tensor : public detail::elements<T, Shape, Backend> {
   template <Expression X>
   tensor& operator=(const X& source) & {
     if constexpr (detail::fits_tensor<T, Shape, Backend, X>) {
+      if (detail::evaluation<X, Backend>::overwrite(source, contents_)) return *this;
       const detail::region fresh = detail::evaluation<X, Backend>::assign(
           source, contents_, detail::static_extents<Shape>, Layout::order(Shape::rank));
       if (fresh.owner) replace(fresh);

@@ -45,7 +45,13 @@ class box_copies final : public launcher {
 };
 
 /// A `guarded` copy is skipped in a call that has met bad data.
-inline launcher_ptr prepare_moves(span<const box_move> moves, const problem& task, bool guarded = false) {
+[[TENON_COLD]] TENON_LINKED launcher_ptr prepare_moves(span<const box_move> moves, const problem& task,
+                                                       bool guarded = false) {
+  int64_t cells = 0;
+  for (const box_move& next : moves) cells += next.to.layout.size();
+  if (moves.size() > 1 && cells == task.out[0].size() && !guarded) {
+    if (launcher_ptr joint = task.device.joint_copier(moves, task.elements[task.in.size()].size)) return joint;
+  }
   return new box_copies(moves, task, guarded);
 }
 

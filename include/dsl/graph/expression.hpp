@@ -4,6 +4,7 @@
 #include "cell.hpp"
 #include "copy.hpp"
 #include "named_axes.hpp"
+#include "unplanned.hpp"
 #include "value.hpp"
 
 namespace tenon {
@@ -80,12 +81,49 @@ struct joined {
                                   std::is_same_v<typename Contexts::backend_type, typename type::backend_type>)&&...);
 };
 
-/// The context of Op over X...: anything but an element-wise op over tensors needs a graph.
+/// Op's shape rule, run by the compiler.
+template <class Op, class... Shapes>
+struct inferred {
+  static constexpr auto both = [] {
+    verdict check;
+    const axes extents = Op::shape(check, named_extents<Shapes>...);
+    return std::pair{extents, check};
+  }();
+  static constexpr axes result = both.first;
+  static constexpr verdict outcome = both.second;
+  static constexpr verdict unreported = (is_mistaken<Shapes> || ...) ? verdict{} : outcome;
+};
+
+template <class Op, class... X>
+constexpr unplanned_cost cost_of_op() {
+  constexpr int64_t most = Elementwise<Op> ? most_unplanned_elements : Op::most_unplanned;
+  if constexpr (most > 0 && (cost_unplanned<X>.is_possible && ...)) {
+    unplanned_cost cost =
+        (cost_of_array<typename Op::template result<element_t<X>...>>(inferred<Op, shape_t<X>...>::result, most) + ... +
+         cost_unplanned<X>);
+    cost.is_possible &= !inferred<Op, shape_t<X>...>::outcome.failed() && Op::template accepts<element_t<X>...> &&
+                        ((static_extents<shape_t<X>>.product() <= most) && ...);
+    cost.has_other_ops |= !Elementwise<Op>;
+    return cost;
+  } else {
+    return {false, !Elementwise<Op> || (cost_unplanned<X>.has_other_ops || ...)};
+  }
+}
+
+/// Only tensors and plain expressions have a cost.
+template <stage Phase, class Op, class... X>
+inline constexpr unplanned_cost cost_in{};
+
+template <class Op, class... X>
+inline constexpr unplanned_cost cost_in<stage::plain, Op, X...> = cost_of_op<Op, X...>();
+
+/// The context of Op over X...: anything but an element-wise op over tensors needs a graph, unless it is small.
 template <class Op, class... X>
 struct context_for_op {
   using leader = typename joined<context_t<X>...>::type;
+  static constexpr unplanned_cost cost = cost_in<leader::phase, Op, X...>;
   using type = std::conditional_t<
-      Eager<leader> || (leader::phase == stage::plain && !Elementwise<Op>),
+      Eager<leader> || (cost.has_other_ops && !cost.is_low()),
       context<typename leader::backend_type, (has_variables<X> || ...) ? stage::eager_trainable : stage::eager>,
       leader>;
 };
@@ -129,19 +167,6 @@ edge edge_of(const X& x) {
   return recording::issue(make_node({table, op}, links));
 }
 
-/// Op's shape rule, run by the compiler.
-template <class Op, class... Shapes>
-struct inferred {
-  static constexpr auto both = [] {
-    verdict check;
-    const axes extents = Op::shape(check, named_extents<Shapes>...);
-    return std::pair{extents, check};
-  }();
-  static constexpr axes result = both.first;
-  static constexpr verdict outcome = both.second;
-  static constexpr verdict unreported = (is_mistaken<Shapes> || ...) ? verdict{} : outcome;
-};
-
 /// Reports the rule that an op would break. Each function between the user's line and the report lengthens the error,
 /// so those that most mistakes go through do this before they apply the op.
 #define TENON_DETAIL_REPORT(...) \
@@ -175,6 +200,7 @@ struct expr {
   using context_type = context_of_op<Op, Operands...>;
 
   static constexpr bool has_variable_operands = (has_variables<Operands> || ...);
+  static constexpr unplanned_cost unplanned = cost_in<context_type::phase, Op, Operands...>;
 
   /// After a mistake nothing more is instantiated, so that it gives one error.
   static constexpr bool valid = !checked::outcome.failed() && Op::template accepts<element_t<Operands>...> &&
@@ -258,6 +284,8 @@ edge lower_leaf(const X& x) {
   constexpr element_kind element = kind_of<element_t<X>>;
   if constexpr (Stored<X>) {
     return lower_tensor(element, access::contents(x));
+  } else if constexpr (requires { x.as_region(); }) {
+    return lower_tensor(element, x.as_region());
   } else if constexpr (requires { x.is_random_key; }) {
     return x.is_random_key ? recording::required("a random draw").random_key(static_cast<size_t>(x.bits))
                            : make_literal(element, x.bits);
@@ -352,7 +380,11 @@ auto apply(Op op, const X&... x) {
   } else if constexpr (!joined<context_t<X>...>::agree) {
     wrong_backends<Op>();
   }
-  return make_expr(op, hold<where>(x)...);
+  if constexpr (where::phase == stage::plain && !Elementwise<Op>) {
+    return make_expr(op, shrunk(x)...);
+  } else {
+    return make_expr(op, hold<where>(x)...);
+  }
 }
 
 }  // namespace tenon::detail

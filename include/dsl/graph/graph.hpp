@@ -188,7 +188,6 @@ struct planning {
   span<const axes> orders;  ///< in memory, of each result
   const program_options& options;
   executor& device;
-  bool is_for_one_call = false;
 };
 
 /// A named function from graph to graph. One that `fuses` is left out under `.merge = false` and `.check_finite`.

@@ -42,6 +42,8 @@ struct op_defaults {
   /// Whether its `derivative` is one node, whose output i is the gradient of input i.
   static constexpr bool derives_jointly = false;
   static constexpr short_floats takes = short_floats::nowhere;
+  /// Outside a program, the host needs no plan for it over static shapes of up to so many elements; see unplanned.hpp.
+  static constexpr int64_t most_unplanned = 0;
 };
 
 /// An op whose operands are all of one floating type.

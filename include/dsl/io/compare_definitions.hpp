@@ -4,7 +4,7 @@
 #include <ostream>
 #include <set>
 
-#include "../runtime/engine.hpp"
+#include "../runtime/kept_plans.hpp"
 #include "compare.hpp"
 #include "load.hpp"
 
@@ -57,7 +57,7 @@ namespace detail {
     orders.push_back(row_major::order(result->layout.rank()));
     elements.push_back({nullptr, {}, result->element.size});
   }
-  engine::run_once(*call.recorded, device, arguments, orders, {&elements[arguments.size()], orders.size()}, host);
+  lone_plan(device).run(*call.recorded, arguments, orders, {&elements[arguments.size()], orders.size()}, &host);
 
   activation_report report;
   std::set<std::string> matched;

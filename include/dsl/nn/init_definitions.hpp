@@ -1,5 +1,6 @@
 #pragma once
 
+#include "../core/normal_numbers.hpp"
 #include "init.hpp"
 
 namespace tenon {
@@ -51,7 +52,7 @@ inline vector<double> orthonormal_vectors(size_t count, size_t length) {
     return total;
   };
   for (double* own = all.begin(); own != all.end(); own += length) {
-    for (size_t place = 0; place < length; ++place) own[place] = stream.normal();
+    for (size_t place = 0; place < length; ++place) own[place] = detail::normal_numbers::table().draw(stream);
     for (int round = 0; round < 2; ++round) {
       for (const double* other = all.begin(); other != own; other += length) {
         const double overlap = dot(own, other);
@@ -81,7 +82,9 @@ inline vector<double> orthonormal_vectors(size_t count, size_t length) {
 TENON_RUNTIME void initialise_rows(const nn::parameter_ref& target, int64_t padding_row) {
   auto stream = random_stream::split();
   const int64_t features = target.extent(1);
-  generate_into(target, [&](int64_t place) { return place / features == padding_row ? 0 : stream.normal(); });
+  generate_into(target, [&](int64_t place) {
+    return place / features == padding_row ? 0 : detail::normal_numbers::table().draw(stream);
+  });
 }
 
 }  // namespace detail
@@ -104,7 +107,8 @@ TENON_RUNTIME void uniform(const parameter_ref& target, double low, double high)
 TENON_RUNTIME void normal(const parameter_ref& target, double mean, double deviation) {
   if (!(deviation >= 0)) detail::fail<data_error>({"normal: the standard deviation must be zero or more"});
   auto stream = detail::random_stream::split();
-  detail::generate_into(target, [&](std::int64_t /*place*/) { return mean + deviation * stream.normal(); });
+  detail::generate_into(
+      target, [&](std::int64_t /*place*/) { return mean + deviation * detail::normal_numbers::table().draw(stream); });
 }
 
 TENON_RUNTIME void trunc_normal(const parameter_ref& target, double mean, double deviation, double low, double high) {
@@ -117,7 +121,7 @@ TENON_RUNTIME void trunc_normal(const parameter_ref& target, double mean, double
   auto stream = detail::random_stream::split();
   detail::generate_into(target, [&](std::int64_t /*place*/) {
     for (;;) {
-      const double drawn = mean + deviation * stream.normal();
+      const double drawn = mean + deviation * detail::normal_numbers::table().draw(stream);
       if (drawn >= low && drawn <= high) return drawn;
     }
   });

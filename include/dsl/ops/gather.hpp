@@ -41,7 +41,6 @@ struct gathering {
 
   int axis;
   bool whole;
-  bool is_embedding = false;  ///< its gradient is summed in a fixed order
   bool pads = false;
   bool keeps_largest = false;  ///< in the way back, where numbers that aren't negative would be added
   int64_t padding = 0;
@@ -102,11 +101,10 @@ struct gather : op_defaults {
     return apply(gather_gradient<false>{{}, how()}, dy, indices, x);
   }
 
-  [[nodiscard]] gathering how() const { return {Axis, Whole, is_embedding, pads, false, padding}; }
+  [[nodiscard]] gathering how() const { return {Axis, Whole, pads != 0, false, padding}; }
   [[nodiscard]] auto general() const { return any_gather{how()}; }
 
-  bool is_embedding = false;
-  bool pads = false;
+  int64_t pads = 0;  ///< a `bool` would leave padding, and equal gathers could then not be told
   int64_t padding = 0;
 };
 
@@ -167,7 +165,7 @@ auto index_select(const Expression auto& x, const Expression auto& indices) {
 /// The rows of weight [rows, features] that indices [...] name -> [..., features].
 template <Expression Weight>
 auto embedding(const Expression auto& indices, const Weight& weight, const embedding_options& options = {}) {
-  const detail::op::embedding op{{{}, true, options.padding_idx.has_value(), options.padding_idx.value_or(0)}};
+  const detail::op::embedding op{{{}, options.padding_idx ? 1 : 0, options.padding_idx.value_or(0)}};
   static_cast<void>(op.how().frozen(detail::static_extents<detail::shape_t<Weight>>[0]));
   return detail::apply(op, weight, detail::checked_along<0>(detail::embedding_wording, indices, weight));
 }

@@ -26,6 +26,8 @@ auto rows(const X& x) {
 
 /// Repeats the matrices of input 0 along the batch axes that broadcasting with input 1 gives it.
 struct expand_batch : repeating {
+  static constexpr int64_t most_unplanned = most_unplanned_elements;
+
   static constexpr axes shape(verdict& check, const axes& x, axes other) {
     other[other.rank - 1] = other[other.rank - 2] = 1;
     const axes wide = broadcast(check, x, other);
@@ -58,6 +60,7 @@ struct matmul : floating_op {
   static constexpr size_t typed_inputs = 3;
   static constexpr bool has_static_kernels = true;
   static constexpr short_floats takes = short_floats::on_tensor_cores;
+  static constexpr int64_t most_unplanned = most_unplanned_elements;
   static constexpr bool transposes = false;
 
   static constexpr axes shape(verdict& check, const axes& a, const axes& b) {
@@ -88,6 +91,7 @@ struct linear : floating_op {
   static constexpr size_t typed_inputs = 3;
   static constexpr bool has_static_kernels = true;
   static constexpr short_floats takes = short_floats::on_tensor_cores;
+  static constexpr int64_t most_unplanned = most_unplanned_elements;
   static constexpr bool transposes = true;
 
   static constexpr axes shape(verdict& check, axes x, const axes& w, const std::same_as<axes> auto&... bias) {

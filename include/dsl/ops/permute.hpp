@@ -18,6 +18,7 @@ template <int A, int B>
 struct transpose : op_defaults {
   static constexpr op_traits traits{.name = "transpose", .is_view = true};
   static constexpr bool ignores_shapes = true;
+  static constexpr int64_t most_unplanned = most_unplanned_elements;
 
   static constexpr axes shape(verdict& check, axes x) {
     const int a = resolve_axis(check, A, x.rank);
@@ -38,6 +39,7 @@ template <bool Inverse, int... Axes>
 struct permute : op_defaults {
   static constexpr op_traits traits{.name = "permute", .is_view = true};
   static constexpr bool ignores_shapes = true;
+  static constexpr int64_t most_unplanned = most_unplanned_elements;
 
   static constexpr axes shape(verdict& check, const axes& x) {
     if (!check.numbers<permute_count>(sizeof...(Axes), x.rank)) return x;
@@ -65,6 +67,7 @@ template <int From, int To>
 struct movedim : op_defaults {
   static constexpr op_traits traits{.name = "permute", .is_view = true};
   static constexpr bool ignores_shapes = true;
+  static constexpr int64_t most_unplanned = most_unplanned_elements;
 
   static constexpr axes shape(verdict& check, axes x) {
     const int to = resolve_axis(check, To, x.rank);

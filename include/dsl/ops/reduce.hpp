@@ -62,6 +62,7 @@ struct reduce : op_defaults {
   static constexpr short_floats takes = short_floats::everywhere;
   static constexpr reducer reducer_kind = Kind;
   static constexpr bool ignores_shapes = Kind <= reducer::mean;
+  static constexpr int64_t most_unplanned = Kind == reducer::variance ? 0 : 1024;
   template <class T>
   using result = reduced_type<Kind, T>;
   template <class T>

@@ -25,20 +25,49 @@ struct reversing : extent_rule<Axis> {
   }
 };
 
-/// By a number and a size.
+namespace op {
+
+/// It is its own opposite.
 template <int Axis>
-struct rotating {
+struct flip : gather<Axis, true> {
+  static constexpr bool ignores_shapes = false;
+
+  template <size_t>
+  [[nodiscard]] auto derivative(const auto& dy, const auto& /*y*/, const auto& /*x*/, const auto& places) const {
+    return detail::apply(*this, dy, places);
+  }
+};
+
+/// By `shift` plus the size of input 1, in the direction of `sign`.
+template <int Axis>
+struct roll : op_defaults {
+  static constexpr op_traits traits{.name = "roll", .shape_only = 0b10};
+
   static constexpr axes shape(verdict& check, const axes& x, const axes& /*size*/) {
-    return extent_rule<Axis>::shape(check, x);
+    extent_rule<Axis>::shape(check, x);
+    return x;
   }
 
-  void fill(span<const geometry> in, span<int64_t> out) const {
-    const auto count = static_cast<int64_t>(out.size());
-    tabulate(out, [&](int64_t place) { return (place - shift % count - in[1].size() % count + 2 * count) % count; });
+  void list_moves(span<const geometry> in, span<const geometry> out, vector<box_move>& moves) const {
+    const int axis = resolve_axis(Axis, in[0].rank());
+    const int64_t count = in[0].extents[axis];
+    const int64_t leaving = count == 0 ? 0 : (sign * (shift % count + in[1].size() % count) + 2 * count) % count;
+    const box from{in[0]};
+    const box to{out[0]};
+    moves.push_back({0, from.narrowed(axis, 0, count - leaving), to.narrowed(axis, leaving, count - leaving)});
+    if (leaving > 0) moves.push_back({0, from.narrowed(axis, count - leaving, leaving), to.narrowed(axis, 0, leaving)});
+  }
+
+  template <size_t>
+  [[nodiscard]] auto derivative(const auto& dy, const auto& /*y*/, const auto& /*x*/, const auto& size) const {
+    return detail::apply(roll{{}, shift, -sign}, dy, size);
   }
 
   int64_t shift;
+  int64_t sign = 1;
 };
+
+}  // namespace op
 
 /// Repeats an axis as a whole, or else each of its cells.
 template <int Axis, bool EachCell, class X, class Count>
@@ -68,7 +97,7 @@ auto flip(const Expression auto& x) {
   if constexpr (sizeof...(More) > 0) {
     return flip<More...>(flip<Axis>(x));
   } else {
-    return detail::take<Axis>(x, detail::table_of<std::int64_t>(detail::reversing<Axis>{}, x));
+    return detail::apply(detail::op::flip<Axis>{}, x, detail::table_of<std::int64_t>(detail::reversing<Axis>{}, x));
   }
 }
 
@@ -81,9 +110,9 @@ requires(sizeof...(More) == sizeof...(Shifts)) auto roll(const Expression auto& 
   if constexpr (sizeof...(More) > 0) {
     return roll<More...>(roll<Axis>(x, shift), shifts...);
   } else if constexpr (Size<Shift>) {
-    return take<Axis>(x, table_of<int64_t>(rotating<Axis>{0}, x, carrier_of(shift)));
+    return detail::apply(op::roll<Axis>{{}, 0}, x, carrier_of(shift));
   } else {
-    return take<Axis>(x, table_of<int64_t>(rotating<Axis>{static_cast<int64_t>(shift)}, x, carrier_of(0)));
+    return detail::apply(op::roll<Axis>{{}, static_cast<int64_t>(shift)}, x, carrier_of(0));
   }
 }
 

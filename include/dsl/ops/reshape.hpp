@@ -45,6 +45,8 @@ namespace op {
 
 template <int64_t... Extents>
 struct reshape : reshaping {
+  static constexpr int64_t most_unplanned = most_unplanned_elements;
+
   static constexpr axes shape(verdict& check, const axes& x) {
     check.numbers<reshape_rank>(sizeof...(Extents), max_rank);
     (check.numbers<reshape_not_negative>(is_named(Extents) ? 0 : Extents, -1), ...);
@@ -74,6 +76,8 @@ struct reshape_like : reshaping {
 
 template <int First, int Last>
 struct flatten : reshaping {
+  static constexpr int64_t most_unplanned = most_unplanned_elements;
+
   static constexpr axes shape(verdict& check, const axes& x) {
     const int first = resolve_axis(check, First, x.rank);
     const int last = resolve_axis(check, Last, x.rank);
@@ -93,6 +97,8 @@ struct flatten : reshaping {
 
 template <int Axis, int64_t... Extents>
 struct unflatten : reshaping {
+  static constexpr int64_t most_unplanned = most_unplanned_elements;
+
   static constexpr axes shape(verdict& check, const axes& x) {
     const int axis = resolve_axis(check, Axis, x.rank);
     const axes parts = reshape<Extents...>::shape(check, axes_of(x.rank > 0 ? x[axis] : 1));
@@ -107,6 +113,8 @@ struct unflatten : reshaping {
 
 template <int... Axes>
 struct squeeze : reshaping {
+  static constexpr int64_t most_unplanned = most_unplanned_elements;
+
   static constexpr axes shape(verdict& check, const axes& x) {
     const axis_mask gone = reduce<reducer::sum, Axes...>::listed(check, x.rank);
     axes result;
@@ -119,6 +127,8 @@ struct squeeze : reshaping {
 
 template <int Axis>
 struct unsqueeze : reshaping {
+  static constexpr int64_t most_unplanned = most_unplanned_elements;
+
   static constexpr axes shape(verdict& check, const axes& x) {
     if (!check.numbers<reshape_rank>(x.rank + 1, max_rank)) return x;
     const int added = resolve_axis(check, Axis, x.rank + 1);

@@ -8,6 +8,8 @@ namespace detail {
 namespace op {
 
 struct any_softmax {
+  static constexpr short_floats takes = short_floats::on_tensor_cores;
+
   [[nodiscard]] reduction_extents extents_of(const geometry& x) const {
     return split_at(x, {1U << resolve_axis(axis, x.rank())});
   }
@@ -19,18 +21,27 @@ struct any_softmax {
 template <int Axis, bool Logarithm>
 struct softmax : floating_op {
   static constexpr op_traits traits{.name = Logarithm ? "log_softmax" : "softmax"};
+  static constexpr short_floats takes = short_floats::on_tensor_cores;
+  static constexpr int64_t most_unplanned = 1024;
 
   static constexpr axes shape(verdict& check, const axes& x) {
     resolve_axis(check, Axis, x.rank);
     return x;
   }
 
-  template <size_t>
-  [[nodiscard]] auto derivative(const auto& dy, const auto& y, const auto& /*x*/) const {
-    if constexpr (Logarithm) {
-      return dy - tenon::exp(y) * tenon::sum<Axis, keep_dims>(dy);
+  template <size_t, class Y>
+  [[nodiscard]] auto derivative(const Y& dy, const Y& y, const auto& x) const {
+    using T = element_t<Y>;
+    const auto& slope = as_type<computed<T>>(dy);
+    if constexpr (!Logarithm) {
+      const auto& weights = as_type<computed<T>>(y);
+      return tenon::cast<T>(weights * (slope - tenon::sum<Axis, keep_dims>(slope * weights)));
+    } else if constexpr (ShortFloat<T>) {
+      // The exponential of a logarithm in 16 bits would have too few digits.
+      const auto weights = apply(softmax<Axis, false>{}, tenon::cast<float>(x));
+      return tenon::cast<T>(slope - weights * tenon::sum<Axis, keep_dims>(slope));
     } else {
-      return y * (dy - tenon::sum<Axis, keep_dims>(dy * y));
+      return dy - tenon::exp(y) * tenon::sum<Axis, keep_dims>(dy);
     }
   }
 

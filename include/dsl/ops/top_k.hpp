@@ -19,6 +19,11 @@ TENON_DETAIL_RULE(top_k_fits, <=, "top_k: the indices must fit in int32");
 namespace op {
 
 struct any_top_indices {
+  [[nodiscard]] reduction_extents extents_of(const axes& x) const {
+    const int own = resolve_axis(axis, x.rank);
+    return {x.product(0, own), x[own], x.product(own + 1, x.rank)};
+  }
+
   int64_t count;
   int axis;
   bool largest;

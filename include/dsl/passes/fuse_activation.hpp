@@ -11,13 +11,13 @@ namespace tenon::detail {
          current.outputs.size() == 3 && !current.title().ends_with("residual");
 }
 
-/// relu(f(x)) or relu6(f(x))  ->  one kernel, for a norm or one of the ops `names`
-[[TENON_COLD]] inline void fuse_activation(graph& subject, const char* names) {
+/// relu(f(x)) or relu6(f(x))  ->  one kernel, for a norm or one of the ops `names`, if it `takes` that
+[[TENON_COLD]] inline void fuse_activation(graph& subject, const char* names, bool (*takes)(const node&) = nullptr) {
   subject.rewrite([&](node& clamp) {
     if (!clamp.is("relu, relu6")) return;
     const node& before = *clamp.inputs[0].source;
     node* const producer = only_use_of(is_clamping_norm(before) ? before.traits().name : names, clamp.inputs[0]);
-    if (producer == nullptr || producer->epilogue.clamps()) return;
+    if (producer == nullptr || producer->epilogue.clamps() || (takes != nullptr && !takes(*producer))) return;
     absorb(*producer, clamp).epilogue.clamp = clamp.is("relu") ? activation::relu : activation::relu6;
   });
 }

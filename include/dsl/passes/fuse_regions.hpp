@@ -9,6 +9,10 @@ struct fusion_target {
   /// Of an element-wise op or a reduction.
   bool (*takes)(const node&);
   operation (*erase)(const op::fused&);
+  /// Whether a region of this one node is quicker than the node's own kernel.
+  bool (*gains_alone)(const node&, const fused_region&);
+  /// If it is set: whether a node costs more to compute again than to store.
+  bool (*is_costly)(const node&) = nullptr;
   /// If a region may be this node's epilogue: the length of the rows that it writes. Otherwise 0.
   int64_t (*epilogue_columns)(const node&) = nullptr;
 };
@@ -191,6 +195,9 @@ class region_fusion {
     if (must_store_[value->number] == always || source.op.type->reduced != nullptr ||
         effects_before_[value->last_read] != effects_before_[source.place])
       return true;
+    // It then takes the place of its input, and so no more memory.
+    if (target_.is_costly != nullptr && value->uses > 1 && source.inputs[0]->uses == 1 && target_.is_costly(source))
+      return true;
     cost total;
     ++visit_;
     measure(value, total);
@@ -289,7 +296,7 @@ class region_fusion {
     if (wanted) want_inputs(current);
   }
 
-  /// A region of one node gives way to that node's own kernel, unless it can be an epilogue.
+  /// A region of one node gives way to that node's own kernel, unless it can be an epilogue or is quicker.
   [[TENON_COLD]] void drop_unwanted(group& each) {
     if (each.alone != nullptr) return want_inputs_if_wanted(*each.alone);
     prune(each.built, is_wanted_);
@@ -298,7 +305,8 @@ class region_fusion {
     each.is_epilogue = before != nullptr && before->alone != nullptr &&
                        before->alone->is_constant == root.source->is_constant &&
                        follows_blocks(each.built, {before->alone}, target_.epilogue_columns(*before->alone));
-    if (!each.is_epilogue && each.built.roots.size() == 1 && !each.built.inlines)
+    if (!each.is_epilogue && each.built.roots.size() == 1 && !each.built.inlines &&
+        (root.source->is_constant || !target_.gains_alone(*root.source, each.built.regions[0])))
       return want_inputs_if_wanted(*(each.alone = root.source.get()));
     vector<edge> read;
     for (const fused_region& region : each.built.regions) {

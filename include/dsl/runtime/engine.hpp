@@ -145,13 +145,7 @@ class engine final : public runner {
 
   [[nodiscard]] const location& where() const { return device_->where; }
 
-  /// Plans a trace and runs it, on a device of its own.
-  [[TENON_COLD]] static void run_once(const trace& source, const shared<executor>& device, span<const region> arguments,
-                                      span<const axes> orders, span<region> results, const location& where) {
-    engine once(device, for_one_call());
-    once.is_for_one_call_ = true;
-    once.run_to_fresh(once.plan_for(source, arguments, orders), arguments, results, where);
-  }
+  [[nodiscard]] size_t arena_bytes() const { return arena_.size(); }
 
  private:
   struct cached {
@@ -295,7 +289,7 @@ class engine final : public runner {
       }
       plans_.erase(oldest);
     }
-    const planning context{arguments, orders, options, *device_, is_for_one_call_};
+    const planning context{arguments, orders, options, *device_};
     run_passes(subject, context, own_pass.get());
     shared<plan> ready;
     try {
@@ -323,7 +317,6 @@ class engine final : public runner {
   std::uint64_t family_ = ++node::count;  ///< the same in its clones
   shared<clone_states> own_states_;
   int declarations_due_ = 0;
-  bool is_for_one_call_ = false;
   claim::owner claim_;
   std::atomic<bool> is_busy_ = false;
   mutable std::mutex lanes_mutex_;

@@ -77,9 +77,11 @@ struct evaluation {
     copy(result, target);
   }
 
-  /// Writes to a tensor. If that has no memory or other extents, it gives new memory for it instead.
+  /// Writes to a tensor's own memory, and says so, if that takes no other.
+  static bool overwrite(const X& x, const region& target) { return target.owner && in_place(x, target); }
+
+  /// Writes to a tensor otherwise. If that has no memory or other extents, it gives new memory for it instead.
   static region assign(const X& x, const region& target, const axes& declared, const axes& order) {
-    if (target.owner && in_place(x, target)) return {};
     region result = fresh(x, order, target);
     check_assignable(declared, result.layout.extents);
     if (!target.owner || target.layout.extents != result.layout.extents) return result;
@@ -93,7 +95,27 @@ struct evaluation {
                                        &start_executor<Backend>);
   }
 
+  /// An element-wise op over operands with elements of the types In.
+  template <class Op, class... In, class... Regions>
+  static void loop(type_list<In...> /*elements*/, const Op& op, const region& target, const Regions&... in) {
+    if (((in.where.device != target.where.device) || ...)) {
+      fail<device_error>({"the operands are on different devices"});
+    }
+    (target.check_not_captured(), ..., in.check_not_captured());
+    (target.settle(), ..., in.settle());
+    target.note_write();
+    if (target.layout.size() == 0) return;
+    if constexpr (is_compiled) {
+      const region* const operands[] = {&target, &in...};
+      evaluate_by_tape<Backend>(op.body, operands, std::index_sequence_for<In...>{});
+    } else {
+      kernel<Op, Backend>::template evaluate<In...>(op, target, in...);
+    }
+  }
+
  private:
+  static constexpr bool is_unplanned = cost_unplanned<X>.has_other_ops && cost_unplanned<X>.is_low();
+
   /// Calls `function(op, regions...)`.
   template <class Function>
   static auto take_apart(const X& x, Function function) {
@@ -115,23 +137,6 @@ struct evaluation {
     return result;
   }
 
-  template <class Op, class... In, class... Regions>
-  static void loop(type_list<In...> /*elements*/, const Op& op, const region& target, const Regions&... in) {
-    if (((in.where.device != target.where.device) || ...)) {
-      fail<device_error>({"the operands are on different devices"});
-    }
-    (target.check_not_captured(), ..., in.check_not_captured());
-    (target.settle(), ..., in.settle());
-    target.note_write();
-    if (target.layout.size() == 0) return;
-    if constexpr (is_compiled) {
-      const region* const operands[] = {&target, &in...};
-      evaluate_by_tape<Backend>(op.body, operands, std::index_sequence_for<In...>{});
-    } else {
-      kernel<Op, Backend>::template evaluate<In...>(op, target, in...);
-    }
-  }
-
   static void copy(const region& source, const region& target) {
     loop(type_list<T>{}, op::identity<T>{}, target, source);
   }
@@ -143,6 +148,21 @@ struct evaluation {
         loop(leaf_elements<X>{}, op, target, in...);
         return true;
       });
+    } else if constexpr (is_unplanned) {
+      static constexpr axes extents = static_extents<shape_t<X>>;
+      const bool is_dense = has_row_major<shape_t<X>>(target.layout);
+      if (!is_dense && target.layout.extents != extents) return false;
+      // The target may be an operand.
+      alignas(64) T items[extents.product()];
+      unplanned_kernels<Backend>::write(x, items);
+      target.check_not_captured();
+      target.settle();
+      target.note_write();
+      T* const out = static_cast<T*>(target.data);
+      is_dense ? void(std::memcpy(out, items, sizeof items))
+               : for_each_offset<shape_t<X>>(target.layout.strides,
+                                             [&](int64_t place, int64_t offset) { out[offset] = items[place]; });
+      return true;
     } else {
       return false;
     }
@@ -159,6 +179,10 @@ struct evaluation {
         result.where.stream = nullptr;
         return result;
       });
+    } else if constexpr (is_unplanned) {
+      region result = allocate_region(packed(static_extents<shape_t<X>>, order), sizeof(T), host);
+      in_place(x, result);
+      return result;
     } else {
       const location otherwise = target.data != nullptr ? target.where : locator<Backend>::find({});
       const edge root = lower<context<Backend, stage::eager>>(x);

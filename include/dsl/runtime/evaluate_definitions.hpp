@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine.hpp"
+#include "kept_plans.hpp"
 
 namespace tenon::detail {
 
@@ -30,9 +30,15 @@ namespace tenon::detail {
                  " has changed since this expression was made, and an expression is computed only when it is used. To "
                  "keep its value, assign it to a tensor at once, as in `tensor before = mse_loss(model(x), y);`"});
   }
-  const shared<executor> device = start(arguments.empty() ? otherwise : arguments[0].where, for_one_call());
-  engine::run_once({typeid(void), recording(typeid(void), false), sources, roots}, device, arguments, orders, results,
-                   device->where);
+  const location& where = arguments.empty() ? otherwise : arguments[0].where;
+  std::string key = where.on_host() ? kept_plans::key_of(members, roots, orders) : "";
+  shared<lone_plan> chosen = key.empty() ? nullptr : kept_plans::take(key);
+  if (!chosen) {
+    chosen = new lone_plan(start(where, for_one_call()), std::move(key));
+    chosen->recorded = new trace(typeid(void), recording(typeid(void), false), sources, roots);
+  }
+  chosen->run(*chosen->recorded, arguments, orders, results);
+  kept_plans::keep(chosen, results);
 }
 
 [[TENON_COLD, gnu::noinline]] TENON_RUNTIME void check_not_captured(const edge& root) {

@@ -150,8 +150,10 @@ class schedule {
     const vector<geometry> out = current.output_layouts();
     job next{{}, current.title(), false, current.is_constant};
     vector<element_kind> elements;
+    std::uint64_t constants = 0;
     for (size_t input = 0; input < in.size(); ++input) {
       const edge& link = current.inputs[input];
+      if (input < 64 && link.source->is_constant) constants |= std::uint64_t{1} << input;
       elements.push_back(link->element);
       next.inputs.push_back(current.reads(input) ? store_of_[link->number] : none);
       next.offsets.push_back(static_cast<size_t>(link->offset * link->element.size));
@@ -168,8 +170,8 @@ class schedule {
     }
     if (traits.is_view || empty) return;
 
-    next.kernel = current.op.type->prepare(
-        current.op.attributes(), {in, out, current.epilogue, options_, device_, elements, current.fused, unread});
+    next.kernel = current.op.type->prepare(current.op.attributes(), {in, out, current.epilogue, options_, device_,
+                                                                     elements, current.fused, unread, constants});
     if (next.kernel->workspace_bytes > 0) next.workspace = add_store(next.kernel->workspace_bytes, false);
     if (next.kernel->opaque_output >= 0) {
       size_t& place = next.outputs[static_cast<size_t>(next.kernel->opaque_output)];

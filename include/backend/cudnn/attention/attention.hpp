@@ -18,6 +18,14 @@ graph::attention_problem fused_problem(const attention_terms<T>& terms, const pr
   if (terms.how.is_causal && !terms.backward) {
     for (const role which : {role::k, role::v}) made.layouts[which].extents[2] = lesser(terms.keys, terms.queries);
   }
+  if (terms.is_biased) {
+    made.bias_layout = task.in[3];
+    for (int axis = 0; axis < 3; ++axis) {
+      if (made.bias_layout.strides[axis] != 0 && made.bias_layout.extents[axis] > 1) continue;
+      made.bias_layout.extents[axis] = 1;
+      made.bias_layout.strides[axis] = round_up(task.in[3].reach(), 8);
+    }
+  }
   made.layouts[role::y] = terms.backward ? task.in[task.in.size() - 3] : task.out[0];
   if (terms.backward) {
     made.layouts[role::dy] = task.in[task.in.size() - 1];
@@ -45,7 +53,13 @@ bool suits_tensor_cores(const attention_terms<T>& terms, const graph::attention_
 /// Whether cuDNN's kernels take such a problem, and give what Tenon promises for it.
 template <class T>
 bool suits_fusion(const attention_terms<T>& terms, const graph::attention_problem& described, const problem& task) {
-  bool fits = !terms.is_masked() && !terms.how.drops && !terms.how.is_cached && !takes_legacy_path(task.options);
+  bool fits = !terms.is_selected && !terms.how.drops && !terms.how.is_cached && !takes_legacy_path(task.options);
+  if (terms.is_biased) {
+    const geometry& bias = described.bias_layout;
+    const bool has_gradient = terms.backward && std::ranges::count(task.unread, 3) == 0;
+    fits &= !terms.how.is_causal && !has_gradient && bias.strides[3] == 1 && has_aligned_rows(bias) &&
+            bias.reach() <= largest_legacy_number;
+  }
   for (const geometry& layout : described.layouts) {
     if (layout.rank() == 0) continue;
     fits &= layout.reach() <= largest_legacy_number;
@@ -70,23 +84,35 @@ template <class T, bool Backward, class Traits>
       [&](launcher_ptr fused) { return new guarded_attention<T, Backward>(std::move(fused), terms, device); });
 }
 
+/// cuDNN takes about a second to compile a kernel, for each length. So unless the options ask for its engines, a
+/// program has it do only its first few problems, and only those that repay the launches of the guard.
+[[TENON_COLD]] inline bool repays_compiling(const std::string& subject, int64_t scores, device_context& device) {
+  constexpr size_t most_problems = 4;
+  if (device.options.autotune || device.options.conv.path == cudnn::conv_path::graph) return true;
+  if (scores < 1 << 23 || device.is_for_one_call) return false;
+  if (device.compiled_attention.size() < most_problems) device.compiled_attention.insert(subject);
+  return device.compiled_attention.contains(subject);
+}
+
 /// Either direction may be cuDNN's and the other Tenon's, since they keep the same statistics.
 template <class T, bool Backward, class Traits = cudnn::header_traits>
 [[TENON_COLD]] launcher_ptr plan_attention(const attention_terms<T>& terms, const problem& task) {
   device_context& device = device_context::of(task);
   candidate own{"Tenon's tiles", [&] { return new attention_tiles<T, Backward>(terms, device); }};
-  if constexpr (ShortFloat<T>) {
+  if constexpr (!std::is_same_v<T, double>) {
     const graph::attention_problem described = fused_problem(terms, task);
-    const bool is_staged = suits_tensor_cores(terms, described) && staged_attention<T, Backward>::is_compiled();
+    const bool is_staged = (ShortFloat<T> || task.options.tf32) && suits_tensor_cores(terms, described) &&
+                           staged_attention<T, Backward>::is_compiled();
     if (is_staged)
       own = {"Tenon's tiles on tensor cores", [&] { return new staged_attention<T, Backward>(terms, device); }};
-    if constexpr (Traits::has(cudnn::feature::fused_attention)) {
-      const auto engines = [&] { return fused_candidates<T, Backward, Traits>(terms, described, device); };
-      // Each engine is compiled at run time, so few are timed.
-      if (is_staged && suits_fusion(terms, described, task)) {
-        return choice(task, to_string(described), {{engines, false, 3}, {[&] { return candidates{own}; }, true}})
-            .make();
-      }
+    if constexpr (ShortFloat<T> && Traits::has(cudnn::feature::fused_attention)) {
+      const offer engines{.list = [&] { return fused_candidates<T, Backward, Traits>(terms, described, device); },
+                          .most_timed = 3,
+                          .is_compiled = true};
+      const bool is_forced = task.options.conv.path == cudnn::conv_path::graph;
+      if (is_staged && suits_fusion(terms, described, task) &&
+          repays_compiling(to_string(described), terms.query_count() * terms.keys, device))
+        return choice(task, to_string(described), {engines, {[&] { return candidates{own}; }, is_forced}}).make();
     }
   }
   launcher_ptr made = own.build();

@@ -14,10 +14,11 @@ inline constexpr int block_features = lane_features * warp_threads;
 /// Up to 32 rows of one head.
 template <class T>
 struct tile_side {
-  __device__ tile_side(const head_rows<const T>& rows, const query_place& start, int64_t end, int64_t width)
+  __device__ tile_side(const head_rows<const T>& rows, const query_place& start, int64_t end, int64_t width,
+                       int most = warp_threads)
       : first(rows.at(start.sample, start.head, start.row)),
         pitch(rows.pitch),
-        count(static_cast<int>(lesser(end - start.row, warp_threads))),
+        count(static_cast<int>(lesser(end - start.row, most))),
         features(width) {}
 
   [[nodiscard]] __device__ computed<T> item(int row, int64_t feature) const {

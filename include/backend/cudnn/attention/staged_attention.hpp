@@ -1,8 +1,9 @@
 #pragma once
 
-#include "staged_rows.hpp"
+#include "score_tile.hpp"
 
-// Attention in 16 bits on the tensor cores, with any mask, dropout or cache. It goes as attention_tiles.hpp does.
+// Attention in 16 bits or TF32 on the tensor cores, with any mask, dropout or cache. It goes as attention_tiles.hpp
+// does.
 namespace tenon::detail::gpu {
 
 inline constexpr int staging_rows = held_count * staging_threads / warp_threads;  ///< that a block holds
@@ -18,91 +19,21 @@ __device__ bool skips_all(const attention_terms<T>& terms) {
   return __syncthreads_or(is_marked) == 0;
 }
 
-/// What the scores of one query share. One past the end sees no key.
-struct query_facts {
-  template <class T>
-  __device__ static query_facts of(const attention_terms<T>& terms, const query_place& query) {
-    if (query.row >= terms.queries) return {};
-    const int64_t number = terms.number_of(query);
-    return {terms.mask_place(query, 0),
-            number * terms.keys,
-            static_cast<int>(terms.keys_seen(query.row)),
-            terms.backward ? terms.statistics[number] : 0,
-            terms.backward ? terms.statistics[terms.query_count() + number] : 0,
-            0};
-  }
+/// The rows of a stage. Four stages fit a block's shared memory, and a gradient has registers for only so many scores.
+template <class T, int Features, bool Backward>
+inline constexpr int staged_count = static_cast<int>(lesser(8192 / sizeof(T) / Features, Backward ? 32 : 64));
 
-  int64_t mask;   ///< where its row of the mask starts
-  int64_t first;  ///< the number of its first score
-  int seen;
-  float logarithm;
-  float remainder;
-  float mean;  ///< y dy
-};
-
-/// A warp's tile of scores. `Place` gives the query's facts and the key of (tile, item).
-template <class T, class Place>
-struct score_tile {
-  /// Scales and masks products. Each kind of mask has its own loop, so that its loads are under way together.
-  __device__ void mask(warp_scores& scores) const {
-    const auto change = [&](auto function) {
-      warp_scores::for_each([&](int tile, int item) {
-        const auto [query, key] = place(tile, item);
-        float& score = scores.items[tile][item];
-        const bool is_seen = key < query.seen;
-        const float changed =
-            function(rounded_product(score, terms.scale), query.mask + (is_seen ? key * terms.mask[3] : 0));
-        score = is_seen ? changed : -INFINITY;
-      });
-    };
-    if (terms.is_biased) {
-      change([&](float score, int64_t at) { return score + terms.bias[at]; });
-    } else if (terms.is_selected) {
-      change([&](float score, int64_t at) { return terms.selection[at] ? score : -INFINITY; });
-    } else {
-      change([](float score, int64_t /*at*/) { return score; });
-    }
-  }
-
-  /// What dropout multiplies the weights by.
-  [[nodiscard]] __device__ warp_scores gains() const {
-    warp_scores found;
-    warp_scores::for_each([&](int tile, int item) { found.items[tile][item] = 1; });
-    if (!terms.how.drops) return found;
-    const std::uint64_t start = terms.how.dropout.start(*terms.random_key);
-    warp_scores::for_each([&](int tile, int item) {
-      const auto [query, key] = place(tile, item);
-      found.items[tile][item] = terms.how.dropout.keeps(start, query.first + key) ? terms.gain : 0;
-    });
-    return found;
-  }
-
-  /// As `differentiate_pair`.
-  __device__ void differentiate(warp_scores& weights, warp_scores& slopes) const {
-    mask(weights);
-    const warp_scores kept = gains();
-    warp_scores::for_each([&](int tile, int item) {
-      const auto [query, key] = place(tile, item);
-      float& weight = weights.items[tile][item];
-      float& slope = slopes.items[tile][item];
-      weight = key < query.seen ? __expf(weight - query.logarithm - query.remainder) : 0;
-      slope = key < query.seen ? weight * (slope * kept.items[tile][item] - query.mean) : 0;
-      weight *= kept.items[tile][item];
-    });
-  }
-
-  const attention_terms<T>& terms;
-  Place place;
-};
-
-struct scored_pair {
-  const query_facts& query;
-  int key;
-};
+/// That a multiprocessor should hold.
+template <class T, int Features, bool Backward>
+inline constexpr int staging_blocks = Features > 64                ? 2
+                                      : Backward || !ShortFloat<T> ? 3
+                                                                   : 4;
 
 /// The queries that a warp holds, on their way through the keys.
-template <class T, int Features>
+template <class T, int Features, int Count>
 struct held_queries {
+  using stage = staged_rows<T, Features, Count>;
+
   /// `start` is the block's.
   __device__ held_queries(const attention_terms<T>& all, const query_place& start)
       : terms(all),
@@ -112,23 +43,21 @@ struct held_queries {
         facts{query_facts::of(terms, query(0)), query_facts::of(terms, query(1))} {}
 
   [[nodiscard]] __device__ query_place query(int half) const {
-    return {top.sample, top.head, top.row + warp_scores::row_of(half)};
+    return {top.sample, top.head, top.row + held_row(half)};
   }
 
-  /// Calls `use(tile, k, v)` for each 32 keys. The whole block calls it.
+  /// Calls `use(tile, k, v)` for each stage of which it sees a key. The whole block calls it.
   __device__ void meet_keys(auto use) const {
-    __shared__ staged_rows<T, Features> k[2];
-    __shared__ staged_rows<T, Features> v[2];
+    __shared__ stage k[2];
+    __shared__ stage v[2];
     const int64_t head = top.head / terms.group;
     const auto fetch = [&](int64_t step, int buffer) {
-      k[buffer].fetch({terms.k, {top.sample, head, step * staged_count}, end, terms.depth});
-      v[buffer].fetch({terms.v, {top.sample, head, step * staged_count}, end, terms.width});
+      k[buffer].fetch({terms.k, {top.sample, head, step * Count}, end, terms.depth, Count});
+      v[buffer].fetch({terms.v, {top.sample, head, step * Count}, end, terms.width, Count});
     };
-    in_stages(divide_up(end, staged_count), fetch, [&](int64_t step, int buffer) {
-      const auto place = [&](int tile, int item) {
-        return scored_pair{facts[item / 2], static_cast<int>(step) * staged_count + warp_scores::column_of(tile, item)};
-      };
-      use(score_tile<T, decltype(place)>{terms, place}, k[buffer], v[buffer]);
+    in_stages(divide_up(end, Count), fetch, [&](int64_t step, int buffer) {
+      const score_tile<T, Count, false> pairs(terms, facts, static_cast<int>(step) * Count + stage::first_of_run());
+      if (terms.dbias != nullptr || !pairs.is_hidden()) use(pairs, k[buffer], v[buffer]);
     });
   }
 
@@ -140,73 +69,78 @@ struct held_queries {
 };
 
 template <class T, int Features>
-__global__ void __launch_bounds__(staging_threads, Features == 64 ? 4 : 2)
+__global__ void __launch_bounds__(staging_threads, staging_blocks<T, Features, false>)
     attend_staged(const __grid_constant__ attention_terms<T> terms, tile_grid work) {
   await_inputs();
   if (skips_all(terms)) return;
   for (int64_t job = blockIdx.x; job < work.size(); job += gridDim.x) {
-    const query_place start = work.at(job).start;
+    const query_place start = work.at(work.size() - 1 - job).start;  // under a causal mask the last take longest
     if (terms.skips(start.sample, start.head / terms.group)) continue;
-    const held_queries<T, Features> own(terms, start);
-    running_softmax<float> softmax[2];
+    const held_queries<T, Features, staged_count<T, Features, false>> own(terms, start);
+    float peaks[] = {-INFINITY, -INFINITY};
+    float totals[2]{};
     warp_sums<Features> sums;
     own.meet_keys([&](const auto& pairs, const auto& k, const auto& v) {
-      warp_scores scores = k.times(own.q);
+      auto scores = k.times(own.q);
       pairs.mask(scores);
-      float highest[2] = {-INFINITY, -INFINITY};
-      scores.for_each(
-          [&](int tile, int item) { highest[item / 2] = fmax(highest[item / 2], scores.items[tile][item]); });
+      float shifts[] = {peaks[0], peaks[1]};
+      scores.for_each([&](int half, int /*place*/, float score) { shifts[half] = fmax(shifts[half], score); });
       float fading[2];
       for_lanes<2>([&](int half) {
-        fading[half] =
-            softmax[half].rise_to(across_lanes(highest[half], 4, [](float a, float b) { return fmax(a, b); }));
+        const float peak = across_lanes(shifts[half], 4, [](float a, float b) { return fmax(a, b); });
+        shifts[half] = peak == -INFINITY ? 0 : peak;
+        totals[half] *= fading[half] = quick_exp(peaks[half] - shifts[half]);
+        peaks[half] = peak;
       });
-      sums.for_each([&](int tile, int item) { sums.items[tile][item] *= fading[item / 2]; });
-      const warp_scores kept = pairs.gains();
-      scores.for_each([&](int tile, int item) {
-        float& score = scores.items[tile][item];
-        score = score == -INFINITY ? 0 : __expf(score - softmax[item / 2].peak);
-        softmax[item / 2].total += score;
-        score *= kept.items[tile][item];
-      });
+      sums.for_each([&](int half, int /*place*/, float& sum) { sum *= fading[half]; });
+      scores.for_each(
+          [&](int half, int /*place*/, float& score) { totals[half] += score = quick_exp(score - shifts[half]); });
+      pairs.thin([&](int half, int place, float gain) { scores.at(half, place) *= gain; });
       v.add_to(sums, scores);
     });
     for_lanes<2>([&](int half) {
-      const float total = lane_sum(softmax[half].total, 4);
+      const float total = lane_sum(totals[half], 4);
       const query_place query = own.query(half);
       if (query.row >= terms.queries) return;
       sums.write(half, terms.y.at(query.sample, query.head, query.row), terms.width, terms.inverse_of(total));
-      if (own_lane() % 4 == 0) terms.note(terms.number_of(query), softmax[half].peak, total);
+      if (own_lane() % 4 == 0) terms.note(terms.number_of(query), peaks[half], total);
     });
   }
 }
 
 /// As `differentiate_queries`.
 template <class T, int Features>
-__global__ void __launch_bounds__(staging_threads, Features == 64 ? 3 : 2)
+__global__ void __launch_bounds__(staging_threads, staging_blocks<T, Features, true>)
     differentiate_staged_queries(const __grid_constant__ attention_terms<T> terms, tile_grid work, float* means) {
   await_inputs();
   if (skips_all(terms)) return;
   for (int64_t job = blockIdx.x; job < work.size(); job += gridDim.x) {
-    const query_place start = work.at(job).start;
+    const query_place start = work.at(work.size() - 1 - job).start;
     if (terms.skips(start.sample, start.head / terms.group)) continue;
-    held_queries<T, Features> own(terms, start);
+    held_queries<T, Features, staged_count<T, Features, true>> own(terms, start);
     const held_rows<T, Features> dy({terms.dy, own.top, terms.queries, terms.width});
     const head_rows<const T> results{terms.y.data, terms.y.batch_step, terms.y.head_step, terms.y.pitch};
     const held_rows<T, Features> y({results, own.top, terms.queries, terms.width});
     for_lanes<2>([&](int half) { own.facts[half].mean = dy.dot(y, half); });
     warp_sums<Features> sums;
     own.meet_keys([&](const auto& pairs, const auto& k, const auto& v) {
-      warp_scores weights = k.times(own.q);
-      warp_scores slopes = v.times(dy);
+      auto weights = k.times(own.q);
+      auto slopes = v.times(dy);
       pairs.differentiate(weights, slopes);
       k.add_to(sums, slopes);
       if (terms.dbias == nullptr) return;
-      slopes.for_each([&](int tile, int item) {
-        const auto [query, key] = pairs.place(tile, item);
-        if (own.query(item / 2).row < terms.queries && key < terms.keys) {
-          terms.dbias[query.first + key] = slopes.items[tile][item];
-        }
+      for_lanes<2>([&](int half) {
+        if (own.query(half).row >= terms.queries) return;
+        float* const run = terms.dbias + own.facts[half].first + pairs.key_of(half, 0);
+        const int64_t count = terms.keys - pairs.key_of(half, 0);
+        for_lanes<decltype(slopes)::run / 4>([&](int part) {
+          packet<float, 4> four;
+          for_lanes<4>([&](int item) { four.items[item] = slopes.at(half, 4 * part + item); });
+          if (terms.keys % 4 == 0 && 4 * part < count) return store(run, part, four);
+          for_lanes<4>([&](int item) {
+            if (4 * part + item < count) run[4 * part + item] = four.items[item];
+          });
+        });
       });
     });
     for_lanes<2>([&](int half) {
@@ -220,11 +154,14 @@ __global__ void __launch_bounds__(staging_threads, Features == 64 ? 3 : 2)
 
 /// As `differentiate_keys`.
 template <class T, int Features>
-__global__ void __launch_bounds__(staging_threads, Features == 64 ? 3 : 2)
+__global__ void __launch_bounds__(staging_threads, ShortFloat<T> ? staging_blocks<T, Features, true> : 2)
     differentiate_staged_keys(const __grid_constant__ attention_terms<T> terms, tile_grid work, const float* means) {
-  __shared__ staged_rows<T, Features> q[2];
-  __shared__ staged_rows<T, Features> dy[2];
-  __shared__ query_facts facts[2][staged_count];
+  constexpr int count = staged_count<T, Features, true>;
+  using stage = staged_rows<T, Features, count>;
+  __shared__ stage q[2];
+  __shared__ stage dy[2];
+  // One more after each run puts the runs in different banks.
+  __shared__ query_facts facts[2][4][count / 4 + 1];
   await_inputs();
   if (skips_all(terms)) return;
   for (int64_t job = blockIdx.x; job < work.size(); job += gridDim.x) {
@@ -234,33 +171,32 @@ __global__ void __launch_bounds__(staging_threads, Features == 64 ? 3 : 2)
     const held_rows<T, Features> k({terms.k, top, terms.keys, terms.depth});
     const held_rows<T, Features> v({terms.v, top, terms.keys, terms.width});
     const int64_t first = terms.how.is_causal ? lesser(start.row, terms.queries) : 0;
-    const int64_t tiles = divide_up(terms.queries - first, staged_count);
+    const int64_t tiles = divide_up(terms.queries - first, count);
     const auto fetch = [&](int64_t step, int buffer) {
       const int64_t tile = peel(step, tiles);
-      query_place query{start.sample, start.head * terms.group + step, first + tile * staged_count};
+      query_place query{start.sample, start.head * terms.group + step, first + tile * count};
       q[buffer].fetch({terms.q, query, terms.queries, terms.depth});
       dy[buffer].fetch({terms.dy, query, terms.queries, terms.width});
-      if (threadIdx.x >= staged_count) return;
+      if (threadIdx.x >= count) return;
       query.row += threadIdx.x;
       query_facts found = query_facts::of(terms, query);
       if (query.row < terms.queries) found.mean = means[terms.number_of(query)];
-      facts[buffer][threadIdx.x] = found;
+      facts[buffer][threadIdx.x / (count / 4)][threadIdx.x % (count / 4)] = found;
     };
     warp_sums<Features> dk;
     warp_sums<Features> dv;
     in_stages(terms.group * tiles, fetch, [&](int64_t /*step*/, int buffer) {
-      const auto place = [&](int tile, int item) {
-        return scored_pair{facts[buffer][warp_scores::column_of(tile, item)],
-                           static_cast<int>(top.row) + warp_scores::row_of(item / 2)};
-      };
-      warp_scores weights = q[buffer].times(k);
-      warp_scores slopes = dy[buffer].times(v);
-      score_tile<T, decltype(place)>{terms, place}.differentiate(weights, slopes);
+      const score_tile<T, count, true> pairs(terms, facts[buffer][own_lane() % 4],
+                                             static_cast<int>(top.row) + held_row(0));
+      if (pairs.is_hidden()) return;
+      auto weights = q[buffer].times(k);
+      auto slopes = dy[buffer].times(v);
+      pairs.differentiate(weights, slopes);
       q[buffer].add_to(dk, slopes);
       dy[buffer].add_to(dv, weights);
     });
     for_lanes<2>([&](int half) {
-      const int64_t key = top.row + warp_scores::row_of(half);
+      const int64_t key = top.row + held_row(half);
       if (key >= terms.keys) return;
       if (terms.dk.data != nullptr) dk.write(half, terms.dk.at(top.sample, top.head, key), terms.depth, terms.scale);
       if (terms.dv.data != nullptr) dv.write(half, terms.dv.at(top.sample, top.head, key), terms.width, 1);

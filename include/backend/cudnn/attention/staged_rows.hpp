@@ -3,52 +3,72 @@
 #include "../device/tensor_cores.hpp"
 #include "attention_tiles.hpp"
 
-// Attention's two kinds of product on the tensor cores, over rows of 16-bit numbers that are whole packets and are
-// padded with zeros to `Features`. A warp holds 16 rows of one side, and its block stages 32 of the other.
+// Attention's two kinds of product on the tensor cores, over rows of 16-bit or TF32 numbers that are whole packets and
+// are padded with zeros to `Features`. A warp holds 16 rows of one side, and its block stages `Count` of the other.
 namespace tenon::detail::gpu {
 
 inline constexpr int staging_threads = 128;
 inline constexpr int held_count = 16;
-inline constexpr int staged_count = 32;
 
-/// A thread's share of [16, Columns] sums, as `multiply_add` has them.
+/// Of the held rows, a thread has one in each half.
+__device__ inline int held_row(int half) { return own_lane() / 4 + 8 * half; }
+
+/// Two numbers in 16 bits each.
+template <class T>
+__device__ unsigned packed_pair(float low, float high) {
+  unsigned both = 0;
+#if __CUDA_ARCH__ >= 800
+  if constexpr (std::is_same_v<T, float16>) {
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(both) : "f"(high), "f"(low));
+  } else {
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(both) : "f"(high), "f"(low));
+  }
+#endif
+  return both;
+}
+
+/// A thread's share of [16, Columns] sums, as `multiply_add` has them: in each half, two neighbours of every eight.
 template <int Columns>
 struct warp_sums {
-  [[nodiscard]] __device__ static int row_of(int half) { return own_lane() / 4 + 8 * half; }
-  [[nodiscard]] __device__ static int column_of(int tile, int item) { return 8 * tile + own_lane() % 4 * 2 + item % 2; }
+  static constexpr int run = Columns / 4;
 
-  /// Calls `function(tile, item)` for each. `item / 2` is the half of the rows that it is in.
-  __device__ static void for_each(auto function) {
-    for_lanes<Columns / 8>([&](int tile) { for_lanes<4>([&](int item) { function(tile, item); }); });
+  /// Calls `function(half, place in the thread's run, sum)` for each.
+  __device__ void for_each(auto function) {
+    for_lanes<2>([&](int half) { for_lanes<run>([&](int place) { function(half, place, at(half, place)); }); });
   }
 
-  template <class T>
-  [[nodiscard]] __device__ unsigned pair(int tile, int half, float factor = 1) const {
-    return T(items[tile][2 * half] * factor).bits | unsigned{T(items[tile][2 * half + 1] * factor).bits} << 16;
-  }
+  __device__ float& at(int half, int place) { return items[place / 2][2 * half + place % 2]; }
 
   template <class T>
   __device__ void write(int half, T* row, int64_t features, float factor) const {
     for_lanes<Columns / 8>([&](int tile) {
-      if (8 * tile < features) *reinterpret_cast<unsigned*>(row + column_of(tile, 0)) = pair<T>(tile, half, factor);
+      T* const to = row + 8 * tile + own_lane() % 4 * 2;
+      const float2 both{items[tile][2 * half] * factor, items[tile][2 * half + 1] * factor};
+      if (8 * tile >= features) return;
+      if constexpr (ShortFloat<T>) {
+        *reinterpret_cast<unsigned*>(to) = packed_pair<T>(both.x, both.y);
+      } else {
+        *reinterpret_cast<float2*>(to) = both;
+      }
     });
   }
 
   float items[Columns / 8][4]{};
 };
 
-using warp_scores = warp_sums<staged_count>;
-
 /// The first 16 rows of a side, as left operands.
 template <class T, int Features>
 struct held_rows {
+  static constexpr int lanes = widest_packet<T>;
+  static constexpr int step_count = Features / lanes / 2;
+
   __device__ explicit held_rows(const tile_side<T>& side) {
-    const auto word = [&](int half, int tile) {
-      const int row = warp_scores::row_of(half);
-      const T* const place = side.first + row * side.pitch + warp_scores::column_of(tile, 0);
-      return row < side.count && 8 * tile < side.features ? *reinterpret_cast<const unsigned*>(place) : 0;
+    const auto word = [&](int half, int packet) {
+      const auto* const row = reinterpret_cast<const unsigned*>(side.first + held_row(half) * side.pitch);
+      const bool present = held_row(half) < side.count && packet * lanes < side.features;
+      return as_operand<T>(present ? row[4 * packet + own_lane() % 4] : 0U);
     };
-    for_lanes<Features / 16>([&](int step) {
+    for_lanes<step_count>([&](int step) {
       steps[step] = {word(0, 2 * step), word(1, 2 * step), word(0, 2 * step + 1), word(1, 2 * step + 1)};
     });
   }
@@ -57,9 +77,10 @@ struct held_rows {
   [[nodiscard]] __device__ float dot(const held_rows& other, int half) const {
     float sum = 0;
     const auto add = [&](unsigned a, unsigned b) {
-      for_lanes<2>([&](int item) { sum += float(items_of<T>(a).items[item]) * float(items_of<T>(b).items[item]); });
+      for_lanes<lanes / 4>(
+          [&](int item) { sum += float(items_of<T>(a).items[item]) * float(items_of<T>(b).items[item]); });
     };
-    for_lanes<Features / 16>([&](int step) {
+    for_lanes<step_count>([&](int step) {
       const uint4 a = steps[step];
       const uint4 b = other.steps[step];
       half == 0 ? (add(a.x, b.x), add(a.z, b.z)) : (add(a.y, b.y), add(a.w, b.w));
@@ -67,23 +88,30 @@ struct held_rows {
     return lane_sum(sum, 4);
   }
 
-  uint4 steps[Features / 16];
+  uint4 steps[step_count];
 };
 
-/// It lives in shared memory.
-template <class T, int Features>
+/// It lives in shared memory. Its rows lie in such an order that a thread's run of products is with neighbouring ones,
+/// from `first_of_run` on, and so its part of a mask is one piece.
+template <class T, int Features, int Count>
 class staged_rows {
+  static constexpr int lanes = widest_packet<T>;
+
  public:
+  using scores = warp_sums<Count>;
+
+  [[nodiscard]] __device__ static int first_of_run() { return own_lane() % 4 * scores::run; }
+
   /// Starts the copy. The whole block calls it.
   __device__ void fetch([[maybe_unused]] const tile_side<T>& side) {
 #if __CUDA_ARCH__ >= 800
-    constexpr int across = Features / 8;
-    for_lanes<staged_count * across / staging_threads>([&](int round) {
-      const int place = round * staging_threads + static_cast<int>(threadIdx.x);
-      const int row = place / across;
-      const int feature = place % across * 8;
+    constexpr int across = Features / lanes;
+    const int feature = static_cast<int>(threadIdx.x % across) * lanes;
+    for_lanes<Count * across / staging_threads>([&](int round) {
+      const int place = round * (staging_threads / across) + static_cast<int>(threadIdx.x / across);
+      const int row = place % 8 / 2 * scores::run + place / 8 * 2 + place % 2;
       const bool present = row < side.count && feature < side.features;
-      asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address(row, feature)),
+      asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address(place, feature)),
                    "l"(present ? side.first + row * side.pitch + feature : side.first), "r"(present ? 16 : 0)
                    : "memory");
     });
@@ -91,12 +119,12 @@ class staged_rows {
   }
 
   /// The products of the held rows with these.
-  [[nodiscard]] __device__ warp_scores times(const held_rows<T, Features>& held) const {
-    warp_scores sums;
-    for_lanes<Features / 16>([&](int step) {
-      for_lanes<staged_count / 16>([&](int part) {
+  [[nodiscard]] __device__ scores times(const held_rows<T, Features>& held) const {
+    scores sums;
+    for_lanes<held_rows<T, Features>::step_count>([&](int step) {
+      for_lanes<Count / 16>([&](int part) {
         const uint4 b =
-            matrices<false>(16 * part + own_lane() % 8 + own_lane() / 16 * 8, 16 * step + own_lane() / 8 % 2 * 8);
+            matrices<false>(16 * part + own_lane() % 8 + own_lane() / 16 * 8, (2 * step + own_lane() / 8 % 2) * lanes);
         multiply_add<T>(sums.items[2 * part], held.steps[step], b.x, b.y);
         multiply_add<T>(sums.items[2 * part + 1], held.steps[step], b.z, b.w);
       });
@@ -104,17 +132,31 @@ class staged_rows {
     return sums;
   }
 
-  /// Adds these rows, each times its weight, which is rounded to T.
-  __device__ void add_to(warp_sums<Features>& sums, const warp_scores& weights) const {
-    for_lanes<staged_count / 16>([&](int step) {
-      const uint4 a{weights.pair<T>(2 * step, 0), weights.pair<T>(2 * step, 1), weights.pair<T>(2 * step + 1, 0),
-                    weights.pair<T>(2 * step + 1, 1)};
-      for_lanes<Features / 16>([&](int part) {
-        const uint4 b = matrices<true>(16 * step + own_lane() % 16, 16 * part + own_lane() / 16 * 8);
-        multiply_add<T>(sums.items[2 * part], a, b.x, b.y);
-        multiply_add<T>(sums.items[2 * part + 1], a, b.z, b.w);
+  /// Adds these rows, each times its weight, which is rounded as they are.
+  __device__ void add_to(warp_sums<Features>& sums, const scores& weights) const {
+    if constexpr (ShortFloat<T>) {
+      const auto pair = [&](int tile, int half) {
+        return packed_pair<T>(weights.items[tile][2 * half], weights.items[tile][2 * half + 1]);
+      };
+      for_lanes<Count / 16>([&](int step) {
+        const uint4 a{pair(2 * step, 0), pair(2 * step, 1), pair(2 * step + 1, 0), pair(2 * step + 1, 1)};
+        for_lanes<Features / 16>([&](int part) {
+          const uint4 b = matrices<true>(16 * step + own_lane() % 16, 16 * part + own_lane() / 16 * 8);
+          multiply_add<T>(sums.items[2 * part], a, b.x, b.y);
+          multiply_add<T>(sums.items[2 * part + 1], a, b.z, b.w);
+        });
       });
-    });
+    } else {
+      for_lanes<Count / 8>([&](int step) {
+        const auto word = [&](int item) { return as_operand<T>(same_bits<unsigned>(weights.items[step][item])); };
+        const uint4 a{word(0), word(2), word(1), word(3)};
+        const T* const upper = &items_[8 * step + own_lane() % 4 * 2][own_lane() / 4];
+        for_lanes<Features / 8>([&](int part) {
+          multiply_add<T>(sums.items[part], a, same_bits<unsigned>(upper[8 * part]),
+                          same_bits<unsigned>(upper[8 * part + Features + lanes]));
+        });
+      });
+    }
   }
 
  private:
@@ -122,7 +164,7 @@ class staged_rows {
     return static_cast<unsigned>(__cvta_generic_to_shared(&items_[row][feature]));
   }
 
-  /// Four of 8 x 8, for each of whose rows one lane names the start.
+  /// Four of 8 rows of a packet, for each of whose rows one lane names the start.
   template <bool Turned>
   [[nodiscard]] __device__ uint4 matrices(int row, int feature) const {
     uint4 found;
@@ -139,7 +181,7 @@ class staged_rows {
   }
 
   // The padding puts eight rows in different banks.
-  alignas(16) T items_[staged_count][Features + 8];
+  alignas(16) T items_[Count][Features + lanes];
 };
 
 /// Calls `fetch(step, buffer)` and then `use(step, buffer)` for each step, so that one's copies into its buffer, 0 or

@@ -1,20 +1,10 @@
 #pragma once
 
-#include "channelwise_conv.hpp"
 #include "conv_planner.hpp"
 #include "tiled_conv.hpp"
 
 namespace tenon::detail {
 namespace gpu {
-
-template <class T, conv_pass Pass, class Strip>
-[[TENON_COLD]] own_kernels channelwise_kernels(const conv_planner<T>& planner, const problem& task) {
-  if (!planner.is_free() || !fits_strips(planner.whole)) return {};
-  const auto build = [&] {
-    return new channelwise_conv<T, Pass, Strip>(planner.whole, planner.rest, device_context::of(task));
-  };
-  return {{{"channel by channel", build}}, true};
-}
 
 /// Untimed, they are taken where the time goes into starting or into memory, or where cuDNN's tiles would be mostly
 /// empty.
@@ -62,21 +52,6 @@ constexpr bool may_be_tiled(const convolution& how, conv_pass pass) {
           (pass == conv_pass::input_gradient && field_of(how.window, &slide::stride).product() == 1));
 }
 
-/// Without static extents, only the strips of 3 x 3 windows that move alike along both axes are compiled. cuDNN takes
-/// the other channel-wise convolutions.
-template <class T, conv_pass Pass, bool Depthwise, int... Variant>
-own_kernels usual_strips(const convolution& how, const conv_planner<T>& planner, const problem& task,
-                         std::integer_sequence<int, Variant...> /*variants*/) {
-  own_kernels own;
-  const auto consider = [&]<class Slide>(Slide usual) {
-    if (how.flip || !moves_like(usual, how.window.along[0]) || !moves_like(usual, how.window.along[1])) return;
-    using cells = strip<T, Depthwise, Pass == conv_pass::input_gradient, false, Slide, Slide>;
-    own = channelwise_kernels<T, Pass, cells>(planner, task);
-  };
-  (consider(fixed_slide<3, 1 + Variant / 2, 1, Variant % 2>{}), ...);
-  return own;
-}
-
 }  // namespace gpu
 
 template <conv_pass Pass, bool IsCalled>
@@ -87,26 +62,12 @@ struct kernel<op::any_conv<Pass, IsCalled>, backend::cudnn_t> : gpu::conv_arrang
     gpu::conv_planner<T> planner{
         gpu::describe_pass<T>(Pass, op.settings_for, task.in[0].extents, task.in[1].extents, task.out[0].extents),
         IsCalled, IsCalled && sizeof...(Third) > 0, task};
-    const axes& w = (Pass == conv_pass::weight_gradient ? task.out[0] : task.in[1]).extents;
-    return planner.make(own_kernels(w, op.settings_for(w), planner, task));
-  }
-
- private:
-  template <class T>
-  static gpu::own_kernels own_kernels([[maybe_unused]] const axes& w, [[maybe_unused]] const convolution& how,
-                                      [[maybe_unused]] const gpu::conv_planner<T>& planner,
-                                      [[maybe_unused]] const problem& task) {
+    const convolution how = op.settings_for((Pass == conv_pass::weight_gradient ? task.out[0] : task.in[1]).extents);
+    gpu::own_kernels own;
     if constexpr (!std::is_same_v<T, double>) {
-      if (gpu::is_channelwise<T>(w, how, Pass)) {
-        constexpr auto variants = std::make_integer_sequence<int, 4>{};
-        if constexpr (Pass != conv_pass::input_gradient) {
-          if (how.groups == 1) return gpu::usual_strips<T, Pass, false>(how, planner, task, variants);
-        }
-        return gpu::usual_strips<T, Pass, true>(how, planner, task, variants);
-      }
-      if (gpu::may_be_tiled<T>(how, Pass)) return gpu::tiled_kernels<T, dynamic, dynamic>(planner, task);
+      if (gpu::may_be_tiled<T>(how, Pass)) own = gpu::tiled_kernels<T, dynamic, dynamic>(planner, task);
     }
-    return {};
+    return planner.make(how, own);
   }
 };
 
@@ -142,18 +103,11 @@ struct kernel<Op, backend::cudnn_t> : gpu::conv_arrangement {
     constexpr convolution how = Op::settings::of(w);
     constexpr int64_t inputs = w[Op::pass == conv_pass::forward ? 1 : 0];
     gpu::own_kernels own;
-    if constexpr (gpu::is_channelwise<T>(w, how, Op::pass)) {
-      constexpr slide high = how.window.along[0];
-      constexpr slide wide = how.window.along[1];
-      using cells =
-          gpu::strip<T, (how.groups > 1), Op::pass == conv_pass::input_gradient, how.flip,
-                     gpu::fixed_slide<high.size, static_cast<int>(high.stride), 1, static_cast<int>(high.before)>,
-                     gpu::fixed_slide<wide.size, static_cast<int>(wide.stride), 1, static_cast<int>(wide.before)>>;
-      own = gpu::channelwise_kernels<T, Op::pass, cells>(planner, task);
-    } else if constexpr (gpu::may_be_tiled<T>(how, Op::pass)) {
+    if constexpr (gpu::may_be_tiled<T>(how, Op::pass)) {
       own = gpu::tiled_kernels<T, inputs, how.window.along[w.rank - 3].stride>(planner, task);
     }
-    return planner.make(own);
+    return planner.make(Op::settings::of((Op::pass == conv_pass::weight_gradient ? task.out[0] : task.in[1]).extents),
+                        own);
   }
 };
 

@@ -3,6 +3,8 @@
 #include "../graph_api/graph_conv.hpp"
 #include "../legacy/legacy_conv.hpp"
 #include "../tuning/choice.hpp"
+#include "channelwise_conv.hpp"
+#include "conv_as_product.hpp"
 #include "folded_conv.hpp"
 #include "pixel_blocks.hpp"
 #include "uneven_padding.hpp"
@@ -37,9 +39,21 @@ class conv_planner {
     return task_.options.conv.path == cudnn::conv_path::automatic && !is_pinned() && !is_empty();
   }
 
-  [[TENON_COLD]] launcher_ptr make(const own_kernels& own) {
+  [[TENON_COLD]] launcher_ptr make(const convolution& how, const own_kernels& own) {
     if (is_empty()) return finished(new empty_product(task_, sizeof(T), whole.epilogue.adds));
 
+    const int64_t read =
+        is_free() && !std::is_same_v<T, double> ? channelwise_conv::channels_read(whole, how, task_) : 0;
+    const candidate by_channel{
+        "channel by channel", [&] { return new generated_launcher(channelwise_conv(whole, how, rest, task_), task_); }};
+    // It isn't tried first, so that those of a plan are compiled side by side.
+    if (read == 1 && (how.groups > 1 || how.window.cells() <= 9) && whole.w.extents[1] == 1) {
+      launcher_ptr made = by_channel.build();
+      if (made->workspace_bytes <= task_.options.workspace_limit) {
+        made->note = text({to_string(whole), "; ", by_channel.name});
+        return made;
+      }
+    }
     const cudnn::conv_path asked = task_.options.conv.path;
     if (asked == cudnn::conv_path::graph) {
       const verdict check = verdict_on(Traits::number, cudnn::feature::graph_api);
@@ -58,6 +72,14 @@ class conv_planner {
           std::find_if(offers.begin(), offers.end(), [](const offer& each) { return each.last_resort; });
       // They start early and fetch their weights meanwhile, whereas a stopwatch has everyone's in the cache.
       offers.insert(own.go_first ? offers.begin() : last_resort, {.list = [&] { return own.list; }, .credit = 1e-3F});
+    }
+    // These two are taken only where timing finds them faster.
+    const auto behind_libraries =
+        std::find_if(offers.begin(), offers.end(), [](const offer& each) { return each.last_resort; });
+    if (read > 0 && read < 8 && how.groups > 1) {
+      offers.insert(behind_libraries, {[&] { return candidates{by_channel}; }});
+    } else if (is_free() && !std::is_same_v<T, double> && is_product(whole, how)) {
+      offers.insert(behind_libraries, {[&] { return products(how); }});
     }
     return choice(task_, to_string(whole), std::move(offers)).make();
   }
@@ -122,6 +144,12 @@ class conv_planner {
     return wrapped(std::move(list), [=, this](launcher_ptr inner) {
       return new over_pixel_blocks<T>(std::move(inner), whole, blocks, task_);
     });
+  }
+
+  candidates products(const convolution& how) {
+    if (whole.pass == conv_pass::forward && whole.bias && !whole.term && !whole.epilogue.clamps())
+      return folded(product_candidates(whole, how, task_));
+    return finished(product_candidates(whole.without_epilogue(), how, task_));
   }
 
   candidates legacy() {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include <optional>
 
 #include "../../interface/executor.hpp"
@@ -59,15 +61,20 @@ class device_context : public executor {
     return {static_cast<int*>(fault_flag_->data), fence_->record()};
   }
 
-  /// Null if the user named no file.
-  tuning_file* tuning() {
-    if (!tuning_ && !options.autotune_file.empty()) {
+  /// The GPU and the libraries, for which alone a timing holds.
+  const std::string& setting() {
+    if (setting_.empty()) {
       cudaDeviceProp properties{};
       check(cudaGetDeviceProperties(&properties, where.device), "cudaGetDeviceProperties");
-      tuning_.emplace(options.autotune_file,
-                      text({&properties.name[0], " with ", properties.multiProcessorCount, " SMs, cuDNN ",
-                            to_string(installed.cudnn), ", cuBLASLt ", cublasLtGetVersion()}));
+      setting_ = text({&properties.name[0], " with ", properties.multiProcessorCount, " SMs, cuDNN ",
+                       to_string(installed.cudnn), ", cuBLASLt ", cublasLtGetVersion()});
     }
+    return setting_;
+  }
+
+  /// Null if the user named no file.
+  tuning_file* tuning() {
+    if (!tuning_ && !options.autotune_file.empty()) tuning_.emplace(options.autotune_file, setting());
     return tuning_ ? &*tuning_ : nullptr;
   }
 
@@ -93,6 +100,9 @@ class device_context : public executor {
   handle_cache handles;
   /// What has been timed, so that equal layers and later plans aren't timed again.
   std::map<std::string, std::string> tuned;
+  double seconds_timing = 0;  ///< that have gone into that
+  /// The attention problems that cuDNN has been asked to compile.
+  std::set<std::string> compiled_attention;
   /// What several steps must agree on, for as long as one of them holds it.
   std::map<std::string, std::weak_ptr<void>> shared_plans;
 
@@ -107,6 +117,7 @@ class device_context : public executor {
   std::optional<leased<cublasLtHandle_t>> cublas_;
   std::optional<tuning_file> tuning_;
   std::optional<block> placeholder_;
+  std::string setting_;
   std::string remarks_;
 };
 

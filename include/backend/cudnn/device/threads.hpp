@@ -78,6 +78,17 @@ __device__ T lane_sum(T own, int width) {
   return across_lanes(own, width, [](T a, T b) { return a + b; });
 }
 
+/// The sum of this lane's number and those of the lanes before it.
+template <class T>
+__device__ T lanes_up_to(T own) {
+#pragma unroll
+  for (int distance = 1; distance < warp_threads; distance *= 2) {
+    const T earlier = __shfl_up_sync(~0U, own, distance);
+    if (own_lane() >= distance) own += earlier;
+  }
+  return own;
+}
+
 /// Gives every thread of a block the sum of their numbers.
 __device__ inline double block_sum(double own) {
   __shared__ double warp_totals[warp_threads];

@@ -3,96 +3,20 @@
 #include <bit>
 
 #include "../../../dsl/graph/fused.hpp"
+#include "prelude.hpp"
 
 // The CUDA source of a fused region. Only numbers and Tenon's own words go into it, never the name of an op.
 namespace tenon::detail::gpu {
-
-inline constexpr const char* source_prelude = R"(
-typedef float f32; typedef double f64; typedef signed char i8; typedef unsigned char u8; typedef int i32; typedef long long i64;
-struct f16 {
-  f16() = default;
-  __device__ f16(float x) { asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x)); }
-  __device__ operator float() const { float x; asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits)); return x; }
-  unsigned short bits;
-};
-struct bf16 {
-  bf16() = default;
-  __device__ bf16(float x) {
-#if __CUDA_ARCH__ >= 800
-    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(x));
-#else
-    const unsigned whole = __float_as_uint(x);
-    bits = x != x ? 0x7fc0 : (whole + 0x7fff + (whole >> 16 & 1)) >> 16;
-#endif
-  }
-  __device__ operator float() const { return __uint_as_float(unsigned(bits) << 16); }
-  unsigned short bits;
-};
-template <int Bytes> struct word { typedef uint4 type; };
-template <> struct word<8> { typedef uint2 type; };
-template <> struct word<4> { typedef unsigned type; };
-template <> struct word<2> { typedef unsigned short type; };
-template <> struct word<1> { typedef u8 type; };
-template <class T, int N> union packet {
-  typedef typename word<sizeof(T) * N>::type unit;
-  static constexpr int units = sizeof(T) * N / sizeof(unit);
-  T items[N];
-  unit words[units];
-};
-#define EACH(i, count) _Pragma("unroll") for (int i = 0; i < (count); ++i)
-template <int N, class T> __device__ inline void load(T* to, const T* from) {
-  packet<T, N> own;
-  EACH(i, own.units) own.words[i] = ((const typename packet<T, N>::unit*)from)[i];
-  EACH(i, N) to[i] = own.items[i];
-}
-template <int N, class T> __device__ inline void store(T* to, const T* from) {
-  packet<T, N> own;
-  EACH(i, N) own.items[i] = from[i];
-  EACH(i, own.units) ((typename packet<T, N>::unit*)to)[i] = own.words[i];
-}
-template <class T> __device__ inline T from_bits(i64 bits) { union { i64 whole; T item; } own = {bits}; return own.item; }
-template <class T> __device__ inline T power(T x, T y) { return y == 1 ? x : y == 2 ? x * x : y == 3 ? x * x * x : pow(x, y); }
-struct sum { template <class T> __device__ static T of(T a, T b) { return a + b; } };
-struct largest { template <class T> __device__ static T of(T a, T b) { return b <= a || a != a ? a : b; } };
-struct smallest { template <class T> __device__ static T of(T a, T b) { return b >= a || a != a ? a : b; } };
-// Gives the result to each of Width neighbouring threads.
-template <int Width, class How, class T> __device__ inline T together(T own) {
-  EACH(i, 5) if (1 << i < Width) own = How::of(own, __shfl_xor_sync(~0u, own, 1 << i));
-  if (Width <= 32) return own;
-  __shared__ T warps[32];
-  __syncthreads();
-  if (threadIdx.x % 32 == 0) warps[threadIdx.x / 32] = own;
-  __syncthreads();
-  own = warps[threadIdx.x / Width * (Width / 32) + threadIdx.x % ((Width + 31) / 32)];
-  EACH(i, 5) if (32 << i < Width) own = How::of(own, __shfl_xor_sync(~0u, own, 1 << i));
-  return own;
-}
-// Adds up [Parts, Columns]. A block of 1024 threads takes Tile columns.
-template <int Parts, int Columns, int Tile, class T, class U> __device__ void add_parts(const U* from, T* to, int block, U divisor) {
-  __shared__ U totals[1024];
-  const int column = block * Tile + threadIdx.x % Tile;
-  U own = 0;
-  _Pragma("unroll 8") for (int part = threadIdx.x / Tile; column < Columns && part < Parts; part += 1024 / Tile) own += from[part * Columns + column];
-  totals[threadIdx.x] = own;
-  for (int half = 512; half >= Tile; half /= 2) {
-    __syncthreads();
-    if (threadIdx.x < half) totals[threadIdx.x] += totals[threadIdx.x + half];
-  }
-  if (threadIdx.x < Tile && column < Columns) to[column] = T(totals[threadIdx.x] / divisor);
-}
-__device__ inline void await_inputs() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
-#endif
-}
-)";
 
 inline const char* computed_name(element_kind element) { return element.is_short() ? "f32" : name_of(element); }
 
 /// Writes a functor as statements over temporaries of one type.
 class statement_writer final : public tracer {
  public:
-  explicit statement_writer(element_kind element) : type_(computed_name(element)), is_floating_(element.floating()) {}
+  statement_writer(element_kind element, bool is_coarse)
+      : type_(computed_name(element)),
+        is_floating_(element.floating()),
+        is_coarse_(is_coarse && is_floating_ && element.size <= 4) {}
 
   [[TENON_COLD, gnu::noinline]] int define(const std::string& value) {
     lines += text({"const ", type_, " t", count_, " = ", type_, "(", value, "); "});
@@ -120,6 +44,12 @@ class statement_writer final : public tracer {
                                      "A == 0 ? 0 : A * B"};
 #undef TENON_DETAIL_CALL
     if (!is_floating_ && what < primitive::atan2) return a;  // it can only be a rounding
+    if (is_coarse_ && (what == primitive::exp || what == primitive::sigmoid || what == primitive::erfc))
+      return define(text({"coarse_",
+                          what == primitive::exp    ? "exp"
+                          : what == primitive::erfc ? "erfc"
+                                                    : "sigmoid",
+                          "(t", a, ")"}));
     std::string value;
     for (const char* letter = forms[static_cast<int>(what)]; *letter != 0; ++letter) {
       value += *letter >= 'A' && *letter <= 'C' ? text({"t", *letter == 'A'   ? a
@@ -135,51 +65,34 @@ class statement_writer final : public tracer {
  private:
   const char* type_;
   bool is_floating_;
+  bool is_coarse_;
   int count_ = 0;
 };
 
 /// A kernel that is specialised on a region's extents and strides. A group of `width` threads holds a row in its
-/// registers, each thread `packets` runs of `lanes` cells. Where nothing is reduced, a row is one such run.
+/// registers, each thread `packets` runs of `lanes` cells. Where nothing is reduced, a row is any stretch of
+/// the points.
 class region_source {
  public:
   [[TENON_COLD]] region_source(const fused_region& region, size_t address_count, int64_t multiprocessors)
       : region_(region), workspace_(address_count) {
+    for (instruction& next : region_.code) survey(next);
     choose_shape(multiprocessors);
-    code = text({source_prelude,
-                 "typedef ",
-                 is_huge_ ? "i64" : "unsigned",
-                 " place;\nstruct addresses { char* at[",
-                 address_count + 1,
-                 "]; };\n",
-                 "extern \"C\" __global__ void __launch_bounds__(",
-                 threads,
-                 ") fused(const __grid_constant__ addresses memory) {\nawait_inputs();\n",
-                 "const place lane = threadIdx.x % ",
-                 width_,
-                 ", slot = place(blockIdx.x) * ",
-                 threads / width_,
-                 " + threadIdx.x / ",
-                 width_,
-                 ";\n",
-                 "place column[",
-                 packets_,
-                 "]; bool inside[",
-                 packets_,
-                 "];\nEACH(k, ",
-                 packets_,
-                 ") { column[k] = (k * ",
-                 width_,
-                 " + lane) * ",
-                 lanes_,
-                 "; inside[k] = ",
-                 packets_ * width_ * lanes_ == columns_ ? "true" : text({"column[k] < ", columns_}),
-                 "; if (!inside[k]) column[k] = 0; }\n"});
+    code = text({source_prelude, "typedef ", is_huge_ ? "i64" : "unsigned", " place;\n"});
+    code += text({"struct addresses { char* at[", address_count + 1, "]; };\n"});
+    code += text({"extern \"C\" __global__ void __launch_bounds__(", threads,
+                  ") fused(const __grid_constant__ addresses memory) {\nawait_inputs();\n"});
+    code += text({"const place lane = threadIdx.x % ", width_, ", slot = place(blockIdx.x) * ", threads / width_,
+                  " + threadIdx.x / ", width_, ";\n"});
+    code += text({"place column[", packets_, "]; bool inside[", packets_, "];\n"});
+    if (region.reduces) place_packets("", columns_);
     for_each(instruction::accumulate, [&](const instruction& sum, size_t number) {
       code += text({computed_name(sum.element), " v", number, "[", sum.is_total ? 1 : packets_ * lanes_, "] = {};\n"});
     });
     code += text({"for (place first = place(blockIdx.x) * ", threads / width_, "; first < ", rows_,
                   "; first += ", blocks * (threads / width_), ") {\n", "const bool live = first + threadIdx.x / ",
                   width_, " < ", rows_, "; const place row = live ? first + threadIdx.x / ", width_, " : 0;\n"});
+    if (!region.reduces) place_packets(text({"row * ", columns_, " + "}), region.loops.product());
     // The first loads go ahead of everything, so that they are all in flight before a thread waits for any.
     const vector<size_t> is_early(region.code.size());
     size_t early = 0;
@@ -189,7 +102,7 @@ class region_source {
       write(next, number);
     });
     for (size_t number = 0; number < region.code.size(); ++number) {
-      if (is_early[number] == 0) write(region.code[number], number);
+      if (is_early[number] == 0) write(region_.code[number], number);
     }
     code += "}\n";
     write_sums();
@@ -209,6 +122,24 @@ class region_source {
     }
   }
 
+  /// Without rows of its own, whatever moves at all varies along one.
+  [[TENON_COLD]] void survey(instruction& next) {
+    if (next.kind >= instruction::store) is_coarse_ &= next.element.is_short();
+    if (next.kind == instruction::store) stores_rows_ |= next.varies;
+    if (region_.reduces) return;
+    next.varies |= next.kind == instruction::store;
+    for (const int64_t stride : next.at.strides) next.varies |= stride != 0;
+    for (const size_t operand : next.operands) next.varies |= region_.code[operand].varies;
+  }
+
+  /// A packet past the `end` repeats the first.
+  [[TENON_COLD]] void place_packets(const std::string& start, int64_t end) {
+    code += text(
+        {"EACH(k, ", packets_, ") { column[k] = ", start, "(k * ", width_, " + lane) * ", lanes_, "; inside[k] = "});
+    code += text({end % (packets_ * width_ * lanes_) == 0 ? "true" : text({"column[k] < ", end}),
+                  "; if (!inside[k]) column[k] = 0; }\n"});
+  }
+
   [[TENON_COLD]] void choose_shape(int64_t multiprocessors) {
     bool sums = false;
     is_huge_ = region_.loops.product() >= 1 << 30;
@@ -220,11 +151,23 @@ class region_source {
         lanes_ = greater(lanes_, lesser(16 / greater(next.element.size, 2), 8));
     }
     while (region_.loops[0] % lanes_ != 0) lanes_ /= 2;
-    columns_ = region_.reduces ? region_.columns() : lanes_;
+    if (!region_.reduces) {
+      // Narrow packets come several to a thread, so that enough bytes are under way.
+      const int64_t runs = region_.loops.product() / lanes_;
+      packets_ = runs < 2048 * multiprocessors || lanes_ >= 4 ? 1 : (region_.code.size() <= 32 ? 8 : 4) / lanes_;
+      width_ = threads = runs < 256 * multiprocessors ? 128 : 256;
+      columns_ = width_ * packets_ * lanes_;
+      rows_ = divide_up(region_.loops.product(), columns_);
+      blocks = lesser(rows_, 1 << 22);
+      return;
+    }
+    columns_ = region_.columns();
     rows_ = region_.loops.product() / columns_;
     // Few rows are spread over more threads, and so are those whose sums take registers too.
     const int64_t cells = rows_ < 8 * multiprocessors ? lanes_ : sums ? 8 : 16;
-    while (width_ < 512 && width_ * (width_ < 8 ? lanes_ : cells) < columns_) width_ *= 2;
+    // Short rows go to few threads, unless their stores would then be scattered.
+    const int64_t spread = columns_ <= 16 && !stores_rows_ && !sums ? 1 : 8;
+    while (width_ < 512 && width_ * (width_ < spread ? lanes_ : cells) < columns_) width_ *= 2;
     packets_ = divide_up(columns_, width_ * lanes_);
     threads = static_cast<int>(greater(width_, rows_ * width_ < 256 * multiprocessors ? 128 : 256));
     blocks = lesser(divide_up(rows_, threads / width_), sums ? multiprocessors * (1024 / threads) : 1 << 22);
@@ -257,7 +200,7 @@ class region_source {
     return text({"((", name_of(next.element), "*)memory.at[", next.address, "] + ", next.at.offset, " + (place(0)",
                  region_.reduces ? offset(strides, "row", region_.inner, strides.rank) +
                                        offset(strides, "column[k]", 0, region_.inner)
-                                 : offset(strides, text({"(row * ", lanes_, ")"}), 0, strides.rank),
+                                 : offset(strides, "column[k]", 0, strides.rank),
                  "))"});
   }
 
@@ -289,7 +232,7 @@ class region_source {
                                  : text({"EACH(j, ", next.varies ? lanes_ : 1, ") v", number, "[k * ", lanes_,
                                          " + j] = ", address(next), "[place(j) * ", next.at.strides[0], "];"}));
     } else if (next.kind == instruction::map) {
-      statement_writer body(region_.code[next.operands[0]].element);
+      statement_writer body(region_.code[next.operands[0]].element, is_coarse_);
       vector<symbol> in;
       for (const size_t operand : next.operands) in.push_back(symbol::numbered(body.define(cell(operand))));
       symbol out;
@@ -343,27 +286,12 @@ class region_source {
                                    columns, " + column[k], v", number, " + k * ", lanes_, ");\n"});
       const auto tile =
           static_cast<int64_t>(std::bit_floor(static_cast<size_t>(lesser(columns, columns < 2048 ? 8 : 32))));
-      second += text({"if (blockIdx.x < ",
-                      summing_blocks + divide_up(columns, tile),
-                      ") return add_parts<",
-                      parts,
-                      ", ",
-                      columns,
-                      ", ",
-                      tile,
-                      ">(",
-                      partial,
-                      ", (",
-                      name_of(sum.element),
-                      "*)memory.at[",
-                      sum.address,
-                      "], blockIdx.x - ",
-                      summing_blocks,
-                      ", ",
-                      wide,
-                      "(",
-                      sum.divisor,
-                      "));\n"});
+      const char* const type = name_of(sum.element);
+      second += text({"if (blockIdx.x < ", summing_blocks + divide_up(columns, tile), ") return add_parts<", parts,
+                      ", ", columns, ", ", tile, ">(", partial});
+      second += text({", blockIdx.x - ", summing_blocks, ", [&](int column, ", wide, " total) { ((", type,
+                      "*)memory.at[", sum.address});
+      second += text({"])[column] = ", type, "(total / ", wide, "(", sum.divisor, ")); });\n"});
       summing_blocks += divide_up(columns, tile);
       workspace_bytes += static_cast<size_t>(round_up(parts * columns * greater(sum.element.size, 4), 256));
     });
@@ -375,9 +303,11 @@ class region_source {
           second + "}\n";
   }
 
-  const fused_region& region_;
+  fused_region region_;
   size_t workspace_;  ///< its place among the addresses
   bool is_huge_ = false;
+  bool is_coarse_ = true;  ///< all its results have 16 bits
+  bool stores_rows_ = false;
   int64_t columns_ = 1;
   int64_t rows_ = 1;
   int64_t lanes_ = 1;

@@ -5,16 +5,17 @@
 
 namespace tenon::detail::gpu::graph {
 
-/// Attention without a mask or dropout, other than a causal one.
+/// Attention with a causal mask, an added one, or none.
 struct attention_problem {
   /// The tensors that are in memory, in the order of their ids. The last three are numbers on the host.
-  enum role : size_t { q, k, v, y, statistics, dy, dq, dk, dv, means, dq_sums, scale, one, hidden };
+  enum role : size_t { q, k, v, y, statistics, dy, dq, dk, dv, means, dq_sums, bias, scale, one, hidden };
 
   cudnn::data_type type;
   bool backward;
   bool is_causal;
   float factor;
   std::array<geometry, dv + 1> layouts{};
+  geometry bias_layout{};  ///< of rank 0 if there is none
 };
 
 inline std::string to_string(const attention_problem& task) {
@@ -24,6 +25,8 @@ inline std::string to_string(const attention_problem& task) {
     const geometry& layout = task.layouts[role];
     if (layout.rank() > 0) all += text({", ", layout.extents, " strides ", layout.strides});
   }
+  if (const geometry& bias = task.bias_layout; bias.rank() > 0)
+    all += text({", bias ", bias.extents, " strides ", bias.strides});
   return all;
 }
 
@@ -84,7 +87,9 @@ class attention_builder {
 
   tensor scaled_scores(const tensor& k) {
     const tensor products = multiply(operand(role::q), k, between(rows_of(k.layout.extents[3])));
-    return map(pointwise_mode::multiply, {products, number(role::scale)});
+    const tensor scaled = map(pointwise_mode::multiply, {products, number(role::scale)});
+    return task_.bias_layout.rank() == 0 ? scaled
+                                         : map(pointwise_mode::add, {scaled, stored(role::bias, task_.bias_layout)});
   }
 
   tensor causal(const tensor& scores) {
@@ -213,13 +218,16 @@ candidates attention_candidates(cudnnHandle_t library, const attention_problem& 
     for (const role which : {role::dk, role::dv}) reserve(which, 2 * task.layouts[which].size());
   }
   const auto numbers = std::make_shared<std::array<float, 3>>(std::array{task.factor, 1.0F, -INFINITY});
-  const auto find = [offsets, numbers, backward = task.backward, causal = task.is_causal](const buffers& data) {
+  const auto find = [offsets, numbers, backward = task.backward, causal = task.is_causal,
+                     biased = task.bias_layout.rank() > 0](const buffers& data) {
     operand_addresses found{};
     const auto place = [&](role which, void* wanted) {
       found[which] = wanted != nullptr ? wanted : static_cast<std::byte*>(data.workspace) + offsets[which];
     };
-    std::copy_n(data.in, backward ? 6 : 3, found.begin());
+    std::copy_n(data.in, 3, found.begin());
+    if (biased) found[role::bias] = data.in[3];
     if (backward) {
+      std::copy_n(data.in + (biased ? 4 : 3), 3, found.begin() + role::y);
       for (const role which : {role::dq, role::dk, role::dv}) place(which, data.out[which - role::dq]);
       for (const role which : {role::means, role::dq_sums}) place(which, nullptr);
       found[role::one] = &(*numbers)[1];

@@ -11,7 +11,7 @@
 namespace tenon::detail::gpu::graph {
 
 /// Of the tensors in memory, whose ids count from 1. Null for one that the graph doesn't have.
-using operand_addresses = std::array<void*, 14>;
+using operand_addresses = std::array<void*, 15>;
 
 /// What running a graph of operations takes, besides the graph.
 struct graph_use {

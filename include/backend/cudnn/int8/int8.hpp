@@ -83,8 +83,10 @@ class int8_planner {
     if (!own.empty()) offers.push_back({[&] { return own; }});
     if constexpr (Traits::has(cudnn::feature::graph_api)) {
       // Each of cuDNN's engines takes seconds to compile, and only on long sums do they beat the tiles.
-      const bool short_sums = !own.empty() && x_[1] * window_.cells() < 512;
-      if (suits_cudnn()) offers.push_back({[this] { return engines(); }, short_sums, 5});
+      const bool waits = !own.empty() && (x_[1] * window_.cells() < 512 || !task_.options.autotune);
+      if (suits_cudnn())
+        offers.push_back(
+            {.list = [this] { return engines(); }, .last_resort = waits, .most_timed = 5, .is_compiled = true});
     }
     if (offers.empty()) {
       launcher_ptr made = general();

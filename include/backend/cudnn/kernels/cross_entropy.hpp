@@ -7,35 +7,56 @@
 namespace tenon::detail {
 namespace gpu {
 
-/// One block: adds up the losses, and reports the first label out of range.
-template <class T, class Label>
-__device__ void add_losses(const classification_terms<T, Label>& terms, const fault_site& faults) {
+struct loss_totals {
+  double loss = 0;
+  double present = 0;
+  unsigned long long first_bad = ~0ULL;  ///< the first sample whose label is out of range
+};
+
+/// Of all threads of the block, for its first.
+__device__ inline loss_totals block_totals(const loss_totals& own) {
   __shared__ unsigned long long first_bad;
   if (threadIdx.x == 0) first_bad = ~0ULL;
   __syncthreads();
-  double total = 0;
-  double present = 0;
-  for (int64_t sample = threadIdx.x; sample < terms.samples; sample += blockDim.x) {
+  if (own.first_bad != ~0ULL) atomicMin(&first_bad, own.first_bad);
+  __syncthreads();
+  const double loss = block_sum(own.loss);
+  return {loss, block_sum(own.present), first_bad};
+}
+
+/// Of this block's share of the samples.
+template <class T, class Label>
+__device__ loss_totals add_losses(const classification_terms<T, Label>& terms) {
+  __syncthreads();  // the block may just have written the losses
+  loss_totals own;
+  for (int64_t sample = grid_position(); sample < terms.samples; sample += grid_size()) {
     const int64_t label = terms.labels[sample];
     if (label == terms.how.ignored) continue;
-    if (!terms.counts(label)) atomicMin(&first_bad, sample);
-    total += terms.losses[sample];
-    present += terms.weights != nullptr && terms.counts(label) ? terms.weights[label] : 1;
+    if (!terms.counts(label) && own.first_bad == ~0ULL) own.first_bad = static_cast<unsigned long long>(sample);
+    own.loss += terms.losses[sample];
+    own.present += terms.weights != nullptr && terms.counts(label) ? terms.weights[label] : 1;
   }
-  total = block_sum(total);
-  present = block_sum(present);
-  if (threadIdx.x > 0) return;
-  terms.conclude(total, present);
-  if (first_bad != ~0ULL) {
-    report_index(faults, terms.how.labels, terms.labels[first_bad], static_cast<int64_t>(first_bad));
-  }
+  return block_totals(own);
 }
 
 template <class T, class Label>
+__device__ void conclude(const classification_terms<T, Label>& terms, const loss_totals& all,
+                         const fault_site& faults) {
+  if (threadIdx.x > 0) return;
+  terms.conclude(all.loss, all.present);
+  if (all.first_bad != ~0ULL)
+    report_index(faults, terms.how.labels, terms.labels[all.first_bad], static_cast<int64_t>(all.first_bad));
+}
+
+/// One block concludes. Several leave their `parts` to another launch, which is given their count.
+template <class T, class Label>
 __global__ void __launch_bounds__(most_threads)
-    finish_cross_entropy(classification_terms<T, Label> terms, fault_site faults) {
+    finish_cross_entropy(classification_terms<T, Label> terms, loss_totals* parts, int64_t count, fault_site faults) {
   await_inputs();
-  add_losses(terms, faults);
+  const loss_totals all =
+      count == 0 ? add_losses(terms) : block_totals(threadIdx.x < count ? parts[threadIdx.x] : loss_totals{});
+  if (gridDim.x == 1) return conclude(terms, all, faults);
+  if (threadIdx.x == 0) parts[blockIdx.x] = all;
 }
 
 /// A few lanes take each sample. If there is only one block, it goes on to add up.
@@ -73,7 +94,7 @@ __global__ void __launch_bounds__(most_threads)
     terms.losses[sample] = counts || label == terms.how.ignored ? loss : static_cast<number>(NAN);
     terms.note(sample, found.peak, mass / found.total);
   }
-  if (gridDim.x == 1) add_losses(terms, faults);
+  if (gridDim.x == 1) conclude(terms, add_losses(terms), faults);
 }
 
 template <class T, class Label>
@@ -110,10 +131,11 @@ class cross_entropy final : public launcher {
   cross_entropy(const classification& how, bool backward, const problem& task)
       : device_(device_context::of(task)),
         terms_(how, backward, task),
-        lanes_(static_cast<int>(
-            lesser(static_cast<int64_t>(std::bit_floor(static_cast<std::uint64_t>(how.labels.bound))), warp_threads))),
+        lanes_(power_covering(terms_.samples < 1 << 14 ? how.labels.bound : how.labels.bound / 8, warp_threads)),
+        parts_(terms_.samples < 1 << 14 ? 1 : lesser(terms_.samples / most_threads / 2, 256)),
+        parts_start_(static_cast<size_t>(round_up(terms_.samples, 2)) * sizeof(computed<T>)),
         faults_(device_.faults()) {
-    if (!backward) workspace_bytes = static_cast<size_t>(terms_.samples) * sizeof(computed<T>);
+    if (!backward) workspace_bytes = parts_start_ + static_cast<size_t>(parts_) * sizeof(loss_totals);
   }
 
   void run(const buffers& data) override {
@@ -125,13 +147,18 @@ class cross_entropy final : public launcher {
     }
     const int64_t blocks = blocks_for(terms_.samples * lanes_, most_threads);
     launch(start_cross_entropy<T, Label>, {blocks, most_threads}, stream, terms_, lanes_, faults_);
-    if (blocks > 1) launch(finish_cross_entropy<T, Label>, {1, most_threads}, stream, terms_, faults_);
+    if (blocks == 1) return;
+    auto* const parts = reinterpret_cast<loss_totals*>(static_cast<std::byte*>(data.workspace) + parts_start_);
+    launch(finish_cross_entropy<T, Label>, {parts_, most_threads}, stream, terms_, parts, int64_t{0}, faults_);
+    if (parts_ > 1) launch(finish_cross_entropy<T, Label>, {1, most_threads}, stream, terms_, parts, parts_, faults_);
   }
 
  private:
   device_context& device_;
   classification_terms<T, Label> terms_;
   int lanes_;  ///< that share a sample
+  int64_t parts_;
+  size_t parts_start_;  ///< in the workspace, after the losses
   fault_site faults_;
 };
 

@@ -1,12 +1,11 @@
 #pragma once
 
 #include "../../../dsl/core/math.hpp"
+#include "../device/line_team.hpp"
 #include "../device/packets.hpp"
 
 // What softmax and cross-entropy share.
 namespace tenon::detail::gpu {
-
-inline constexpr int most_threads = 1024;
 
 /// Calls `function(place, packet)` for this lane's part of elements [first, end), where `place` counts packets of that
 /// size. Those between the ends are as wide as can be.

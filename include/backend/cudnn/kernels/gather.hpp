@@ -2,10 +2,51 @@
 
 #include "../../portable/gather.hpp"
 #include "../device/grid.hpp"
-#include "../device/packets.hpp"
+#include "moves.hpp"
 
 namespace tenon::detail {
 namespace gpu {
+
+/// The third operand is the indices. `step` is that of the gathered axis.
+template <class Word>
+__global__ void __launch_bounds__(block_threads)
+    gather_words(const __grid_constant__ word_loops<3> loops, const Word* x, const int64_t* indices, int step,
+                 Word* y) {
+  await_inputs();
+  move_block(loops, static_cast<int>(blockIdx.x), y, [&](const auto& offsets, int item) {
+    const auto index = static_cast<int>(indices[offsets[2][item]]);
+    return index < 0 ? Word{} : x[offsets[1][item] + index * step];
+  });
+}
+
+class word_gather final : public launcher {
+ public:
+  [[TENON_COLD]] word_gather(const gather_layout& layout, const problem& task)
+      : move_(move_of(layout, task.elements[0].size)),
+        step_bytes_(layout.step * task.elements[0].size),
+        bytes_(move_.widest_word(static_cast<std::uintptr_t>(step_bytes_))),
+        device_(device_context::of(task)) {}
+
+  void run(const buffers& data) override {
+    with_word(bytes_, [&]<class Word>(Word /*type*/) {
+      const word_loops<3> loops = move_.in_words(bytes_);
+      launch(gather_words<Word>, {divide_up(loops.size, words_each<Word> * block_threads)}, device_.stream(), loops,
+             data.input<Word>(0), data.input<int64_t>(1), static_cast<int>(step_bytes_ / bytes_), data.output<Word>());
+    });
+  }
+
+ private:
+  static strided_move<3> move_of(const gather_layout& layout, int element_size) {
+    const geometry all[] = {{layout.extents, layout.out}, {layout.extents, layout.in}, {layout.extents, layout.index}};
+    const geometry* layouts[] = {all, all + 1, all + 2};
+    return {layouts, element_size};
+  }
+
+  strided_move<3> move_;
+  int64_t step_bytes_;
+  int bytes_;
+  device_context& device_;
+};
 
 /// An embedding's gradient: dx [rows, columns], which has been cleared, from dy [count, columns].
 template <class T>
@@ -60,6 +101,37 @@ __global__ void __launch_bounds__(block_threads) return_rows(const __grid_consta
   }
 }
 
+/// A warp takes 32 rows of dy, and adds up those with one index before it adds to dx. So an index that is very common
+/// doesn't make all warps queue for its row.
+template <class T>
+__global__ void __launch_bounds__(block_threads) add_rows(const __grid_constant__ row_returns<T> job) {
+  constexpr int each = row_returns<T>::each;
+  await_inputs();
+  const int lane = own_lane();
+  for (int64_t warp = grid_position() / warp_threads; warp < divide_up(job.count, warp_threads) * job.stretches;
+       warp += grid_size() / warp_threads) {
+    int64_t first = warp;
+    const int64_t column = peel(first, job.stretches) * each * warp_threads + lane;
+    first *= warp_threads;
+    const int64_t own = first + lane < job.count ? job.indices[first + lane] : -1;
+    for (unsigned left = __ballot_sync(~0U, own >= 0 && own != job.frozen); left != 0;) {
+      const int64_t index = __shfl_sync(~0U, own, __ffs(static_cast<int>(left)) - 1);
+      unsigned equals = __ballot_sync(~0U, own == index);
+      T sums[each]{};
+      for (left &= ~equals; equals != 0; equals &= equals - 1) {
+        const T* const from = job.dy + (first + __ffs(static_cast<int>(equals)) - 1) * job.columns + column;
+        for_lanes<each>([&](int item) {
+          if (column + item * warp_threads < job.columns) sums[item] += from[item * warp_threads];
+        });
+      }
+      for_lanes<each>([&](int item) {
+        const int64_t place = column + item * warp_threads;
+        if (place < job.columns) add_to(job.dx[index * job.columns + place], sums[item], true);
+      });
+    }
+  }
+}
+
 template <class T>
 class embedding_gradient final : public launcher {
  public:
@@ -77,7 +149,9 @@ class embedding_gradient final : public launcher {
     job_.dy = data.input<T>(0);
     job_.indices = data.input<int64_t>(1);
     job_.dx = data.output<T>();
-    launch(return_rows<T>, {blocks_for(job_.parts * job_.stretches * warp_threads)}, device_.stream(), job_);
+    const bool is_ordered = device_.options.deterministic;
+    const int64_t warps = (is_ordered ? job_.parts : divide_up(job_.count, warp_threads)) * job_.stretches;
+    launch(is_ordered ? return_rows<T> : add_rows<T>, {blocks_for(warps * warp_threads)}, device_.stream(), job_);
   }
 
  private:
@@ -85,17 +159,41 @@ class embedding_gradient final : public launcher {
   row_returns<T> job_{};
 };
 
+/// An item is 16 bytes.
+struct clear_words {
+  __device__ void operator()(int64_t /*outer*/, int64_t place, int64_t /*end*/) const {
+    if (16 * place + 16 <= bytes) return void(reinterpret_cast<uint4*>(out)[place] = {});
+    for (place *= 16; place < bytes; ++place) out[place] = 0;
+  }
+
+  void bind(const buffers& data) { out = data.output<std::uint8_t>(); }
+
+  int64_t bytes;
+  std::uint8_t* out = nullptr;
+};
+
 }  // namespace gpu
+
+template <>
+struct kernel<op::any_gather, backend::cudnn_t> : gather_kernel<backend::cudnn_t> {
+  template <class X>
+  static launcher_ptr prepare(const op::any_gather& op, const problem& task) {
+    if (!gpu::strided_move<3>::fits(task.in[0]) || !gpu::strided_move<3>::fits(task.out[0]))
+      return gather_kernel::prepare<X>(op, task);
+    static_cast<void>(op.how.frozen(task.in[0].extents[0]));
+    return new gpu::word_gather({op.how, task.in[0], task.in[1].extents, false}, task);
+  }
+};
 
 template <>
 struct kernel<op::gather_gradient<false>, backend::cudnn_t> {
   template <class Gradient>
   static launcher_ptr prepare(const op::gather_gradient<false>& op, const problem& task) {
     using T = element_t<Gradient>;
-    const bool by_rows = op.how.whole && task.out[0].rank() == 2 && resolve_axis(op.how.axis, 2) == 0;
-    if (!by_rows || (!op.how.is_embedding && !task.options.deterministic))
+    if (!op.how.whole || task.out[0].rank() != 2 || resolve_axis(op.how.axis, 2) != 0)
       return plan_gather_gradient<T, backend::cudnn_t>(op.how, task);
-    return new in_turn(make_portable<backend::cudnn_t>(task, clear_output<T>{}, {1, task.out[0].size()}),
+    const int64_t bytes = task.out[0].size() * int64_t{sizeof(T)};
+    return new in_turn(make_portable<backend::cudnn_t>(task, gpu::clear_words{bytes}, {1, divide_up(bytes, 16)}),
                        new gpu::embedding_gradient<T>(op.how, task));
   }
 };

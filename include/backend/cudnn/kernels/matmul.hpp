@@ -1,64 +1,59 @@
 #pragma once
 
 #include "../../../dsl/ops/smooth_activation.hpp"
-#include "../conv/conv_problem.hpp"
 #include "../conv/epilogue.hpp"
 #include "../device/grid.hpp"
+#include "../graph_api/graph_conv.hpp"
+#include "../legacy/library_call.hpp"
 #include "../tuning/choice.hpp"
-#include "product_algorithms.hpp"
+#include "padded_product.hpp"
 #include "row_product.hpp"
 
 namespace tenon::detail {
 namespace gpu {
 
-class matmul final : public launcher {
- public:
-  matmul(std::shared_ptr<const product_descriptors> on, const cublasLtMatmulHeuristicResult_t& found,
-         device_context& device)
-      : on_(std::move(on)), algorithm_(found.algo), library_(device.cublas_handle()), device_(device) {
-    workspace_bytes = found.workspaceSize;
+/// A linear layer as a convolution over one column of pixels, for cuDNN's engines that do its whole epilogue.
+template <class T, class Traits = cudnn::header_traits>
+[[TENON_COLD]] candidates clamping_engines(const product_layout& layout, bool bias, const problem& task) {
+  device_context& device = device_context::of(task);
+  if constexpr (ShortFloat<T> && Traits::has(cudnn::feature::graph_api)) {
+    if (layout.a.is_row_major() && task.in[1].is_row_major() && layout.depth() % 8 == 0 && layout.columns() % 8 == 0 &&
+        layout.rows() * greater(layout.depth(), layout.columns()) < 1 << 30 && !takes_legacy_path(task.options) &&
+        !device.has_fault(fault::convolution_engines)) {
+      conv_problem pass = describe_conv<T, channels_last>(
+          conv_pass::forward, {{2}}, axes_of(1, layout.depth(), layout.rows(), 1),
+          axes_of(layout.columns(), layout.depth(), 1, 1), axes_of(1, layout.columns(), layout.rows(), 1));
+      pass.bias = bias;
+      pass.epilogue = task.epilogue;
+      return graph::conv_candidates<Traits>(device.cudnn_handle(), pass, task.options, graph::heuristics_mode::a, {});
+    }
   }
-
-  void run(const buffers& data) override {
-    if (on_->has_bias) on_->set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, data.in[2]);
-    if (on_->keeps_sums) on_->set(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER, data.out[1]);
-    check(cublasLtMatmul(library_, on_->operation.get(), scalar_for(on_->type, true), data.in[1], on_->b.get(),
-                         data.in[0], on_->a.get(), scalar_for(on_->type, on_->adds), data.out[0], on_->c.get(),
-                         data.out[0], on_->c.get(), &algorithm_, data.workspace, workspace_bytes, device_.stream()),
-          "cublasLtMatmul", on_->subject);
-  }
-
- private:
-  std::shared_ptr<const product_descriptors> on_;
-  cublasLtMatmulAlgo_t algorithm_;
-  cublasLtHandle_t library_;
-  device_context& device_;
-};
-
-[[TENON_COLD]] inline candidates product_candidates(const std::shared_ptr<const product_descriptors>& on,
-                                                    device_context& device) {
-  candidates result;
-  for (const named_algorithm& entry : product_algorithms(*on, device).list()) {
-    result.push_back({entry.name, [on, found = entry.found, &device] { return new matmul(on, found, device); }});
-  }
-  return result;
+  return {};
 }
 
 template <class T>
 [[TENON_COLD]] launcher_ptr plan_product(const product_layout& layout, bool bias, const problem& task) {
-  if (row_product<T>::suits(layout)) return new row_product<T>(layout, bias, task);
   device_context& device = device_context::of(task);
+  const bool is_one_row = row_product<T>::suits(layout);
   const bool fuses =
-      bias && layout.depth() > 0 && !std::is_same_v<T, double> && layout.columns() > 1 && layout.rows() > 1;
-  launcher_ptr product;
-  if (layout.depth() == 0) {
-    product = new empty_product(task, sizeof(T), task.epilogue.adds);
-  } else {
-    const auto on = std::make_shared<const product_descriptors>(layout, cudnn::data_type_of<T>, fuses, false, task);
-    product = choice(task, on->subject, {{[&] { return product_candidates(on, device); }}}).make();
+      bias &&
+      (is_one_row || (layout.depth() > 0 && !std::is_same_v<T, double> && layout.columns() > 1 && layout.rows() > 1));
+  const auto finished = [&](launcher_ptr product) -> launcher_ptr {
+    if (bias == fuses && !task.epilogue.clamps()) return product;
+    return new with_epilogue<T>(std::move(product), {bias != fuses, {.clamp = task.epilogue.clamp}, layout.columns()},
+                                task.out[0].size(), 1, device);
+  };
+  if (is_one_row) return finished(new row_product<T>(layout, bias, task));
+  if (layout.depth() == 0) return finished(new empty_product(task, sizeof(T), task.epilogue.adds));
+  const auto on = std::make_shared<const product_descriptors>(layout, cudnn::data_type_of<T>, fuses, false, task);
+  std::vector<offer> offers{{[&] { return wrapped(product_candidates(on, device), finished); }}};
+  if constexpr (!std::is_same_v<T, double>) {
+    if (padded_product<T>::suits(layout, task))
+      offers.push_back({[&] { return wrapped(padded_product<T>::candidates_for(layout, fuses, task), finished); }});
   }
-  if (bias == fuses) return product;
-  return new with_epilogue<T>(std::move(product), {true, epilogue{}, layout.columns()}, task.out[0].size(), 1, device);
+  if (!task.epilogue.clamps()) return choice(task, on->subject, std::move(offers)).make();
+  offers.push_back({[&] { return clamping_engines<T>(layout, bias, task); }});
+  return choice(task, text({on->subject, ", then ", task.fused[0]}), std::move(offers)).make();
 }
 
 /// An item is one packet.

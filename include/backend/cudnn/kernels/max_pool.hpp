@@ -74,9 +74,8 @@ struct kernel<op::any_max_pool<Backward>, backend::cudnn_t> : arranged<channels_
     const sliding window = op.window_for(task.in[0].rank());
     launcher_ptr made;
     if constexpr (!std::is_same_v<T, double>) {
-      made =
-          square<T, fixed_slide<2, 2, 1, 0>, fixed_slide<3, 2, 1, 0>, fixed_slide<3, 2, 1, 1>, fixed_slide<3, 1, 1, 1>>(
-              window, task);
+      made = square<T, fixed_slide<2, 2, 1, 0>, fixed_slide<3, 2, 1, 0>, fixed_slide<3, 2, 1, 1>,
+                    fixed_slide<3, 1, 1, 1>, fixed_slide<5, 1, 1, 2>>(window, task);
     }
     if (made) return made;
     return has_byte_choices(window) ? any<T, std::uint8_t>(window, task) : any<T, std::int32_t>(window, task);

@@ -74,8 +74,19 @@ struct searching {
 
   __device__ static total over(const T* x, const line_part& part) {
     total all = nothing();
-    for (int64_t index = part.first; index < part.end; index += part.step) {
-      all = join(all, {x[index * part.pitch], index});
+    constexpr int few = 8;
+    for (int64_t first = part.first; first < part.end; first += few * part.step) {
+      // Those past the end repeat the first, which can't win again.
+      T terms[few];
+      for_lanes<few>([&](int term) {
+        terms[term] = x[(first + term * part.step < part.end ? first + term * part.step : first) * part.pitch];
+      });
+      computed<T> best = terms[0];
+      int winner = 0;
+      for_lanes<few>([&](int term) {
+        if (math::beats<largest, computed<T>>(terms[term], best)) best = terms[term], winner = term;
+      });
+      if (all.index < 0 || math::beats<largest>(best, all.best)) all = {best, first + winner * part.step};
     }
     return all;
   }
@@ -90,7 +101,10 @@ struct reduction_grid {
     };
     // The totals of the first launch are few, so the second spreads its threads along them.
     across = covering(size.inner, may_split || size.length < 64 ? 32 : 4);
-    along = covering(divide_up(size.length, 4), block_threads / across);
+    // Where the lines alone fill the device, only as many threads share one as make a warp's loads neighbours.
+    const int64_t sharing =
+        greater(filling_threads / greater(size.outer * size.inner, 1), across < 8 ? 32 / across : 1);
+    along = covering(lesser(divide_up(size.length, 4), sharing), block_threads / across);
     column_tiles = divide_up(size.inner, across);
     tiles = column_tiles * divide_up(size.outer, block_threads / across / along);
     const int64_t wanted = may_split ? lesser(busy_blocks / tiles, size.length / (least_terms * along)) : 1;
@@ -98,7 +112,8 @@ struct reduction_grid {
     parts = greater(divide_up(size.length, part_length), 1);
   }
 
-  static constexpr int64_t busy_blocks = 512;
+  static constexpr int64_t filling_threads = 1 << 18;
+  static constexpr int64_t busy_blocks = filling_threads / block_threads;
   static constexpr int64_t least_terms = 16;
 
   reduction_extents size;
@@ -171,13 +186,6 @@ class reduction_plan {
     if (first_.parts == 1) return;
     launch(reduce_lines<Reducer, total, true>, {blocks_for(second_.tiles, 1)}, stream,
            static_cast<const total*>(scratch), second_, reducer, out);
-  }
-
-  /// In one launch, without scratch memory.
-  template <class Reducer, class T>
-  void run_whole(const Reducer& reducer, const T* x, void* out, cudaStream_t stream) const {
-    const reduction_grid whole(first_.size, false);
-    launch(reduce_lines<Reducer, T, false>, {blocks_for(whole.tiles, 1)}, stream, x, whole, reducer, out);
   }
 
  private:

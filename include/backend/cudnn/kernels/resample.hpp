@@ -135,8 +135,10 @@ struct kernel<op::any_resample<Pools>, backend::cudnn_t> {
                                       op.backward, task);
       }
     }
-    return new gpu::resample<T>(resample_arrangement<Pools>::table_of(op, task), op.axis_count(task.in[0].rank()),
-                                task);
+    const resample_table table = resample_arrangement<Pools>::table_of(op, task);
+    if (const geometry view = table.as_repetition(); view.rank() > 0)
+      return task.device.copier(view, laid_out<row_major>(view.extents), sizeof(T), false);
+    return new gpu::resample<T>(table, op.axis_count(task.in[0].rank()), task);
   }
 };
 

@@ -1,30 +1,41 @@
 #pragma once
 
 #include "../../portable/row_norm_terms.hpp"
-#include "../device/packets.hpp"
+#include "../device/line_team.hpp"
+#include "columns.hpp"
 
-// A warp takes a row, whose later passes come from the cache. A row is whole packets of `Lanes`.
+// A team of threads takes a row, whose later passes come from the cache. A row is whole packets of `Lanes`.
 namespace tenon::detail {
 namespace gpu {
 
-inline constexpr int row_warps = block_threads / warp_threads;
+/// A thread's part in a row. Whole blocks go through their rows together, so one past the `end` is there but empty.
+template <int Lanes>
+struct row_share {
+  __device__ row_share(const line_team& threads, int64_t first, int64_t end, int64_t columns)
+      : team(threads), row(first + threadIdx.x / team.lanes), is_present(row < end), packets(columns / Lanes) {}
 
-/// Calls `function(packet's place in the row, its place in the tensor)` for this thread's packets of a row.
-template <int Lanes, class Function>
-__device__ void along_row(int64_t row, int64_t columns, Function function) {
-  const int64_t count = columns / Lanes;
-  for (int64_t place = threadIdx.x % warp_threads; place < count; place += warp_threads) {
-    function(place, row * count + place);
+  /// Calls `function(packet's place in the row, its place in the tensor)` for this thread's packets.
+  __device__ void along(auto function) const {
+    for (int64_t place = lane(); is_present && place < packets; place += team.lanes)
+      function(place, row * packets + place);
   }
-}
 
-template <class Number>
-__device__ Number row_mean(Number own, int64_t columns) {
-  return lane_sum(own, warp_threads) / static_cast<Number>(columns);
-}
+  template <class Number>
+  __device__ Number mean(Number own) const {
+    return team.sum(own) / static_cast<Number>(packets * Lanes);
+  }
+
+  [[nodiscard]] __device__ int lane() const { return static_cast<int>(threadIdx.x) & (team.lanes - 1); }
+
+  line_team team;
+  int64_t row;
+  bool is_present;
+  int64_t packets;
+};
 
 template <class T, int Lanes>
-__global__ void __launch_bounds__(block_threads) normalise_rows(const __grid_constant__ row_norm_terms<T> terms) {
+__global__ void __launch_bounds__(most_threads)
+    normalise_rows(const __grid_constant__ row_norm_terms<T> terms, line_team team) {
   using number = computed<T>;
   await_inputs();
   const auto input = [&](int64_t place) {
@@ -34,26 +45,29 @@ __global__ void __launch_bounds__(block_threads) normalise_rows(const __grid_con
     for_lanes<Lanes>([&](int lane) { own.items[lane] = T(number(own.items[lane]) + number(other.items[lane])); });
     return own;
   };
-  for (int64_t row = grid_position() / warp_threads; row < terms.rows; row += grid_size() / warp_threads) {
+  const int64_t together = blockDim.x / team.lanes;
+  for (int64_t first = blockIdx.x * together; first < terms.rows; first += gridDim.x * together) {
+    const row_share<Lanes> share(team, first, terms.rows, terms.columns);
+    const int64_t row = share.row;
     number origin = 0;
     number mean = 0;
     if (terms.centres) {
-      origin = input(row * (terms.columns / Lanes)).items[0];
-      along_row<Lanes>(row, terms.columns, [&](int64_t /*column*/, int64_t place) {
+      if (share.is_present) origin = input(row * share.packets).items[0];
+      share.along([&](int64_t /*column*/, int64_t place) {
         for (const number item : input(place).items) mean += item - origin;
       });
-      mean = row_mean(mean, terms.columns);
+      mean = share.mean(mean);
     }
     number spread = 0;
-    along_row<Lanes>(row, terms.columns, [&](int64_t /*column*/, int64_t place) {
+    share.along([&](int64_t /*column*/, int64_t place) {
       for (const number item : input(place).items) spread += (item - origin - mean) * (item - origin - mean);
     });
-    const number inverse = 1 / std::sqrt(row_mean(spread, terms.columns) + terms.eps);
-    if (terms.statistics != nullptr && threadIdx.x % warp_threads == 0) {
+    const number inverse = 1 / std::sqrt(share.mean(spread) + terms.eps);
+    if (terms.statistics != nullptr && share.is_present && share.lane() == 0) {
       terms.statistics[2 * row] = mean;
       terms.statistics[2 * row + 1] = inverse;
     }
-    along_row<Lanes>(row, terms.columns, [&](int64_t column, int64_t place) {
+    share.along([&](int64_t column, int64_t place) {
       packet<T, Lanes> own = input(place);
       if (terms.sum != nullptr) store(terms.sum, place, own);
       const auto weight = load<Lanes>(terms.weight, column);
@@ -78,8 +92,9 @@ __device__ packet<computed<T>, Lanes> normalised(const row_norm_terms<T>& terms,
 }
 
 template <int Lanes, class T>
-__device__ void differentiate_row(const row_norm_terms<T>& terms, int64_t row) {
+__device__ void differentiate_row(const row_norm_terms<T>& terms, const row_share<Lanes>& share) {
   using number = computed<T>;
+  const int64_t row = share.row;
   const auto slopes = [&](int64_t column, int64_t place) {
     auto own = converted<number>(load<Lanes>(terms.dy, place));
     const auto weight = load<Lanes>(terms.weight, column);
@@ -88,15 +103,15 @@ __device__ void differentiate_row(const row_norm_terms<T>& terms, int64_t row) {
   };
   number shift = 0;
   number scale = 0;
-  along_row<Lanes>(row, terms.columns, [&](int64_t column, int64_t place) {
+  share.along([&](int64_t column, int64_t place) {
     const auto slope = slopes(column, place);
     const auto x = normalised<Lanes>(terms, row, place);
     for_lanes<Lanes>([&](int lane) { shift += slope.items[lane], scale += slope.items[lane] * x.items[lane]; });
   });
-  shift = terms.centres ? row_mean(shift, terms.columns) : 0;
-  scale = row_mean(scale, terms.columns);
-  const number inverse = terms.statistics[2 * row + 1];
-  along_row<Lanes>(row, terms.columns, [&](int64_t column, int64_t place) {
+  shift = terms.centres ? share.mean(shift) : 0;
+  scale = share.mean(scale);
+  const number inverse = share.is_present ? terms.statistics[2 * row + 1] : 0;
+  share.along([&](int64_t column, int64_t place) {
     const auto slope = slopes(column, place);
     const auto x = normalised<Lanes>(terms, row, place);
     packet<T, Lanes> dx = terms.term != nullptr ? load<Lanes>(terms.term, place) : packet<T, Lanes>{};
@@ -109,29 +124,31 @@ __device__ void differentiate_row(const row_norm_terms<T>& terms, int64_t row) {
 
 /// A block takes `each` rows, and then goes down their columns for its share of the weights' gradients.
 template <class T, int Lanes>
-__global__ void __launch_bounds__(block_threads)
-    differentiate_rows(const __grid_constant__ row_norm_terms<T> terms, int64_t each) {
+__global__ void __launch_bounds__(block_threads) differentiate_rows(const __grid_constant__ row_norm_terms<T> terms,
+                                                                    line_team team, column_tiles tiles, int64_t each) {
   using number = computed<T>;
   await_inputs();
   const int64_t first = blockIdx.x * each;
   const int64_t end = lesser(first + each, terms.rows);
-  for (int64_t row = first + threadIdx.x / warp_threads; row < end; row += row_warps) {
-    differentiate_row<Lanes>(terms, row);
+  for (int64_t row = first; row < end; row += block_threads / team.lanes) {
+    differentiate_row(terms, row_share<Lanes>(team, row, end, terms.columns));
   }
   const int64_t count = terms.columns / Lanes;
-  for (int64_t column = threadIdx.x; terms.partial != nullptr && column < count; column += block_threads) {
-    packet<number, Lanes> products{};
-    packet<number, Lanes> sums{};
-    for (int64_t row = first; row < end; ++row) {
+  for (int64_t start = 0; terms.partial != nullptr && start < count; start += tiles.across) {
+    const int64_t column = start + tiles.column();
+    number sums[2 * Lanes]{};
+#pragma unroll 2
+    for (int64_t row = first + tiles.row(); tiles.has_work() && column < count && row < end; row += tiles.along) {
       const auto dy = converted<number>(load<Lanes>(terms.dy, row * count + column));
       const auto x = normalised<Lanes>(terms, row, row * count + column);
-      for_lanes<Lanes>([&](int lane) {
-        products.items[lane] += dy.items[lane] * x.items[lane];
-        sums.items[lane] += dy.items[lane];
-      });
+      for_lanes<Lanes>(
+          [&](int lane) { sums[lane] += dy.items[lane] * x.items[lane], sums[Lanes + lane] += dy.items[lane]; });
     }
-    store(terms.partial, 2 * count * blockIdx.x + column, products);
-    store(terms.partial, 2 * count * blockIdx.x + count + column, sums);
+    __syncthreads();
+    tiles.add_down(sums, [&](int own, int which, number total) {
+      if (start + own < count)
+        terms.partial[((2 * blockIdx.x + which / Lanes) * count + start + own) * Lanes + which % Lanes] = total;
+    });
   }
 }
 
@@ -163,7 +180,10 @@ class row_norm final : public launcher {
   row_norm(const row_norm_terms<T>& terms, const problem& task)
       : terms_(terms),
         device_(device_context::of(task)),
-        each_(greater(2 * row_warps, divide_up(terms.rows, most_parts))),
+        packets_(terms.columns / (terms.columns % widest_packet<T> == 0 ? widest_packet<T> : 1)),
+        team_{lanes_for(terms.rows, packets_)},
+        each_(round_up(greater(divide_up(terms.rows, most_parts), lesser(terms.rows / 256, 16) + 1),
+                       divide_up(block_threads, team_.lanes))),
         parts_(blocks_for(terms.rows, each_)) {
     if (Backward) workspace_bytes = static_cast<size_t>(2 * parts_ * terms.columns) * sizeof(computed<T>);
   }
@@ -174,22 +194,32 @@ class row_norm final : public launcher {
     if constexpr (Backward) {
       terms_.bind_backward(data);
       launch(wide ? differentiate_rows<T, widest_packet<T>> : differentiate_rows<T, 1>, {parts_}, device_.stream(),
-             terms_, each_);
+             terms_, team_, column_tiles(lesser(packets_, block_threads), block_threads), each_);
       if (terms_.partial == nullptr) return;
       launch(add_row_parts<T>, {blocks_for(2 * terms_.columns, warp_threads), warp_threads * warp_threads},
              device_.stream(), terms_, parts_);
     } else {
       terms_.bind_forward(data);
-      launch(wide ? normalise_rows<T, widest_packet<T>> : normalise_rows<T, 1>, {blocks_for(terms_.rows, row_warps)},
-             device_.stream(), terms_);
+      const int threads = std::max(team_.lanes, block_threads);
+      launch(wide ? normalise_rows<T, widest_packet<T>> : normalise_rows<T, 1>,
+             {blocks_for(terms_.rows * team_.lanes, threads), threads}, device_.stream(), terms_, team_);
     }
   }
 
  private:
   static constexpr int64_t most_parts = 1024;
 
+  /// A few packets for each, but fewer where the rows alone wouldn't fill the device. Only long rows repay a barrier.
+  static int lanes_for(int64_t rows, int64_t packets) {
+    const int most = Backward ? block_threads : most_threads;
+    if (rows * packets <= 1 << 16) return power_covering(packets, most);
+    return power_covering(greater(lesser(divide_up(packets, 2), warp_threads), packets / 8), most);
+  }
+
   row_norm_terms<T> terms_;
   device_context& device_;
+  int64_t packets_;  ///< in a row
+  line_team team_;
   int64_t each_;
   int64_t parts_;
 };

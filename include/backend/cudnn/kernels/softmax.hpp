@@ -1,48 +1,28 @@
 #pragma once
 
 #include "../../../dsl/ops/softmax.hpp"
-#include "../device/threads.hpp"
+#include "../device/line_team.hpp"
 #include "exponentials.hpp"
 
 // cuDNN's softmax is wrong for a line that holds only the lowest finite number, as one that a mask hides wholly does.
 namespace tenon::detail {
 namespace gpu {
 
-/// The threads of a block that share a line: so many, at this distance from each other. Both are powers of 2.
-struct line_team {
-  /// Gives each of them the combination of their numbers.
-  template <class T, class Combine>
-  __device__ T combined(T own, Combine combine) const {
-    __shared__ T others[most_threads];
-    int distance = lanes * spacing / 2;
-    for (; distance >= spacing && distance >= warp_threads; distance /= 2) {
-      others[threadIdx.x] = own;
-      __syncthreads();
-      own = combine(own, others[threadIdx.x ^ distance]);
-      __syncthreads();
-    }
-    for (; distance >= spacing; distance /= 2) own = combine(own, __shfl_xor_sync(~0U, own, distance));
-    return own;
-  }
-
-  /// What the shifted cells lose, or their exponentials are multiplied by.
-  template <class T>
-  __device__ T softmax_term(T own_total, bool logarithm) const {
-    const T total = combined(own_total, [](T a, T b) { return a + b; });
-    return logarithm ? math::log(total) : 1 / total;
-  }
-
-  int lanes;
-  int spacing;
-};
+/// What the shifted cells lose, or their exponentials are multiplied by.
+template <class T>
+__device__ T softmax_term(const line_team& team, T own_total, bool logarithm) {
+  const T total = team.sum(own_total);
+  return logarithm ? math::log(total) : 1 / total;
+}
 
 /// A lane keeps so many cells in its registers.
 inline constexpr int held_cells = 8;
 
 /// Over the middle axis of [outer, length, inner]. A line is read once if its team `Holds` it, and otherwise twice.
-template <class T, bool Holds>
+template <class Element, bool Holds>
 __global__ void __launch_bounds__(most_threads)
-    softmax_lines(const T* x, T* y, reduction_extents size, line_team team, bool logarithm) {
+    softmax_lines(const Element* x, Element* y, reduction_extents size, line_team team, bool logarithm) {
+  using T = computed<Element>;
   await_inputs();
   const int lane = static_cast<int>(threadIdx.x) >> (__ffs(team.spacing) - 1) & (team.lanes - 1);
   const int lane_bits = __ffs(team.lanes) - 1;
@@ -62,7 +42,7 @@ __global__ void __launch_bounds__(most_threads)
       T cells[held_cells];
       T peak = -static_cast<T>(INFINITY);
       for_lanes<held_cells>([&](int cell) {
-        cells[cell] = cell < count ? x[own + cell * step] : -static_cast<T>(INFINITY);
+        cells[cell] = cell < count ? T(x[own + cell * step]) : -static_cast<T>(INFINITY);
         peak = larger(peak, cells[cell]);
       });
       peak = team.combined(peak, larger);
@@ -72,7 +52,7 @@ __global__ void __launch_bounds__(most_threads)
         cells[cell] = logarithm ? cells[cell] - peak : power;
         total += power;
       });
-      const T term = team.softmax_term(total, logarithm);
+      const T term = softmax_term(team, total, logarithm);
       for_lanes<held_cells>([&](int cell) {
         if (cell < count) y[own + cell * step] = logarithm ? cells[cell] - term : cells[cell] * term;
       });
@@ -86,9 +66,10 @@ __global__ void __launch_bounds__(most_threads)
       running_exponentials<T> found;
       along_line([&](int64_t /*place*/, const auto& own) { found.add(own); });
       found.rise_to(team.combined(found.peak, larger));
-      const T term = team.softmax_term(found.total, logarithm);
+      const T term = softmax_term(team, found.total, logarithm);
       along_line([&](int64_t place, auto own) {
-        for (T& item : own.items) item = logarithm ? item - found.peak - term : math::exp(item - found.peak) * term;
+        for (Element& item : own.items)
+          item = logarithm ? T(item) - found.peak - term : math::exp(T(item) - found.peak) * term;
         store(y, place, own);
       });
     }
@@ -100,13 +81,10 @@ class softmax final : public launcher {
  public:
   softmax(const reduction_extents& size, bool logarithm, device_context& device)
       : device_(device), size_(size), logarithm_(logarithm) {
-    const auto power_for = [](int64_t count, int64_t most) {
-      return static_cast<int64_t>(std::bit_ceil(static_cast<std::uint64_t>(lesser(count, most))));
-    };
     // Strided lines lie side by side in a warp, unless a lane's sum would get too long to be accurate.
-    const int64_t abreast = power_for(size.inner, warp_threads);
-    team_.lanes = static_cast<int>(greater(power_for(divide_up(size.length, held_cells), most_threads / abreast),
-                                           power_for(divide_up(size.length, 4096), most_threads)));
+    const int64_t abreast = power_covering(size.inner, warp_threads);
+    team_.lanes = static_cast<int>(greater(power_covering(divide_up(size.length, held_cells), most_threads / abreast),
+                                           power_covering(divide_up(size.length, 4096), most_threads)));
     threads_ = static_cast<int>(lesser(greater(team_.lanes * abreast, block_threads), most_threads));
     team_.spacing = size.inner == 1 ? 1 : threads_ / team_.lanes;
   }

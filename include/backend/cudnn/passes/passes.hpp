@@ -13,14 +13,27 @@
 
 namespace tenon::detail::gpu {
 
+/// A kernel that knows its extents repays compiling if it is large. Copies, and sums over rows, gain nothing from that.
+[[TENON_COLD]] inline bool gains_from_source(const node& alone, const fused_region& region) {
+  bool gains = alone.traits().is_elementwise;
+  for (const instruction& next : region.code) gains |= next.kind == instruction::reduce;
+  return gains && region.loops.product() >= 1 << 17;
+}
+
+/// cuBLASLt's ReLU has no option to pass NaN on. cuDNN's has, and repays its planning in a large 16-bit layer.
+[[TENON_COLD]] inline bool takes_clamp(const node& producer) {
+  const graph_value& y = producer.outputs[0];
+  return !producer.is("linear") || (producer.fused.empty() && y.element.is_short() && y.layout.size() >= 1 << 18);
+}
+
 /// A plan that runs once would not repay compiling.
 [[TENON_COLD]] inline void generate_regions(detail::graph& subject, const planning& context) {
-  static constexpr fusion_target generated{[](const node& each) {
-                                             return each.traits().is_elementwise ? each.op.type->decompose != nullptr
-                                                                                 : each.outputs[0].element.floating();
-                                           },
-                                           [](const op::fused& regions) { return erased<backend::cudnn_t>(regions); }};
-  if (context.is_for_one_call) return;
+  static constexpr fusion_target generated{
+      [](const node& each) {
+        return each.traits().is_elementwise ? each.op.type->decompose != nullptr : each.outputs[0].element.floating();
+      },
+      [](const op::fused& regions) { return erased<backend::cudnn_t>(regions); }, &gains_from_source};
+  if (context.device.is_for_one_call) return;
   auto& device = static_cast<device_context&>(context.device);
   region_fusion fusion(subject, generated);
   if (!fusion.finds_any()) return;
@@ -38,9 +51,10 @@ inline constexpr graph_pass passes[] = {
        fuse_add(subject, "conv_input_gradient, conv_weight_gradient, linear, matmul",
                 "conv, conv_transpose, batch_norm, batch_norm_eval, row_norm_gradient");
      }},
-    // cuBLASLt's own ReLU has no option to pass NaN on, so products are not among these.
     {"fuse_activation",
-     [](detail::graph& subject, const planning&) { fuse_activation(subject, "conv, conv_transpose"); }},
+     [](detail::graph& subject, const planning&) {
+       fuse_activation(subject, "conv, conv_transpose, linear", &takes_clamp);
+     }},
     {"fuse_pooling_mask", &fuse_pooling_mask},
     {"fuse_gates", &fuse_gates},
     {"fuse_update_casts", &fuse_update_casts},

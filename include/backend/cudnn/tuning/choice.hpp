@@ -1,5 +1,8 @@
 #pragma once
 
+#include <chrono>
+
+#include "../fusion/kernel_cache.hpp"
 #include "candidate.hpp"
 #include "stopwatch.hpp"
 #include "trial_run.hpp"
@@ -12,7 +15,8 @@ struct offer {
   bool last_resort = false;  ///< not timed unless the offers before it have nothing
   int most_timed = 24;       ///< in the order of the heuristics
   float credit = 0;  ///< milliseconds that its kernels gain in a program, and that timing them alone doesn't show
-  bool needs_trial = true;  ///< false if building a candidate has run it already
+  bool needs_trial = true;   ///< false if building a candidate has run it already
+  bool is_compiled = false;  ///< building a candidate takes seconds, so only `.autotune` goes past the first
 };
 
 /// Picks the launcher of a step: the one that was timed before, or the fastest, or the first that the library suggests.
@@ -49,6 +53,17 @@ class choice {
       chosen = fastest();
       const bool kept = chosen && file != nullptr && file->store(key_, chosen->note);
       if (options.deterministic && !kept) chosen = {};
+      if (chosen) device_.tuned[key_] = chosen->note;
+    }
+    if (!chosen && is_timed_briefly()) {
+      kernel_cache cache(kernel_cache::default_folder());
+      const std::string entry = text({"choice on ", device_.setting(), " for ", key_});
+      const std::string remembered = cache.find(entry);
+      if (!remembered.empty()) chosen = first(remembered);
+      if (!chosen && device_.seconds_timing < most_seconds_timing && (chosen = fastest_in_brief())) {
+        reason = " (timed)";
+        cache.keep(entry, chosen->note);
+      }
       if (chosen) device_.tuned[key_] = chosen->note;
     }
     if (!chosen) {
@@ -102,24 +117,63 @@ class choice {
     return nullptr;
   }
 
+  /// Without `.autotune`, a step is timed if it is large enough for its candidates to differ.
+  [[nodiscard]] bool is_timed_briefly() const {
+    constexpr int64_t least_elements = 1 << 16;
+    int64_t elements = 0;
+    for (const span<const geometry> layouts : {task_.in, task_.out}) {
+      for (const geometry& layout : layouts) elements += layout.size();
+    }
+    return !task_.options.deterministic && !device_.is_for_one_call && elements >= least_elements;
+  }
+
+  [[nodiscard]] double seconds_spent() const {
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
+  }
+
+  /// Null if there is no memory for it.
+  launcher_ptr fastest_in_brief() try {
+    launcher_ptr best = fastest();
+    device_.seconds_timing += seconds_spent();
+    return best;
+  } catch (const memory_error&) {
+    return nullptr;
+  }
+
+  /// The offers take turns, so that each has its first candidates timed however soon the time is up.
   launcher_ptr fastest() {
+    struct turn {
+      const offer& source;
+      candidates list;
+      size_t next = 0;
+    };
     stopwatch clock(task_);
     launcher_ptr best;
     float best_time = std::numeric_limits<float>::infinity();
-    for (const offer& source : offers_) {
-      if (source.last_resort && best) break;
-      int timed = 0;
-      for (const candidate& option : unless_failing(source.list)) {
-        launcher_ptr built = timed < source.most_timed ? build(option, source) : launcher_ptr();
-        if (!built) continue;
-        ++timed;
-        const float time = clock.time(*built) - source.credit;
-        if (time >= best_time) continue;
-        best_time = time;
-        best = std::move(built);
+    for (const bool last_resort : {false, true}) {
+      std::vector<turn> turns;
+      for (const offer& source : offers_) {
+        if (!best && source.last_resort == last_resort) turns.push_back({source, unless_failing(source.list)});
+      }
+      for (int round = 0; round < offer{}.most_timed && !is_time_up(round, best_time); ++round) {
+        for (turn& own : turns) {
+          launcher_ptr built;
+          const int most = own.source.is_compiled && !task_.options.autotune ? 1 : own.source.most_timed;
+          while (!built && round < most && own.next < own.list.size()) built = build(own.list[own.next++], own.source);
+          // Within the noise of the clock, the earlier one stays.
+          const float time = built ? clock.time(*built) - own.source.credit : best_time;
+          if (!(time < 0.99F * best_time)) continue;
+          best_time = time;
+          best = std::move(built);
+        }
       }
     }
     return best;
+  }
+
+  /// A step gets more time the longer it takes itself.
+  [[nodiscard]] bool is_time_up(int round, float best_milliseconds) const {
+    return !task_.options.autotune && round >= 2 && seconds_spent() > 0.02 + 0.4 * best_milliseconds;
   }
 
   [[noreturn]] void refuse() const {
@@ -133,6 +187,10 @@ class choice {
                         " are needed for ", subject_});
   }
 
+  /// For all plans of a program, unless it asks for `.autotune`.
+  static constexpr double most_seconds_timing = 5;
+
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   const problem& task_;
   device_context& device_;
 

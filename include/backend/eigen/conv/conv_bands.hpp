@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "../fusion/block_epilogue.hpp"
 #include "../gemm/panels.hpp"
 #include "../threads/thread_pool.hpp"
 #include "correlation.hpp"
@@ -125,6 +126,15 @@ class conv_bands {
       offset += first * in.strides[axis + 2];
     }
     return offset;
+  }
+
+  /// The planes of the window that meet the input under a band, rather than its padding; all of them if none does.
+  [[nodiscard]] interval planes_met(const band& part) const {
+    const slide& deep = window.along[0];
+    interval met{0, deep.size};
+    while (met.first < met.end && start(0, part.plane) + met.first * deep.dilation < 0) ++met.first;
+    while (met.first < met.end && start(0, part.plane) + (met.end - 1) * deep.dilation >= in.extents[2]) --met.end;
+    return met.first < met.end ? met : interval{0, deep.size};
   }
 
   /// About the part of the input that band `number` reads and the one before it didn't.

@@ -118,14 +118,23 @@ class direct_conv final : public blockwise_launcher {
     const T* const in = offset < 0 ? buffer : data.input<T>(0) + offset;
     T* const out = data.output<T>() + part.out_start + part.bands.output_offset(band);
     const tile_epilogue<T> end = tile_epilogue<T>::of(data, has_bias_, epilogue_, groups_ * panels_.columns);
+    span<const int64_t> segments = way.segments;
+    int64_t skipped = 0;  // weights of a panel
+    if (const int64_t planes = part.bands.window.along[0].size; planes > 1) {
+      const interval met = part.bands.planes_met(band);
+      const int64_t each = static_cast<int64_t>(segments.size()) / planes;
+      segments = {segments.data() + met.first * each, static_cast<size_t>((met.end - met.first) * each)};
+      skipped = met.first * (part.panel_size / planes);
+    }
     for (int64_t panel = part.panel_blocks.first(block); panel < part.panel_blocks.end(block); ++panel) {
       const int64_t channel = group * panels_.columns + panel * panels_.width;
       const T* const weights = data.input<T>(1) + part.packed_start + (group * panels_.count + panel) * part.panel_size;
       panels_.multiply(
-          {in + (panels_.is_diagonal ? channel : 0), way.pixels.data(), band.rows * band.columns, way.segments,
-           way.length, way.step, weights, panels_.width, out + channel, part.places.data(), end.from(channel),
+          {in + (panels_.is_diagonal ? channel : 0), way.pixels.data(), band.rows * band.columns, segments, way.length,
+           way.step, weights + skipped, panels_.width, out + channel, part.places.data(), end.from(channel),
            panel + 1 < panels_.count || part.bands.count() == 1
-               ? span<const T>(weights + part.panel_size, static_cast<size_t>(part.panel_size))
+               ? span<const T>(weights + part.panel_size + skipped,
+                               segments.size() * static_cast<size_t>(way.length * panels_.width))
                : part.bands.new_input(data.input<T>(0), number + 1)},
           panel);
     }

@@ -77,12 +77,13 @@ class evaluator {
   struct step : instruction {
     bool spreads = false;  ///< it repeats its operand up to its own level
     level rank = level::uniform;
-    axes along{};           ///< the strides of a row
-    axes across{};          ///< and those between rows
-    bool is_dense = false;  ///< a whole block is one run of memory
-    bool is_fixed = false;  ///< it is the same in each block
-    size_t home = 0;        ///< of its register, in the scratch memory
-    size_t target = 0;      ///< the step that stores it, or 0
+    axes along{};              ///< the strides of a row
+    axes across{};             ///< and those between rows
+    bool is_dense = false;     ///< a row is one run of memory
+    bool has_no_gaps = false;  ///< between any of its rows
+    bool is_fixed = false;     ///< it is the same in each block
+    size_t home = 0;           ///< of its register, in the scratch memory
+    size_t target = 0;         ///< the step that stores it, or 0
     vector<int64_t> masks{};
     const void* loops = op ? op.body() : nullptr;
     bool is_deferred = false;           ///< a later step does it
@@ -119,6 +120,9 @@ class evaluator {
                 : moves_across || made.kind == instruction::reduce ? level::row
                                                                    : level::uniform;
     made.is_dense = made.at.strides.rank > 0 && inner_.rank == 1 && made.along[0] == 1;
+    made.has_no_gaps = made.is_dense;
+    for (int loop = 0; loop < made.across.rank; ++loop)
+      made.has_no_gaps &= made.across[loop] == columns * outer_.product(0, loop);
     made.is_fixed = made.kind <= instruction::literal && !moves_across;
     if (made.kind == instruction::map) {
       for (const size_t operand : made.operands)
@@ -223,6 +227,8 @@ class evaluator {
   /// Where a load or a store finds the first cell of a row of the block.
   [[nodiscard]] std::byte* address(const step& own, const block& at, int64_t row) const {
     int64_t offset = own.at.offset;
+    if (own.has_no_gaps)
+      return static_cast<std::byte*>(at.addresses[own.address]) + (offset + row * columns) * own.element.size;
     for (int loop = 0; loop + 1 < outer_.rank; row /= outer_[loop++]) offset += row % outer_[loop] * own.across[loop];
     return static_cast<std::byte*>(at.addresses[own.address]) +
            (offset + row * own.across[outer_.rank - 1]) * own.element.size;
@@ -231,7 +237,7 @@ class evaluator {
   /// The memory of a whole block, if it can serve as a register.
   [[nodiscard]] std::byte* in_memory(const step& own, const block& at) const {
     const bool fits = own.is_dense && at.rows * at.columns % padding == 0 &&
-                      (at.rows == 1 || (outer_.rank == 1 && own.across[0] == at.columns));
+                      (at.rows == 1 || (own.has_no_gaps && columns == at.columns));
     return fits ? address(own, at, at.row) + at.column * own.element.size : nullptr;
   }
 
@@ -251,13 +257,17 @@ class evaluator {
       }
       return;
     }
-    const bool is_one_run = own.is_dense && outer_.rank == 1 && own.across[0] == at.columns;
-    for (int64_t row = at.row; row < at.row + (is_one_run ? 1 : at.rows); ++row) {
+    if (own.has_no_gaps && columns == at.columns) return copy(address(own, at, at.row), 1, at.rows * at.columns);
+    for (int64_t row = at.row, count = 0; inner_.rank == 1 && row < at.row + at.rows; row += count) {
+      count = at.rows == 1 ? 1 : lesser(outer_[0] - row % outer_[0], at.row + at.rows - row);
+      const strided_rows memory{address(own, at, row) + at.column * own.along[0] * size, own.along[0], own.across[0]};
+      const strided_rows held{cells, 1, at.columns};
+      own.kind == instruction::load ? copy_rows(held, memory, count, at.columns, size)
+                                    : copy_rows(memory, held, count, at.columns, size);
+      cells += count * at.columns * size;
+    }
+    for (int64_t row = at.row; inner_.rank > 1 && row < at.row + at.rows; ++row) {
       std::byte* const start = address(own, at, row);
-      if (inner_.rank == 1) {
-        copy(start + at.column * own.along[0] * size, own.along[0], (is_one_run ? at.rows : 1) * at.columns);
-        continue;
-      }
       for (run_cursor cell(inner_, at.column, at.column + at.columns); cell.length() > 0; cell.advance(cell.length())) {
         copy(start + cell.offset(own.along) * size, own.along[0], cell.length());
       }

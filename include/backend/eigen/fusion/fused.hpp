@@ -57,9 +57,15 @@ class region_launcher final : public launcher {
 class with_region final : public launcher, block_epilogue {
  public:
   [[TENON_COLD]] with_region(const op::fused& op, const problem& task)
-      : first_(op.first.type->prepare(
-            op.first.attributes(),
-            {{task.in.data(), op.first_inputs}, {&op.first_output, 1}, task.epilogue, task.options, task.device})),
+      : first_(op.first.type->prepare(op.first.attributes(), {{task.in.data(), op.first_inputs},
+                                                              {&op.first_output, 1},
+                                                              task.epilogue,
+                                                              task.options,
+                                                              task.device,
+                                                              {},
+                                                              {},
+                                                              {},
+                                                              task.constants})),
         code_(op.regions[0], true),
         start_(static_cast<size_t>(round_up(static_cast<int64_t>(first_->workspace_bytes), 64))) {
     if (auto* const blocks = dynamic_cast<blockwise_launcher*>(first_.get())) {

@@ -3,6 +3,7 @@
 #include "../fusion/block_epilogue.hpp"
 #include "batched_matmul.hpp"
 #include "row_product.hpp"
+#include "unpacked_product.hpp"
 
 namespace tenon::detail {
 namespace cpu {
@@ -150,6 +151,10 @@ struct kernel<Op, backend::eigen_t> {
     constexpr int64_t columns = b.rank == 0 ? dynamic : b[Op::transposes ? 0 : b.rank - 1];
     const auto make = &cpu::matmul<T>::template make<cpu::like_columns<T>(columns), (a.rank < 2 || a[a.rank - 2] <= 1)>;
     const product_layout layout = product_layout::of<Op>(task.in);
+    if constexpr (b.rank != 2 || columns <= 1 || a.rank < 2 || a[a.rank - 2] <= 2) {
+      if (cpu::unpacked_product<T>::suits(layout, task.is_constant(1)))
+        return new cpu::unpacked_product<T>(layout, sizeof...(Bias) > 0, task);
+    }
     if constexpr (b.rank == 0 || b.rank > 2) {
       if (task.in[1].rank() > 2) return new cpu::batched_matmul(make, layout, sizeof(T), task);
     }

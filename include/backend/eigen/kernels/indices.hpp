@@ -11,10 +11,18 @@ class checked_indices final : public launcher {
   checked_indices(const index_check& check, int64_t count) : check_(check), count_(count) {}
 
   void run(const buffers& data) override {
-    for (int64_t position = 0; position < count_; ++position) {
-      const int64_t index = data.input<Index>(0)[position];
-      if (!check_.holds(index)) check_.wording->raise(index, position, check_.bound);
-      data.output<int64_t>()[position] = index;
+    const Index* const in = data.input<Index>(0);
+    auto* const out = data.output<int64_t>();
+    const index_check check = check_;
+    const int64_t count = count_;
+    // The sign bit is set by an index past either end.
+    std::uint64_t outside = 0;
+    for (int64_t position = 0; position < count; ++position) {
+      const auto offset = static_cast<std::uint64_t>(out[position] = in[position]) - check.least;
+      outside |= offset | (check.bound - 1 - offset);
+    }
+    for (int64_t position = 0; outside >> 63 != 0 && position < count; ++position) {
+      if (!check.holds(in[position])) check.wording->raise(in[position], position, check.bound);
     }
   }
 

@@ -6,6 +6,7 @@
 #include "../fusion/compiled_bodies.hpp"
 #include "../simd/lanes.hpp"
 #include "../threads/thread_pool.hpp"
+#include "search.hpp"
 
 namespace tenon::detail {
 namespace cpu {
@@ -30,6 +31,14 @@ total_of<T> sum_run(const T* x, int64_t count) {
         odd = odd + V::load(x + position + V::width);
       }
       total += (even + odd).sum();
+    }
+  }
+  if constexpr (!Floating<T>) {
+    // Runs of a fixed length are vectorised at -O2 too.
+    for (; position + sum_block <= count; position += sum_block) {
+      std::conditional_t<sizeof(T) == 1, std::int32_t, std::uint64_t> some = 0;
+      for (int64_t term = 0; term < sum_block; ++term) some += static_cast<decltype(some)>(x[position + term]);
+      total += static_cast<int64_t>(some);
     }
   }
   for (; position < count; ++position) total += x[position];
@@ -75,6 +84,7 @@ class sum final : public launcher {
   void run(const buffers& data) override {
     const int64_t parts = greater(rows_.count, 1);
     threads_.share(lines_.count * parts, [&](int64_t item, int /*member*/) {
+      if (size_.inner == 1 && parts == 1) return add_rows(data, lines_.first(item), lines_.end(item));
       for (int64_t line = lines_.first(item / parts); line < lines_.end(item / parts); ++line) {
         add(data, line, item % parts);
       }
@@ -95,7 +105,12 @@ class sum final : public launcher {
   static constexpr int64_t most_parts = 64;
 
   [[nodiscard]] Result finish(total_of<T> total) const {
-    return static_cast<Result>(total / static_cast<total_of<T>>(divisor_));
+    return static_cast<Result>(divisor_ == 1 ? total : total / static_cast<total_of<T>>(divisor_));
+  }
+
+  [[gnu::flatten]] void add_rows(const buffers& data, int64_t row, int64_t end) const {
+    const int64_t length = size_.length;
+    for (; row < end; ++row) data.output<Result>()[row] = finish(sum_run(data.input<T>(0) + row * length, length));
   }
 
   void add(const buffers& data, int64_t line, int64_t part) const {
@@ -103,6 +118,14 @@ class sum final : public launcher {
     const int64_t column = columns_.first(line % columns_.count);
     const int64_t width = columns_.size(line % columns_.count);
     const T* x = data.input<T>(0) + (outer * size_.length + rows_.first(part)) * size_.inner + column;
+    if constexpr (Floating<T>) {
+      if (size_.length <= sum_block && rows_.count == 1) {
+        return sweep<computed<T>>(width, [&, rows = size_.length, pitch = size_.inner]<class V>(V all, int64_t own) {
+          for (int64_t row = 0; row < rows; ++row) all = all + load<V>(x + row * pitch + own);
+          store(all / V(divisor_), data.output<Result>() + outer * pitch + column + own);
+        });
+      }
+    }
     total_of<T> totals[most_columns];
     std::fill_n(totals, width, 0);
     if (size_.inner == 1) {
@@ -123,39 +146,6 @@ class sum final : public launcher {
   team threads_;
   pieces columns_;
   pieces rows_;
-  pieces lines_;
-};
-
-template <class T, reducer Kind>
-class search final : public launcher {
- public:
-  [[TENON_COLD]] search(const reduction_extents& size, const program_options& options)
-      : size_(size),
-        threads_(options, size.outer * size.length * size.inner),
-        lines_(size.outer * size.inner, team::least_work / size.length) {}
-
-  void run(const buffers& data) override {
-    threads_.share(lines_.count, [&](int64_t piece, int /*member*/) {
-      for (int64_t line = lines_.first(piece); line < lines_.end(piece); ++line) {
-        const T* x = data.input<T>(0) + line / size_.inner * size_.length * size_.inner + line % size_.inner;
-        int64_t best = 0;
-        for (int64_t index = 1; index < size_.length; ++index) {
-          if (math::beats<seeks_largest(Kind), computed<T>>(x[index * size_.inner], x[best * size_.inner])) {
-            best = index;
-          }
-        }
-        if constexpr (gives_index(Kind)) {
-          data.output<std::int32_t>()[line] = static_cast<std::int32_t>(best);
-        } else {
-          data.output<T>()[line] = x[best * size_.inner];
-        }
-      }
-    });
-  }
-
- private:
-  reduction_extents size_;
-  team threads_;
   pieces lines_;
 };
 
@@ -196,33 +186,6 @@ struct sums_of_blocks {
   }
 
   static constexpr reduction_body table{&along_rows, &add_rows, &add_parts};
-};
-
-template <class T, bool Largest>
-struct extremes_of_blocks {
-  using number = computed<T>;
-  using V = lanes<number>;
-
-  static void along_rows(const void* data, int64_t rows, int64_t columns, int64_t /*divisor*/, void* out) {
-    for (const T* x = static_cast<const T*>(data); rows-- > 0; x += columns, out = static_cast<T*>(out) + 1) {
-      const auto signed_as = [](auto item) { return Largest ? item : -item; };
-      V peaks(signed_as(number{x[0]}));
-      V misses(0);  // counts NaN
-      int64_t column = 0;
-      for (; column + V::width <= columns; column += V::width) {
-        const V items = V::load(x + column);
-        peaks = peaks.at_least(signed_as(items));
-        misses = misses + (items == items).select(V(0), V(1));  // NOLINT(misc-redundant-expression)
-      }
-      number best = misses.sum() > 0 ? std::numeric_limits<number>::quiet_NaN() : signed_as(peaks.largest());
-      for (; column < columns; ++column)
-        best = math::beats<Largest, number>(x[column], best) ? number{x[column]} : best;
-      *static_cast<T*>(out) = static_cast<T>(
-          columns < V::width && !(x[0] == x[0]) ? number{x[0]} : best);  // NOLINT(misc-redundant-expression)
-    }
-  }
-
-  static constexpr reduction_body table{&along_rows};
 };
 
 }  // namespace TENON_DETAIL_SIMD

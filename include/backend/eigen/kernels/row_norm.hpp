@@ -70,6 +70,9 @@ class row_norm final : public launcher {
     sweep<number>(columns, [&]<class V>(V /*zero*/, int64_t column) {
       const V centred = load<V>(offsets + column) - V(mean);
       store(centred * centred, squares + column);
+      // This pass meets no memory, so it asks for what the next ones will.
+      __builtin_prefetch(terms.out + start + column, 1);
+      __builtin_prefetch(terms.x + start + columns + column);
     });
     const number inverse = 1 / std::sqrt(mean_of(squares, columns) + terms.eps);
     if (terms.statistics != nullptr) terms.statistics[2 * row] = mean, terms.statistics[2 * row + 1] = inverse;

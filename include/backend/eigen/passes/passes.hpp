@@ -11,16 +11,30 @@
 
 namespace tenon::detail::cpu {
 
-inline constexpr fusion_target evaluated{[](const node& each) { return each.op.body() != nullptr; },
-                                         [](const op::fused& regions) { return erased<backend::eigen_t>(regions); },
-                                         [](const node& first) -> int64_t {
-                                           // A small output is in the cache anyway.
-                                           const axes& y = first.outputs[0].layout.extents;
-                                           return first.works_in_place || y.product() < 4096 ? 0
-                                                  : first.is("linear, matmul")               ? y[y.rank - 1]
-                                                  : first.is("conv")                         ? y[1]
-                                                                                             : 0;
-                                         }};
+/// The evaluator takes many short rows at a time, and a node's own loop only one.
+[[TENON_COLD]] inline bool has_short_rows(const node& alone, const fused_region& /*region*/) {
+  if (!alone.traits().is_elementwise || alone.outputs[0].layout.size() < 4096) return false;
+  bool found = false;
+  for (const edge& input : alone.inputs) {
+    const geometry* both[] = {&alone.outputs[0].layout, &input->layout};
+    axes strides[2];
+    found |= loop_nest::build(both, strides)[0] < evaluator::block_size / 4;
+  }
+  return found;
+}
+
+inline constexpr fusion_target evaluated{
+    [](const node& each) { return each.op.body() != nullptr; },
+    [](const op::fused& regions) { return erased<backend::eigen_t>(regions); }, &has_short_rows,
+    [](const node& each) { return each.is("silu, gelu, gelu_tanh, sigmoid, tanh, elu, softplus, hardswish"); },
+    [](const node& first) -> int64_t {
+      // A small output is in the cache anyway.
+      const axes& y = first.outputs[0].layout.extents;
+      return first.works_in_place || y.product() < 4096 ? 0
+             : first.is("linear, matmul")               ? y[y.rank - 1]
+             : first.is("conv")                         ? y[1]
+                                                        : 0;
+    }};
 
 inline constexpr graph_pass passes[] = {
     {"fuse_residual", &fuse_residual},

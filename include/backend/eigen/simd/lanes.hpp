@@ -130,6 +130,9 @@ struct lanes {
   [[nodiscard]] lanes not_finite() const {
     return of(simd::pcmp_lt_or_nan(lanes((std::numeric_limits<T>::max)()).bits, size().bits));
   }
+  [[nodiscard]] lanes is_nan() const { return of(simd::pcmp_lt_or_nan(bits, bits)); }
+  /// Of two masks.
+  [[nodiscard]] lanes either(lanes other) const { return of(simd::por(bits, other.bits)); }
   /// Of a mask.
   TENON_DETAIL_LANES bool any() const { return simd::predux_any(bits); }
   [[nodiscard]] T sum() const { return simd::predux(bits); }
@@ -139,16 +142,17 @@ struct lanes {
 
   /// 2^n exp(r), where r is at most ln(2) / 2. Eigen's overflows too early, and has no subnormal results.
   TENON_DETAIL_LANES lanes exp() const requires std::is_same_v<T, float> {
+    const bool is_plain = !(lanes(86) < size()).any();
     // Some processors are slow to underflow, so what is known to give 0, such as a masked score, isn't computed.
     const lanes vanishes = *this < lanes(-104);
-    const lanes x = of(simd::pmin(unless(vanishes).bits, lanes(89).bits));
-    const lanes rounder(0x1.8p23);
-    const lanes n = x.times_plus(lanes(std::numbers::log2e), rounder) - rounder;
+    const lanes x = is_plain ? *this : of(simd::pmin(unless(vanishes).bits, lanes(89).bits));
+    const lanes rounder(0x1.8p23 + 127);
+    const lanes biased = x.times_plus(lanes(std::numbers::log2e), rounder);
+    const lanes n = biased - rounder;
     constexpr double ln2_high = 355.0 / 512;  // its product with n is exact
     const lanes r = n.times_plus(lanes(ln2_high - std::numbers::ln2), n.times_plus(lanes(-ln2_high), x));
-    return r.polynomial(1, 1, 0.49999994, 0.166665211, 0.0416683890, 0.00836871006, 0.00138146128)
-        .times_two_to_the(n)
-        .unless(vanishes);
+    const lanes power = r.polynomial(1, 1, 0.49999994, 0.166665211, 0.0416683890, 0.00836871006, 0.00138146128);
+    return is_plain ? power * biased.as_exponent() : power.times_two_to_the(n).unless(vanishes);
   }
 
   TENON_DETAIL_LANES lanes log() const requires std::is_same_v<T, float> {
@@ -162,6 +166,54 @@ struct lanes {
   TENON_DETAIL_LANES lanes sin() const requires std::is_same_v<T, float> { return of(simd::psin(bits)); }
 
   TENON_DETAIL_LANES lanes cos() const requires std::is_same_v<T, float> { return of(simd::pcos(bits)); }
+
+  TENON_DETAIL_LANES lanes tan() const requires std::is_same_v<T, float> { return sin() / cos(); }
+
+  TENON_DETAIL_LANES lanes atan() const requires std::is_same_v<T, float> {
+    return first_quadrant(size(), lanes(1)).with_sign_of(*this);
+  }
+
+  TENON_DETAIL_LANES lanes asin() const requires std::is_same_v<T, float> {
+    return first_quadrant(size(), ((lanes(1) - *this) * (lanes(1) + *this)).sqrt()).with_sign_of(*this);
+  }
+
+  TENON_DETAIL_LANES lanes acos() const requires std::is_same_v<T, float> {
+    const lanes angle = first_quadrant(((lanes(1) - *this) * (lanes(1) + *this)).sqrt(), size());
+    return (*this < lanes(0)).select(lanes(std::numbers::pi) - angle, angle);
+  }
+
+  /// The origin, infinities, NaN and sums that overflow are left to the standard library.
+  TENON_DETAIL_LANES lanes atan2(lanes x) const requires std::is_same_v<T, float> {
+    const lanes both = size() + x.size();
+    if (both.not_finite().either(both < lanes(0x1p-100)).any())
+      return lane_by_lane(x, [](float up, float across) { return std::atan2(up, across); });
+    const lanes angle = first_quadrant(size(), x.size());
+    return (x < lanes(0)).select(lanes(std::numbers::pi) - angle, angle).with_sign_of(*this);
+  }
+
+  /// The exponential comes in two halves, or it would overflow before the result does.
+  TENON_DETAIL_LANES lanes cosh() const requires std::is_same_v<T, float> {
+    const lanes root = (size() * lanes(0.5)).exp();
+    const lanes half = root * lanes(0.5) * root;
+    return half + lanes(0.25) / half;
+  }
+
+  TENON_DETAIL_LANES lanes sinh() const requires std::is_same_v<T, float> {
+    const lanes root = (size() * lanes(0.5)).exp();
+    const lanes half = root * lanes(0.5) * root;
+    const lanes series = *this * (*this * *this).polynomial(1, 1.0 / 6, 1.0 / 120, 1.0 / 5040, 1.0 / 362880);
+    return (size() < lanes(1)).select(series, (half - lanes(0.25) / half).with_sign_of(*this));
+  }
+
+  /// Adding so large a number leaves no fraction, and those past it have none.
+  TENON_DETAIL_LANES lanes rint() const {
+    const lanes large(T{1} / std::numeric_limits<T>::epsilon());
+    return (size() < large).select(((size() + large).unfused() - large).with_sign_of(*this), *this);
+  }
+
+  TENON_DETAIL_LANES lanes floor() const { return (*this < rint()).select(rint() - lanes(1), rint()); }
+  TENON_DETAIL_LANES lanes ceil() const { return -(-*this).floor(); }
+  TENON_DETAIL_LANES lanes trunc() const { return size().floor().with_sign_of(*this); }
 
   /// Near 0 it is Taylor's series, since the difference would cancel.
   TENON_DETAIL_LANES lanes expm1() const requires std::is_same_v<T, float> {
@@ -213,6 +265,31 @@ struct lanes {
 
  private:
   TENON_DETAIL_LANES static lanes of(packet whole) { return {whole, std::in_place}; }
+
+  /// The number whose exponent's bits are this one's lowest.
+  [[nodiscard]] lanes as_exponent() const {
+    using word [[gnu::vector_size(sizeof(packet))]] = std::uint32_t;
+    return of(same_bits<packet>(same_bits<word>(bits) << 23U));
+  }
+
+  /// atan(this / other), for a ratio from 0 to 1. Past tan(pi / 8), pi / 4 is split off.
+  [[nodiscard]] lanes angle_to(lanes other) const {
+    const lanes is_far = other * lanes(std::numbers::sqrt2 - 1) < *this;
+    const lanes t = is_far.select(*this - other, *this) / is_far.select(*this + other, other);
+    const lanes series = (t * t).polynomial(-0.333329491539, 0.199777106478, -0.138776856032, 0.0805374449538);
+    return (series * t * t).times_plus(t, t) + is_far.select(lanes(std::numbers::pi / 4), lanes(0));
+  }
+
+  /// Of the point (across, up), where neither is negative, and not both are 0 or infinite.
+  static lanes first_quadrant(lanes up, lanes across) {
+    const lanes is_steep = across < up;
+    const lanes angle = is_steep.select(across, up).angle_to(is_steep.select(up, across));
+    return is_steep.select(lanes(std::numbers::pi / 2) - angle, angle);
+  }
+
+  [[nodiscard]] lanes with_sign_of(lanes other) const {
+    return of(simd::por(bits, simd::pand(other.bits, lanes(-0.).bits)));
+  }
 
   /// `n` is whole. With AVX-512, Eigen 3.4 gets large ones wrong.
   [[nodiscard]] lanes times_two_to_the(lanes n) const {

@@ -6,6 +6,29 @@
 
 namespace tenon::detail::cpu {
 
+template <class Word>
+void repeat_words(std::byte* to, const std::byte* from, int64_t count, int64_t times) {
+  for (const std::byte* const all_end = to + count * times * int64_t{sizeof(Word)}; count > 0;
+       --count, from += sizeof(Word)) {
+    Word line[64 / sizeof(Word)];
+    std::memcpy(line, from, sizeof(Word));
+    for (Word& word : line) word = line[0];
+    std::byte* const end = to + times * int64_t{sizeof(Word)};
+    // A line may reach into what later elements will write.
+    for (; to < end && all_end - to >= 64; to += 64) std::memcpy(to, line, 64);
+    for (; to < end; to += sizeof(Word)) std::memcpy(to, line, sizeof(Word));
+    to = end;
+  }
+}
+
+/// Writes each of `count` elements so many times in a row.
+[[gnu::noinline]] inline void repeat(std::byte* to, const std::byte* from, int64_t count, int64_t times, int size) {
+  (size == 4   ? &repeat_words<std::uint32_t>
+   : size == 8 ? &repeat_words<std::uint64_t>
+   : size == 2 ? &repeat_words<std::uint16_t>
+               : &repeat_words<std::uint8_t>)(to, from, count, times);
+}
+
 template <size_t Size>
 void copy_run_of(std::byte* to, int64_t to_step, const std::byte* from, int64_t from_step, int64_t count) {
   for (; count > 0; --count, to += to_step * int64_t{Size}, from += from_step * int64_t{Size}) {
@@ -16,7 +39,9 @@ void copy_run_of(std::byte* to, int64_t to_step, const std::byte* from, int64_t 
 /// Copies `count` elements of `size` bytes. The steps are in elements.
 [[gnu::noinline]] inline void copy_run(std::byte* to, int64_t to_step, const std::byte* from, int64_t from_step,
                                        int64_t count, int size) {
-  if (to_step == 1 && from_step == 1) {
+  if (to_step == 1 && from_step == 0 && count >= 32) {
+    repeat(to, from, 1, count, size);
+  } else if (to_step == 1 && from_step == 1) {
     std::memmove(to, from, static_cast<size_t>(count * size));
   } else if (size == 4) {
     copy_run_of<4>(to, to_step, from, from_step, count);
@@ -29,39 +54,72 @@ void copy_run_of(std::byte* to, int64_t to_step, const std::byte* from, int64_t 
   }
 }
 
-template <class Word>
-void repeat_words(std::byte* to, const std::byte* from, int64_t count, int64_t times) {
-  for (; count > 0; --count, from += sizeof(Word)) {
-    Word line[64 / sizeof(Word)];
-    std::memcpy(line, from, sizeof(Word));
-    for (Word& word : line) word = line[0];
-    std::byte* const end = to + times * int64_t{sizeof(Word)};
-    for (; end - to >= 64; to += 64) std::memcpy(to, line, 64);
-    for (; to < end; to += sizeof(Word)) std::memcpy(to, line, sizeof(Word));
+/// The distances are in elements.
+struct strided_rows {
+  std::byte* first;
+  int64_t step;
+  int64_t pitch;
+};
+
+/// Dense rows of `Piece` to twice as many bytes, each as two pieces that may overlap.
+template <size_t Piece>
+void copy_short_rows(std::byte* to, int64_t to_pitch, const std::byte* from, int64_t from_pitch, int64_t rows,
+                     size_t bytes) {
+  for (; rows > 0; --rows, to += to_pitch, from += from_pitch) {
+    std::memcpy(to, from, Piece);
+    std::memcpy(to + bytes - Piece, from + bytes - Piece, Piece);
   }
 }
 
-/// Writes each of `count` elements so many times in a row.
-[[gnu::noinline]] inline void repeat(std::byte* to, const std::byte* from, int64_t count, int64_t times, int size) {
-  (size == 4   ? &repeat_words<std::uint32_t>
-   : size == 8 ? &repeat_words<std::uint64_t>
-   : size == 2 ? &repeat_words<std::uint16_t>
-               : &repeat_words<std::uint8_t>)(to, from, count, times);
+/// The two don't overlap.
+[[gnu::noinline]] inline void copy_rows(strided_rows to, strided_rows from, int64_t rows, int64_t columns, int size) {
+  const auto bytes = static_cast<size_t>(columns * size);
+  if (to.step == 1 && from.step == 1 && bytes >= 4 && bytes <= 128) {
+    return (bytes >= 64   ? &copy_short_rows<64>
+            : bytes >= 32 ? &copy_short_rows<32>
+            : bytes >= 16 ? &copy_short_rows<16>
+            : bytes >= 8  ? &copy_short_rows<8>
+                          : &copy_short_rows<4>)(to.first, to.pitch * size, from.first, from.pitch * size, rows, bytes);
+  }
+  // The longer side is the inner loop.
+  if (columns < 8 && columns < rows)
+    std::swap(rows, columns), std::swap(to.step, to.pitch), std::swap(from.step, from.pitch);
+  for (int64_t row = 0; row < rows; ++row)
+    copy_run(to.first + row * to.pitch * size, to.step, from.first + row * from.pitch * size, from.step, columns, size);
 }
 
 /// to[row][column] = from[column][row], for elements of four bytes. The pitches are in bytes.
 [[gnu::noinline]] inline void transpose_words(std::byte* to, int64_t to_pitch, const std::byte* from,
                                               int64_t from_pitch, int64_t rows, int64_t columns) {
-  // Sixteen lines are read at a time, each from end to end.
+  // Sixteen lines are read at a time, each from end to end, in squares of four.
+  using four [[gnu::vector_size(16)]] = std::uint32_t;
   constexpr int64_t strip = 16;
-  for (int64_t first = 0; first < columns; first += strip) {
-    const int64_t count = lesser(strip, columns - first);
-    for (int64_t row = 0; row < rows; ++row) {
-      for (int64_t column = first; column < first + count; ++column) {
-        std::memcpy(to + row * to_pitch + 4 * column, from + column * from_pitch + 4 * row, 4);
+  const int64_t whole_rows = rows & -4;
+  const int64_t whole_columns = whole_rows > 0 ? columns & -4 : 0;
+  for (int64_t first = 0; first < whole_columns; first += strip) {
+    for (int64_t row = 0; row < whole_rows; row += 4) {
+      for (int64_t column = first; column < lesser(first + strip, whole_columns); column += 4) {
+        const auto line = [&](int64_t place) {
+          four own;
+          std::memcpy(&own, from + (column + place) * from_pitch + 4 * row, sizeof own);
+          return own;
+        };
+        const auto put = [&](int64_t place, four own) {
+          std::memcpy(to + (row + place) * to_pitch + 4 * column, &own, sizeof own);
+        };
+        const auto low = [](four a, four b) { return four{a[0], b[0], a[1], b[1]}; };
+        const auto high = [](four a, four b) { return four{a[2], b[2], a[3], b[3]}; };
+        const four halves[] = {low(line(0), line(2)), low(line(1), line(3)), high(line(0), line(2)),
+                               high(line(1), line(3))};
+        put(0, low(halves[0], halves[1])), put(1, high(halves[0], halves[1]));
+        put(2, low(halves[2], halves[3])), put(3, high(halves[2], halves[3]));
       }
     }
   }
+  for (int64_t row = whole_rows; row < rows; ++row)
+    copy_run_of<4>(to + row * to_pitch, 1, from + 4 * row, from_pitch / 4, columns);
+  for (int64_t column = whole_columns; column < columns && whole_rows > 0; ++column)
+    copy_run_of<4>(to + 4 * column, to_pitch / 4, from + column * from_pitch, 1, whole_rows);
 }
 
 /// Walks a loop nest in runs along its innermost loop.
