@@ -74,7 +74,9 @@ class Program:
         layouts = [torch.empty_like(each, device="meta") for each in like]
         room = [torch.empty(max(each.numel(), 1), dtype=torch.int64, device=inputs[0].device) for each in like]
         pairs = zip([*inputs, *room], [*inputs, *layouts], strict=True)
-        arrays = (Array * (len(inputs) + len(like)))(*((a.data_ptr(), 0, tuple(b.shape), b.stride()) for a, b in pairs))
+        arrays = (Array * (len(inputs) + len(like)))(
+            *(Array(a.data_ptr(), 0, tuple(b.shape), b.stride()) for a, b in pairs)
+        )
         answer(self.library.bridge_open(name.encode(), arrays, weights.encode(), ctypes.byref(self.handle)))
         self.results = []
         for memory, layout, array in zip(room, layouts, arrays[len(inputs) :], strict=True):

@@ -104,7 +104,7 @@ ZOO = {
     "wav2vec2": Entry(WAV2VEC2, (noise(16000),), 2, 32),
 }
 
-# These were first timed after the library had been tuned on the others.
+# These are held out: the library is not tuned on them.
 UNSEEN = {
     "albert": Entry(
         partial(

@@ -47,7 +47,7 @@ class TimedBlock(nn.Module):
             self.mix = nn.Linear(outputs, outputs)
 
     def forward(self, x: Tensor, time: Tensor) -> Tensor:
-        x = self.skip(x) + self.second(self.first(x) + self.time(time)[:, :, None, None])
+        x = torch.add(self.skip(x), self.second(self.first(x) + self.time(time)[:, :, None, None]))
         if not self.attends:
             return x
         cells = self.norm(x).flatten(2).transpose(1, 2)

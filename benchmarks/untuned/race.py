@@ -84,14 +84,11 @@ def spread(work: Callable[[Job], list[Result]], jobs: Sequence[Job], processes: 
     waiting, results = list(jobs)[::-1], list[Result | str]()
 
     def serve() -> None:
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), torch.set_num_threads, (2,)) as process:
-            with contextlib.suppress(IndexError):
-                while True:
-                    job = waiting.pop()
-                    if failure := (done := process.submit(work, job)).exception():
-                        results.append(f"FAILED {job}: {failure!r}")
-                        break
-                    results.extend(done.result())
+        process = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), torch.set_num_threads, (2,))
+        with process, contextlib.suppress(IndexError):
+            while not (failure := (done := process.submit(work, job := waiting.pop())).exception()):
+                results.extend(done.result())
+            results.append(f"FAILED {job}: {failure!r}")
         if waiting:
             serve()
 
@@ -113,4 +110,5 @@ def distance(found: torch.Tensor, expected: torch.Tensor) -> float:
 def summary(ratios: Iterable[float], goal: float) -> str:
     every = list(ratios)
     short = sum(each < goal for each in every)
-    return f"geometric mean {statistics.geometric_mean(every):.2f}, least {min(every):.2f}, {short} of {len(every)} below {goal}"
+    mean = statistics.geometric_mean(every)
+    return f"geometric mean {mean:.2f}, least {min(every):.2f}, {short} of {len(every)} below {goal}"

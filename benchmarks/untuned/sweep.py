@@ -60,9 +60,8 @@ class Case:
             gradients = "".join(f", gradient(total, {names[n]})" for n in self.derived())
             body = f"auto y = {self.row.source}; auto total = sum(y * seed); return std::tuple(y{gradients});"
             forward = f"inference(backend::best, {function})({', '.join(arguments)})"
-            arguments.append(
-                f"operand<const {bridge.CPP_TYPES[self.dtype]}, first_shape<decltype({forward})>>::over(arrays[{len(arguments)}])"
-            )
+            seed = f"operand<const {bridge.CPP_TYPES[self.dtype]}, first_shape<decltype({forward})>>"
+            arguments.append(f"{seed}::over(arrays[{len(arguments)}])")
             function = f"[]({parameters}, auto seed) {{ {body} }}"
         kind = "training" if self.is_backward or self.row.needs_training else "inference"
         return bridge.opener(self.key(), f"{kind}(backend::best, {function}, options())", arguments)
@@ -81,7 +80,7 @@ def cases_of(row: Row, types: list[torch.dtype]) -> Iterator[Case]:
 def seconds_a_byte(device: str, bits: int) -> float:
     a, b = torch.zeros(2, 2**bits // 8, device=device)
     step = functools.partial(torch.neg, a, out=b)
-    return race({"": repeated(step if device == "cpu" else replayed(step))}, *BURSTS[device])[""] / 2**bits
+    return race({"": repeated(step if device == "cpu" else replayed(step))}, *BURSTS[device])[""] / (1 << bits)
 
 
 @functools.cache

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import torch
 from operands import Grown as G
@@ -300,14 +301,12 @@ def sequences() -> Iterator[Row]:
     attend = f.scaled_dot_product_attention
     heads = [[real(count, 8, length, width)] * 3 for count, length, width in ((G(1), 512, 64), (G(16), 49, 32))]
     yield Row("scaled_dot_product_attention(a, b, c)", attend, heads)
-    yield Row(
-        "scaled_dot_product_attention(a, b, c, {.is_causal = true})", lambda *x: attend(*x, is_causal=True), heads[:1]
-    )
+    yield Row("scaled_dot_product_attention(a, b, c, {.is_causal = true})", partial(attend, is_causal=True), heads[:1])
     masks = [flags(G(1), 1, 1, 512), fixed(real(1, 8, 512, 512))]
     yield Row("scaled_dot_product_attention(a, b, c, d)", attend, [(*heads[0], each) for each in masks])
     for rate in (0.1, 0.25):
         source = f"scaled_dot_product_attention(a, b, c, {{.dropout_p = {rate}}})"
-        yield Row(source, lambda *x, p=rate: attend(*x, dropout_p=p), heads[:1], is_random=True, needs_training=True)
+        yield Row(source, partial(attend, dropout_p=rate), heads[:1], is_random=True, needs_training=True)
     yield Row("join_heads(split_heads<8>(a))", copied, [real(G(4), 512, 512)])
 
     def turned(x: Tensor) -> Tensor:

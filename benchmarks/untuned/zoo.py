@@ -61,7 +61,7 @@ def write(name: str, device: str, folder: Path) -> None:
 
 def save_weights(module: nn.Module, constants: Path, path: Path) -> None:
     known = module.state_dict() | load_file(constants)
-    with safe_open(constants, "pt") as file:  # type: ignore[no-untyped-call]
+    with safe_open(constants, "pt") as file:
         save_file({key: known[key].contiguous().clone() for key in json.loads(file.metadata()["keys"])}, path)
 
 

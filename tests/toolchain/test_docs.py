@@ -99,3 +99,14 @@ def test_every_public_name_is_in_the_manual(tmp_path):
     words = set(re.findall(r"\w+", "".join(page.read_text() for page in PAGES)))
     template_parameters = {"X", "Count"}
     assert set(names) - words - template_parameters - {"with_cudnn"} == set()
+
+
+def test_the_sweep_has_every_op_of_the_manual():
+    pages = "".join((ROOT / f"docs/{name}.md").read_text() for name in ("ops", "windows", "transformers"))
+    cells = " ".join(re.findall(r"^\| (`.*?) \| ", pages, re.MULTILINE))
+    names = set(re.findall(r"(?<![^ ])`([a-z_0-9]+)[<(`]", cells))
+    options = {"ceil_mode", "exclude_padding", "flip_kernel", "output_padding", "padding_end", "padding_same"}
+    script = "import table; print(*(row.source for _, row in table.ROWS))"
+    sources = output_of(sys.executable, "-B", "-W", "ignore", "-c", script, cwd=ROOT / "benchmarks/untuned")
+    assert len(names) > 150
+    assert names - options - {"q", "k", "v", "mask"} - set(re.findall(r"\w+", sources)) == set()
