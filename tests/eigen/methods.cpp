@@ -21,7 +21,114 @@ auto three_passes(const program_options& chosen, const auto& x, const auto& w, c
                    step.describe());
 }
 
+/// A convolution in groups is one without, whose other weights are zeros. The input's gradient is added to another.
+/// It fills in the channels of the extents.
+template <int Groups, class Shape, class... Options>
+void check_groups(extents image, extents window) {
+  const auto passes = [](auto convolved, auto x, auto w, auto b) {
+    auto y = convolved(x, w, b);
+    auto loss = sum(y * y) + sum(x * x);
+    return std::tuple(y, gradient(loss, x), gradient(loss, b), gradient(loss, w));
+  };
+  const auto grouped = [](auto... each) { return conv<groups<Groups>, Options...>(each...); };
+  const auto dense = [](auto... each) { return conv<Options...>(each...); };
+  const auto arrays = [](const auto&... y) { return std::vector{array_of(y).items...}; };
+  auto step = training(backend::eigen, [&](auto... each) { return passes(grouped, each...); }, {.threads = 3});
+  auto exact = training(backend::eigen, [&](auto... each) { return passes(dense, each...); });
+  for (const std::int64_t each : {1, 2, 4, 8, 16}) {
+    image[1] = window[0] = Groups * (window[1] = each);
+    const auto x = randn<float, Shape>(image);
+    const auto w = randn<float, Shape>(window);
+    const auto b = randn<float, any1>(extents{window[0]});
+    window[1] = window[0];
+    tensor<double, Shape> all{window};
+    const std::int64_t row = w.size() / window[0];
+    const auto place_in_all = [&](std::int64_t place) {
+      return (place / row * Groups + place / row / each) * row + place % row;
+    };
+    for (std::int64_t place = 0; place < w.size(); ++place) all.data()[place_in_all(place)] = w.data()[place];
+    const auto found = std::apply(arrays, step(x, w, b));
+    auto expected = std::apply(arrays, exact(tensor(cast<double>(x)), all, tensor(cast<double>(b))));
+    for (std::int64_t place = 0; place < w.size(); ++place)
+      expected[3].data()[place] = expected[3].data()[place_in_all(place)];
+    expected[3].resize(found[3].size());
+    for (std::size_t pass = 0; pass < found.size(); ++pass)
+      CHECK_MESSAGE(distance(found[pass], expected[pass]) <= 1e-5, "pass ", pass, " with groups of ", each);
+  }
+  CHECK(mentions(step.describe(), "channel by channel"));
+}
+
 }  // namespace
+
+TEST_CASE("narrow groups: any window, stride and number of channels, in all passes") {
+  manual_seed(0);
+  check_groups<3, any4, padding<1>>(extents{2, 0, 9, 19}, extents{0, 0, 3, 3});
+  check_groups<3, any4, padding<1>>(extents{2, 0, 40, 7}, extents{0, 0, 2, 1});
+  check_groups<3, any4, padding<1>>(extents{2, 0, 3, 290}, extents{0, 0, 1, 8});
+  check_groups<19, any4, stride<2>, padding<2, 5>>(extents{2, 0, 6, 21}, extents{0, 0, 2, 7});
+  check_groups<19, any4, stride<2>, padding<2, 5>>(extents{2, 0, 3, 4}, extents{0, 0, 5, 5});
+  check_groups<5, any5, stride<1, 2, 3>, dilation<2>, padding<3>, flip_kernel>(extents{2, 0, 3, 4, 40},
+                                                                               extents{0, 0, 3, 2, 4});
+  check_groups<7, any3, stride<2>, dilation<2>, padding<4>>(extents{2, 0, 61}, extents{0, 0, 5});
+}
+
+TEST_CASE("narrow groups: they end in the whole epilogue, and NaN stays in its group and its windows") {
+  manual_seed(0);
+  const auto block = [](auto x, auto w, auto each) {
+    auto y = relu6(batch_norm(conv<padding<1>, groups<11>>(x, w), each, exp(each), each, each) + x);
+    return silu(conv<stride<2>, padding<1>, groups<11>>(y, w, each));
+  };
+  auto fused = inference(backend::eigen, block);
+  auto plain = inference(backend::eigen, block, {.merge = false});
+  auto slopes = training(backend::eigen, [](auto x, auto w) { return gradient(sum(conv<groups<11>>(x, w)), w); });
+  for (const int each : {1, 4}) {
+    auto x = randn<float, any4>(extents{3, 11 * each, 30, 27});
+    const auto w = randn<float, any4>(extents{11 * each, each, 3, 3});
+    const auto factors = randn<float, any1>(extents{11 * each});
+    x(1, each, 0, 26) = nan;
+    const array found = array_of(fused(x, w, factors));
+    CHECK(distance(found.items, array_of(plain(x, w, factors)).items) <= 1e-5);
+    const auto count_nan = [](const array& all) {
+      return std::ranges::count_if(all.items, [](double y) { return std::isnan(y); });
+    };
+    CHECK(count_nan(found) == 4 * each);
+    CHECK(count_nan(array_of(slopes(x, w))) == each);
+  }
+  CHECK(mentions(fused.describe(), "conv + batch_norm + add + relu6 ["));
+  CHECK(mentions(fused.describe(), "conv + silu ["));
+}
+
+TEST_CASE("Winograd: in three axes it takes the planes as channels, and an outlier stays in its windows") {
+  manual_seed(0);
+  const auto passes = [](auto x, auto w) {
+    auto y = conv<padding<2, 1, 1>, dilation<2, 1, 1>>(x, w);
+    return std::tuple(y, gradient(sum(y * y), x));
+  };
+  auto step = training(backend::eigen, passes);
+  auto exact = training(backend::eigen, passes);
+  for (const int planes : {1, 3}) {
+    auto x = randn<float, any5>(extents{2, 32, 5, 17, 14});
+    const auto w = randn<float, any5>(extents{48, 32, planes, 3, 3});
+    const auto [y, dx] = step(x, w);
+    const auto [true_y, true_dx] = exact(tensor(cast<double>(x)), tensor(cast<double>(w)));
+    CHECK(distance(array_of(y).items, array_of(true_y).items) <= 1e-5);
+    CHECK(distance(array_of(dx).items, array_of(true_dx).items) <= 1e-5);
+    x(1, 3, 4, 5, 1) = 1e20F;
+    const auto beside = [](const auto& all) { return array_of(slice<4, 3, to_end>(all)).items; };
+    CHECK(distance(beside(std::get<0>(step(x, w))), beside(true_y)) <= 1e-5);
+  }
+  CHECK(occurrences(step.describe(), "Winograd") == 4);
+}
+
+TEST_CASE("logarithms: a power of the base gives its exponent") {
+  tensor<float, any1> twos{extents{40}};
+  tensor<float, any1> tens{extents{40}};
+  for (int place = 0; place < 40; ++place)
+    twos(place) = std::exp2(static_cast<float>(place)), tens(place) = static_cast<float>(std::pow(10.0, place % 11));
+  const tensor places = cast<float>(arange(40));
+  CHECK(array_of(log2(twos)).items == array_of(places).items);
+  CHECK(array_of(log10(tens)).items == array_of(places % 11).items);
+}
 
 TEST_CASE("Winograd: it keeps five digits in all three passes, and gives the same bits on any number of threads") {
   struct layer {

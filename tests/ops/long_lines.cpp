@@ -240,6 +240,70 @@ TEST_CASE("long lines: layer norm over rows of any length") {
   }
 }
 
+TEST_CASE("long lines: norms of images are the same in either layout") {
+  const auto passes = [](auto x, auto w) {
+    auto y = relu(batch_norm(x, w, w)) + group_norm<3>(x, w, w) + batch_norm(x, w, exp(w), w, w);
+    auto loss = sum(y * detach(y) * detach(x));
+    return std::tuple(y, gradient(loss, x), gradient(loss, w));
+  };
+  const auto arrays = [](const auto&... y) { return std::vector{array_of(y).items...}; };
+  auto step = training(tag{}, passes, options());
+  auto exact = training(backend::eigen, passes);
+  for (const extents& sizes : {extents{5, 21, 7, 7}, extents{2, 3, 201, 133}, extents{300, 3, 5, 27}}) {
+    const tensor x = randn<float, any4>(sizes) + 3;
+    const auto w = randn<float, any1>(extents{x.extent(1)});
+    const auto expected = std::apply(
+        arrays, exact(tensor<double, any4, backend::eigen_t, channels_last>(cast<double>(x)), tensor(cast<double>(w))));
+    for (const auto& found : {std::apply(arrays, step(x, w)),
+                              std::apply(arrays, step(tensor<float, any4, backend::eigen_t, channels_last>(x), w))}) {
+      for (std::size_t place = 0; place < found.size(); ++place) CHECK(distance(found[place], expected[place]) <= 2e-5);
+    }
+  }
+}
+
+TEST_CASE("long lines: pooling takes the first of equal maxima, or else NaN, for any number of channels") {
+  const auto passes = [](auto x) {
+    auto whole = global_max_pool(x);
+    auto sliding = max_pool<window<3, 4>>(x);
+    return std::tuple(whole, sliding, gradient(sum(whole), x), gradient(sum(sliding), x));
+  };
+  auto step = training(tag{}, passes, options());
+  for (const int channels : {3, 37}) {
+    auto x = small_numbers<float, any4>(extents{2, channels, 3, 4}, 4);
+    x(1, 1, 2, 1) = nan;
+    std::vector<double> maxima;
+    std::vector<double> slopes(static_cast<std::size_t>(x.size()));
+    for (const float* first = x.data(); first != x.data() + x.size(); first += 12) {
+      const float* best = std::max_element(first, first + 12, [](float a, float b) { return a < b || std::isnan(b); });
+      maxima.push_back(*best);
+      slopes.data()[best - x.data()] = 1;
+    }
+    const auto [whole, sliding, whole_slopes, sliding_slopes] = step(x);
+    CHECK(distance(array_of(whole).items, maxima) + distance(array_of(sliding).items, maxima) == 0);
+    CHECK(array_of(whole_slopes).items == slopes);
+    CHECK(array_of(sliding_slopes).items == slopes);
+  }
+}
+
+TEST_CASE("long lines: a row that is broadcast over part of the batch, flips and products") {
+  auto run = inference(
+      tag{}, [](auto x, auto row) { return std::tuple(x * row + row, flip<2>(x), prod<2>(1 + x / 1024)); }, options());
+  for (const index3& sizes : {index3{5, 333, 24}, {7, 3, 40}, {3, 4, 1500}}) {
+    const auto x = small_numbers<float, any3>(extents{sizes[0], sizes[1], sizes[2]}, 9);
+    const auto row = small_numbers<float, shape<dynamic, 1, dynamic>>(extents{sizes[0], sizes[2]});
+    const auto [scaled, flipped, products] = run(x, row);
+    CHECK(array_of(scaled).items ==
+          tabulated(sizes, [&](int i, int j, int k) { return (x(i, j, k) + 1) * row(i, 0, k); }));
+    CHECK(array_of(flipped).items == tabulated(sizes, [&](int i, int j, int k) { return x(i, j, sizes[2] - 1 - k); }));
+    const auto expected = tabulated({sizes[0], sizes[1], 1}, [&](int i, int j, int /*k*/) {
+      double total = 1;
+      for (int k = 0; k < sizes[2]; ++k) total *= 1 + x(i, j, k) / 1024;
+      return total;
+    });
+    CHECK(distance(array_of(products).items, expected) <= 1e-6);
+  }
+}
+
 TEST_CASE("long lines: each element of a transcendental function is within a few roundings") {
   tensor<float, any1> x{extents{6000}};
   for (int place = 0; place < 6000; ++place)
@@ -247,9 +311,9 @@ TEST_CASE("long lines: each element of a transcendental function is within a few
   x(0) = 0, x(1) = nan, x(2) = inf, x(3) = -inf, x(4) = 1, x(5) = -1, x(6) = 2.5, x(7) = 88.5, x(8) = 89.25;
   const auto all = [](auto a) {
     using std::exp, std::tan, std::atan, std::asin, std::acos, std::sinh, std::cosh, std::floor, std::ceil, std::trunc,
-        std::atan2;
+        std::atan2, std::log2, std::log10;
     return std::tuple(exp(a), tan(a), atan(a), asin(a), acos(a), sinh(a), cosh(a), floor(a), ceil(a), trunc(a),
-                      atan2(a, floor(a)), atan2(ceil(a), -a));
+                      atan2(a, floor(a)), atan2(ceil(a), -a), log2(a), log10(a));
   };
   const auto found = std::apply([](const auto&... y) { return std::vector{array_of(y).items...}; },
                                 inference(tag{}, all, options())(x));

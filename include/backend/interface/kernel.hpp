@@ -79,10 +79,11 @@ class launcher : public counted {
   /// reads it.
   int opaque_output = -1;
   size_t opaque_bytes = 0;
-  bool is_many_calls = false;  ///< so it is replayed on copies, rather than launched anew on the caller's memory
-  bool runs_alone = false;     ///< no other may run beside it, as when it touches memory that the plan doesn't know of
-  bool waits = false;          ///< `run` reads from the device, so it can't be replayed
-  std::string note;            ///< for describe()
+  std::uint64_t may_overwrite = 0;  ///< bit i: output 0 may lie where input i does
+  bool is_many_calls = false;       ///< so it is replayed on copies, rather than launched anew on the caller's memory
+  bool runs_alone = false;  ///< no other may run beside it, as when it touches memory that the plan doesn't know of
+  bool waits = false;       ///< `run` reads from the device, so it can't be replayed
+  std::string note;         ///< for describe()
   /// A sequence has found that it can't replay it on the caller's memory.
   bool is_launched_singly = false;
 };

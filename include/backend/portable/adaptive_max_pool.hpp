@@ -46,25 +46,15 @@ struct choose_adaptively {
 
   TENON_HOST_DEVICE void operator()(int64_t pixel, int64_t first, int64_t end) const {
     const int64_t channels = windows.own[1];
-    for (; first + 8 <= end; first += 8) choose<8>(pixel, first, channels);
-    for (; first < end; ++first) choose<1>(pixel, first, channels);
-  }
-
-  template <int Lanes>
-  TENON_HOST_DEVICE void choose(int64_t pixel, int64_t first, int64_t channels) const {
-    T best[Lanes]{};
-    int64_t places[Lanes]{};
-    bool started = false;
-    windows.visit(pixel, [&](int64_t source) {
-      for (int lane = 0; lane < Lanes; ++lane) {
-        const T item = x[source * channels + first + lane];
-        if (!started || item > best[lane] || std::isnan(item)) best[lane] = item, places[lane] = source;
-      }
-      started = true;
-    });
-    for (int lane = 0; lane < Lanes; ++lane) {
-      y[pixel * channels + first + lane] = best[lane];
-      if (chosen != nullptr) chosen[pixel * channels + first + lane] = places[lane];
+    for (; first < end; ++first) {
+      T best{};
+      int64_t place = -1;
+      windows.visit(pixel, [&](int64_t source) {
+        const T item = x[source * channels + first];
+        if (place < 0 || item > best || std::isnan(item)) best = item, place = source;
+      });
+      y[pixel * channels + first] = best;
+      if (chosen != nullptr) chosen[pixel * channels + first] = place;
     }
   }
 

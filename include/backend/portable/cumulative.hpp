@@ -57,6 +57,54 @@ struct accumulate_chunks {
   total_type* totals = nullptr;
 };
 
+/// An item is a line of [outer, length, inner].
+template <class T>
+struct multiply_lines {
+  using total_type = typename accumulate_chunks<T, 1>::total_type;
+
+  void bind(const buffers& data) {
+    x = data.input<T>(0);
+    y = data.output<T>();
+  }
+
+  TENON_HOST_DEVICE void operator()(int64_t outer, int64_t first, int64_t end) const {
+    for (; first < end; ++first) {
+      const T* const line = x + (size.inner == 1 ? first * size.length : outer * size.length * size.inner + first);
+      y[outer * size.inner + first] = static_cast<T>(product_of(line));
+    }
+  }
+
+  TENON_HOST_DEVICE total_type product_of(const T* line) const {
+    total_type total = 1;
+    int64_t place = 0;
+#ifndef __CUDA_ARCH__
+    // The product of four floats is well within the range of a double, so those are multiplied apart.
+    for (; std::is_same_v<T, float> && place + 4 <= size.length; place += 4) {
+      const auto at = [&](int64_t next) { return static_cast<total_type>(line[(place + next) * size.inner]); };
+      total *= (at(0) * at(1)) * (at(2) * at(3));
+    }
+#endif
+    for (; place < size.length; ++place) total *= static_cast<total_type>(line[place * size.inner]);
+    return total;
+  }
+
+  reduction_extents size;
+  const T* x = nullptr;
+  T* y = nullptr;
+};
+
+template <class Tag>
+struct kernel<op::any_line_product, Tag> {
+  template <class X>
+  static launcher_ptr prepare(const op::any_line_product& op, const problem& task) {
+    const axes& x = task.in[0].extents;
+    const reduction_extents size{x.product(0, op.axis), x[op.axis], x.product(op.axis + 1, x.rank)};
+    const bool by_rows = size.inner == 1;
+    return make_portable<Tag>(task, multiply_lines<element_t<X>>{size},
+                              {by_rows ? 1 : size.outer, by_rows ? size.outer : size.inner, size.length + 1});
+  }
+};
+
 template <class Tag>
 struct accumulation_kernel {
   static constexpr int width = grid<Tag>::is_device ? 1 : 16;

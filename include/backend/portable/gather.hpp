@@ -79,10 +79,33 @@ struct take_cells {
       for (; first < end; ++first) to[first] = from[first * pitch.in + only * step];
     }
     const int64_t skipped = frozen;
-    for (const int64_t* const line = indices + start.index; first < end; ++first) {
-      const int64_t index = line[first * pitch.index];
-      to[first] = index < 0 || index == skipped ? T{} : from[first * pitch.in + index * step];
+    for (const int64_t* const line = indices + start.index; first < end;) {
+#ifndef __CUDA_ARCH__
+      if (first + run <= end && pitch.index == 1 && pitch.in == 0 && step == 1 && skipped < 0 &&
+          (copies_run<1>(line + first, from, to + first) || copies_run<-1>(line + first, from, to + first))) {
+        first += run;
+        continue;
+      }
+#endif
+      for (const int64_t last = lesser(first + run, end); first < last; ++first) {
+        const int64_t index = line[first * pitch.index];
+        to[first] = index < 0 || index == skipped ? T{} : from[first * pitch.in + index * step];
+      }
     }
+  }
+
+  static constexpr int64_t run = 16;
+
+  /// If the indices count up or down, as those of windows and flips do.
+  template <int Pace>
+  static bool copies_run(const int64_t* line, const T* __restrict from, T* __restrict to) {
+    if (line[run - 1] != line[0] + Pace * (run - 1) || lesser(line[0], line[run - 1]) < 0) return false;
+    int64_t misses = 0;
+    for (int64_t place = 0; place < run; ++place) misses |= line[place] - Pace * place - line[0];
+    if (misses != 0) return false;
+    from += line[0];
+    for (int64_t place = 0; place < run; ++place) to[place] = from[Pace * place];
+    return true;
   }
 
   gather_layout layout;
@@ -167,7 +190,11 @@ struct clear_output {
   void bind(const buffers& data) { out = data.output<T>(); }
 
   TENON_HOST_DEVICE void operator()(int64_t /*outer*/, int64_t first, int64_t end) const {
+#ifdef __CUDA_ARCH__
     for (; first < end; ++first) out[first] = 0;
+#else
+    std::memset(out + first, 0, static_cast<size_t>(end - first) * sizeof(T));
+#endif
   }
 
   T* out = nullptr;

@@ -18,7 +18,8 @@ struct two_sums {
 template <class T>
 struct line_terms {
   [[nodiscard]] TENON_HOST_DEVICE computed<T> origin(int64_t outer, int64_t column) const {
-    if (dy == nullptr) return x[outer * size.length * size.inner + column];
+    if (dy == nullptr)
+      return x[plane > 0 ? (outer * size.inner + column) * plane : outer * size.length * size.inner + column];
     return static_cast<computed<T>>(mean[(outer * size.inner + column) / group]);
   }
 
@@ -39,6 +40,9 @@ struct line_terms {
   const T* x = nullptr;
   const T* dy = nullptr;
   const double* mean = nullptr;  ///< backward: one for each group of lines
+  /// Only on the CPU. If it isn't 0, the data is [samples, inner, plane], and a line is one plane of one or all
+  /// samples.
+  int64_t plane = 0;
 };
 
 /// out = (x - centre) * scale + shift if there is an x, plus dy * gain if there is a dy. Each has one number a line.

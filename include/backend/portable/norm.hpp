@@ -59,9 +59,9 @@ struct norm_factors {
     }
     if (mean != nullptr) mean[item] = centre;
     if (variance != nullptr) variance[item] = spread;
+    const double deviation = std::sqrt(spread + how.eps);
     for (int64_t line = first; line < end; ++line) {
-      const double scale = weight_of(line) / std::sqrt(spread + how.eps);
-      set(line, centre, scale, bias != nullptr ? bias[line % terms.size.inner] : 0);
+      set(line, centre, weight_of(line) / deviation, bias != nullptr ? bias[line % terms.size.inner] : 0);
     }
   }
 
@@ -153,14 +153,14 @@ struct norm_factors {
 template <class T, class Tag, class Passes = line_passes<T, Tag>>
 class norm_launcher final : public launcher {
  public:
-  [[TENON_COLD]] norm_launcher(const normalisation& how, bool backward, const problem& task)
+  [[TENON_COLD]] norm_launcher(const normalisation& how, bool backward, const problem& task, int64_t plane = 0)
       : job_{how, {how.extents_of(task.in[0].extents), how.group_of(task.in[0].extents)}},
         backward_(backward),
         epilogue_(task.epilogue),
         lines_(job_.terms.size.outer * job_.terms.size.inner),
-
         passes_(task, job_.terms.size),
         statistics_(task, {1, greater(lines_ / job_.terms.group, backward ? job_.terms.size.inner : 0), 32}) {
+    job_.terms.plane = plane;
     workspace_bytes = norm_factors<T>::bytes_for(job_.terms.size) + passes_.scratch_bytes();
   }
 
@@ -178,7 +178,6 @@ class norm_launcher final : public launcher {
   bool backward_;
   epilogue epilogue_;
   int64_t lines_;
-
   Passes passes_;
   grid<Tag> statistics_;
 };

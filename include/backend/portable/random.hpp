@@ -106,13 +106,16 @@ struct draw_numbers {
   void* out = nullptr;
 };
 
-template <class T, class Tag>
-struct kernel<op::draw<T>, Tag> : kernel<op::keep_mask<false>, Tag> {
+template <class Tag>
+struct drawing_kernel : kernel<op::keep_mask<false>, Tag> {
   template <class... Operands>
   static launcher_ptr prepare(const distribution& how, const problem& task) {
     return make_portable<Tag>(task, draw_numbers{how, task.elements[2], task.out[0].size()},
                               {1, divide_up(task.out[0].size(), 2), 32});
   }
 };
+
+template <class T, class Tag>
+struct kernel<op::draw<T>, Tag> : drawing_kernel<Tag> {};
 
 }  // namespace tenon::detail

@@ -73,7 +73,7 @@ region region_over(const T* items, const axes& extents) {
   return {const_cast<T*>(items), laid_out<row_major>(extents), sizeof(T), host, {}, true};
 }
 
-inline constexpr int64_t most_unplanned_elements = 128 * 128;
+inline constexpr int64_t most_unplanned_elements = int64_t{128} * 128;
 
 template <class X>
 inline constexpr unplanned_cost cost_unplanned{};

@@ -16,6 +16,12 @@ struct any_accumulation {
   bool reverse;
 };
 
+/// Each cell of an axis gets the one before it, and the first gets zero.
+template <int Axis>
+auto earlier(const auto& x) {
+  return take<Axis>(x, table_of<int64_t>(counting<0>{-1}, tenon::extent_of<Axis>(x).carrier));
+}
+
 /// From b and perhaps a: y[t] = b[t] + a[t] * y[t - 1] along an axis, and in reverse y[t] = b[t] + a[t + 1] * y[t + 1].
 /// Each is the other's derivative, which so needs no division and is right where a factor is zero.
 template <int Axis, bool Reverse = false>
@@ -30,19 +36,42 @@ struct accumulation : op_defaults {
   template <size_t Input, class Y>
   [[nodiscard]] auto derivative(const Y& dy, const Y& y, const auto& /*b*/, const auto&... a) const {
     const auto db = detail::apply(accumulation<Axis, !Reverse>{}, dy, a...);
-    const auto earlier = [](const auto& x) {
-      return take<Axis>(x, table_of<int64_t>(counting<0>{-1}, tenon::extent_of<Axis>(x).carrier));
-    };
     if constexpr (Input == 0) {
       return db;
     } else if constexpr (Reverse) {
-      return y * earlier(db);
+      return y * earlier<Axis>(db);
     } else {
-      return db * earlier(y);
+      return db * earlier<Axis>(y);
     }
   }
 
   static auto general() { return any_accumulation{Axis, Reverse}; }
+};
+
+struct any_line_product {
+  int axis;
+};
+
+/// Along an axis, which gets extent 1. A factor's slope is the product of those before it, times that of those after.
+template <int Axis>
+struct line_product : op_defaults {
+  static constexpr op_traits traits{.name = "prod"};
+
+  static constexpr axes shape(verdict& /*check*/, axes x) {
+    x[Axis] = 1;
+    return x;
+  }
+
+  template <size_t, class X>
+  [[nodiscard]] auto derivative(const auto& dy, const auto& /*y*/, const X& x) const {
+    const auto places = places_along<Axis>(x);
+    const auto zeros = filled_like(element_t<X>{0}, x);
+    const auto before = detail::apply(accumulation<Axis>{}, tenon::where(places == 0, 1, zeros), earlier<Axis>(x));
+    const auto last = tenon::where(places == tenon::extent_of<Axis>(x) - 1, dy, zeros);
+    return before * detail::apply(accumulation<Axis, true>{}, last, x);
+  }
+
+  static auto general() { return any_line_product{Axis}; }
 };
 
 /// The extents that a reduction of input 1 has.
@@ -74,8 +103,7 @@ auto product_over(const X& x) {
   } else if constexpr ((Mask >> Axis & 1U) == 0) {
     return product_over<Mask, Axis + 1>(x);
   } else {
-    const auto lines = tenon::pad<1, 0>(tenon::transpose<Axis, -1>(x), 1);
-    return product_over<Mask, Axis + 1>(tenon::transpose<Axis, -1>(tenon::slice<-1, -1>(running_product<-1>(lines))));
+    return product_over<Mask, Axis + 1>(detail::apply(op::line_product<Axis>{}, x));
   }
 }
 

@@ -61,7 +61,7 @@ struct checked_indices : op_defaults {
   }
 
   index_check check;
-  int axis = 0;
+  int64_t axis = 0;  ///< an `int` would leave padding, and equal checks could then not be told
 };
 
 }  // namespace op

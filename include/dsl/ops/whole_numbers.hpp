@@ -24,7 +24,7 @@ struct floor_divide : on_whole_numbers {
       const auto x = static_cast<int64_t>(+a);
       const auto y = static_cast<int64_t>(+b);
       if (y == 0 || y == -1) return static_cast<V>(y == 0 ? 0 : 0 - static_cast<std::uint64_t>(x));
-      return static_cast<V>(x / y - (x % y != 0 && (x < 0) != (y < 0) ? 1 : 0));
+      return static_cast<V>(x / y - (int{x % y != 0} & int{(x ^ y) < 0}));
     } else {
       // a / b may round up to a whole number that the true quotient is short of.
       const V rest = std::fmod(a, b);
@@ -46,7 +46,8 @@ struct remainder : on_whole_numbers {
     } else if (y != 0 && y != -1) {
       rest = static_cast<number>(+a) % y;
     }
-    return static_cast<V>(rest != 0 && (rest < 0) != (y < 0) ? rest + y : rest);
+    // Whether it is 0 can't be foreseen, so that is asked last.
+    return static_cast<V>((rest < 0) != (y < 0) && rest != 0 ? rest + y : rest);
   }
 
   template <size_t Input, class Y>

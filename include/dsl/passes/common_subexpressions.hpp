@@ -22,7 +22,7 @@ namespace tenon::detail {
   const vector<node*> readers(subject.value_count + 1);
   const vector<node*> next(subject.nodes.size());
   subject.rewrite([&](node& current) {
-    if (current.is_effect() || current.traits().checks_data) return;
+    if (current.is_effect() || (current.traits().checks_data && !current.is("check_indices"))) return;
     node*& first =
         readers[!current.inputs.empty() && current.reads(0) ? current.inputs[0]->number : readers.size() - 1];
     for (node* known = first; known != nullptr; known = next[known->place]) {

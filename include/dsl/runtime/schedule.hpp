@@ -93,14 +93,33 @@ class schedule {
     if (source.is_random) random_key = place;
   }
 
+  /// Whether a value fills a store of the arena that nothing reads any later.
+  [[nodiscard, TENON_COLD]] bool ends_at(const edge& term, size_t time) const {
+    const store& own = stores[store_of_[term->number]];
+    return term.base()->last_read == time && own.argument < 0 && !own.home && !own.is_constant && !own.is_mirror &&
+           term->layout.size() == term.base()->layout.size();
+  }
+
+  /// Has a job write over an input if it can. That saves memory, and fetching lines only to overwrite them.
+  [[TENON_COLD]] void overwrite_input(const node& current, job& user) {
+    for (size_t input = 0; input < 64 && user.kernel->may_overwrite >> input != 0; ++input) {
+      const size_t place = user.inputs[input];
+      if ((user.kernel->may_overwrite >> input & 1U) == 0 || place == none) continue;
+      const store& own = stores[place];
+      int reads = 0;
+      for (const size_t other : user.inputs) reads += other == place ? 1 : 0;
+      if (reads > 1 || !ends_at(current.inputs[input], current.place) || own.pool != none || place == random_key ||
+          own.bytes != stores[user.outputs[0]].bytes || own.element != current.outputs[0].element)
+        continue;
+      store_of_[current.outputs[0].number] = user.outputs[0] = place;
+      return;
+    }
+  }
+
   /// The store in which a job finds a term and leaves its result: the term's if nothing needs it any more, or a copy.
   [[TENON_COLD]] size_t reused_store(const edge& term, const job& user, size_t time) {
     const size_t place = store_of_[term->number];
-    const store& own = stores[place];
-    if (term.base()->last_read == time && own.argument < 0 && !own.home && !own.is_constant && !own.is_mirror &&
-        term->layout.size() == term.base()->layout.size() && !user.inputs.contains(place)) {
-      return place;
-    }
+    if (ends_at(term, time) && !user.inputs.contains(place)) return place;
     const size_t target = add_store(bytes_of(*term.operator->()), false);
     if (term->layout.size() == 0) return target;
     job& copy = jobs.push_back(
@@ -172,6 +191,7 @@ class schedule {
 
     next.kernel = current.op.type->prepare(current.op.attributes(), {in, out, current.epilogue, options_, device_,
                                                                      elements, current.fused, unread, constants});
+    if (!options_.check_finite) overwrite_input(current, next);
     if (next.kernel->workspace_bytes > 0) next.workspace = add_store(next.kernel->workspace_bytes, false);
     if (next.kernel->opaque_output >= 0) {
       size_t& place = next.outputs[static_cast<size_t>(next.kernel->opaque_output)];

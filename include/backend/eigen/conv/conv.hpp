@@ -1,5 +1,6 @@
 #pragma once
 
+#include "channelwise_conv.hpp"
 #include "conv_direct.hpp"
 #include "conv_weight_gradient.hpp"
 #include "winograd_conv.hpp"
@@ -24,20 +25,28 @@ struct conv_kernel {
   }
 
   /// Only the methods and tiles that the template's arguments leave open are compiled. A `Side` of 0 rules out
-  /// Winograd's.
-  template <class T, bool MayBeDepthwise = true, int64_t Columns = dynamic, int64_t Side = dynamic>
+  /// Winograd's, and `GroupInputs` of 0 narrow groups.
+  template <class T, int64_t GroupInputs = dynamic, bool MayStride = true, int64_t Columns = dynamic,
+            int64_t Side = dynamic>
   [[TENON_COLD]] static launcher_ptr make(convolution (*settings_for)(const axes&), bool takes_bias,
                                           const problem& task) {
     const axes& filter = is_weight_gradient ? task.out[0].extents : task.in[1].extents;
     const convolution how = settings_for(filter);
     const bool has_bias = takes_bias && task.in.size() > 2;
-    if constexpr (MayBeDepthwise) {
-      if (how.groups > 1 && filter[1] == 1 && filter[0] == how.groups)
-        return direct(how, has_bias, task, tile_of<T, 2, true, 6>);
+    if constexpr (GroupInputs != 0) {
+      if (suits_channelwise<T>(how, filter)) {
+        const auto by_channel = channelwise_kernel_for<T, is_weight_gradient, GroupInputs, (MayStride && !is_backward)>(
+            filter[1], how.window.in_three_axes().along[2]);
+        if constexpr (is_weight_gradient) {
+          return new conv_weight_gradient<T>(how, task, {}, by_channel);
+        } else {
+          return new channelwise_conv<T>(how, is_backward, has_bias, task, by_channel);
+        }
+      }
     }
-    const tile_kind<T>& kind = tile_for<T, Columns>(is_backward ? filter[1] : filter[0] / how.groups);
+    const tile_kind<T> kind = tile_for<T, Columns>(is_backward ? filter[1] : filter[0] / how.groups);
     if constexpr (std::is_same_v<T, float> && Side != 0) {
-      if (task.options.winograd && suits_winograd(how, filter)) {
+      if (task.options.winograd && suits_winograd(how, filter, is_weight_gradient)) {
         const int64_t chosen = Side == dynamic ? winograd_side(task.in[0].extents, filter) : Side;
         if constexpr (Side == dynamic || Side == 2) {
           if (chosen == 2) return winograd(how, has_bias, task, kind, winograd_form::of<2, is_weight_gradient>());
@@ -101,12 +110,15 @@ struct kernel<Op, backend::eigen_t> : cpu::conv_kernel<Op::pass> {
   static launcher_ptr prepare(const Op& /*op*/, const problem& task) {
     constexpr axes w = static_extents<shape_t<type_at<passes::is_weight_gradient ? 1 : 0, Second, Rest...>>>;
     constexpr convolution known = Op::settings::of(w);
-    constexpr bool may_be_depthwise = known.groups > 1 && w[1] <= 1 && (w[0] == dynamic || w[0] == known.groups);
+    constexpr int64_t group_inputs = cpu::suits_channelwise<element_t<First>>(known, w) ? lesser(w[1], 2) : 0;
+    constexpr bool strides = known.window.in_three_axes().along[2].stride > 1;
     constexpr int64_t columns = passes::is_backward ? w[1] : w[0] == dynamic ? dynamic : w[0] / known.groups;
-    constexpr int64_t side =
-        cpu::suits_winograd(known, w) ? cpu::static_winograd_side(static_extents<shape_t<First>>, w) : 0;
-    return passes::template make<element_t<First>, may_be_depthwise, cpu::like_columns<element_t<First>>(columns),
-                                 side>(&Op::settings::of, takes_epilogue<Op>, task);
+    constexpr int64_t side = cpu::suits_winograd(known, w, passes::is_weight_gradient)
+                                 ? cpu::static_winograd_side(static_extents<shape_t<First>>, w)
+                                 : 0;
+    return passes::template make<element_t<First>, group_inputs, (group_inputs != 0 && strides),
+                                 cpu::like_columns<element_t<First>>(columns), side>(&Op::settings::of,
+                                                                                     takes_epilogue<Op>, task);
   }
 };
 

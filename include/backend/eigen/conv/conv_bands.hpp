@@ -80,7 +80,6 @@ class conv_bands {
   [[nodiscard]] int64_t count() const { return out.extents[0] * out.extents[2] * rows_.count * columns_.count; }
   [[nodiscard]] int64_t most_rows() const { return rows_.length; }
   [[nodiscard]] int64_t most_columns() const { return columns_.length; }
-  /// With room for a tile to read past the last channel.
   [[nodiscard]] int64_t buffer_size() const { return round_up(buffer_size_, 16) + 64; }
 
   /// From one pixel of the output to the next along an axis.
@@ -115,6 +114,17 @@ class conv_bands {
            part.first_column * out.strides[4];
   }
 
+  /// Runs the region that follows a forward pass on some channels of a finished band.
+  [[gnu::noinline]] void hand_to(const block_epilogue& after, const band& part, interval own_channels,
+                                 int member) const {
+    const int64_t pitch = out.strides[3] / out.extents[1];
+    const int64_t together = part.columns == pitch ? part.rows : 1;
+    for (int64_t row = 0; row < part.rows; row += together) {
+      const int64_t pixel = output_offset(part) / out.extents[1] + row * pitch;
+      after.run({pixel, pixel + together * part.columns}, own_channels, member);
+    }
+  }
+
   /// Where the input under a band starts in the tensor, or -1 if it has to be gathered.
   [[nodiscard, gnu::noinline]] int64_t input_offset(const band& part, int64_t group) const {
     const int64_t firsts[] = {part.plane, part.first_row, part.first_column};
@@ -146,6 +156,15 @@ class conv_bands {
                            part.first_row * step(spacings[0], 1) + part.first_column * step(spacings[0], 2);
     const int64_t size = part.rows > 1 ? part.rows * step(spacings[0], 1) : part.columns * step(spacings[0], 2);
     return {x + lesser(offset, in_size_), static_cast<size_t>(size)};
+  }
+
+  /// The stretch of the output that band `number` lies in.
+  template <class T>
+  [[nodiscard]] span<const T> output_of(const T* y, int64_t number) const {
+    if (number >= count()) return {};
+    const band part = (*this)[number];
+    return {y + output_offset(part),
+            static_cast<size_t>((part.rows - 1) * out.strides[3] + part.columns * out.strides[4])};
   }
 
   template <class T>

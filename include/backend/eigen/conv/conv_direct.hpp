@@ -6,8 +6,7 @@
 namespace tenon::detail::cpu {
 inline namespace TENON_DETAIL_SIMD {
 
-/// Direct channels-last convolution, forward or towards the input: a tile is a few pixels by a panel of channels. With
-/// diagonal tiles it is depthwise, and all groups are the columns of one.
+/// Direct channels-last convolution, forward or towards the input: a tile is a few pixels by a panel of channels.
 template <class T>
 class direct_conv final : public blockwise_launcher {
  public:
@@ -15,13 +14,15 @@ class direct_conv final : public blockwise_launcher {
                              const tile_kind<T>& kind)
       : has_bias_(has_bias),
         epilogue_(task.epilogue),
-        groups_(kind.is_diagonal ? 1 : how.groups),
+        groups_(how.groups),
         inputs_(task.in[0].extents[1] / how.groups),
         panels_(kind, task.out[0].extents[1] / groups_),
         threads_(task.options,
                  task.out[0].size() * (1 + task.in[1].size() / task.out[0].extents[1] / products_per_work)),
-        gathered_(threads_.size()) {
-    note = text({kind.is_diagonal ? "depthwise, " : "direct, ", panels_.note()});
+        gathered_(threads_.size()),
+        cells_(task.in[1].is_row_major() ? how.window.cells() : 0),
+        targets_(static_cast<size_t>(cells_ * threads_.size())) {
+    note = text({"direct, ", panels_.note()});
     signature = text({note, axes_of(groups_, inputs_, panels_.columns)});
     for (const correlation& part : correlations_of(how, backward, task)) add_phase(part, task.in[0]);
     members = threads_.size();
@@ -30,16 +31,25 @@ class direct_conv final : public blockwise_launcher {
   }
 
   void pack(const buffers& data) override {
-    for (const phase& part : phases_) {
-      const sliding& window = part.bands.window;
-      threads_.share(groups_ * panels_.count, [&](int64_t item, int /*member*/) {
+    threads_.share(phases_.empty() ? 0 : groups_ * panels_.count, [&](int64_t item, int member) {
+      const T* const group = data.input<T>(0) + item / panels_.count * phases_[0].filter.group;
+      const span<T*> targets(targets_.data() + member * cells_, static_cast<size_t>(cells_));
+      for (T*& each : targets) each = nullptr;
+      for (const phase& part : phases_) {
         T* to = data.output<T>() + part.packed_start + item * part.panel_size;
-        for (int64_t tap = 0; tap < window.cells(); ++tap, to += inputs_ * panels_.width) {
-          panels_.pack(item % panels_.count, data.input<T>(0) + part.filter.offset(window, item / panels_.count, tap),
-                       inputs_, part.filter.input, panels_.is_diagonal ? part.filter.group : part.filter.output, to);
+        for (int64_t tap = 0; tap < part.bands.window.cells(); ++tap, to += inputs_ * panels_.width) {
+          const int64_t offset = part.filter.offset(part.bands.window, 0, tap);
+          if (cells_ > 1) {
+            targets.data()[offset] = to;
+          } else {
+            panels_.pack(item % panels_.count, group + offset, inputs_, part.filter.input, part.filter.output, to);
+          }
         }
-      });
-    }
+      }
+      if (cells_ > 1)
+        panels_.pack_taps(item % panels_.count, group, inputs_, phases_[0].filter.input, phases_[0].filter.output,
+                          targets);
+    });
   }
 
   void run(const buffers& data) override {
@@ -74,17 +84,14 @@ class direct_conv final : public blockwise_launcher {
   [[TENON_COLD]] void add_phase(const correlation& part, const geometry& x) {
     const slide& wide = part.window.along[2];
     const int64_t channels = x.extents[1] / groups_;
-    const int64_t share =
-        divide_up(part.out.size() / panels_.columns, (panels_.is_diagonal ? 1 : 2) * int64_t{threads_.size()});
+    const int64_t share = divide_up(part.out.size() / panels_.columns, 2 * int64_t{threads_.size()});
     const int64_t pixels =
         conv_bands::pixels_for(channels * wide.stride * part.window.along[1].stride * int64_t{sizeof(T)}, share);
-    const bool reads_past_end = panels_.is_diagonal && channels % panels_.width != 0;
-    phase& added = phases_.push_back(
-        phase{{part.window, groups_, with_three_spatial_axes(x), part.out, pixels, reads_past_end ? channels : 0},
-              part.filter,
-              part.out_start,
-              static_cast<int64_t>(packed_bytes / sizeof(T)),
-              part.window.cells() * inputs_ * panels_.width});
+    phase& added = phases_.push_back(phase{{part.window, groups_, with_three_spatial_axes(x), part.out, pixels, 0},
+                                           part.filter,
+                                           part.out_start,
+                                           static_cast<int64_t>(packed_bytes / sizeof(T)),
+                                           part.window.cells() * inputs_ * panels_.width});
     const conv_bands& bands = added.bands;
     for (const conv_bands::spacing& spacing : bands.spacings) {
       reading& way = added.readings.push_back({bands.pixels(bands.step(spacing, 1), bands.step(spacing, 2))});
@@ -129,26 +136,19 @@ class direct_conv final : public blockwise_launcher {
     for (int64_t panel = part.panel_blocks.first(block); panel < part.panel_blocks.end(block); ++panel) {
       const int64_t channel = group * panels_.columns + panel * panels_.width;
       const T* const weights = data.input<T>(1) + part.packed_start + (group * panels_.count + panel) * part.panel_size;
-      panels_.multiply(
-          {in + (panels_.is_diagonal ? channel : 0), way.pixels.data(), band.rows * band.columns, segments, way.length,
-           way.step, weights + skipped, panels_.width, out + channel, part.places.data(), end.from(channel),
-           panel + 1 < panels_.count || part.bands.count() == 1
-               ? span<const T>(weights + part.panel_size + skipped,
-                               segments.size() * static_cast<size_t>(way.length * panels_.width))
-               : part.bands.new_input(data.input<T>(0), number + 1)},
-          panel);
+      panels_.multiply({in, way.pixels.data(), band.rows * band.columns, segments, way.length, way.step,
+                        weights + skipped, panels_.width, out + channel, part.places.data(), end.from(channel),
+                        panel + 1 < panels_.count || part.bands.count() == 1
+                            ? span<const T>(weights + part.panel_size + skipped,
+                                            segments.size() * static_cast<size_t>(way.length * panels_.width))
+                            : part.bands.new_input(data.input<T>(0), number + 1)},
+                       panel);
     }
     if (after == nullptr) return;
-    const int64_t channels = groups_ * panels_.columns;
     const interval columns{
         group * panels_.columns + part.panel_blocks.first(block) * panels_.width,
         group * panels_.columns + lesser(part.panel_blocks.end(block) * panels_.width, panels_.columns)};
-    const int64_t pitch = part.bands.out.strides[3] / channels;
-    const int64_t together = band.columns == pitch ? band.rows : 1;
-    for (int64_t row = 0; row < band.rows; row += together) {
-      const int64_t pixel = (out - data.output<T>()) / channels + row * pitch;
-      after->run({pixel, pixel + together * band.columns}, columns, member);
-    }
+    part.bands.hand_to(*after, band, columns, member);
   }
 
   bool has_bias_;
@@ -158,6 +158,8 @@ class direct_conv final : public blockwise_launcher {
   panels<T> panels_;
   team threads_;
   held_bands gathered_;
+  int64_t cells_;       ///< of the window, if the filter has them side by side, and else 0
+  vector<T*> targets_;  ///< for each thread: where it packs each of those
   vector<phase> phases_;
   int64_t buffer_size_ = 0;
 };

@@ -32,7 +32,7 @@ class winograd_conv final : public launcher {
       const int64_t width = panels_.width;
       float taps[9][depth * panels<float>::widest];
       const float* cells[9];
-      gather_taps(data.input<float>(0) + first * filter_.input, panel, count, taps);
+      gather_taps(data.input<float>(0), panel, first, count, taps);
       for (int64_t tap = 0; tap < 9; ++tap) {
         cells[tap] = taps[tap];
         std::memcpy(data.output<float>() + ((panel * 9 + tap) * inputs_ + first) * width, taps[tap],
@@ -118,22 +118,19 @@ class winograd_conv final : public launcher {
   }
 
   /// [tap, input, column] for `count` inputs of a panel.
-  void gather_taps(const float* w, int64_t panel, int64_t count,
+  void gather_taps(const float* w, int64_t panel, int64_t first, int64_t count,
                    float (&taps)[9][depth * panels<float>::widest]) const {
-    const int64_t width = panels_.width;
-    const int64_t ends[] = {filter_.offset(window_, 0, 0), filter_.offset(window_, 0, 8)};
-    if (filter_.input != 9 || lesser(ends[0], ends[1]) != 0 || greater(ends[0], ends[1]) != 8) {
-      for (int64_t tap = 0; tap < 9; ++tap) {
-        panels_.pack(panel, w + filter_.offset(window_, 0, tap), count, filter_.input, filter_.output, taps[tap]);
-      }
-      return;
-    }
-    // An output's weights are one run, so they are transposed by whole squares.
-    float runs[9 * depth * panels<float>::widest];
-    panels_.pack(panel, w, 9 * count, 1, filter_.output, runs);
+    const int64_t channels = inputs_ / window_.along[0].size;
+    const auto offset = [&](int64_t tap) { return filter_.offset(window_, 0, first / channels * 9 + tap); };
+    w += first % channels * filter_.input;
+    const int64_t lowest = lesser(offset(0), offset(8));
+    float* targets[9];
+    const bool are_neighbours = greater(offset(0), offset(8)) - lowest == 8 && filter_.tap[1] * filter_.tap[2] == 3;
     for (int64_t tap = 0; tap < 9; ++tap) {
-      panels_.pack(0, runs + filter_.offset(window_, 0, tap) * width, count, 9 * width, 1, taps[tap]);
+      are_neighbours ? void(targets[offset(tap) - lowest] = taps[tap])
+                     : panels_.pack(panel, w + offset(tap), count, filter_.input, filter_.output, taps[tap]);
     }
+    if (are_neighbours) panels_.pack_taps(panel, w + lowest, count, filter_.input, filter_.output, {targets, 9});
   }
 
   /// Where a square that was copied has a cell.

@@ -143,7 +143,7 @@ template <auto Rule, int... Cell, int... Point>
     for (const auto& row : half) {
       Rule(row, made);
       float* const to[] = {row_of[Cell] + channel...};
-      own.store<1>(made, to, row_cells);
+      own.store<1, false>(made, to, row_cells);
       row_of += sizeof...(Cell);
     }
   }

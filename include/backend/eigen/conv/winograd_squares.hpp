@@ -9,12 +9,16 @@ namespace tenon::detail::cpu {
 inline namespace TENON_DETAIL_SIMD {
 
 /// Whether Winograd's method can do a convolution with the filter `w`, whose extents may be dynamic.
-constexpr bool suits_winograd(const convolution& how, const axes& w) {
-  bool suits = w.rank == 4 && how.groups == 1;
-  for (int axis = 0; suits && axis < 2; ++axis) {
-    const slide& along = how.window.along[axis];
-    suits = along.stride == 1 && along.dilation == 1 && (along.size == 3 || along.size == dynamic) &&
-            (w[axis] == dynamic || w[axis] % lanes<float>::width == 0);
+/// In three axes, the planes under a window count as so many more input channels.
+constexpr bool suits_winograd(const convolution& how, const axes& w, bool is_weight_gradient) {
+  if (how.groups != 1 || (w.rank != 4 && (w.rank != 5 || is_weight_gradient))) return false;
+  const sliding window = how.window.in_three_axes();
+  const int64_t granule = w.rank == 4 ? lanes<float>::width : filter_survey::most_inputs;
+  bool suits = window.along[0].stride == 1;
+  for (int axis = 0; axis < 2; ++axis) {
+    const slide& along = window.along[axis + 1];
+    suits &= along.stride == 1 && along.dilation == 1 && (along.size == 3 || along.size == dynamic) &&
+             (w[axis] == dynamic || w[axis] % granule == 0);
   }
   return suits;
 }
@@ -23,14 +27,19 @@ constexpr bool suits_winograd(const convolution& how, const axes& w) {
 /// multiply-adds. Transforming a number takes about ten, and fetching a weight from memory about sixteen, most of which
 /// can pass while it multiplies.
 constexpr int winograd_side(const axes& y, const axes& w) {
-  const auto cost = [&](int64_t rows, int64_t points, int64_t transforms) {
-    return static_cast<double>(points * (greater(rows, 16) + 4)) * static_cast<double>(w[0] * w[1]) +
-           static_cast<double>(points * rows) * static_cast<double>(transforms * (w[0] + w[1]));
+  const int64_t planes = w.product(2, w.rank - 2);
+  const int64_t deep = y.product(2, y.rank - 2);
+  const auto cost = [&](int64_t side, int64_t points, int64_t transforms) {
+    const int64_t rows = y[0] * deep * divide_up(y[y.rank - 2], side) * divide_up(y[y.rank - 1], side);
+    return static_cast<double>(points * (greater(rows, 16) + 4)) * static_cast<double>(w[0] * w[1] * planes) +
+           static_cast<double>(points * rows) * static_cast<double>(transforms * (w[0] + w[1] * planes));
   };
-  double least = 0.9 * cost(y[0] * y[2] * y[3], 9, 0);
+  // The direct method passes over the planes of padding.
+  double least =
+      0.9 * cost(1, 9, 0) * (1 - static_cast<double>(planes - 1) / static_cast<double>(greater(planes * deep, 1)));
   int best = 0;
   for (const int64_t side : {2, 4}) {
-    const double own = cost(y[0] * divide_up(y[2], side) * divide_up(y[3], side), (side + 2) * (side + 2), 10);
+    const double own = cost(side, (side + 2) * (side + 2), 10);
     if (own < least) least = own, best = static_cast<int>(side);
   }
   return best;
@@ -39,12 +48,14 @@ constexpr int winograd_side(const axes& y, const axes& w) {
 /// A convolution's output, cut into squares.
 class winograd_squares {
  public:
-  /// `x` and `y` are [N, C, 1, H, W], with channels innermost.
+  /// `x` and `y` are dense [N, C, D, H, W], with channels innermost. Each plane counts as an image.
   [[TENON_COLD]] winograd_squares(const winograd_form& transforms, const sliding& window, const geometry& x,
                                   const geometry& y)
       : form(transforms),
-        in_(x),
-        out_(y),
+        in_(by_planes(x)),
+        out_(by_planes(y)),
+        deep_(window.along[0]),
+        depths_{x.extents[2], y.extents[2]},
         top_(window.along[1].before),
         left_(window.along[2].before),
         high_(divide_up(y.extents[3], form.outputs)),
@@ -52,7 +63,7 @@ class winograd_squares {
         zeros_(static_cast<size_t>(greater(x.extents[1], y.extents[1]))) {}
 
   [[nodiscard]] int64_t count() const { return out_.extents[0] * high_ * wide_; }
-  [[nodiscard]] int64_t inputs() const { return in_.extents[1]; }
+  [[nodiscard]] int64_t inputs() const { return in_.extents[1] * deep_.size; }
   [[nodiscard]] const float* zeros() const { return zeros_.data(); }
   [[nodiscard, TENON_COLD]] std::string note() const {
     return text({"Winograd ", form.outputs, " x ", form.outputs, ", "});
@@ -60,7 +71,7 @@ class winograd_squares {
 
   void transform_input(const float* x, int64_t square, float* points, int64_t pitch) const {
     const float* cells[winograd_form::most_points];
-    list_inputs(corner_of(square), x, cells);
+    list_inputs(corner_of(square), 0, x, cells);
     form.input(cells, points, pitch, inputs(), nullptr);
   }
 
@@ -69,15 +80,22 @@ class winograd_squares {
                                        int64_t pitch) const {
     const float* cells[winograd_form::most_points];
     const corner at = corner_of(square);
-    list_inputs(at, x, cells);
     const int64_t rows = lesser(form.outputs, out_.extents[3] - at.row);
     const int64_t columns = lesser(form.outputs, out_.extents[4] - at.column);
-    const float size = form.input(cells, points, pitch, inputs(), gains);
-    if (has_even_windows(cells, form.outputs + 2, gains, inputs(), size, rows, columns)) return true;
-    for (int64_t point = 0; point < form.points(); ++point) {
-      std::memcpy(points + point * pitch, cells[point], static_cast<size_t>(inputs()) * sizeof(float));
+    const int64_t channels = in_.extents[1];
+    bool suits = true;
+    for (int64_t plane = 0; suits && plane < deep_.size; ++plane) {
+      list_inputs(at, plane, x, cells);
+      const float size = form.input(cells, points + plane * channels, pitch, channels, gains + plane * channels);
+      suits = has_even_windows(cells, form.outputs + 2, gains + plane * channels, channels, size, rows, columns);
     }
-    return false;
+    for (int64_t plane = 0; !suits && plane < deep_.size; ++plane) {
+      list_inputs(at, plane, x, cells);
+      for (int64_t point = 0; point < form.points(); ++point)
+        std::memcpy(points + point * pitch + plane * channels, cells[point],
+                    static_cast<size_t>(channels) * sizeof(float));
+    }
+    return suits;
   }
 
   /// A part of the filter's gradient by the direct method, over the squares from `first` to `end`: one channel of one
@@ -138,10 +156,11 @@ class winograd_squares {
       // Of the input, only the cells that the squares before it didn't read.
       const int64_t row = at.row + (line & (side - 1)) + (is_input ? 2 - top_ : 0);
       const int64_t left = greater(at.column + (is_input ? 2 - left_ : 0), 0);
-      if (row < 0 || row >= of.extents[3]) continue;
-      const float* pixel = image + at.image * of.strides[0] + row * of.strides[3] + left * of.strides[4];
+      const int64_t plane = is_input ? input_image(at.image, deep_.size - 1) : at.image;
+      if (plane < 0 || row < 0 || row >= of.extents[3]) continue;
+      const float* pixel = image + plane * of.strides[0] + row * of.strides[3] + left * of.strides[4];
       for (int64_t column = left; column < lesser(left + side, of.extents[4]); ++column, pixel += of.strides[4]) {
-        for (int64_t channel = 0; channel < channels; channel += cache_line / 4)
+        for (int64_t channel = 0; channel < lesser(channels, of.extents[1]); channel += cache_line / 4)
           __builtin_prefetch(pixel + channel, 0, 2);
       }
     }
@@ -182,8 +201,21 @@ class winograd_squares {
     return inside ? first + image * of.strides[0] + row * of.strides[3] + column * of.strides[4] : elsewhere;
   }
 
-  [[gnu::noinline]] void list_inputs(corner at, const float* x, const float** cells) const {
-    at = {at.image, at.row - top_, at.column - left_};
+  [[TENON_COLD]] static geometry by_planes(const geometry& all) {
+    const axes& sizes = all.extents;
+    return laid_out<channels_last>(axes_of(sizes[0] * sizes[2], sizes[1], 1, sizes[3], sizes[4]));
+  }
+
+  /// The one under a plane of the window, or -1 in the padding.
+  [[nodiscard]] int64_t input_image(int64_t image, int64_t plane) const {
+    const int64_t sample = depths_[1] == 1 ? image : quotient(image, depths_[1]);
+    const int64_t z = image - sample * depths_[1] - deep_.before + plane * deep_.dilation;
+    return z < 0 || z >= depths_[0] ? -1 : sample * depths_[0] + z;
+  }
+
+  [[gnu::noinline]] void list_inputs(corner at, int64_t plane, const float* x, const float** cells) const {
+    at = {input_image(at.image, plane), at.row - top_, at.column - left_};
+    if (at.image < 0) at.row = in_.extents[3];
     form.outputs == 2 ? list<4>(in_, at, x, zeros(), cells) : list<6>(in_, at, x, zeros(), cells);
   }
 
@@ -212,6 +244,8 @@ class winograd_squares {
 
   geometry in_;
   geometry out_;
+  slide deep_;
+  int64_t depths_[2];  ///< of the input and of the output
   int64_t top_;
   int64_t left_;
   int64_t high_;

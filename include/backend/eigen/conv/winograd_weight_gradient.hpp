@@ -157,15 +157,8 @@ class winograd_weight_gradient final : public launcher {
       repair(data.input<float>(0) + first, data.input<float>(1) + panel * width + column, squares, count, column,
              totals, taps);
     }
-    for (int64_t column = 0; column < panels_.columns_in(panel); ++column) {
-      float* to = data.output<float>() + (panel * width + column) * filter_.output + first * 9;
-      for (int64_t place = column; place < count * width; place += width) {
-        for (const auto& tap : taps) {
-          *to = adds ? *to + tap[place] : tap[place];
-          ++to;
-        }
-      }
-    }
+    panels_.unpack_taps(panel, taps[0], depth * panels<float>::widest, count, 9, data.output<float>() + first * 9,
+                        filter_.output, adds);
   }
 
   /// Does by the direct method those of `count` input channels, and of a vector of output channels, whose gradients are

@@ -17,20 +17,34 @@ class chunked_loop {
   /// It keeps `sizes`, which are those of the elements, and `strides`, which it fills.
   [[gnu::noinline]] chunked_loop(span<const geometry* const> layouts, const int* sizes, span<axes> strides)
       : sizes_(sizes), strides_(strides), loops_(loop_nest::build(layouts, strides)), is_dense_(loops_.rank == 1) {
-    for (const axes& steps : strides) is_dense_ &= steps[0] == 1;
+    for (const axes& steps : strides) is_dense_ &= steps[0] == 1 || (steps[0] == 0 && &steps != strides.data());
   }
 
   [[gnu::noinline]] void run(const map_body& body, const void* op, void* const* data, int64_t first,
                              int64_t end) const {
     void* dense[most_operands];
     int64_t masks[most_operands];
-    for (size_t operand = 0; operand < strides_.size(); ++operand) {
-      masks[operand] = strides_[operand][0] == 0 && body.granule > 1 ? 0 : -1;
-      dense[operand] = static_cast<std::byte*>(data[operand]) + (is_dense_ ? first * sizes_[operand] : 0);
-    }
+    // An operand that is one number is repeated over a vector, or over a chunk if the body takes numbers.
+    auto* const buffers = static_cast<std::byte*>(__builtin_alloca_with_align(strides_.size() * chunk_bytes, 512));
     const int64_t whole = is_dense_ ? (end - first) & -body.granule : 0;
-    if (whole > 0) body.run(op, dense, masks, whole);
-    if (first + whole < end) run_in_chunks(body, op, data, dense, masks, {loops_, first + whole, end});
+    int64_t most = whole;
+    for (size_t operand = 0; operand < strides_.size(); ++operand) {
+      const bool is_one = strides_[operand][0] == 0;
+      masks[operand] = is_one && body.granule > 1 ? 0 : -1;
+      if (!is_one || whole == 0) continue;
+      if (body.granule == 1) most = chunk;
+      dense[operand] = buffers + operand * chunk_bytes;
+      repeat(buffers + operand * chunk_bytes, static_cast<std::byte*>(data[operand]), 1,
+             body.granule > 1 ? body.granule : lesser(chunk, whole), sizes_[operand]);
+    }
+    for (int64_t done = 0; done < whole; done += most) {
+      for (size_t operand = 0; operand < strides_.size(); ++operand) {
+        if (strides_[operand][0] != 0)
+          dense[operand] = static_cast<std::byte*>(data[operand]) + (first + done) * sizes_[operand];
+      }
+      body.run(op, dense, masks, lesser(most, whole - done));
+    }
+    if (first + whole < end) run_in_chunks(body, op, data, dense, masks, buffers, {loops_, first + whole, end});
   }
 
   [[gnu::noinline]] static void run_once(const map_body& body, const void* op, span<const region* const> operands) {
@@ -50,9 +64,8 @@ class chunked_loop {
 
  private:
   [[gnu::noinline]] void run_in_chunks(const map_body& body, const void* op, void* const* data, void** dense,
-                                       const int64_t* masks, run_cursor at) const {
+                                       const int64_t* masks, std::byte* buffers, run_cursor at) const {
     const int64_t granule = body.granule;
-    auto* const buffers = static_cast<std::byte*>(__builtin_alloca_with_align(strides_.size() * chunk_bytes, 512));
     while (at.length() > 0) {
       const bool tail = at.length() < granule;
       const int64_t count = tail ? at.length() : lesser(at.length() & -granule, chunk);

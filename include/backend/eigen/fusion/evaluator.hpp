@@ -46,10 +46,20 @@ class evaluator {
            std::byte* partial = nullptr, int64_t pitch = 0, int64_t part = 0) const {
     const int64_t width = own_columns.end - own_columns.first;
     const bool by_row = has_one_row_ || width > block_ / 2 || (width != columns && width >= block_ / 4);
-    block at{data.in, scratch, reinterpret_cast<std::byte**>(scratch), partial, pitch, part, own_rows.first, 0, 0,
-             0,       true};
-    for (const int64_t most = by_row ? 1 : block_ / width; at.row < own_rows.end; at.row += at.rows) {
-      at.rows = lesser(most, own_rows.end - at.row);
+    block at{data.in,
+             scratch,
+             reinterpret_cast<std::byte**>(scratch),
+             partial,
+             pitch,
+             part,
+             own_rows.first,
+             0,
+             0,
+             0,
+             true,
+             by_row ? 1 : block_ / width};
+    for (; at.row < own_rows.end; at.row += at.rows) {
+      at.rows = lesser(at.most_rows, own_rows.end - at.row);
       for (at.column = own_columns.first; at.column < own_columns.end; at.column += at.columns) {
         at.columns = lesser(block_, own_columns.end - at.column);
         run_block(at);
@@ -82,6 +92,7 @@ class evaluator {
     bool is_dense = false;     ///< a row is one run of memory
     bool has_no_gaps = false;  ///< between any of its rows
     bool is_fixed = false;     ///< it is the same in each block
+    bool is_kept = false;      ///< it loads the same in many blocks, one after the other
     size_t home = 0;           ///< of its register, in the scratch memory
     size_t target = 0;         ///< the step that stores it, or 0
     vector<int64_t> masks{};
@@ -104,6 +115,7 @@ class evaluator {
     int64_t column;
     int64_t columns;
     bool is_first;
+    int64_t most_rows;
 
     [[nodiscard]] int64_t count(level rank) const {
       return rank == level::full ? rows * columns : rank == level::row ? rows : 1;
@@ -124,6 +136,7 @@ class evaluator {
     for (int loop = 0; loop < made.across.rank; ++loop)
       made.has_no_gaps &= made.across[loop] == columns * outer_.product(0, loop);
     made.is_fixed = made.kind <= instruction::literal && !moves_across;
+    made.is_kept = made.kind == instruction::load && made.rank == level::full && moves_across && made.across[0] == 0;
     if (made.kind == instruction::map) {
       for (const size_t operand : made.operands)
         made.rank = steps_[operand].rank > made.rank ? steps_[operand].rank : made.rank;
@@ -176,7 +189,8 @@ class evaluator {
       step& own = steps_[place];
       const auto release = [&] {
         for (const size_t operand : own.operands) {
-          if (last_read[operand] == place && !steps_[operand].is_fixed && !idle.contains(operand))
+          if (last_read[operand] == place && !steps_[operand].is_fixed && !steps_[operand].is_kept &&
+              !idle.contains(operand))
             idle.push_back(operand);
         }
       };
@@ -291,11 +305,17 @@ class evaluator {
     return ahead;
   }
 
+  /// Whether this block and the one before it lie in one run of the innermost loop over rows.
+  [[nodiscard]] bool repeats_block(const block& at) const {
+    const int64_t place = at.row % outer_[0];
+    return place >= at.most_rows && place + at.rows <= outer_[0];
+  }
+
   void run_block(const block& at) const {
     look_ahead ahead = next_block(at);
     for (size_t place = 0; place < steps_.size(); ++place) {
       const step& own = steps_[place];
-      if (own.is_fixed && !at.is_first) continue;
+      if (!at.is_first && (own.is_fixed || (own.is_kept && repeats_block(at)))) continue;
       const int size = own.element.size;
       const int64_t count = at.count(own.rank);
       std::byte* const first = own.operands.empty() ? nullptr : at.registers[own.operands[0]];

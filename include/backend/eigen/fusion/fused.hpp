@@ -102,6 +102,24 @@ class with_region final : public launcher, block_epilogue {
   buffers data_{};
 };
 
+/// A bit for each input that is read only cell by cell, and only before the first output's cell is there.
+[[TENON_COLD]] inline std::uint64_t inputs_done_with(const fused_region& region, size_t inputs) {
+  const instruction* store = region.code.begin();
+  while (store != region.code.end() && (store->kind != instruction::store || store->address != inputs)) ++store;
+  if (store == region.code.end() || !store->varies) return 0;
+  std::uint64_t read = 0;
+  std::uint64_t needed = 0;
+  for (size_t place = 0; place < region.code.size(); ++place) {
+    const instruction& next = region.code[place];
+    const auto bit_of = [](const instruction& own) {
+      return own.kind == instruction::load && own.address < 64 ? std::uint64_t{1} << own.address : 0;
+    };
+    (next.at == store->at ? read : needed) |= bit_of(next);
+    for (const size_t operand : next.operands) needed |= place > store->operands[0] ? bit_of(region.code[operand]) : 0;
+  }
+  return read & ~needed;
+}
+
 }  // namespace cpu
 
 template <>
@@ -117,6 +135,7 @@ struct kernel<op::fused, backend::eigen_t> {
                 : next;
     }
     all->signature = op.signature();
+    if (op.regions.size() == 1) all->may_overwrite = cpu::inputs_done_with(op.regions[0], task.in.size());
     return all;
   }
 };

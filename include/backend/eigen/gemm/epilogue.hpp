@@ -1,7 +1,7 @@
 #pragma once
 
 #include "../../interface/kernel.hpp"
-#include "../simd/lanes.hpp"
+#include "../simd/some_lanes.hpp"
 
 namespace tenon::detail::cpu {
 inline namespace TENON_DETAIL_SIMD {
@@ -14,29 +14,43 @@ struct tile_epilogue {
   /// Input 2, if there is one, is the bias, or the shifts and then the scales of a norm.
   static tile_epilogue of(const buffers& data, bool has_bias, epilogue how, int64_t columns) {
     const T* const first = has_bias ? data.input<T>(2) : nullptr;
-    return {first, how.scales ? first + columns : nullptr, how};
+    return {first, how.scales ? first + columns : nullptr, how, columns};
   }
 
   [[nodiscard]] tile_epilogue from(int64_t column) const {
-    return {shift != nullptr ? shift + column : nullptr, scale != nullptr ? scale + column : nullptr, how};
+    return {shift != nullptr ? shift + column : nullptr, scale != nullptr ? scale + column : nullptr, how,
+            columns - column};
   }
 
   /// The cells are rows of `Vectors` vectors. All are read before any is written, so two rows may be the same one.
-  template <int Vectors, int... Cell>
+  /// Unless they `MayEnd`, all their columns are there.
+  template <int Vectors, bool MayEnd = true, int... Cell>
   [[gnu::always_inline]] void store(V* sums, T* const* to, std::integer_sequence<int, Cell...> /*cells*/) const {
-    if (scale != nullptr) ((sums[Cell] = sums[Cell] * V::load(scale + Cell % Vectors * V::width)), ...);
-    if (shift != nullptr) ((sums[Cell] = sums[Cell] + V::load(shift + Cell % Vectors * V::width)), ...);
-    if (how.adds) ((sums[Cell] = sums[Cell] + V::load(to[Cell])), ...);
+    const auto part = [present = columns]([[maybe_unused]] int cell) {
+      if constexpr (MayEnd) {
+        return first_lanes<T>(present - cell % Vectors * V::width);
+      } else {
+        return all_lanes<T>{};
+      }
+    };
+    V factors[Vectors];
+    const auto read = [&](const T* from) {
+      ((Cell < Vectors ? void(factors[Cell % Vectors] = part(Cell).load(from + Cell * V::width)) : void()), ...);
+    };
+    if (scale != nullptr) read(scale), ((sums[Cell] = sums[Cell] * factors[Cell % Vectors]), ...);
+    if (shift != nullptr) read(shift), ((sums[Cell] = sums[Cell] + factors[Cell % Vectors]), ...);
+    if (how.adds) ((sums[Cell] = sums[Cell] + part(Cell).load(to[Cell])), ...);
     if (how.clamps()) {
       const V ceiling(how.clamp == activation::relu6 ? 6 : std::numeric_limits<T>::infinity());
       ((sums[Cell] = sums[Cell].clamped(V(0), ceiling)), ...);
     }
-    (sums[Cell].store(to[Cell]), ...);
+    (part(Cell).store(sums[Cell], to[Cell]), ...);
   }
 
   const T* shift = nullptr;
   const T* scale = nullptr;
   epilogue how = epilogue{};
+  int64_t columns = (std::numeric_limits<int64_t>::max)();  ///< no more are read or written
 };
 
 }  // namespace TENON_DETAIL_SIMD

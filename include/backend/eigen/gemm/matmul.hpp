@@ -44,14 +44,18 @@ class matmul final : public blockwise_launcher {
     return new matmul(layout, has_bias, task, tile_for<T, Columns>(layout.columns()), one_row);
   }
 
+  /// Each item reads long runs: a few rows of all panels, or a long part of a transposed one.
   void pack(const buffers& data) override {
-    threads_.share(panels_.count * depth_blocks_.count, [&](int64_t item, int /*member*/) {
-      const int64_t panel = item / depth_blocks_.count;
-      const int64_t slab = item % depth_blocks_.count;
-      const int64_t first = depth_blocks_.first(slab);
-      panels_.pack(panel, data.input<T>(0) + first * layout_.b.strides[0], depth_blocks_.size(slab),
-                   layout_.b.strides[0], layout_.b.strides[1],
-                   data.output<T>() + (panel * layout_.depth() + first) * panels_.width);
+    const bool by_rows = layout_.b.strides[1] == 1;
+    const pieces parts(layout_.depth(), by_rows ? 16 : 4 * block_depth, lanes<T>::width);
+    const int64_t together = by_rows ? panels_.count : 1;
+    threads_.share(parts.count * (by_rows ? 1 : panels_.count), [&](int64_t item, int /*member*/) {
+      const int64_t first = parts.first(item % parts.count);
+      for (int64_t panel = item / parts.count; panel < item / parts.count + together; ++panel) {
+        panels_.pack(panel, data.input<T>(0) + first * layout_.b.strides[0], parts.size(item % parts.count),
+                     layout_.b.strides[0], layout_.b.strides[1],
+                     data.output<T>() + (panel * layout_.depth() + first) * panels_.width);
+      }
     });
   }
 
@@ -93,33 +97,16 @@ class matmul final : public blockwise_launcher {
          panels_.width,
          data.output<T>() + row * panels_.columns + column,
          places_.data(),
-         tile_epilogue<T>::of(data, has_bias_ && slab == 0, how, 0).from(column),
+         tile_epilogue<T>::of(data, has_bias_ && slab == 0, how, panels_.columns).from(column),
          {weights + panels_.width * layout_.depth(), static_cast<size_t>(depth_blocks_.size(slab) * panels_.width)}},
         panel);
   }
 
   void multiply_row(const buffers& data, int64_t first, int64_t end) const {
-    const int64_t depth = layout_.depth();
-    const auto job_from = [&](int64_t panel, int64_t count) {
-      const int64_t column = panel * panels_.width;
-      return row_job<T>{data.input<T>(0),
-                        layout_.a.strides[1],
-                        depth,
-                        data.input<T>(1) + column * depth,
-                        count,
-                        data.output<T>() + column,
-                        tile_epilogue<T>::of(data, has_bias_, epilogue_, 0).from(column)};
-    };
-    const bool whole = end * panels_.width <= panels_.columns;
-    if (const int64_t count = end - first - (whole ? 0 : 1); count > 0) one_row_(job_from(first, count));
-    if (whole) return;
-    T spare[3 * panels<T>::widest];
-    row_job<T> edge = job_from(end - 1, 1);
-    T* const out = std::exchange(edge.out, spare);
-    edge.end = panels_.widened(edge.end, end - 1, spare + panels_.width);
-    if (epilogue_.adds) panels_.widen(out, end - 1, spare);
-    one_row_(edge);
-    std::memcpy(out, spare, panels_.bytes_in(end - 1));
+    const int64_t column = first * panels_.width;
+    one_row_({data.input<T>(0), layout_.a.strides[1], layout_.depth(), data.input<T>(1) + column * layout_.depth(),
+              end - first, data.output<T>() + column,
+              tile_epilogue<T>::of(data, has_bias_, epilogue_, panels_.columns).from(column)});
   }
 
   product_layout layout_;

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "../../../dsl/core/containers.hpp"
+#include "../simd/transposing.hpp"
 #include "tile.hpp"
 
 namespace tenon::detail::cpu {
@@ -24,6 +25,18 @@ constexpr int64_t row_pitch(int64_t elements, int64_t element_size) {
   return elements * element_size % 512 == 0 ? odd_lines(elements, element_size) : elements;
 }
 
+/// Splits places 0, 1, 2... among [rows, taps] without dividing.
+struct tap_cursor {
+  void move_to(int64_t place) {
+    if (place == 0) row = tap = 0;
+    if (place > 0 && ++tap == taps) tap = 0, ++row;
+  }
+
+  int64_t taps;
+  int64_t row = 0;
+  int64_t tap = 0;
+};
+
 inline namespace TENON_DETAIL_SIMD {
 
 /// totals = the sum of `count` rows, plus what it holds if `adds`. A row is whole vectors.
@@ -44,7 +57,8 @@ template <class T>
 /// The columns of a product, in panels as wide as a tile. A packed panel is [depth, width], padded with zeros.
 template <class T>
 struct panels : tile_kind<T> {
-  using tile_kind<T>::few_rows;
+  using V = lanes<T>;
+  using tile_kind<T>::multiply;
   using tile_kind<T>::rows;
   using tile_kind<T>::width;
   static constexpr int64_t widest = most_tile_vectors * lanes<T>::width;
@@ -55,75 +69,25 @@ struct panels : tile_kind<T> {
   [[nodiscard]] int64_t columns_in(int64_t panel) const { return lesser(width, columns - panel * width); }
   [[nodiscard, TENON_COLD, gnu::noinline]] std::string note() const { return text({"tiles of ", rows, " x ", width}); }
 
-  /// Writes whole panels' rows.
-  [[gnu::noinline]] void multiply(const strip<T>& job) const {
-    // A short tile costs as much as a whole one of few rows, so two of those take the last seven or eight.
-    int64_t left = job.row_count % rows;
-    if (left > 0 && left + rows <= 2 * few_rows && job.row_count > rows) left += rows;
-    const int64_t terms = divide_up(job.row_count, rows) * static_cast<int64_t>(job.segments.size()) * job.length;
-    fetcher ahead{
-        reinterpret_cast<const char*>(job.next.empty() ? job.panel : job.next.data()),
-        job.next.empty()
-            ? 0
-            : lesser(divide_up(static_cast<int64_t>(job.next.size() * sizeof(T)), greater(terms, 1)), cache_line)};
-    const int64_t whole = job.row_count - left;
-    if (whole > 0) this->many(job, job.rows, job.places, whole, ahead);
-    if (left == 0) return;
-    // The last row stands in for those that the last tile lacks.
-    int64_t last_rows[most_tile_rows];
-    int64_t last_places[most_tile_rows];
-    for (int64_t row = 0; row < most_tile_rows; ++row) {
-      last_rows[row] = job.rows[whole + lesser(row, left - 1)];
-      last_places[row] = job.places[whole + lesser(row, left - 1)];
-    }
-    left > few_rows&& left <= rows ? this->many(job, last_rows, last_places, rows, ahead)
-                                   : this->few(job, last_rows, last_places, round_up(left, few_rows), ahead);
-  }
-
   /// Writes only the columns that panel number `panel` has.
-  void multiply(const strip<T>& job, int64_t panel) const {
-    if (columns_in(panel) == width) return multiply(job);
-    constexpr int64_t most = 24;
-    int64_t places[most];
-    for (int64_t row = 0; row < most; ++row) places[row] = row * width;
-    for (int64_t first = 0; first < job.row_count; first += most) {
-      T spare[(most + 2) * widest];
-      strip<T> part = job;
-      part.rows += first;
-      part.row_count = lesser(most, job.row_count - first);
-      part.out = spare;
-      if (first > 0) part.next = {};
-      part.places = places;
-      part.end = widened(job.end, panel, spare + most * widest);
-      for (int64_t row = 0; job.end.how.adds && row < part.row_count; ++row) {
-        widen(job.out + job.places[first + row], panel, spare + places[row]);
-      }
-      multiply(part);
-      for (int64_t row = 0; row < part.row_count; ++row) {
-        std::memcpy(job.out + job.places[first + row], spare + places[row], bytes_in(panel));
-      }
-    }
+  void multiply(strip<T> job, int64_t panel) const {
+    job.end.columns = columns_in(panel);
+    const int64_t vectors = divide_up(job.end.columns, V::width);
+    (this->narrower != nullptr ? *this->narrower[vectors - 1] : static_cast<const tile_kind<T>&>(*this)).multiply(job);
   }
 
   /// Packs `depth` rows of one panel. `from` is the first column of all; its strides are in elements.
   [[gnu::noinline]] void pack(int64_t panel, const T* from, int64_t depth, int64_t depth_stride, int64_t column_stride,
                               T* to) const {
+    if (depth_stride == 1 && column_stride != 1) return pack_taps(panel, from, depth, 1, column_stride, {&to, 1});
     const int64_t present = columns_in(panel);
     from += panel * width * column_stride;
-    int64_t row = 0;
-    if (depth_stride == 1 && column_stride != 1 && present == width) {
-      for (; row + lanes<T>::width <= depth;
-           row += lanes<T>::width, from += lanes<T>::width, to += lanes<T>::width * width) {
-        for (int64_t column = 0; column < width; column += lanes<T>::width) {
-          transpose_square(from + column * column_stride, column_stride, to + column, width);
-        }
-      }
-    }
-    for (; row < depth; ++row, from += depth_stride, to += width) {
+    for (int64_t row = 0; row < depth; ++row, from += depth_stride, to += width) {
       if (column_stride == 1 && present == width) {
-        for (int64_t column = 0; column < width; column += lanes<T>::width) {
-          lanes<T>::load(from + column).store(to + column);
-        }
+        for (int64_t column = 0; column < width; column += V::width) V::load(from + column).store(to + column);
+      } else if (column_stride == 1) {
+        for (int64_t column = 0; column < width; column += V::width)
+          first_lanes<T>(present - column).load(from + column).store(to + column);
       } else {
         for (int64_t column = 0; column < present; ++column) to[column] = from[column * column_stride];
         for (int64_t column = present; column < width; ++column) to[column] = 0;
@@ -131,20 +95,58 @@ struct panels : tile_kind<T> {
     }
   }
 
+  /// Likewise for each tap of a filter whose taps lie side by side. A tap whose target is null is left out.
+  [[gnu::noinline]] void pack_taps(int64_t panel, const T* from, int64_t depth, int64_t depth_stride,
+                                   int64_t column_stride, span<T* const> to) const {
+    const auto taps = static_cast<int64_t>(to.size());
+    const int64_t present = columns_in(panel);
+    const int64_t pitch = width;
+    from += panel * pitch * column_stride;
+    const int64_t squared = taps == 1 && present == pitch && depth_stride == 1 ? depth & -V::width : 0;
+    for (int64_t column = 0; column < pitch; column += V::width) {
+      for (int64_t row = 0; row < squared; row += V::width)
+        transpose_square(from + column * column_stride + row, column_stride, to[0] + row * pitch + column, pitch);
+    }
+    from += squared;
+    for (int64_t row = squared, run = 0; row < depth; row += run, from += run * depth_stride) {
+      run = depth_stride == taps ? lesser(V::width, depth - row) : 1;
+      tap_cursor at{taps};
+      transposing<T>(
+          pitch, run * taps,
+          [&](auto part, int64_t column, int64_t place) {
+            if (column >= present) return V(0);
+            __builtin_prefetch(from + run * depth_stride + column * column_stride + place, 0, 2);
+            return part.load(from + column * column_stride + place);
+          },
+          [&](auto /*part*/, int64_t place, int64_t column, V weights) {
+            at.move_to(place);
+            if (to.data()[at.tap] != nullptr) weights.store(to.data()[at.tap] + (row + at.row) * pitch + column);
+          });
+    }
+  }
+
+  /// The other way, to a filter [columns, depth, taps] whose columns are `column_stride` apart. The taps of `from` are
+  /// `tap_pitch` apart.
+  [[gnu::noinline]] void unpack_taps(int64_t panel, const T* from, int64_t tap_pitch, int64_t depth, int64_t taps,
+                                     T* to, int64_t column_stride, bool adds) const {
+    const int64_t pitch = width;
+    to += panel * pitch * column_stride;
+    for (int64_t first = 0; first < columns_in(panel); first += V::width) {
+      tap_cursor at{taps};
+      transposing<T>(
+          depth * taps, lesser(V::width, columns_in(panel) - first),
+          [&](auto part, int64_t place, int64_t /*column*/) {
+            at.move_to(place);
+            return part.load(from + at.tap * tap_pitch + at.row * pitch + first);
+          },
+          [&](auto part, int64_t column, int64_t place, V weights) {
+            T* const own = to + (first + column) * column_stride + place;
+            part.store(adds ? part.load(own) + weights : weights, own);
+          });
+    }
+  }
+
   [[nodiscard]] size_t bytes_in(int64_t panel) const { return static_cast<size_t>(columns_in(panel)) * sizeof(T); }
-
-  /// Copies a panel's row, and pads it with zeros.
-  [[gnu::noinline]] const T* widen(const T* from, int64_t panel, T* to) const {
-    if (from == nullptr) return nullptr;
-    for (int64_t column = 0; column < width; column += lanes<T>::width) lanes<T>(0).store(to + column);
-    std::memcpy(to, from, bytes_in(panel));
-    return to;
-  }
-
-  /// The same tail, with its factors padded in the two rows at `spare`.
-  tile_epilogue<T> widened(const tile_epilogue<T>& end, int64_t panel, T* spare) const {
-    return {widen(end.shift, panel, spare), widen(end.scale, panel, spare + width), end.how};
-  }
 
   int64_t columns;
   int64_t count;

@@ -29,7 +29,7 @@ template <class T, int Vectors, int... Cell>
   const int64_t step = job.step;
   const int64_t size = job.depth * width;
   int64_t panel = 0;
-  for (; panel + together <= job.panel_count; panel += together) {
+  for (; panel + together <= lesser(job.panel_count, job.end.columns / width); panel += together) {
     V sums[] = {(static_cast<void>(Cell), V(0))...};
     const T* weights = job.panel + panel * size;
     for (const T* in = job.in, * const last = weights + size; weights != last; weights += width, in += step) {
@@ -38,7 +38,7 @@ template <class T, int Vectors, int... Cell>
        ...);
     }
     T* const to[] = {job.out + panel * width + Cell * V::width...};
-    job.end.from(panel * width).template store<sizeof...(Cell)>(sums, to, std::integer_sequence<int, Cell...>{});
+    job.end.from(panel * width).template store<sizeof...(Cell), false>(sums, to, std::integer_sequence<int, Cell...>{});
   }
   for (; panel < job.panel_count; ++panel) {
     V sums[] = {(static_cast<void>(Cell), V(0))...};

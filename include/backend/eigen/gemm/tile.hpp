@@ -8,8 +8,6 @@ inline namespace TENON_DETAIL_SIMD {
 /// Rows of a product, by one panel of columns. Convolution in all three passes and matmul are made of these:
 ///
 ///     out[places[r] + c] = tail(sum over s, k of in[rows[r] + segments[s] + k * step] * panel[s * length + k][c])
-///
-/// In a diagonal product each column has inputs of its own, c further on.
 template <class T>
 struct strip {
   const T* in;
@@ -38,7 +36,7 @@ struct fetcher {
 
 /// Computes `count` rows, in whole tiles. Folds stand for the loops over the accumulators, which then stay in registers
 /// at any optimisation level.
-template <class T, int Rows, int Vectors, bool Diagonal, int... Cell>
+template <class T, int Rows, int Vectors, int... Cell>
 [[gnu::flatten]] void multiply_tiles(const strip<T>& job, const int64_t* rows, const int64_t* places, int64_t count,
                                      fetcher& ahead) {
   using V = lanes<T>;
@@ -59,13 +57,8 @@ template <class T, int Rows, int Vectors, bool Diagonal, int... Cell>
       for (const T* const last = panel + job.length * pitch; panel != last; panel += pitch, in += step) {
         asm("" : "+r"(in));  // or compilers spend the registers on an address for each row
         const V weights[] = {V::load(panel + Cell % Vectors * V::width)...};
-        if constexpr (Diagonal) {
-          ((sums[Cell] = V::load(in + row[Cell] + Cell % Vectors * V::width).times_plus(weights[Cell], sums[Cell])),
-           ...);
-        } else {
-          __builtin_prefetch(fetch += fetch_step, 0, 2);
-          ((sums[Cell] = V(in[row[Cell]]).times_plus(weights[Cell], sums[Cell])), ...);
-        }
+        __builtin_prefetch(fetch += fetch_step, 0, 2);
+        ((sums[Cell] = V(in[row[Cell]]).times_plus(weights[Cell], sums[Cell])), ...);
       }
     }
     T* const to[] = {job.out + places[Cell / Vectors] + Cell % Vectors * V::width...};
@@ -73,6 +66,11 @@ template <class T, int Rows, int Vectors, bool Diagonal, int... Cell>
   }
   ahead.at = fetch;
 }
+
+inline constexpr bool has_32_registers = lanes<float>::width == 16 || EIGEN_ARCH_ARM64;
+inline constexpr int most_tile_vectors = has_32_registers ? 4 : 3;
+/// More would have too many addresses.
+inline constexpr int most_tile_rows = 8;
 
 /// The kernels of one width of tile.
 template <class T>
@@ -82,30 +80,48 @@ struct tile_kind {
   /// The rows of the tile that ends a strip.
   static constexpr int few_rows = 4;
 
-  int rows;
-  int64_t width;
-  kernel many;
-  kernel few;
-  bool is_diagonal;
+  [[gnu::noinline]] void multiply(const strip<T>& job) const {
+    // A short tile costs as much as a whole one of few rows, so two of those take the last seven or eight.
+    int64_t left = job.row_count % rows;
+    if (left > 0 && left + rows <= 2 * few_rows && job.row_count > rows) left += rows;
+    const int64_t terms = divide_up(job.row_count, rows) * static_cast<int64_t>(job.segments.size()) * job.length;
+    fetcher ahead{
+        reinterpret_cast<const char*>(job.next.empty() ? job.panel : job.next.data()),
+        job.next.empty()
+            ? 0
+            : lesser(divide_up(static_cast<int64_t>(job.next.size() * sizeof(T)), greater(terms, 1)), cache_line)};
+    const int64_t whole = job.row_count - left;
+    if (whole > 0) many(job, job.rows, job.places, whole, ahead);
+    if (left == 0) return;
+    // The last row stands in for those that the last tile lacks.
+    int64_t last_rows[most_tile_rows];
+    int64_t last_places[most_tile_rows];
+    for (int64_t row = 0; row < most_tile_rows; ++row) {
+      last_rows[row] = job.rows[whole + lesser(row, left - 1)];
+      last_places[row] = job.places[whole + lesser(row, left - 1)];
+    }
+    left > few_rows&& left <= rows ? many(job, last_rows, last_places, rows, ahead)
+                                   : few(job, last_rows, last_places, round_up(left, few_rows), ahead);
+  }
+
+  int rows = 0;
+  int64_t width = lanes<T>::width;
+  kernel many = nullptr;
+  kernel few = nullptr;
+  /// Those of one vector, of two and so on, for the last panel. Null if they aren't compiled.
+  const tile_kind* const* narrower = nullptr;
 };
 
-template <class T, int Vectors, bool Diagonal, int... Cell>
+template <class T, int Vectors, int... Cell>
 constexpr auto tile_kernel(std::integer_sequence<int, Cell...> /*cells*/) {
-  return &multiply_tiles<T, sizeof...(Cell) / Vectors, Vectors, Diagonal, Cell...>;
+  return &multiply_tiles<T, sizeof...(Cell) / Vectors, Vectors, Cell...>;
 }
 
-inline constexpr bool has_32_registers = lanes<float>::width == 16 || EIGEN_ARCH_ARM64;
-inline constexpr int most_tile_vectors = has_32_registers ? 4 : 3;
-/// More would have too many addresses.
-inline constexpr int most_tile_rows = 8;
-
 /// The sums fill three quarters of the registers.
-template <class T, int Vectors, bool Diagonal = false,
-          int Rows = lesser((has_32_registers ? 24 : 12) / Vectors, most_tile_rows)>
+template <class T, int Vectors, int Rows = lesser((has_32_registers ? 24 : 12) / Vectors, most_tile_rows)>
 inline constexpr tile_kind<T> tile_of{
-    Rows, Vectors* lanes<T>::width,
-    tile_kernel<T, Vectors, Diagonal>(std::make_integer_sequence<int, Rows * Vectors>{}),
-    tile_kernel<T, Vectors, Diagonal>(std::make_integer_sequence<int, tile_kind<T>::few_rows * Vectors>{}), Diagonal};
+    Rows, Vectors* lanes<T>::width, tile_kernel<T, Vectors>(std::make_integer_sequence<int, Rows * Vectors>{}),
+    tile_kernel<T, Vectors>(std::make_integer_sequence<int, tile_kind<T>::few_rows * Vectors>{})};
 
 /// The best tile, unless another saves a tenth of the work on columns that aren't there.
 template <class T>
@@ -119,21 +135,26 @@ constexpr int vectors_for(int64_t columns) {
   return best;
 }
 
-/// One number for all those that get the same tile, so that they share their instantiations.
+/// One number for all those that get the same tile, so that they share their instantiations. It is `dynamic` if a
+/// narrower tile for the last panel saves a tenth of the work.
 template <class T>
 constexpr int64_t like_columns(int64_t columns) {
-  return columns == dynamic ? dynamic : vectors_for<T>(columns) * lanes<T>::width;
+  if (columns == dynamic) return dynamic;
+  const int64_t width = vectors_for<T>(columns) * lanes<T>::width;
+  return 10 * round_up(columns, width) > 11 * round_up(columns, lanes<T>::width) ? dynamic : width;
 }
 
 /// Unless `Columns` is dynamic, only the one kind is compiled.
 template <class T, int64_t Columns>
-const tile_kind<T>& tile_for([[maybe_unused]] int64_t columns) {
+tile_kind<T> tile_for([[maybe_unused]] int64_t columns) {
   if constexpr (Columns != dynamic) {
     return tile_of<T, vectors_for<T>(Columns)>;
   } else {
-    constexpr const tile_kind<T>* kinds[] = {&tile_of<T, 1>, &tile_of<T, 2>, &tile_of<T, 3>,
-                                             &tile_of<T, most_tile_vectors>};
-    return *kinds[vectors_for<T>(columns) - 1];
+    static constexpr const tile_kind<T>* kinds[] = {&tile_of<T, 1>, &tile_of<T, 2>, &tile_of<T, 3>,
+                                                    &tile_of<T, most_tile_vectors>};
+    tile_kind<T> best = *kinds[vectors_for<T>(columns) - 1];
+    best.narrower = kinds;
+    return best;
   }
 }
 

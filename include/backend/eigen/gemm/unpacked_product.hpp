@@ -1,7 +1,7 @@
 #pragma once
 
 #include "../../../dsl/ops/matmul.hpp"
-#include "../simd/lanes.hpp"
+#include "../simd/some_lanes.hpp"
 #include "../threads/thread_pool.hpp"
 
 namespace tenon::detail::cpu {

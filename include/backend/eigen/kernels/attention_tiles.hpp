@@ -118,12 +118,15 @@ class attention_tiles final : public launcher {
 
   /// Writes the turned sums back as rows, each times its factor.
   void write(const panel& own, const head_rows<T>& rows, int64_t features, const per_query& factors) const {
-    for (int64_t query = 0; query < own.count; ++query) {
-      T* const row = rows.at(own.first.sample, own.first.head, own.first.row + query);
-      for (int64_t feature = 0; feature < features; ++feature) {
-        row[feature] = own.turned_sums[feature * queries_.width + query] * factors[query];
-      }
-    }
+    T* const first = rows.at(own.first.sample, own.first.head, own.first.row);
+    transposing<T>(
+        features, own.count,
+        [&](auto /*part*/, int64_t feature, int64_t query) {
+          return V::load(own.turned_sums + feature * queries_.width + query);
+        },
+        [&](auto part, int64_t query, int64_t feature, V sums) {
+          part.store(sums * V(factors[query]), first + query * rows.pitch + feature);
+        });
   }
 
   /// Calls `function(query, key, place in a tile)` for the cells that are there.
@@ -150,17 +153,41 @@ class attention_tiles final : public launcher {
                        own.scores,
                        places_.data(),
                        {nullptr, scales}});
-    if (terms_.is_masked()) {
-      for_cells(own, key, keys,
-                [terms = terms_, scores = own.scores](const query_place& query, int64_t seen, int64_t cell) {
-                  scores[cell] = terms.masked(scores[cell], query, seen);
-                });
-    }
+    if (terms_.is_biased) mask(own, key, keys, terms_.bias);
+    if (terms_.is_selected) mask(own, key, keys, reinterpret_cast<const std::uint8_t*>(terms_.selection));
     // Each query sees one key more than the one before it.
     const int64_t unseen = terms_.keys_seen(own.first.row) - key;
     for (int64_t row = greater(unseen, 0); row < keys; ++row) {
       std::fill_n(own.scores + row * queries_.width, row - unseen + 1, -static_cast<T>(INFINITY));
     }
+  }
+
+  /// By a bias, or by bytes of which 0 hides a key.
+  template <class Mask>
+  [[gnu::flatten]] void mask(const panel& own, int64_t key, int64_t keys, const Mask* cells) const {
+    cells += terms_.mask_place(own.first, key);
+    const int64_t query_step = terms_.mask[2];
+    const int64_t key_step = terms_.mask[3];
+    const auto apply = [scores = own.scores, pitch = queries_.width](auto /*part*/, int64_t row, int64_t query,
+                                                                     V mask) {
+      const V score = V::load(scores + row * pitch + query);
+      (std::is_same_v<Mask, T> ? score + mask : (mask == V(0)).select(V(-INFINITY), score))
+          .store(scores + row * pitch + query);
+    };
+    if (query_step == 0) {
+      for (int64_t row = 0; row < keys; ++row) {
+        for (int64_t query = 0; query < own.count; query += V::width) apply(0, row, query, V(cells[row * key_step]));
+      }
+      return;
+    }
+    const auto read = [&](auto part, int64_t query, int64_t row) {
+      const Mask* const first = cells + query * query_step + row * key_step;
+      if (key_step == 1) return part.load(first);
+      T items[V::width]{};
+      for (int64_t lane = 0; lane < lesser(V::width, keys - row); ++lane) items[lane] = first[lane * key_step];
+      return V::load(items);
+    };
+    transposing<T>(own.count, keys, read, apply);
   }
 
   void drop(const panel& own, int64_t key, int64_t keys, T* tile) const {
@@ -177,7 +204,7 @@ class attention_tiles final : public launcher {
       T* const first = own.scores + lane;
       V peak = V::load(peaks + lane);
       for (const T* cell = first; cell != first + keys * pitch; cell += pitch) {
-        peak = (peak < V::load(cell)).select(V::load(cell), peak);
+        peak = peak.at_least(V::load(cell));
       }
       const V shift = (peak == V(-INFINITY)).select(V(0), peak);
       const V fading = math::exp(V::load(peaks + lane) - shift);

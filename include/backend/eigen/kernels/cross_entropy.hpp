@@ -18,22 +18,25 @@ class cross_entropy final : public launcher {
         classes_(how.labels.bound),
         threads_(task.options, 4 * terms_.samples * classes_),
         samples_(terms_.samples, team::least_work / 4 / classes_) {
-    workspace_bytes = static_cast<size_t>(samples_.total + classes_ * threads_.size()) * sizeof(number);
+    workspace_bytes = static_cast<size_t>(samples_.total + spare_pitch() * threads_.size()) * sizeof(number);
   }
 
   void run(const buffers& data) override {
     terms_.bind(data);
     const double present = terms_.backward ? 0 : weigh_labels();
     threads_.share(samples_.count, [&](int64_t piece, int member) {
-      number* const spare = static_cast<number*>(data.workspace) + samples_.total + member * classes_;
+      number* const spare = static_cast<number*>(data.workspace) + samples_.total + member * spare_pitch();
       for (int64_t sample = samples_.first(piece); sample < samples_.end(piece); ++sample) {
-        terms_.backward ? differentiate(sample, spare) : measure(sample, spare);
+        terms_.backward ? differentiate(sample, spare) : measure(sample);
       }
     });
     if (!terms_.backward) terms_.conclude(sum_run(terms_.losses, samples_.total), present);
   }
 
  private:
+  /// No two threads write to one cache line.
+  [[nodiscard]] int64_t spare_pitch() const { return classes_ + 32; }
+
   [[nodiscard]] double weigh_labels() const {
     const classification& how = terms_.how;
     double present = 0;
@@ -46,13 +49,13 @@ class cross_entropy final : public launcher {
     return present;
   }
 
-  void measure(int64_t sample, number* spare) const {
+  void measure(int64_t sample) const {
     const int64_t label = terms_.labels[sample];
     terms_.losses[sample] = 0;
     if (!terms_.counts(label)) return;
     const T* const x = terms_.x + sample * classes_;
-    const auto found = terms_.how.from_logits ? exponentiate(x, classes_, spare) : exponentials<number>{0, 1};
-    const double shift = std::log(found.total);
+    const auto found = terms_.how.from_logits ? exponentiate(x, classes_, nullptr) : exponentials<number>{0, 1};
+    const double shift = terms_.how.from_logits ? std::log(found.total) : 0;
     double loss = 0;
     double mass = 0;
     for (int64_t candidate = terms_.first_target(label); candidate < terms_.end_target(label); ++candidate) {

@@ -19,6 +19,8 @@ class map_launcher final : public launcher {
     std::memcpy(op_.data(), op, bytes);
     for (size_t place = 0; place < sizes_.size(); ++place)
       sizes_[(place + 1) % sizes_.size()] = task.elements[place].size;
+    for (size_t input = 0; input < task.in.size(); ++input)
+      may_overwrite |= std::uint64_t{strides_[1 + input] == strides_[0]} << input;
   }
 
   void run(const buffers& data) override {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "../../../dsl/ops/max_pool.hpp"
-#include "../simd/lanes.hpp"
+#include "../simd/some_lanes.hpp"
 #include "../threads/thread_pool.hpp"
 
 namespace tenon::detail {
@@ -127,7 +127,7 @@ class max_pool final : public launcher {
         const T* image = data.input<T>(0) + row / windows_.rows_per_image() * windows_.in.strides[0];
         windows_.along_row(row, windows_.scratch(data, member), [&](auto cells, int64_t pixel, int64_t count) {
           auto* const numbers = windows_.choices<exact>(data, member);
-          choose(image, cells, count, data.output<T>() + pixel, numbers);
+          choose(image, cells, count, data.output<T>() + pixel, data.out[1] != nullptr ? numbers : nullptr);
           if (data.out[1] != nullptr)
             convert_choices(numbers, data.output<Choice>(1) + pixel, count * windows_.channels());
         });
@@ -137,36 +137,41 @@ class max_pool final : public launcher {
 
  private:
   using exact = computed<T>;
+  using V = lanes<exact>;
 
   [[gnu::flatten, gnu::noinline]] void choose(const T* image, span<const pool_windows::cell> cells, int64_t count, T* y,
                                               exact* numbers) const {
     const auto first = cells.empty() ? static_cast<exact>(windows_.cells()) : exact{cells[0].number};
     const int64_t channels = windows_.channels();
     const int64_t step = windows_.step();
-    for (; count > 0; --count, image += step, y += channels, numbers += channels) {
-      sweep<exact>(channels, [&]<class V>(V /*zero*/, int64_t channel) {
-        V best(-std::numeric_limits<exact>::infinity());
-        V choice(first);
+    for (int64_t pixel = 0; pixel < count * channels; pixel += channels, image += step) {
+      by_vectors<exact>(channels, [&](auto part, int64_t channel) {
+        const V lowest(-std::numeric_limits<exact>::infinity());
+        V best = lowest;
+        // Their sum shows whether there may be NaN.
+        V sum(0);
         for (const auto& [offset, number] : cells) {
-          const V x = load<V>(image + offset + channel);
-          const auto stays = withstands(best, x);
-          best = math::select(stays, best, x);
-          choice = math::select(stays, choice, V(number));
+          const V x = part.load(image + offset + channel);
+          best = best.at_least(x);
+          sum = sum + x;
         }
-        store(best, y + channel);
-        store(choice, numbers + channel);
+        V choice(first);
+        if (sum.is_nan().any()) {
+          // NaN takes the place of anything, as in PyTorch.
+          best = lowest;
+          for (const auto& [offset, number] : cells) {
+            const V x = part.load(image + offset + channel);
+            const V wins = x.is_nan().either(best < x);
+            best = wins.select(x, best);
+            choice = wins.select(V(number), choice);
+          }
+        } else {
+          for (size_t place = numbers != nullptr ? cells.size() : 0; place-- > 0;)
+            choice = (part.load(image + cells[place].offset + channel) == best).select(V(cells[place].number), choice);
+        }
+        part.store(best, y + pixel + channel);
+        if (numbers != nullptr) part.store(choice, numbers + pixel + channel);
       });
-    }
-  }
-
-  /// NaN takes the place of anything, as in PyTorch.
-  template <class V>
-  static auto withstands(V best, V x) {
-    const auto ordinary = x == x;  // NOLINT(misc-redundant-expression): false for NaN
-    if constexpr (Scalar<V>) {
-      return ordinary && !(best < x);
-    } else {
-      return ordinary.unless(best < x);
     }
   }
 
@@ -208,14 +213,15 @@ class max_pool_gradient final : public launcher {
     const int64_t step = windows_.step();
     const bool adds = adds_;
     for (int64_t pixel = 0; pixel < count * channels; pixel += channels, image += step) {
-      sweep<T>(channels, [&]<class V>(V zero, int64_t channel) {
-        const V choice = load<V>(numbers + pixel + channel);
-        V share = load<V>(dy + pixel + channel);
-        if (mask != nullptr) share = math::select(load<V>(mask + pixel + channel) <= zero, zero, share);
+      by_vectors<T>(channels, [&](auto part, int64_t channel) {
+        using V = lanes<T>;
+        const V choice = part.load(numbers + pixel + channel);
+        V share = part.load(dy + pixel + channel);
+        if (mask != nullptr) share = share.unless(part.load(mask + pixel + channel) <= V(0));
         for (const auto& [offset, number] : cells) {
           T* const dx = image + offset + channel;
-          const V own = math::select(choice == V(number), share, zero);
-          store(adds ? load<V>(dx) + own : own, dx);
+          const V own = (choice == V(number)).select(share, V(0));
+          part.store(adds ? part.load(dx) + own : own, dx);
         }
       });
     }

@@ -4,7 +4,7 @@
 
 #include "../../../dsl/ops/reduce.hpp"
 #include "../fusion/compiled_bodies.hpp"
-#include "../simd/lanes.hpp"
+#include "../simd/some_lanes.hpp"
 #include "../threads/thread_pool.hpp"
 #include "search.hpp"
 
@@ -12,10 +12,8 @@ namespace tenon::detail {
 namespace cpu {
 inline namespace TENON_DETAIL_SIMD {
 
-/// Floats are added in short blocks, and the blocks in double, so that a long sum doesn't stall.
 template <class T>
 using total_of = std::conditional_t<Floating<T>, double, int64_t>;
-inline constexpr int64_t sum_block = 64;
 
 template <class T>
 total_of<T> sum_run(const T* x, int64_t count) {
@@ -32,6 +30,9 @@ total_of<T> sum_run(const T* x, int64_t count) {
       }
       total += (even + odd).sum();
     }
+    if (count - position > 4)
+      return total +
+             sum_of<computed<T>>(count - position, [&](auto part, int64_t at) { return part.load(x + position + at); });
   }
   if constexpr (!Floating<T>) {
     // Runs of a fixed length are vectorised at -O2 too.
@@ -45,21 +46,25 @@ total_of<T> sum_run(const T* x, int64_t count) {
   return total;
 }
 
-/// Adds `rows` rows, which start `pitch` apart, to `totals`.
+/// Adds `rows` rows, which start `pitch` apart, to `totals`, which has room for whole vectors.
 template <class T>
 void sum_columns(const T* x, int64_t rows, int64_t pitch, int64_t columns, total_of<T>* totals) {
   for (int64_t first = 0; first < rows; first += sum_block) {
     const int64_t end = lesser(rows, first + sum_block);
-    sweep<computed<T>>(columns, [&]<class V>(V block, int64_t column) {
-      if constexpr (Scalar<V>) {
-        for (int64_t row = first; row < end; ++row) totals[column] += x[row * pitch + column];
-      } else {
-        for (int64_t row = first; row < end; ++row) block = block + V::load(x + row * pitch + column);
+    if constexpr (Floating<T>) {
+      using V = lanes<computed<T>>;
+      by_vectors<computed<T>>(columns, [&](auto part, int64_t column) {
+        V block(0);
+        for (int64_t row = first; row < end; ++row) block = block + part.load(x + row * pitch + column);
         computed<T> items[V::width];
         block.store(items);
         for (int64_t lane = 0; lane < V::width; ++lane) totals[column + lane] += items[lane];
+      });
+    } else {
+      for (int64_t column = 0; column < columns; ++column) {
+        for (int64_t row = first; row < end; ++row) totals[column] += x[row * pitch + column];
       }
-    });
+    }
   }
 }
 
@@ -120,14 +125,16 @@ class sum final : public launcher {
     const T* x = data.input<T>(0) + (outer * size_.length + rows_.first(part)) * size_.inner + column;
     if constexpr (Floating<T>) {
       if (size_.length <= sum_block && rows_.count == 1) {
-        return sweep<computed<T>>(width, [&, rows = size_.length, pitch = size_.inner]<class V>(V all, int64_t own) {
-          for (int64_t row = 0; row < rows; ++row) all = all + load<V>(x + row * pitch + own);
-          store(all / V(divisor_), data.output<Result>() + outer * pitch + column + own);
+        using V = lanes<computed<T>>;
+        return by_vectors<computed<T>>(width, [&, rows = size_.length, pitch = size_.inner](auto some, int64_t own) {
+          V all(0);
+          for (int64_t row = 0; row < rows; ++row) all = all + some.load(x + row * pitch + own);
+          some.store(all / V(divisor_), data.output<Result>() + outer * pitch + column + own);
         });
       }
     }
     total_of<T> totals[most_columns];
-    std::fill_n(totals, width, 0);
+    std::fill_n(totals, round_up(width, 16), 0);
     if (size_.inner == 1) {
       totals[0] = sum_run(x, rows_.size(part));
     } else {
@@ -154,7 +161,7 @@ template <class T>
 struct sums_of_blocks {
   using number = computed<T>;
 
-  static void along_rows(const void* x, int64_t rows, int64_t columns, int64_t divisor, void* out) {
+  [[gnu::flatten]] static void along_rows(const void* x, int64_t rows, int64_t columns, int64_t divisor, void* out) {
     for (int64_t row = 0; row < rows; ++row) {
       static_cast<T*>(out)[row] =
           static_cast<T>(sum_run(static_cast<const T*>(x) + row * columns, columns) / static_cast<double>(divisor));
@@ -163,11 +170,11 @@ struct sums_of_blocks {
 
   static void add_rows(const void* x, int64_t rows, int64_t columns, void* partial) {
     auto* const totals = static_cast<number*>(partial);
-    sweep<number>(columns, [&]<class V>(V /*zero*/, int64_t column) {
-      V total = load<V>(totals + column);
+    by_vectors<number>(columns, [&](auto part, int64_t column) {
+      auto total = part.load(totals + column);
       for (int64_t row = 0; row < rows; ++row)
-        total = total + load<V>(static_cast<const T*>(x) + row * columns + column);
-      store(total, totals + column);
+        total = total + part.load(static_cast<const T*>(x) + row * columns + column);
+      part.store(total, totals + column);
     });
   }
 

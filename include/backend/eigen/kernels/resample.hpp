@@ -139,7 +139,7 @@ class resample final : public launcher {
 
   template <int... Tap>
   [[gnu::flatten]] static void weigh(const T* x, const tap* taps, int64_t count, int64_t inner, T* y) {
-    const auto weighed = []<class V>(V item, T weight) {
+    const auto weighed = []<class V>(V item, [[maybe_unused]] T weight) {
       if constexpr (std::is_floating_point_v<T>) item = item * V(weight);
       return item;
     };

@@ -7,7 +7,7 @@ namespace tenon::detail {
 namespace cpu {
 inline namespace TENON_DETAIL_SIMD {
 
-/// A row is read from memory once, and then worked on in a thread's spare rows. The rows are cut into parts by their
+/// A row is read from memory once, and then worked on in a thread's spare row. The rows are cut into parts by their
 /// number alone, so that the number of threads doesn't change the result.
 template <class T, bool Backward>
 class row_norm final : public launcher {
@@ -17,103 +17,114 @@ class row_norm final : public launcher {
   [[TENON_COLD]] row_norm(const row_norm_terms<T>& terms, const problem& task)
       : terms_(terms),
         threads_(task.options, 2 * task.in[0].size()),
-        parts_(terms.rows, greater(static_cast<int64_t>(std::sqrt(terms.rows)), 16)),
-        partial_size_(Backward ? 2 * parts_.count * terms.columns : 0) {
-    workspace_bytes = static_cast<size_t>(partial_size_ + 2 * terms.columns * threads_.size()) * sizeof(number);
+        parts_(terms.rows, greater(static_cast<int64_t>(std::sqrt(terms.rows)), lesser(divide_up(terms.rows, 2), 16))),
+        padded_(round_up(terms.columns, 16)),
+        partial_size_(Backward ? 2 * parts_.count * padded_ : 0) {
+    workspace_bytes = static_cast<size_t>(partial_size_ + (padded_ + 16) * threads_.size()) * sizeof(number);
   }
 
   void run(const buffers& data) override {
     if (terms_.columns == 0) return;
     Backward ? terms_.bind_backward(data) : terms_.bind_forward(data);
     auto* const partial = static_cast<number*>(data.workspace);
-    const int64_t pitch = 2 * terms_.columns;
+    const int64_t pitch = 2 * padded_;
     threads_.share(parts_.count, [&](int64_t part, int member) {
-      number* const spare = partial + partial_size_ + member * pitch;
+      number* const spare = partial + partial_size_ + member * (padded_ + 16);
       if constexpr (Backward) std::fill_n(partial + part * pitch, pitch, number{0});
       for (int64_t row = parts_.first(part); row < parts_.end(part); ++row) {
         if constexpr (Backward) {
-          differentiate(terms_, row, spare, partial + part * pitch);
+          differentiate(terms_, row, spare, partial + part * pitch, partial + part * pitch + padded_);
         } else {
           normalise(terms_, row, spare);
         }
       }
     });
-    for (int64_t place = 0; terms_.partial != nullptr && place < pitch; ++place) {
-      double total = 0;
-      for (int64_t part = 0; part < parts_.count; ++part) total += partial[part * pitch + place];
-      terms_.write_gradient(place, total);
+    constexpr int64_t width = 256;
+    for (int64_t first = 0; terms_.partial != nullptr && first < terms_.columns; first += width) {
+      for (const int64_t half : {0, 1}) {
+        const int64_t count = lesser(width, terms_.columns - first);
+        double totals[width] = {};
+        sum_columns(partial + half * padded_ + first, parts_.count, pitch, count, totals);
+        number* const target = half == 0 ? terms_.dweight : terms_.dbias;
+        for (int64_t place = 0; target != nullptr && place < count; ++place)
+          target[first + place] = static_cast<number>(totals[place]);
+      }
     }
   }
 
  private:
-  static number mean_of(const number* items, int64_t count) {
-    return static_cast<number>(sum_run(items, count) / static_cast<double>(count));
+  using V = lanes<number>;
+
+  static number mean_of(int64_t count, auto term) {
+    return static_cast<number>(sum_of<number>(count, term) / static_cast<double>(count));
   }
 
   [[gnu::flatten]] static void normalise(const row_norm_terms<T> terms, int64_t row, number* offsets) {
     const int64_t columns = terms.columns;
     const int64_t start = row * columns;
-    number* const squares = offsets + columns;
-    const auto input = [&]<class V>(V /*zero*/, int64_t column) {
-      const V own = load<V>(terms.x + start + column);
-      if (terms.term == nullptr) return own;
-      if constexpr (ShortFloat<T>) return math::rounded<T>(own + load<V>(terms.term + start + column));
-      return own + load<V>(terms.term + start + column);
+    const auto plus_term = [](auto own, auto term) {
+      if constexpr (ShortFloat<T>) return math::rounded<T>(own + term);
+      return own + term;
     };
-    const number origin = terms.centres ? input(number{0}, 0) : 0;
-    sweep<number>(columns, [&]<class V>(V zero, int64_t column) {
-      const V item = input(zero, column);
-      if (terms.sum != nullptr) store(item, terms.sum + start + column);
-      store(item - V(origin), offsets + column);
+    number origin = terms.centres ? number(terms.x[start]) : 0;
+    if (terms.centres && terms.term != nullptr) origin = plus_term(origin, number(terms.term[start]));
+    const number first_moment = mean_of(columns, [&](auto part, int64_t column) {
+      V item = part.load(terms.x + start + column);
+      if (terms.term != nullptr) item = plus_term(item, part.load(terms.term + start + column));
+      if (terms.sum != nullptr) part.store(item, terms.sum + start + column);
+      item = item - V(origin);
+      item.store(offsets + column);
+      return terms.centres ? item : item * item;
     });
-    const number mean = terms.centres ? mean_of(offsets, columns) : 0;
-    sweep<number>(columns, [&]<class V>(V /*zero*/, int64_t column) {
-      const V centred = load<V>(offsets + column) - V(mean);
-      store(centred * centred, squares + column);
+    const number mean = terms.centres ? first_moment : 0;
+    const number variance = !terms.centres ? first_moment : mean_of(columns, [&](auto /*part*/, int64_t column) {
       // This pass meets no memory, so it asks for what the next ones will.
       __builtin_prefetch(terms.out + start + column, 1);
       __builtin_prefetch(terms.x + start + columns + column);
+      const V centred = V::load(offsets + column) - V(mean);
+      return centred * centred;
     });
-    const number inverse = 1 / std::sqrt(mean_of(squares, columns) + terms.eps);
+    const number inverse = 1 / std::sqrt(variance + terms.eps);
     if (terms.statistics != nullptr) terms.statistics[2 * row] = mean, terms.statistics[2 * row + 1] = inverse;
-    sweep<number>(columns, [&]<class V>(V zero, int64_t column) {
-      const V shift = terms.bias != nullptr ? load<V>(terms.bias + column) : zero;
-      store((load<V>(offsets + column) - V(mean)) * V(inverse) * load<V>(terms.weight + column) + shift,
-            terms.out + start + column);
+    by_vectors<number>(columns, [&](auto part, int64_t column) {
+      const V shift = terms.bias != nullptr ? part.load(terms.bias + column) : V(0);
+      part.store((V::load(offsets + column) - V(mean)) * V(inverse) * part.load(terms.weight + column) + shift,
+                 terms.out + start + column);
     });
   }
 
   [[gnu::flatten]] static void differentiate(const row_norm_terms<T> terms, int64_t row, number* slopes,
-                                             number* partial) {
+                                             number* dweight, number* dbias) {
     const int64_t columns = terms.columns;
     const int64_t start = row * columns;
-    number* const products = slopes + columns;
     const number origin = terms.centres ? number(terms.x[start]) : 0;
     const number mean = terms.statistics[2 * row];
     const number inverse = terms.statistics[2 * row + 1];
-    const auto normalised = [&]<class V>(V /*zero*/, int64_t column) {
-      return (load<V>(terms.x + start + column) - V(origin) - V(mean)) * V(inverse);
+    const auto normalised = [&](auto part, int64_t column) {
+      return (part.load(terms.x + start + column) - V(origin) - V(mean)) * V(inverse);
     };
-    sweep<number>(columns, [&]<class V>(V zero, int64_t column) {
-      const V dy = load<V>(terms.dy + start + column);
-      const V product = dy * normalised(zero, column);
-      store(load<V>(partial + column) + product, partial + column);
-      store(load<V>(partial + columns + column) + dy, partial + columns + column);
-      store(dy * load<V>(terms.weight + column), slopes + column);
-      store(product * load<V>(terms.weight + column), products + column);
+    const number scale = mean_of(columns, [&](auto part, int64_t column) {
+      const V dy = part.load(terms.dy + start + column);
+      const V product = dy * normalised(part, column);
+      const V weight = part.load(terms.weight + column);
+      (V::load(dweight + column) + product).store(dweight + column);
+      (V::load(dbias + column) + dy).store(dbias + column);
+      (dy * weight).store(slopes + column);
+      return product * weight;
     });
-    const number shift = terms.centres ? mean_of(slopes, columns) : 0;
-    const number scale = mean_of(products, columns);
-    sweep<number>(columns, [&]<class V>(V zero, int64_t column) {
-      const V other = terms.term != nullptr ? load<V>(terms.term + start + column) : zero;
-      store((load<V>(slopes + column) - V(shift) - normalised(zero, column) * V(scale)) * V(inverse) + other,
-            terms.out + start + column);
+    const number shift =
+        !terms.centres ? 0 : mean_of(columns, [&](auto /*part*/, int64_t column) { return V::load(slopes + column); });
+    by_vectors<number>(columns, [&](auto part, int64_t column) {
+      const V other = terms.term != nullptr ? part.load(terms.term + start + column) : V(0);
+      part.store((V::load(slopes + column) - V(shift) - normalised(part, column) * V(scale)) * V(inverse) + other,
+                 terms.out + start + column);
     });
   }
 
   row_norm_terms<T> terms_;
   team threads_;
   pieces parts_;
+  int64_t padded_;  ///< a row, in whole vectors
   int64_t partial_size_;
 };
 

@@ -18,14 +18,9 @@ struct exponentials {
 template <class In, class T>
 [[gnu::noinline]] void scaled_exponentials(const In* x, int64_t count, T peak, T factor, T* y) {
   using V = lanes<T>;
-  const auto each = [&](const auto* from, T* to) { (math::exp(V::load(from) - V(peak)) * V(factor)).store(to); };
-  const int64_t whole = count & -V::width;
-  for (int64_t position = 0; position < whole; position += V::width) each(x + position, y + position);
-  if (whole == count) return;
-  T rest[V::width];
-  for (int64_t lane = 0; lane < V::width; ++lane) rest[lane] = x[lesser(whole + lane, count - 1)];
-  each(rest, rest);
-  std::copy_n(rest, count - whole, y + whole);
+  by_vectors<T>(count, [&](auto part, int64_t at) {
+    part.store(math::exp(part.only(part.load(x + at) - V(peak), V(0))) * V(factor), y + at);
+  });
 }
 
 /// It passes over NaN.
@@ -34,32 +29,32 @@ computed<In> largest(const In* x, int64_t count) {
   using T = computed<In>;
   using V = lanes<T>;
   V peaks(-INFINITY);
-  int64_t position = 0;
-  for (; position + V::width <= count; position += V::width) {
-    const V own = V::load(x + position);
+  by_vectors<T>(count, [&](auto part, int64_t at) {
+    const V own = part.only(part.load(x + at), V(-INFINITY));
     peaks = (peaks < own).select(own, peaks);
-  }
-  T peak = position > 0 ? peaks.largest() : -static_cast<T>(INFINITY);
-  for (; position < count; ++position) peak = T(x[position]) > peak ? T(x[position]) : peak;
-  return peak;
+  });
+  return peaks.largest();
 }
 
-/// Writes exp(x - max(x)) to y, which may be x.
-template <class In, class T>
-exponentials<T> exponentiate(const In* x, int64_t count, T* y) {
-  const T peak = largest(x, count);
-  scaled_exponentials(x, count, peak, T{1}, y);
-  return {peak, sum_run(y, count)};
+/// Writes exp(x - max(x)) to y, which may be x or null.
+template <class In>
+[[gnu::flatten]] exponentials<computed<In>> exponentiate(const In* x, int64_t count, computed<In>* y) {
+  using V = lanes<computed<In>>;
+  const computed<In> peak = largest(x, count);
+  return {peak, sum_of<computed<In>>(count, [&](auto part, int64_t at) {
+            const V own = math::exp(part.only(part.load(x + at) - V(peak), V(0)));
+            if (y != nullptr) part.store(own, y + at);
+            return own;
+          })};
 }
 
 /// y = factor * x, where y may be x.
 template <class T, class Out>
 void scale(const T* x, int64_t count, T factor, Out* y) {
-  sweep<T>(count,
-           [&]<class V>(V /*zero*/, int64_t position) { store(load<V>(x + position) * V(factor), y + position); });
+  by_vectors<T>(count, [&](auto part, int64_t at) { part.store(part.load(x + at) * lanes<T>(factor), y + at); });
 }
 
-/// The exponentials of a block of lines are taken in one run, so that short ones fill vectors too.
+/// The exponentials of a block of short lines are taken in one run, so that they fill vectors too.
 template <class T>
 class softmax final : public launcher {
  public:
@@ -94,12 +89,16 @@ class softmax final : public launcher {
 
   [[gnu::flatten]] void along_rows(const T* x, int64_t rows, T* y) const {
     const int64_t length = size_.length;
+    for (; rows > 0 && length >= 4 * lanes<T>::width; --rows, x += length, y += length) {
+      const auto [peak, total] = exponentiate(x, length, logarithm_ ? nullptr : y);
+      logarithm_ ? shifted(x, peak, term_for(total), y) : scale(y, length, term_for(total), y);
+    }
     T peaks[most_lines];
     for (int64_t row = 0; row < rows; ++row) {
       peaks[row] = largest(x + row * length, length);
-      if (rows > 1) shifted(x + row * length, peaks[row], 0, y + row * length);
+      shifted(x + row * length, peaks[row], 0, y + row * length);
     }
-    scaled_exponentials(rows > 1 ? y : x, rows * length, rows > 1 ? T{0} : peaks[0], T{1}, y);
+    scaled_exponentials(y, rows * length, T{0}, T{1}, y);
     for (int64_t row = 0; row < rows; ++row, x += length, y += length) {
       const T term = term_for(sum_run(y, length));
       logarithm_ ? shifted(x, peaks[row], term, y) : scale(y, length, term, y);
@@ -107,8 +106,9 @@ class softmax final : public launcher {
   }
 
   void shifted(const T* x, T peak, T term, T* y) const {
-    sweep<T>(size_.length,
-             [&]<class V>(V /*zero*/, int64_t place) { store(load<V>(x + place) - V(peak) - V(term), y + place); });
+    using V = lanes<T>;
+    by_vectors<T>(size_.length,
+                  [&](auto part, int64_t at) { part.store(part.load(x + at) - V(peak) - V(term), y + at); });
   }
 
   [[gnu::flatten]] void down_columns(const T* x, int64_t width, T* y) const {
@@ -121,7 +121,7 @@ class softmax final : public launcher {
     T terms[most_lines];
     double totals[most_lines];
     std::fill_n(peaks, width, -static_cast<T>(INFINITY));
-    std::fill_n(totals, width, 0);
+    std::fill_n(totals, round_up(width, 16), 0);
     each_cell([&]<class V>(V /*zero*/, int64_t place, int64_t column) {
       const V own = load<V>(x + place);
       store(math::select(load<V>(peaks + column) < own, own, load<V>(peaks + column)), peaks + column);

@@ -1,6 +1,10 @@
 #pragma once
 
-// GCC warns about vector types as template arguments, and version 12 about its own AVX-512 intrinsics.
+#include <numbers>
+
+#include "../../../dsl/core/math.hpp"
+#include "packets.hpp"
+
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wignored-attributes"
 #if defined(__GNUC__) && !defined(__clang__)
@@ -8,57 +12,10 @@
 #pragma GCC diagnostic ignored "-Wuninitialized"
 #endif
 
-// Without this, Eigen drops its SIMD under nvcc.
-#if defined(__CUDACC__) && !defined(EIGEN_NO_CUDA)
-#define EIGEN_NO_CUDA
-#endif
-#include <Eigen/Core>
-
-#include <numbers>
-
-#include "../../../dsl/core/axes.hpp"
-#include "../../../dsl/core/math.hpp"
-
-// Whatever depends on the width of a vector is in a namespace named for it, so that files built with different flags
-// can be linked together. A launcher is made by one file's code and then runs only that file's.
-#if defined(EIGEN_VECTORIZE_AVX512)
-#define TENON_DETAIL_SIMD simd_512
-#elif defined(EIGEN_VECTORIZE_AVX)
-#define TENON_DETAIL_SIMD simd_256
-#elif defined(EIGEN_VECTORIZE)
-#define TENON_DETAIL_SIMD simd_128
-#else
-#define TENON_DETAIL_SIMD simd_none
-#endif
-
 #define TENON_DETAIL_LANES TENON_DETAIL_UNCHECKED TENON_HOST_DEVICE
 
 namespace tenon::detail::cpu {
 inline namespace TENON_DETAIL_SIMD {
-
-namespace simd = Eigen::internal;
-
-// nvcc's device pass refuses vector types in host and device code, even where no kernel uses it. It emits nothing of
-// this.
-#ifdef __CUDA_ARCH__
-template <class T>
-using packet_of = T;
-#else
-template <class T>
-using packet_of = typename simd::packet_traits<T>::type;
-#endif
-
-#if defined(__CUDA_ARCH__)
-#elif defined(EIGEN_VECTORIZE_AVX512)
-inline __m512 exact_root(__m512 x) { return _mm512_sqrt_ps(x); }
-inline __m512d exact_root(__m512d x) { return _mm512_sqrt_pd(x); }
-#elif defined(EIGEN_VECTORIZE_AVX)
-inline __m256 exact_root(__m256 x) { return _mm256_sqrt_ps(x); }
-inline __m256d exact_root(__m256d x) { return _mm256_sqrt_pd(x); }
-#elif defined(EIGEN_VECTORIZE_SSE2)
-inline __m128 exact_root(__m128 x) { return _mm_sqrt_ps(x); }
-inline __m128d exact_root(__m128d x) { return _mm_sqrt_pd(x); }
-#endif
 
 /// The widest vector of T, with the operators that functors use. A comparison gives a mask, of the same type.
 template <class T>
@@ -77,16 +34,24 @@ struct lanes {
   // Other types are converted on the way.
   template <class Other>
   static lanes load(const Other* from) {
-    T items[width];
-    for (int64_t lane = 0; lane < width; ++lane) items[lane] = static_cast<T>(from[lane]);
-    return load(items);
+    if constexpr (std::is_same_v<T, float> && requires { widened(from); }) {
+      return of(widened(from));
+    } else {
+      T items[width];
+      for (int64_t lane = 0; lane < width; ++lane) items[lane] = static_cast<T>(from[lane]);
+      return load(items);
+    }
   }
 
   template <class Other>
   void store(Other* to) const {
-    T items[width];
-    store(items);
-    for (int64_t lane = 0; lane < width; ++lane) to[lane] = static_cast<Other>(items[lane]);
+    if constexpr (requires { narrow(bits, to); }) {
+      narrow(bits, to);
+    } else {
+      T items[width];
+      store(items);
+      for (int64_t lane = 0; lane < width; ++lane) to[lane] = static_cast<Other>(items[lane]);
+    }
   }
 
   TENON_DETAIL_UNCHECKED template <class Short>
@@ -110,7 +75,15 @@ struct lanes {
   TENON_DETAIL_LANES lanes operator<(lanes other) const { return of(simd::pcmp_lt(bits, other.bits)); }
   TENON_DETAIL_LANES lanes operator<=(lanes other) const { return of(simd::pcmp_le(bits, other.bits)); }
   TENON_DETAIL_LANES lanes operator==(lanes other) const { return of(simd::pcmp_eq(bits, other.bits)); }
-  TENON_DETAIL_LANES lanes select(lanes yes, lanes no) const { return of(simd::pselect(bits, yes.bits, no.bits)); }
+  TENON_DETAIL_LANES lanes select(lanes yes, lanes no) const {
+#if defined(EIGEN_VECTORIZE_AVX512) && !defined(__CUDA_ARCH__)
+    // This is one instruction, and Eigen's two.
+    const auto mask = same_bits<words>(bits);
+    return of(same_bits<packet>((mask & same_bits<words>(yes.bits)) | (~mask & same_bits<words>(no.bits))));
+#else
+    return of(simd::pselect(bits, yes.bits, no.bits));
+#endif
+  }
 
   /// Zero where the mask `other` is set.
   [[nodiscard]] lanes unless(lanes other) const { return of(simd::pandnot(bits, other.bits)); }
@@ -159,6 +132,16 @@ struct lanes {
     // Eigen takes a subnormal number for the smallest normal one.
     const lanes tiny = *this < lanes(0x1p-126F);
     return of(simd::plog(tiny.select(*this * lanes(0x1p23F), *this).bits)) - tiny.select(lanes(15.942385F), lanes(0));
+  }
+
+  TENON_DETAIL_LANES lanes log2() const requires std::is_same_v<T, float> {
+    const lanes near = log() * lanes(std::numbers::log2e);
+    return near.is_nearly_whole() ? lane_by_lane(*this, [](float x, float) { return std::log2(x); }) : near;
+  }
+
+  TENON_DETAIL_LANES lanes log10() const requires std::is_same_v<T, float> {
+    const lanes near = log() * lanes(std::numbers::log10e);
+    return near.is_nearly_whole() ? lane_by_lane(*this, [](float x, float) { return std::log10(x); }) : near;
   }
 
   TENON_DETAIL_LANES lanes tanh() const requires std::is_same_v<T, float> { return of(simd::ptanh(bits)); }
@@ -272,6 +255,9 @@ struct lanes {
     return of(same_bits<packet>(same_bits<word>(bits) << 23U));
   }
 
+  /// In any lane. Such a logarithm is left to the standard library, so that a power of the base gives its exponent.
+  [[nodiscard]] bool is_nearly_whole() const { return ((*this - rint()).size() < size() * lanes(0x1p-20)).any(); }
+
   /// atan(this / other), for a ratio from 0 to 1. Past tan(pi / 8), pi / 4 is split off.
   [[nodiscard]] lanes angle_to(lanes other) const {
     const lanes is_far = other * lanes(std::numbers::sqrt2 - 1) < *this;
@@ -310,19 +296,6 @@ struct lanes {
   }
 };
 
-/// Only deduces its type. GCC warns where it is spelled, and a precompiled header loses the pragma against that.
-template <class Packet>
-simd::PacketBlock<Packet, simd::unpacket_traits<Packet>::size> square_of(Packet row);
-
-/// Transposes a square as wide as a vector. The pitches are the distances between its rows.
-template <class T>
-[[gnu::noinline, gnu::flatten]] void transpose_square(const T* from, int64_t from_pitch, T* to, int64_t to_pitch) {
-  decltype(square_of(lanes<T>{}.bits)) square;
-  for (int64_t row = 0; row < lanes<T>::width; ++row) square.packet[row] = lanes<T>::load(from + row * from_pitch).bits;
-  simd::ptranspose(square);
-  for (int64_t row = 0; row < lanes<T>::width; ++row) simd::pstoreu(to + row * to_pitch, square.packet[row]);
-}
-
 /// One number or one vector from memory, so that the same code serves a loop and its tail.
 template <class V, class T>
 V load(const T* from) {
@@ -356,21 +329,6 @@ template <class T, class Function>
     for (int64_t position = 0; position < whole; position += lanes<T>::width) function(lanes<T>(0), position);
   }
   for (int64_t position = whole; position < count; ++position) function(T{0}, position);
-}
-
-/// For short rows: it has one running total in each lane.
-template <class T>
-[[gnu::always_inline]] inline T dot(const T* a, const T* b, int64_t count) {
-  lanes<T> sums(0);
-  T rest = 0;
-  sweep<T>(count, [&]<class V>(V /*zero*/, int64_t position) {
-    if constexpr (Scalar<V>) {
-      rest += a[position] * b[position];
-    } else {
-      sums = V::load(a + position).times_plus(V::load(b + position), sums);
-    }
-  });
-  return sums.sum() + rest;
 }
 
 }  // namespace TENON_DETAIL_SIMD

@@ -10,13 +10,18 @@ template <class Word>
 void repeat_words(std::byte* to, const std::byte* from, int64_t count, int64_t times) {
   for (const std::byte* const all_end = to + count * times * int64_t{sizeof(Word)}; count > 0;
        --count, from += sizeof(Word)) {
-    Word line[64 / sizeof(Word)];
-    std::memcpy(line, from, sizeof(Word));
-    for (Word& word : line) word = line[0];
+    using piece [[gnu::vector_size(16)]] = Word;
+    Word word;
+    std::memcpy(&word, from, sizeof word);
+    const piece all = piece{} + word;
     std::byte* const end = to + times * int64_t{sizeof(Word)};
-    // A line may reach into what later elements will write.
-    for (; to < end && all_end - to >= 64; to += 64) std::memcpy(to, line, 64);
-    for (; to < end; to += sizeof(Word)) std::memcpy(to, line, sizeof(Word));
+    for (; end - to >= 64; to += 64) {
+      std::memcpy(to, &all, 16), std::memcpy(to + 16, &all, 16);
+      std::memcpy(to + 32, &all, 16), std::memcpy(to + 48, &all, 16);
+    }
+    // A piece may reach into what later elements will write.
+    for (; to < end && all_end - to >= 16; to += 16) std::memcpy(to, &all, 16);
+    for (; to < end; to += sizeof word) std::memcpy(to, &word, sizeof word);
     to = end;
   }
 }
@@ -39,7 +44,7 @@ void copy_run_of(std::byte* to, int64_t to_step, const std::byte* from, int64_t 
 /// Copies `count` elements of `size` bytes. The steps are in elements.
 [[gnu::noinline]] inline void copy_run(std::byte* to, int64_t to_step, const std::byte* from, int64_t from_step,
                                        int64_t count, int size) {
-  if (to_step == 1 && from_step == 0 && count >= 32) {
+  if (to_step == 1 && from_step == 0 && count >= 8) {
     repeat(to, from, 1, count, size);
   } else if (to_step == 1 && from_step == 1) {
     std::memmove(to, from, static_cast<size_t>(count * size));

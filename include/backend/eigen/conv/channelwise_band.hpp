@@ -1,0 +1,234 @@
+#pragma once
+
+#include "conv_bands.hpp"
+
+// Convolution in groups so narrow that a vector holds whole ones: depthwise, or a few channels in and as many out.
+// Each lane is a channel of the output. The input is read where it lies, and one load serves up to three taps.
+namespace tenon::detail::cpu {
+inline namespace TENON_DETAIL_SIMD {
+
+/// Whether a filter with these extents, which may be dynamic, can have such groups.
+template <class T>
+constexpr bool suits_channelwise(const convolution& how, const axes& w) {
+  if (how.groups == 1 || w[1] == dynamic) return how.groups > 1;
+  return (w[0] == dynamic || w[0] == how.groups * w[1]) &&
+         (w[1] == 1 || (can_shuffle<T> && w[1] > 0 && lanes<T>::width % w[1] == 0));
+}
+
+/// One band, for some vectors of channels.
+template <class T>
+struct channelwise_job {
+  const conv_bands& bands;
+  conv_bands::band band;
+  interval vectors;
+  int64_t inputs;  ///< of a group
+  const T* x;
+  T* y;  ///< or its gradient
+  /// From the first of the `vectors` on, each is [taps, inputs, lanes]. Their gradient has one more row, for the bias.
+  T* weights;
+  int64_t weight_pitch;
+  span<const T> next[2];  ///< what the next band will meet of x and y
+  tile_epilogue<T> end{};
+};
+
+/// Forward, or `ToWeights` adding to their gradient. It takes a few pixels of a row at a time, whose windows start
+/// `Stride` loads apart. Unless it `Mixes`, a group is one channel.
+template <class T, bool ToWeights, int Stride, bool Mixes>
+class channelwise_band {
+  using V = lanes<T>;
+  static constexpr int pixels = 8;
+  /// The vectors whose input, under some rows of those pixels, stays in L1.
+  static constexpr int64_t together = 8;
+
+ public:
+  [[gnu::flatten]] static void run(const channelwise_job<T>& job) {
+    const channelwise_band own(job);
+    const conv_bands::band& band = job.band;
+    const int64_t turns = divide_up(band.columns, pixels) * band.rows * (job.vectors.end - job.vectors.first);
+    stream streams[] = {{job.next[0], turns}, {job.next[1], turns}};
+    for (int64_t first = job.vectors.first; first < job.vectors.end; first += together) {
+      for (int64_t column = 0; column < band.columns; column += pixels) {
+        for (int64_t row = 0; row < band.rows; ++row)
+          own.do_pixels(row, column, {first, lesser(first + together, job.vectors.end)}, streams, all<pixels>);
+      }
+    }
+  }
+
+ private:
+  template <int Count>
+  static constexpr std::make_integer_sequence<int, Count> all{};
+
+  /// Asks for memory in so many turns.
+  struct stream {
+    stream(span<const T> all, int64_t turns)
+        : at(reinterpret_cast<const char*>(all.data())),
+          lines(divide_up(static_cast<int64_t>(all.size() * sizeof(T)), turns * cache_line)) {}
+
+    void advance() {
+      for (const char* const end = at + lines * cache_line; at != end; at += cache_line) __builtin_prefetch(at, 0, 2);
+    }
+
+    const char* at;
+    int64_t lines;
+  };
+
+  /// The cells of one row of the input that some taps of the pixels read.
+  struct cells {
+    /// They are read in turn.
+    [[nodiscard]] V next() {
+      asm("" : "+r"(address), "+r"(inside));  // or compilers spend the registers on an address and a flag for each
+      V own(0);
+      if ((inside & 1U) != 0) [[likely]]
+        own = channels.load(reinterpret_cast<const T*>(address));
+      address += step, inside >>= 1;
+      if constexpr (Mixes) return V(shuffled(own.bits, *sources), std::in_place);
+      return own;
+    }
+
+    std::uintptr_t address;
+    std::uintptr_t step;
+    unsigned inside;  ///< a bit for each that isn't padding
+    first_lanes<T> channels;
+    const words* sources;
+  };
+
+  explicit channelwise_band(const channelwise_job<T>& job)
+      : job_(job),
+        wide_(job.bands.window.along[2]),
+        step_(wide_.stride / Stride),
+        most_taps_(wide_.stride == Stride * wide_.dilation ? 3 : 1),
+        planes_(met(0, job.band.plane)) {
+    if constexpr (Mixes) {
+      for (int input = 0; input < job.inputs; ++input) {
+        for (int lane = 0; lane < V::width; ++lane)
+          sources_[input][lane] = (lane & -static_cast<int>(job.inputs)) + input;
+      }
+    }
+  }
+
+  /// The taps along an axis that meet the input under a pixel.
+  [[nodiscard]] interval met(int axis, int64_t pixel) const {
+    const slide& along = job_.bands.window.along[axis];
+    const int64_t start = pixel * along.stride - along.before;
+    interval taps{0, along.size};
+    while (taps.first < taps.end && start + taps.first * along.dilation < 0) ++taps.first;
+    while (taps.first < taps.end && start + (taps.end - 1) * along.dilation >= job_.bands.in.extents[axis + 2])
+      --taps.end;
+    return taps;
+  }
+
+  [[nodiscard]] unsigned inside_from(int64_t column) const {
+    constexpr int64_t most = (pixels - 1) * Stride + 3;
+    const int64_t extent = job_.bands.in.extents[4];
+    const auto before = [&](int64_t cells_away) {
+      return (1U << greater(lesser(step_ == 1 ? cells_away : divide_up(cells_away, step_), most), 0)) - 1;
+    };
+    return before(extent - column) & ~before(-column);
+  }
+
+  template <int... Pixel>
+  void do_pixels(int64_t row, int64_t column, interval vectors, stream (&ahead)[2],
+                 std::integer_sequence<int, Pixel...> each) const {
+    const conv_bands& bands = job_.bands;
+    const auto& [deep, high, wide] = bands.window.along;
+    const int64_t count = lesser(pixels, job_.band.columns - column);
+    const interval rows = met(1, job_.band.first_row + row);
+    const int64_t left = (job_.band.first_column + column) * wide_.stride - wide_.before;
+    const int64_t corner = job_.band.image * bands.in.strides[0] +
+                           (job_.band.plane * deep.stride - deep.before) * bands.in.strides[2] +
+                           ((job_.band.first_row + row) * high.stride - high.before) * bands.in.strides[3];
+    const int64_t y_step = bands.out.strides[4];
+    T* const y = job_.y + bands.output_offset(job_.band) + row * bands.out.strides[3] + column * y_step;
+    const int64_t inputs = Mixes ? job_.inputs : 1;
+    const int64_t tap_pitch = inputs * V::width;
+    const auto step = static_cast<std::uintptr_t>(step_ * bands.in.strides[4]) * sizeof(T);
+    const int64_t row_step = high.dilation * bands.in.strides[3];
+
+    for (int64_t vector = vectors.first; vector < vectors.end; ++vector) {
+      const int64_t channel = vector * V::width;
+      const first_lanes<T> channels(bands.channels - channel);
+      ahead[0].advance(), ahead[1].advance();
+      T* const weights = job_.weights + (vector - job_.vectors.first) * job_.weight_pitch;
+      V own[] = {ToWeights && Pixel < count ? channels.load(y + channel + Pixel * y_step) : V(0)...};
+      for (int64_t tap = 0; tap < wide_.size; tap += most_taps_) {
+        const int64_t start = left + tap * wide_.dilation;
+        const unsigned inside = inside_from(start);
+        const auto through_rows = [&](auto taps) {
+          for (int64_t plane = planes_.first; plane < planes_.end; ++plane) {
+            int64_t first = channel + corner + plane * deep.dilation * bands.in.strides[2] + rows.first * row_step +
+                            start * bands.in.strides[4];
+            T* w = weights + ((plane * high.size + rows.first) * wide_.size + tap) * tap_pitch;
+            for (int64_t rest = rows.end - rows.first; rest > 0;
+                 --rest, first += row_step, w += wide_.size * tap_pitch) {
+              for (int64_t input = 0; input < inputs; ++input) {
+                const cells from{
+                    reinterpret_cast<std::uintptr_t>(job_.x) + static_cast<std::uintptr_t>(first) * sizeof(T), step,
+                    inside, channels, sources_ + input};
+                slide_over(from, w + input * V::width, tap_pitch, own, count, taps, each);
+              }
+            }
+          }
+        };
+        const int64_t taps = lesser(most_taps_, wide_.size - tap);
+        taps == 3 ? through_rows(all<3>) : taps == 2 ? through_rows(all<2>) : through_rows(all<1>);
+      }
+      if constexpr (ToWeights) {
+        T* const bias = weights + job_.weight_pitch - V::width;
+        (V::load(bias) + (own[Pixel] + ...)).store(bias);
+      } else {
+        // The first pixel is written last, so it can stand in for those that are missing.
+        V backwards[] = {own[pixels - 1 - Pixel]...};
+        T* const to[] = {y + channel + (pixels - 1 - Pixel < count ? pixels - 1 - Pixel : 0) * y_step...};
+        job_.end.from(channel).template store<1>(backwards, to, each);
+      }
+    }
+  }
+
+  /// own[pixel] gains from[pixel * Stride + tap] * w[tap], or else w[tap] gains that cell times own[pixel].
+  template <int... Tap, int... Pixel>
+  static void slide_over(cells from, T* w, int64_t tap_pitch, V* own, int64_t count,
+                         std::integer_sequence<int, Tap...> /*taps*/, std::integer_sequence<int, Pixel...> /*each*/) {
+    constexpr int taps = sizeof...(Tap);
+    V weights[] = {ToWeights ? V(0) : V::load(w + Tap * tap_pitch)...};
+    V window[] = {(static_cast<void>(Tap), V(0))...};
+    const auto next = [&](int pixel) {
+      if (Stride > taps && pixel > 0) from.address += from.step, from.inside >>= 1;
+      ((window[Tap] = pixel > 0 && Tap + Stride < taps ? window[(Tap + Stride) % taps] : from.next()), ...);
+      if constexpr (ToWeights) {
+        ((weights[Tap] = window[Tap].times_plus(own[pixel], weights[Tap])), ...);
+      } else {
+        ((own[pixel] = window[Tap].times_plus(weights[Tap], own[pixel])), ...);
+      }
+      return !ToWeights || pixel + 1 < count;
+    };
+    static_cast<void>((next(Pixel) && ...));
+    if constexpr (ToWeights) ((V::load(w + Tap * tap_pitch) + weights[Tap]).store(w + Tap * tap_pitch), ...);
+  }
+
+  const channelwise_job<T>& job_;
+  slide wide_;
+  int64_t step_;  ///< from one load to the next, in cells
+  int64_t most_taps_;
+  interval planes_;
+  words sources_[Mixes ? V::width : 1]{};  ///< for each input of a group: the lane that each output finds it in
+};
+
+template <class T>
+using channelwise_kernel = void (*)(const channelwise_job<T>&);
+
+/// Only those that the template's arguments leave open are compiled.
+template <class T, bool ToWeights, int64_t Inputs, bool MayStride>
+channelwise_kernel<T> channelwise_kernel_for([[maybe_unused]] int64_t inputs, [[maybe_unused]] const slide& wide) {
+  if constexpr (Inputs == dynamic) {
+    return inputs == 1 ? channelwise_kernel_for<T, ToWeights, 1, MayStride>(inputs, wide) : channelwise_kernel_for < T,
+           ToWeights, can_shuffle<T> ? 2 : 1, MayStride > (inputs, wide);
+  } else {
+    if constexpr (MayStride) {
+      if (wide.stride == 2 * wide.dilation) return &channelwise_band<T, ToWeights, 2, (Inputs > 1)>::run;
+    }
+    return &channelwise_band<T, ToWeights, 1, (Inputs > 1)>::run;
+  }
+}
+
+}  // namespace TENON_DETAIL_SIMD
+}  // namespace tenon::detail::cpu

@@ -1,0 +1,121 @@
+#pragma once
+
+#include <cstring>
+
+#include "lanes.hpp"
+
+// Loops whose last vector is only partly there.
+namespace tenon::detail::cpu {
+inline namespace TENON_DETAIL_SIMD {
+
+template <class T>
+struct all_lanes {
+  using V = lanes<T>;
+
+  [[nodiscard]] V load(const auto* from) const { return V::load(from); }
+  void store(V items, auto* to) const { items.store(to); }
+  [[nodiscard]] V only(V items, V /*others*/) const { return items; }
+};
+
+/// Memory is touched only under the first `count` lanes, which may be none or all. The others load as zeros.
+template <class T>
+class first_lanes {
+ public:
+  using V = lanes<T>;
+
+  explicit first_lanes(int64_t count) : count_(greater(lesser(count, V::width), 0)) {}
+
+  template <class Other>
+  [[nodiscard]] V load(const Other* from) const {
+#if defined(EIGEN_VECTORIZE_AVX512) && !defined(__CUDA_ARCH__)
+    if constexpr (std::is_same_v<Other, T>)
+      return V(same_bits<typename V::packet>(_mm512_maskz_loadu_ps(mask(), from)), std::in_place);
+#endif
+    if (count_ == V::width) return V::load(from);
+#if defined(EIGEN_VECTORIZE_AVX2) && !defined(EIGEN_VECTORIZE_AVX512) && !defined(__CUDA_ARCH__)
+    if constexpr (std::is_same_v<Other, T>)
+      return V(same_bits<typename V::packet>(_mm256_maskload_ps(reinterpret_cast<const float*>(from), mask())),
+               std::in_place);
+#endif
+    Other items[V::width]{};
+    copy(items, from, count_ * int64_t{sizeof(Other)});
+    return V::load(items);
+  }
+
+  template <class Other>
+  void store(V own, Other* to) const {
+#if defined(EIGEN_VECTORIZE_AVX512) && !defined(__CUDA_ARCH__)
+    if constexpr (std::is_same_v<Other, T>) return _mm512_mask_storeu_ps(to, mask(), same_bits<__m512>(own.bits));
+#endif
+    if (count_ == V::width) return own.store(to);
+#if defined(EIGEN_VECTORIZE_AVX2) && !defined(EIGEN_VECTORIZE_AVX512) && !defined(__CUDA_ARCH__)
+    if constexpr (std::is_same_v<Other, T>)
+      return _mm256_maskstore_ps(reinterpret_cast<float*>(to), mask(), same_bits<__m256>(own.bits));
+#endif
+    Other items[V::width];
+    own.store(items);
+    copy(to, items, count_ * int64_t{sizeof(Other)});
+  }
+
+  /// `items` in these lanes, and `others` in the rest.
+  [[nodiscard]] V only(V items, V others) const {
+    static constexpr T places[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return (V::load(places) < V(count_)).select(items, others);
+  }
+
+ private:
+  [[gnu::noinline]] static void copy(void* to, const void* from, int64_t bytes) {
+    if (bytes > 0) std::memcpy(to, from, static_cast<size_t>(bytes));
+  }
+
+  // A mask counts words of four bytes.
+#if defined(__CUDA_ARCH__)
+#elif defined(EIGEN_VECTORIZE_AVX512)
+  [[nodiscard]] __mmask16 mask() const { return static_cast<__mmask16>((1U << count_ * (16 / V::width)) - 1); }
+#elif defined(EIGEN_VECTORIZE_AVX2)
+  [[nodiscard]] __m256i mask() const {
+    return _mm256_cmpgt_epi32(_mm256_set1_epi32(static_cast<int>(count_ * (8 / V::width))),
+                              _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+  }
+#endif
+
+  int64_t count_;
+};
+
+/// Calls `function(part, position)` over `count` elements, where `part` is `all_lanes` and at last `first_lanes`.
+template <class T, class Function>
+[[gnu::always_inline]] inline void by_vectors(int64_t count, Function function) {
+  const int64_t whole = count & -lanes<T>::width;
+  for (int64_t position = 0; position < whole; position += lanes<T>::width) function(all_lanes<T>{}, position);
+  if (whole < count) function(first_lanes<T>(count - whole), whole);
+}
+
+/// Floats are added in blocks of so many vectors, and the blocks in double, so that a long sum doesn't stall.
+inline constexpr int64_t sum_block = 64;
+
+/// The sum of the vectors `term(part, position)` over `count` elements.
+template <class T, class Function>
+[[gnu::always_inline]] inline double sum_of(int64_t count, Function term) {
+  using V = lanes<T>;
+  const int64_t whole = count & -V::width;
+  for (auto [total, position] = std::pair(0.0, int64_t{0});;) {
+    V some(0);
+    for (const int64_t end = lesser(whole, position + sum_block * V::width); position < end; position += V::width)
+      some = some + term(all_lanes<T>{}, position);
+    if (const first_lanes<T> part(count - whole); position == whole && whole < count)
+      some = some + part.only(term(part, whole), V(0));
+    total += some.sum();
+    if (position == whole) return total;
+  }
+}
+
+/// For short rows: it has one running total in each lane.
+template <class T>
+[[gnu::always_inline]] inline T dot(const T* a, const T* b, int64_t count) {
+  lanes<T> sums(0);
+  by_vectors<T>(count, [&](auto part, int64_t at) { sums = part.load(a + at).times_plus(part.load(b + at), sums); });
+  return sums.sum();
+}
+
+}  // namespace TENON_DETAIL_SIMD
+}  // namespace tenon::detail::cpu
