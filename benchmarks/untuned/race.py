@@ -67,11 +67,12 @@ def seconds_for(runs: Runs, count: int) -> float:
 def race(contenders: Mapping[str, Runs], burst: float, bursts: int, rounds: int) -> dict[str, float]:
     """The seconds of one run: the least mean over any burst. The contenders are warm.
 
-    A turn is several bursts, since the threads of the one before still spin during the first.
+    On the CPU a turn starts with a rest, since OpenMP's threads spin for some milliseconds after their last work.
     """
     best = {name: seconds_for(runs, 1) for name, runs in contenders.items()}
     for _ in range(rounds):
         for name, runs in contenders.items():
+            time.sleep(0 if torch.cuda.is_initialized() else 0.008)  # type: ignore[no-untyped-call]
             for _ in range(bursts if best[name] < 10 * burst else 1):
                 best[name] = min(best[name], seconds_for(runs, math.ceil(burst / best[name])))
     return best

@@ -108,8 +108,10 @@ def expectations(module: nn.Module, inputs: list[Tensor], trains: bool) -> tuple
     """The results of the first calls, and how far from them Tenon's may be."""
     if trains:
         step = learning(module, inputs, "eager")
-        is_exact = not inputs[0].is_cuda and all(each.p == 0 for each in module.modules() if type(each) is nn.Dropout)
-        return [step(), step()], 1e-3 if is_exact else 0.05
+        losses = [step(), step()]
+        # With dropout, another first step has another loss.
+        is_exact = not inputs[0].is_cuda and learning(module, inputs, "eager")() == losses[0]
+        return losses, 1e-3 if is_exact else 0.05
     with torch.no_grad():
         exact = module(*(each.float() if each.is_floating_point() else each for each in inputs))
     if not inputs[0].is_cuda:

@@ -34,6 +34,7 @@ struct gather_layout {
     place found;
     for (int own = extents.rank - 1; own >= 0; --own) {
       if (own == last || (own == axis && !with_axis)) continue;
+      if (position < extents[own]) return moved(found, own, position);
       found = moved(found, own, position % extents[own]);
       position /= extents[own];
     }
@@ -89,7 +90,14 @@ struct take_cells {
 #endif
       for (const int64_t last = lesser(first + run, end); first < last; ++first) {
         const int64_t index = line[first * pitch.index];
+#ifdef __CUDA_ARCH__
         to[first] = index < 0 || index == skipped ? T{} : from[first * pitch.in + index * step];
+#else
+        // Without a branch, since which cells are left out can't be foreseen.
+        static constexpr T zero{};
+        const T* const cells[] = {&zero, from + (first * pitch.in + greater(index, 0) * step)};
+        to[first] = *cells[int{index >= 0} & int{index != skipped}];
+#endif
       }
     }
   }

@@ -13,12 +13,12 @@ namespace tenon::detail {
 class fair_mutex {
  public:
   void lock() {
-    const unsigned own = next_.fetch_add(1);
+    const unsigned own = add_to_count(next_, 1U, std::memory_order_seq_cst);
     if (serving_.load() != own) wait_for(own);
   }
 
   void unlock() {
-    if (serving_.fetch_add(1) + 1 != next_.load()) wake();
+    if (add_to_count(serving_, 1U, std::memory_order_seq_cst) + 1 != next_.load()) wake();
   }
 
   /// For a child process, which has none of the threads that held it or waited.

@@ -3,7 +3,24 @@
 #include <atomic>
 #include <cstddef>
 
+#if __has_include(<sys/single_threaded.h>)
+#include <sys/single_threaded.h>
+#endif
+
 namespace tenon::detail {
+
+/// `fetch_add`. Its lock takes longer than a small product, and is spared until the process starts a thread.
+template <class T>
+[[gnu::always_inline]] inline T add_to_count(std::atomic<T>& count, T step, std::memory_order order) {
+#if __has_include(<sys/single_threaded.h>)
+  if (__libc_single_threaded != 0) {
+    const T before = count.load(std::memory_order_relaxed);
+    count.store(before + step, std::memory_order_relaxed);
+    return before;
+  }
+#endif
+  return count.fetch_add(step, order);
+}
 
 /// The base of whatever `shared` points to.
 class counted {
@@ -26,7 +43,7 @@ class ownership {
  public:
   ownership() = default;
   TENON_LINKED explicit ownership(counted* subject) noexcept : subject_(subject) {
-    if (subject_ != nullptr) subject_->owners_.fetch_add(1, std::memory_order_relaxed);
+    if (subject_ != nullptr) add_to_count(subject_->owners_, 1, std::memory_order_relaxed);
   }
   ownership(const ownership& other) noexcept : ownership(other.subject_) {}
   ownership(ownership&& other) noexcept : subject_(other.subject_) { other.subject_ = nullptr; }
@@ -42,7 +59,7 @@ class ownership {
   }
 
   TENON_LINKED ~ownership() {
-    if (subject_ != nullptr && subject_->owners_.fetch_sub(1, std::memory_order_acq_rel) == 1) delete subject_;
+    if (subject_ != nullptr && add_to_count(subject_->owners_, -1, std::memory_order_acq_rel) == 1) delete subject_;
   }
 
   explicit operator bool() const { return subject_ != nullptr; }

@@ -52,16 +52,17 @@ struct fourier : op_defaults {
 
 }  // namespace op
 
-/// For a spectrum and a length n: what each frequency counts for, with its mirror image, as [frequencies, 1].
+/// For a spectrum and a length n: what each frequency counts for, with its mirror image, as [frequencies, 2].
 struct frequency_weights {
   static constexpr axes shape(verdict& check, const axes& spectrum, const axes& /*length*/) {
-    return check.numbers<complex_parts>(lesser(spectrum.rank, 2), 2) ? axes_of(spectrum[spectrum.rank - 2], 1)
+    return check.numbers<complex_parts>(lesser(spectrum.rank, 2), 2) ? axes_of(spectrum[spectrum.rank - 2], 2)
                                                                      : all_dynamic(2);
   }
 
   static void fill(span<const geometry> in, auto out) {
     const int64_t length = in[1].size();
-    tabulate(out, [&](int64_t k) {
+    tabulate(out, [&](int64_t place) {
+      const int64_t k = place / 2;
       return (k == 0 || 2 * k == length ? 1. : 2 * k < length ? 2. : 0.) / static_cast<double>(length);
     });
   }

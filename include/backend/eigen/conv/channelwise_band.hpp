@@ -3,7 +3,7 @@
 #include "conv_bands.hpp"
 
 // Convolution in groups so narrow that a vector holds whole ones: depthwise, or a few channels in and as many out.
-// Each lane is a channel of the output. The input is read where it lies, and one load serves up to three taps.
+// Each lane is a channel of the output. The input is read where it lies, and one load serves several taps.
 namespace tenon::detail::cpu {
 inline namespace TENON_DETAIL_SIMD {
 
@@ -37,6 +37,8 @@ template <class T, bool ToWeights, int Stride, bool Mixes>
 class channelwise_band {
   using V = lanes<T>;
   static constexpr int pixels = 8;
+  /// The most taps that the registers hold.
+  static constexpr int widest = has_32_registers && !Mixes ? 5 : 3;
   /// The vectors whose input, under some rows of those pixels, stays in L1.
   static constexpr int64_t together = 8;
 
@@ -75,12 +77,12 @@ class channelwise_band {
   /// The cells of one row of the input that some taps of the pixels read.
   struct cells {
     /// They are read in turn.
-    [[nodiscard]] V next() {
+    [[nodiscard]] V next(int place) {
       asm("" : "+r"(address), "+r"(inside));  // or compilers spend the registers on an address and a flag for each
       V own(0);
-      if ((inside & 1U) != 0) [[likely]]
+      if ((inside & 1U << place) != 0) [[likely]]
         own = channels.load(reinterpret_cast<const T*>(address));
-      address += step, inside >>= 1;
+      address += step;
       if constexpr (Mixes) return V(shuffled(own.bits, *sources), std::in_place);
       return own;
     }
@@ -96,7 +98,7 @@ class channelwise_band {
       : job_(job),
         wide_(job.bands.window.along[2]),
         step_(wide_.stride / Stride),
-        most_taps_(wide_.stride == Stride * wide_.dilation ? 3 : 1),
+        most_taps_(wide_.stride == Stride * wide_.dilation ? widest : 1),
         planes_(met(0, job.band.plane)) {
     if constexpr (Mixes) {
       for (int input = 0; input < job.inputs; ++input) {
@@ -118,7 +120,7 @@ class channelwise_band {
   }
 
   [[nodiscard]] unsigned inside_from(int64_t column) const {
-    constexpr int64_t most = (pixels - 1) * Stride + 3;
+    constexpr int64_t most = (pixels - 1) * Stride + widest;
     const int64_t extent = job_.bands.in.extents[4];
     const auto before = [&](int64_t cells_away) {
       return (1U << greater(lesser(step_ == 1 ? cells_away : divide_up(cells_away, step_), most), 0)) - 1;
@@ -150,10 +152,10 @@ class channelwise_band {
       ahead[0].advance(), ahead[1].advance();
       T* const weights = job_.weights + (vector - job_.vectors.first) * job_.weight_pitch;
       V own[] = {ToWeights && Pixel < count ? channels.load(y + channel + Pixel * y_step) : V(0)...};
-      for (int64_t tap = 0; tap < wide_.size; tap += most_taps_) {
+      for (int64_t tap = 0, taps = 0; tap < wide_.size; tap += taps) {
         const int64_t start = left + tap * wide_.dilation;
         const unsigned inside = inside_from(start);
-        const auto through_rows = [&](auto taps) {
+        const auto through_rows = [&](auto some) {
           for (int64_t plane = planes_.first; plane < planes_.end; ++plane) {
             int64_t first = channel + corner + plane * deep.dilation * bands.in.strides[2] + rows.first * row_step +
                             start * bands.in.strides[4];
@@ -164,13 +166,17 @@ class channelwise_band {
                 const cells from{
                     reinterpret_cast<std::uintptr_t>(job_.x) + static_cast<std::uintptr_t>(first) * sizeof(T), step,
                     inside, channels, sources_ + input};
-                slide_over(from, w + input * V::width, tap_pitch, own, count, taps, each);
+                slide_over(from, w + input * V::width, tap_pitch, own, count, some, each);
               }
             }
           }
         };
-        const int64_t taps = lesser(most_taps_, wide_.size - tap);
-        taps == 3 ? through_rows(all<3>) : taps == 2 ? through_rows(all<2>) : through_rows(all<1>);
+        taps = lesser(most_taps_, wide_.size - tap);
+        if (taps == 4) taps = 2;
+        taps == 1                  ? through_rows(all<1>)
+        : taps == 2                ? through_rows(all<2>)
+        : taps == 3 || widest == 3 ? through_rows(all<3>)
+                                   : through_rows(all<widest>);
       }
       if constexpr (ToWeights) {
         T* const bias = weights + job_.weight_pitch - V::width;
@@ -192,8 +198,10 @@ class channelwise_band {
     V weights[] = {ToWeights ? V(0) : V::load(w + Tap * tap_pitch)...};
     V window[] = {(static_cast<void>(Tap), V(0))...};
     const auto next = [&](int pixel) {
-      if (Stride > taps && pixel > 0) from.address += from.step, from.inside >>= 1;
-      ((window[Tap] = pixel > 0 && Tap + Stride < taps ? window[(Tap + Stride) % taps] : from.next()), ...);
+      if (Stride > taps && pixel > 0) from.address += from.step;
+      ((window[Tap] =
+            pixel > 0 && Tap + Stride < taps ? window[(Tap + Stride) % taps] : from.next(pixel * Stride + Tap)),
+       ...);
       if constexpr (ToWeights) {
         ((weights[Tap] = window[Tap].times_plus(own[pixel], weights[Tap])), ...);
       } else {

@@ -61,7 +61,7 @@ class conv_bands {
       in = laid_out<channels_last>(axes_of(1, x.extents[1], 1, 1, y.size() / y.extents[1]));
       out = laid_out<channels_last>(axes_of(1, y.extents[1], 1, 1, in.extents[4]));
     }
-    columns_ = pieces(out.extents[4], pixels, out.extents[4] > pixels ? 12 : 1);
+    columns_ = pieces(out.extents[4], pixels, out.extents[4] > pixels && pixels >= 36 ? 12 : 1);
     rows_ = pieces(out.extents[3], (pixels + out.extents[4] / 2) / out.extents[4]);
     const int64_t longest[] = {1, rows_.length, columns_.length};
     buffer_size_ = greater(pixel_pitch, channels);

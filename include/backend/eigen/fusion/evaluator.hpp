@@ -39,6 +39,11 @@ class evaluator {
       if (own.kind == instruction::map && own.rank == level::full && !own.is_deferred)
         passes_ += own.joined.size() > 3 ? 4 * static_cast<int64_t>(own.joined.size()) : pass_cost;
     }
+    // The processor foresees one plain loop by itself.
+    if (passes_ <= 1 + pass_cost) streams_ = {};
+    for (const step& own : steps_)
+      takes_vectors_ &=
+          own.kind != instruction::map || own.spreads || own.rank != level::full || own.body().granule > 1;
   }
 
   /// Each sum over rows has [parts, columns] partial ones, `pitch` bytes after the one before. It writes one `part`.
@@ -62,6 +67,7 @@ class evaluator {
       at.rows = lesser(at.most_rows, own_rows.end - at.row);
       for (at.column = own_columns.first; at.column < own_columns.end; at.column += at.columns) {
         at.columns = lesser(block_, own_columns.end - at.column);
+        at.may_read_on = takes_vectors_ && width == columns && (own_rows.end - at.row - at.rows) * columns >= padding;
         run_block(at);
         at.is_first = width > block_;
       }
@@ -116,6 +122,7 @@ class evaluator {
     int64_t columns;
     bool is_first;
     int64_t most_rows;
+    bool may_read_on = false;  ///< the last vector may reach into the next rows
 
     [[nodiscard]] int64_t count(level rank) const {
       return rank == level::full ? rows * columns : rank == level::row ? rows : 1;
@@ -250,7 +257,8 @@ class evaluator {
 
   /// The memory of a whole block, if it can serve as a register.
   [[nodiscard]] std::byte* in_memory(const step& own, const block& at) const {
-    const bool fits = own.is_dense && at.rows * at.columns % padding == 0 &&
+    const bool reads_on = at.may_read_on && own.kind == instruction::load && own.has_no_gaps;
+    const bool fits = own.is_dense && (at.rows * at.columns % padding == 0 || reads_on) &&
                       (at.rows == 1 || (own.has_no_gaps && columns == at.columns));
     return fits ? address(own, at, at.row) + at.column * own.element.size : nullptr;
   }
@@ -338,8 +346,11 @@ class evaluator {
         own.body().run(own.op.attributes(), data, own.masks.data(), round_up(count, padding));
         continue;
       } else if (own.kind == instruction::load) {
-        std::byte* const memory = in_memory(own, at);
-        memory != nullptr ? void(out = memory) : transfer(own, at, out);
+        if (std::byte* const memory = in_memory(own, at)) {
+          out = memory;
+          continue;
+        }
+        transfer(own, at, out);
       } else if (own.kind == instruction::literal) {
         std::memcpy(out, &own.bits, sizeof own.bits);
       } else if (own.kind == instruction::store) {
@@ -359,6 +370,7 @@ class evaluator {
   }
 
   bool has_one_row_;
+  bool takes_vectors_ = true;  ///< no loop over a block takes numbers, as a user's may
   int64_t block_;
   axes inner_;
   axes outer_;

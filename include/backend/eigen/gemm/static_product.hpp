@@ -22,11 +22,10 @@ template <int64_t Depth, int64_t Columns, int64_t Width, int Vectors, class T, i
   (std::memcpy(out + Cell / Vectors * Columns + Cell % Vectors * Width, &sums[Cell], sizeof(V)), ...);
 }
 
-/// It does the columns from `First` on, in the widest tiles that fit.
+/// It does the columns from `First` on, in the widest tiles that fit. The last may overlap those before it.
 template <int64_t Rows, int64_t Depth, int64_t Columns, int64_t First = 0, class T>
 [[gnu::always_inline]] inline void multiply_static(const T* a, const T* b, T* out) {
-  constexpr auto width =
-      static_cast<int64_t>(std::bit_floor(static_cast<size_t>(lesser(Columns - First, lanes<T>::width))));
+  constexpr auto width = static_cast<int64_t>(std::bit_floor(static_cast<size_t>(lesser(Columns, lanes<T>::width))));
   constexpr int vectors = Columns - First >= 2 * width ? 2 : 1;
   constexpr int64_t end = Columns - (Columns - First) % (vectors * width);
   constexpr int high = Rows % 6 == 0 || Rows > 16 ? 6 : vectors == 1 ? 8 : 4;
@@ -42,7 +41,7 @@ template <int64_t Rows, int64_t Depth, int64_t Columns, int64_t First = 0, class
                                                            std::make_integer_sequence<int, (Rows - whole) * vectors>{});
     }
   }
-  if constexpr (end < Columns) multiply_static<Rows, Depth, Columns, end>(a, b, out);
+  if constexpr (end < Columns) multiply_static<Rows, Depth, Columns, lesser(end, Columns - width)>(a, b, out);
 }
 
 }  // namespace TENON_DETAIL_SIMD

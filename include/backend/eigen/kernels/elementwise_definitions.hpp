@@ -21,12 +21,17 @@ class map_launcher final : public launcher {
       sizes_[(place + 1) % sizes_.size()] = task.elements[place].size;
     for (size_t input = 0; input < task.in.size(); ++input)
       may_overwrite |= std::uint64_t{strides_[1 + input] == strides_[0]} << input;
+    const bool are_alike = may_overwrite + 1 == std::uint64_t{1} << task.in.size();
+    const bool is_one_call =
+        are_alike && strides_[0] == axes_of(1) && parts_.total % body.granule == 0 && threads_.size() == 1;
+    while (is_one_call && masks_.size() < sizes_.size()) masks_.push_back(-1);
   }
 
   void run(const buffers& data) override {
     void* all[chunked_loop::most_operands];
     all[0] = data.out[0];
     for (size_t operand = 1; operand < sizes_.size(); ++operand) all[operand] = data.in[operand - 1];
+    if (!masks_.empty()) return body_.run(op_.data(), all, masks_.data(), parts_.total);
     if (threads_.size() == 1) return loop_.run(body_, op_.data(), all, 0, parts_.total);
     threads_.share(parts_.count, [&](int64_t part, int /*member*/) {
       loop_.run(body_, op_.data(), all, parts_.first(part), parts_.end(part));
@@ -41,6 +46,7 @@ class map_launcher final : public launcher {
   chunked_loop loop_;
   team threads_;
   pieces parts_;
+  vector<int64_t> masks_;  ///< if one call of the body does all, which shows in the time of a small program
 };
 
 [[TENON_COLD]] TENON_RUNTIME launcher_ptr plan_map(const map_body& body, const void* op, size_t bytes,

@@ -129,6 +129,7 @@ struct lanes {
   }
 
   TENON_DETAIL_LANES lanes log() const requires std::is_same_v<T, float> {
+    if (!not_finite().either(*this < lanes(0x1p-126F)).any()) return log_of_normal();
     // Eigen takes a subnormal number for the smallest normal one.
     const lanes tiny = *this < lanes(0x1p-126F);
     return of(simd::plog(tiny.select(*this * lanes(0x1p23F), *this).bits)) - tiny.select(lanes(15.942385F), lanes(0));
@@ -253,6 +254,18 @@ struct lanes {
   [[nodiscard]] lanes as_exponent() const {
     using word [[gnu::vector_size(sizeof(packet))]] = std::uint32_t;
     return of(same_bits<packet>(same_bits<word>(bits) << 23U));
+  }
+
+  /// Of 2^n (1 + f), where 1 + f is between the roots of 1/2 and 2. The coefficients are Moshier's.
+  [[nodiscard]] lanes log_of_normal() const {
+    using word [[gnu::vector_size(sizeof(packet))]] = std::int32_t;
+    const word exponent = (same_bits<word>(bits) - 0x3f3504f3) & -0x800000;
+    const lanes f = of(same_bits<packet>(same_bits<word>(bits) - exponent)) - lanes(1);
+    const lanes n = (of(same_bits<packet>((exponent >> 23) + 0x4b400000)) - lanes(0x1.8p23)).unfused();
+    const lanes series = f.polynomial(-0.5, 0.33333331174, -0.24999993993, 0.20000714765, -0.16668057665, 0.14249322787,
+                                      -0.12420140846, 0.1167699874, -0.1151461031, 0.070376836292);
+    constexpr double ln2_high = 355.0 / 512;
+    return n.times_plus(lanes(ln2_high), f + (f * f).times_plus(series, n * lanes(std::numbers::ln2 - ln2_high)));
   }
 
   /// In any lane. Such a logarithm is left to the standard library, so that a power of the base gives its exponent.

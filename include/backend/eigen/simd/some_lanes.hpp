@@ -31,6 +31,13 @@ class first_lanes {
     if constexpr (std::is_same_v<Other, T>)
       return V(same_bits<typename V::packet>(_mm512_maskz_loadu_ps(mask(), from)), std::in_place);
 #endif
+#if defined(EIGEN_VECTORIZE_AVX512) && defined(__AVX512BW__) && defined(__AVX512VL__) && !defined(__CUDA_ARCH__)
+    if constexpr (sizeof(Other) == 2 && sizeof(T) == 4) {
+      Other halves[V::width];
+      put_halves(_mm256_maskz_loadu_epi16(mask(), from), halves);
+      return V::load(halves);
+    }
+#endif
     if (count_ == V::width) return V::load(from);
 #if defined(EIGEN_VECTORIZE_AVX2) && !defined(EIGEN_VECTORIZE_AVX512) && !defined(__CUDA_ARCH__)
     if constexpr (std::is_same_v<Other, T>)
@@ -46,6 +53,13 @@ class first_lanes {
   void store(V own, Other* to) const {
 #if defined(EIGEN_VECTORIZE_AVX512) && !defined(__CUDA_ARCH__)
     if constexpr (std::is_same_v<Other, T>) return _mm512_mask_storeu_ps(to, mask(), same_bits<__m512>(own.bits));
+#endif
+#if defined(EIGEN_VECTORIZE_AVX512) && defined(__AVX512BW__) && defined(__AVX512VL__) && !defined(__CUDA_ARCH__)
+    if constexpr (sizeof(Other) == 2 && sizeof(T) == 4) {
+      Other halves[V::width];
+      own.store(halves);
+      return _mm256_mask_storeu_epi16(to, mask(), halves_at(halves));
+    }
 #endif
     if (count_ == V::width) return own.store(to);
 #if defined(EIGEN_VECTORIZE_AVX2) && !defined(EIGEN_VECTORIZE_AVX512) && !defined(__CUDA_ARCH__)
