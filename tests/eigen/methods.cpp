@@ -108,7 +108,7 @@ TEST_CASE("Winograd: in three axes it takes the planes as channels, and an outli
   auto exact = training(backend::eigen, passes);
   for (const int planes : {1, 3}) {
     auto x = randn<float, any5>(extents{2, 32, 5, 17, 14});
-    const auto w = randn<float, any5>(extents{48, 32, planes, 3, 3});
+    auto w = randn<float, any5>(extents{48, 32, planes, 3, 3});
     const auto [y, dx] = step(x, w);
     const auto [true_y, true_dx] = exact(tensor(cast<double>(x)), tensor(cast<double>(w)));
     CHECK(distance(array_of(y).items, array_of(true_y).items) <= 1e-5);
@@ -116,8 +116,40 @@ TEST_CASE("Winograd: in three axes it takes the planes as channels, and an outli
     x(1, 3, 4, 5, 1) = 1e20F;
     const auto beside = [](const auto& all) { return array_of(slice<4, 3, to_end>(all)).items; };
     CHECK(distance(beside(std::get<0>(step(x, w))), beside(true_y)) <= 1e-5);
+    // With zeros in the filter, the direct method takes the whole layer.
+    x(1, 3, 4, 5, 1) = w(0, 0, 0, 0, 0) = w(0, 0, 0, 0, 1) = 0;
+    CHECK(distance(array_of(std::get<1>(step(x, w))).items,
+                   array_of(std::get<1>(exact(tensor(cast<double>(x)), tensor(cast<double>(w))))).items) <= 1e-5);
   }
   CHECK(occurrences(step.describe(), "Winograd") == 4);
+}
+
+TEST_CASE("logarithms and angles: no element depends on its neighbours") {
+  manual_seed(0);
+  const tensor x = rand<float, shape<500, 2>>() * 20;
+  tensor mixed = x;
+  for (int row = 0; row < 500; ++row) mixed(row, 1) = row % 2 == 0 ? 0 : 4;
+  const auto firsts = [](const auto& a) {
+    const tensor all = stack<0>(tensor(log(a)), tensor(log2(a)), tensor(log10(a)), tensor(atan2(a, a * a)));
+    return array_of(slice<2, 0, 1>(all)).items;
+  };
+  CHECK(firsts(x) == firsts(mixed));
+}
+
+TEST_CASE("memory: a step writes over an input that is done with, but only cell on cell") {
+  manual_seed(0);
+  const auto turned = [](auto a, auto b) { return a + transpose(softmax<1>(b)); };
+  for (const bool merge : {true, false}) {
+    for (const int side : {8, 300}) {
+      const auto a = randn<float, any2>(extents{side, side});
+      CHECK(array_of(inference(backend::eigen, turned, {.merge = merge})(a, a)).items ==
+            array_of(inference(backend::eigen, turned, {.check_finite = true})(a, a)).items);
+    }
+  }
+  auto run = inference(backend::eigen, [](auto a) { return argmax<1>(exp(softmax<1>(a))); });
+  run.prepare(tensor<float, shape<100, 100>>{});
+  const std::string plan = run.describe();
+  CHECK_MESSAGE(std::stol(plan.substr(plan.find("arena of ") + 9)) < 60'000, plan);
 }
 
 TEST_CASE("logarithms: a power of the base gives its exponent") {

@@ -45,6 +45,13 @@ TEST_CASE("unplanned: the result may be an operand, and an operand may be stride
   CHECK_ITEMS(a, 5, 86, 5, 86);
 }
 
+TEST_CASE("unplanned: an expression that was moved from is refused") {
+  auto product = matmul(full<float, shape<4, 4>>(1), full<float, shape<4, 4>>(2));
+  const auto taken = std::move(product);
+  CHECK(tensor(taken)(3, 3) == 8);
+  CHECK_FAILS(error, "moved from", tensor(product));  // NOLINT(bugprone-use-after-move)
+}
+
 TEST_CASE("kept plans: the same expression again plans nothing, and one that differs in anything is not mistaken") {
   auto x = full<float, any2>(1, extents{3, 29});
   const auto allocated = [&](float factor, int shift, double expected) {

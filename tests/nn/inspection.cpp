@@ -187,7 +187,7 @@ TEST_CASE("describe: a value is alive from the step that writes it to the last t
   });
   run(tensor<float, shape<4, 64>>{});
   CHECK(std::regex_search(run.describe(),
-                          std::regex("1024 alive\n.*2048 alive\n.*3072 alive\n.*3072 alive\n.*2048 alive\n$")));
+                          std::regex("1024 alive\n.*2048 alive\n.*3072 alive\n.*2048 alive\n.*2048 alive\n$")));
 }
 
 TEST_CASE("compare_activations: it reports the first layer that differs from PyTorch's") {

@@ -104,7 +104,19 @@ struct small_leaf {
     for (int axis = 0; axis < Shape::rank; ++axis) strides[axis] = whole.layout.strides[axis];
   }
 
+  small_leaf(const small_leaf&) = default;
+  small_leaf(small_leaf&& other) noexcept
+      : data(std::exchange(other.data, nullptr)),
+        is_dense(std::exchange(other.is_dense, false)),
+        is_local(other.is_local),
+        owner(std::move(other.owner)) {
+    std::copy_n(other.strides, Shape::rank, strides);
+  }
+  small_leaf& operator=(const small_leaf&) = default;
+  ~small_leaf() = default;
+
   [[nodiscard]] region as_region() const {
+    if (data == nullptr) fail<error>({"an expression was used after it was moved from"});
     geometry layout{static_extents<Shape>, {Shape::rank}};
     std::copy_n(strides, Shape::rank, layout.strides.items);
     return {data, layout, sizeof(T), host, owner, is_local};

@@ -53,7 +53,7 @@ class loop_launcher final : public launcher {
 
     graph step(body->arguments, results, {});
     run_passes(step, {arguments, orders, task.options, device_}, nullptr);
-    const schedule planned(step, task.options, device_);
+    const schedule planned(step, task.options, device_, true);
     stores_ = planned.stores;
     const vector<size_t> is_invariant = order_jobs(planned.jobs);
     lay_out(planned.results, is_invariant);

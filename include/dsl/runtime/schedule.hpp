@@ -50,8 +50,14 @@ class schedule {
     double seconds = -1;        ///< once it has been measured
   };
 
-  [[TENON_COLD]] schedule(const graph& subject, const program_options& options, executor& device)
-      : options_(options), device_(device), store_of_(subject.value_count), chain_reads_(subject.value_count) {
+  /// A loop `keeps_inputs`, since it does a job only once if nothing else writes where that does.
+  [[TENON_COLD]] schedule(const graph& subject, const program_options& options, executor& device,
+                          bool keeps_inputs = false)
+      : options_(options),
+        device_(device),
+        keeps_inputs_(keeps_inputs || options.check_finite),
+        store_of_(subject.value_count),
+        chain_reads_(subject.value_count) {
     for (const node_ptr& current : subject.nodes) {
       for (size_t input = 0; current->traits().is_elementwise && input < current->inputs.size(); ++input)
         ++chain_reads_[current->inputs[input]->number];
@@ -191,7 +197,7 @@ class schedule {
 
     next.kernel = current.op.type->prepare(current.op.attributes(), {in, out, current.epilogue, options_, device_,
                                                                      elements, current.fused, unread, constants});
-    if (!options_.check_finite) overwrite_input(current, next);
+    if (!keeps_inputs_) overwrite_input(current, next);
     if (next.kernel->workspace_bytes > 0) next.workspace = add_store(next.kernel->workspace_bytes, false);
     if (next.kernel->opaque_output >= 0) {
       size_t& place = next.outputs[static_cast<size_t>(next.kernel->opaque_output)];
@@ -238,6 +244,7 @@ class schedule {
 
   const program_options& options_;
   executor& device_;
+  bool keeps_inputs_;
   vector<size_t> store_of_;
   vector<size_t> chain_reads_;  ///< of each value, by element-wise nodes
 };

@@ -85,11 +85,12 @@ template <class T, bool Backward, class Traits>
 }
 
 /// cuDNN takes about a second to compile a kernel, for each length. So unless the options ask for its engines, a
-/// program has it do only its first few problems, and only those that repay the launches of the guard.
+/// program has it do only its first few problems, and only those that repay the launches of the guard. Which
+/// those are depends on what came before, so a deterministic program has it do none.
 [[TENON_COLD]] inline bool repays_compiling(const std::string& subject, int64_t scores, device_context& device) {
   constexpr size_t most_problems = 4;
   if (device.options.autotune || device.options.conv.path == cudnn::conv_path::graph) return true;
-  if (scores < 1 << 23 || device.is_for_one_call) return false;
+  if (scores < 1 << 23 || device.is_for_one_call || device.options.deterministic) return false;
   if (device.compiled_attention.size() < most_problems) device.compiled_attention.insert(subject);
   return device.compiled_attention.contains(subject);
 }

@@ -101,6 +101,7 @@ class device_context : public executor {
   /// What has been timed, so that equal layers and later plans aren't timed again.
   std::map<std::string, std::string> tuned;
   double seconds_timing = 0;  ///< that have gone into that
+  bool has_trimmed = false;   ///< the kernel cache, after adding a choice to it
   /// The attention problems that cuDNN has been asked to compile.
   std::set<std::string> compiled_attention;
   /// What several steps must agree on, for as long as one of them holds it.

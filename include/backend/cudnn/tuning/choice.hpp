@@ -63,6 +63,7 @@ class choice {
       if (!chosen && device_.seconds_timing < most_seconds_timing && (chosen = fastest_in_brief())) {
         reason = " (timed)";
         cache.keep(entry, chosen->note);
+        if (!std::exchange(device_.has_trimmed, true)) cache.trim();
       }
       if (chosen) device_.tuned[key_] = chosen->note;
     }

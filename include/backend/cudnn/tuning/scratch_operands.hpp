@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <optional>
 
@@ -14,6 +15,10 @@ class scratch_operands {
   explicit scratch_operands(const problem& task) : device_(device_context::of(task)), inputs_(task.in.size()) {
     for (const span<const geometry> layouts : {task.in, task.out}) {
       for (const geometry& layout : layouts) {
+        if (blocks_.size() >= inputs_ && std::ranges::count(task.unread, blocks_.size() - inputs_) > 0) {
+          blocks_.emplace_back();
+          continue;
+        }
         const auto bytes = static_cast<size_t>(layout.reach() * task.elements[blocks_.size()].size);
         const block& scratch = *blocks_.emplace_back(std::make_unique<block>(bytes, device_.where));
         // Small ordinary numbers in every floating type: zeros draw less power, and run faster than real data.
@@ -30,7 +35,7 @@ class scratch_operands {
       spare_.emplace(workspace + subject.packed_bytes, device_.where);
     }
     addresses_.clear();
-    for (const std::unique_ptr<block>& scratch : blocks_) addresses_.push_back(scratch->data);
+    for (const std::unique_ptr<block>& scratch : blocks_) addresses_.push_back(scratch ? scratch->data : nullptr);
     if (subject.packed_input >= 0) {
       void* const packed = static_cast<std::byte*>(spare_->data) + workspace;
       subject.pack({&addresses_[static_cast<size_t>(subject.packed_input)], &packed, nullptr});

@@ -35,7 +35,8 @@ class winograd_conv final : public launcher {
       gather_taps(data.input<float>(0), panel, first, count, taps);
       for (int64_t tap = 0; tap < 9; ++tap) {
         cells[tap] = taps[tap];
-        std::memcpy(data.output<float>() + ((panel * 9 + tap) * inputs_ + first) * width, taps[tap],
+        const int64_t row = (first / channels_ * 9 + tap) * channels_ + first % channels_;
+        std::memcpy(data.output<float>() + (panel * 9 * inputs_ + row) * width, taps[tap],
                     static_cast<size_t>(count * width) * sizeof(float));
       }
       surveys_.data()[item] =
@@ -68,6 +69,7 @@ class winograd_conv final : public launcher {
         epilogue_(task.epilogue),
         points_(form.points()),
         inputs_(squares_.inputs()),
+        channels_(task.in[0].extents[1]),
         panels_(kind, whole.out.extents[1]),
         slabs_(panels_.count, slab_columns / kind.width),
         threads_(task.options, whole.out.size() * (1 + inputs_ / 4)) {
@@ -91,7 +93,8 @@ class winograd_conv final : public launcher {
     packed_bytes = static_cast<size_t>(direct_size_ + round_up(inputs_, 16) + slabs_.count * points_ * weight_pitch_) *
                    sizeof(float);
     surveys_ = vector<filter_survey>(static_cast<size_t>(panels_.count * divide_up(inputs_, depth)));
-    for (int64_t tap = 0; tap < 9; ++tap) taps_[tap] = cell_at(tap / 3, tap % 3);
+    for (int64_t tap = 0; tap < window_.cells(); ++tap)
+      taps_.push_back(cell_at(tap % 9 / 3, tap % 3) + tap / 9 * channels_);
     note = text({squares_.note(), panels_.note()});
     signature = text({note, axes_of(inputs_, panels_.columns), filter_.spelled(window_)});
   }
@@ -120,9 +123,8 @@ class winograd_conv final : public launcher {
   /// [tap, input, column] for `count` inputs of a panel.
   void gather_taps(const float* w, int64_t panel, int64_t first, int64_t count,
                    float (&taps)[9][depth * panels<float>::widest]) const {
-    const int64_t channels = inputs_ / window_.along[0].size;
-    const auto offset = [&](int64_t tap) { return filter_.offset(window_, 0, first / channels * 9 + tap); };
-    w += first % channels * filter_.input;
+    const auto offset = [&](int64_t tap) { return filter_.offset(window_, 0, first / channels_ * 9 + tap); };
+    w += first % channels_ * filter_.input;
     const int64_t lowest = lesser(offset(0), offset(8));
     float* targets[9];
     const bool are_neighbours = greater(offset(0), offset(8)) - lowest == 8 && filter_.tap[1] * filter_.tap[2] == 3;
@@ -214,7 +216,7 @@ class winograd_conv final : public launcher {
     }
     for (int64_t panel = slabs_.first(slab); panel < slabs_.end(slab); ++panel) {
       const int64_t column = panel * panels_.width;
-      panels_.multiply({copied, rows, count, taps_, inputs_, 1, data.input<float>(1) + column * 9 * inputs_,
+      panels_.multiply({copied, rows, count, taps_, channels_, 1, data.input<float>(1) + column * 9 * inputs_,
                         panels_.width, data.output<float>() + column, places,
                         tile_epilogue<float>::of(data, has_bias_, epilogue_, panels_.columns).from(column)},
                        panel);
@@ -228,6 +230,7 @@ class winograd_conv final : public launcher {
   epilogue epilogue_;
   int64_t points_;
   int64_t inputs_;
+  int64_t channels_;  ///< those of one plane
   panels<float> panels_;
   pieces slabs_;  ///< of panels
   team threads_;
@@ -241,7 +244,7 @@ class winograd_conv final : public launcher {
   int64_t weight_pitch_ = 0;
   int64_t scratch_size_ = 0;
   int64_t direct_size_ = 0;  ///< of that method's weights
-  int64_t taps_[9]{};        ///< from the first cell of a window in a square that was copied
+  vector<int64_t> taps_;     ///< from the first cell of a window in a square that was copied
   vector<filter_survey> surveys_;
   launcher_ptr direct_;
 };

@@ -17,6 +17,7 @@ class chunked_loop {
   /// It keeps `sizes`, which are those of the elements, and `strides`, which it fills.
   [[gnu::noinline]] chunked_loop(span<const geometry* const> layouts, const int* sizes, span<axes> strides)
       : sizes_(sizes), strides_(strides), loops_(loop_nest::build(layouts, strides)), is_dense_(loops_.rank == 1) {
+    for (axes& steps : strides) steps.rank = loops_.rank;
     for (const axes& steps : strides) is_dense_ &= steps[0] == 1 || (steps[0] == 0 && &steps != strides.data());
   }
 

@@ -67,7 +67,8 @@ struct lanes {
     return of(same);
   }
 
-  TENON_DETAIL_LANES lanes operator-() const { return of(simd::pnegate(bits)); }
+  /// Eigen 3.4 subtracts from 0, which never gives -0.
+  TENON_DETAIL_LANES lanes operator-() const { return of(simd::pxor(bits, lanes(-0.).bits)); }
   TENON_DETAIL_LANES lanes operator+(lanes other) const { return of(simd::padd(bits, other.bits)); }
   TENON_DETAIL_LANES lanes operator-(lanes other) const { return of(simd::psub(bits, other.bits)); }
   TENON_DETAIL_LANES lanes operator*(lanes other) const { return of(simd::pmul(bits, other.bits)); }
@@ -129,20 +130,22 @@ struct lanes {
   }
 
   TENON_DETAIL_LANES lanes log() const requires std::is_same_v<T, float> {
-    if (!not_finite().either(*this < lanes(0x1p-126F)).any()) return log_of_normal();
-    // Eigen takes a subnormal number for the smallest normal one.
     const lanes tiny = *this < lanes(0x1p-126F);
-    return of(simd::plog(tiny.select(*this * lanes(0x1p23F), *this).bits)) - tiny.select(lanes(15.942385F), lanes(0));
+    if (!not_finite().either(tiny).any()) return log_of_normal();
+    const lanes finite = tiny.select(*this * lanes(0x1p23F), *this).size().log_of_normal().unfused() -
+                         tiny.select(lanes(15.942385F), lanes(0));
+    const lanes defined = (*this == lanes(0)).select(lanes(-INFINITY), not_finite().select(*this, finite));
+    return (*this < lanes(0)).select(lanes(std::numeric_limits<float>::quiet_NaN()), defined);
   }
 
   TENON_DETAIL_LANES lanes log2() const requires std::is_same_v<T, float> {
     const lanes near = log() * lanes(std::numbers::log2e);
-    return near.is_nearly_whole() ? lane_by_lane(*this, [](float x, float) { return std::log2(x); }) : near;
+    return near.but_where(near.is_nearly_whole(), *this, *this, [](float x, float) { return std::log2(x); });
   }
 
   TENON_DETAIL_LANES lanes log10() const requires std::is_same_v<T, float> {
     const lanes near = log() * lanes(std::numbers::log10e);
-    return near.is_nearly_whole() ? lane_by_lane(*this, [](float x, float) { return std::log10(x); }) : near;
+    return near.but_where(near.is_nearly_whole(), *this, *this, [](float x, float) { return std::log10(x); });
   }
 
   TENON_DETAIL_LANES lanes tanh() const requires std::is_same_v<T, float> { return of(simd::ptanh(bits)); }
@@ -169,10 +172,12 @@ struct lanes {
   /// The origin, infinities, NaN and sums that overflow are left to the standard library.
   TENON_DETAIL_LANES lanes atan2(lanes x) const requires std::is_same_v<T, float> {
     const lanes both = size() + x.size();
-    if (both.not_finite().either(both < lanes(0x1p-100)).any())
-      return lane_by_lane(x, [](float up, float across) { return std::atan2(up, across); });
     const lanes angle = first_quadrant(size(), x.size());
-    return (x < lanes(0)).select(lanes(std::numbers::pi) - angle, angle).with_sign_of(*this);
+    return (x < lanes(0))
+        .select(lanes(std::numbers::pi) - angle, angle)
+        .with_sign_of(*this)
+        .but_where(both.not_finite().either(both < lanes(0x1p-100)), *this, x,
+                   [](float up, float across) { return std::atan2(up, across); });
   }
 
   /// The exponential comes in two halves, or it would overflow before the result does.
@@ -251,16 +256,12 @@ struct lanes {
   TENON_DETAIL_LANES static lanes of(packet whole) { return {whole, std::in_place}; }
 
   /// The number whose exponent's bits are this one's lowest.
-  [[nodiscard]] lanes as_exponent() const {
-    using word [[gnu::vector_size(sizeof(packet))]] = std::uint32_t;
-    return of(same_bits<packet>(same_bits<word>(bits) << 23U));
-  }
+  [[nodiscard]] lanes as_exponent() const { return of(same_bits<packet>(same_bits<unsigned_words>(bits) << 23U)); }
 
   /// Of 2^n (1 + f), where 1 + f is between the roots of 1/2 and 2. The coefficients are Moshier's.
   [[nodiscard]] lanes log_of_normal() const {
-    using word [[gnu::vector_size(sizeof(packet))]] = std::int32_t;
-    const word exponent = (same_bits<word>(bits) - 0x3f3504f3) & -0x800000;
-    const lanes f = of(same_bits<packet>(same_bits<word>(bits) - exponent)) - lanes(1);
+    const words exponent = (same_bits<words>(bits) - 0x3f3504f3) & -0x800000;
+    const lanes f = of(same_bits<packet>(same_bits<words>(bits) - exponent)) - lanes(1);
     const lanes n = (of(same_bits<packet>((exponent >> 23) + 0x4b400000)) - lanes(0x1.8p23)).unfused();
     const lanes series = f.polynomial(-0.5, 0.33333331174, -0.24999993993, 0.20000714765, -0.16668057665, 0.14249322787,
                                       -0.12420140846, 0.1167699874, -0.1151461031, 0.070376836292);
@@ -268,8 +269,14 @@ struct lanes {
     return n.times_plus(lanes(ln2_high), f + (f * f).times_plus(series, n * lanes(std::numbers::ln2 - ln2_high)));
   }
 
-  /// In any lane. Such a logarithm is left to the standard library, so that a power of the base gives its exponent.
-  [[nodiscard]] bool is_nearly_whole() const { return ((*this - rint()).size() < size() * lanes(0x1p-20)).any(); }
+  /// A mask. Such a logarithm is left to the standard library, so that a power of the base gives its exponent.
+  [[nodiscard]] lanes is_nearly_whole() const { return (*this - rint()).size() < size() * lanes(0x1p-20); }
+
+  /// Only the lanes of the mask get `function(a, b)`, so that no result depends on its neighbours.
+  template <class Function>
+  [[nodiscard]] lanes but_where(lanes mask, lanes a, lanes b, Function function) const {
+    return mask.any() ? mask.select(a.lane_by_lane(b, function), *this) : *this;
+  }
 
   /// atan(this / other), for a ratio from 0 to 1. Past tan(pi / 8), pi / 4 is split off.
   [[nodiscard]] lanes angle_to(lanes other) const {

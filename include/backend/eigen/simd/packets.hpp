@@ -41,9 +41,13 @@ namespace simd = Eigen::internal;
 #ifdef __CUDA_ARCH__
 template <class T>
 using packet_of = T;
+using words = std::int32_t;
+using unsigned_words = std::uint32_t;
 #else
 template <class T>
 using packet_of = typename simd::packet_traits<T>::type;
+using words [[gnu::vector_size(sizeof(packet_of<float>))]] = std::int32_t;
+using unsigned_words [[gnu::vector_size(sizeof(packet_of<float>))]] = std::uint32_t;
 #endif
 
 #if defined(__CUDA_ARCH__)
@@ -63,9 +67,6 @@ void widened() = delete;
 void narrow() = delete;
 
 #if defined(EIGEN_VECTORIZE_AVX2) && !defined(__CUDA_ARCH__)
-using words [[gnu::vector_size(sizeof(packet_of<float>))]] = std::int32_t;
-using unsigned_words [[gnu::vector_size(sizeof(packet_of<float>))]] = std::uint32_t;
-
 /// The bits of the nearest bfloat16 to each lane.
 inline unsigned_words upper_halves(packet_of<float> x) {
   const auto whole = same_bits<unsigned_words>(x);
@@ -118,7 +119,6 @@ inline __m256 shuffled(__m256 x, words from) { return _mm256_permutevar8x32_ps(x
 template <class T>
 inline constexpr bool can_shuffle = std::is_same_v<T, float>;
 #else
-using words = int;
 void shuffled() = delete;
 
 template <class T>
