@@ -4,7 +4,7 @@
 
 namespace {
 
-std::map<std::string, bridge::opener>& registry() {
+std::map<std::string, bridge::opener>& openers() {
   static std::map<std::string, bridge::opener> all;
   return all;
 }
@@ -22,7 +22,7 @@ const char* reply(auto action) {
 
 }  // namespace
 
-bool bridge::add(const char* name, opener open) { return registry().emplace(name, open).second; }
+bool bridge::add(const char* name, opener open) { return openers().emplace(name, open).second; }
 
 tenon::program_options bridge::options() {
   return {.tf32 = true, .autotune = std::getenv("TENON_AUTOTUNE") != nullptr};  // NOLINT(concurrency-mt-unsafe)
@@ -33,8 +33,8 @@ extern "C" {
 [[gnu::visibility("default")]] const char* bridge_open(const char* name, bridge::array* arrays, const char* weights,
                                                        bridge::subject** opened) {
   return reply([&] {
-    if (!registry().contains(name)) throw std::runtime_error(std::string("the library was built without ") + name);
-    *opened = registry()[name](arrays, weights);
+    if (!openers().contains(name)) throw std::runtime_error(std::string("the library was built without ") + name);
+    *opened = openers()[name](arrays, weights);
     return "";
   });
 }

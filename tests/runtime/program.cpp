@@ -83,8 +83,8 @@ TEST_CASE("program: the arena is reused") {
       },
       apart);
   CHECK(mean(chain(tensor<float, shape<1024>>{})).item() == 50);
-  // On the CPU a step writes over its input. The rest is for the number 1.
-  CHECK(mentions(chain.describe(), on_gpu ? "50 steps, arena of 8192 bytes" : "50 steps, arena of 4352 bytes"));
+  // On the CPU a step writes over its input.
+  CHECK(mentions(chain.describe(), on_gpu ? "50 steps, arena of 8192 bytes" : "50 steps, arena of 4096 bytes"));
 }
 
 TEST_CASE("program: a merge goes by use count") {

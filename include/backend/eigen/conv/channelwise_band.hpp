@@ -81,13 +81,13 @@ class channelwise_band {
       asm("" : "+r"(address), "+r"(inside));  // or compilers spend the registers on an address and a flag for each
       V own(0);
       if ((inside & 1U << place) != 0) [[likely]]
-        own = channels.load(reinterpret_cast<const T*>(address));
+        own = channels.load(reinterpret_cast<const T*>(address));  // NOLINT(performance-no-int-to-ptr)
       address += step;
       if constexpr (Mixes) return V(shuffled(own.bits, *sources), std::in_place);
       return own;
     }
 
-    std::uintptr_t address;
+    std::uintptr_t address;  ///< in the padding it lies outside the tensor
     std::uintptr_t step;
     unsigned inside;  ///< a bit for each that isn't padding
     first_lanes<T> channels;
@@ -132,7 +132,8 @@ class channelwise_band {
   void do_pixels(int64_t row, int64_t column, interval vectors, stream (&ahead)[2],
                  std::integer_sequence<int, Pixel...> each) const {
     const conv_bands& bands = job_.bands;
-    const auto& [deep, high, wide] = bands.window.along;
+    const slide& deep = bands.window.along[0];
+    const slide& high = bands.window.along[1];
     const int64_t count = lesser(pixels, job_.band.columns - column);
     const interval rows = met(1, job_.band.first_row + row);
     const int64_t left = (job_.band.first_column + column) * wide_.stride - wide_.before;

@@ -29,7 +29,7 @@ class channelwise_conv final : public blockwise_launcher {
                                                     divide_up(part.out.size() / channels_, threads_.size()));
       const conv_bands bands(part.window, 1, with_three_spatial_axes(task.in[0]), part.out, pixels, 0);
       const int64_t pitch = part.window.cells() * inputs_ * V::width;
-      const int64_t each = threads_.size() == 1 ? vectors_ : vectors_ * bands.count() / (2 * threads_.size());
+      const int64_t each = threads_.size() == 1 ? vectors_ : vectors_ * bands.count() / (2 * int64_t{threads_.size()});
       phases_.push_back({bands, part.filter, part.out_start, static_cast<int64_t>(packed_bytes / sizeof(T)), pitch,
                          pieces(vectors_, each)});
       packed_bytes += static_cast<size_t>(vectors_ * pitch) * sizeof(T);

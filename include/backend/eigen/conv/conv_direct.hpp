@@ -89,7 +89,8 @@ class direct_conv final : public blockwise_launcher {
     int64_t pixels =
         conv_bands::pixels_for(channels * wide.stride * part.window.along[1].stride * int64_t{sizeof(T)}, share);
     // A few panels that don't go evenly among the threads are cut by pixels too.
-    if (all <= pixels && all >= 40 && panels_.count < 4 * threads_.size() && panels_.count % threads_.size() != 0)
+    if (all <= pixels && all >= 40 && panels_.count < 4 * int64_t{threads_.size()} &&
+        panels_.count % threads_.size() != 0)
       pixels = divide_up(all, 2);
     phase& added = phases_.push_back(phase{{part.window, groups_, with_three_spatial_axes(x), part.out, pixels, 0},
                                            part.filter,

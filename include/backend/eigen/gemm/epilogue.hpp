@@ -26,7 +26,8 @@ struct tile_epilogue {
   /// Unless they `MayEnd`, all their columns are there.
   template <int Vectors, bool MayEnd = true, int... Cell>
   [[gnu::always_inline]] void store(V* sums, T* const* to, std::integer_sequence<int, Cell...> /*cells*/) const {
-    const auto part = [present = columns]([[maybe_unused]] int cell) {
+    [[maybe_unused]] const int64_t present = columns;
+    const auto part = [&]([[maybe_unused]] int cell) {
       if constexpr (MayEnd) {
         return first_lanes<T>(present - cell % Vectors * V::width);
       } else {

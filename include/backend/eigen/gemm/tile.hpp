@@ -83,7 +83,7 @@ struct tile_kind {
   [[gnu::noinline]] void multiply(const strip<T>& job) const {
     // A short tile costs as much as a whole one of few rows, so two of those take the last seven or eight.
     int64_t left = job.row_count % rows;
-    if (left > 0 && left + rows <= 2 * few_rows && job.row_count > rows) left += rows;
+    if (left > 0 && left + rows <= 2 * int64_t{few_rows} && job.row_count > rows) left += rows;
     const int64_t terms = divide_up(job.row_count, rows) * static_cast<int64_t>(job.segments.size()) * job.length;
     fetcher ahead{
         reinterpret_cast<const char*>(job.next.empty() ? job.panel : job.next.data()),

@@ -112,7 +112,8 @@ template <class T, class Function>
 [[gnu::always_inline]] inline double sum_of(int64_t count, Function term) {
   using V = lanes<T>;
   const int64_t whole = count & -V::width;
-  for (auto [total, position] = std::pair(0.0, int64_t{0});;) {
+  double total = 0;
+  for (int64_t position = 0;;) {
     V some(0);
     for (const int64_t end = lesser(whole, position + sum_block * V::width); position < end; position += V::width)
       some = some + term(all_lanes<T>{}, position);
