@@ -106,34 +106,33 @@ ZOO = {
 
 # These are held out: the library is not tuned on them.
 UNSEEN = {
-    "albert": Entry(
-        partial(
-            configured, "Albert", hidden_size=512, num_attention_heads=8, intermediate_size=2048, num_hidden_layers=4
-        ),
-        (tokens(192), padding(192)),
+    "deit": classifier(from_timm, "deit_tiny_patch16_224"),
+    "dla": classifier(from_timm, "dla34", 4),
+    "electra": Entry(
+        partial(configured, "Electra", num_hidden_layers=6, vocab_size=8000, attention_probs_dropout_prob=0.0),
+        (tokens(200), padding(200)),
         4,
     ),
-    "edgenext": classifier(from_timm, "edgenext_xx_small"),
-    "ghostnet": classifier(from_timm, "ghostnet_100"),
-    "mnasnet": classifier(vision, "mnasnet1_0"),
-    "neox": Entry(
+    "hardcorenas": classifier(from_timm, "hardcorenas_a"),
+    "mobilevit": Entry(partial(from_timm, "mobilevit_xxs"), (noise(3, 256, 256),), 4),
+    "qwen2": Entry(
         partial(
             configured,
-            "GPTNeoX",
-            hidden_size=768,
-            intermediate_size=3072,
+            "Qwen2",
+            hidden_size=896,
+            intermediate_size=2432,
             num_hidden_layers=3,
-            num_attention_heads=8,
+            num_attention_heads=14,
+            num_key_value_heads=2,
             vocab_size=8000,
             use_cache=False,
         ),
-        (tokens(300),),
+        (tokens(180),),
         2,
         32,
     ),
-    "poolformer": classifier(from_timm, "poolformer_s12", 4),
-    "squeezenet": classifier(vision, "squeezenet1_1"),
-    "xception": classifier(from_timm, "legacy_xception", 2),
+    "res2net": classifier(from_timm, "res2net50_14w_8s", 2),
+    "rexnet": classifier(from_timm, "rexnet_100"),
 }
 
 

@@ -108,13 +108,19 @@ def twin_of(case: Case, inputs: list[Tensor]) -> Callable[[], list[Tensor]]:
     return step
 
 
+def least_step(found: Tensor) -> float:
+    """That of float16's subnormal numbers, over the largest one found: the gradient of a long mean is among them."""
+    is_coarse = found.dtype == torch.float16 and found.numel() > 0
+    return 2**-24 / max(float(found.abs().max()), 2**-20) if is_coarse else 0
+
+
 def check(case: Case, found: list[Tensor], expected: list[Tensor], tolerance: float) -> None:
     pairs = list(zip(found, expected, strict=True))
     for a, b in pairs[:1] if case.row.has_ties and case.dtype != torch.float64 else pairs:
         if case.row.is_random:
             error = distance(a.double().square().mean(), b.double().square().mean()) - 8 / b.numel() ** 0.5 - 0.1
         else:
-            error = distance(a, b)
+            error = distance(a, b.to(a.dtype)) - least_step(a)
         if not error <= max(tolerance, TOLERANCES.get(a.dtype, 0)):
             raise RuntimeError(f"it is wrong by {error:.2g}")
 
@@ -135,6 +141,8 @@ def time_case(settings: argparse.Namespace, group: str, case: Case, title: list[
     with turn():
         torch.manual_seed(0)
         inputs = [each.make(device, case.dtype) for each in case.operands]
+        if case.row.has_ties and case.dtype == torch.float64:  # they were drawn in float
+            inputs = [x + 1e-9 * torch.rand_like(x) for x in inputs]
         title += ["x".join(map(str, x.shape)) + ("" if x.is_contiguous() else "L") for x in inputs]
         try:
             if case.is_backward:
