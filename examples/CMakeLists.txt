@@ -47,6 +47,7 @@ if(SNDFILE_LIBRARY)
 endif()
 
 add_subdirectory(classifier)
+add_subdirectory(language)
 add_subdirectory(gpt2)
 if(TARGET classifier_images)
   add_subdirectory(vit)

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "command_line.hpp"
-#include "text.hpp"
-#include "tokenizer.hpp"
+#include "../language/command_line.hpp"
+#include "../language/text.hpp"
+#include "../language/tokenizer.hpp"
 #include "weights.hpp"
 
 /// Trains all of a model's weights on passages drawn at random from a text, and saves a new model folder.

@@ -3,10 +3,10 @@
 #include <chrono>
 #include <functional>
 
-#include "command_line.hpp"
+#include "../language/command_line.hpp"
+#include "../language/text.hpp"
+#include "../language/tokenizer.hpp"
 #include "sampler.hpp"
-#include "text.hpp"
-#include "tokenizer.hpp"
 #include "weights.hpp"
 
 /// Writes the logits of the token that follows a sequence. Each call's sequence continues that of the call before.
@@ -61,7 +61,7 @@ class generation {
   void run(const gpt2_folder& folder, const tokenizer& words, std::string_view prompt) {
     expect_utf8(prompt, "the prompt");
     tokens_ = words.encode(prompt);
-    if (tokens_.empty()) tokens_.push_back(tokenizer::end_of_text);  // in training, each document came after one
+    if (tokens_.empty()) tokens_.push_back(gpt2_folder::end_of_text);  // in training, each document came after one
     if (tokens_.size() + wanted_ > gpt2_folder::context) {
       throw std::runtime_error("the prompt's " + std::to_string(tokens_.size()) + " tokens and " +
                                std::to_string(wanted_) + " new ones make " + std::to_string(tokens_.size() + wanted_) +
@@ -78,7 +78,7 @@ class generation {
   static sampler sampler_from(command_line& given) {
     const bool sampled = given.has("--top-k") || given.has("--seed");
     return {given.take_number<double>("--temperature", sampled ? 1 : 0, 0, 100),
-            given.take_number<std::size_t>("--top-k", 50, 0, tokenizer::vocabulary),
+            given.take_number<std::size_t>("--top-k", 50, 0, gpt2_folder::vocabulary),
             given.take_number<std::uint64_t>("--seed", 0, 0, std::numeric_limits<std::uint64_t>::max())};
   }
 
@@ -89,7 +89,7 @@ class generation {
     } else {
       printer.print(prompt);
     }
-    std::vector<float> logits(tokenizer::vocabulary);
+    std::vector<float> logits(gpt2_folder::vocabulary);
     std::vector<float> all_logits;
     std::vector<clock::time_point> times{clock::now()};
     for (std::size_t made = 0; made < wanted_; ++made) {
@@ -98,7 +98,7 @@ class generation {
       const tokenizer::token token = tokens_.emplace_back(choose_(logits));
       times.push_back(clock::now());
       if (as_ids_) printer.print(std::to_string(token) + '\n');
-      if (token == tokenizer::end_of_text) break;
+      if (token == gpt2_folder::end_of_text) break;
       if (!as_ids_) printer.print(words.bytes_of(token));
     }
     printer.finish();
@@ -106,7 +106,7 @@ class generation {
     if (wanted_ == 0) return;
     report_speed(times);
     if (logits_path_) {
-      tenon::save_npy(tenon::view<tenon::shape<tenon::dynamic, tokenizer::vocabulary>>(all_logits), *logits_path_);
+      tenon::save_npy(tenon::view<tenon::shape<tenon::dynamic, gpt2_folder::vocabulary>>(all_logits), *logits_path_);
     }
   }
 

@@ -23,7 +23,7 @@ int main(int count, char** arguments) try {
   }
   command_line given({arguments + first_flag, arguments + count});
   const gpt2_folder folder(arguments[2]);
-  const tokenizer words(folder.path / "tokenizer.json");
+  const tokenizer words = folder.read_tokenizer();
   if (command == "generate") {
     generation job(given);
     given.expect_no_more(usage);

@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include "../classifier/json_file.hpp"
-#include "tokenizer.hpp"
 
 gpt2_folder::gpt2_folder(std::filesystem::path folder) : path(std::move(folder)) {
   read_json(path / "config.json", "fetch-transformer", [&](const nlohmann::json& config) {
@@ -16,13 +15,22 @@ gpt2_folder::gpt2_folder(std::filesystem::path folder) : path(std::move(folder))
     expect_setting(config, "n_embd", 768);
     expect_setting(config, "n_head", 12);
     expect_setting(config, "n_positions", context);
-    expect_setting(config, "vocab_size", tokenizer::vocabulary);
+    expect_setting(config, "vocab_size", vocabulary);
     expect_setting(config, "activation_function", "gelu_new");
     expect_setting(config, "layer_norm_epsilon", 1e-5);
     expect_setting(config, "scale_attn_weights", true);
     expect_setting(config, "scale_attn_by_inverse_layer_idx", false);
     expect_setting(config, "tie_word_embeddings", true);
   });
+}
+
+tokenizer gpt2_folder::read_tokenizer() const {
+  const std::filesystem::path file = path / "tokenizer.json";
+  tokenizer words(file);
+  if (words.size() != vocabulary || words.encode("<|endoftext|>") != std::vector{end_of_text}) {
+    throw std::runtime_error("can't use " + file.string() + ": it doesn't have GPT-2's 50257 tokens");
+  }
+  return words;
 }
 
 void gpt2_folder::prepare_output(const std::filesystem::path& out, std::uintmax_t bytes) const {

@@ -42,7 +42,12 @@ def gpt2(tmp_path_factory):
     letters = [chr(byte if 32 < byte < 127 or (byte > 160 and byte != 173) else next(spare)) for byte in range(256)]
     names = [*letters, *(f"<{number}>" for number in range(256, 50256)), "<|endoftext|>"]
     words = {"vocab": {name: number for number, name in enumerate(names)}, "merges": []}
-    (folder / "tokenizer.json").write_text(json.dumps({"model": words, "pre_tokenizer": {"add_prefix_space": False}}))
+    parts = {
+        "model": words,
+        "pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": False},
+        "added_tokens": [{"id": 50256, "content": "<|endoftext|>", "special": True}],
+    }
+    (folder / "tokenizer.json").write_text(json.dumps(parts))
     torch.manual_seed(0)
     return folder, saved(GPT2LMHeadModel(GPT2Config()), folder)
 

@@ -7,6 +7,9 @@
 /// Throws std::runtime_error with the offset of the first byte that isn't UTF-8. `what` names the text there.
 void expect_utf8(std::string_view text, const std::string& what);
 
+/// A file of at most 100 MB, as it is.
+std::string read_bytes(const std::filesystem::path& path);
+
 /// A UTF-8 file of at most 100 MB, without its byte order mark and with LF for each CRLF.
 std::string read_text_file(const std::filesystem::path& path);
 

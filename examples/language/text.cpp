@@ -17,8 +17,6 @@ void print_without_controls(std::string_view valid) {
   }
 }
 
-bool continues_a_character(char byte) { return (static_cast<unsigned char>(byte) & 0xC0U) == 0x80; }
-
 }  // namespace
 
 void expect_utf8(std::string_view text, const std::string& what) {
@@ -27,7 +25,7 @@ void expect_utf8(std::string_view text, const std::string& what) {
   }
 }
 
-std::string read_text_file(const std::filesystem::path& path) {
+std::string read_bytes(const std::filesystem::path& path) {
   constexpr std::uintmax_t most_bytes = 100'000'000;
   const std::string name = path.string();
   std::error_code failure;
@@ -40,6 +38,12 @@ std::string read_text_file(const std::filesystem::path& path) {
   if (!std::ifstream(path, std::ios::binary).read(text.data(), std::ssize(text))) {
     throw std::runtime_error("can't read " + name);
   }
+  return text;
+}
+
+std::string read_text_file(const std::filesystem::path& path) {
+  const std::string name = path.string();
+  std::string text = read_bytes(path);
   // Without a byte order mark, English in UTF-16 is valid UTF-8 in which every other byte is zero.
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF") || text.find('\0') != std::string::npos) {
     throw std::runtime_error(name + " is UTF-16 or no text at all; save it as UTF-8");
