@@ -18,7 +18,14 @@ tenon_program(bench_ops_cpu ${tenon_cpu} main.cpp ops.cpp)
 target_link_libraries(bench_ops_cpu PRIVATE benchmark::benchmark)
 tenon_program(bench_small ${tenon_cpu} main.cpp small.cpp)
 target_link_libraries(bench_small PRIVATE benchmark::benchmark)
-set_target_properties(bench_small bench_serving bench_resnet50_layers bench_endurance_cpu bench_many_sizes_cpu bench_fusion_cpu
+tenon_program(bench_generation_cpu ${tenon_cpu} main.cpp generation.cpp)
+target_link_libraries(bench_generation_cpu PRIVATE benchmark::benchmark)
+if(TARGET chat_files)
+  tenon_program(bench_chat ${tenon_cpu} chat.cpp)
+  target_link_libraries(bench_chat PRIVATE chat_files)
+  set_target_properties(bench_chat PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()
+set_target_properties(bench_generation_cpu bench_small bench_serving bench_resnet50_layers bench_endurance_cpu bench_many_sizes_cpu bench_fusion_cpu
   bench_ops_cpu PROPERTIES EXCLUDE_FROM_ALL ON)
 
 if(TENON_CUDA)
@@ -47,7 +54,10 @@ if(TENON_CUDA)
   tenon_gpu_source(op_sources ops ops.cpp)
   tenon_program(bench_ops_cuda ${tenon_gpu} main.cpp ${op_sources})
   target_link_libraries(bench_ops_cuda PRIVATE benchmark::benchmark)
-  set_target_properties(bench_layers bench_endurance_cuda bench_many_sizes_cuda bench_fusion_cuda bench_ops_cuda
+  tenon_gpu_source(generation_sources generation generation.cpp)
+  tenon_program(bench_generation_cuda ${tenon_gpu} main.cpp ${generation_sources})
+  target_link_libraries(bench_generation_cuda PRIVATE benchmark::benchmark)
+  set_target_properties(bench_generation_cuda bench_layers bench_endurance_cuda bench_many_sizes_cuda bench_fusion_cuda bench_ops_cuda
     PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()
 

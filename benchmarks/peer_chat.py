@@ -1,5 +1,7 @@
 #!/usr/bin/env python3
-"""Measures a Llama-architecture model in llama.cpp, whose programs must be on the PATH, at 16, 8.5 and 4.5 bits.
+"""Sets SmolLM2-135M in Tenon beside llama.cpp, whose programs must be on the PATH, at 16, 8.5 and 4.5 bits.
+
+BENCH_CHAT is the program that the CMake target bench_chat builds, with -DTENON_EXAMPLES=ON and -DTENON_BENCHMARKS=ON.
 
 For perplexity, Newton's Opticks is in the public domain. Debian's golang-1.19-src installs it as
 /usr/share/go-1.19/src/testdata/Isaac.Newton-Opticks.txt.
@@ -44,14 +46,14 @@ def run(*command: object) -> subprocess.CompletedProcess[str]:
     return result
 
 
-def gguf_files(model: Path, out: Path) -> dict[str, list[Path]]:
+def gguf_files(model: Path, out: Path) -> dict[int, list[Path]]:
     """Writes them in `out`, and returns those of each precision. Every matrix has that precision, the embedding too."""
     paths = {kind: out / f"{kind}.gguf" for kind in ("BF16", "F16", "Q8_0", "Q4_0")}
     for kind in ("BF16", "F16"):
         write_gguf(model, paths[kind], kind)
     for kind in ("Q8_0", "Q4_0"):
         run("llama-quantize", "--pure", paths["BF16"], paths[kind], kind, THREADS)
-    return {"16 bits": [paths["BF16"], paths["F16"]], "8.5 bits": [paths["Q8_0"]], "4.5 bits": [paths["Q4_0"]]}
+    return {16: [paths["BF16"], paths["F16"]], 8: [paths["Q8_0"]], 4: [paths["Q4_0"]]}
 
 
 def tokens_a_second(files: list[Path], workload: Workload, repetitions: int = 5) -> float:
@@ -79,19 +81,28 @@ def print_row(*cells: str) -> None:
     print(f"| {' | '.join(cells)} |", flush=True)
 
 
-def print_table(files: dict[str, list[Path]], workloads: list[str], text: Path | None, chunks: int) -> None:
-    headings = ["llama.cpp", *(f"{name}, tokens/s" for name in workloads), *(["perplexity"] if text else [])]
+def print_table(
+    own: list[Path], files: dict[int, list[Path]], workloads: list[str], text: Path | None, chunks: int
+) -> None:
+    """`own` is the start of Tenon's command. The two take turns."""
+    headings = ["Tenon; llama.cpp", *(f"{name}, tokens/s" for name in workloads), *(["perplexity"] if text else [])]
     print_row(*headings)
     print_row(*("---" for _ in headings))
-    for precision, paths in files.items():
-        cells = [f"{tokens_a_second(paths, WORKLOADS[name]):.1f}" for name in workloads]
+    for bits, paths in files.items():
+        cells = []
+        for name in workloads:
+            ours = float(run(*own, bits, "speed", *WORKLOADS[name]).stdout)
+            theirs = tokens_a_second(paths, WORKLOADS[name])
+            cells.append(f"{ours:.0f}; {theirs:.0f} ({ours / theirs:.2f})")
         if text:
-            cells.append(f"{perplexity(paths[0], text, chunks):.4f}")
-        print_row(precision, *cells)
+            ours = float(run(*own, bits, "perplexity", text, chunks).stdout)
+            cells.append(f"{ours:.3f}; {perplexity(paths[0], text, chunks):.3f}")
+        print_row(f"{bits} bits", *cells)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tenon", type=Path, metavar="BENCH_CHAT")
     parser.add_argument("model", type=Path, metavar="MODEL_FOLDER")
     parser.add_argument("--workload", action="append", choices=WORKLOADS, help="only this one")
     parser.add_argument("--text", type=Path, help="also give the perplexity on this file")
@@ -108,7 +119,8 @@ def main() -> None:
     try:
         with tempfile.TemporaryDirectory() as folder:
             files = gguf_files(arguments.model, Path(folder))
-            print_table(files, arguments.workload or list(WORKLOADS), arguments.text, arguments.chunks)
+            own = [arguments.tenon.resolve(), arguments.model]
+            print_table(own, files, arguments.workload or list(WORKLOADS), arguments.text, arguments.chunks)
     except (OSError, RuntimeError, ValueError) as failure:
         sys.exit(f"error: {failure}")
 

@@ -48,6 +48,7 @@ endif()
 
 add_subdirectory(classifier)
 add_subdirectory(language)
+add_subdirectory(chat)
 add_subdirectory(gpt2)
 if(TARGET classifier_images)
   add_subdirectory(vit)

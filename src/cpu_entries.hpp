@@ -28,7 +28,8 @@ struct entry_for_set<own_set, Op, Operands...> {
 template <class Op>
 inline constexpr bool multiplies_bytes =
     std::is_same_v<Op, op::int8_layer> || std::is_same_v<Op, op::any_int8_product<false>> ||
-    std::is_same_v<Op, op::any_int8_product<true>>;
+    std::is_same_v<Op, op::any_int8_product<true>> || std::is_same_v<Op, op::rounded_rows> ||
+    std::is_same_v<Op, op::compact_linear>;
 
 template <class Op, class... Operands>
 struct finder<tag, Op, Operands...> {

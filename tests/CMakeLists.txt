@@ -18,6 +18,7 @@ set(serving nn/checkpoint.cpp nn/inspection.cpp runtime/captures.cpp runtime/ser
 set(merging passes/epilogues.cpp passes/random_graphs.cpp)
 set(transformers ops/attention.cpp nn/transformer.cpp passes/dense_epilogues.cpp)
 set(fusion passes/regions.cpp ops/random.cpp runtime/sharing.cpp)
+set(generating nn/compact.cpp runtime/state_arguments.cpp)
 set(derivatives graph/higher_order.cpp)
 set(indexing graph/named_axes.cpp ops/repeat.cpp ops/scatter.cpp ops/sizes.cpp ops/statistics.cpp)
 set(algebra ops/algebra.cpp ops/sampling.cpp ops/scan.cpp)
@@ -25,7 +26,7 @@ set(research nn/parameters.cpp nn/research.cpp)
 set(integer ops/blocked.cpp ops/int8.cpp quant/quantization.cpp)
 set(recurrent nn/recurrent.cpp)
 set(streaming nn/recurrent_use.cpp)
-set(host_only io/batches.cpp io/idx.cpp io/npy.cpp io/released.cpp io/safetensors.cpp io/weights.cpp cudnn/descriptors.cpp cudnn/kernel_cache.cpp cudnn/tuning_file.cpp)
+set(host_only io/batches.cpp io/compact_files.cpp io/idx.cpp io/npy.cpp io/released.cpp io/safetensors.cpp io/weights.cpp cudnn/descriptors.cpp cudnn/kernel_cache.cpp cudnn/tuning_file.cpp)
 set(cpu_kernels eigen/cores.cpp eigen/methods.cpp eigen/unplanned.cpp runtime/no_memory.cpp)
 set(gpu_only cudnn/choice.cpp cudnn/own_convolutions.cpp cudnn/streams.cpp cudnn/training_steps.cpp)
 
@@ -74,7 +75,7 @@ cpu_unit(rows shapes statistics transformers)
 cpu_unit(sequences recurrent streaming)
 cpu_unit(graphs fusion derivatives research)
 cpu_unit(indices indexing)
-cpu_unit(loops algebra)
+cpu_unit(loops algebra generating)
 cpu_unit(modules models serving host_only)
 suite(cpu test_cpu)
 
@@ -104,7 +105,7 @@ if(TENON_COMPILED)
 endif()
 
 if(TENON_COMPILED AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  set(kernels --source-file=*/ops/*,*/eigen/*,*/passes/*,*/nn/recurrent.cpp "--test-case-exclude=*long sum*,*2^31*")
+  set(kernels --source-file=*/ops/*,*/eigen/*,*/passes/*,*/nn/recurrent.cpp,*/nn/compact.cpp "--test-case-exclude=*long sum*,*2^31*")
   # Without AVX-512, `cpu` itself runs the kernels for AVX2.
   file(STRINGS /proc/cpuinfo has_avx512 REGEX avx512vl LIMIT_COUNT 1)
   set(narrower baseline)
@@ -162,8 +163,8 @@ else()
   skipped(ranks "it needs -DTENON_DISTRIBUTED=ON")
 endif()
 
-foreach(path examples/test_classifier examples/test_examples examples/test_gpt2 examples/test_gpu_transformers
-     examples/test_images examples/test_vit io/test_pytorch models/test_models toolchain/test_compiled toolchain/test_docs toolchain/test_headers toolchain/test_install
+foreach(path examples/test_chat examples/test_classifier examples/test_examples examples/test_gpt2 examples/test_gpu_transformers
+     examples/test_images examples/test_tokenizer examples/test_vit io/test_pytorch models/test_models toolchain/test_compiled toolchain/test_docs toolchain/test_headers toolchain/test_install
      toolchain/test_mistakes toolchain/test_process)
   string(REGEX REPLACE ".*test_" "" name ${path})
   suite(${name} Python3::Interpreter -m pytest ${path}.py)

@@ -19,6 +19,12 @@ IMAGES = [real(1, 3, 8, 8), real(G(4), 64, 56, 56), last(G(4), 64, 56, 56), real
 SMALL_IMAGES = [real(G(2), 64, 28, 28), last(G(2), 64, 28, 28), real(G(1), 3, 101, 133)]
 
 
+def sampled(logits: Tensor) -> Tensor:
+    best, indices = logits.topk(50)
+    odds = best.softmax(1)
+    return indices.gather(1, (odds * (odds.cumsum(1) - odds < 0.9)).multinomial(1))[:, 0]
+
+
 def element_wise() -> Iterator[Row]:
     named = "exp expm1 log log1p log2 log10 sqrt rsqrt square reciprocal erf sin cos tan asin acos atan sinh cosh"
     for name in named.split():
@@ -83,6 +89,7 @@ def made_up() -> Iterator[Row]:
     yield replace(drawn, source=source, twin=lambda a: torch.randint_like(a, 9), cases=cases)
     yield replace(drawn, source="bernoulli(a)", twin=torch.bernoulli, cases=[unit(*each) for each in MAPS])
     weights = [unit(G(4000), 50), unit(G(4), 50257)]
+    yield replace(drawn, source="sample(a, {.top_k = 50, .top_p = 0.9})", twin=sampled, cases=weights, waits=True)
     yield replace(drawn, source="multinomial(a)", twin=lambda a: a.multinomial(1)[:, 0], cases=weights, waits=True)
     yield Row("dropout(a, 0.1)", lambda a: f.dropout(a, 0.1), grid, is_random=True, needs_training=True)
     yield Row(

@@ -5,6 +5,7 @@
 #include "core/random_stream_definitions.hpp"
 #include "data/batches_definitions.hpp"
 #include "nn/init_definitions.hpp"
+#include "nn/store_as_definitions.hpp"
 #include "nn/summary_definitions.hpp"
 #include "nn/tap_definitions.hpp"
 #include "ops/loop_definitions.hpp"

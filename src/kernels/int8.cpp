@@ -8,6 +8,8 @@ namespace tenon::detail::compiled {
   provide_for<op::any_byte_max_pool>(bytes{});
 #ifdef __CUDACC__
   provide_untyped<op::any_int8_blocks<4>, op::any_int8_blocks<32>>();
+#else
+  provide_untyped<op::rounded_rows, op::compact_linear, op::compact_rows<false>, op::compact_rows<true>>();
 #endif
 }
 

@@ -301,6 +301,9 @@ TEST_CASE("rotary: PyTorch's numbers") {
   check_op<any4>("rotary", [](auto x) { return rotary(x); });
   check_op<any4, labels<any1>>(
       "rotary_interleaved", [](auto x, auto places) { return rotary(x, places, {.theta = 500, .interleaved = true}); });
+  check_op<any4, labels<any2>>("rotary_scaled", [](auto x, auto places) {
+    return rotary(x, places, {.theta = 500000, .scaling = {.factor = 32}});
+  });
 }
 
 TEST_CASE("positions: they count from a start, and not past the context") {

@@ -55,7 +55,17 @@ def rotary(x: torch.Tensor, places: torch.Tensor, theta: float, interleaved: boo
     return torch.stack(turned, -1 if interleaved else -2).flatten(-2)
 
 
+def rotary_of_llama3(x: torch.Tensor, places: torch.Tensor) -> torch.Tensor:
+    """With positions for each sample. The transformers library's own frequencies are only in float."""
+    plain = 500000 ** (-torch.arange(0, x.shape[-1], 2).double() / x.shape[-1])
+    kept = ((8192 * plain / (2 * torch.pi) - 1) / (4 - 1)).clamp(0, 1)
+    angles = places[:, None, :, None] * torch.lerp(plain / 32, plain, kept)
+    a, b = x.chunk(2, -1)
+    return torch.cat([a * angles.cos() - b * angles.sin(), b * angles.cos() + a * angles.sin()], -1)
+
+
 CASES: dict[str, Case] = {
+    "rotary_scaled": (rotary_of_llama3, [[s, indices(100_000, (s[0], s[2]))] for s in [*SEQUENCES, (2, 1, 3, 64)]]),
     "attention": (attend, [operands(*size) for size in SIZES]),
     "attention_causal": (lambda *x: attend(*x, is_causal=True, scale=0.2), [operands(*size) for size in SIZES]),
     "attention_selected": (causal_and_masked, masked(lambda shape: indices(3, shape), by_key=False)),

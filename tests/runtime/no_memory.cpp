@@ -91,6 +91,7 @@ TEST_CASE("no memory: loading throws, leaks nothing and changes nothing") {
   };
   unchanged([&] { load(model, weights); });
   unchanged([&] { load(model, shards); });
+  unchanged([&] { load<grouped<4>>(model, shards); });
   unchanged([&] { load_checkpoint(run, model, adam); });
   starve([&] { static_cast<void>(load_metadata(weights)); });
   starve([&] { static_cast<void>(load_npy<double, shape<3, 2, 3, 3>>(npy)); });

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "compact/product.hpp"
+#include "compact/rows.hpp"
 #include "conv/conv.hpp"
 #include "gemm/int8.hpp"
 #include "gemm/matmul.hpp"

@@ -67,8 +67,8 @@ struct attention_terms {
 
   /// How many of the first keys a query sees, the mask aside. The queries over a cache are its last positions, and the
   /// count of those is negative if they didn't fit.
-  [[nodiscard]] TENON_HOST_DEVICE int64_t keys_seen(int64_t row) const {
-    const int64_t present = filled != nullptr ? *filled : keys;
+  [[nodiscard]] TENON_HOST_DEVICE int64_t keys_seen(int64_t sample, int64_t row) const {
+    const int64_t present = filled != nullptr ? filled[counts_each_sample ? sample : 0] : keys;
     return greater(how.is_causal ? lesser(row + 1 + (filled != nullptr ? present - queries : 0), present) : present, 0);
   }
 
@@ -113,6 +113,7 @@ struct attention_terms {
   bool backward;
   bool is_selected;  ///< by a mask of bool
   bool is_biased;
+  bool counts_each_sample;  ///< `filled` does
   int64_t batch;
   int64_t heads;
   int64_t group;  ///< the heads that share one of the keys'
@@ -140,6 +141,7 @@ struct attention_terms {
         backward(is_backward),
         is_selected(selects),
         is_biased(adds),
+        counts_each_sample(how.is_cached && task.in[task.in.size() - 1].rank() > 0),
         batch(task.in[0].extents[0]),
         heads(task.in[0].extents[1]),
         group(heads / task.in[1].extents[1]),

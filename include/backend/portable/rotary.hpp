@@ -1,5 +1,7 @@
 #pragma once
 
+#include <numbers>
+
 #include "../../dsl/ops/rotary.hpp"
 #include "grid.hpp"
 
@@ -15,14 +17,22 @@ struct list_angles {
 
   TENON_HOST_DEVICE void operator()(int64_t row, int64_t pair, int64_t end) const {
     for (; pair < end; ++pair) {
-      const double angle =
-          static_cast<double>(places[row]) * std::pow(theta, -static_cast<double>(pair) / static_cast<double>(pairs));
+      const double angle = static_cast<double>(places[row]) *
+                           scaled(std::pow(theta, -static_cast<double>(pair) / static_cast<double>(pairs)));
       out[2 * (row * pairs + pair)] = static_cast<Number>(std::cos(angle));
       out[2 * (row * pairs + pair) + 1] = static_cast<Number>(std::sin(angle));
     }
   }
 
+  [[nodiscard]] TENON_HOST_DEVICE double scaled(double frequency) const {
+    const double turns = scaling.original_context * frequency / (2 * std::numbers::pi);
+    if (scaling.factor == 1 || turns >= scaling.high_freq_factor) return frequency;
+    const double kept = (turns - scaling.low_freq_factor) / (scaling.high_freq_factor - scaling.low_freq_factor);
+    return frequency * (kept <= 0 ? 1 / scaling.factor : kept + (1 - kept) / scaling.factor);
+  }
+
   double theta;
+  rotary_scaling scaling;
   int64_t pairs;
   const Position* places = nullptr;
   Number* out = nullptr;
@@ -40,7 +50,8 @@ struct turn_pairs {
   }
 
   TENON_HOST_DEVICE void operator()(int64_t row, int64_t pair, int64_t end) const {
-    const number* const own = angles + row / rows_a_position % length * 2 * pairs;
+    const number* const own =
+        angles + (row / rows_a_sample % samples * length + row / rows_a_position % length) * 2 * pairs;
     for (; pair < end; ++pair) {
       const int64_t first = 2 * row * pairs + (how.interleaved ? 2 * pair : pair);
       const int64_t second = first + (how.interleaved ? 1 : pairs);
@@ -56,6 +67,8 @@ struct turn_pairs {
   int64_t pairs;
   int64_t length;
   int64_t rows_a_position;  ///< that lie side by side
+  int64_t samples;          ///< that have angles of their own
+  int64_t rows_a_sample;
   const T* x = nullptr;
   const number* angles = nullptr;
   T* y = nullptr;
@@ -66,8 +79,8 @@ struct kernel<op::rotary_angles<Number>, Tag> {
   template <class Positions>
   static launcher_ptr prepare(const op::rotary_angles<Number>& op, const problem& task) {
     const axes& size = task.out[0].extents;
-    return make_portable<Tag>(task, list_angles<Number, element_t<Positions>>{op.theta, size[1]},
-                              {size[0], size[1], 64});
+    return make_portable<Tag>(task, list_angles<Number, element_t<Positions>>{op.theta, op.scaling, size[2]},
+                              {size[0] * size[1], size[2], 64});
   }
 };
 
@@ -83,7 +96,12 @@ struct kernel<op::rotary, Tag> {
   static launcher_ptr prepare(const op::rotary& op, const problem& task) {
     const geometry& x = task.in[0];
     const int64_t features = x.extents[x.rank() - 1];
-    const turn_pairs<element_t<X>> body{op, features / 2, x.extents[x.rank() - 2], x.strides[x.rank() - 2] / features};
+    const turn_pairs<element_t<X>> body{op,
+                                        features / 2,
+                                        x.extents[x.rank() - 2],
+                                        x.strides[x.rank() - 2] / features,
+                                        task.in[1].extents[0],
+                                        greater(x.strides[0] / features, 1)};
     return make_portable<Tag>(task, body, {x.size() / features, features / 2, 4});
   }
 };

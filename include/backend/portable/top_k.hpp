@@ -59,7 +59,8 @@ struct select_top {
 template <class T, class Tag>
 launcher_ptr plan_heaps(const op::any_top_indices& op, const problem& task) {
   const auto [outer, length, inner] = op.extents_of(task.in[0].extents);
-  return make_portable<Tag>(task, select_top<T>{length, inner, op.count, op.largest}, {outer, inner, 2 * length});
+  return make_portable<Tag>(task, select_top<T>{length, inner, lesser(op.count, length), op.largest},
+                            {outer, inner, 2 * length});
 }
 
 template <class Tag>

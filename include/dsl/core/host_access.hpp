@@ -37,6 +37,13 @@ class host_access {
     for (const variable_ptr& copy : target.copies_in_clones()) copy->set(elements);
   }
 
+  /// Likewise by those of a variable that is then thrown away.
+  TENON_LINKED static void take(variable& target, variable& source) {
+    for (const variable_ptr& copy : target.copies_in_clones()) copy->set(source.read().data);
+    target.take(source);
+    target.set_at = ++variable::set_clock;
+  }
+
  private:
   claim::owner claim_;
   claim::hold hold_;
@@ -45,7 +52,8 @@ class host_access {
 /// A row-major copy on the host.
 TENON_LINKED region read_variable(const variable_ptr& subject) {
   const host_access reading({&subject, 1}, false);
-  return copy_region(subject->read(), host);
+  const region elements = subject->read();
+  return elements.owner->has_one_owner() ? elements : copy_region(elements, host);
 }
 
 /// Inside a program, only a variable that is being made there may be written.

@@ -47,7 +47,7 @@ class tensor : public detail::elements<T, Shape, Backend> {
   using layout_type = Layout;
 
   /// Zeros. Dynamic axes have extent 0.
-  tensor() : tensor(tenon::extents(smallest())) {}
+  tensor() : tensor(tenon::extents(detail::smallest_extents<Shape>)) {}
 
   /// Zeros.
   explicit tensor(const tenon::extents& sizes, Backend tag = {})
@@ -59,10 +59,11 @@ class tensor : public detail::elements<T, Shape, Backend> {
   /// All elements, in row-major order whatever the layout.
   template <detail::Scalar... Numbers>
   requires(sizeof...(Numbers) > 0) explicit(sizeof...(Numbers) == 1 && Shape::rank > 0) tensor(Numbers... numbers)
-      : base(allocate(smallest(), Backend{})) {
+      : base(allocate(detail::smallest_extents<Shape>, Backend{})) {
     static_assert(detail::is_static<Shape>, "tensor: a shape with a dynamic axis takes extents{...}, not values");
     constexpr std::int64_t count = sizeof...(Numbers);
-    if constexpr (detail::is_static<Shape>) detail::expect<detail::value_count, count, smallest().product()>();
+    if constexpr (detail::is_static<Shape>)
+      detail::expect<detail::value_count, count, detail::smallest_extents<Shape>.product()>();
     const T listed[] = {static_cast<T>(numbers)...};
     T arranged[count];
     for (std::int64_t i = 0; i < count; ++i) arranged[detail::offset_of(contents_.layout, i)] = listed[i];
@@ -130,12 +131,6 @@ class tensor : public detail::elements<T, Shape, Backend> {
  private:
   friend struct detail::access;
   tensor(detail::access /*key*/, detail::region contents) : base(std::move(contents)) {}
-
-  static constexpr detail::axes smallest() {
-    detail::axes sizes = detail::static_extents<Shape>;
-    for (int axis = 0; axis < sizes.rank; ++axis) sizes[axis] = detail::greater(sizes[axis], 0);
-    return sizes;
-  }
 
   static detail::region allocate(const detail::axes& sizes, Backend tag) {
     return detail::allocate_region(detail::laid_out<Layout>(sizes), sizeof(T), detail::locator<Backend>::find(tag));

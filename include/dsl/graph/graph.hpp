@@ -15,6 +15,8 @@ namespace tenon::detail {
   subject.op.type->infer(subject.op.attributes(), check, in, out);
   if (check.failed()) raise_for(check, in);
   for (size_t output = 0; output < out.size(); ++output) {
+    if (const int before = subject.outputs[output].overwrites; before >= 0)
+      out[output] = in[static_cast<size_t>(before)];
     check_extents(out[output].extents);
     subject.outputs[output].layout = laid_out<row_major>(out[output].extents);
   }
@@ -136,6 +138,13 @@ class graph {
   vector<node_ptr> nodes;
   vector<edge> results;
   size_t value_count = 0;
+
+  /// A parameter, and what a pass has found it stored as: null for `float`.
+  struct stored_weights {
+    variable_ptr subject;
+    shared<variable::generator> compact;
+  };
+  vector<stored_weights> storage;
 
  private:
   [[TENON_COLD]] TENON_LINKED numbering copy(span<node* const> originals, span<const edge> given) {

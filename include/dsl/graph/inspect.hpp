@@ -6,7 +6,8 @@ namespace tenon::detail {
 
 inline std::string source_name(const node& source) {
   const graph_value& value = source.outputs[0];
-  if (!value.home) return source.is_random ? "random key" : text({"argument ", value.argument});
+  if (!value.home || value.argument >= 0) return source.is_random ? "random key" : text({"argument ", value.argument});
+  if (source.from.weights) return text({"compact ", source.from.weights->label});
   if (!value.home->label.empty()) return value.home->label;
   return value.home->kind == variable::role::constant ? "tensor"
          : value.home->kind == variable::role::state  ? "state"

@@ -26,6 +26,8 @@ struct op_traits {
   bool refuses_data = false;    ///< it is one of those, and may find bad data
   bool pools = false;           ///< its outputs take the place of its last inputs, and lie side by side
   bool works_in_place = false;  ///< its kernel finds the last input in the output's memory, not among its inputs
+  /// Bit i: it writes variable i only past a count, which is the last that it writes. To undo it, that count is enough.
+  std::uint64_t appends = 0;
 };
 
 enum class reducer { sum, mean, variance, largest, smallest, argmax, argmin };

@@ -106,7 +106,7 @@ class recording : public program_being_recorded {
   [[TENON_COLD]] TENON_LINKED const edge& read(const variable_ptr& subject, element_kind element, std::uint64_t time) {
     const size_t number = variables_.add(subject.get());
     if (number == versions_.size()) {
-      depend_on(subject);
+      if (subject->kind != variable::role::argument) depend_on(subject);
       return versions_.push_back({}).push_back(make_source(element, subject));
     }
     const edge* found = &versions_[number].back();
@@ -192,7 +192,8 @@ class recording : public program_being_recorded {
   vector<edge> loop_keys;
   vector<loop_derivative> loop_derivatives;
   edge first_argument;
-  vector<edge> seeds;    ///< of backward passes that other ranks take part in
+  vector<edge> seeds;  ///< of backward passes that other ranks take part in
+  vector<edge> state_arguments;
   vector<edge> effects;  ///< and the checks of named axes, which no result need depend on
   vector<named_axis> named_axes;
   vector<drawn_tensor> drawn;

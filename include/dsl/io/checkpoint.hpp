@@ -1,6 +1,7 @@
 #pragma once
 
 #include "../data/batches.hpp"
+#include "../ops/compact_weights.hpp"
 #include "../optim/schedule.hpp"
 #include "loading.hpp"
 #include "stored_keys.hpp"
@@ -45,7 +46,8 @@ checkpoint_part checkpoint_part::of(const Part& part) {
 }
 
 void write_checkpoint(const std::filesystem::path& path, std::initializer_list<checkpoint_part> parts);
-void read_checkpoint(const std::filesystem::path& path, std::initializer_list<checkpoint_part> parts);
+void read_checkpoint(const std::filesystem::path& path, std::initializer_list<checkpoint_part> parts,
+                     const compact_kernels& kernels);
 
 }  // namespace detail
 
@@ -61,7 +63,10 @@ void save_checkpoint(const std::filesystem::path& path, const Parts&... parts) {
 template <class... Parts>
 void load_checkpoint(const std::filesystem::path& path, Parts&... parts) {
   static_assert(!(std::is_const_v<Parts> || ...), "load_checkpoint: a part is const");
-  detail::while_loading(path, [&] { detail::read_checkpoint(path, {detail::checkpoint_part::of(parts)...}); });
+  detail::while_loading(path, [&] {
+    detail::read_checkpoint(path, {detail::checkpoint_part::of(parts)...},
+                            detail::compact_kernels_for<detail::type_list<Parts...>>);
+  });
 }
 
 }  // namespace tenon

@@ -33,7 +33,7 @@ class checkpoint_contents {
   }
 
   /// Reads and checks everything, and only then changes anything.
-  [[TENON_COLD]] void restore() const {
+  [[TENON_COLD]] void restore(const compact_kernels& kernels) const {
     if (!source_->is_checkpoint()) source_->refuse({"it is no checkpoint; for weights alone, use load"});
     for (const auto& [key, wanted] : facts) {
       const auto found = source_->metadata.find(key);
@@ -41,17 +41,17 @@ class checkpoint_contents {
         source_->refuse({"its ", key, " is ", found->second, ", but this run's is ", wanted});
       }
     }
-    const staged_load staged(*source_, keys, {});
+    const staged_load staged(*source_, keys, {}, {&kernels});
     std::vector<batch_position> positions;
     for (const listed_batches& data : batches_) positions.push_back(position_in(staged, data));
 
     staged.commit(emptied_);
     for (size_t place = 0; place < positions.size(); ++place) *batches_[place].position = std::move(positions[place]);
     for (const auto& [schedule, group, base] : schedules_) {
-      schedule->resume(*group, base ? staged.elements_for<float>(base)[0] : NAN);
+      schedule->resume(*group, base ? *static_cast<const float*>(base->read().data) : NAN);
     }
     random_stream::global().is_chosen = true;
-    random_stream::global().position = static_cast<std::uint64_t>(staged.elements_for<int64_t>(random_)[0]);
+    random_stream::global().position = *static_cast<const std::uint64_t*>(random_->read().data);
   }
 
   vector<named_variable> keys;
@@ -164,11 +164,12 @@ class checkpoint_contents {
 }
 
 [[TENON_COLD]] TENON_RUNTIME void read_checkpoint(const std::filesystem::path& path,
-                                                  std::initializer_list<checkpoint_part> parts) {
+                                                  std::initializer_list<checkpoint_part> parts,
+                                                  const compact_kernels& kernels) {
   const weight_files file(path);
   checkpoint_contents contents(&file);
   for (const checkpoint_part& part : parts) contents.add(part);
-  contents.restore();
+  contents.restore(kernels);
 }
 
 }  // namespace detail

@@ -86,17 +86,23 @@ class input_file {
     return result;
   }
 
+  /// Any number of threads may call it.
+  [[nodiscard]] bool try_reading(void* target, int64_t offset, int64_t bytes) const {
+    for (int64_t done = 0; done < bytes;) {
+      const ssize_t found =
+          pread(in_.number, static_cast<char*>(target) + done, static_cast<size_t>(bytes - done), offset + done);
+      if (found == 0 || (found < 0 && errno != EINTR)) return false;
+      done += greater(found, 0);
+    }
+    return true;
+  }
+
   std::string name;
   int64_t size = 0;
 
  private:
   void read_to(void* target, int64_t offset, int64_t bytes) const {
-    for (int64_t done = 0; done < bytes;) {
-      const ssize_t found =
-          pread(in_.number, static_cast<char*>(target) + done, static_cast<size_t>(bytes - done), offset + done);
-      if (found == 0 || (found < 0 && errno != EINTR)) refuse({"reading it failed"});
-      done += greater(found, 0);
-    }
+    if (!try_reading(target, offset, bytes)) refuse({"reading it failed"});
   }
 
   open_file in_;

@@ -114,7 +114,7 @@ class key_match {
       from.item = nullptr;  // a whole state dict was converted, and the count was rounded with it
     } else if (item.type == nullptr) {
       wrong_types_.push_back(text({item.name, " has the unknown type ", item.type_name}));
-    } else if (item.type->floating != wanted.floating) {
+    } else if ((item.type->floating || item.scales != nullptr) != wanted.floating) {
       wrong_types_.push_back(
           text({item.name, " is ", item.type_name, " in the file but ", wanted.name, " in the model"}));
     } else if (item.extents != seen_as(extents, from.transposed).extents) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "key_match.hpp"
+#include "staged_weights.hpp"
 
 namespace tenon {
 namespace detail {
@@ -8,35 +9,35 @@ namespace detail {
 /// New elements for variables. All are read before any is written, so that a failure leaves a model as it was.
 class staged_load {
  public:
-  [[TENON_COLD]] staged_load(const weight_files& files, const vector<named_variable>& keys,
-                             const load_options& options) {
+  [[TENON_COLD]] staged_load(const weight_files& files, const vector<named_variable>& keys, const load_options& options,
+                             const storage_choice& storage) {
     key_match match(files, keys, options);
     for (size_t place = 0; place < keys.size(); ++place) {
       const auto [item, transposed] = match.sources[place];
       if (item == nullptr) continue;
-      variable& target = *keys[place].subject;
-      const region elements = allocate_region(target.layout, target.element_size, host);
-      item->file->read(*item, stored_type_of(*keys[place].element), elements.data,
-                       seen_as(target.layout.extents, transposed));
-      const auto& [first, name] = staged_.try_emplace(&target, elements, item->name).first->second;
-      if (first.data != elements.data && std::memcmp(first.data, elements.data, elements.bytes()) != 0) {
+      const variable_ptr own =
+          staged_weights(*item, transposed, keys[place], *storage.kernels).in_format(storage.format);
+      const auto& [first, name] = staged_.try_emplace(keys[place].subject.get(), own, item->name).first->second;
+      if (first != own && !are_equal(*first, *own)) {
         files.refuse({name, " and ", item->name, " are tied in the model, but differ in the file"});
       }
     }
     report = std::move(match.report);
   }
 
+  /// Those of a state, until they are committed.
   template <class T>
   [[nodiscard]] std::span<const T> elements_for(const variable_ptr& target) const {
-    return {static_cast<const T*>(staged_.at(target.get()).first.data), static_cast<size_t>(target->layout.size())};
+    return {static_cast<const T*>(staged_.at(target.get()).first->read().data),
+            static_cast<size_t>(target->layout.size())};
   }
 
-  /// Writes them, and zeros to `emptied`. A call on another thread sees all of that or none.
+  /// Hands them over, and writes zeros to `emptied`. A call on another thread sees all of that or none.
   [[TENON_COLD]] void commit(span<const variable_ptr> emptied = {}) const {
     vector<variable_ptr> targets(emptied.data(), emptied.size());
     for (const auto& each : staged_) targets.push_back(each.first);
     const host_access writing(targets, true);
-    for (const auto& [target, source] : staged_) host_access::write(*target, source.first.data);
+    for (const auto& [target, source] : staged_) host_access::take(*target, *source.first);
     for (const variable_ptr& each : emptied) {
       host_access::write(*each, variable::zeros(each->kind, each->layout.extents, each->element_size)->read().data);
     }
@@ -45,11 +46,12 @@ class staged_load {
   load_report report;
 
  private:
-  std::map<variable*, std::pair<region, std::string>> staged_;
+  std::map<variable*, std::pair<variable_ptr, std::string>> staged_;
 };
 
 [[TENON_COLD]] TENON_RUNTIME load_report load_keys(const vector<named_variable>& keys,
-                                                   const std::filesystem::path& path, load_options options) {
+                                                   const std::filesystem::path& path, load_options options,
+                                                   const storage_choice& storage) {
   const weight_files files(path);
   if (files.is_checkpoint()) {
     options.rename = [rename = options.rename](const std::string& key) {
@@ -57,7 +59,7 @@ class staged_load {
       return !key.starts_with(model) ? "" : rename ? rename(key.substr(model.size())) : key.substr(model.size());
     };
   }
-  const staged_load staged(files, keys, options);
+  const staged_load staged(files, keys, options, storage);
   load_report report = staged.report;
   staged.commit();
   return report;
@@ -72,6 +74,7 @@ class staged_load {
     files.refuse({"it has no key ", key, name_search(keys).hint_for(key)});
   }
   if (item->type == nullptr) files.refuse({key, " has the unknown type ", item->type_name});
+  if (item->scales != nullptr) files.refuse({key, " is stored in groups; load it into a parameter, and get() that"});
   return item->file->read_tensor(*item, wanted, declared);
 }
 

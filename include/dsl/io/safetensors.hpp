@@ -13,6 +13,8 @@ class safetensors_reader : public input_file {
     std::string type_name;
     int64_t end;
     input_file* file;
+    /// Of grouped weights, whose `extents` are then those of the weights.
+    const entry* scales = nullptr;
   };
 
   [[TENON_COLD]] explicit safetensors_reader(const std::filesystem::path& path) : input_file(path) {

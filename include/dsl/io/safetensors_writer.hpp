@@ -1,6 +1,8 @@
 #pragma once
 
+#include "../ops/compact_weights.hpp"
 #include "atomic_file.hpp"
+#include "grouped_arrays.hpp"
 #include "stored_keys.hpp"
 #include "stored_name.hpp"
 
@@ -34,6 +36,9 @@ struct outgoing {
   int element_size;
   axes extents;
   bool transposed = false;
+  bool keeps_storage = true;  ///< no type has been asked for
+  bool is_scales = false;
+  std::string metadata{};  ///< JSON members that go with it
   /// Null if the elements are stored as they are.
   region (*convert)(const outgoing&, const char* path) = nullptr;
 };
@@ -47,11 +52,59 @@ inline constexpr const char* usual_metadata = R"("format":"pt")";
   return {variables, false};
 }
 
+/// The elements or the scales of compact weights, row-major.
+[[TENON_COLD]] inline region compact_part(const outgoing& item, const char* /*path*/) {
+  const shared<variable::generator> held = item.source.subject->compact();
+  const compact_weights& weights = *compact_weights::of(held);
+  const compact_layout& layout = weights.layout;
+  region all = allocate_region(laid_out<row_major>(item.extents), item.element_size, host);
+  const auto bytes = static_cast<int64_t>(item.bytes()) / layout.rows;
+  for (int64_t row = 0; row < layout.rows; ++row) {
+    layout.read_bytes(weights.words(), row, item.is_scales ? 0 : layout.scale_words(), bytes,
+                      static_cast<std::byte*>(all.data) + row * bytes);
+  }
+  return all;
+}
+
+/// The arrays in the types in which they are stored, while they are held still. Groups can't be transposed, and then go
+/// as `float`.
+[[TENON_COLD]] inline vector<outgoing> as_stored_now(span<const outgoing> arrays) {
+  vector<outgoing> all;
+  for (const outgoing& item : arrays) {
+    outgoing& own = all.push_back(item);
+    const shared<variable::generator> held = item.source.subject->compact();
+    if (!held || !item.keeps_storage) continue;
+    const compact_layout& layout = compact_weights::of(held)->layout;
+    if (is_grouped(layout.format) && item.transposed) continue;
+    if (!item.transposed) own.convert = &compact_part;
+    own.type_name = layout.format == weight_format::f16 ? "F16" : "BF16";
+    own.element_size = 2;
+    if (!is_grouped(layout.format)) continue;
+    outgoing scales = own;
+    scales.is_scales = true;
+    scales.extents[1] = layout.groups();
+    scales.key.insert(scales.key.size() - 1, scales_suffix);
+    for (const outgoing& other : arrays) {
+      if (other.key == scales.key) fail<file_error>({"save: the key ", other.key, " is needed for scales"});
+    }
+    own.type_name = layout.format == weight_format::grouped8 ? "I8" : "U8";
+    own.element_size = 1;
+    own.extents[1] = layout.element_bytes();
+    if (layout.depth * bits_of(layout.format) % 8 != 0)
+      own.metadata = text({",\"", grouped_key, ".", own.key.substr(1), ":\"", layout.depth, "\""});
+    all.push_back(scales);
+  }
+  return all;
+}
+
 /// `metadata` is the members of a JSON object.
 [[TENON_COLD]] inline void write_held_arrays(const char* path, span<const outgoing> arrays, std::string_view metadata) {
   // The widest elements go first, so that all are aligned with no gaps, as other readers demand.
   vector<size_t> order;
-  std::string header = text({R"({"__metadata__":{)", metadata, "}"});
+  std::string header = text({R"({"__metadata__":{)", metadata});
+  bool has_groups = false;
+  for (const outgoing& item : arrays) header += item.metadata, has_groups |= item.is_scales;
+  header += has_groups ? text({",\"", grouped_key, "\":\"", grouped_version, "\"}"}) : "}";
   size_t offset = 0;
   for (const int size : {8, 4, 2, 1}) {
     for (size_t place = 0; place < arrays.size(); ++place) {
@@ -80,7 +133,7 @@ inline constexpr const char* usual_metadata = R"("format":"pt")";
 
 [[TENON_COLD]] inline void write_safetensors(const char* path, span<const outgoing> arrays, std::string_view metadata) {
   const host_access reading = hold_still(arrays);
-  write_held_arrays(path, arrays, metadata);
+  write_held_arrays(path, as_stored_now(arrays), metadata);
 }
 
 }  // namespace tenon::detail

@@ -21,7 +21,7 @@ inline constexpr int64_t largest_metadata = 5'000'000;
 }
 
 [[TENON_COLD]] inline region converted(const outgoing& item, const char* path) {
-  const region& source = item.source.subject->read();
+  const region source = item.source.subject->read();
   region result = allocate_region(laid_out<row_major>(item.extents), item.element_size, host);
   conversion convert(stored_type_of(*item.source.element), *stored_type_named(item.type_name), result.data,
                      seen_as(item.extents, item.transposed));
@@ -45,6 +45,7 @@ inline constexpr int64_t largest_metadata = 5'000'000;
     const stored_type& type = stored_type_of(retyped ? floating : *key.element);
     item.key = json_string(name);
     item.type_name = type.name;
+    item.keeps_storage = floating == typeid(void);
     item.element_size = type.size;
     item.transposed = item.extents.rank >= 2 && options.transpose && options.transpose(key.name);
     item.extents = seen_as(item.extents, item.transposed).extents;
@@ -63,10 +64,11 @@ inline constexpr int64_t largest_metadata = 5'000'000;
   return members;
 }
 
-/// A user's, which must not make a plain file look like a checkpoint.
+/// A user's, which must not make a plain file look like a checkpoint, or like grouped weights.
 inline std::string metadata_for(const save_options& options) {
   std::map<std::string, std::string> metadata = options.metadata;
-  metadata.erase(checkpoint_key);
+  std::erase_if(metadata,
+                [](const auto& each) { return each.first == checkpoint_key || each.first.starts_with(grouped_key); });
   return json_members(std::move(metadata));
 }
 

@@ -48,20 +48,9 @@ inline constexpr const char* shard_journal_name = ".tenon-shards.part";
   std::filesystem::remove(folder / shard_journal_name, ignored);
 }
 
-[[TENON_COLD]] inline void write_shards(const std::filesystem::path& folder, const vector<outgoing>& arrays,
+[[TENON_COLD]] inline void write_shards(const std::filesystem::path& folder, const vector<outgoing>& wanted,
                                         const std::string& metadata, int64_t most_bytes) {
   if (most_bytes < 1) fail<error>({"save_shards: a shard must have at least one byte, but got ", most_bytes});
-  std::vector<span<const outgoing>> shards;
-  size_t filled = 0;
-  size_t total = 0;
-  for (const outgoing& item : arrays) {
-    const bool fits = !shards.empty() && filled + item.bytes() <= static_cast<size_t>(most_bytes);
-    if (!fits) shards.emplace_back(&item, 0);
-    shards.back() = {shards.back().data(), shards.back().size() + 1};
-    filled = (fits ? filled : 0) + item.bytes();
-    total += item.bytes();
-  }
-
   std::error_code failure;
   if (std::filesystem::exists(folder / "model.safetensors", failure)) {
     fail<file_error>(
@@ -82,6 +71,19 @@ inline constexpr const char* shard_journal_name = ".tenon-shards.part";
     permissions = replaceable_status((folder / name).c_str()).st_mode;
     involved += name + '\n';
   }
+  const host_access reading = hold_still(wanted);
+  const vector<outgoing> arrays = as_stored_now(wanted);
+  std::vector<span<const outgoing>> shards;
+  size_t filled = 0;
+  size_t total = 0;
+  for (const outgoing& item : arrays) {
+    const bool fits = item.is_scales || (!shards.empty() && filled + item.bytes() <= static_cast<size_t>(most_bytes));
+    if (!fits) shards.emplace_back(&item, 0);
+    shards.back() = {shards.back().data(), shards.back().size() + 1};
+    filled = (fits ? filled : 0) + item.bytes();
+    total += item.bytes();
+  }
+
   const std::vector<std::string> names = free_shard_names(folder, shards.size());
   for (const std::string& name : names) involved += name + '\n';
   const std::filesystem::path journal_path = folder / shard_journal_name;
@@ -90,7 +92,6 @@ inline constexpr const char* shard_journal_name = ".tenon-shards.part";
   journal.commit();
 
   try {
-    const host_access reading = hold_still(arrays);
     std::string listed;
     for (size_t place = 0; place < shards.size(); ++place) {
       const std::filesystem::path path = folder / names[place];

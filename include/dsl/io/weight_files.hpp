@@ -1,5 +1,10 @@
 #pragma once
 
+#include <list>
+#include <set>
+
+#include "../core/compact_layout.hpp"
+#include "grouped_arrays.hpp"
 #include "safetensors.hpp"
 
 namespace tenon::detail {
@@ -52,6 +57,7 @@ class weight_files {
       refuse({"it is a checkpoint of version ", metadata[checkpoint_key], ", and this release of Tenon reads version ",
               checkpoint_version});
     }
+    if (metadata.contains(std::string(grouped_key))) join_groups();
   }
 
   [[noreturn]] void refuse(std::initializer_list<phrase> reason) const { refuse_file(name_, reason); }
@@ -69,6 +75,39 @@ class weight_files {
   std::map<std::string, std::string> metadata;
 
  private:
+  /// Makes one entry of each array of whole numbers and its scales.
+  [[TENON_COLD]] void join_groups() {
+    if (const std::string& version = metadata[std::string(grouped_key)]; version != grouped_version) {
+      refuse({"its grouped weights are of version ", version, ", and this release of Tenon reads version ",
+              grouped_version});
+    }
+    std::vector<const entry*> joined;
+    std::set<const entry*> taken;
+    for (const entry* item : entries) {
+      const bool has_bytes = item->type_name == "I8" || item->type_name == "U8";
+      const entry* const scales = has_bytes ? find(text({item->name, scales_suffix})) : nullptr;
+      if (scales != nullptr) taken.insert(scales);
+      if (!taken.contains(item)) joined.push_back(scales != nullptr ? &with_scales(*item, *scales) : item);
+    }
+    entries = std::move(joined);
+  }
+
+  [[TENON_COLD]] const entry& with_scales(const entry& numbers, const entry& scales) {
+    entry& whole = grouped_.emplace_back(numbers);
+    whole.scales = &scales;
+    bool fits = whole.extents.rank == 2 && scales.type_name == "BF16";
+    if (fits && whole.type_name == "U8") {
+      const auto odd = metadata.find(text({grouped_key, ".", whole.name}));
+      whole.extents[1] = 2 * whole.extents[1] - (odd != metadata.end() ? 1 : 0);
+      fits = odd == metadata.end() || (whole.extents[1] > 0 && odd->second == text({whole.extents[1]}));
+    }
+    if (!fits || scales.extents != axes_of(whole.extents[0], divide_up(whole.extents[1], compact_layout::group))) {
+      refuse({"the grouped weights ", whole.name, " are ", numbers.extents, ", which doesn't fit their scales, ",
+              scales.type_name, " ", scales.extents, ", or their metadata"});
+    }
+    return whole;
+  }
+
   [[nodiscard, TENON_COLD]] std::filesystem::path only_model_in(const std::filesystem::path& folder) const {
     std::error_code absent;
     const bool whole = std::filesystem::exists(folder / "model.safetensors", absent);
@@ -92,6 +131,7 @@ class weight_files {
 
   std::string name_;
   std::map<std::string, safetensors_reader> files_;
+  std::list<entry> grouped_;
 };
 
 }  // namespace tenon::detail

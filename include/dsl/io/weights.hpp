@@ -3,8 +3,10 @@
 #include <filesystem>
 #include <functional>
 #include <map>
+#include <optional>
 #include <vector>
 
+#include "../ops/compact_weights.hpp"
 #include "loading.hpp"
 #include "stored_keys.hpp"
 
@@ -47,14 +49,21 @@ void save_keys(const vector<named_variable>& keys, const char* path, const std::
 void save_keys_in_shards(const vector<named_variable>& keys, const std::filesystem::path& folder, int64_t most_bytes,
                          const std::type_info& floating, const save_options& options);
 
-load_report load_keys(const vector<named_variable>& keys, const std::filesystem::path& path, load_options options);
+/// How a load keeps the parameters.
+struct storage_choice {
+  const compact_kernels* kernels;
+  std::optional<weight_format> format{};  ///< by default the file's
+};
+
+load_report load_keys(const vector<named_variable>& keys, const std::filesystem::path& path, load_options options,
+                      const storage_choice& storage);
 region load_entry(const std::filesystem::path& path, const std::string& key, const std::type_info& element,
                   const axes& declared);
 
 }  // namespace detail
 
-/// Writes the parameters and states of a module or layer as safetensors, with PyTorch's names and layouts. A file that
-/// was there stays whole until the new one is.
+/// Writes the parameters and states of a module or layer as safetensors, with PyTorch's names and layouts, and in the
+/// types in which they are stored. A file that was there stays whole until the new one is.
 template <class Module>
 void save(const Module& model, const std::filesystem::path& path) {
   detail::save_plainly(detail::keys_of(model), path.c_str());
@@ -81,13 +90,17 @@ void save_shards(const Module& model, const std::filesystem::path& folder, std::
   detail::save_keys_in_shards(detail::keys_of(model), folder, shard_bytes, typeid(T), options);
 }
 
-/// Reads weights into a module or layer, converting between floating types. `path` is a safetensors file, the JSON
-/// index of several, a folder with either, or a checkpoint. Programs see the new weights at their next call. If
-/// anything is wrong, it throws one file_error that lists it all, and changes nothing.
-template <class Module>
+/// Reads weights into a module or layer. `path` is a safetensors file, the JSON index of several, a folder with either,
+/// or a checkpoint. Parameters keep the file's 16 bits or groups, or are rounded to T as by `store_as` while they are
+/// read. Programs see the new weights at their next call. If anything is wrong, it throws one file_error that lists it
+/// all, and changes nothing.
+template <class T = void, class Module>
 load_report load(Module& model, const std::filesystem::path& path, const load_options& options = {}) {
   static_assert(!std::is_const_v<Module>, "load: the model is const");
-  return detail::while_loading(path, [&] { return detail::load_keys(detail::keys_of(model), path, options); });
+  static_assert(std::is_void_v<T> || detail::Storage<T>, "load: the type to keep must be floating or grouped");
+  detail::storage_choice storage{&detail::compact_kernels_for<Module>};
+  if constexpr (detail::Storage<T>) storage.format = detail::format_of<T>;
+  return detail::while_loading(path, [&] { return detail::load_keys(detail::keys_of(model), path, options, storage); });
 }
 
 /// One array of such a file.

@@ -16,6 +16,11 @@ TENON_DETAIL_RULE(attention_layer_rank, ==, "multi_head_attention: each input is
 template <int64_t Batch, int64_t Heads, int64_t Capacity, int64_t Features, class T>
 inline constexpr hint_role role_of<nn::kv_cache<Batch, Heads, Capacity, Features, T>> = hint_role::cache;
 
+template <Cache Kept>
+struct projected_memory {
+  const Kept& cache;
+};
+
 /// A linear layer with a bias or without.
 template <int64_t In, int64_t Out, bool HasBias>
 using linear_with = std::conditional_t<HasBias, nn::linear<In, Out>, nn::linear<In, Out, no_bias>>;
@@ -23,6 +28,13 @@ using linear_with = std::conditional_t<HasBias, nn::linear<In, Out>, nn::linear<
 }  // namespace detail
 
 namespace nn {
+
+/// Stands for the keys and values of an attention layer, or for a decoder layer's memory, once `project` has put them
+/// in this cache.
+template <detail::Cache Kept>
+detail::projected_memory<Kept> projected(const Kept& cache) {
+  return {cache};
+}
 
 /// As torch.nn.MultiheadAttention with batch_first, and without the weights among its results. Its options are
 /// `nn::dropout` and `no_bias`. After its inputs a call takes any of `nn::causal`, `nn::attn_mask(m)`,
@@ -64,7 +76,7 @@ struct multi_head_attention {
       return detach(x);
     } else {
       const auto [q, k, v] =
-          split<-1, width, width, width>(project(x, bound<X>(in_proj_weight), bound<X>(in_proj_bias)));
+          split<-1, width, width, width>(through(x, bound<X>(in_proj_weight), bound<X>(in_proj_bias)));
       return attend(q, k, v, hints...);
     }
   }
@@ -80,9 +92,29 @@ struct multi_head_attention {
     } else {
       const auto [q_weight, k_weight, v_weight] = thirds(bound<Q>(in_proj_weight));
       const auto [q_bias, k_bias, v_bias] = thirds(bound<Q>(in_proj_bias));
-      return attend(project(query, q_weight, q_bias), project(key, k_weight, k_bias), project(value, v_weight, v_bias),
+      return attend(through(query, q_weight, q_bias), through(key, k_weight, k_bias), through(value, v_weight, v_bias),
                     hints...);
     }
+  }
+
+  /// Inside a program: starts a cache anew with the projections of key and value [N, S, Width].
+  template <Expression K>
+  void project(const K& key, const Expression auto& value, const detail::Cache auto& memory) const {
+    const auto [q_weight, k_weight, v_weight] = thirds(bound<K>(in_proj_weight));
+    const auto [q_bias, k_bias, v_bias] = thirds(bound<K>(in_proj_bias));
+    assign(memory.length, 0);
+    memory.append(split_heads<Heads>(through(key, k_weight, k_bias)),
+                  split_heads<Heads>(through(value, v_weight, v_bias)));
+  }
+
+  /// query [N, L, Width] attends to what `project` has left in a cache.
+  template <Expression Q, class Cache, detail::Hint... Hints>
+  auto operator()(const Q& query, const detail::projected_memory<Cache>& memory, const Hints&... hints) const {
+    static_assert(detail::hint_count<detail::hint_role::cache, Hints...> == 0,
+                  "multi_head_attention: attention to a projected memory takes no other cache");
+    const auto [q_weight, k_weight, v_weight] = thirds(bound<Q>(in_proj_weight));
+    const auto [q_bias, k_bias, v_bias] = thirds(bound<Q>(in_proj_bias));
+    return attend(through(query, q_weight, q_bias), memory, memory, hints...);
   }
 
   /// The share of the weights that is dropped.
@@ -108,7 +140,7 @@ struct multi_head_attention {
     }
   }
 
-  static auto project(const auto& x, const auto& weight, [[maybe_unused]] const auto& bias) {
+  static auto through(const auto& x, const auto& weight, [[maybe_unused]] const auto& bias) {
     if constexpr (has_bias) {
       return tenon::linear(x, weight, bias);
     } else {
@@ -116,14 +148,16 @@ struct multi_head_attention {
     }
   }
 
-  template <class Q, class... Hints>
-  auto attend(const Q& q, const auto& k, const auto& v, const Hints&... hints) const {
+  template <class Q, class K, class... Hints>
+  auto attend(const Q& q, const K& k, const auto& v, const Hints&... hints) const {
     using detail::hint_role;
     detail::check_hints<hint_role::cache, Hints...>();
     const attention_options options{in_mode.trains() ? double{p} : 0,
                                     detail::hint_count<hint_role::causal, Hints...> != 0};
     const auto with = [&](const auto&... mask) {
-      if constexpr (detail::hint_count<hint_role::cache, Hints...> != 0) {
+      if constexpr (!Expression<K>) {
+        return detail::attend_to_held(options, k.cache, split_heads<Heads>(q), mask...);
+      } else if constexpr (detail::hint_count<hint_role::cache, Hints...> != 0) {
         return detail::attend_cached(options, detail::hint_for<hint_role::cache>(hints...), split_heads<Heads>(q),
                                      split_heads<Heads>(k), split_heads<Heads>(v), mask...);
       } else {

@@ -6,20 +6,38 @@
 namespace tenon {
 namespace detail {
 
-/// Sets each element to `element(its place in row-major order)`.
+/// Each element is `element(its place in row-major order)`. Each writing starts from a copy of that function.
+template <class Function>
+struct initialiser final : variable::generator {
+  explicit initialiser(Function function) : element(std::move(function)) {}
+
+  void write(const region& elements) const override {
+    Function next = element;
+    for (int64_t place = 0, count = elements.layout.size(); place < count; ++place) {
+      const auto number = next(place);
+      elements.element_size == sizeof(float)
+          ? void(static_cast<float*>(elements.data)[place] = static_cast<float>(number))
+          : void(static_cast<double*>(elements.data)[place] = static_cast<double>(number));
+    }
+  }
+
+  Function element;
+};
+
+/// Weights that nothing has used are left until something does, since a file may well overwrite them.
+[[TENON_COLD]] inline void generate_by(variable& subject, const shared<variable::generator>& source) {
+  if (subject.defer(source)) return;
+  const region elements = allocate_region(subject.layout, subject.element_size, host);
+  source->write(elements);
+  write_variable(subject, elements.data);
+}
+
 template <class Function>
 void generate_into(const nn::parameter_ref& target, Function element) {
   if (recording::active != nullptr && (recording::active->trains || access::contents(target).subject->is_claimed())) {
     fail<error>({"init: it can't be called inside a program"});
   }
-  variable& subject = *access::contents(target).subject;
-  const region elements = allocate_region(subject.layout, subject.element_size, host);
-  for (int64_t place = 0; place < target.size(); ++place) {
-    const auto number = static_cast<double>(element(place));
-    subject.element_size == sizeof(float) ? void(static_cast<float*>(elements.data)[place] = static_cast<float>(number))
-                                          : void(static_cast<double*>(elements.data)[place] = number);
-  }
-  write_variable(subject, elements.data);
+  generate_by(*access::contents(target).subject, new initialiser<Function>(std::move(element)));
 }
 
 inline void require_matrix(const nn::parameter_ref& target, const char* user) {
@@ -74,15 +92,14 @@ inline vector<double> orthonormal_vectors(size_t count, size_t length) {
 [[TENON_COLD, gnu::noinline]] TENON_RUNTIME void initialise(variable& weights, int64_t fan_in) {
   const float bound = fan_in > 0 ? static_cast<float>(1 / std::sqrt(static_cast<double>(fan_in))) : 0;
   auto stream = random_stream::split();
-  vector<float> elements(static_cast<size_t>(weights.layout.size()));
-  for (float& element : elements) element = (2 * stream.unit<float>() - 1) * bound;
-  weights.write(elements.data());
+  generate_by(weights,
+              new initialiser([=](int64_t /*place*/) mutable { return (2 * stream.unit<float>() - 1) * bound; }));
 }
 
 TENON_RUNTIME void initialise_rows(const nn::parameter_ref& target, int64_t padding_row) {
   auto stream = random_stream::split();
   const int64_t features = target.extent(1);
-  generate_into(target, [&](int64_t place) {
+  generate_into(target, [=](int64_t place) mutable {
     return place / features == padding_row ? 0 : detail::normal_numbers::table().draw(stream);
   });
 }
@@ -92,7 +109,7 @@ TENON_RUNTIME void initialise_rows(const nn::parameter_ref& target, int64_t padd
 namespace nn::init {
 
 TENON_RUNTIME void constant(const parameter_ref& target, double number) {
-  detail::generate_into(target, [&](std::int64_t /*place*/) { return number; });
+  detail::generate_into(target, [=](std::int64_t /*place*/) { return number; });
 }
 
 TENON_RUNTIME void zeros(const parameter_ref& target) { constant(target, 0); }
@@ -101,14 +118,16 @@ TENON_RUNTIME void ones(const parameter_ref& target) { constant(target, 1); }
 TENON_RUNTIME void uniform(const parameter_ref& target, double low, double high) {
   if (!(low <= high)) detail::fail<data_error>({"uniform: low must not be above high"});
   auto stream = detail::random_stream::split();
-  detail::generate_into(target, [&](std::int64_t /*place*/) { return low + (high - low) * stream.unit<float>(); });
+  detail::generate_into(target,
+                        [=](std::int64_t /*place*/) mutable { return low + (high - low) * stream.unit<float>(); });
 }
 
 TENON_RUNTIME void normal(const parameter_ref& target, double mean, double deviation) {
   if (!(deviation >= 0)) detail::fail<data_error>({"normal: the standard deviation must be zero or more"});
   auto stream = detail::random_stream::split();
-  detail::generate_into(
-      target, [&](std::int64_t /*place*/) { return mean + deviation * detail::normal_numbers::table().draw(stream); });
+  detail::generate_into(target, [=](std::int64_t /*place*/) mutable {
+    return mean + deviation * detail::normal_numbers::table().draw(stream);
+  });
 }
 
 TENON_RUNTIME void trunc_normal(const parameter_ref& target, double mean, double deviation, double low, double high) {
@@ -119,7 +138,7 @@ TENON_RUNTIME void trunc_normal(const parameter_ref& target, double mean, double
          "the distribution"});
   }
   auto stream = detail::random_stream::split();
-  detail::generate_into(target, [&](std::int64_t /*place*/) {
+  detail::generate_into(target, [=](std::int64_t /*place*/) mutable {
     for (;;) {
       const double drawn = mean + deviation * detail::normal_numbers::table().draw(stream);
       if (drawn >= low && drawn <= high) return drawn;
@@ -151,7 +170,7 @@ TENON_RUNTIME void orthogonal(const parameter_ref& target, double gain) {
   const auto columns = static_cast<std::size_t>(target.size() / detail::greater(target.extent(0), 1));
   const bool wide = rows <= columns;
   const detail::vector<double> all = detail::orthonormal_vectors(wide ? rows : columns, wide ? columns : rows);
-  detail::generate_into(target, [&](std::int64_t cell) {
+  detail::generate_into(target, [=](std::int64_t cell) {
     const auto place = static_cast<std::size_t>(cell);
     return gain * all[wide ? place : place % columns * rows + place / columns];
   });
@@ -166,7 +185,7 @@ TENON_RUNTIME void eye(const parameter_ref& target) {
     middle = middle * target.extent(axis) + target.extent(axis) / 2;
   }
   const std::int64_t inputs = target.extent(1);
-  detail::generate_into(target, [&](std::int64_t place) {
+  detail::generate_into(target, [=](std::int64_t place) {
     return place % taps == middle && place / taps % inputs == place / taps / inputs;
   });
 }

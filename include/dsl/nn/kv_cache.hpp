@@ -2,28 +2,25 @@
 
 #include "../graph/effect.hpp"
 #include "../ops/attention.hpp"
+#include "../ops/gather.hpp"
 #include "../ops/positions.hpp"
 #include "../runtime/state.hpp"
 
 namespace tenon {
-namespace nn {
+namespace detail {
 
-/// The keys and values of the positions so far, for one attention layer of an inference program. Its memory has a fixed
-/// size and its length is data, so one plan serves every token.
-template <std::int64_t Batch, std::int64_t Heads, std::int64_t Capacity, std::int64_t Features, Element T = float>
-struct kv_cache {
-  /// Starts new sequences. A program's `reset` does so too.
-  void clear() { length.set(0); }
-
-  state<T, shape<Batch, Heads, Capacity, Features>> keys;
-  state<T, shape<Batch, Heads, Capacity, Features>> values;
-  /// How many positions are filled. Setting it lower forgets the last ones.
-  state<std::int64_t> length;
+template <class X>
+concept Cache = requires {
+  typename X::cached_type;
 };
 
-}  // namespace nn
-
-namespace detail {
+template <Cache X>
+struct states_in<X> {
+  static constexpr size_t count = 3;
+  static void for_each(auto& cache, const auto& function) {
+    function(cache.keys), function(cache.values), function(cache.length);
+  }
+};
 
 TENON_DETAIL_RULE(cache_rank, ==, "kv_cache: queries, keys and values must be [N, heads, length, features]");
 TENON_DETAIL_RULE(cache_extent, ==, "kv_cache: new keys and values must have the cache's batch, heads and features");
@@ -55,7 +52,7 @@ struct new_positions : length_of<2> {
 /// Its inputs are a cache's keys, values and length, which it writes, the new keys and values, and the new length.
 template <class T>
 struct cache_append {
-  static constexpr op_traits traits{.name = "append to kv_cache"};
+  static constexpr op_traits traits{.name = "append to kv_cache", .appends = 0b11};
 };
 
 }  // namespace op
@@ -67,21 +64,26 @@ auto as_of_now(const State& kept) {
       access{}, issue_variable(kind_of<element_t<State>>, access::contents(kept), recording::now()));
 }
 
-template <class Cache, class Q, class K, class V, class... Mask>
-auto attend_cached(const attention_options& options, const Cache& cache, const Q& q, const K& k, const V& v,
-                   const Mask&... mask) {
+/// `end` as it is, once it has been found to fit the cache.
+auto within_capacity(const auto& end, const auto& cache) {
+  return apply(op::checked_indices{{}, {&cache_wording, 1}, 2}, end, cache.keys);
+}
+
+template <class... X>
+constexpr bool is_inferred() {
+  constexpr bool is_so = joined<context_t<X>...>::type::phase == stage::inference;
+  static_assert(is_so, "kv_cache: it takes the values of an inference program");
+  return is_so;
+}
+
+/// Gives the new length, or after a mistake nothing.
+template <Cache Kept, class Q, class K, class V>
+auto append_to(const Kept& cache, const Q& q, const K& k, const V& v) {
   using where = typename joined<context_t<Q>, context_t<K>, context_t<V>>::type;
-  using T = element_t<decltype(cache.keys)>;
-  static_assert(where::phase == stage::inference, "kv_cache: it takes the values of an inference program");
+  using T = typename Kept::cached_type;
   const auto added = apply(op::new_positions{}, q, k, v, cache.keys);
-  if constexpr (where::phase != stage::inference || !decltype(added)::valid) {
-    return detach(q);
-  } else {
-    (expect<attention_mask_rank, rank_of<Mask>, 4>(), ...);
-    attending how = attending_by(options);
-    how.is_cached = true;
-    const value end = within_limit<static_extents<shape_t<decltype(cache.keys)>>[2]>(
-        cache_wording, added + as_of_now<where>(cache.length));
+  if constexpr (is_inferred<Q, K, V>() && decltype(added)::valid) {
+    const value end = within_capacity(added + as_of_now<where>(cache.length), cache);
     effect append(erased<typename where::backend_type>(op::cache_append<T>{}));
     append.write(access::contents(cache.keys), kind_of<T>);
     append.write(access::contents(cache.values), kind_of<T>);
@@ -89,29 +91,130 @@ auto attend_cached(const attention_options& options, const Cache& cache, const Q
     for (const value_id link : {lower<where>(k), lower<where>(v), lower<where>(end)})
       append.read(recording::redeem(link));
     append.record();
-    return attend(how, q, as_of_now<where>(cache.keys), as_of_now<where>(cache.values), pack_of(hold<where>(mask)...),
-                  end);
+    return end;
   }
+}
+
+/// To the first `end` positions of a cache.
+template <class Q, class End, class... Mask>
+auto attend_within(const attention_options& options, const Cache auto& cache, const End& end, const Q& q,
+                   const Mask&... mask) {
+  using where = context_t<End>;
+  (expect<attention_mask_rank, rank_of<Mask>, 4>(), ...);
+  attending how = attending_by(options);
+  how.is_cached = true;
+  return attend(how, q, as_of_now<where>(cache.keys), as_of_now<where>(cache.values), pack_of(hold<where>(mask)...),
+                end);
+}
+
+/// To what a cache holds after k and v have been added.
+auto attend_cached(const attention_options& options, const Cache auto& cache, const auto& q, const auto& k,
+                   const auto& v, const auto&... mask) {
+  if constexpr (std::is_void_v<decltype(append_to(cache, q, k, v))>) {
+    return detach(q);
+  } else {
+    return attend_within(options, cache, append_to(cache, q, k, v), q, mask...);
+  }
+}
+
+/// To what it holds.
+template <class Q>
+auto attend_to_held(const attention_options& options, const Cache auto& cache, const Q& q, const auto&... mask) {
+  expect<cache_rank, rank_of<Q>, 4>();
+  if constexpr (is_inferred<Q>() && rank_of<Q> == 4) {
+    const value end = within_capacity(as_of_now<context_t<Q>>(cache.length), cache);
+    return attend_within(options, cache, end, q, mask...);
+  } else {
+    return detach(q);
+  }
+}
+
+template <int64_t Batch>
+extents counts_for([[maybe_unused]] const auto& keys) {
+  return is_dynamic(Batch) ? extents{keys.extent(0)} : extents{};
+}
+
+/// A state [N, heads, capacity, features] with what `kept` holds, and then zeros.
+[[TENON_COLD]] TENON_LINKED variable_ptr lengthened(const variable_ptr& kept, int64_t capacity) {
+  const host_access reading({&kept, 1}, false);
+  const region old = kept->read();
+  axes sizes = old.layout.extents;
+  sizes[2] = capacity;
+  check_extents(sizes);
+  variable_ptr longer = variable::zeros(variable::role::state, sizes, old.element_size);
+  auto* const to = static_cast<std::byte*>(longer->read().data);
+  const int64_t row = sizes[3] * old.element_size;
+  const int64_t held = old.layout.extents[2] * row;
+  for (int64_t head = 0; head < sizes[0] * sizes[1]; ++head)
+    std::memcpy(to + head * capacity * row, static_cast<const std::byte*>(old.data) + head * held,
+                static_cast<size_t>(held));
+  return longer;
 }
 
 }  // namespace detail
 
+namespace nn {
+
+/// The keys and values of the positions so far, for one attention layer of an inference program. Its memory has a fixed
+/// size and its length is data, so one plan serves every token. The batch and the capacity may be dynamic, and with a
+/// dynamic batch each sample has its own length.
+template <std::int64_t Batch, std::int64_t Heads, std::int64_t Capacity, std::int64_t Features, Element T = float>
+struct kv_cache {
+  using cached_type = T;
+
+  kv_cache() = default;
+
+  /// An extent for each of the dynamic axes.
+  explicit kv_cache(const extents& sizes) : keys(sizes), values(sizes), length(detail::counts_for<Batch>(keys)) {}
+
+  /// Starts new sequences. A program that has captured it does so on `reset` too.
+  void clear() { length.set(0); }
+
+  /// Gives it at least this capacity, and keeps what it holds.
+  void reserve(std::int64_t capacity) requires(detail::is_dynamic(Capacity)) {
+    if (capacity <= keys.extent(2)) return;
+    const detail::variable_ptr both[] = {detail::lengthened(detail::access::contents(keys), capacity),
+                                         detail::lengthened(detail::access::contents(values), capacity)};
+    detail::replace_variable(keys, both[0]);
+    detail::replace_variable(values, both[1]);
+  }
+
+  /// Inside a program: adds keys and values [N, Heads, L, Features], without attending to them.
+  void append(const Expression auto& k, const Expression auto& v) const { detail::append_to(*this, k, k, v); }
+
+  /// Inside a program: sample i goes on from what sample `origins[i]` held, as in a beam search.
+  void reorder(const Expression auto& origins) const {
+    assign(keys, index_select<0>(keys, origins));
+    assign(values, index_select<0>(values, origins));
+    if constexpr (detail::is_dynamic(Batch)) assign(length, index_select<0>(length, origins));
+  }
+
+  state<T, shape<Batch, Heads, Capacity, Features>> keys;
+  state<T, shape<Batch, Heads, Capacity, Features>> values;
+  /// How many positions are filled. Setting it lower forgets the last ones.
+  state<std::int64_t, std::conditional_t<detail::is_dynamic(Batch), shape<Batch>, shape<>>> length;
+};
+
+}  // namespace nn
+
 /// Adds k and v to the cache, and attends to all that it then holds. The queries are at the new positions, so with
 /// `is_causal` each sees the old keys and the new ones up to its own. A sequence past the capacity throws data_error.
-template <std::int64_t Batch, std::int64_t Heads, std::int64_t Capacity, std::int64_t Features, class T>
 auto scaled_dot_product_attention(const Expression auto& q, const Expression auto& k, const Expression auto& v,
-                                  const nn::kv_cache<Batch, Heads, Capacity, Features, T>& cache,
-                                  const attention_options& options = {}) {
+                                  const detail::Cache auto& cache, const attention_options& options = {}) {
   return detail::attend_cached(options, cache, q, k, v);
 }
 
 /// With a mask that broadcasts to [N, heads, L, Capacity].
-template <std::int64_t Batch, std::int64_t Heads, std::int64_t Capacity, std::int64_t Features, class T>
 auto scaled_dot_product_attention(const Expression auto& q, const Expression auto& k, const Expression auto& v,
-                                  const Expression auto& mask,
-                                  const nn::kv_cache<Batch, Heads, Capacity, Features, T>& cache,
+                                  const Expression auto& mask, const detail::Cache auto& cache,
                                   const attention_options& options = {}) {
   return detail::attend_cached(options, cache, q, k, v, mask);
+}
+
+/// Attends to what the cache holds, and adds nothing.
+auto scaled_dot_product_attention(const Expression auto& q, const detail::Cache auto& cache,
+                                  const attention_options& options = {}) {
+  return detail::attend_to_held(options, cache, q);
 }
 
 }  // namespace tenon

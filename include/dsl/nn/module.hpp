@@ -175,6 +175,10 @@ void list_members(inventory& found, const std::string& path, const X& member, [[
     });
   } else if constexpr (requires { typename X::lists_variables; }) {
     for (const auto& item : member) found.variables.push_back(access::contents(item));
+  } else if constexpr (requires { typename X::cached_type; }) {
+    const char* const names[] = {".keys", ".values", ".length"};
+    const char* const* next = names;
+    states_in<X>::for_each(member, [&](const auto& own) { list_members(found, path + *next++, own); });
   } else if constexpr (Sequence<X>) {
     for (const auto& item : member) list_members(found, text({path, place.separator, place.first++}), item);
   } else {
@@ -185,6 +189,26 @@ void list_members(inventory& found, const std::string& path, const X& member, [[
     if constexpr (std::is_empty_v<X> && !std::is_same_v<X, absent>) found.add(path, identity_of(member));
   }
 }
+
+template <Reflected X>
+struct states_in<X> {
+  template <class Field>
+  using member = std::remove_cvref_t<decltype(boost::hana::second(std::declval<Field>())(std::declval<const X&>()))>;
+
+  static constexpr size_t count = boost::hana::unpack(
+      boost::hana::accessors<X>(),
+      []<class... Field>(Field... /*all*/) { return (size_t{0} + ... + state_count<member<Field>>); });
+
+  static void for_each(auto& module, const auto& function) {
+    const auto visit = [&]<class Field>(Field field) {
+      static_assert(StateArgument<member<Field>>,
+                    "program: a module that is an argument may hold only states and caches; capture a model instead");
+      if constexpr (StateArgument<member<Field>>)
+        states_in<member<Field>>::for_each(boost::hana::second(field)(module), function);
+    };
+    boost::hana::unpack(boost::hana::accessors<X>(), [&](auto... field) { (visit(field), ...); });
+  }
+};
 
 template <class Module>
 [[gnu::cold]] inventory inventory_of(const Module& root) {

@@ -110,8 +110,14 @@ struct transformer_decoder_layer {
 
   transformer_decoder_layer() { detail::report<parts>(); }
 
-  template <detail::Hint... Hints>
-  auto operator()(const Expression auto& x, const Expression auto& memory, const Hints&... hints) const {
+  /// Inside a program: projects a memory once, for calls that take `nn::projected(cache)` in its place.
+  void project(const Expression auto& memory, const detail::Cache auto& cache) const {
+    multihead_attn.project(memory, memory, cache);
+  }
+
+  template <class Memory, detail::Hint... Hints>
+  requires Expression<Memory> || requires(const Memory& given) { given.cache; }
+  auto operator()(const Expression auto& x, const Memory& memory, const Hints&... hints) const {
     using detail::as_hint, detail::hint_for, detail::hint_role;
     detail::check_hints<hint_role::memory_padding, Hints...>();
     const auto attended = parts::around(x, norm1, dropout1, [&](const auto& h) {
@@ -119,8 +125,13 @@ struct transformer_decoder_layer {
                        hint_for<hint_role::padding>(hints...), hint_for<hint_role::cache>(hints...));
     });
     const auto informed = parts::around(attended, norm2, dropout2, [&](const auto& h) {
-      return multihead_attn(h, memory, memory, as_hint<hint_role::pairs>(hint_for<hint_role::memory_pairs>(hints...)),
-                            as_hint<hint_role::padding>(hint_for<hint_role::memory_padding>(hints...)));
+      const auto pairs = as_hint<hint_role::pairs>(hint_for<hint_role::memory_pairs>(hints...));
+      const auto padding = as_hint<hint_role::padding>(hint_for<hint_role::memory_padding>(hints...));
+      if constexpr (Expression<Memory>) {
+        return multihead_attn(h, memory, memory, pairs, padding);
+      } else {
+        return multihead_attn(h, memory, pairs, padding);
+      }
     });
     return observed(*this, parts::feed_forward(*this, informed, norm3, dropout3));
   }

@@ -37,7 +37,7 @@ struct index_check {
 namespace op {
 
 /// Input 0 as row-major int64, so that the kernels after it take one type and can trust it. An index out of range is
-/// reported, and becomes -1. The bound is that of `check`, or an extent of input 1.
+/// reported, and becomes -1. The bound is that of `check`, plus an extent of input 1 if there is one.
 struct checked_indices : op_defaults {
   static constexpr op_traits traits{
       .name = "check_indices", .shape_only = 0b10, .checks_data = true, .refuses_data = true};
@@ -56,7 +56,7 @@ struct checked_indices : op_defaults {
 
   [[nodiscard]] index_check for_problem(const problem& task) const {
     index_check whole = check;
-    if (task.in.size() > 1) whole.bound = task.in[1].extents[resolve_axis(axis, task.in[1].rank())];
+    if (task.in.size() > 1) whole.bound += task.in[1].extents[resolve_axis(axis, task.in[1].rank())];
     return whole;
   }
 

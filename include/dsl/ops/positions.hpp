@@ -2,12 +2,13 @@
 
 #include "arithmetic.hpp"
 #include "indices.hpp"
+#include "reshape.hpp"
 
 namespace tenon {
 namespace detail {
 
 TENON_DETAIL_RULE(within_context, <=, "positions: the sequence can't be longer than the context");
-TENON_DETAIL_RULE(start_rank, ==, "positions: the start is one integer, with no axes");
+TENON_DETAIL_RULE(start_rank, <=, "positions: the start is one integer, or a vector with one for each sample");
 
 inline constexpr index_wording context_wording{"positions", "a sequence of length", "context", index_wording::length};
 
@@ -80,14 +81,20 @@ auto positions(const Expression auto& x) {
                within_limit<Context>(context_wording, apply(op::length_of<Axis, Context>{}, x)), x);
 }
 
-/// The same from `start` on, which is one integer, such as the length of a cache.
+/// The same from `start` on, which is one integer, such as the length of a cache. With a start for each sample, [N],
+/// they are [N, L].
 template <int Axis, std::int64_t Context = dynamic, Expression Start>
 auto positions(const Expression auto& x, const Start& start) {
   using namespace detail;
   static_assert(IndexType<element_t<Start>>, "positions: the start must be int32, int64 or uint8");
-  expect<start_rank, rank_of<Start>, 0>();
-  const auto end = apply(op::length_of<Axis, Context>{}, x) + start;
-  return apply(op::count_up_to<Axis>{}, within_limit<Context>(context_wording, end), x);
+  expect<start_rank, rank_of<Start>, 1>();
+  const auto length = apply(op::length_of<Axis, Context>{}, x);
+  const auto end = within_limit<Context>(context_wording, length + start);
+  if constexpr (rank_of<Start> == 1) {
+    return unsqueeze<1>(end - length) + apply(op::count_up_to<Axis>{}, length, x);
+  } else {
+    return apply(op::count_up_to<Axis>{}, end, x);
+  }
 }
 
 }  // namespace tenon

@@ -24,7 +24,7 @@ struct any_top_indices {
     return {x.product(0, own), x[own], x.product(own + 1, x.rank)};
   }
 
-  int64_t count;
+  int64_t count;  ///< or all, if there are fewer
   int axis;
   bool largest;
 };

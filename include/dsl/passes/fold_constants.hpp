@@ -18,7 +18,8 @@ namespace tenon::detail {
   for (const node_ptr& each : old) {
     subject.add({each});
     const variable_ptr& home = each->outputs[0].home;
-    if (home || !each->op) each->is_constant = home && written.find(home.get()) == written.size();
+    if (home || !each->op)
+      each->is_constant = home && home->kind != variable::role::argument && written.find(home.get()) == written.size();
     if (each->is_constant) continue;
     subject.nodes.pop_back();
     others.push_back(each);

@@ -8,7 +8,7 @@
 namespace tenon::detail {
 
 [[TENON_COLD]] inline weight_sketch sketch_of(variable& subject, element_kind element) {
-  const region& elements = subject.read();
+  const region elements = subject.read();
   const auto count = static_cast<int64_t>(elements.bytes()) / element.size;
   weight_sketch made{subject.label};
   std::uint64_t signs = 0;

@@ -4,6 +4,7 @@
 #include "../passes/pipeline.hpp"
 #include "clone_states.hpp"
 #include "report.hpp"
+#include "state_loan.hpp"
 #include "step_timer.hpp"
 #include "trace.hpp"
 
@@ -50,8 +51,27 @@ class engine final : public runner {
     const trace& source;
   };
 
+  /// Calls `action(turn, arguments)`, where those include the states among them.
+  template <class Action>
+  auto with_turn(const program_call& asked, Action action) {
+    if (asked.states.empty()) return action(turn(*this, asked.how, asked.function), asked.arguments);
+    for (vector<region> copies;;) {
+      vector<size_t> wanted;
+      {
+        const turn own(*this, asked.how, asked.function);
+        wanted = state_loan::to_copy(asked, own.source, copies);
+        if (wanted.empty()) {
+          const state_loan loan(asked, own.source, copies, *own->device_, own->arguments_);
+          return action(own, own->arguments_);
+        }
+      }
+      state_loan::copy(asked, wanted, copies);
+    }
+  }
+
   /// The plan for these arguments, made now if they are new.
   [[gnu::noinline]] plan& plan_for(const trace& source, span<const region> arguments, span<const axes> orders) {
+    if (storage_seen_ != variable::storage_clock.load(std::memory_order_relaxed)) forget_unsuited_plans();
     for (cached& entry : plans_) {
       if (entry.source != &source || !entry.ready->fits(arguments, orders)) continue;
       entry.last_use = ++clock_;
@@ -236,7 +256,9 @@ class engine final : public runner {
     for (const shared<trace>& known : traces_) {
       for (const node_ptr& each : known->nodes.nodes) {
         for (const graph_value& value : each->outputs) {
-          if (!value.home || value.home->kind == variable::role::constant) continue;
+          if (!value.home || value.home->kind == variable::role::constant ||
+              value.home->kind == variable::role::argument)
+            continue;
           variable* const subject = own(value.home).get();
           const size_t place = listed.add(subject);
           (place < uses.size() ? uses[place] : uses.push_back({subject, false})).writes |= value.overwrites >= 0;
@@ -276,6 +298,13 @@ class engine final : public runner {
     traces_.erase(outdated);
   }
 
+  [[TENON_COLD, gnu::noinline]] void forget_unsuited_plans() {
+    storage_seen_ = variable::storage_clock;
+    for (size_t place = plans_.size(); place-- > 0;) {
+      if (!plans_[place].ready->suits_storage()) plans_.erase(place);
+    }
+  }
+
   [[TENON_COLD]] plan& make_plan(const trace& source, span<const region> arguments, span<const axes> orders) try {
     graph subject(source.nodes);
     for (const node_ptr& each : subject.nodes) {
@@ -313,7 +342,9 @@ class engine final : public runner {
   shared<trace_list> recorded_ = new trace_list;
   vector<shared<trace>> traces_;  ///< those that this lane has claimed the variables of
   vector<cached> plans_;
+  vector<region> arguments_;  ///< during a call that has states among them
   std::uint64_t clock_ = 0;
+  std::uint64_t storage_seen_ = 0;
   std::uint64_t family_ = ++node::count;  ///< the same in its clones
   shared<clone_states> own_states_;
   int declarations_due_ = 0;

@@ -22,12 +22,25 @@ struct view_for<X> {
   using type = X;
 };
 
+template <StateArgument X>
+struct view_for<X> {
+  using type = X;
+};
+
 template <class X>
-using view_like = typename view_for<X>::type;
+using view_like = typename view_for<std::remove_cvref_t<X>>::type;
+
+template <class In, bool Anywhere>
+requires StateArgument<std::remove_cvref_t<In>>
+const auto& lent_as(const auto& given) {
+  static_assert(std::is_same_v<decltype(given), const view_like<In>&>,
+                "program: this argument holds states of another type");
+  return given;
+}
 
 /// `given` as the parameter In. Whatever has elements of that type lends them, from any backend if `Anywhere`.
 template <class In, bool Anywhere, class X>
-view_like<In> lent_as(const X& given) {
+requires(!StateArgument<std::remove_cvref_t<In>>) view_like<In> lent_as(const X& given) {
   if constexpr (Scalar<In>) {
     static_assert(Scalar<X>, "program: this argument is a number");
     check_fits<In>("program", given);

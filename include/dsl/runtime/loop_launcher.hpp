@@ -186,7 +186,7 @@ class loop_launcher final : public launcher {
     vector<size_t> is_taken(is_invariant.data(), is_invariant.size());
     for (size_t store = 0; store < stores_.size(); ++store) {
       schedule::store& own = stores_[store];
-      if (own.home) own.elsewhere = own.home->current(device_.where).contents.data;
+      if (own.home) own.elsewhere = own.home->current(device_.where)->contents.data;
       if (own.argument < 0) continue;
       port& input = inputs_[static_cast<size_t>(own.argument)];
       touch(input.store = store, 0);

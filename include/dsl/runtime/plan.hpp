@@ -16,7 +16,8 @@ class plan final : public counted {
       : device_(context.device),
         arena_(scratch),
         own_pass_(own),
-        orders_(context.orders.data(), context.orders.size()) {
+        orders_(context.orders.data(), context.orders.size()),
+        storage_(subject.storage) {
     const program_options& options = context.options;
     const schedule steps(subject, options, device_);
     stores_ = steps.stores;
@@ -42,7 +43,18 @@ class plan final : public counted {
     if (branches) order_branches(jobs_, stores_, leases_, tasks_);
   }
 
+  [[TENON_COLD]] ~plan() override {
+    for (variable_slot& slot : variables_) slot.copy = {}, slot.subject->drop_unused_copy();
+  }
+
   [[nodiscard]] size_t arena_bytes() const { return arena_bytes_; }
+
+  /// Whether the weights are still stored as its kernels expect.
+  [[nodiscard, TENON_COLD]] bool suits_storage() const {
+    bool suits = true;
+    for (const graph::stored_weights& each : storage_) suits &= each.subject->compact() == each.compact;
+    return suits;
+  }
 
   /// Points the tasks at the arena, if that is new, and has the backend compile them.
   void attach() {
@@ -76,7 +88,7 @@ class plan final : public counted {
         continue;
       }
 
-      slot.seen = slot.subject->current(device_.where).version;
+      slot.seen = slot.subject->current(device_.where)->version;
     }
     if (!stale_) return;
     if (own_pass_ != nullptr) own_pass_->review();
@@ -125,6 +137,8 @@ class plan final : public counted {
       restore();
       throw;
     }
+    for (const size_t place : written_copies_)
+      device_.transfer(arguments[place].data, arguments_[place].own, arguments[place].bytes(), arguments[place].where);
     if (has_mirrors_) weights_.note_mirrors(device_);
     for (size_t place = 0; place < targets.size(); ++place) {
       const region& target = targets[place];
@@ -150,7 +164,7 @@ class plan final : public counted {
   };
   struct variable_slot {
     variable_ptr subject;
-    variable::replica* copy;
+    shared<variable::replica> copy;
     bool written;
     bool has_derived;  ///< stores that must be made anew when it changes
     std::uint64_t seen;
@@ -236,6 +250,8 @@ class plan final : public counted {
       port& slot = arguments_[static_cast<size_t>(stores_[place].argument)];
       slot.store = place;
       slot.borrows = slot.is_offered && fixed[place] == 0;
+      if (!slot.borrows && stores_[place].written)
+        written_copies_.push_back(static_cast<size_t>(stores_[place].argument));
     }
     for (const size_t place : steps.results) {
       const schedule::store& store = stores_[place];
@@ -267,6 +283,7 @@ class plan final : public counted {
       touch(jobs_[time].workspace, time);
     }
     for (const port& result : results_) touch(result.store, end);
+    for (const size_t place : written_copies_) touch(arguments_[place].store, end);
   }
 
   /// Lists each task's stores, and last those of the results.
@@ -274,8 +291,8 @@ class plan final : public counted {
     for (const schedule::store& store : stores_) {
       has_mirrors_ |= store.is_mirror;
       if (!store.home) continue;
-      variable::replica& copy = store.home->current(device_.where);
-      variables_.push_back({store.home, &copy, store.written, !store.written || store.is_mirror, copy.version});
+      const shared<variable::replica> copy = store.home->current(device_.where);
+      variables_.push_back({store.home, copy, store.written, !store.written || store.is_mirror, copy->version});
     }
     const auto list = [&](size_t place, size_t offset) __attribute__((noinline)) {
       port* const slot = lender(place);
@@ -335,7 +352,9 @@ class plan final : public counted {
   arena& arena_;
   program_pass* own_pass_;
   vector<axes> orders_;
+  vector<graph::stored_weights> storage_;
   vector<port> arguments_;
+  vector<size_t> written_copies_;  ///< the arguments that it writes, but can't borrow
   vector<port> results_;
   vector<variable_slot> variables_;
   vector<schedule::store> stores_;

@@ -6,6 +6,7 @@
 #include "../core/foreign.hpp"
 #include "../graph/expression.hpp"
 #include "runner.hpp"
+#include "state_arguments.hpp"
 
 namespace tenon {
 
@@ -69,6 +70,11 @@ using result_tensor = typename result_for<X, Backend>::type;
 template <class Context, class X>
 struct placeholder_for : value_for<element_t<expression_t<X>>, shape_t<expression_t<X>>, Context> {};
 
+template <class Context, StateArgument X>
+struct placeholder_for<Context, X> {
+  using type = X;
+};
+
 /// What a program's function gets for an argument.
 template <class Context, class X>
 using placeholder = typename placeholder_for<Context, X>::type;
@@ -84,7 +90,9 @@ const region& argument_from(const X& x) {
 /// An argument that has no elements of its own is evaluated first.
 template <class X>
 region argument_from(const X& x) {
-  if constexpr (Scalar<X>) {
+  if constexpr (StateArgument<X>) {
+    return {nullptr, {}, 1, host, {}, false, true};  // it only keeps the place, and its states follow all others
+  } else if constexpr (Scalar<X>) {
     using T = number_t<X>;
     if constexpr (std::is_same_v<X, T> || sizeof(X) == sizeof(T)) {
       if constexpr (std::is_unsigned_v<X>) check_fits<T>("program", x);
@@ -133,6 +141,24 @@ decltype(auto) target_from(X& out) {
   return argument_from(out);
 }
 
+template <class X>
+inline constexpr element_kind kind_of_argument = kind_of<element_t<X>>;
+template <StateArgument X>
+inline constexpr element_kind kind_of_argument<X>{};
+
+/// What the function gets for argument number `place`.
+template <class X>
+X placeholder_at(value_id link, [[maybe_unused]] const void* const* given, [[maybe_unused]] int place) {
+  if constexpr (StateArgument<X>) {
+    X copy = *static_cast<const X*>(given[place]);
+    stand_in_for_each(copy, place);
+    return copy;
+  } else {
+    if constexpr (has_names<shape_t<X>>) name_axes(link, shape_t<X>{}, shape<>{}, place);
+    return X(access{}, link);
+  }
+}
+
 /// A program's function over placeholders of the types `Values`. Its arrays end in a spare item, since none may be
 /// empty.
 template <class Function, class Backend, class Returned, class Results, class Places, class... Values>
@@ -140,15 +166,18 @@ struct typed_call;
 
 template <class Function, class Backend, class Returned, class... Results, size_t... Place, class... Values>
 struct typed_call<Function, Backend, Returned, type_list<Results...>, std::index_sequence<Place...>, Values...> {
-  static constexpr element_kind kinds[] = {kind_of<element_t<Values>>..., {}};
+  static constexpr element_kind kinds[] = {kind_of_argument<Values>..., {}};
   static constexpr axes row_major_orders[] = {stored_order<Results>..., {}};
 
   template <class Context>
   [[TENON_COLD]] static void record(void* function, [[maybe_unused]] const value_id* arguments,
                                     [[maybe_unused]] value_id* out) {
-    [[maybe_unused]] pack<Values...> in{{Values(access{}, arguments[Place])}...};
-    if constexpr ((has_names<shape_t<Values>> || ...))
-      (name_axes(arguments[Place], shape_t<Values>{}, shape<>{}, static_cast<int>(Place)), ...);
+    [[maybe_unused]] const void* const* given = nullptr;
+    if constexpr ((StateArgument<Values> || ...)) {
+      given = static_cast<const bound_function*>(function)->arguments;
+      function = static_cast<const bound_function*>(function)->function;
+    }
+    [[maybe_unused]] pack<Values...> in{{placeholder_at<Values>(arguments[Place], given, Place)}...};
     if constexpr (std::is_void_v<Returned>) {
       (*static_cast<Function*>(function))(static_cast<slot<Place, Values>&>(in).item...);
     } else {
@@ -158,16 +187,17 @@ struct typed_call<Function, Backend, Returned, type_list<Results...>, std::index
   }
 
   template <class Context>
-  static program_call with(Function& function, const region* arguments) {
+  static program_call with(void* function, span<variable* const> states, const region* arguments) {
     return {{typeid(type_list<Values...>),
              typeid(Backend),
              Context::phase == stage::training,
              {kinds, sizeof...(Values)},
              sizeof...(Results),
              &record<Context>},
-            &function,
+            function,
             {arguments, sizeof...(Values)},
-            {row_major_orders, sizeof...(Results)}};
+            {row_major_orders, sizeof...(Results)},
+            states};
   }
 
   template <class Home, size_t... Result>
@@ -204,15 +234,18 @@ struct typed_call<Function, Backend, Returned, type_list<Results...>, std::index
   }
 };
 
-/// The backend of the first argument that is no number, or else the program's.
+/// The backend of the first argument that is no number and no state, or else the program's.
 template <class Otherwise, class... In>
 struct home_of {
   using type = Otherwise;
 };
 template <class Otherwise, class First, class... Rest>
 struct home_of<Otherwise, First, Rest...> {
-  using type =
-      std::conditional_t<Scalar<First>, typename home_of<Otherwise, Rest...>::type, backend_t<expression_t<First>>>;
+  using type = backend_t<expression_t<First>>;
+};
+template <class Otherwise, class First, class... Rest>
+requires Scalar<First> || StateArgument<First>
+struct home_of<Otherwise, First, Rest...> : home_of<Otherwise, Rest...> {
 };
 
 template <class Function>
@@ -243,46 +276,51 @@ class runnable {
   ~runnable() = default;
 
   /// Runs and waits. The results are new tensors on the first tensor argument's backend.
-  template <Argument... In>
+  template <ProgramArgument... In>
   auto operator()(const In&... in) {
     using typed = call_with<decltype(function_(std::declval<placeholder<Context, In>&>()...)), In...>;
     const region arguments[] = {argument_from(in)..., {}};
+    states_among<In...> states(&function_, in...);
     return typed::template call<typename home_of<backend_type, In...>::type>(
-        held(), typed::template with<Context>(function_, arguments));
+        held(), typed::template with<Context>(states.callee(), states.all(), arguments));
   }
 
   /// Writes the results to a tensor, view, container or matrix, or a std::tie of them, and allocates nothing. If all of
   /// these and the arguments are on the GPU, it only queues the work on the program's stream.
-  template <class Out, Argument... In>
+  template <class Out, ProgramArgument... In>
   void into(Out&& out, const In&... in) {
     using typed = call_with<decltype(function_(std::declval<placeholder<Context, In>&>()...)), In...>;
     const side_by_side<sizeof...(In)> arguments{{argument_from(in)...}};
-    const program_call asked = typed::template with<Context>(function_, arguments.data());
+    states_among<In...> states(&function_, in...);
+    const program_call asked = typed::template with<Context>(states.callee(), states.all(), arguments.data());
     with_members(out, [&](auto&... target) { typed::write(held(), asked, target...); });
   }
 
   /// Records and plans for arguments like these, without running.
-  template <Argument... In>
+  template <ProgramArgument... In>
   void prepare(const In&... in) {
     using typed = call_with<decltype(function_(std::declval<placeholder<Context, In>&>()...)), In...>;
     const region arguments[] = {argument_from(in)..., {}};
-    held().prepare(typed::template with<Context>(function_, arguments));
+    states_among<In...> states(&function_, in...);
+    held().prepare(typed::template with<Context>(states.callee(), states.all(), arguments));
   }
 
   /// Times each step on these arguments, and describes their plan. It leaves parameters and states as they were.
-  template <Argument... In>
+  template <ProgramArgument... In>
   std::string measure(const In&... in) {
     using typed = call_with<decltype(function_(std::declval<placeholder<Context, In>&>()...)), In...>;
     const region arguments[] = {argument_from(in)..., {}};
-    return held().measure(typed::template with<Context>(function_, arguments));
+    states_among<In...> states(&function_, in...);
+    return held().measure(typed::template with<Context>(states.callee(), states.all(), arguments));
   }
 
   /// The graph for arguments like these, as text, after each pass that changes it.
-  template <Argument... In>
+  template <ProgramArgument... In>
   std::string explain(const In&... in) {
     using typed = call_with<decltype(function_(std::declval<placeholder<Context, In>&>()...)), In...>;
     const region arguments[] = {argument_from(in)..., {}};
-    return held().explain(typed::template with<Context>(function_, arguments));
+    states_among<In...> states(&function_, in...);
+    return held().explain(typed::template with<Context>(states.callee(), states.all(), arguments));
   }
 
   /// The next call first zeroes the states that it assigns, but for those that are set in between. This allocates and

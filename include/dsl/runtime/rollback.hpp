@@ -14,7 +14,9 @@ namespace tenon::detail {
   while (!checks_all && end > first && !jobs[end - 1].refuses_data) --end;
   vector<size_t> at_risk;
   for (size_t time = first; time < end; ++time) {
-    for (const size_t place : jobs[time].outputs) {
+    for (size_t output = 0; output < jobs[time].outputs.size(); ++output) {
+      const size_t place = jobs[time].outputs[output];
+      if (output < 64 && (jobs[time].appends >> output & 1U) != 0) continue;
       const bool lasts = place != schedule::none && (stores[place].written || stores[place].is_mirror);
       if (lasts && stores[place].size() > 0 && !at_risk.contains(place)) at_risk.push_back(place);
     }

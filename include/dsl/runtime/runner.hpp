@@ -20,7 +20,8 @@ struct program_call {
   recipe how;
   void* function;
   span<const region> arguments;
-  span<const axes> orders;  ///< in memory, of each result
+  span<const axes> orders;         ///< in memory, of each result
+  span<variable* const> states{};  ///< among the arguments
 };
 
 /// The part of a program that has no types. Each is an `engine`. Its functions aren't virtual, so that a header-only

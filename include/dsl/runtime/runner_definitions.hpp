@@ -12,29 +12,34 @@ namespace tenon::detail {
 }
 
 TENON_RUNTIME void runner::call(const program_call& asked, span<region> results, const location* where) {
-  const engine::turn own(static_cast<engine&>(*this), asked.how, asked.function);
-  own->run_to_fresh(own->plan_for(own.source, asked.arguments, asked.orders), asked.arguments, results,
-                    where != nullptr ? *where : own->where());
+  static_cast<engine&>(*this).with_turn(asked, [&](const engine::turn& own, span<const region> arguments) {
+    own->run_to_fresh(own->plan_for(own.source, arguments, asked.orders), arguments, results,
+                      where != nullptr ? *where : own->where());
+  });
 }
 
 TENON_RUNTIME void runner::call_into(const program_call& asked, span<const region> targets, span<axes> orders) {
-  const engine::turn own(static_cast<engine&>(*this), asked.how, asked.function);
-  own->run_into(own.source, asked.arguments, targets, orders);
+  static_cast<engine&>(*this).with_turn(asked, [&](const engine::turn& own, span<const region> arguments) {
+    own->run_into(own.source, arguments, targets, orders);
+  });
 }
 
 [[TENON_COLD]] TENON_RUNTIME void runner::prepare(const program_call& asked) {
-  const engine::turn own(static_cast<engine&>(*this), asked.how, asked.function);
-  own->warm(own->plan_for(own.source, asked.arguments, asked.orders));
+  static_cast<engine&>(*this).with_turn(asked, [&](const engine::turn& own, span<const region> arguments) {
+    own->warm(own->plan_for(own.source, arguments, asked.orders));
+  });
 }
 
 [[TENON_COLD]] TENON_RUNTIME std::string runner::measure(const program_call& asked) {
-  const engine::turn own(static_cast<engine&>(*this), asked.how, asked.function);
-  return own->time_steps(own->plan_for(own.source, asked.arguments, asked.orders), asked.arguments);
+  return static_cast<engine&>(*this).with_turn(asked, [&](const engine::turn& own, span<const region> arguments) {
+    return own->time_steps(own->plan_for(own.source, arguments, asked.orders), arguments);
+  });
 }
 
 [[TENON_COLD]] TENON_RUNTIME std::string runner::explain(const program_call& asked) {
-  const engine::turn own(static_cast<engine&>(*this), asked.how, asked.function);
-  return own->log_passes(own.source, asked.arguments, asked.orders, &to_text);
+  return static_cast<engine&>(*this).with_turn(asked, [&](const engine::turn& own, span<const region> arguments) {
+    return own->log_passes(own.source, arguments, asked.orders, &to_text);
+  });
 }
 
 [[TENON_COLD]] TENON_RUNTIME void runner::inherit(const runner& original, bool same_backend, bool trains) {

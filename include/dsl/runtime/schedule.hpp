@@ -47,6 +47,7 @@ class schedule {
     bool refuses_data = false;
     bool moves = false;         ///< it only rearranges or packs elements
     bool is_mid_chain = false;  ///< it is element-wise, as are all that read it
+    std::uint64_t appends = 0;  ///< bit i: what it writes to output i counts only once its last output says so
     double seconds = -1;        ///< once it has been measured
   };
 
@@ -93,9 +94,10 @@ class schedule {
 
   [[TENON_COLD]] void add_source(const node& source) {
     const graph_value& value = source.outputs[0];
-    const size_t place = store_of_[value.number] = add_store(value.home ? 0 : bytes_of(value), source.is_constant);
+    const bool is_variable = value.home && value.argument < 0;
+    const size_t place = store_of_[value.number] = add_store(is_variable ? 0 : bytes_of(value), source.is_constant);
     stores[place].argument = value.argument;
-    stores[place].home = value.home;
+    if (is_variable) stores[place].home = value.home;
     if (source.is_random) random_key = place;
   }
 
@@ -210,6 +212,8 @@ class schedule {
     next.in_place = current.works_in_place;
     next.checks_data = traits.checks_data;
     next.refuses_data = traits.refuses_data;
+    // After another effect, the count may be lower than the one that a failed call goes back to.
+    if (traits.appends != 0 && !current.inputs[current.outputs.size() - 1].source->op) next.appends = traits.appends;
     next.moves = current.is("rearrange, literal");
     next.is_mid_chain = traits.is_elementwise && chain_reads_[current.outputs[0].number] == current.outputs[0].uses;
     if (next.kernel->packed_input >= 0) add_packing(next, in, elements);

@@ -2,8 +2,9 @@
 
 #include "../core/tensor.hpp"
 #include "../graph/dispatch.hpp"
+#include "../ops/sizes.hpp"
 #include "evaluate.hpp"
-#include "variable_holder.hpp"
+#include "state_arguments.hpp"
 
 namespace tenon {
 namespace detail {
@@ -14,14 +15,15 @@ concept Fill = Expression<X> || Scalar<X>;
 /// What parameters and states share.
 template <class T, class Shape, variable::role Role>
 class variable_handle : public variable_holder {
-  static_assert(is_static<Shape>, "a parameter or state can't have a dynamic axis");
+  static_assert(is_static<Shape> || Role == variable::role::state, "a parameter can't have a dynamic axis");
 
  public:
   using value_type = T;
   using shape_type = Shape;
   using context_type = context<void, stage::free>;
 
-  variable_handle() : variable_holder(Role, static_extents<Shape>, sizeof(T)) {}
+  /// Dynamic axes have extent 0.
+  variable_handle() : variable_holder(Role, smallest_extents<Shape>, sizeof(T)) {}
 
   /// A copy of the current elements, on the host.
   [[nodiscard]] tensor<T, Shape> get() const { return access::make<tensor<T, Shape>>(elements()); }
@@ -36,16 +38,20 @@ class variable_handle : public variable_holder {
   }
 
  protected:
+  explicit variable_handle(const axes& sizes) : variable_holder(Role, sizes, sizeof(T)) {}
+
   template <class X>
   void fill(const X& source) {
     if constexpr (Scalar<X>) {
       check_fits<T>("set", source);
-      vector<T> fresh(static_cast<size_t>(static_extents<Shape>.product()));
+      const int64_t count = is_static<Shape> ? static_extents<Shape>.product() : own_extents().product();
+      vector<T> fresh(static_cast<size_t>(count));
       const auto element = static_cast<T>(source);
-      fill_elements(fresh.data(), static_extents<Shape>.product(), &element, sizeof element);
+      fill_elements(fresh.data(), count, &element, sizeof element);
       write(fresh.data());
     } else {
       const tensor<T, Shape> fresh = to(backend::eigen, source);
+      if constexpr (!is_static<Shape>) check_assignable(own_extents(), access::contents(fresh).layout.extents);
       write(fresh.data());
     }
   }
@@ -53,16 +59,37 @@ class variable_handle : public variable_holder {
 
 }  // namespace detail
 
-/// Data that a program reads anew on every call. It starts as zeros, unless it is given a number or a tensor.
+/// Data that a program reads anew on every call. It starts as zeros, unless it is given a number or a tensor. Its
+/// dynamic axes get their extents when it is made, or when another is assigned to it.
 template <Element T, class Shape = shape<>>
 class state : public detail::variable_handle<T, Shape, detail::variable::role::state> {
+  using handle = detail::variable_handle<T, Shape, detail::variable::role::state>;
+
  public:
   state() = default;
 
+  explicit state(const extents& sizes) : handle(detail::complete_extents(detail::static_extents<Shape>, sizes)) {}
+
   template <detail::Fill X>
   explicit state(const X& initial) {
-    this->fill(initial);
+    if constexpr (detail::is_static<Shape>) {
+      this->fill(initial);
+    } else {
+      static_assert(Expression<X>, "state: a shape with a dynamic axis takes extents{...} or a tensor, not a number");
+      const tensor<T, Shape> fresh = to(backend::eigen, initial);
+      this->replace(new detail::variable(detail::variable::role::state,
+                                         detail::copy_region(detail::access::contents(fresh), detail::host)));
+    }
   }
+
+  /// Outside a program.
+  [[nodiscard]] std::int64_t extent(int axis) const { return this->own_extent(axis); }
+};
+
+template <Element T, class Shape>
+struct detail::states_in<state<T, Shape>> {
+  static constexpr size_t count = 1;
+  static void for_each(auto& own, const auto& function) { function(own); }
 };
 
 /// Inside a program: writes `source` to a state or a parameter on every call. Later reads see the new elements.
@@ -81,6 +108,7 @@ template <class T, class Shape, detail::variable::role Role>
 void assign(const detail::variable_handle<T, Shape, Role>& target, detail::Scalar auto number) {
   detail::check_fits<T>("assign", number);
   T element = static_cast<T>(number);
+  if constexpr (!detail::is_static<Shape>) return assign(target, detail::filled_like(element, target));
   const detail::axes sizes = detail::static_extents<Shape>;
   const detail::region everywhere{&element, {sizes, {sizes.rank}}, sizeof(T)};
   detail::recording::required("assign");

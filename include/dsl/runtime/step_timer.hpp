@@ -26,8 +26,14 @@ class step_timer {
       for (const plan::variable_slot& slot : timed.variables_) {
         before.push_back(slot.written ? slot.subject->clone() : nullptr);
       }
+      vector<region> given;
+      for (const plan::port& slot : timed.arguments_) {
+        const region& own = arguments[given.size()];
+        given.push_back(slot.store != schedule::none && timed.stores_[slot.store].written ? copy_region(own, own.where)
+                                                                                          : own);
+      }
       try {
-        call(timed, arguments, *derive, *compute);
+        call(timed, given, *derive, *compute);
       } catch (...) {
         restore(timed, before);
         throw;

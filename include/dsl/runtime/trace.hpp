@@ -10,14 +10,23 @@ namespace tenon::detail {
 struct trace final : counted {
   [[TENON_COLD]] TENON_LINKED trace(const std::type_info& types, const recording& recorded, span<const edge> arguments,
                                     span<const edge> results)
-      : signature(types), dependencies(recorded.dependencies), nodes(arguments, results, recorded.effects) {
+      : signature(types),
+        dependencies(recorded.dependencies),
+        nodes(arguments, results, recorded.effects),
+        writes_state(recorded.state_arguments.size()) {
     postpone_effects(nodes);
     for (const auto reorder : recorded.passes) reorder(nodes);
     for (const node_ptr& each : nodes.nodes) {
       const variable_ptr& home = each->outputs[0].home;
       if (home && home->follows) followers.push_back(home);
-      takes_turns |= each->is_effect() ||
-                     (each->traits().checks_data && (each->traits().is_users || !each->traits().refuses_data));
+      takes_turns |= each->traits().checks_data && (each->traits().is_users || !each->traits().refuses_data);
+      for (const graph_value& value : each->outputs) {
+        if (value.home && value.home->kind == variable::role::state) captured_states.add(value.home.get());
+        if (value.overwrites < 0) continue;
+        takes_turns |= value.home->kind != variable::role::argument;
+        for (size_t place = 0; place < writes_state.size(); ++place)
+          writes_state[place] |= recorded.state_arguments[place]->home == value.home ? 1 : 0;
+      }
     }
   }
 
@@ -30,7 +39,9 @@ struct trace final : counted {
   const std::type_info& signature;
   vector<dependency> dependencies;
   graph nodes;
-  bool takes_turns = false;        ///< it writes variables, or runs code that may not be safe for several threads
+  vector<size_t> writes_state;  ///< for each state among the arguments
+  numbering captured_states;
+  bool takes_turns = false;  ///< it writes captured variables, or runs code that may not be safe for several threads
   vector<variable_ptr> followers;  ///< the constants that stand for captured tensors
 };
 
@@ -60,6 +71,7 @@ class trace_list final : public counted {
     vector<edge> results;
     for (const value_id result : returned) results.push_back(recording::redeem(result));
     recorded.follow_survivors();
+    for (const edge& state : recorded.state_arguments) arguments.push_back(state);
     return traces_.push_back(new trace(how.signature, recorded, arguments, results));
   }
 

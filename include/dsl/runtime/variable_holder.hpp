@@ -38,6 +38,7 @@ class variable_holder : public listed_holder {
     if (!contents_ && !given_away_) own(other.copy());
     take_back();
     if (subject().is_tied || other.subject().is_tied) follow_ties(other);
+    if (subject().layout != other.subject().layout) return replace(other.copy()), *this;
     write(other.elements().data);
     assigned_ = {distance_from(other), other.contents_->serial, contents_->version()};
     return *this;
@@ -49,7 +50,8 @@ class variable_holder : public listed_holder {
 
  protected:
   TENON_LINKED variable_holder(variable::role role, const axes& extents, int element_size) {
-    own(variable::zeros(role, extents, element_size));
+    own(role == variable::role::parameter ? new variable(role, extents, element_size)
+                                          : variable::zeros(role, extents, element_size));
   }
 
   [[nodiscard]] variable& subject() const {
@@ -74,8 +76,31 @@ class variable_holder : public listed_holder {
       std::memcpy(&subject().number_by_name, fresh, sizeof(float));
   }
 
+  /// Those of a state that has been moved from are the ones that it will have again.
+  [[nodiscard]] const axes& own_extents() const { return (given_away_ ? *given_away_ : subject()).layout.extents; }
+
+  [[nodiscard]] TENON_LINKED int64_t own_extent(int axis) const {
+    if (subject().kind == variable::role::argument)
+      fail<error>({"a state that is an argument has its extents only when the program runs; use extent_of<Axis>"});
+    const axes& all = subject().layout.extents;
+    if (axis < -all.rank || axis >= all.rank)
+      fail<shape_error>({"axis ", axis, " is outside a state of rank ", all.rank});
+    return all[static_cast<int>(from_front(axis, all.rank))];
+  }
+
+  /// A state with dynamic axes takes other extents.
+  TENON_LINKED void replace(const variable_ptr& fresh) {
+    refuse_in_program();
+    take_back();
+    fresh->label = subject().label;
+    leave();
+    own(fresh);
+  }
+
  private:
   friend struct access;
+  friend void replace_variable(variable_holder& holder, const variable_ptr& fresh);
+  friend value_id stand_in(variable_holder& copy, element_kind element);
   friend void tie_variables(variable_holder& alias, const variable_holder& owner);
   friend void record_assignment(const variable_holder& target, element_kind element, value_id source);
 
@@ -177,6 +202,16 @@ class variable_holder : public listed_holder {
 [[TENON_COLD]] TENON_LINKED void tie_variables(variable_holder& alias, const variable_holder& owner) {
   if (recording::active != nullptr) fail<error>({"tie: it can't be called inside a program"});
   if (&alias.subject() != &owner.subject()) alias.share(owner.contents_);
+}
+
+inline void replace_variable(variable_holder& holder, const variable_ptr& fresh) { holder.replace(fresh); }
+
+/// Makes a copy of a state, inside a program, stand for whichever state a call is given.
+[[TENON_COLD]] TENON_LINKED value_id stand_in(variable_holder& copy, element_kind element) {
+  copy.contents_ = new variable(variable::role::argument, copy.subject().layout.extents, element.size);
+  copy.copied_at_ = variable_holder::live;
+  recording& program = recording::required("a state as an argument");
+  return recording::issue(program.state_arguments.push_back(program.read(copy.contents_, element, 0)));
 }
 
 [[TENON_COLD]] TENON_LINKED void record_assignment(const variable_holder& target, element_kind element,

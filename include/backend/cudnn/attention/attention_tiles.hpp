@@ -99,7 +99,7 @@ __device__ inline double rounded_product(double a, double b) { return __dmul_rn(
 template <class T>
 __device__ computed<T> score_of(const attention_terms<T>& terms, computed<T> product, const query_place& query,
                                 int64_t key) {
-  return query.row < terms.queries && key < terms.keys_seen(query.row)
+  return query.row < terms.queries && key < terms.keys_seen(query.sample, query.row)
              ? terms.masked(rounded_product(product, terms.scale), query, key)
              : -static_cast<computed<T>>(INFINITY);
 }
@@ -160,7 +160,7 @@ __global__ void __launch_bounds__(block_threads)
   for (int64_t item = blockIdx.x; item < work.size(); item += gridDim.x) {
     const auto [start, feature] = work.at(item);
     const tile_side<T> queries(terms.q, start, terms.queries, terms.depth);
-    const int64_t end = terms.keys_seen(start.row + queries.count - 1);
+    const int64_t end = terms.keys_seen(start.sample, start.row + queries.count - 1);
     const int64_t top = start.row + own_warp() * tile_rows;
     running_softmax<number> softmax[tile_rows];
     row_sums<T, tile_rows> sums{feature};
@@ -199,7 +199,7 @@ __global__ void __launch_bounds__(query_warps* warp_threads)
   for (int64_t item = blockIdx.x; item < work.size(); item += gridDim.x) {
     const auto [query, feature] = work.at(item);
     const T* const q = terms.q.at(query.sample, query.head, query.row);
-    const int64_t end = terms.keys_seen(query.row);
+    const int64_t end = terms.keys_seen(query.sample, query.row);
     running_softmax<number> softmax;
     row_sums<T, 1> sums{feature};
     for (query_place keys{query.sample, query.head / terms.group, own_warp() * warp_threads}; keys.row < end;
@@ -239,7 +239,7 @@ __global__ void __launch_bounds__(query_warps* warp_threads)
 template <class T>
 __device__ void differentiate_pair(const attention_terms<T>& terms, const query_place& query, int64_t key,
                                    computed<T> mean, computed<T>& weight, computed<T>& slope) {
-  if (query.row >= terms.queries || key >= terms.keys_seen(query.row)) {
+  if (query.row >= terms.queries || key >= terms.keys_seen(query.sample, query.row)) {
     weight = slope = 0;
     return;
   }
@@ -270,7 +270,8 @@ __global__ void __launch_bounds__(block_threads)
       own_means[row] = lane_sum(own_means[row], warp_threads);
       if (feature == 0 && own_lane() == 0) means[terms.number_of(start) + top + row] = own_means[row];
     }
-    const int64_t end = terms.dbias != nullptr ? terms.keys : terms.keys_seen(start.row + queries.count - 1);
+    const int64_t end =
+        terms.dbias != nullptr ? terms.keys : terms.keys_seen(start.sample, start.row + queries.count - 1);
     row_sums<T, tile_rows> sums{feature};
     for (query_place keys{start.sample, start.head / terms.group, 0}; keys.row < end; keys.row += warp_threads) {
       number weights[tile_rows];

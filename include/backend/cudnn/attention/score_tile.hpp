@@ -19,7 +19,7 @@ struct alignas(16) query_facts {
     const int64_t number = terms.number_of(query);
     return {terms.mask_place(query, 0),
             number * terms.keys,
-            static_cast<int>(terms.keys_seen(query.row)),
+            static_cast<int>(terms.keys_seen(query.sample, query.row)),
             terms.backward ? terms.statistics[number] : 0,
             terms.backward ? terms.statistics[terms.query_count() + number] : 0,
             0};

@@ -38,7 +38,9 @@ struct held_queries {
   __device__ held_queries(const attention_terms<T>& all, const query_place& start)
       : terms(all),
         top{start.sample, start.head, start.row + own_warp() * held_count},
-        end(terms.dbias != nullptr ? terms.keys : terms.keys_seen(lesser(start.row + staging_rows, terms.queries) - 1)),
+        end(terms.dbias != nullptr
+                ? terms.keys
+                : terms.keys_seen(start.sample, lesser(start.row + staging_rows, terms.queries) - 1)),
         q({terms.q, top, terms.queries, terms.depth}),
         facts{query_facts::of(terms, query(0)), query_facts::of(terms, query(1))} {}
 

@@ -114,7 +114,7 @@ struct kernel<op::any_top_indices, backend::cudnn_t> {
     const reduction_extents size = op.extents_of(task.in[0].extents);
     if (size.length <= 32 || size.length >= int64_t{1} << 31)
       return plan_heaps<element_t<X>, backend::cudnn_t>(op, task);
-    return new gpu::radix_selection<element_t<X>>({size, static_cast<int>(op.count), op.largest},
+    return new gpu::radix_selection<element_t<X>>({size, static_cast<int>(lesser(op.count, size.length)), op.largest},
                                                   gpu::device_context::of(task));
   }
 };

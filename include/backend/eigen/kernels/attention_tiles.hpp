@@ -156,7 +156,7 @@ class attention_tiles final : public launcher {
     if (terms_.is_biased) mask(own, key, keys, terms_.bias);
     if (terms_.is_selected) mask(own, key, keys, reinterpret_cast<const std::uint8_t*>(terms_.selection));
     // Each query sees one key more than the one before it.
-    const int64_t unseen = terms_.keys_seen(own.first.row) - key;
+    const int64_t unseen = terms_.keys_seen(own.first.sample, own.first.row) - key;
     for (int64_t row = greater(unseen, 0); row < keys; ++row) {
       std::fill_n(own.scores + row * queries_.width, row - unseen + 1, -static_cast<T>(INFINITY));
     }
@@ -226,7 +226,7 @@ class attention_tiles final : public launcher {
     per_query peaks;
     per_query totals{};
     std::fill_n(peaks, queries_.width, -static_cast<T>(INFINITY));
-    const int64_t end = terms_.keys_seen(own.first.row + own.count - 1);
+    const int64_t end = terms_.keys_seen(own.first.sample, own.first.row + own.count - 1);
     for (int64_t key = 0; key < end; key += tile_keys) {
       const int64_t keys = lesser(tile_keys, end - key);
       score(own, key, keys);
@@ -310,7 +310,7 @@ class attention_tiles final : public launcher {
       own.packed_q[place] *= terms_.scale;
     if (terms_.dbias != nullptr) std::fill_n(terms_.dbias + number * terms_.keys, own.count * terms_.keys, T{0});
 
-    const int64_t end = terms_.keys_seen(own.first.row + own.count - 1);
+    const int64_t end = terms_.keys_seen(own.first.sample, own.first.row + own.count - 1);
     for (int64_t key = 0; key < end; key += tile_keys) {
       const int64_t keys = lesser(tile_keys, end - key);
       score(own, key, keys);

@@ -6,6 +6,7 @@
 #include "../../../dsl/passes/fuse_pooling_mask.hpp"
 #include "../../../dsl/passes/fuse_regions.hpp"
 #include "../../../dsl/passes/fuse_residual.hpp"
+#include "../../../dsl/passes/read_compact_weights.hpp"
 #include "../fusion/fused.hpp"
 #include "fuse_bias_gradient.hpp"
 
@@ -48,6 +49,7 @@ inline constexpr graph_pass passes[] = {
     {"fuse_activation",
      [](graph& subject, const planning&) { fuse_activation(subject, "conv, conv_transpose, linear, matmul"); }},
     {"fuse_pooling_mask", &fuse_pooling_mask},
+    {"read_compact_weights", &read_compact_weights, false},
     {"assign_layouts", &assign_layouts, false},
     {"fuse_regions", [](graph& subject, const planning&) { region_fusion(subject, evaluated).rebuild(); }},
 };

@@ -125,6 +125,23 @@ template <class T>
 inline constexpr bool can_shuffle = false;
 #endif
 
+/// The `float16` in the lower half of each word.
+inline packet_of<float> of_lower_halves(unsigned_words all) {
+#if defined(__CUDA_ARCH__)
+  return same_bits<float16>(static_cast<std::uint16_t>(all));
+#elif defined(EIGEN_VECTORIZE_AVX512)
+  return _mm512_maskz_cvtph_ps(0xffff, _mm512_maskz_cvtepi32_epi16(0xffff, same_bits<__m512i>(all)));
+#else
+  using floats [[gnu::vector_size(sizeof(words))]] = float;
+  const auto size = same_bits<words>(all & 0x7fffU);
+  const auto tiny = same_bits<words>(__builtin_convertvector(size, floats) * 0x1p-24F);
+  const words normal = (size << 13) + (112 << 23) + ((size >= 0x7c00) & 112 << 23);
+  const words is_tiny = size < 0x400;
+  return same_bits<packet_of<float> >(same_bits<unsigned_words>((is_tiny & tiny) | (~is_tiny & normal)) |
+                                      all >> 15U << 31U);
+#endif
+}
+
 }  // namespace TENON_DETAIL_SIMD
 }  // namespace tenon::detail::cpu
 
