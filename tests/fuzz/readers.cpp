@@ -31,6 +31,8 @@ void read_safetensors(const std::string& path) {
   fuzzed_run run;
   may_refuse(
       [&] { return load(run.model, path, {.strict = false, .transpose = [](auto& name) { return name[0] == '0'; }}); });
+  may_refuse([&] { return load(run.model, path), get<0>(run.model).weight.get(); });
+  may_refuse([&] { return load<grouped<8>>(run.model, path); });
   may_refuse([&] { return load_tensor<double, shape<dynamic, dynamic>>(path, "0.weight"); });
   may_refuse([&] {
     load_checkpoint(path, run.model, run.adam, run.data);
@@ -54,9 +56,11 @@ void read_tuning(const std::string& path) { static_cast<void>(detail::gpu::tunin
 /// Valid files, from which the fuzzer starts.
 void write_seeds(const std::string& reader, const std::filesystem::path& folder) {
   if (reader == "safetensors") {
-    const fuzzed_run run;
+    fuzzed_run run;
     save<float16>(run.model, folder / "weights", {.metadata = {{"key", "value"}}});
     save_checkpoint(folder / "run", run.model, run.adam, run.data);
+    store_as<grouped<4>>(run.model);
+    save(run.model, folder / "grouped");
   } else if (reader == "npy") {
     save_npy(tensor<double, shape<2, 3>>{}, folder / "matrix");
     save_npy(tensor<std::int32_t, shape<4>>{}, folder / "vector");
