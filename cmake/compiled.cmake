@@ -14,7 +14,7 @@ function(tenon_objects name set)
     -fvisibility=default -fno-visibility-inlines-hidden ${tenon_flags_for_${set}})
   set(flags $<TARGET_PROPERTY:TENON_FLAGS>)
   set_property(SOURCE ${ARGN} PROPERTY COMPILE_OPTIONS "$<IF:$<COMPILE_LANGUAGE:CUDA>,-Xcompiler=$<JOIN:${flags},$<COMMA>>,${flags}>")
-  set(seal sh ${PROJECT_SOURCE_DIR}/cmake/seal.sh ${CMAKE_NM} ${CMAKE_OBJCOPY} ${set})
+  set(seal sh ${PROJECT_SOURCE_DIR}/cmake/seal.sh ${CMAKE_NM} ${CMAKE_OBJCOPY} ${CMAKE_OBJDUMP} ${set})
   set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON UNITY_BUILD OFF INTERPROCEDURAL_OPTIMIZATION OFF
     CUDA_SEPARABLE_COMPILATION OFF)
   foreach(language CXX CUDA)

@@ -3,6 +3,9 @@
 
 include(${CMAKE_CURRENT_LIST_DIR}/dependencies.cmake)
 
+if(MSVC AND NOT CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  message(FATAL_ERROR "Tenon needs GCC 12 or Clang 14, or later: its kernels use their vector types. On Windows, take MinGW-w64")
+endif()
 tenon_require(Eigen3 libeigen3-dev NO_MODULE)
 tenon_require(Boost libboost-dev NO_MODULE)
 find_package(Threads REQUIRED)
@@ -15,11 +18,23 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION MATCHES "^1
   set(tenon_narrow_moves -mmove-max=128 -mstore-max=128 -DTENON_NARROW_MOVES)
 endif()
 
+# What a system needs of every file. See dsl/core/systems/windows.hpp; Eigen reaches WebAssembly's vectors through SSE.
+set(tenon_system_flags)
+if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  set(tenon_system_flags -Wa,-mbig-obj -Wa,-muse-unaligned-vector-move -DTENON_UNALIGNED_MOVES)
+elseif(EMSCRIPTEN)
+  set(tenon_system_flags -msimd128 -msse4.2 -fwasm-exceptions)
+endif()
+
 if(NOT TARGET tenon::tenon)
   tenon_add_target(tenon)
   target_include_directories(${tenon_target} INTERFACE ${tenon_include})
   target_compile_features(${tenon_target} INTERFACE cxx_std_20)
   target_link_libraries(${tenon_target} INTERFACE Eigen3::Eigen Boost::headers Threads::Threads)
+  target_compile_options(${tenon_target} INTERFACE ${tenon_system_flags})
+  if(EMSCRIPTEN)
+    target_link_options(${tenon_target} INTERFACE -fwasm-exceptions -sALLOW_MEMORY_GROWTH -sSTACK_SIZE=1MB)
+  endif()
   # Tenon's own suite goes without, as a plain compiler line does.
   if(NOT TENON_TESTS)
     target_compile_options(${tenon_target} INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:${tenon_narrow_moves}>")
@@ -30,10 +45,10 @@ if(NOT TARGET tenon::tenon)
 endif()
 
 if(cudnn IN_LIST tenon_parts OR compiled_cudnn IN_LIST tenon_parts)
-  tenon_require(CUDAToolkit "NVIDIA's cuda-toolkit-13-0 or later" 13)
+  tenon_require(CUDAToolkit "NVIDIA's cuda-toolkit-12-4 or later" 12.4)
   tenon_find_nvidia(cudnn 9)
   if(NOT CUDNN_INCLUDE_DIR OR NOT CUDNN_LIBRARY)
-    message(FATAL_ERROR "Tenon needs cuDNN: install NVIDIA's libcudnn9-dev-cuda-13, conda's cudnn or pip's nvidia-cudnn-cu13, or set CUDNN_ROOT")
+    message(FATAL_ERROR "Tenon needs cuDNN: install NVIDIA's libcudnn9-dev-cuda-${CUDAToolkit_VERSION_MAJOR}, conda's cudnn or pip's nvidia-cudnn-cu${CUDAToolkit_VERSION_MAJOR}, or set CUDNN_ROOT")
   endif()
 endif()
 

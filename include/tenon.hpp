@@ -1,12 +1,22 @@
 #pragma once
 
-#if __cplusplus < 202002L
+#if !defined(__GNUC__) && !defined(__clang__)
+#error "Tenon needs GCC 12 or Clang 14, or later: its kernels use their vector types. On Windows, take MinGW-w64"
+#elif __cplusplus < 202002L
 #error "Tenon needs -std=c++20 or later"
+#elif defined(__clang__) ? __clang_major__ < 14 : __GNUC__ < 12
+#error "Tenon needs GCC 12 or Clang 14, or later"
+#elif defined(__CUDACC__) && 100 * __CUDACC_VER_MAJOR__ + __CUDACC_VER_MINOR__ < 1204
+#error "Tenon needs CUDA 12.4 or later"
+#elif !defined(__cpp_exceptions) || !defined(__cpp_rtti)
+#error "Tenon needs exceptions and RTTI: remove -fno-exceptions and -fno-rtti"
 #elif !__has_include(<Eigen/Core>)
 #error "Tenon needs Eigen: install libeigen3-dev, and pass -I/usr/include/eigen3"
+#elif defined(__EMSCRIPTEN__) && defined(__SSE2__) && !__has_include(<Eigen/Version>)
+#error "For WebAssembly's vectors, Tenon needs Eigen 5"
 #elif !__has_include(<boost/hana.hpp>)
 #error "Tenon needs Boost's headers: install libboost-dev"
-#endif
+#else
 
 #include "dsl/core/compiler.hpp"
 #include "dsl/core/hide_macros.hpp"
@@ -109,3 +119,5 @@
 #endif
 
 #include "dsl/core/restore_macros.hpp"
+
+#endif

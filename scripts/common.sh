@@ -26,10 +26,14 @@ has_header() { printf '#if !__has_include(<%s>)\n#error\n#endif\n' "$1" | "${CXX
 
 is_present() {
   case $1 in
-  g++ | clang | clang-format | clang-tidy | cmake | curl | file | git | pkgconf | shellcheck) command -v "$1" >/dev/null ;;
+  g++ | chromium | clang | clang-format | clang-tidy | cmake | curl | file | git | pkgconf | shellcheck) command -v "$1" >/dev/null ;;
   libclang-rt-dev) compgen -G "$(clang++ -print-runtime-dir 2>/dev/null)/libclang_rt.asan*" >/dev/null ;;
   ninja-build) command -v ninja >/dev/null ;;
   g++-aarch64-linux-gnu) command -v aarch64-linux-gnu-g++ >/dev/null ;;
+  g++-mingw-w64-x86-64-posix) command -v x86_64-w64-mingw32-g++-posix >/dev/null ;;
+  wine | wine64) command -v wine >/dev/null ;;
+  libc++-dev | libc++abi-dev) clang++ -stdlib=libc++ -E -x c++ -include cxxabi.h -include vector /dev/null >/dev/null 2>&1 ;;
+  libdlpack-dev) has_header dlpack/dlpack.h ;;
   qemu-user) command -v qemu-aarch64 >/dev/null ;;
   libeigen3-dev) has_header eigen3/Eigen/Core ;;
   libboost-dev) has_header boost/hana.hpp ;;
@@ -78,10 +82,45 @@ need_python() {
 
 need_test_packages() {
   need clang curl doctest-dev nlohmann-json3-dev zlib1g-dev libsndfile1-dev libstb-dev libpcre2-dev libbenchmark-dev \
-    libgdk-pixbuf-2.0-dev dataset-fashion-mnist libopenmpi-dev openmpi-bin git pkgconf file qemu-user
+    libdlpack-dev libgdk-pixbuf-2.0-dev dataset-fashion-mnist libopenmpi-dev openmpi-bin git pkgconf file qemu-user
 }
 # shellcheck disable=SC2034
-test_modules=(torch torchvision numpy safetensors pytest PIL skimage transformers onnx onnxruntime hatchling)
+test_modules=(torch torchvision numpy safetensors pytest PIL skimage transformers onnx onnxruntime hatchling nanobind)
+
+# need_conda NAME PACKAGE...: installs those of conda-forge in $builds/NAME.
+need_conda() {
+  local home=$builds/$1
+  shift
+  [[ ! -d $home/conda-meta ]] || return 0
+  command -v micromamba >/dev/null || die "it needs micromamba, to fetch $*"
+  quietly "fetching $*" micromamba create -y -p "$home" --override-channels -c conda-forge "$@"
+}
+
+need_eigen_5() { need_conda eigen-5 --no-deps eigen=5.0.1; }
+
+# Puts Emscripten on the PATH, and sets `emscripten` to CMake's flags for it, which follow the `borrowed` ones.
+need_emscripten() {
+  if ! command -v em-config >/dev/null; then
+    need_conda emscripten emscripten=3.1.58 # its 4.0.9 comes with a Binaryen that is too old to optimise with
+    export PATH=$builds/emscripten/bin:$PATH CONDA_PREFIX=$builds/emscripten
+  fi
+  need_eigen_5
+  # shellcheck disable=SC2034
+  emscripten=("-DEigen3_DIR=$builds/eigen-5/share/eigen3/cmake" "-DCMAKE_TOOLCHAIN_FILE=$(em-config EMSCRIPTEN_ROOT)/cmake/Modules/Platform/Emscripten.cmake")
+}
+
+# A toolchain with a C library of its own must not see /usr/include. This links the header-only libraries from there
+# into $builds/borrowed, and sets `borrowed` to CMake's flags for finding them.
+borrow_headers() {
+  local home=$builds/borrowed pair
+  mkdir -p "$home"
+  ln -sf /usr/include/{boost,doctest,nlohmann} "$home"
+  borrowed=(-DEigen3_DIR=/usr/share/eigen3/cmake)
+  for pair in Boost::headers nlohmann_json::nlohmann_json; do
+    printf 'add_library(%s INTERFACE IMPORTED)\ntarget_include_directories(%s INTERFACE "%s")\n' "$pair" "$pair" "$home" >"$home/${pair%%:*}Config.cmake"
+    borrowed+=("-D${pair%%:*}_DIR=$home")
+  done
+}
 
 # Sets TENON_REFERENCE to PyTorch's numbers, and writes them if they aren't there.
 need_reference() {

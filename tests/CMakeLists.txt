@@ -18,7 +18,7 @@ set(serving nn/checkpoint.cpp nn/inspection.cpp runtime/captures.cpp runtime/ser
 set(merging passes/epilogues.cpp passes/random_graphs.cpp)
 set(transformers ops/attention.cpp nn/transformer.cpp passes/dense_epilogues.cpp)
 set(fusion passes/regions.cpp ops/random.cpp runtime/sharing.cpp)
-set(generating nn/compact.cpp runtime/state_arguments.cpp)
+set(generating io/dlpack.cpp nn/compact.cpp runtime/state_arguments.cpp)
 set(derivatives graph/higher_order.cpp)
 set(indexing graph/named_axes.cpp ops/repeat.cpp ops/scatter.cpp ops/sizes.cpp ops/statistics.cpp)
 set(algebra ops/algebra.cpp ops/sampling.cpp ops/scan.cpp)
@@ -164,7 +164,7 @@ else()
 endif()
 
 foreach(path examples/test_chat examples/test_classifier examples/test_examples examples/test_gpt2 examples/test_gpu_transformers
-     examples/test_images examples/test_tokenizer examples/test_vit io/test_pytorch models/test_models toolchain/test_compiled toolchain/test_docs toolchain/test_headers toolchain/test_install
+     examples/test_images examples/test_python examples/test_tokenizer examples/test_vit io/test_pytorch models/test_models toolchain/test_compiled toolchain/test_docs toolchain/test_headers toolchain/test_install
      toolchain/test_mistakes toolchain/test_process)
   string(REGEX REPLACE ".*test_" "" name ${path})
   suite(${name} Python3::Interpreter -m pytest ${path}.py)

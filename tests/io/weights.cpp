@@ -148,7 +148,7 @@ TEST_CASE("saving: one that is killed leaves the old file whole, and the next re
   files::create_directory(folder);
   const files::path path = folder / "model";
   save(values(1, 2), path);
-  const detail::atomic_file alive(path.c_str());
+  const detail::atomic_file alive(path);
   alive.write("the last to finish");
   killed_after(1000, [&] { save(nn::linear<100, 100>{}, path); });
   killed_after(1000, [&] { save_checkpoint(path, nn::linear<100, 100>{}); });

@@ -158,7 +158,9 @@ TEST_CASE("store_as: training gives a weight its float master, and a frozen one 
   using network = nn::sequential<nn::linear<32, 16>, nn::linear<16, 8>>;
   network model;
   store_as<bfloat16>(model);
-  network plain = model;
+  network plain;
+  plain = model;
+  CHECK(is_compact(get<0>(plain).weight));
   store_as<float>(plain);
   const auto x = randn<float, shape<5, 32>>();
   const auto after_training = [&](network& own) {

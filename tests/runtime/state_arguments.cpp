@@ -105,7 +105,8 @@ TEST_CASE("state arguments: one that is written can't be there twice, and a capt
   CHECK(doubling(captured).item() == 2);
   auto clash = inference(
       tag{}, [&](auto& given) { assign(given, captured + 1); }, options());
-  CHECK_FAILS(error, "has captured that too", clash(captured));
+  CHECK_FAILS(error, "a program has captured too", clash(captured));
+  CHECK_FAILS(error, "a program has captured too", both(captured, other));
   clash(other);
   CHECK(other.item() == 5);
 }
@@ -157,6 +158,35 @@ TEST_CASE("kv_cache: a check after the attention backs up the length alone") {
   CHECK_FAILS(data_error, "sample: the logits", next(token_rows(1, {2}), nan, cache));
   CHECK_ITEMS(cache.length, 1);
   CHECK(occurrences(next.describe(), "back up") == 1);
+}
+
+TEST_CASE("state arguments: a call that meets bad data writes none, whatever the order of its steps") {
+  const nn::embedding<3, 2> embed;
+  auto counting = inference(
+      tag{}, [&](auto index, auto& calls) { return assign(calls, calls + 1), embed(index); }, options());
+  state<float> calls;
+  for (int round = 0; round < 20; ++round) {
+    CHECK_FAILS(data_error, "out of range", counting(3, calls));
+    counting(2, calls);
+  }
+  CHECK(calls.item() == 20);
+}
+
+TEST_CASE("kv_cache: NaN that check_finite has refused doesn't stay, and parts that don't match are refused") {
+  auto add = inference(tag{}, [](auto k, auto v, auto& cache) { cache.append(k, v); }, {.check_finite = true});
+  using rows = tensor<float, shape<2, 2, dynamic, 4>>;
+  const rows one{extents{1}};
+  const rows three{extents{3}};
+  open_cache cache(extents{2, 8});
+  CHECK_FAILS(data_error, "append to kv_cache", add(three, rows(three + nan), cache));
+  add(one, one, cache);
+  CHECK_ITEMS(cache.length, 1, 1);
+
+  open_cache other = cache;
+  other.length = state<std::int64_t, any1>(extents{1});
+  CHECK_FAILS(shape_error, "the same batch and capacity", add(one, one, other));
+  cache.values = open_cache(extents{2, 1}).values;
+  CHECK_FAILS(shape_error, "the same batch and capacity", add(three, three, cache));
 }
 
 TEST_CASE("kv_cache: eight threads with a conversation each give the serial results, and a token allocates nothing") {

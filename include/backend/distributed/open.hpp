@@ -28,7 +28,7 @@ namespace mpi {
 [[TENON_COLD]] inline int share_host() {
   MPI_Comm neighbours = MPI_COMM_NULL;
   MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &neighbours);
-  const std::string own = text({cpu::allowed_cores().first});
+  const std::string own = text({allowed_cores().first});
   const std::vector<std::string> all = words_of_all(own, neighbours);
   cpu::core_sharers = static_cast<int>(std::count(all.begin(), all.end(), own));
   const int place = rank_in(neighbours);

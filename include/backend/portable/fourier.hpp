@@ -22,7 +22,7 @@ struct lanes_of<T, 1> {
 
 /// One for each of `Lanes` lines, which the host goes through side by side in its vectors.
 template <class T, int Lanes = 1>
-struct alignas(greater(Lanes, 2) * sizeof(T)) complex_number {
+struct alignas(Lanes > 1 ? Lanes * sizeof(T) : (std::min)(2 * sizeof(T), alignof(std::max_align_t))) complex_number {
   /// exp(-2 pi i part / whole)
   static complex_number turned(int64_t part, int64_t whole) {
     const double angle = -2 * std::numbers::pi * static_cast<double>(part) / static_cast<double>(whole);

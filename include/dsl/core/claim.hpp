@@ -58,7 +58,7 @@ class claimable : public counted {
 /// the lobby while it holds a mutex, so there is no deadlock.
 class claim final : public counted, listed_claim {
  public:
-  claim() { [[maybe_unused]] static const int once = pthread_atfork(nullptr, nullptr, &abandon_all); }
+  claim() { [[maybe_unused]] static const int once = on_fork(nullptr, nullptr, &abandon_all); }
 
   struct use {
     shared<claimable> subject;

@@ -1,11 +1,10 @@
 #pragma once
 
-#include <pthread.h>
-
 #include <mutex>
 
 #include "compiler.hpp"
 #include "containers.hpp"
+#include "system.hpp"
 
 namespace tenon::detail {
 
@@ -16,8 +15,8 @@ class TENON_DETAIL_ONE_PER_PROCESS listed {
   [[gnu::noinline]] listed() noexcept {
     // A child process must not inherit the mutex from a thread that it doesn't have.
     [[maybe_unused]] static const int once =
-        pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
-    const std::lock_guard lock(mutex);
+        on_fork([] { mutex().lock(); }, [] { mutex().unlock(); }, [] { mutex().unlock(); });
+    const std::lock_guard lock(mutex());
     next_ = std::exchange(head, this);
     if (next_ != nullptr) next_->link_ = &next_;
   }
@@ -25,19 +24,24 @@ class TENON_DETAIL_ONE_PER_PROCESS listed {
   listed& operator=(const listed&) = delete;
 
   [[gnu::noinline]] ~listed() {
-    const std::lock_guard lock(mutex);
+    const std::lock_guard lock(mutex());
     *link_ = next_;
     if (next_ != nullptr) next_->link_ = link_;
   }
 
   template <class Function>
   static void for_each(Function function) {
-    const std::lock_guard lock(mutex);
+    const std::lock_guard lock(mutex());
     for (listed* each = head; each != nullptr; each = each->next_) function(*each);
   }
 
  private:
-  static inline std::mutex mutex;
+  /// On Windows a mutex has a constructor, which the compiled runtime must not run before it knows the processor.
+  static std::mutex& mutex() {
+    static std::mutex only;
+    return only;
+  }
+
   static inline listed* head = nullptr;
 
   mutable listed* next_ = nullptr;

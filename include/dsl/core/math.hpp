@@ -6,7 +6,7 @@
 #include "symbol.hpp"
 
 // Makes the optimiser forget how a floating number or vector came about. It emits no instruction.
-#if defined(__CUDA_ARCH__) || (defined(__x86_64__) && !defined(__FMA__) && !defined(__AVX512F__))
+#if defined(__CUDA_ARCH__) || defined(__wasm__) || (defined(__x86_64__) && !defined(__FMA__) && !defined(__AVX512F__))
 #define TENON_DETAIL_HIDE_ORIGIN(x)
 #elif defined(__x86_64__)
 #define TENON_DETAIL_HIDE_ORIGIN(x) asm("" : "+v"(x))

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <pthread.h>
-
 #include <atomic>
 #include <cmath>
 #include <cstdint>
@@ -9,6 +7,7 @@
 #include <numbers>
 
 #include "host_device.hpp"
+#include "system.hpp"
 
 namespace tenon::detail {
 
@@ -21,7 +20,7 @@ class random_stream {
   struct source {
     [[TENON_COLD]] TENON_LINKED source() {
       draw_seed();
-      pthread_atfork(nullptr, nullptr, [] { global().is_chosen ? void() : global().draw_seed(); });
+      on_fork(nullptr, nullptr, [] { global().is_chosen ? void() : global().draw_seed(); });
     }
 
     void draw_seed();

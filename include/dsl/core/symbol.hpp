@@ -83,6 +83,7 @@ struct symbol {
   TENON_DETAIL_SYMBOLIC symbol operator<(symbol other) const { return apply(primitive::less, other); }
   TENON_DETAIL_SYMBOLIC symbol operator<=(symbol other) const { return apply(primitive::less_equal, other); }
   TENON_DETAIL_SYMBOLIC symbol operator==(symbol other) const { return apply(primitive::equal, other); }
+  void operator!=(symbol other) const = delete;  // or Clang 21 tries == with its operands exchanged
   TENON_DETAIL_SYMBOLIC symbol select(symbol yes, symbol no) const { return apply(primitive::select, yes, no); }
 
   int number = -1;

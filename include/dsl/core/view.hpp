@@ -64,7 +64,7 @@ inline geometry view_layout(const axes& declared, const axes& sizes, const strid
   for (int axis = 0; axis < steps.rank; ++axis) {
     if (steps[axis] < 0) fail<shape_error>({"view: a stride can't be negative, but got ", steps[axis]});
     if (steps[axis] > max_elements / max_rank / greater(layout.extents[axis], 1)) {
-      fail<shape_error>({"view: strides ", steps, " reach past 2^53 elements"});
+      fail<shape_error>({"view: strides ", steps, " reach past 2^", max_element_bits - 3, " elements"});
     }
   }
   layout.strides = steps;

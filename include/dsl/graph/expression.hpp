@@ -234,7 +234,7 @@ struct expr {
           detail::apply(op, tenon::cast<computed<element_t<Operands>>>(value_like<Context, Operands>(
                                 access{}, lower<Context>(item_at<Place>(operands))))...)));
     } else {
-      static_assert(std::is_trivially_copyable_v<Op> && alignof(Op) <= alignof(size_t),
+      static_assert(std::is_trivially_copyable_v<Op> && alignof(Op) <= alignof(int64_t),
                     "an op may hold only plain numbers");
       if constexpr (Context::phase == stage::training && Op::traits.is_users) {
         Op::template expect_derivative<Context, expr, Operands...>();

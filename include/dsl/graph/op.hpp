@@ -85,7 +85,7 @@ class operation {
   /// For attributes that are plain numbers.
   [[TENON_COLD]] TENON_LINKED operation(const op_type& table, const void* op) : type(&table) {
     if (table.bytes == 0) return;
-    auto* const copy = new holder<vector<size_t>>(vector<size_t>(table.bytes / sizeof(size_t) + 1));
+    auto* const copy = new holder<vector<int64_t>>(vector<int64_t>(table.bytes / sizeof(int64_t) + 1));
     owner_ = ownership(copy);
     attributes_ = std::memcpy(copy->held.data(), op, table.bytes);
   }
@@ -93,7 +93,7 @@ class operation {
   template <class Op>
   static operation of(const op_type& table, const Op& op) {
     if constexpr (std::is_trivially_copyable_v<Op>) {
-      static_assert(alignof(Op) <= alignof(size_t), "an op may hold only plain numbers");
+      static_assert(alignof(Op) <= alignof(int64_t), "an op may hold only plain numbers");
       return {table, &op};
     } else {
       auto* const copy = new holder<Op>(op);
@@ -145,7 +145,7 @@ class operation {
 
   ownership owner_;
   const void* attributes_ = &no_attributes;
-  static constexpr size_t no_attributes = 0;
+  static constexpr int64_t no_attributes = 0;
 };
 
 }  // namespace tenon::detail

@@ -160,7 +160,7 @@ class checkpoint_contents {
                                                    std::initializer_list<checkpoint_part> parts) {
   checkpoint_contents contents(nullptr);
   for (const checkpoint_part& part : parts) contents.add(part);
-  write_safetensors(path.c_str(), arrays_for(contents.keys, typeid(void), {}), json_members(contents.facts));
+  write_safetensors(path, arrays_for(contents.keys, typeid(void), {}), json_members(contents.facts));
 }
 
 [[TENON_COLD]] TENON_RUNTIME void read_checkpoint(const std::filesystem::path& path,

@@ -11,8 +11,8 @@
 #include <memory>
 
 #include "../core/tensor.hpp"
-#include "atomic_file.hpp"
 #include "loading.hpp"
+#include "system.hpp"
 
 namespace tenon {
 namespace detail {
@@ -21,11 +21,9 @@ namespace detail {
 /// it whether it is compressed or not.
 class idx_reader {
  public:
-  explicit idx_reader(const std::filesystem::path& path) : name_(path.string()), file_(gzopen(path.c_str(), "rb")) {
-    if (!file_) fail_on("read", path.c_str());
-    std::error_code failure;
-    size_ = static_cast<int64_t>(std::filesystem::file_size(path, failure));
-    if (failure) fail_on("read", path.c_str(), failure.value());
+  explicit idx_reader(const std::filesystem::path& path)
+      : name_(shown(path)), size_(size_of_file(path)), file_(gzdopen(descriptor_for_reading(path), "rb")) {
+    if (!file_) throw std::bad_alloc();
   }
 
   region read(int code, int element_size, const axes& declared) {
@@ -107,8 +105,8 @@ class idx_reader {
   }
 
   std::string name_;
+  int64_t size_;
   std::unique_ptr<gzFile_s, closer> file_;
-  int64_t size_ = 0;
 };
 
 }  // namespace detail

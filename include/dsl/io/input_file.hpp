@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "../core/shape.hpp"
-#include "atomic_file.hpp"
 #include "conversion.hpp"
 #include "loading.hpp"
+#include "system.hpp"
 
 namespace tenon::detail {
 
@@ -23,13 +23,8 @@ struct stored_array {
 /// A regular file that is read in parts.
 class input_file {
  public:
-  [[TENON_COLD]] explicit input_file(const std::filesystem::path& path) : name(path.string()) {
-    std::error_code failure;
-    size = static_cast<int64_t>(std::filesystem::file_size(path, failure));
-    if (failure) fail_on("read", path.c_str(), failure.value());
-    in_ = open_file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-    if (in_.number < 0) fail_on("read", path.c_str());
-  }
+  [[TENON_COLD]] explicit input_file(const std::filesystem::path& path)
+      : name(shown(path)), size(size_of_file(path)), in_(path) {}
 
   [[noreturn]] void refuse(std::initializer_list<phrase> reason) const { refuse_file(name, reason); }
 
@@ -63,7 +58,7 @@ class input_file {
   [[nodiscard]] int64_t count_of(const stored_array& array) const {
     int64_t bound = 1;
     for (const int64_t extent : array.extents) {
-      if (extent > max_elements / bound) refuse({array.name, " has more than 2^56 elements"});
+      if (extent > max_elements / bound) refuse({array.name, " has more than 2^", max_element_bits, " elements"});
       bound *= greater(extent, 1);
     }
     return array.extents.product();
@@ -89,10 +84,9 @@ class input_file {
   /// Any number of threads may call it.
   [[nodiscard]] bool try_reading(void* target, int64_t offset, int64_t bytes) const {
     for (int64_t done = 0; done < bytes;) {
-      const ssize_t found =
-          pread(in_.number, static_cast<char*>(target) + done, static_cast<size_t>(bytes - done), offset + done);
-      if (found == 0 || (found < 0 && errno != EINTR)) return false;
-      done += greater(found, 0);
+      const int64_t found = in_.read_some(static_cast<char*>(target) + done, offset + done, bytes - done);
+      if (found == 0) return false;
+      done += found;
     }
     return true;
   }
@@ -105,7 +99,7 @@ class input_file {
     if (!try_reading(target, offset, bytes)) refuse({"reading it failed"});
   }
 
-  open_file in_;
+  readable_file in_;
 };
 
 }  // namespace tenon::detail

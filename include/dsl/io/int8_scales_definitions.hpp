@@ -53,7 +53,7 @@ TENON_RUNTIME void save(const int8_scales& scales, const std::filesystem::path& 
     keys.push_back(detail::named_scalar(layer.name, ".in_float", layer.in_float));
   }
   detail::write_safetensors(
-      path.c_str(), detail::arrays_for(keys, typeid(void), {}),
+      path, detail::arrays_for(keys, typeid(void), {}),
       detail::json_members({{detail::int8_scales_key, detail::int8_scales_version},
                             {detail::int8_weights_key, detail::sketches_as_text(scales.weights)}}));
 }

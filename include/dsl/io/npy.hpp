@@ -10,7 +10,7 @@ namespace tenon {
 namespace detail {
 
 region read_npy(const std::filesystem::path& path, const std::type_info& element, const axes& declared);
-void write_npy(const region& elements, const std::type_info& element, const char* path);
+void write_npy(const region& elements, const std::type_info& element, const std::filesystem::path& path);
 
 }  // namespace detail
 
@@ -25,7 +25,7 @@ tensor<T, Shape> load_npy(const std::filesystem::path& path) {
 template <Expression X>
 void save_npy(const X& x, const std::filesystem::path& path) {
   using T = std::conditional_t<std::is_same_v<detail::element_t<X>, bfloat16>, float, detail::element_t<X>>;
-  detail::write_npy(detail::row_major_on_host(detail::as_type<T>(x)), typeid(T), path.c_str());
+  detail::write_npy(detail::row_major_on_host(detail::as_type<T>(x)), typeid(T), path);
 }
 
 }  // namespace tenon

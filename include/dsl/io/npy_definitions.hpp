@@ -2,6 +2,7 @@
 
 #include <charconv>
 
+#include "atomic_file.hpp"
 #include "input_file.hpp"
 #include "npy.hpp"
 
@@ -90,7 +91,8 @@ class npy_reader : input_file {
   stored_array array_{};
 };
 
-[[TENON_COLD]] TENON_RUNTIME void write_npy(const region& elements, const std::type_info& element, const char* path) {
+[[TENON_COLD]] TENON_RUNTIME void write_npy(const region& elements, const std::type_info& element,
+                                            const std::filesystem::path& path) {
   const stored_type& type = stored_type_of(element);
   constexpr int64_t alignment = 64;
   constexpr int64_t before_header = 10;

@@ -44,7 +44,7 @@ class safetensors_reader : public input_file {
       refuse({"it is not a safetensors file, or its header is over the limit of 100 MB"});
     }
     const std::string target =
-        path.extension() == ".safetensors" ? name + ".safetensors" : path.replace_extension("safetensors").string();
+        path.extension() == ".safetensors" ? name + ".safetensors" : shown(path.replace_extension("safetensors"));
     const std::string reading = text({"import torch, safetensors.torch as st; d = torch.load(", json_string(name, true),
                                       R"(, map_location="cpu"); )",
                                       R"(d = d.get("state_dict", d.get("model_state_dict", d.get("model", d))))"});
@@ -83,7 +83,8 @@ class safetensors_reader : public input_file {
     axes result;
     for (const nlohmann::json& item : list->get_ref<const nlohmann::json::array_t&>()) {
       const auto* number = item.is_number_unsigned() ? item.get_ptr<const std::uint64_t*>() : nullptr;
-      if (number == nullptr || *number > max_elements) refuse({"the entry ", key, " has a bad number in its ", field});
+      if (number == nullptr || *number > std::uint64_t{1} << 56)
+        refuse({"the entry ", key, " has a bad number in its ", field});
       result.push_back(static_cast<int64_t>(*number));
     }
     return result;

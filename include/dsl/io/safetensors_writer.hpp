@@ -40,7 +40,7 @@ struct outgoing {
   bool is_scales = false;
   std::string metadata{};  ///< JSON members that go with it
   /// Null if the elements are stored as they are.
-  region (*convert)(const outgoing&, const char* path) = nullptr;
+  region (*convert)(const outgoing&, const std::filesystem::path& path) = nullptr;
 };
 
 inline constexpr const char* usual_metadata = R"("format":"pt")";
@@ -53,7 +53,7 @@ inline constexpr const char* usual_metadata = R"("format":"pt")";
 }
 
 /// The elements or the scales of compact weights, row-major.
-[[TENON_COLD]] inline region compact_part(const outgoing& item, const char* /*path*/) {
+[[TENON_COLD]] inline region compact_part(const outgoing& item, const std::filesystem::path& /*path*/) {
   const shared<variable::generator> held = item.source.subject->compact();
   const compact_weights& weights = *compact_weights::of(held);
   const compact_layout& layout = weights.layout;
@@ -98,7 +98,8 @@ inline constexpr const char* usual_metadata = R"("format":"pt")";
 }
 
 /// `metadata` is the members of a JSON object.
-[[TENON_COLD]] inline void write_held_arrays(const char* path, span<const outgoing> arrays, std::string_view metadata) {
+[[TENON_COLD]] inline void write_held_arrays(const std::filesystem::path& path, span<const outgoing> arrays,
+                                             std::string_view metadata) {
   // The widest elements go first, so that all are aligned with no gaps, as other readers demand.
   vector<size_t> order;
   std::string header = text({R"({"__metadata__":{)", metadata});
@@ -131,7 +132,8 @@ inline constexpr const char* usual_metadata = R"("format":"pt")";
   file.commit();
 }
 
-[[TENON_COLD]] inline void write_safetensors(const char* path, span<const outgoing> arrays, std::string_view metadata) {
+[[TENON_COLD]] inline void write_safetensors(const std::filesystem::path& path, span<const outgoing> arrays,
+                                             std::string_view metadata) {
   const host_access reading = hold_still(arrays);
   write_held_arrays(path, as_stored_now(arrays), metadata);
 }

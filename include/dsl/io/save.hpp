@@ -14,19 +14,20 @@ namespace detail {
 /// With this, a header stays within what `load` reads.
 inline constexpr int64_t largest_metadata = 5'000'000;
 
-[[TENON_COLD]] TENON_RUNTIME void save_plainly(const vector<named_variable>& keys, const char* path) {
+[[TENON_COLD]] TENON_RUNTIME void save_plainly(const vector<named_variable>& keys, const std::filesystem::path& path) {
   vector<outgoing> arrays;
   for (const named_variable& key : keys) arrays.push_back(outgoing(key));
   write_safetensors(path, arrays, usual_metadata);
 }
 
-[[TENON_COLD]] inline region converted(const outgoing& item, const char* path) {
+[[TENON_COLD]] inline region converted(const outgoing& item, const std::filesystem::path& path) {
   const region source = item.source.subject->read();
   region result = allocate_region(laid_out<row_major>(item.extents), item.element_size, host);
   conversion convert(stored_type_of(*item.source.element), *stored_type_named(item.type_name), result.data,
                      seen_as(item.extents, item.transposed));
   if (!convert.next(source.data, source.layout.size())) {
-    fail<file_error>({"can't write ", path, ": an element of ", item.source.name, " doesn't fit in ", item.type_name});
+    fail<file_error>(
+        {"can't write ", shown(path), ": an element of ", item.source.name, " doesn't fit in ", item.type_name});
   }
   return result;
 }
@@ -72,7 +73,7 @@ inline std::string metadata_for(const save_options& options) {
   return json_members(std::move(metadata));
 }
 
-[[TENON_COLD]] TENON_RUNTIME void save_keys(const vector<named_variable>& keys, const char* path,
+[[TENON_COLD]] TENON_RUNTIME void save_keys(const vector<named_variable>& keys, const std::filesystem::path& path,
                                             const std::type_info& floating, const save_options& options) {
   write_safetensors(path, arrays_for(keys, floating, options), metadata_for(options));
 }

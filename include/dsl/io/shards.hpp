@@ -41,10 +41,13 @@ inline constexpr const char* shard_journal_name = ".tenon-shards.part";
   std::ifstream journal(folder / shard_journal_name);
   std::error_code ignored;
   for (std::string name; std::getline(journal, name);) {
-    if (!name.starts_with("model-") || !name.ends_with(".safetensors") || name.find('/') != std::string::npos) continue;
-    remove_abandoned_parts(folder / name);
-    if (!kept.contains(name)) std::filesystem::remove(folder / name, ignored);
+    if (!name.starts_with("model-") || !name.ends_with(".safetensors") ||
+        name.find_first_of("/\\") != std::string::npos)
+      continue;
+    remove_abandoned_parts(folder / path_named(name));
+    if (!kept.contains(name)) std::filesystem::remove(folder / path_named(name), ignored);
   }
+  journal.close();  // or Windows wouldn't remove it
   std::filesystem::remove(folder / shard_journal_name, ignored);
 }
 
@@ -53,22 +56,20 @@ inline constexpr const char* shard_journal_name = ".tenon-shards.part";
   if (most_bytes < 1) fail<error>({"save_shards: a shard must have at least one byte, but got ", most_bytes});
   std::error_code failure;
   if (std::filesystem::exists(folder / "model.safetensors", failure)) {
-    fail<file_error>(
-        {"can't write shards to ", folder.string(), ": it has a model.safetensors, which would hide them"});
+    fail<file_error>({"can't write shards to ", shown(folder), ": it has a model.safetensors, which would hide them"});
   }
   std::filesystem::create_directories(folder, failure);
-  if (failure) fail_on("write", folder.c_str(), failure.value());
+  if (failure) fail_on("write", folder, failure);
   // Two saves at once would choose the same names.
-  const open_file turn(open(folder.c_str(), O_RDONLY | O_CLOEXEC));
-  turn.lock();
+  const folder_lock turn(folder);
   const std::filesystem::path index_path = folder / index_name;
-  const atomic_file index(index_path.c_str());
+  const atomic_file index(index_path);
   const std::set<std::string> old = indexed_shards(folder);
   remove_spare_shards(folder, old);
   std::string involved;
-  mode_t permissions = 0;
+  auto permissions = std::filesystem::perms::none;
   for (const std::string& name : old) {
-    permissions = replaceable_status((folder / name).c_str()).st_mode;
+    permissions = replaceable_permissions(folder / path_named(name));
     involved += name + '\n';
   }
   const host_access reading = hold_still(wanted);
@@ -87,7 +88,7 @@ inline constexpr const char* shard_journal_name = ".tenon-shards.part";
   const std::vector<std::string> names = free_shard_names(folder, shards.size());
   for (const std::string& name : names) involved += name + '\n';
   const std::filesystem::path journal_path = folder / shard_journal_name;
-  const atomic_file journal(journal_path.c_str());
+  const atomic_file journal(journal_path);
   journal.write(involved);
   journal.commit();
 
@@ -95,8 +96,8 @@ inline constexpr const char* shard_journal_name = ".tenon-shards.part";
     std::string listed;
     for (size_t place = 0; place < shards.size(); ++place) {
       const std::filesystem::path path = folder / names[place];
-      write_held_arrays(path.c_str(), shards[place], metadata);
-      if (permissions != 0) chmod(path.c_str(), permissions);
+      write_held_arrays(path, shards[place], metadata);
+      if (permissions != std::filesystem::perms::none) std::filesystem::permissions(path, permissions, failure);
       for (const outgoing& item : shards[place]) {
         listed += text({listed.empty() ? "\n" : ",\n", "    ", item.key, ": \"", names[place], "\""});
       }

@@ -23,11 +23,11 @@ inline constexpr const char* checkpoint_version = "1";
   }
   std::map<std::string, std::string> shards;
   for (const auto& [key, shard] : listed->get_ref<const nlohmann::json::object_t&>()) {
-    const std::filesystem::path name = shard.is_string() ? shard.get_ref<const std::string&>() : "";
-    if (name.empty() || name.is_absolute() || *name.lexically_normal().begin() == "..") {
+    const std::filesystem::path name = path_named(shard.is_string() ? shard.get_ref<const std::string&>() : "");
+    if (name.empty() || name.has_root_path() || *name.lexically_normal().begin() == "..") {
       file.refuse({"the shard of ", key, " must be a file in the index's folder"});
     }
-    shards.emplace_hint(shards.end(), key, name.string());
+    shards.emplace_hint(shards.end(), key, shown(name));
   }
   return shards;
 }
@@ -37,14 +37,14 @@ class weight_files {
  public:
   using entry = safetensors_reader::entry;
 
-  [[TENON_COLD]] explicit weight_files(const std::filesystem::path& given) : name_(given.string()) {
+  [[TENON_COLD]] explicit weight_files(const std::filesystem::path& given) : name_(shown(given)) {
     std::error_code unknown;  // opening it says why
     const std::filesystem::path path = std::filesystem::is_directory(given, unknown) ? only_model_in(given) : given;
     if (path.extension() != ".json") {
       for (const entry& item : open(path).entries) entries.push_back(&item);
     } else {
       for (const auto& [key, shard] : read_index(path)) {
-        const safetensors_reader& file = open(path.parent_path() / shard);
+        const safetensors_reader& file = open(path.parent_path() / path_named(shard));
         const auto found = std::partition_point(file.entries.begin(), file.entries.end(),
                                                 [&sought = key](const entry& item) { return item.name < sought; });
         if (found == file.entries.end() || found->name != key) {
@@ -124,7 +124,7 @@ class weight_files {
   }
 
   [[TENON_COLD]] const safetensors_reader& open(const std::filesystem::path& path) {
-    const auto [file, fresh] = files_.try_emplace(path.lexically_normal().string(), path);
+    const auto [file, fresh] = files_.try_emplace(shown(path.lexically_normal()), path);
     if (fresh) metadata.insert(file->second.metadata.begin(), file->second.metadata.end());
     return file->second;
   }

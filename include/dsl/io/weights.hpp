@@ -41,10 +41,10 @@ struct load_report {
 
 namespace detail {
 
-void save_plainly(const vector<named_variable>& keys, const char* path);
+void save_plainly(const vector<named_variable>& keys, const std::filesystem::path& path);
 
 // Floating arrays get the type `floating`, unless that is void.
-void save_keys(const vector<named_variable>& keys, const char* path, const std::type_info& floating,
+void save_keys(const vector<named_variable>& keys, const std::filesystem::path& path, const std::type_info& floating,
                const save_options& options);
 void save_keys_in_shards(const vector<named_variable>& keys, const std::filesystem::path& folder, int64_t most_bytes,
                          const std::type_info& floating, const save_options& options);
@@ -66,19 +66,19 @@ region load_entry(const std::filesystem::path& path, const std::string& key, con
 /// types in which they are stored. A file that was there stays whole until the new one is.
 template <class Module>
 void save(const Module& model, const std::filesystem::path& path) {
-  detail::save_plainly(detail::keys_of(model), path.c_str());
+  detail::save_plainly(detail::keys_of(model), path);
 }
 
 /// Likewise with options.
 template <class Module>
 void save(const Module& model, const std::filesystem::path& path, const save_options& options) {
-  detail::save_keys(detail::keys_of(model), path.c_str(), typeid(void), options);
+  detail::save_keys(detail::keys_of(model), path, typeid(void), options);
 }
 
 /// Likewise with all floating arrays converted to T.
 template <detail::Floating T, class Module>
 void save(const Module& model, const std::filesystem::path& path, const save_options& options = {}) {
-  detail::save_keys(detail::keys_of(model), path.c_str(), typeid(T), options);
+  detail::save_keys(detail::keys_of(model), path, typeid(T), options);
 }
 
 /// As `save`, in files of at most `shard_bytes` of elements each and their index. A larger array has a file to itself.

@@ -49,6 +49,26 @@ struct new_positions : length_of<2> {
   }
 };
 
+/// Input 0 as it is, once a cache's keys and values and the length in it have been found to belong together.
+struct whole_cache : op_defaults {
+  static constexpr op_traits traits{
+      .name = "match", .shape_only = 0b110, .is_view = true, .is_identity_if_same_extents = true};
+  static constexpr bool ignores_shapes = true;
+
+  static constexpr axes shape(verdict& /*check*/, const axes& length, const axes& /*keys*/, const axes& /*values*/) {
+    return length;
+  }
+
+  static void infer(span<const geometry> in, span<geometry> out) {
+    const axes& length = out[0].extents = in[0].extents;
+    if (in[1].extents == in[2].extents && (length.rank == 0 || length[0] == in[1].extents[0])) return;
+    fail<shape_error>({"kv_cache: its keys, values and length must have the same batch and capacity, but are ",
+                       in[1].extents, ", ", in[2].extents, " and ", length});
+  }
+
+  static void view(const geometry& in, geometry& out) { out = in; }
+};
+
 /// Its inputs are a cache's keys, values and length, which it writes, the new keys and values, and the new length.
 template <class T>
 struct cache_append {
@@ -66,7 +86,8 @@ auto as_of_now(const State& kept) {
 
 /// `end` as it is, once it has been found to fit the cache.
 auto within_capacity(const auto& end, const auto& cache) {
-  return apply(op::checked_indices{{}, {&cache_wording, 1}, 2}, end, cache.keys);
+  return apply(op::checked_indices{{}, {&cache_wording, 1}, 2}, apply(op::whole_cache{}, end, cache.keys, cache.values),
+               cache.keys);
 }
 
 template <class... X>

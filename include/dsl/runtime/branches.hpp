@@ -62,7 +62,8 @@ inline bool interfere(const schedule::job& a, const schedule::job& b, span<const
     const schedule::job& job = jobs[time];
     task& own = tasks[time];
     own.heeds_faults = job.checks_data;
-    for (const size_t place : job.outputs) own.heeds_faults |= place != schedule::none && stores[place].home;
+    for (const size_t place : job.outputs)
+      own.heeds_faults |= place != schedule::none && (stores[place].home || stores[place].written);
     own.after = 0;
     for (size_t distance = 1; distance < 2 * window && distance <= time; ++distance) {
       const schedule::job& other = jobs[time - distance];

@@ -18,7 +18,7 @@ class finite_check final : public launcher {
       if (job_.outputs[output] == schedule::none) continue;
       const schedule::store& made = stores_[job_.outputs[output]];
       // A forward step's other outputs are saved for its derivative, and may have gaps.
-      if (!made.element.floating() || (output >= job_.results && !job_.from.backward && !made.home)) continue;
+      if (!made.element.floating() || (output >= job_.results && !job_.from.backward && !made.written)) continue;
       if (!device_.finds_nonfinite(data.out[output], made.size(), made.element)) continue;
       if (suspect_ == nullptr) suspect_ = &job_;
       if (job_.is_mid_chain) return;

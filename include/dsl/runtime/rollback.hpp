@@ -7,7 +7,7 @@
 namespace tenon::detail {
 
 /// Saves, before job `first`, the variables that are written before the last check. Appends the jobs that restore them,
-/// and gives their number. If the plan `checks_all`, any job may throw.
+/// and gives their number. If the plan `checks_all`, any job may throw, and looks at all of a cache.
 [[TENON_COLD]] inline size_t add_rollback(vector<schedule::job>& jobs, size_t first, vector<schedule::store>& stores,
                                           executor& device, bool checks_all) {
   size_t end = jobs.size();
@@ -16,7 +16,7 @@ namespace tenon::detail {
   for (size_t time = first; time < end; ++time) {
     for (size_t output = 0; output < jobs[time].outputs.size(); ++output) {
       const size_t place = jobs[time].outputs[output];
-      if (output < 64 && (jobs[time].appends >> output & 1U) != 0) continue;
+      if (!checks_all && output < 64 && (jobs[time].appends >> output & 1U) != 0) continue;
       const bool lasts = place != schedule::none && (stores[place].written || stores[place].is_mirror);
       if (lasts && stores[place].size() > 0 && !at_risk.contains(place)) at_risk.push_back(place);
     }

@@ -57,8 +57,9 @@ class state_loan {
   variable& take() {
     variable& state = *states_[taken_];
     const bool writes = source_.writes_state[taken_] != 0;
-    if (writes && state.is_claimed() && source_.captured_states.find(&state) < source_.captured_states.size())
-      fail<error>({"program: it writes a state that is its argument, and has captured that too; use one of the two"});
+    if (writes && state.is_claimed())
+      fail<error>(
+          {"program: it writes a state that is its argument, and that a program has captured too; pass it to both"});
     int others = 0;
     while (!state.borrowers.compare_exchange_weak(others, writes ? -1 : others + 1)) {
       if (others < 0 || (writes && others > 0)) {

@@ -21,7 +21,6 @@ struct trace final : counted {
       if (home && home->follows) followers.push_back(home);
       takes_turns |= each->traits().checks_data && (each->traits().is_users || !each->traits().refuses_data);
       for (const graph_value& value : each->outputs) {
-        if (value.home && value.home->kind == variable::role::state) captured_states.add(value.home.get());
         if (value.overwrites < 0) continue;
         takes_turns |= value.home->kind != variable::role::argument;
         for (size_t place = 0; place < writes_state.size(); ++place)
@@ -40,8 +39,7 @@ struct trace final : counted {
   vector<dependency> dependencies;
   graph nodes;
   vector<size_t> writes_state;  ///< for each state among the arguments
-  numbering captured_states;
-  bool takes_turns = false;  ///< it writes captured variables, or runs code that may not be safe for several threads
+  bool takes_turns = false;     ///< it writes captured variables, or runs code that may not be safe for several threads
   vector<variable_ptr> followers;  ///< the constants that stand for captured tensors
 };
 

@@ -39,7 +39,7 @@ class variable_holder : public listed_holder {
     take_back();
     if (subject().is_tied || other.subject().is_tied) follow_ties(other);
     if (subject().layout != other.subject().layout) return replace(other.copy()), *this;
-    write(other.elements().data);
+    other.subject().compact() ? share_compact(other) : write(other.elements().data);
     assigned_ = {distance_from(other), other.contents_->serial, contents_->version()};
     return *this;
   }
@@ -113,6 +113,12 @@ class variable_holder : public listed_holder {
     check_not_moved(contents_);
     const host_access reading({&contents_, 1}, false);
     return contents_->clone();
+  }
+
+  [[TENON_COLD]] TENON_LINKED void share_compact(const variable_holder& other) {
+    const variable_ptr same = other.copy();
+    const host_access writing({&contents_, 1}, true);
+    host_access::take(*contents_, *same);
   }
 
   /// If the variable was moved away, as std::swap does, it comes back with its programs, and the mover keeps a copy.

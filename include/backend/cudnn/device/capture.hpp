@@ -3,6 +3,7 @@
 #include <chrono>
 #include <vector>
 
+#include "../versions/cuda_traits.hpp"
 #include "launch.hpp"
 
 namespace tenon::detail::gpu {
@@ -35,7 +36,7 @@ class capture final : public launch_diverter {
     const cudaGraphNode_t* nodes = nullptr;
     const cudaGraphEdgeData* edges = nullptr;
     size_t count = 0;
-    check(cudaStreamGetCaptureInfo(stream_.get(), &status, nullptr, nullptr, &nodes, &edges, &count),
+    check(cuda_header_traits::capture_info(stream_.get(), &status, nullptr, nullptr, &nodes, &edges, &count),
           "cudaStreamGetCaptureInfo");
     if (status != cudaStreamCaptureStatusActive) check(cudaErrorStreamCaptureInvalidated, "cudaStreamGetCaptureInfo");
     return {nodes, nodes + count};
@@ -49,8 +50,8 @@ class capture final : public launch_diverter {
   }
 
   void go_on_from(graph_nodes nodes) const {
-    check(cudaStreamUpdateCaptureDependencies(stream_.get(), nodes.data(), nullptr, nodes.size(),
-                                              cudaStreamSetCaptureDependencies),
+    check(cuda_header_traits::update_capture_dependencies(stream_.get(), nodes.data(), nullptr, nodes.size(),
+                                                          cudaStreamSetCaptureDependencies),
           "cudaStreamUpdateCaptureDependencies");
   }
 

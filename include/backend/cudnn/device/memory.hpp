@@ -66,6 +66,11 @@ class device_memory final : public memory {
     held -= bytes;
   }
 
+  void quiesce(int device) const noexcept override {
+    const device_scope scope(device, std::nothrow);
+    static_cast<void>(cudaDeviceSynchronize());
+  }
+
   void clear(void* data, size_t bytes, const location& where) const override {
     const device_scope scope(where.device);
     check(cudaMemsetAsync(data, 0, bytes, where.stream), "cudaMemsetAsync");

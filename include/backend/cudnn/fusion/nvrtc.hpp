@@ -6,6 +6,7 @@
 
 #include "../../../dsl/core/compiler.hpp"
 #include "../../../dsl/core/error.hpp"
+#include "../versions/cuda_traits.hpp"
 
 namespace tenon::detail::gpu {
 
@@ -16,7 +17,8 @@ class nvrtc {
   [[TENON_COLD]] TENON_DETAIL_ONE_PER_PROCESS static const nvrtc& installed() {
     const char* const chosen =
         std::getenv("TENON_NVRTC");  // NOLINT(concurrency-mt-unsafe): Tenon never changes the environment
-    static const nvrtc* const only = new nvrtc(chosen != nullptr ? chosen : "libnvrtc.so.13");
+    static const nvrtc* const only =
+        new nvrtc(chosen != nullptr ? chosen : text({"libnvrtc.so.", cuda_header_traits::major}).c_str());
     return *only;
   }
 

@@ -43,7 +43,7 @@ class tuning_file {
     if (!usable_ || !read()) return false;
     entries_[setting_ + '\t' + problem] = choice;
     try {
-      atomic_file file(path_.c_str());
+      atomic_file file(path_);
       file.write(text({heading, "\n"}));
       for (const auto& [key, chosen] : entries_) {
         const std::string fields = text({key, "\t", chosen});

@@ -2,7 +2,7 @@
 
 // Only <cudnn.h>: before 8 there is no cudnn_version.h, and including it could find another version's.
 #if !__has_include(<cudnn.h>)
-#error "TENON_CUDNN needs cuDNN: install NVIDIA's libcudnn9-dev-cuda-13"
+#error "TENON_CUDNN needs cuDNN: install NVIDIA's libcudnn9-dev-cuda-13, or -12"
 #endif
 #include <cudnn.h>
 

@@ -17,19 +17,24 @@ struct byte_products {
   /// Weights as `add` takes them, from bytes.
   static words of_bytes(words all) { return raised != 0 ? all ^ static_cast<std::int32_t>(0x80808080U) : all; }
 
-  /// Likewise the levels of the lower four bits of each byte.
+  /// Those from `first` on, a byte each.
+  static constexpr std::int64_t eight_levels(int first) {
+    std::uint64_t all = 0;
+    for (int q = first + 8; q-- > first;) all = all << 8U | static_cast<std::uint8_t>(level_of(q) + raised);
+    return static_cast<std::int64_t>(all);
+  }
+
+  /// The levels of the lower four bits of each byte.
   static words of_nibbles(words all) {
     all &= 0x0f0f0f0f;
 #ifdef __AVX2__
-    static constexpr bytes table = []<int... Place>(std::integer_sequence<int, Place...>) {
-      return bytes{static_cast<std::int8_t>(level_of((Place % 16 ^ 8) - 8) + raised)...};
-    }
-    (std::make_integer_sequence<int, sizeof(bytes)>{});
+    constexpr std::int64_t low = eight_levels(0);
+    constexpr std::int64_t high = eight_levels(-8);
 #endif
 #if defined(__AVX512BW__)
-    return (words)_mm512_shuffle_epi8((__m512i)table, (__m512i)all);
+    return (words)_mm512_shuffle_epi8(_mm512_set4_epi64(high, low, high, low), (__m512i)all);
 #elif defined(__AVX2__)
-    return (words)_mm256_shuffle_epi8((__m256i)table, (__m256i)all);
+    return (words)_mm256_shuffle_epi8(_mm256_set_epi64x(high, low, high, low), (__m256i)all);
 #else
     const bytes q = ((bytes)all ^ 8) - 8;
     return (words)(q * ((q < 0 ? -q : q) + 8));

@@ -96,7 +96,9 @@ class grouped_product final : public compact_product {
       if constexpr (Rows == 1) {
         unrolled<Bits>(add_word);
       } else {
+#ifndef __CUDACC__
 #pragma GCC unroll 1
+#endif
         for (int64_t word = 0; word < Bits; ++word) add_word(word);
       }
       unrolled<Vectors>([&](int vector) {

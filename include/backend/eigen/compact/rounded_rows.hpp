@@ -71,10 +71,10 @@ class row_rounding final : public launcher {
     using eights [[gnu::vector_size(group)]] = std::uint64_t;
     eights all;
     std::memcpy(&all, bytes, group);
-    const eights near = (all ^ all >> 8U) & 0x0000ff000000ff00U;
-    all ^= near | near << 8U;
-    const eights far = (all ^ all >> 16U) & 0x00000000ffff0000U;
-    all ^= far | far << 16U;
+    const eights bytes_swapped = (all ^ all >> 8U) & 0x0000ff000000ff00U;
+    all ^= bytes_swapped | bytes_swapped << 8U;
+    const eights pairs_swapped = (all ^ all >> 16U) & 0x00000000ffff0000U;
+    all ^= pairs_swapped | pairs_swapped << 16U;
     std::memcpy(bytes, &all, group);
   }
 

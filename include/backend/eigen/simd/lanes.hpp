@@ -139,13 +139,13 @@ struct lanes {
   }
 
   TENON_DETAIL_LANES lanes log2() const requires std::is_same_v<T, float> {
-    const lanes near = log() * lanes(std::numbers::log2e);
-    return near.but_where(near.is_nearly_whole(), *this, *this, [](float x, float) { return std::log2(x); });
+    const lanes close = log() * lanes(std::numbers::log2e);
+    return close.but_where(close.is_nearly_whole(), *this, *this, [](float x, float) { return std::log2(x); });
   }
 
   TENON_DETAIL_LANES lanes log10() const requires std::is_same_v<T, float> {
-    const lanes near = log() * lanes(std::numbers::log10e);
-    return near.but_where(near.is_nearly_whole(), *this, *this, [](float x, float) { return std::log10(x); });
+    const lanes close = log() * lanes(std::numbers::log10e);
+    return close.but_where(close.is_nearly_whole(), *this, *this, [](float x, float) { return std::log10(x); });
   }
 
   TENON_DETAIL_LANES lanes tanh() const requires std::is_same_v<T, float> { return of(simd::ptanh(bits)); }

@@ -1,9 +1,5 @@
 #pragma once
 
-#if __has_include(<sched.h>)
-#include <sched.h>
-#endif
-
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -12,6 +8,7 @@
 
 #include "../../../dsl/core/axes.hpp"
 #include "../../../dsl/core/error.hpp"
+#include "../../../dsl/core/system.hpp"
 
 namespace tenon::detail::cpu {
 
@@ -100,25 +97,7 @@ namespace tenon::detail::cpu {
 /// The ranks of a job that run on this process's cores, itself included.
 TENON_DETAIL_ONE_PER_PROCESS inline int core_sharers = 1;
 
-struct core_set {
-  int64_t first;
-  int64_t count;
-};
-
-/// The cores that this process may run on.
-[[TENON_COLD]] inline core_set allowed_cores() {
-#ifdef CPU_COUNT
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
-    int first = 0;
-    while (!CPU_ISSET(first, &allowed)) ++first;
-    return {first, CPU_COUNT(&allowed)};
-  }
-#endif
-  return {0, std::thread::hardware_concurrency()};
-}
-
-/// Its share of those that it has the time to keep busy.
+/// Its share of the cores that it has the time to keep busy.
 [[TENON_COLD]] inline int core_count() {
   static const int64_t quota = within_quota(INT32_MAX, "");
   return static_cast<int>(greater(lesser(allowed_cores().count, quota) / core_sharers, 1));

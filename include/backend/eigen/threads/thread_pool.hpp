@@ -1,7 +1,5 @@
 #pragma once
 
-#include <pthread.h>
-
 #include <atomic>
 #include <chrono>
 #include <system_error>
@@ -83,7 +81,7 @@ class thread_pool {
   /// A child process has none of the workers, so it starts anew.
   [[TENON_COLD, gnu::noinline]] static thread_pool* first_pool() {
     auto* const pool = new thread_pool;
-    pthread_atfork(nullptr, nullptr, [] { new (&shared()) thread_pool; });
+    on_fork(nullptr, nullptr, [] { new (&shared()) thread_pool; });
     return pool;
   }
 

@@ -1,0 +1,15 @@
+find_package(Python3 QUIET COMPONENTS Interpreter)
+execute_process(COMMAND ${Python3_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
+  OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+set(Python_EXECUTABLE ${Python3_EXECUTABLE})
+find_package(Python QUIET COMPONENTS Interpreter Development.Module)
+find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h)
+if(NOT Python_FOUND OR NOT nanobind_ROOT OR NOT DLPACK_INCLUDE_DIR)
+  message(STATUS "The Python example is left out: it needs python3-dev, libdlpack-dev and pip's nanobind")
+  return()
+endif()
+
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/..)
+find_package(nanobind REQUIRED CONFIG)
+nanobind_add_module(tenon_lenet NOMINSIZE tenon_lenet.cpp)
+target_link_libraries(tenon_lenet PRIVATE ${tenon_cpu})
