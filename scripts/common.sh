@@ -47,6 +47,7 @@ is_present() {
   libbenchmark-dev) has_header benchmark/benchmark.h ;;
   libopenmpi-dev) command -v mpicxx >/dev/null ;;
   openmpi-bin) command -v mpirun >/dev/null ;;
+  python3-dev) python3 -c 'import os, sysconfig as s; os.stat(s.get_path("include") + "/Python.h")' 2>/dev/null ;;
   python3-venv) python3 -c 'import ensurepip' 2>/dev/null ;;
   dataset-fashion-mnist) test -d /usr/share/datasets/fashion-mnist ;;
   *) return 1 ;;
@@ -82,7 +83,7 @@ need_python() {
 
 need_test_packages() {
   need clang curl doctest-dev nlohmann-json3-dev zlib1g-dev libsndfile1-dev libstb-dev libpcre2-dev libbenchmark-dev \
-    libdlpack-dev libgdk-pixbuf-2.0-dev dataset-fashion-mnist libopenmpi-dev openmpi-bin git pkgconf file qemu-user
+    libdlpack-dev python3-dev libgdk-pixbuf-2.0-dev dataset-fashion-mnist libopenmpi-dev openmpi-bin git pkgconf file qemu-user
 }
 # shellcheck disable=SC2034
 test_modules=(torch torchvision numpy safetensors pytest PIL skimage transformers onnx onnxruntime hatchling nanobind)

@@ -38,7 +38,10 @@ class variable_holder : public listed_holder {
     if (!contents_ && !given_away_) own(other.copy());
     take_back();
     if (subject().is_tied || other.subject().is_tied) follow_ties(other);
-    if (subject().layout != other.subject().layout) return replace(other.copy()), *this;
+    if (subject().layout != other.subject().layout) {
+      replace(other.copy());
+      return *this;
+    }
     other.subject().compact() ? share_compact(other) : write(other.elements().data);
     assigned_ = {distance_from(other), other.contents_->serial, contents_->version()};
     return *this;

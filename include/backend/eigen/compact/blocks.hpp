@@ -46,7 +46,7 @@ class compact_product : public blockwise_launcher {
                  layout.rows * row_blocks_.count /
                      (threads_.size() == 1 ? 1
                       : is_tiled_          ? threads_.many_parts()
-                                           : 2 * threads_.size()),
+                                           : 2L * threads_.size()),
                  is_tiled_ ? tile_columns : block) {
     members = threads_.size();
   }
