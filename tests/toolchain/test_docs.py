@@ -90,7 +90,7 @@ def test_links_lead_somewhere(page):
 def test_every_public_name_is_in_the_manual(tmp_path):
     if shutil.which("nvcc") is None:
         pytest.skip("the GPU's names need CUDA's headers")
-    headers = ["tenon_distributed.hpp", "dsl/io.hpp", "dsl/idx.hpp"]
+    headers = ["tenon_distributed.hpp", "dsl/io.hpp", "dsl/idx.hpp", "dsl/dlpack.hpp"]
     (tmp_path / "all.cpp").write_text("".join(f"#include <{name}>\n" for name in headers))
     cuda = ["-DTENON_CUDNN", "-isystem", Path(shutil.which("nvcc")).resolve().parents[1] / "include"]
     listed = attempt("clang++", *cuda, "-fsyntax-only", "-Xclang", "-ast-list", tmp_path / "all.cpp", *mpi_flags())
