@@ -19,7 +19,7 @@ struct page_network {
   std::string complaint;
 };
 
-page_network& network() {
+page_network& page() {
   static page_network only;
   return only;
 }
@@ -31,18 +31,18 @@ extern "C" {
 
 /// Gives an empty text, or what is wrong with the file.
 [[gnu::used]] const char* load_weights(const char* path) try {
-  load(network().model, path);
+  load(page().model, path);
   return "";
 } catch (const error& failure) {
-  return (network().complaint = failure.what()).c_str();
+  return (page().complaint = failure.what()).c_str();
 }
 
 /// 28 x 28 numbers from 0 to 1, for the page to fill.
-[[gnu::used]] float* image_pixels() { return network().pixels.data(); }
+[[gnu::used]] float* image_pixels() { return page().pixels.data(); }
 
 /// The ten classes' probabilities for that image.
 [[gnu::used]] const float* classify_image() {
-  network().run.into(network().found, network().pixels);
-  return network().found.data();
+  page().run.into(page().found, page().pixels);
+  return page().found.data();
 }
 }

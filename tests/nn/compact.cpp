@@ -98,7 +98,7 @@ TEST_CASE("store_as: the weights are the nearest of their type, or near in their
 
   const auto worst_share = [&](const tensor<float, weights>& rounded) {
     double worst = 0;
-    for (std::int64_t first = 0; first < 37 * 70; first += first % 70 == 64 ? 6 : 32) {
+    for (std::int64_t first = 0; first < 37L * 70; first += first % 70 == 64 ? 6 : 32) {
       const auto group = [&](const auto& all) {
         return std::vector<double>(all.data() + first, all.data() + first + (first % 70 == 64 ? 6 : 32));
       };

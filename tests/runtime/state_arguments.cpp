@@ -132,7 +132,7 @@ TEST_CASE("kv_cache: each sample has its own length, and beams are reordered") {
   inference(
       tag{}, [](auto& own, auto origins) { own.reorder(origins); }, options())(cache,
                                                                                tensor<std::int32_t, shape<2>>{1, 0});
-  std::vector<std::int32_t> more(2 * 150);
+  std::vector<std::int32_t> more(2UL * 150);
   for (std::size_t place = 0; place < more.size(); ++place)
     more[place] = static_cast<std::int32_t>(place * place % 150 % 10);
   next(token_rows(2, more), cache);
@@ -240,7 +240,7 @@ TEST_CASE("kv_cache: a decoder projects its memory once, and a dialogue is saved
       },
       options());
   const dialogue empty{open_cache(extents{2, 3}), open_cache(extents{2, 7})};
-  dialogue first = empty;
+  dialogue first = empty;  // NOLINT(performance-unnecessary-copy-initialization): the programs write to it
   listen(randn<float, sequences>(extents{7}), first);
   listen(memory, first);
   CHECK(distance(array_of(next(tensor(slice<1, 0, 2>(x)), first)).items, array_of(slice<1, 0, 2>(whole)).items) <=
