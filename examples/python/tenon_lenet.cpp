@@ -57,7 +57,7 @@ class network {
 
 }  // namespace
 
-NB_MODULE(tenon_lenet, module) {
+NB_MODULE(tenon_lenet, module) {  // NOLINT(performance-unnecessary-value-param)
   const nanobind::exception<error> errors(module, "Error");
   nanobind::class_<logits>(module, "Logits")
       .def("__dlpack__", [](logits& own, const nanobind::kwargs& /*wishes*/) { return capsule_of(own); })

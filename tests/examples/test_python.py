@@ -23,7 +23,9 @@ def module():
 
 @pytest.fixture(scope="module")
 def networks(module, tmp_path_factory):
-    stages = [each for sizes in [(1, 32), (32, 64)] for each in (nn.Conv2d(*sizes, 3, 1, 1), nn.ReLU(), nn.MaxPool2d(2))]
+    stages = [
+        each for sizes in [(1, 32), (32, 64)] for each in (nn.Conv2d(*sizes, 3, 1, 1), nn.ReLU(), nn.MaxPool2d(2))
+    ]
     twin = nn.Sequential(*stages, nn.Flatten(), nn.Linear(3136, 128), nn.ReLU(), nn.Linear(128, 10))
     path = tmp_path_factory.mktemp("python") / "lenet.safetensors"
     save_file({NAMES[key[0]] + key[1:]: weights for key, weights in twin.state_dict().items()}, path)
@@ -33,7 +35,12 @@ def networks(module, tmp_path_factory):
 def test_tensors_of_any_strides_give_pytorchs_logits(networks):
     own, twin = networks
     wide = torch.randn(6, 1, 28, 56)
-    for images in (wide[..., :28].contiguous(), wide[1::2, :, :, ::2], wide[..., 28:].transpose(2, 3), wide[:0, ..., :28]):
+    for images in (
+        wide[..., :28].contiguous(),
+        wide[1::2, :, :, ::2],
+        wide[..., 28:].transpose(2, 3),
+        wide[:0, ..., :28],
+    ):
         torch.testing.assert_close(torch.from_dlpack(own(images)), twin(images))
         np.testing.assert_allclose(np.from_dlpack(own(images.numpy())), twin(images), atol=1e-5)
 

@@ -194,7 +194,10 @@ MISTAKES: list[tuple[str, str]] = [
     ("rotary(f<3, {5|4}>{});", "rotary: dividing the features into pairs must leave no remainder"),
     ("rotary(words{}, i<{4|3}>{});", "rotary: the positions are [length], or [samples, length]"),
     ("rotary(words{}, i<{2|1}, 3>{});", "rotary: the positions are [length], or [samples, length]"),
-    ("inference(backend::eigen, [](auto&) {})({nn::linear<1, 1>|std::array<state<float>, 1>}{});", "only states and caches"),
+    (
+        "inference(backend::eigen, [](auto&) {})({nn::linear<1, 1>|std::array<state<float>, 1>}{});",
+        "only states and caches",
+    ),
     ("positions<1, {2|3}>(words{});", "positions: the sequence can't be longer than the context"),
     ("positions<1>(words{}, i<{1, 1|}>{});", "positions: the start is one integer, or a vector with one"),
     ("positions<1>(words{}, {f|i}<>{});", "positions: the start must be int32, int64 or uint8"),
