@@ -73,6 +73,14 @@ class launcher : public counted {
   int packed_input = -1;
   bool packs_next_too = false;  ///< `pack` gets the input after that one as in[1], and `run` gets null for it
   size_t packed_bytes = 0;
+
+  /// One of several that it runs in turn. Each packs its own weights, and counts its inputs from the `first_input`.
+  struct stage {
+    shared<launcher> kernel;
+    size_t first_input = 0;
+  };
+  vector<stage> stages;
+
   /// If it isn't empty, launchers that have the same words here pack or derive weights alike, and share the result.
   std::string signature;
   /// An output whose form is a library's secret, and which has `opaque_bytes` whatever its extents, even if nothing

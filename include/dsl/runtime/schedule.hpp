@@ -216,7 +216,8 @@ class schedule {
     if (traits.appends != 0 && !current.inputs[current.outputs.size() - 1].source->op) next.appends = traits.appends;
     next.moves = current.is("rearrange, literal");
     next.is_mid_chain = traits.is_elementwise && chain_reads_[current.outputs[0].number] == current.outputs[0].uses;
-    if (next.kernel->packed_input >= 0) add_packing(next, in, elements);
+    if (next.kernel->packed_input >= 0) add_packing(next, {next.kernel}, in, elements);
+    for (const launcher::stage& each : next.kernel->stages) add_packing(next, each, in, elements);
     if (next.is_constant && next.kernel->packed_input < 0 && !next.kernel->signature.empty()) {
       next.signature = next.kernel->signature;
     } else if (next.is_constant && current.op.is_comparable()) {
@@ -229,12 +230,13 @@ class schedule {
     jobs.push_back(next);
   }
 
-  [[TENON_COLD]] void add_packing(job& user, span<const geometry> in, span<const element_kind> elements) {
-    const auto first = static_cast<size_t>(user.kernel->packed_input);
-    const size_t target = add_store(user.kernel->packed_bytes, true);
-    job packing{user.kernel, "pack for " + user.title.substr(0, user.title.find(' ')), true, true};
-    packing.signature = user.kernel->signature;
-    for (size_t input = first; input < first + (user.kernel->packs_next_too ? 2 : 1); ++input) {
+  [[TENON_COLD]] void add_packing(job& user, const launcher::stage& reader, span<const geometry> in,
+                                  span<const element_kind> elements) {
+    const size_t first = reader.first_input + static_cast<size_t>(reader.kernel->packed_input);
+    const size_t target = add_store(reader.kernel->packed_bytes, true);
+    job packing{reader.kernel, "pack for " + user.title.substr(0, user.title.find(' ')), true, true};
+    packing.signature = reader.kernel->signature;
+    for (size_t input = first; input < first + (reader.kernel->packs_next_too ? 2 : 1); ++input) {
       packing.is_constant &= stores[packing.inputs.push_back(std::exchange(user.inputs[input], none))].is_constant;
       packing.offsets.push_back(std::exchange(user.offsets[input], 0));
       if (!packing.signature.empty())

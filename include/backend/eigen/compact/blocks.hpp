@@ -23,7 +23,7 @@ class compact_product : public blockwise_launcher {
       const interval rows{row_blocks_.first(item / columns_.count), row_blocks_.end(item / columns_.count)};
       const interval columns{columns_.first(item % columns_.count), columns_.end(item % columns_.count)};
       multiply(data, rows, columns, member);
-      if (after != nullptr) after->run(rows, columns, member);
+      if (after != nullptr) after->run(data, rows, columns, member);
     });
   }
 

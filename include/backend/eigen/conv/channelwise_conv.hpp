@@ -36,6 +36,7 @@ class channelwise_conv final : public blockwise_launcher {
       signature += part.filter.spelled(part.window);
     }
     members = threads_.size();
+    if (!backward) by_rows = phases_[0].bands.by_rows();
     packed_input = 1;
   }
 
@@ -51,21 +52,22 @@ class channelwise_conv final : public blockwise_launcher {
   }
 
   void run(const buffers& data) override {
-    const auto end = tile_epilogue<T>::of(data, has_bias_, epilogue_, channels_);
     for (const phase& part : phases_) {
       threads_.share(part.bands.count() * part.blocks.count, [&](int64_t item, int member) {
-        const conv_bands::band band = part.bands[item / part.blocks.count];
-        const interval own{part.blocks.first(item % part.blocks.count), part.blocks.end(item % part.blocks.count)};
-        T* const y = data.output<T>() + part.out_start;
-        T* const weights = static_cast<T*>(data.in[1]) + part.packed_start + own.first * part.pitch;
-        channelwise_job<T> job{part.bands, band, own, inputs_, data.input<T>(0), y, weights, part.pitch, {}, end};
+        const int64_t block = item % part.blocks.count;
+        channelwise_job<T> job = job_for(data, part, part.bands[item / part.blocks.count],
+                                         {part.blocks.first(block), part.blocks.end(block)});
         if (part.blocks.count == 1) job.next[0] = part.bands.new_input(job.x, item + 1);
-        if (part.blocks.count == 1 && phases_.size() == 1) job.next[1] = part.bands.output_of(y, item + 1);
-        kernel_(job);
-        if (after != nullptr)
-          part.bands.hand_to(*after, band, {own.first * V::width, lesser(own.end * V::width, channels_)}, member);
+        if (part.blocks.count == 1 && phases_.size() == 1) job.next[1] = part.bands.output_of(job.y, item + 1);
+        finish(data, job, member);
       });
     }
+  }
+
+  void run_rows(const buffers& data, int64_t image, interval rows) const override {
+    phases_[0].bands.cover(image, rows, [&](const conv_bands::band& band) {
+      finish(data, job_for(data, phases_[0], band, {0, vectors_}), 0);
+    });
   }
 
  private:
@@ -77,6 +79,21 @@ class channelwise_conv final : public blockwise_launcher {
     int64_t pitch;  ///< from one vector's weights to the next's
     pieces blocks;  ///< of vectors
   };
+
+  [[nodiscard]] channelwise_job<T> job_for(const buffers& data, const phase& part, const conv_bands::band& band,
+                                           interval vectors) const {
+    T* const weights = static_cast<T*>(data.in[1]) + part.packed_start + vectors.first * part.pitch;
+    const auto end = tile_epilogue<T>::of(data, has_bias_, epilogue_, channels_);
+    T* const y = data.output<T>() + part.out_start;
+    return {part.bands, band, vectors, inputs_, data.input<T>(0), y, weights, part.pitch, {}, end};
+  }
+
+  void finish(const buffers& data, const channelwise_job<T>& job, int member) const {
+    kernel_(job);
+    if (after == nullptr) return;
+    job.bands.hand_to(*after, data, job.band,
+                      {job.vectors.first * V::width, lesser(job.vectors.end * V::width, channels_)}, member);
+  }
 
   /// One weight of each channel, and zeros after the last.
   void pack_row(const phase& part, const T* from, T* to) const {

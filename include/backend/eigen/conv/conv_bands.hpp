@@ -50,14 +50,16 @@ class conv_bands {
         in(x),
         out(y),
         in_size_(x.size()),
+        height_(y.extents[3]),
+        width_(y.extents[4]),
         always_copies_(pixel_pitch != 0) {
-    bool pointwise = y.size() > 0 && is_dense(y);
+    is_flat_ = y.size() > 0 && is_dense(y);
     for (int axis = 0; axis < max_spatial_rank; ++axis) {
       const slide& along = window.along[axis];
-      pointwise &=
+      is_flat_ &=
           along.size == 1 && along.stride == 1 && along.before == 0 && x.extents[axis + 2] == y.extents[axis + 2];
     }
-    if (pointwise) {
+    if (is_flat_) {
       in = laid_out<channels_last>(axes_of(1, x.extents[1], 1, 1, y.size() / y.extents[1]));
       out = laid_out<channels_last>(axes_of(1, y.extents[1], 1, 1, in.extents[4]));
     }
@@ -109,19 +111,41 @@ class conv_bands {
             rows_.size(row),        columns_.first(column), columns_.size(column)};
   }
 
+  [[nodiscard]] row_window by_rows() const {
+    const slide& high = window.along[1];
+    return {high.reach(), high.stride, high.before};
+  }
+
+  /// Calls `function` with bands that cover some rows of one image, which has no depth.
+  void cover(int64_t image, interval rows, const auto& function) const {
+    if (is_flat_) {
+      const int64_t start = (image * height_ + rows.first) * width_;
+      const int64_t count = (rows.end - rows.first) * width_;
+      for (int64_t done = 0; done < count; done += columns_.length)
+        function(band{0, 0, 0, 1, start + done, lesser(columns_.length, count - done)});
+      return;
+    }
+    for (int64_t row = rows.first; row < rows.end; row += rows_.length) {
+      for (int64_t piece = 0; piece < columns_.count; ++piece) {
+        function(
+            band{image, 0, row, lesser(rows_.length, rows.end - row), columns_.first(piece), columns_.size(piece)});
+      }
+    }
+  }
+
   [[nodiscard]] int64_t output_offset(const band& part) const {
     return part.image * out.strides[0] + part.plane * out.strides[2] + part.first_row * out.strides[3] +
            part.first_column * out.strides[4];
   }
 
   /// Runs the region that follows a forward pass on some channels of a finished band.
-  [[gnu::noinline]] void hand_to(const block_epilogue& after, const band& part, interval own_channels,
-                                 int member) const {
+  [[gnu::noinline]] void hand_to(const block_epilogue& after, const buffers& data, const band& part,
+                                 interval own_channels, int member) const {
     const int64_t pitch = out.strides[3] / out.extents[1];
     const int64_t together = part.columns == pitch ? part.rows : 1;
     for (int64_t row = 0; row < part.rows; row += together) {
       const int64_t pixel = output_offset(part) / out.extents[1] + row * pitch;
-      after.run({pixel, pixel + together * part.columns}, own_channels, member);
+      after.run(data, {pixel, pixel + together * part.columns}, own_channels, member);
     }
   }
 
@@ -240,7 +264,10 @@ class conv_bands {
   int64_t gaps_[max_spatial_rank]{};  ///< from tap to tap in the buffer, in cells
   int64_t buffer_size_ = 0;
   int64_t in_size_;
+  int64_t height_;  ///< of an image of the output
+  int64_t width_;
   bool always_copies_;
+  bool is_flat_ = false;  ///< the filter is one cell, so all pixels count as one row
   pieces rows_;
   pieces columns_;
 };

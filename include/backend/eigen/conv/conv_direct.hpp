@@ -26,6 +26,7 @@ class direct_conv final : public blockwise_launcher {
     signature = text({note, axes_of(groups_, inputs_, panels_.columns)});
     for (const correlation& part : correlations_of(how, backward, task)) add_phase(part, task.in[0]);
     members = threads_.size();
+    if (!backward) by_rows = phases_[0].bands.by_rows();
     packed_input = 1;
     workspace_bytes = static_cast<size_t>(buffer_size_ * threads_.size()) * sizeof(T);
   }
@@ -56,12 +57,24 @@ class direct_conv final : public blockwise_launcher {
     for (const phase& part : phases_) {
       gathered_.forget();
       threads_.share(part.bands.count() * groups_ * part.panel_blocks.count, [&](int64_t item, int member) {
-        multiply(data, part, item / part.panel_blocks.count, item % part.panel_blocks.count, member);
+        const int64_t number = item / part.panel_blocks.count;
+        const int64_t block = item % part.panel_blocks.count;
+        multiply(data, part, part.bands[number / groups_], number % groups_,
+                 {part.panel_blocks.first(block), part.panel_blocks.end(block)}, number, member);
       });
     }
   }
 
+  void run_rows(const buffers& data, int64_t image, interval rows) const override {
+    phases_[0].bands.cover(image, rows, [&](const conv_bands::band& band) {
+      for (int64_t group = 0; group < groups_; ++group)
+        multiply(data, phases_[0], band, group, {0, panels_.count}, unnumbered, 0);
+    });
+  }
+
  private:
+  static constexpr int64_t unnumbered = -1;
+
   /// How tiles find the input of a band.
   struct reading {
     vector<int64_t> pixels;
@@ -118,12 +131,11 @@ class direct_conv final : public blockwise_launcher {
   }
 
   /// `number` counts the groups of each band.
-  void multiply(const buffers& data, const phase& part, int64_t number, int64_t block, int member) const {
-    const conv_bands::band band = part.bands[number / groups_];
-    const int64_t group = number % groups_;
+  void multiply(const buffers& data, const phase& part, const conv_bands::band& band, int64_t group, interval own,
+                int64_t number, int member) const {
     const int64_t offset = part.bands.input_offset(band, group);
     T* const buffer = static_cast<T*>(data.workspace) + member * buffer_size_;
-    if (offset < 0 && gathered_.lacks(member, number)) {
+    if (offset < 0 && (number == unnumbered || gathered_.lacks(member, number))) {
       part.bands.gather(band, group, data.input<T>(0), buffer);
     }
     const reading& way = part.readings[offset < 0 ? 1 : 0];
@@ -138,22 +150,21 @@ class direct_conv final : public blockwise_launcher {
       segments = {segments.data() + met.first * each, static_cast<size_t>((met.end - met.first) * each)};
       skipped = met.first * (part.panel_size / planes);
     }
-    for (int64_t panel = part.panel_blocks.first(block); panel < part.panel_blocks.end(block); ++panel) {
+    for (int64_t panel = own.first; panel < own.end; ++panel) {
       const int64_t channel = group * panels_.columns + panel * panels_.width;
       const T* const weights = data.input<T>(1) + part.packed_start + (group * panels_.count + panel) * part.panel_size;
       panels_.multiply({in, way.pixels.data(), band.rows * band.columns, segments, way.length, way.step,
                         weights + skipped, panels_.width, out + channel, part.places.data(), end.from(channel),
-                        panel + 1 < panels_.count || part.bands.count() == 1
+                        panel + 1 < panels_.count || part.bands.count() == 1 || number == unnumbered
                             ? span<const T>(weights + part.panel_size + skipped,
                                             segments.size() * static_cast<size_t>(way.length * panels_.width))
                             : part.bands.new_input(data.input<T>(0), number + 1)},
                        panel);
     }
     if (after == nullptr) return;
-    const interval columns{
-        group * panels_.columns + part.panel_blocks.first(block) * panels_.width,
-        group * panels_.columns + lesser(part.panel_blocks.end(block) * panels_.width, panels_.columns)};
-    part.bands.hand_to(*after, band, columns, member);
+    const interval columns{group * panels_.columns + own.first * panels_.width,
+                           group * panels_.columns + lesser(own.end * panels_.width, panels_.columns)};
+    part.bands.hand_to(*after, data, band, columns, member);
   }
 
   bool has_bias_;

@@ -54,7 +54,7 @@ class region_launcher final : public launcher {
 };
 
 /// A product or a convolution, and a region over its output: block by block if its kernel can, and else afterwards.
-class with_region final : public launcher, block_epilogue {
+class with_region final : public blockwise_launcher, block_epilogue {
  public:
   [[TENON_COLD]] with_region(const op::fused& op, const problem& task)
       : first_(op.first.type->prepare(op.first.attributes(), {{task.in.data(), op.first_inputs},
@@ -70,6 +70,7 @@ class with_region final : public launcher, block_epilogue {
         start_(static_cast<size_t>(round_up(static_cast<int64_t>(first_->workspace_bytes), 64))) {
     if (auto* const blocks = dynamic_cast<blockwise_launcher*>(first_.get())) {
       blocks->after = this;
+      by_rows = blocks->by_rows;
       workspace_bytes = start_ + code_.scratch_bytes * static_cast<size_t>(blocks->members);
     } else {
       whole_ = new region_launcher(op.regions[0], task.options);
@@ -84,22 +85,25 @@ class with_region final : public launcher, block_epilogue {
   void pack(const buffers& data) override { first_->pack(data); }
 
   void run(const buffers& data) override {
-    data_ = {data.in, data.out, static_cast<std::byte*>(data.workspace) + start_};
     first_->run(data);
-    if (whole_) whole_->run(data_);
+    if (whole_) whole_->run({data.in, data.out, static_cast<std::byte*>(data.workspace) + start_});
+  }
+
+  void run_rows(const buffers& data, int64_t image, interval rows) const override {
+    static_cast<const blockwise_launcher&>(*first_).run_rows(data, image, rows);
   }
 
  private:
-  void run(interval rows, interval columns, int member) const override {
-    code_.run(data_, static_cast<std::byte*>(data_.workspace) + code_.scratch_bytes * static_cast<size_t>(member), rows,
-              columns);
+  void run(const buffers& data, interval rows, interval columns, int member) const override {
+    code_.run(data,
+              static_cast<std::byte*>(data.workspace) + start_ + code_.scratch_bytes * static_cast<size_t>(member),
+              rows, columns);
   }
 
   launcher_ptr first_;
   launcher_ptr whole_;
   evaluator code_;
   size_t start_;  ///< of the region's part of the workspace
-  buffers data_{};
 };
 
 /// A bit for each input that is read only cell by cell, and only before the first output's cell is there.

@@ -70,7 +70,7 @@ class matmul final : public blockwise_launcher {
         for (int64_t panel = first; panel < end; ++panel) multiply(data, row_block, slab, panel);
       }
       if (after != nullptr)
-        after->run({row_blocks_.first(row_block), row_blocks_.end(row_block)},
+        after->run(data, {row_blocks_.first(row_block), row_blocks_.end(row_block)},
                    {first * panels_.width, lesser(end * panels_.width, panels_.columns)}, member);
     });
   }

@@ -8,6 +8,7 @@
 #include "../../../dsl/passes/fuse_residual.hpp"
 #include "../../../dsl/passes/read_compact_weights.hpp"
 #include "../fusion/fused.hpp"
+#include "chain_convolutions.hpp"
 #include "fuse_bias_gradient.hpp"
 
 namespace tenon::detail::cpu {
@@ -52,6 +53,7 @@ inline constexpr graph_pass passes[] = {
     {"read_compact_weights", &read_compact_weights, false},
     {"assign_layouts", &assign_layouts, false},
     {"fuse_regions", [](graph& subject, const planning&) { region_fusion(subject, evaluated).rebuild(); }},
+    {"chain_convolutions", &chain_convolutions},
 };
 
 }  // namespace tenon::detail::cpu
