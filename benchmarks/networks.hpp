@@ -11,7 +11,7 @@ namespace timing {
 
 /// A step takes the inputs in turn.
 template <class Model, class Input>
-workload inferring(const std::vector<Input>& inputs) {
+workload inferring(const std::vector<Input>& inputs, double tolerance = 1e-4) {
   using namespace tenon;
   const auto model = std::make_shared<Model>();
   const auto forward = [model](auto x) { return (*model)(x); };
@@ -20,7 +20,7 @@ workload inferring(const std::vector<Input>& inputs) {
   const auto outputs = std::make_shared<std::vector<decltype((*run)(inputs[0]))>>();
   for (const Input& x : inputs) {
     outputs->push_back((*run)(x));
-    if (checks) check_agree("the output", outputs->back(), inference(backend::eigen, forward, plainly)(x), 1e-4);
+    if (checks) check_agree("the output", outputs->back(), inference(backend::eigen, forward, plainly)(x), tolerance);
   }
   return {[=] {
             for (std::size_t place = 0; place < inputs.size(); ++place) run->into((*outputs)[place], inputs[place]);

@@ -34,6 +34,11 @@ timing::workload on_three_sizes() {
                                                          randn<float, image>(extents{250, 333})});
 }
 
+timing::workload in_bfloat16() {
+  manual_seed(0);
+  return timing::inferring<models::resnet50>(std::vector{randn<bfloat16, shape<1, 3, 224, 224>>()}, 2e-2);
+}
+
 timing::workload quantized() {
   manual_seed(0);
   return timing::inferring_in_int8<models::resnet18>(randn<float, shape<1, 3, 224, 224>>());
@@ -44,6 +49,7 @@ const bool added[] = {timing::add("dilated_infer_1", on_one<dilated<0, 1, 2, 3, 
                       timing::add("resnet18_dynamic", on_three_sizes),
                       timing::add("resnet18_infer_1", on_one<models::resnet18, 3, 224, 224>),
                       timing::add("resnet18_int8_1", quantized),
+                      timing::add("resnet50_bfloat16_1", in_bfloat16),
                       timing::add("resnet50_infer_1", on_one<models::resnet50, 3, 224, 224>),
                       timing::add("unet_infer_1", on_one<models::unet<1, 16>, 1, 256, 256>)};
 

@@ -43,6 +43,7 @@ MODES = {
         "resnet18_infer_1": ["eager", "compile", "ort", "openvino"],
         "resnet18_int8_1": ["ort_int8"],
         "resnet18_train": ["eager", "compile"],
+        "resnet50_bfloat16_1": ["openvino_bf16"],
         "resnet50_infer_1": ["eager", "compile", "ort", "openvino"],
         "unet_infer_1": ["eager", "compile", "ort", "openvino"],
         "unet_train": ["eager", "compile"],
@@ -123,14 +124,14 @@ def in_onnx_runtime(graph: bytes, feeds: Sequence[object]) -> Step:
     return lambda: [session.run(None, feed) for feed in feeds]
 
 
-def in_openvino(graph: bytes, feeds: Sequence[object]) -> Step:
-    """Held to float: on a processor that has bfloat16, it would take that."""
+def in_openvino(graph: bytes, feeds: Sequence[object], precision: str) -> Step:
+    """Held to a precision: on a processor that has bfloat16, it would always take that."""
     sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]  # importing this converter sends telemetry
     import openvino
 
     core = openvino.Core()
     settings = {
-        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_PRECISION_HINT": precision,
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_NUM_THREADS": torch.get_num_threads(),
         "ENABLE_HYPER_THREADING": True,  # or it leaves out half the threads that the others have
@@ -142,7 +143,7 @@ def in_openvino(graph: bytes, feeds: Sequence[object]) -> Step:
 def inference(model: nn.Module, samples: list[torch.Tensor], mode: str) -> Step:
     """A step takes the samples in turn. Several are images of different sizes."""
     model.to(samples[0].device, samples[0].dtype).eval().requires_grad_(False)
-    if mode in ("ort", "ort_int8", "openvino"):
+    if mode in ("ort", "ort_int8", "openvino", "openvino_bf16"):
         # The exporter would share equal biases, and a layer with a shared bias is not quantised whole.
         for vector in (each for each in model.parameters() if each.dim() == 1):
             vector.add_(torch.randn_like(vector), alpha=0.01)
@@ -152,7 +153,9 @@ def inference(model: nn.Module, samples: list[torch.Tensor], mode: str) -> Step:
         torch.onnx.export(model, (samples[0],), exported, input_names=["x"], dynamic_axes=sizes, dynamo=False)  # type: ignore[arg-type]
         feeds = [{"x": sample.numpy()} for sample in samples]
         graph = quantized(exported.getvalue(), feeds) if mode == "ort_int8" else exported.getvalue()
-        return (in_openvino if mode == "openvino" else in_onnx_runtime)(graph, feeds)
+        if mode.startswith("ort"):
+            return in_onnx_runtime(graph, feeds)
+        return in_openvino(graph, feeds, "f32" if mode == "openvino" else "bf16")
     samples = [channels_last(model, sample) for sample in samples]
     forward = torch.compile(model, dynamic=False, options={"freezing": True}) if mode == "compile" else model
     return torch.no_grad()(lambda: [forward(sample) for sample in samples])
@@ -230,6 +233,7 @@ def make_step(name: str, device: str, mode: str) -> Step:
         "resnet18_infer_1": lambda: inference(zoo.resnet18(), [image], mode),
         "resnet18_int8_1": lambda: inference(zoo.resnet18(), [image], mode),
         "resnet18_train": lambda: training(zoo.resnet18(), images, labels(1000, 16), mode),
+        "resnet50_bfloat16_1": lambda: inference(zoo.resnet50(), [image], mode),
         "resnet50_infer_1": lambda: inference(zoo.resnet50(), [image], mode),
         "unet_infer_1": lambda: inference(UNet(1, 16), [randn(1, 1, 256, 256)], mode),
         "unet_train": lambda: training(UNet(1, 16), randn(8, 1, 128, 128), randn(8, 1, 128, 128), mode),

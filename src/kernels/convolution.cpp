@@ -12,6 +12,9 @@ namespace tenon::detail::compiled {
     provide<op::any_conv<conv_pass::input_gradient, false>, X, X, X>();
     provide<op::any_conv<conv_pass::weight_gradient, false>, X, X, X>();
   });
+#ifndef __CUDACC__
+  provide_untyped<op::paired_conv, op::paired_linear>();
+#endif
 }
 
 }  // namespace tenon::detail::compiled

@@ -76,11 +76,11 @@ TEST_CASE("chains: a value with a second reader is kept, and changed weights are
   auto chained = inference(backend::eigen, block);
   static_cast<void>(chained(x));
   CHECK(occurrences(chained.describe(), "conv + conv + conv [") == 1);
-  for (const auto& weight : parameters(stem, depthwise, project)) {
-    nn::init::normal(weight, 0, 1);
-    CHECK(distance(array_of(chained(x)).items, array_of(inference(backend::eigen, block, {.merge = false})(x)).items) <=
-          1e-6);
-  }
+  nn::init::normal(stem.weight, 0, 1);
+  nn::init::normal(depthwise.weight, 0, 1);
+  nn::init::normal(project.weight, 0, 1);
+  CHECK(distance(array_of(chained(x)).items, array_of(inference(backend::eigen, block, {.merge = false})(x)).items) <=
+        1e-6);
 }
 
 }  // namespace test

@@ -3,6 +3,7 @@
 #include "compact/product.hpp"
 #include "compact/rows.hpp"
 #include "conv/conv.hpp"
+#include "conv/paired_conv.hpp"
 #include "gemm/int8.hpp"
 #include "gemm/matmul.hpp"
 #include "kernels/adaptive_max_pool.hpp"

@@ -230,9 +230,9 @@ struct expr {
       const edge leaves[] = {edge_of<Context>(static_cast<const slot<Place, Operands>&>(operands).item)...};
       return link_to<Context>(op.template record<Context>(leaves));
     } else if constexpr (Widened<Op, typename Context::backend_type, element_t<Operands>...>) {
-      return lower<Context>(tenon::cast<value_type>(
-          detail::apply(op, tenon::cast<computed<element_t<Operands>>>(value_like<Context, Operands>(
-                                access{}, lower<Context>(item_at<Place>(operands))))...)));
+      return lower<Context>(tenon::cast<value_type>(detail::apply(
+          on_copies_of<value_type>(op), tenon::cast<computed<element_t<Operands>>>(value_like<Context, Operands>(
+                                            access{}, lower<Context>(item_at<Place>(operands))))...)));
     } else {
       static_assert(std::is_trivially_copyable_v<Op> && alignof(Op) <= alignof(int64_t),
                     "an op may hold only plain numbers");

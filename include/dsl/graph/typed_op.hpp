@@ -233,7 +233,8 @@ struct typed_op {
     } else if constexpr (!arranges_itself) {
       made.arrange = entry::arrange;
     }
-    if constexpr (backend_traits<Backend>::evaluates_blocks && (Op::traits.is_elementwise || Reduces<Op>))
+    if constexpr (backend_traits<Backend>::evaluates_blocks &&
+                  (Op::traits.is_elementwise || Reduces<Op> || requires { Op::has_body; }))
       made.body = entry::body;
   }
 
@@ -286,6 +287,24 @@ inline constexpr bool takes_short_floats = Op::takes == short_floats::everywhere
 
 template <class Op, class Backend, class... T>
 concept Widened = (ShortFloat<T> || ...) && RunsByKernel<Op> && !takes_short_floats<Op, Backend>;
+
+/// An op on `float` copies of `bfloat16`, with the one that a pass may put in its place.
+template <class Op>
+struct of_bfloat16 : Op {
+  template <class Backend, bool, class>
+  static constexpr const op_type* companion() {
+    return &op_table<typename Op::in_pairs, Backend>;
+  }
+};
+
+template <class T, class Op>
+auto on_copies_of(const Op& op) {
+  if constexpr (std::is_same_v<T, bfloat16> && requires { typename Op::in_pairs; }) {
+    return of_bfloat16<Op>{op};
+  } else {
+    return op;
+  }
+}
 
 template <class Op, class Operand>
 using as_seen_by = operand<element_t<Operand>,

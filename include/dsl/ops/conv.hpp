@@ -64,6 +64,12 @@ struct any_conv : convolving {
   static constexpr size_t typed_inputs = 3;
 };
 
+/// A convolution of `bfloat16` whose kernel takes that as it is, which a pass puts in.
+struct paired_conv : convolving {
+  static constexpr op_traits traits{.name = "conv"};
+  static constexpr bool has_body = true;
+};
+
 /// The three passes of a convolution, which are each other's derivatives.
 struct conv_family {
   convolving forward;
@@ -157,6 +163,7 @@ void derive_conv(const derivation& task, conv_pass pass, conv_settings<Options..
 
 template <class... Options>
 struct conv : convolving {
+  using in_pairs = paired_conv;
   using settings = conv_settings<Options...>;
   static constexpr conv_pass pass = conv_pass::forward;
   static constexpr op_traits traits{.name = "conv"};

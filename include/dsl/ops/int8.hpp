@@ -75,6 +75,7 @@ struct int8_layer {
   int8_form side = int8_form::none;
   int8_form result = int8_form::float32;
   int8_options options{};
+  bool is_never_negative = false;  ///< its input, which is `int8_t` with a zero point of 0
 };
 
 template <bool IsLinear>

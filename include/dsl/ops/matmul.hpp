@@ -86,7 +86,14 @@ struct matmul : floating_op {
   static matmul general() { return {}; }
 };
 
+/// A `linear` of `bfloat16` whose kernel takes that as it is, which a pass puts in.
+struct paired_linear {
+  static constexpr op_traits traits{.name = "linear"};
+  static constexpr bool has_body = true;
+};
+
 struct linear : floating_op {
+  using in_pairs = paired_linear;
   static constexpr op_traits traits{.name = "linear"};
   static constexpr size_t typed_inputs = 3;
   static constexpr bool has_static_kernels = true;

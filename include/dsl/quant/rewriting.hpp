@@ -36,6 +36,7 @@ class int8_writer {
     for (size_t output = 0; output < 3; ++output) inputs.push_back({weights, output});
 
     op::int8_layer described{layer.how, layer.is_linear};
+    described.is_never_negative = is_never_negative(layer.first->inputs[0]);
     if (output_scale > 0) described.result = int8_form::int8;
     if (layer.clamp != activation::none) described.options.low = 0;
     if (layer.clamp == activation::relu6) described.options.high = 6.0 / unit;
@@ -48,7 +49,9 @@ class int8_writer {
     }
     const edge made = add(described, inputs, output_scale > 0 ? kind_of<std::int8_t> : kind_of<float>,
                           layer.last->outputs[0].layout.extents, layer.is_linear ? "int8_linear" : "int8_conv");
-    return output_scale > 0 ? scaled(made, output_scale) : converted(made, floating, 1, is_image);
+    const edge result = output_scale > 0 ? scaled(made, output_scale) : converted(made, floating, 1, is_image);
+    if (layer.clamp != activation::none) clamped_.add(result.source.get());
+    return result;
   }
 
   /// Has a view or a max pooling work on the bytes that it is now given.
@@ -57,6 +60,7 @@ class int8_writer {
       scaled(own, scale_of(current.inputs[0]))->element = kind_of<std::int8_t>;
     }
     if (current.traits().is_view) return;
+    if (is_never_negative(current.inputs[0])) clamped_.add(&current);
     current.op = erased<Backend>(
         op::byte_pool{current.op.as<op::pooling_op>().window_for(current.inputs[0]->layout.rank()), false});
     current.outputs.pop_back();
@@ -73,6 +77,12 @@ class int8_writer {
     edge original;
     edge value;
   };
+
+  /// Whether it comes from a ReLU. NaN is quantised to 0.
+  [[nodiscard]] bool is_never_negative(const edge& value) const {
+    const node& source = *value.base().source;
+    return source.is("relu, relu6") || clamped_.find(&source) < clamped_.size();
+  }
 
   const edge& scaled(const edge& value, float step) {
     if (scaled_.add(value.source.get()) == scales_.size()) scales_.push_back(step);
@@ -118,6 +128,7 @@ class int8_writer {
   vector<copy> copies_;
   numbering scaled_;  ///< the nodes whose outputs are int8
   vector<float> scales_;
+  numbering clamped_;  ///< the nodes that it has made whose outputs are never negative
 };
 
 /// What the readers of a value can take. The larger number wins.

@@ -91,7 +91,7 @@ class channelwise_band {
     std::uintptr_t step;
     unsigned inside;  ///< a bit for each that isn't padding
     first_lanes<T> channels;
-    const words* sources;
+    const signed_words* sources;
   };
 
   explicit channelwise_band(const channelwise_job<T>& job)
@@ -219,7 +219,7 @@ class channelwise_band {
   int64_t step_;  ///< from one load to the next, in cells
   int64_t most_taps_;
   interval planes_;
-  words sources_[Mixes ? V::width : 1]{};  ///< for each input of a group: the lane that each output finds it in
+  signed_words sources_[Mixes ? V::width : 1]{};  ///< for each input of a group: the lane that each output finds it in
 };
 
 template <class T>

@@ -7,11 +7,11 @@ namespace tenon::detail::cpu {
 inline namespace TENON_DETAIL_SIMD {
 
 /// Direct channels-last convolution, forward or towards the input: a tile is a few pixels by a panel of channels.
-template <class T>
+template <class T, class Out = T>
 class direct_conv final : public blockwise_launcher {
  public:
   [[TENON_COLD]] direct_conv(const convolution& how, bool backward, bool has_bias, const problem& task,
-                             const tile_kind<T>& kind)
+                             const tile_kind<T, Out>& kind)
       : has_bias_(has_bias),
         epilogue_(task.epilogue),
         groups_(how.groups),
@@ -21,12 +21,13 @@ class direct_conv final : public blockwise_launcher {
                  task.out[0].size() * (1 + task.in[1].size() / task.out[0].extents[1] / products_per_work)),
         gathered_(threads_.size()),
         cells_(task.in[1].is_row_major() ? how.window.cells() : 0),
-        targets_(static_cast<size_t>(cells_ * threads_.size())) {
+        targets_(static_cast<size_t>(cells_ * threads_.size())),
+        bias_(in_pairs && has_bias && !epilogue_.scales ? static_cast<size_t>(panels_.columns) : 0) {
     note = text({"direct, ", panels_.note()});
     signature = text({note, axes_of(groups_, inputs_, panels_.columns)});
     for (const correlation& part : correlations_of(how, backward, task)) add_phase(part, task.in[0]);
     members = threads_.size();
-    if (!backward) by_rows = phases_[0].bands.by_rows();
+    if (!backward && !in_pairs) by_rows = phases_[0].bands.by_rows();
     packed_input = 1;
     workspace_bytes = static_cast<size_t>(buffer_size_ * threads_.size()) * sizeof(T);
   }
@@ -54,6 +55,9 @@ class direct_conv final : public blockwise_launcher {
   }
 
   void run(const buffers& data) override {
+    if constexpr (in_pairs) {
+      for (size_t place = 0; place < bias_.size(); ++place) bias_[place] = static_cast<T>(data.input<Out>(2)[place]);
+    }
     for (const phase& part : phases_) {
       gathered_.forget();
       threads_.share(part.bands.count() * groups_ * part.panel_blocks.count, [&](int64_t item, int member) {
@@ -73,6 +77,7 @@ class direct_conv final : public blockwise_launcher {
   }
 
  private:
+  static constexpr bool in_pairs = !std::is_same_v<T, Out>;
   static constexpr int64_t unnumbered = -1;
 
   /// How tiles find the input of a band.
@@ -140,8 +145,9 @@ class direct_conv final : public blockwise_launcher {
     }
     const reading& way = part.readings[offset < 0 ? 1 : 0];
     const T* const in = offset < 0 ? buffer : data.input<T>(0) + offset;
-    T* const out = data.output<T>() + part.out_start + part.bands.output_offset(band);
-    const tile_epilogue<T> end = tile_epilogue<T>::of(data, has_bias_, epilogue_, groups_ * panels_.columns);
+    Out* const out = data.output<Out>() + part.out_start + part.bands.output_offset(band);
+    tile_epilogue<T> end = tile_epilogue<T>::of(data, has_bias_, epilogue_, groups_ * panels_.columns);
+    if (in_pairs && !bias_.empty()) end.shift = bias_.data();
     span<const int64_t> segments = way.segments;
     int64_t skipped = 0;  // weights of a panel
     if (const int64_t planes = part.bands.window.along[0].size; planes > 1) {
@@ -171,11 +177,12 @@ class direct_conv final : public blockwise_launcher {
   epilogue epilogue_;
   int64_t groups_;
   int64_t inputs_;  ///< the channels that each output reads
-  panels<T> panels_;
+  panels<T, Out> panels_;
   team threads_;
   held_bands gathered_;
   int64_t cells_;       ///< of the window, if the filter has them side by side, and else 0
   vector<T*> targets_;  ///< for each thread: where it packs each of those
+  vector<T> bias_;      ///< widened, if it comes as `Out`
   vector<phase> phases_;
   int64_t buffer_size_ = 0;
 };

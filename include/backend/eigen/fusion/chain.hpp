@@ -149,14 +149,15 @@ class chain_launcher final : public launcher {
     if (rows.first >= rows.end) return out;
 
     void* const* const given = at.data.in + stages[place].first_input;
-    void* in[op::chained::most_inputs];
+    void* in[op::chained::most_inputs + 1];  // a region finds the output after the inputs
     std::memcpy(in, given, own.inputs * sizeof(void*));
+    in[own.inputs] = out;
     if (place > 0) in[0] = produce(at, place - 1, own.kernel->by_rows.under(rows, links_[place - 1].height));
     if (own.adds) {
       std::memcpy(moved(out, offset_of(rows.first)), moved(given[own.inputs], offset_of(rows.first)),
                   bytes_of(rows.end - rows.first));
     }
-    own.kernel->run_rows({in, &out, at.workspace + own.workspace}, at.image, rows);
+    own.kernel->run_rows({in, in + own.inputs, at.workspace + own.workspace}, at.image, rows);
     return out;
   }
 

@@ -25,7 +25,7 @@ struct tile_epilogue {
   /// The cells are rows of `Vectors` vectors. All are read before any is written, so two rows may be the same one.
   /// Unless they `MayEnd`, all their columns are there.
   template <int Vectors, bool MayEnd = true, int... Cell>
-  [[gnu::always_inline]] void store(V* sums, T* const* to, std::integer_sequence<int, Cell...> /*cells*/) const {
+  [[gnu::always_inline]] void store(V* sums, auto* const* to, std::integer_sequence<int, Cell...> /*cells*/) const {
     [[maybe_unused]] const int64_t present = columns;
     const auto part = [&]([[maybe_unused]] int cell) {
       if constexpr (MayEnd) {

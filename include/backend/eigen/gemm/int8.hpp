@@ -12,8 +12,12 @@ inline namespace TENON_DETAIL_DOT {
 
 /// The direct convolution on bytes. Each band is copied, with its padding, to the type `Input` that the processor
 /// multiplies, which may shift its numbers by 128. The sums start from minus what the zero point then adds.
-template <class Input = byte_dot::input, int MostVectors = int8_tile::most_vectors>
+template <class Dot>
 class int8_conv final : public launcher {
+  using Input = typename Dot::input;
+  using Weight = typename Dot::weight;
+  using tile = int8_tile<Dot>;
+
  public:
   [[TENON_COLD]] int8_conv(const op::int8_layer& layer, const problem& task)
       : groups_(layer.how.groups),
@@ -21,7 +25,7 @@ class int8_conv final : public launcher {
         flip_(layer.is_unsigned == std::is_same_v<Input, std::int8_t> ? 0x80 : 0),
         zero_(static_cast<Input>(static_cast<std::uint8_t>(layer.options.zero_point ^ flip_))),
         columns_(task.in[1].extents[0] / groups_),
-        tile_(int8_tile::for_columns<MostVectors>(columns_)),
+        tile_(tile::template for_columns<tile::most_vectors>(columns_)),
         panels_(divide_up(columns_, tile_.width)),
         tail_(layer),
         threads_(task.options,
@@ -35,7 +39,7 @@ class int8_conv final : public launcher {
     for (int64_t tap = 0; tap < bands_.window.cells(); tap += joined)
       segments_.push_back(bands_.distance(spacing, tap));
     terms_ = joined * bands_.channels;
-    panel_size_ = (1 + static_cast<int64_t>(segments_.size()) * divide_up(terms_, byte_dot::terms)) * tile_.width;
+    panel_size_ = (1 + static_cast<int64_t>(segments_.size()) * divide_up(terms_, Dot::terms)) * tile_.width;
     pixels_ = bands_.pixels(bands_.step(spacing, 1), bands_.step(spacing, 2));
     places_ = bands_.pixels(bands_.out.strides[3], bands_.out.strides[4]);
     pixels_.push_back(0);  // for a last tile that lacks a row
@@ -43,7 +47,7 @@ class int8_conv final : public launcher {
     workspace_bytes = static_cast<size_t>(buffer_size_ * threads_.size()) * sizeof(Input);
     packed_input = 1;
     packed_bytes = static_cast<size_t>(groups_ * panels_ * panel_size_) * sizeof(std::int32_t);
-    note = text({byte_dot::name, ", tiles of ", tile_.rows, " x ", tile_.width});
+    note = text({Dot::name, ", tiles of ", tile_.rows, " x ", tile_.width});
     signature = text(
         {note, axes_of(groups_, terms_, panel_size_, layer.how.flip, layer.is_unsigned, layer.options.zero_point)});
   }
@@ -63,13 +67,11 @@ class int8_conv final : public launcher {
         for (int64_t cell = 0; cell < cells; ++cell) {
           const std::int8_t* from = filter + (flips_filter_ ? cells - 1 - cell : cell) * channels;
           const int64_t start =
-              channels == 0 ? 0
-                            : cell * channels / terms_ * round_up(terms_, byte_dot::terms) + cell * channels % terms_;
+              channels == 0 ? 0 : cell * channels / terms_ * round_up(terms_, Dot::terms) + cell * channels % terms_;
           for (int64_t term = start; term < start + channels; ++term, total += *from++) {
-            const byte_dot::weight weight = *from;  // NOLINT(bugprone-signed-char-misuse): a number
+            const Weight weight = *from;  // NOLINT(bugprone-signed-char-misuse): a number
             std::memcpy(
-                reinterpret_cast<byte_dot::weight*>(panel + (1 + term / byte_dot::terms) * tile_.width + column) +
-                    term % byte_dot::terms,
+                reinterpret_cast<Weight*>(panel + (1 + term / Dot::terms) * tile_.width + column) + term % Dot::terms,
                 &weight, sizeof weight);
           }
         }
@@ -128,14 +130,14 @@ class int8_conv final : public launcher {
     const std::int32_t* const weights = data.input<std::int32_t>(1) + (group * panels_ + panel) * panel_size_;
     // The next panel is asked for while this one is multiplied.
     const int64_t step = lesser(divide_up(tile_.width * 4, divide_up(pixels, tile_.rows)), cache_line);
-    int8_strip job{in,
-                   segments_,
-                   divide_up(terms_, byte_dot::terms),
-                   weights,
-                   {reinterpret_cast<const char*>(weights + panel_size_), step}};
-    alignas(cache_line) std::int32_t sums[word_lanes * MostVectors * most_tile_rows];
+    int8_strip<Dot> job{in,
+                        segments_,
+                        divide_up(terms_, Dot::terms),
+                        weights,
+                        {reinterpret_cast<const char*>(weights + panel_size_), step}};
+    alignas(cache_line) std::int32_t sums[word_lanes * tile::most_vectors * most_tile_rows];
     for (int64_t row = 0, count = 0; row < pixels; row += count) {
-      count = pixels - row >= tile_.rows ? tile_.rows : lesser(pixels - row, int8_tile::few_rows);
+      count = pixels - row >= tile_.rows ? tile_.rows : lesser(pixels - row, tile::few_rows);
       (count == tile_.rows ? tile_.many : tile_.few)(job, pixels_.data() + row, sums);
       tail_.write(data, sums, tile_.width, start, places_.data() + row, count, group * columns_ + column,
                   lesser(tile_.width, columns_ - column));
@@ -147,7 +149,7 @@ class int8_conv final : public launcher {
   std::uint8_t flip_;
   Input zero_;
   int64_t columns_;  ///< of one group
-  int8_tile tile_;
+  tile tile_;
   int64_t panels_;
   int8_tail tail_;
   team threads_;
@@ -187,9 +189,10 @@ struct quantizing {
 
 template <>
 struct kernel<op::int8_layer, backend::eigen_t> {
-  template <class Launcher = cpu::int8_conv<>>
+  template <class Any = cpu::byte_dot, class NeverNegative = cpu::seven_bit_dot>
   static launcher_ptr prepare(const op::int8_layer& layer, const problem& task) {
-    return new Launcher(layer, task);
+    if (layer.is_never_negative) return new cpu::int8_conv<NeverNegative>(layer, task);
+    return new cpu::int8_conv<Any>(layer, task);
   }
 };
 

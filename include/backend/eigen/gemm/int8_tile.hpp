@@ -9,8 +9,9 @@ inline namespace TENON_DETAIL_SIMD {
 inline namespace TENON_DETAIL_DOT {
 
 /// As a `strip`, on bytes. A panel starts with a row of what its sums start from, and then has a row for each word.
+template <class Dot>
 struct int8_strip {
-  const byte_dot::input* in;
+  const typename Dot::input* in;
   span<const int64_t> segments;
   int64_t length;  ///< of a segment, in words
   const std::int32_t* panel;
@@ -18,48 +19,48 @@ struct int8_strip {
 };
 
 /// Writes the sums of one tile, row by row.
-template <int Vectors, int... Cell>
-[[gnu::flatten]] void sum_bytes(int8_strip& job, const int64_t* rows, std::int32_t* to) {
+template <class Dot, int Vectors, int... Cell>
+[[gnu::flatten]] void sum_bytes(int8_strip<Dot>& job, const int64_t* rows, std::int32_t* to) {
   constexpr int64_t width = Vectors * word_lanes;
   const char* fetch = job.ahead.at;
   const int64_t fetch_step = job.ahead.step;
   const int64_t row[] = {rows[Cell / Vectors]...};
   words sums[] = {load_lanes<words>(job.panel + Cell % Vectors * word_lanes)...};
   const std::int32_t* panel = job.panel + width;
-  const auto spread = [](const byte_dot::input* from) {
+  const auto spread = [](const typename Dot::input* from) {
     std::int32_t word = 0;
     std::memcpy(&word, from, sizeof word);
     return word + words{};
   };
   for (const int64_t segment : job.segments) {
-    const byte_dot::input* in = job.in + segment;
-    for (const std::int32_t* const last = panel + job.length * width; panel != last;
-         panel += width, in += byte_dot::terms) {
+    const typename Dot::input* in = job.in + segment;
+    for (const std::int32_t* const last = panel + job.length * width; panel != last; panel += width, in += Dot::terms) {
       asm("" : "+r"(in));  // or compilers spend the registers on an address for each row
       __builtin_prefetch(fetch += fetch_step, 0, 2);
       const words weights[] = {load_lanes<words>(panel + Cell % Vectors * word_lanes)...};
-      ((sums[Cell] = byte_dot::add(sums[Cell], spread(in + row[Cell]), weights[Cell])), ...);
+      ((sums[Cell] = Dot::add(sums[Cell], spread(in + row[Cell]), weights[Cell])), ...);
     }
   }
   (store_lanes(sums[Cell], to + Cell * word_lanes), ...);
   job.ahead.at = fetch;
 }
 
+template <class Dot>
 struct int8_tile {
-  using kernel = void (*)(int8_strip&, const int64_t* rows, std::int32_t* to);
+  using kernel = void (*)(int8_strip<Dot>&, const int64_t* rows, std::int32_t* to);
   static constexpr int few_rows = 2;
   static constexpr bool has_32_registers = word_lanes == 16 || EIGEN_ARCH_ARM64;
   static constexpr int most_vectors = has_32_registers ? 4 : 2;
 
   template <int Vectors, int... Cell>
   static constexpr kernel kernel_of(std::integer_sequence<int, Cell...> /*cells*/) {
-    return &sum_bytes<Vectors, Cell...>;
+    return &sum_bytes<Dot, Vectors, Cell...>;
   }
 
   /// The sums fill most of the registers that the weights, an input and a product leave.
-  template <int Vectors, int Rows = lesser((has_32_registers       ? 24
-                                            : byte_dot::terms == 4 ? 12
-                                                                   : 10) /
+  template <int Vectors, int Rows = lesser((has_32_registers                                   ? 24
+                                            : std::is_same_v<Dot, byte_dot> && Dot::terms == 4 ? 12
+                                                                                               : 10) /
                                                Vectors,
                                            most_tile_rows)>
   static constexpr int8_tile of() {

@@ -55,25 +55,26 @@ template <class T>
 }
 
 /// The columns of a product, in panels as wide as a tile. A packed panel is [depth, width], padded with zeros.
-template <class T>
-struct panels : tile_kind<T> {
+template <class T, class Out = T>
+struct panels : tile_kind<T, Out> {
   using V = lanes<T>;
-  using tile_kind<T>::multiply;
-  using tile_kind<T>::rows;
-  using tile_kind<T>::width;
+  using tile_kind<T, Out>::multiply;
+  using tile_kind<T, Out>::rows;
+  using tile_kind<T, Out>::width;
   static constexpr int64_t widest = most_tile_vectors * lanes<T>::width;
 
-  panels(const tile_kind<T>& kind, int64_t column_count)
-      : tile_kind<T>(kind), columns(column_count), count(divide_up(column_count, kind.width)) {}
+  panels(const tile_kind<T, Out>& kind, int64_t column_count)
+      : tile_kind<T, Out>(kind), columns(column_count), count(divide_up(column_count, kind.width)) {}
 
   [[nodiscard]] int64_t columns_in(int64_t panel) const { return lesser(width, columns - panel * width); }
   [[nodiscard, TENON_COLD, gnu::noinline]] std::string note() const { return text({"tiles of ", rows, " x ", width}); }
 
   /// Writes only the columns that panel number `panel` has.
-  void multiply(strip<T> job, int64_t panel) const {
+  void multiply(strip<T, Out> job, int64_t panel) const {
     job.end.columns = columns_in(panel);
     const int64_t vectors = divide_up(job.end.columns, V::width);
-    (this->narrower != nullptr ? *this->narrower[vectors - 1] : static_cast<const tile_kind<T>&>(*this)).multiply(job);
+    (this->narrower != nullptr ? *this->narrower[vectors - 1] : static_cast<const tile_kind<T, Out>&>(*this))
+        .multiply(job);
   }
 
   /// Packs `depth` rows of one panel. `from` is the first column of all; its strides are in elements.

@@ -8,7 +8,9 @@ inline namespace TENON_DETAIL_SIMD {
 /// Rows of a product, by one panel of columns. Convolution in all three passes and matmul are made of these:
 ///
 ///     out[places[r] + c] = tail(sum over s, k of in[rows[r] + segments[s] + k * step] * panel[s * length + k][c])
-template <class T>
+///
+/// Where `Out` is `bfloat16`, each `float` of the input and of the panel stands for two of those.
+template <class T, class Out = T>
 struct strip {
   const T* in;
   const int64_t* rows;
@@ -18,7 +20,7 @@ struct strip {
   int64_t step;
   const T* panel;
   int64_t panel_pitch;
-  T* out;
+  Out* out;
   const int64_t* places;
   tile_epilogue<T> end{};
   /// Memory that is wanted next. Each term asks for a little of it, so that none has to be waited for.
@@ -34,11 +36,24 @@ struct fetcher {
   int64_t step;
 };
 
+/// sum + x w, or for pairs the sum of both products.
+template <class Out, class V>
+[[gnu::always_inline]] inline V add_product(V sum, V x, V w) {
+  if constexpr (std::is_same_v<Out, bfloat16>) {
+#if defined(EIGEN_VECTORIZE_AVX512) && !defined(__CUDA_ARCH__)
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sum.bits) : "v"(x.bits), "v"(w.bits));  // the intrinsic would need a flag
+#endif
+    return sum;
+  } else {
+    return x.times_plus(w, sum);
+  }
+}
+
 /// Computes `count` rows, in whole tiles. Folds stand for the loops over the accumulators, which then stay in registers
 /// at any optimisation level.
-template <class T, int Rows, int Vectors, int... Cell>
-[[gnu::flatten]] void multiply_tiles(const strip<T>& job, const int64_t* rows, const int64_t* places, int64_t count,
-                                     fetcher& ahead) {
+template <class T, class Out, int Rows, int Vectors, int... Cell>
+[[gnu::flatten]] void multiply_tiles(const strip<T, Out>& job, const int64_t* rows, const int64_t* places,
+                                     int64_t count, fetcher& ahead) {
   using V = lanes<T>;
   const char* fetch = ahead.at;
   const int64_t fetch_step = ahead.step;
@@ -58,10 +73,10 @@ template <class T, int Rows, int Vectors, int... Cell>
         asm("" : "+r"(in));  // or compilers spend the registers on an address for each row
         const V weights[] = {V::load(panel + Cell % Vectors * V::width)...};
         __builtin_prefetch(fetch += fetch_step, 0, 2);
-        ((sums[Cell] = V(in[row[Cell]]).times_plus(weights[Cell], sums[Cell])), ...);
+        ((sums[Cell] = add_product<Out>(sums[Cell], V(in[row[Cell]]), weights[Cell])), ...);
       }
     }
-    T* const to[] = {job.out + places[Cell / Vectors] + Cell % Vectors * V::width...};
+    Out* const to[] = {job.out + places[Cell / Vectors] + Cell % Vectors * V::width...};
     job.end.template store<Vectors>(sums, to, std::integer_sequence<int, Cell...>{});
   }
   ahead.at = fetch;
@@ -73,14 +88,14 @@ inline constexpr int most_tile_vectors = has_32_registers ? 4 : 3;
 inline constexpr int most_tile_rows = 8;
 
 /// The kernels of one width of tile.
-template <class T>
+template <class T, class Out = T>
 struct tile_kind {
-  using kernel = void (*)(const strip<T>&, const int64_t* rows, const int64_t* places, int64_t count, fetcher&);
+  using kernel = void (*)(const strip<T, Out>&, const int64_t* rows, const int64_t* places, int64_t count, fetcher&);
 
   /// The rows of the tile that ends a strip.
   static constexpr int few_rows = 4;
 
-  [[gnu::noinline]] void multiply(const strip<T>& job) const {
+  [[gnu::noinline]] void multiply(const strip<T, Out>& job) const {
     // A short tile costs as much as a whole one of few rows, so two of those take the last seven or eight.
     int64_t left = job.row_count % rows;
     if (left > 0 && left + rows <= 2 * int64_t{few_rows} && job.row_count > rows) left += rows;
@@ -112,16 +127,17 @@ struct tile_kind {
   const tile_kind* const* narrower = nullptr;
 };
 
-template <class T, int Vectors, int... Cell>
+template <class T, class Out, int Vectors, int... Cell>
 constexpr auto tile_kernel(std::integer_sequence<int, Cell...> /*cells*/) {
-  return &multiply_tiles<T, sizeof...(Cell) / Vectors, Vectors, Cell...>;
+  return &multiply_tiles<T, Out, sizeof...(Cell) / Vectors, Vectors, Cell...>;
 }
 
 /// The sums fill three quarters of the registers.
-template <class T, int Vectors, int Rows = lesser((has_32_registers ? 24 : 12) / Vectors, most_tile_rows)>
-inline constexpr tile_kind<T> tile_of{
-    Rows, Vectors* lanes<T>::width, tile_kernel<T, Vectors>(std::make_integer_sequence<int, Rows * Vectors>{}),
-    tile_kernel<T, Vectors>(std::make_integer_sequence<int, tile_kind<T>::few_rows * Vectors>{})};
+template <class T, int Vectors, class Out = T,
+          int Rows = lesser((has_32_registers ? 24 : 12) / Vectors, most_tile_rows)>
+inline constexpr tile_kind<T, Out> tile_of{
+    Rows, Vectors* lanes<T>::width, tile_kernel<T, Out, Vectors>(std::make_integer_sequence<int, Rows * Vectors>{}),
+    tile_kernel<T, Out, Vectors>(std::make_integer_sequence<int, tile_kind<T>::few_rows * Vectors>{})};
 
 /// The best tile, unless another saves a tenth of the work on columns that aren't there.
 template <class T>
@@ -145,14 +161,14 @@ constexpr int64_t like_columns(int64_t columns) {
 }
 
 /// Unless `Columns` is dynamic, only the one kind is compiled.
-template <class T, int64_t Columns>
-tile_kind<T> tile_for([[maybe_unused]] int64_t columns) {
+template <class T, int64_t Columns, class Out = T>
+tile_kind<T, Out> tile_for([[maybe_unused]] int64_t columns) {
   if constexpr (Columns != dynamic) {
-    return tile_of<T, vectors_for<T>(Columns)>;
+    return tile_of<T, vectors_for<T>(Columns), Out>;
   } else {
-    static constexpr const tile_kind<T>* kinds[] = {&tile_of<T, 1>, &tile_of<T, 2>, &tile_of<T, 3>,
-                                                    &tile_of<T, most_tile_vectors>};
-    tile_kind<T> best = *kinds[vectors_for<T>(columns) - 1];
+    static constexpr const tile_kind<T, Out>* kinds[] = {&tile_of<T, 1, Out>, &tile_of<T, 2, Out>, &tile_of<T, 3, Out>,
+                                                         &tile_of<T, most_tile_vectors, Out>};
+    tile_kind<T, Out> best = *kinds[vectors_for<T>(columns) - 1];
     best.narrower = kinds;
     return best;
   }

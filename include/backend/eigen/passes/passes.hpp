@@ -10,6 +10,7 @@
 #include "../fusion/fused.hpp"
 #include "chain_convolutions.hpp"
 #include "fuse_bias_gradient.hpp"
+#include "multiply_in_pairs.hpp"
 
 namespace tenon::detail::cpu {
 
@@ -39,6 +40,7 @@ inline constexpr fusion_target evaluated{
     }};
 
 inline constexpr graph_pass passes[] = {
+    {"multiply_in_pairs", &multiply_in_pairs},
     {"fuse_residual", &fuse_residual},
     {"fold_batch_norm", &fold_batch_norm},
     {"fuse_bias_gradient", &fuse_bias_gradient},

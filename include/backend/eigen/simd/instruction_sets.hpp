@@ -35,6 +35,17 @@ inline bool can_run(instruction_set set) {
 #endif
 }
 
+/// Whether one instruction multiplies pairs of `bfloat16` as quickly as another does `float`. Intel's processors have
+/// it too, but take longer over it than over two of those.
+inline bool multiplies_pairs_quickly() {
+#ifdef __x86_64__
+  __builtin_cpu_init();
+  return __builtin_cpu_is("amd") && __builtin_cpu_supports("avx512bf16");
+#else
+  return false;
+#endif
+}
+
 /// The best that can run here, of those up to the one that `limit` names. That may be null or empty.
 [[TENON_COLD]] inline instruction_set best_instruction_set(const char* limit) {
   int best = static_cast<int>(instruction_set::avx512_vnni);

@@ -83,6 +83,29 @@ struct byte_dot {
   static constexpr int64_t terms = 4 / sizeof(input);
 };
 
+#if defined(__AVX2__) && !(defined(__AVX512VNNI__) && defined(__AVX512BW__)) && \
+    !(defined(__AVXVNNI__) && !defined(__AVX512BW__))
+/// For inputs from 0 to 127, two of whose products can't saturate 16 bits.
+struct seven_bit_dot {
+  static constexpr const char* name = "bytes of 7 bits";
+  using input = std::int8_t;
+  using weight = std::int8_t;
+  static constexpr int64_t terms = 4;
+
+  static words add(words sum, words x, words w) {
+#ifdef __AVX512BW__
+    return wrapping_sum(sum,
+                        (words)_mm512_madd_epi16(_mm512_maddubs_epi16((__m512i)x, (__m512i)w), _mm512_set1_epi16(1)));
+#else
+    return wrapping_sum(sum,
+                        (words)_mm256_madd_epi16(_mm256_maddubs_epi16((__m256i)x, (__m256i)w), _mm256_set1_epi16(1)));
+#endif
+  }
+};
+#else
+using seven_bit_dot = byte_dot;
+#endif
+
 /// The first `count` lanes; the others are 0.
 template <class Vector, class T>
 [[gnu::always_inline]] inline Vector load_lanes(const T* from, int64_t count = word_lanes) {

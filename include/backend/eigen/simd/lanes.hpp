@@ -79,8 +79,9 @@ struct lanes {
   TENON_DETAIL_LANES lanes select(lanes yes, lanes no) const {
 #if defined(EIGEN_VECTORIZE_AVX512) && !defined(__CUDA_ARCH__)
     // This is one instruction, and Eigen's two.
-    const auto mask = same_bits<words>(bits);
-    return of(same_bits<packet>((mask & same_bits<words>(yes.bits)) | (~mask & same_bits<words>(no.bits))));
+    const auto mask = same_bits<signed_words>(bits);
+    return of(
+        same_bits<packet>((mask & same_bits<signed_words>(yes.bits)) | (~mask & same_bits<signed_words>(no.bits))));
 #else
     return of(simd::pselect(bits, yes.bits, no.bits));
 #endif
@@ -260,8 +261,8 @@ struct lanes {
 
   /// Of 2^n (1 + f), where 1 + f is between the roots of 1/2 and 2. The coefficients are Moshier's.
   [[nodiscard]] lanes log_of_normal() const {
-    const words exponent = (same_bits<words>(bits) - 0x3f3504f3) & -0x800000;
-    const lanes f = of(same_bits<packet>(same_bits<words>(bits) - exponent)) - lanes(1);
+    const signed_words exponent = (same_bits<signed_words>(bits) - 0x3f3504f3) & -0x800000;
+    const lanes f = of(same_bits<packet>(same_bits<signed_words>(bits) - exponent)) - lanes(1);
     const lanes n = (of(same_bits<packet>((exponent >> 23) + 0x4b400000)) - lanes(0x1.8p23)).unfused();
     const lanes series = f.polynomial(-0.5, 0.33333331174, -0.24999993993, 0.20000714765, -0.16668057665, 0.14249322787,
                                       -0.12420140846, 0.1167699874, -0.1151461031, 0.070376836292);

@@ -41,12 +41,12 @@ namespace simd = Eigen::internal;
 #ifdef __CUDA_ARCH__
 template <class T>
 using packet_of = T;
-using words = std::int32_t;
+using signed_words = std::int32_t;
 using unsigned_words = std::uint32_t;
 #else
 template <class T>
 using packet_of = typename simd::packet_traits<T>::type;
-using words [[gnu::vector_size(sizeof(packet_of<float>))]] = std::int32_t;
+using signed_words [[gnu::vector_size(sizeof(packet_of<float>))]] = std::int32_t;
 using unsigned_words [[gnu::vector_size(sizeof(packet_of<float>))]] = std::uint32_t;
 #endif
 
@@ -92,7 +92,7 @@ inline void narrow(__m512 x, bfloat16* to) {
   put_halves(_mm512_cvtepi32_epi16(same_bits<__m512i>(upper_halves(x))), to);
 }
 
-inline __m512 shuffled(__m512 x, words from) { return _mm512_permutexvar_ps(same_bits<__m512i>(from), x); }
+inline __m512 shuffled(__m512 x, signed_words from) { return _mm512_permutexvar_ps(same_bits<__m512i>(from), x); }
 #else
 inline __m128i halves_at(const void* from) { return _mm_loadu_si128(static_cast<const __m128i*>(from)); }
 inline void put_halves(__m128i halves, void* to) { _mm_storeu_si128(static_cast<__m128i*>(to), halves); }
@@ -112,7 +112,7 @@ inline __m256 widened(const float16* from) { return _mm256_cvtph_ps(halves_at(fr
 inline void narrow(__m256 x, float16* to) { put_halves(_mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT), to); }
 #endif
 
-inline __m256 shuffled(__m256 x, words from) { return _mm256_permutevar8x32_ps(x, same_bits<__m256i>(from)); }
+inline __m256 shuffled(__m256 x, signed_words from) { return _mm256_permutevar8x32_ps(x, same_bits<__m256i>(from)); }
 #endif
 
 /// Whether one instruction gives each lane of `float` any other's number.
@@ -132,11 +132,11 @@ inline packet_of<float> of_lower_halves(unsigned_words all) {
 #elif defined(EIGEN_VECTORIZE_AVX512)
   return _mm512_maskz_cvtph_ps(0xffff, _mm512_maskz_cvtepi32_epi16(0xffff, same_bits<__m512i>(all)));
 #else
-  using floats [[gnu::vector_size(sizeof(words))]] = float;
-  const auto size = same_bits<words>(all & 0x7fffU);
-  const auto tiny = same_bits<words>(__builtin_convertvector(size, floats) * 0x1p-24F);
-  const words normal = (size << 13) + (112 << 23) + ((size >= 0x7c00) & 112 << 23);
-  const words is_tiny = size < 0x400;
+  using floats [[gnu::vector_size(sizeof(signed_words))]] = float;
+  const auto size = same_bits<signed_words>(all & 0x7fffU);
+  const auto tiny = same_bits<signed_words>(__builtin_convertvector(size, floats) * 0x1p-24F);
+  const signed_words normal = (size << 13) + (112 << 23) + ((size >= 0x7c00) & 112 << 23);
+  const signed_words is_tiny = size < 0x400;
   return same_bits<packet_of<float> >(same_bits<unsigned_words>((is_tiny & tiny) | (~is_tiny & normal)) |
                                       all >> 15U << 31U);
 #endif
