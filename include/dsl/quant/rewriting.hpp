@@ -49,7 +49,7 @@ class int8_writer {
     }
     const edge made = add(described, inputs, output_scale > 0 ? kind_of<std::int8_t> : kind_of<float>,
                           layer.last->outputs[0].layout.extents, layer.is_linear ? "int8_linear" : "int8_conv");
-    const edge result = output_scale > 0 ? scaled(made, output_scale) : converted(made, floating, 1, is_image);
+    edge result = output_scale > 0 ? scaled(made, output_scale) : converted(made, floating, 1, is_image);
     if (layer.clamp != activation::none) clamped_.add(result.source.get());
     return result;
   }

@@ -36,7 +36,7 @@ class channelwise_conv final : public blockwise_launcher {
       signature += part.filter.spelled(part.window);
     }
     members = threads_.size();
-    if (!backward) by_rows = phases_[0].bands.by_rows();
+    if (!backward) over_rows = phases_[0].bands.over_rows();
     packed_input = 1;
   }
 

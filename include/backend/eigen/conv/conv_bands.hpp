@@ -111,7 +111,7 @@ class conv_bands {
             rows_.size(row),        columns_.first(column), columns_.size(column)};
   }
 
-  [[nodiscard]] row_window by_rows() const {
+  [[nodiscard]] row_window over_rows() const {
     const slide& high = window.along[1];
     return {high.reach(), high.stride, high.before};
   }

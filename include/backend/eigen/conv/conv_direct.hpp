@@ -27,7 +27,7 @@ class direct_conv final : public blockwise_launcher {
     signature = text({note, axes_of(groups_, inputs_, panels_.columns)});
     for (const correlation& part : correlations_of(how, backward, task)) add_phase(part, task.in[0]);
     members = threads_.size();
-    if (!backward && !in_pairs) by_rows = phases_[0].bands.by_rows();
+    if (!backward && !in_pairs) over_rows = phases_[0].bands.over_rows();
     packed_input = 1;
     workspace_bytes = static_cast<size_t>(buffer_size_ * threads_.size()) * sizeof(T);
   }

@@ -39,8 +39,8 @@ class blockwise_launcher : public launcher {
   virtual void run_rows(const buffers& /*data*/, int64_t /*image*/, interval /*rows*/) const {}
 
   const block_epilogue* after = nullptr;
-  int members = 1;     ///< of its team
-  row_window by_rows;  ///< it has no reach unless there is a `run_rows`
+  int members = 1;       ///< of its team
+  row_window over_rows;  ///< it has no reach unless there is a `run_rows`
 };
 
 }  // namespace tenon::detail::cpu

@@ -120,7 +120,7 @@ class chain_launcher final : public launcher {
   [[TENON_COLD]] size_t lay_out_buffers(int64_t rows) {
     size_t bytes = 0;
     for (size_t place = links_.size(); place-- > 1;) {
-      const row_window& window = links_[place].kernel->by_rows;
+      const row_window& window = links_[place].kernel->over_rows;
       link& before = links_[place - 1];
       rows = lesser((rows - 1) * window.stride + window.reach, before.height);
       before.buffer = bytes;
@@ -152,7 +152,7 @@ class chain_launcher final : public launcher {
     void* in[op::chained::most_inputs + 1];  // a region finds the output after the inputs
     std::memcpy(in, given, own.inputs * sizeof(void*));
     in[own.inputs] = out;
-    if (place > 0) in[0] = produce(at, place - 1, own.kernel->by_rows.under(rows, links_[place - 1].height));
+    if (place > 0) in[0] = produce(at, place - 1, own.kernel->over_rows.under(rows, links_[place - 1].height));
     if (own.adds) {
       std::memcpy(moved(out, offset_of(rows.first)), moved(given[own.inputs], offset_of(rows.first)),
                   bytes_of(rows.end - rows.first));

@@ -70,7 +70,7 @@ class with_region final : public blockwise_launcher, block_epilogue {
         start_(static_cast<size_t>(round_up(static_cast<int64_t>(first_->workspace_bytes), 64))) {
     if (auto* const blocks = dynamic_cast<blockwise_launcher*>(first_.get())) {
       blocks->after = this;
-      by_rows = blocks->by_rows;
+      over_rows = blocks->over_rows;
       workspace_bytes = start_ + code_.scratch_bytes * static_cast<size_t>(blocks->members);
     } else {
       whole_ = new region_launcher(op.regions[0], task.options);

@@ -69,8 +69,8 @@ class convolution_chain {
     const op::chained::stage stage{next.op, {in.data(), own}, next.outputs[0].layout, next.epilogue};
     const launcher_ptr kernel = stage.prepare(context_.options, context_.device);
     const auto* const rowwise = dynamic_cast<const blockwise_launcher*>(kernel.get());
-    if (rowwise == nullptr || rowwise->by_rows.reach == 0) return false;
-    window_ = rowwise->by_rows;
+    if (rowwise == nullptr || rowwise->over_rows.reach == 0) return false;
+    window_ = rowwise->over_rows;
 
     for (size_t input = 0; input < next.inputs.size(); ++input) {
       const bool is_inner = input == 0 && !op_.stages.empty();
