@@ -59,6 +59,20 @@ TEST_CASE("chains: sums, regions and groups of several channels stay with their 
   CHECK(chains(check_chained([&](auto b) { return project(depthwise(b)); }, wide)) == 1);
 }
 
+TEST_CASE("chains: a max pooling goes by rows with the convolution before it, and keeps its choices") {
+  manual_seed(0);
+  const nn::conv2d<3, 21, 3, padding<1>> stem;
+  auto x = randn<float, shape<3, 3, 47, 58>>();
+  const auto pooled = [&](auto a) { return max_pool<window<3>, stride<2>, padding<1>, ceil_mode>(relu(stem(a))); };
+  const auto slope = [&](auto a) { return gradient(sum(square(pooled(a))), a); };
+  auto chained = training(backend::eigen, slope);
+  CHECK(distance(array_of(chained(x)).items, array_of(training(backend::eigen, slope, {.merge = false})(x)).items) <=
+        1e-6);
+  CHECK(occurrences(chained.describe(), "conv + relu + max_pool [") == 1);
+  x(1, 2, 23, 57) = nan;
+  CHECK(occurrences(check_chained(pooled, x), "conv + relu + max_pool [") == 1);
+}
+
 TEST_CASE("chains: a value with a second reader is kept, and changed weights are packed again") {
   manual_seed(0);
   nn::conv2d<3, 32, 3, stride<2>, padding<1>> stem;

@@ -217,7 +217,9 @@ class schedule {
     next.moves = current.is("rearrange, literal");
     next.is_mid_chain = traits.is_elementwise && chain_reads_[current.outputs[0].number] == current.outputs[0].uses;
     if (next.kernel->packed_input >= 0) add_packing(next, {next.kernel}, in, elements);
-    for (const launcher::stage& each : next.kernel->stages) add_packing(next, each, in, elements);
+    for (const launcher::stage& each : next.kernel->stages) {
+      if (each.kernel->packed_input >= 0) add_packing(next, each, in, elements);
+    }
     if (next.is_constant && next.kernel->packed_input < 0 && !next.kernel->signature.empty()) {
       next.signature = next.kernel->signature;
     } else if (next.is_constant && current.op.is_comparable()) {

@@ -9,7 +9,8 @@ inline namespace TENON_DETAIL_SIMD {
 /// Forward or towards the input. At each point, a tile is a few squares by a panel of channels.
 ///
 /// A thread takes a block of squares through all three stages, one slab of output channels at a time, within its cache.
-/// If there are too few squares for that, the threads share each stage of one block.
+/// If there are too few squares for that, a few threads each transform them all and take some of the slabs, which costs
+/// less than reading each other's caches. Many threads share each stage of one block.
 ///
 /// The direct method takes the squares that the guard turns down, and all of them if it turns the filter down. So the
 /// packed weights start with those of that method, and a gain for each input channel.
@@ -51,13 +52,18 @@ class winograd_conv final : public launcher {
 
   void run(const buffers& data) override {
     if (data.input<float>(1)[direct_size_] < 0) return direct_->run(data);
-    if (shares_stages_) return run_block(data, threads_, 0, 0);
-    threads_.share(blocks_.count, [&](int64_t block, int member) { run_block(data, {}, block, member); });
+    if (shares_stages_) return run_block(data, threads_, 0, {0, slabs_.count}, 0);
+    threads_.share(blocks_.count * slab_parts_, [&](int64_t item, int member) {
+      const int64_t part = item % slab_parts_;
+      run_block(data, {}, item / slab_parts_,
+                {slabs_.count * part / slab_parts_, slabs_.count * (part + 1) / slab_parts_}, member);
+    });
   }
 
  private:
   static constexpr int64_t slab_columns = 32;
   static constexpr int64_t least_squares = 24;
+  static constexpr int64_t few_threads = 4;
   static constexpr int64_t depth = filter_survey::most_inputs;  ///< the input channels that are packed together
 
   [[TENON_COLD]] winograd_conv(const correlation& whole, bool has_bias, const problem& task,
@@ -77,8 +83,10 @@ class winograd_conv final : public launcher {
     const int64_t members = threads_.size();
     // Enough squares to repay fetching the weights, and no more than L2 holds if that is enough.
     const int64_t most = inputs_ <= 64 ? least_squares : 2 * least_squares;
-    shares_stages_ = members > 1 && count < members * least_squares;
-    blocks_ = pieces(count, shares_stages_ ? count : divide_up(count, round_up(divide_up(count, most), members)), 2);
+    const bool has_few = members > 1 && count < members * least_squares;
+    if (has_few && members <= few_threads && slabs_.count % members == 0) slab_parts_ = members;
+    shares_stages_ = has_few && slab_parts_ == 1;
+    blocks_ = pieces(count, has_few ? count : divide_up(count, round_up(divide_up(count, most), members)), 2);
     const int64_t columns = slabs_.length * kind.width;
     rows_ = multiples(blocks_.length, row_pitch(inputs_, sizeof(float)));
     places_ = multiples(blocks_.length, columns);
@@ -144,7 +152,8 @@ class winograd_conv final : public launcher {
     return lesser(slabs_.length * panels_.width, panels_.columns - slabs_.first(slab) * panels_.width);
   }
 
-  [[gnu::noinline]] void run_block(const buffers& data, const team& threads, int64_t block, int member) const {
+  [[gnu::noinline]] void run_block(const buffers& data, const team& threads, int64_t block, interval slabs,
+                                   int member) const {
     const int64_t first = blocks_.first(block);
     const int64_t count = blocks_.size(block);
     float* const is_transformed = static_cast<float*>(data.workspace) + member * scratch_size_;
@@ -157,7 +166,7 @@ class winograd_conv final : public launcher {
                                    : 0;
     });
     const int64_t together = shares_stages_ ? slabs_.count : 1;
-    for (int64_t start = 0; start < slabs_.count; start += together) {
+    for (int64_t start = slabs.first; start < slabs.end; start += together) {
       threads.share(together * points_, [&](int64_t item, int /*member*/) {
         if (!shares_stages_) {
           const int64_t column = slabs_.first(start) * panels_.width;
@@ -235,6 +244,7 @@ class winograd_conv final : public launcher {
   pieces slabs_;  ///< of panels
   team threads_;
   bool shares_stages_ = false;
+  int64_t slab_parts_ = 1;
   pieces blocks_;
   vector<int64_t> rows_;
   vector<int64_t> places_;

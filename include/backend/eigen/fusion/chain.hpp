@@ -9,7 +9,8 @@
 namespace tenon::detail {
 namespace op {
 
-/// Convolutions of images, each of which alone reads the one before it. The node has the inputs of them all.
+/// Convolutions of images, and perhaps a max pooling last, each of which alone reads the one before it. The node has
+/// the inputs of them all, and the outputs of the last.
 struct chained {
   static constexpr op_traits traits{};
 
@@ -31,7 +32,8 @@ struct chained {
 
   [[nodiscard, TENON_COLD]] cpu::team threads(const program_options& options) const {
     int64_t work = 0;
-    for (const stage& each : stages) work += each.out.size() * (1 + each.in[1].size() / each.out.extents[1] / 16);
+    for (const stage& each : stages)
+      work += each.out.size() * (1 + (each.in.size() > 1 ? each.in[1].size() / each.out.extents[1] / 16 : 0));
     return {options, work};
   }
 
@@ -48,6 +50,7 @@ class chain_launcher final : public launcher {
  public:
   [[TENON_COLD]] chain_launcher(const op::chained& chain, const problem& task)
       : images_(task.out[0].extents[0]),
+        has_choices_(task.out.size() > 1),
         threads_(chain.threads(task.options)),
         parts_(parts_for(images_, threads_.size())) {
     size_t first_input = 0;
@@ -149,9 +152,10 @@ class chain_launcher final : public launcher {
     if (rows.first >= rows.end) return out;
 
     void* const* const given = at.data.in + stages[place].first_input;
-    void* in[op::chained::most_inputs + 1];  // a region finds the output after the inputs
+    void* in[op::chained::most_inputs + 2];  // a region finds the outputs after the inputs
     std::memcpy(in, given, own.inputs * sizeof(void*));
     in[own.inputs] = out;
+    in[own.inputs + 1] = has_choices_ ? at.data.out[1] : nullptr;
     if (place > 0) in[0] = produce(at, place - 1, own.kernel->over_rows.under(rows, links_[place - 1].height));
     if (own.adds) {
       std::memcpy(moved(out, offset_of(rows.first)), moved(given[own.inputs], offset_of(rows.first)),
@@ -168,6 +172,7 @@ class chain_launcher final : public launcher {
   }
 
   int64_t images_;
+  bool has_choices_;  ///< a second output, of a pooling
   team threads_;
   int64_t parts_;
   vector<link> links_;

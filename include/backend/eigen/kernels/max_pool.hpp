@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "../../../dsl/ops/max_pool.hpp"
+#include "../fusion/block_epilogue.hpp"
 #include "../simd/some_lanes.hpp"
 #include "../threads/thread_pool.hpp"
 
@@ -111,7 +112,7 @@ template <class From, class To>
 
 /// Cell numbers travel in the same vectors as the values. A `float` holds them exactly up to 2^24, the largest window.
 template <class T, class Choice>
-class max_pool final : public launcher {
+class max_pool final : public blockwise_launcher {
  public:
   [[TENON_COLD]] max_pool(const sliding& window, const problem& task)
       : windows_(window, task.in[0], task.out[0]),
@@ -119,25 +120,36 @@ class max_pool final : public launcher {
         rows_(task.out[0].extents[0] * windows_.rows_per_image(),
               team::least_work / (windows_.out.extents[4] * windows_.channels())) {
     workspace_bytes = windows_.scratch_bytes(threads_.size());
+    over_rows = {window.along[1].reach(), window.along[1].stride, window.along[1].before};
   }
 
   void run(const buffers& data) override {
     threads_.share(rows_.count, [&](int64_t piece, int member) {
-      for (int64_t row = rows_.first(piece); row < rows_.end(piece); ++row) {
-        const T* image = data.input<T>(0) + row / windows_.rows_per_image() * windows_.in.strides[0];
-        windows_.along_row(row, windows_.scratch(data, member), [&](auto cells, int64_t pixel, int64_t count) {
-          auto* const numbers = windows_.choices<exact>(data, member);
-          choose(image, cells, count, data.output<T>() + pixel, data.out[1] != nullptr ? numbers : nullptr);
-          if (data.out[1] != nullptr)
-            convert_choices(numbers, data.output<Choice>(1) + pixel, count * windows_.channels());
-        });
-      }
+      pool(data, {rows_.first(piece), rows_.end(piece)}, member);
     });
+  }
+
+  void run_rows(const buffers& data, int64_t image, interval rows) const override {
+    const int64_t top = image * windows_.rows_per_image();
+    pool(data, {top + rows.first, top + rows.end}, 0);
   }
 
  private:
   using exact = computed<T>;
   using V = lanes<exact>;
+
+  /// Rows are counted through all images.
+  [[gnu::noinline]] void pool(const buffers& data, interval rows, int member) const {
+    for (int64_t row = rows.first; row < rows.end; ++row) {
+      const T* image = data.input<T>(0) + row / windows_.rows_per_image() * windows_.in.strides[0];
+      windows_.along_row(row, windows_.scratch(data, member), [&](auto cells, int64_t pixel, int64_t count) {
+        auto* const numbers = windows_.choices<exact>(data, member);
+        choose(image, cells, count, data.output<T>() + pixel, data.out[1] != nullptr ? numbers : nullptr);
+        if (data.out[1] != nullptr)
+          convert_choices(numbers, data.output<Choice>(1) + pixel, count * windows_.channels());
+      });
+    }
+  }
 
   [[gnu::flatten, gnu::noinline]] void choose(const T* image, span<const pool_windows::cell> cells, int64_t count, T* y,
                                               exact* numbers) const {

@@ -7,7 +7,7 @@
 
 namespace tenon::detail::cpu {
 
-/// Finds the convolutions around a grouped one, and makes one node of them.
+/// Finds the convolutions around a grouped one or before a pooling, and makes one node of them.
 class convolution_chain {
  public:
   /// With its region if it has one, over images, and with one output.
@@ -26,23 +26,23 @@ class convolution_chain {
     return convolution.inputs[1]->layout.extents[1] < convolution.inputs[0]->layout.extents[1];
   }
 
-  /// The convolution whose output only this one reads.
-  [[TENON_COLD]] static node* producer_of(const node& convolution) {
-    const edge& x = convolution.inputs[0];
+  /// The convolution whose output only this node reads.
+  [[TENON_COLD]] static node* producer_of(const node& reader) {
+    const edge& x = reader.inputs[0];
     return x->uses == 1 && x.source->op && is_convolution(*x.source) ? x.source.get() : nullptr;
   }
 
-  /// Replaces the `last`, which is the `grouped` one or its reader, if that pays.
-  [[TENON_COLD]] static void fuse(graph& subject, const planning& context, node& grouped, node& last) {
+  /// Replaces the `last`, which is that grouped one or pooling in the `middle`, or its reader, if that pays.
+  [[TENON_COLD]] static void fuse(graph& subject, const planning& context, node& middle, node& last) {
     convolution_chain chain(context);
-    if (const node* const first = producer_of(grouped)) chain.append(*first);
+    if (const node* const first = producer_of(middle)) chain.append(*first);
     const bool has_first = !chain.op_.stages.empty();
-    if (!chain.append(grouped)) return;
+    if (!chain.append(middle)) return;
     const row_window window = chain.window_;
-    if (&last != &grouped ? !chain.append(last) : !has_first) return;
+    if (&last != &middle ? !chain.append(last) : !has_first) return;
 
     // Threads that share an image both compute the rows under their border, and may not get equal parts.
-    const axes& y = grouped.outputs[0].layout.extents;
+    const axes& y = middle.outputs[0].layout.extents;
     const int64_t rows = y[0] * y[2];
     const int64_t parts = chain_launcher::parts_for(y[0], chain.op_.threads(context.options).size());
     const int64_t twice = has_first && y[0] % parts != 0 ? greater(window.reach - window.stride, 0) : 0;
@@ -51,9 +51,10 @@ class convolution_chain {
 
     node& made = *chain.made_;
     made.op = erased<backend::eigen_t>(chain.op_);
-    made.from = grouped.from;
-    made.outputs.push_back({last.outputs[0].element, last.outputs[0].layout});
-    graph::replace(last.outputs[0], subject.add({chain.made_}));
+    made.from = (has_first ? producer_of(middle) : &middle)->from;
+    for (const graph_value& value : last.outputs) made.outputs.push_back({value.element, value.layout});
+    for (edge own = subject.add({chain.made_}); own.output < last.outputs.size(); ++own.output)
+      graph::replace(last.outputs[own.output], own);
   }
 
  private:
@@ -77,7 +78,7 @@ class convolution_chain {
       if (is_inner || !next.reads(input)) made_->shape_only |= std::uint64_t{1} << made_->inputs.size();
       made_->inputs.push_back(is_inner ? made_->inputs[0] : next.inputs[input]);
     }
-    if (next.is("conv")) made_->fused.push_back(next.traits().name);
+    if (next.is("conv, max_pool")) made_->fused.push_back(next.traits().name);
     for (const char* name : next.fused) made_->fused.push_back(name);
     op_.stages.push_back(stage);
     return true;
@@ -89,7 +90,8 @@ class convolution_chain {
   row_window window_;  ///< of the last stage
 };
 
-/// conv 1 x 1 (grouped conv (conv(x))), without the first or without the last  ->  one kernel that goes by rows
+/// conv 1 x 1 (grouped conv (conv(x))), perhaps without the first or the last; max_pool(conv(x))
+///   ->  one kernel that goes by rows
 [[TENON_COLD]] inline void chain_convolutions(graph& subject, const planning& context) {
   using chain = convolution_chain;
   subject.rewrite([&](node& last) {
@@ -98,7 +100,8 @@ class convolution_chain {
     if (grouped != nullptr && chain::is_grouped(*grouped)) chain::fuse(subject, context, *grouped, last);
   });
   subject.rewrite([&](node& last) {
-    if (chain::is_convolution(last) && chain::is_grouped(last)) chain::fuse(subject, context, last, last);
+    const bool pools = last.is("max_pool") && chain::producer_of(last) != nullptr;
+    if (pools || (chain::is_convolution(last) && chain::is_grouped(last))) chain::fuse(subject, context, last, last);
   });
 }
 
