@@ -69,7 +69,20 @@ class launcher : public counted {
   /// Comes once all of a plan's launchers are made, and before any runs.
   virtual void warm() {}
 
+  /// Asks for a workspace that is one part for each thread. A schedule may move the parts further apart.
+  void want_parts(int count, size_t bytes) {
+    workspace_parts = count;
+    part_pitch = (bytes + 63) / 64 * 64;
+    workspace_bytes = part_pitch * static_cast<size_t>(count);
+  }
+  template <class T>
+  [[nodiscard]] T* part_of(const buffers& data, int64_t member) const {
+    return reinterpret_cast<T*>(static_cast<std::byte*>(data.workspace) + part_pitch * static_cast<size_t>(member));
+  }
+
   size_t workspace_bytes = 0;
+  int workspace_parts = 0;
+  size_t part_pitch = 0;
   int packed_input = -1;
   bool packs_next_too = false;  ///< `pack` gets the input after that one as in[1], and `run` gets null for it
   size_t packed_bytes = 0;

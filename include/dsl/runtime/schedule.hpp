@@ -64,6 +64,7 @@ class schedule {
         ++chain_reads_[current->inputs[input]->number];
     }
     for (const node_ptr& current : subject.nodes) current->op ? add(*current) : add_source(*current);
+    align_parts();
     for (const edge& result : subject.results) results.push_back(store_of_[result->number]);
   }
 
@@ -230,6 +231,27 @@ class schedule {
       }
     }
     jobs.push_back(next);
+  }
+
+  /// Gives each thread the same memory in all workspaces that are in parts, so that it stays in that thread's cache.
+  [[TENON_COLD]] void align_parts() {
+    size_t pitch = 0;
+    size_t count = 0;
+    size_t common = none;
+    const auto has_parts = [](const job& each) {
+      return each.workspace != none && !each.is_constant && each.kernel->workspace_parts > 1;
+    };
+    for (const job& each : jobs) {
+      if (has_parts(each) && each.kernel->part_pitch > pitch) pitch = each.kernel->part_pitch;
+    }
+    for (job& each : jobs) {
+      if (!has_parts(each)) continue;
+      each.kernel->part_pitch = pitch;
+      count = static_cast<size_t>(greater(static_cast<int64_t>(count), each.kernel->workspace_parts));
+      stores[each.workspace].bytes = 0;
+      each.workspace = common = common == none ? each.workspace : common;
+      stores[common].bytes = pitch * count;
+    }
   }
 
   [[TENON_COLD]] void add_packing(job& user, const launcher::stage& reader, span<const geometry> in,

@@ -29,7 +29,7 @@ class direct_conv final : public blockwise_launcher {
     members = threads_.size();
     if (!backward && !in_pairs) over_rows = phases_[0].bands.over_rows();
     packed_input = 1;
-    workspace_bytes = static_cast<size_t>(buffer_size_ * threads_.size()) * sizeof(T);
+    want_parts(threads_.size(), static_cast<size_t>(buffer_size_) * sizeof(T));
   }
 
   void pack(const buffers& data) override {
@@ -139,7 +139,7 @@ class direct_conv final : public blockwise_launcher {
   void multiply(const buffers& data, const phase& part, const conv_bands::band& band, int64_t group, interval own,
                 int64_t number, int member) const {
     const int64_t offset = part.bands.input_offset(band, group);
-    T* const buffer = static_cast<T*>(data.workspace) + member * buffer_size_;
+    T* const buffer = part_of<T>(data, member);
     if (offset < 0 && (number == unnumbered || gathered_.lacks(member, number))) {
       part.bands.gather(band, group, data.input<T>(0), buffer);
     }

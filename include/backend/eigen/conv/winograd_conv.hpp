@@ -20,7 +20,8 @@ class winograd_conv final : public launcher {
                                const tile_kind<float>& kind, const winograd_form& form)
       : winograd_conv(correlations_of(how, backward, task)[0], has_bias, task, kind, form) {
     direct_ = new direct_conv<float>(how, backward, has_bias, task, kind);
-    workspace_bytes = workspace_bytes > direct_->workspace_bytes ? workspace_bytes : direct_->workspace_bytes;
+    const size_t for_direct = direct_->workspace_bytes / static_cast<size_t>(workspace_parts) + 1;
+    if (for_direct > part_pitch) want_parts(workspace_parts, for_direct);
   }
 
   /// To [panel, tap, input, column] for the direct method, and then to [slab, point, panel, input, column].
@@ -93,9 +94,9 @@ class winograd_conv final : public launcher {
     input_pitch_ = odd_lines(blocks_.length * row_pitch(inputs_, sizeof(float)), sizeof(float));
     product_pitch_ = odd_lines(blocks_.length * columns, sizeof(float));
     weight_pitch_ = odd_lines(inputs_ * columns, sizeof(float));
-    scratch_size_ =
+    const int64_t scratch =
         points_ * (input_pitch_ + product_pitch_ * (shares_stages_ ? slabs_.count : 1)) + round_up(blocks_.length, 16);
-    workspace_bytes = static_cast<size_t>(scratch_size_ * (shares_stages_ ? 1 : members)) * sizeof(float);
+    want_parts(shares_stages_ ? 1 : threads_.size(), static_cast<size_t>(scratch) * sizeof(float));
     packed_input = 1;
     direct_size_ = panels_.count * 9 * inputs_ * kind.width;
     packed_bytes = static_cast<size_t>(direct_size_ + round_up(inputs_, 16) + slabs_.count * points_ * weight_pitch_) *
@@ -156,7 +157,7 @@ class winograd_conv final : public launcher {
                                    int member) const {
     const int64_t first = blocks_.first(block);
     const int64_t count = blocks_.size(block);
-    float* const is_transformed = static_cast<float*>(data.workspace) + member * scratch_size_;
+    float* const is_transformed = part_of<float>(data, member);
     float* const inputs = is_transformed + round_up(blocks_.length, 16);
     float* const products = inputs + points_ * input_pitch_;
     threads.share(count, [&](int64_t square, int /*member*/) {
@@ -252,7 +253,6 @@ class winograd_conv final : public launcher {
   int64_t input_pitch_ = 0;
   int64_t product_pitch_ = 0;
   int64_t weight_pitch_ = 0;
-  int64_t scratch_size_ = 0;
   int64_t direct_size_ = 0;  ///< of that method's weights
   vector<int64_t> taps_;     ///< from the first cell of a window in a square that was copied
   vector<filter_survey> surveys_;

@@ -37,14 +37,12 @@ class winograd_weight_gradient final : public launcher {
         scratch_size_(points_ * (input_pitch_ + slope_pitch_) + slope_pitch_),
         rows_(multiples(inputs_, 1)),
         places_(multiples(inputs_, kind.width)) {
-    workspace_bytes = static_cast<size_t>(slices_ * totals_size_ + scratch_size_ * (is_sliced_ ? threads_.size() : 1)) *
-                      sizeof(float);
+    want_parts(static_cast<int>(is_sliced_ ? greater(slices_, threads_.size()) : 1),
+               static_cast<size_t>(totals_size_ + scratch_size_) * sizeof(float));
     note = text({squares_.note(), panels_.note()});
   }
 
   void run(const buffers& data) override {
-    auto* const totals = static_cast<float*>(data.workspace);
-    float* const scratch = totals + slices_ * totals_size_;
     for (int64_t start = 0; start < blocks_.count; start += slices_ * most_passes) {
       const int64_t count = lesser(blocks_.count - start, slices_ * most_passes);
       const int64_t slices = lesser(slices_, count);
@@ -52,7 +50,7 @@ class winograd_weight_gradient final : public launcher {
         const int64_t first = count * slice / slices;
         for (int64_t block = first; block < count * (slice + 1) / slices; ++block) {
           add_block(data, is_sliced_ ? team{} : threads_, start + block, block > first,
-                    scratch + member * scratch_size_, totals + slice * totals_size_);
+                    part_of<float>(data, member) + totals_size_, part_of<float>(data, slice));
         }
       });
       threads_.share(panels_.count * divide_up(inputs_, depth), [&](int64_t item, int /*member*/) {
@@ -62,7 +60,7 @@ class winograd_weight_gradient final : public launcher {
       for (int64_t column = 0; sums_ && column < panels_.columns; ++column) {
         float sum = 0;
         for (int64_t slice = 0; slice < slices; ++slice)
-          sum += totals[slice * totals_size_ + points_ * total_pitch_ + column];
+          sum += part_of<float>(data, slice)[points_ * total_pitch_ + column];
         data.output<float>(1)[column] = start > 0 ? data.output<float>(1)[column] + sum : sum;
       }
     }
@@ -147,7 +145,7 @@ class winograd_weight_gradient final : public launcher {
     float* const totals = static_cast<float*>(data.workspace) + (panel * inputs_ + first) * width;
     for (int64_t point = 0; slices > 1 && point < points_; ++point) {
       float* const own = totals + point * total_pitch_;
-      sum_rows(own, slices, totals_size_, count * width, false, own);
+      sum_rows(own, slices, static_cast<int64_t>(part_pitch / sizeof(float)), count * width, false, own);
     }
     tap_block taps;
     float* cells[9];

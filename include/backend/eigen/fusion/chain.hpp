@@ -60,8 +60,8 @@ class chain_launcher final : public launcher {
       const axes& y = each.out.extents;
       stages.push_back({kernel, first_input});
       links_.push_back(
-          {rowwise, each.in.size(), each.epilogue.adds, y[2], y[1] * y[3] * task.elements[0].size, own_bytes_});
-      own_bytes_ += whole_lines(kernel->workspace_bytes);
+          {rowwise, each.in.size(), each.epilogue.adds, y[2], y[1] * y[3] * task.elements[0].size, buffers_start_});
+      buffers_start_ += whole_lines(kernel->workspace_bytes);
       first_input += each.in.size() + (each.epilogue.adds ? 1 : 0);
     }
 
@@ -69,9 +69,7 @@ class chain_launcher final : public launcher {
     const int64_t least = divide_up(least_pixels, task.out[0].extents[3]);
     for (step_ = lesser(least, height); step_ < height && lay_out_buffers(step_ + 1) <= cache_bytes;) ++step_;
     step_ = pieces(lesser(height, divide_up(images_ * height, parts_)), step_).length;
-    buffers_start_ = own_bytes_;
-    own_bytes_ += lay_out_buffers(step_);
-    workspace_bytes = own_bytes_ * static_cast<size_t>(threads_.size());
+    want_parts(threads_.size(), buffers_start_ + lay_out_buffers(step_));
     note = text({step_, " rows at a time"});
   }
 
@@ -83,8 +81,7 @@ class chain_launcher final : public launcher {
     threads_.share(parts_, [&](int64_t part, int member) {
       const int64_t end = images_ * height * (part + 1) / parts_;
       for (int64_t row = images_ * height * part / parts_; row < end;) {
-        progress at{data, row / height,
-                    static_cast<std::byte*>(data.workspace) + own_bytes_ * static_cast<size_t>(member)};
+        progress at{data, row / height, part_of<std::byte>(data, member)};
         for (const int64_t last = lesser(end, (at.image + 1) * height); row < last; row = lesser(row + step_, last)) {
           const int64_t top = at.image * height;
           produce(at, links_.size() - 1, {row - top, lesser(row + step_, last) - top});
@@ -176,9 +173,8 @@ class chain_launcher final : public launcher {
   team threads_;
   int64_t parts_;
   vector<link> links_;
-  int64_t step_ = 1;      ///< rows of the last stage
-  size_t own_bytes_ = 0;  ///< one thread's part of the workspace: the stages' workspaces, and then their buffers
-  size_t buffers_start_ = 0;
+  int64_t step_ = 1;          ///< rows of the last stage
+  size_t buffers_start_ = 0;  ///< in a thread's part of the workspace, after the stages' workspaces
 };
 
 }  // namespace cpu

@@ -43,8 +43,7 @@ class int8_conv final : public launcher {
     pixels_ = bands_.pixels(bands_.step(spacing, 1), bands_.step(spacing, 2));
     places_ = bands_.pixels(bands_.out.strides[3], bands_.out.strides[4]);
     pixels_.push_back(0);  // for a last tile that lacks a row
-    buffer_size_ = round_up(bands_.buffer_size(), cache_line);
-    workspace_bytes = static_cast<size_t>(buffer_size_ * threads_.size()) * sizeof(Input);
+    want_parts(threads_.size(), static_cast<size_t>(bands_.buffer_size()) * sizeof(Input));
     packed_input = 1;
     packed_bytes = static_cast<size_t>(groups_ * panels_ * panel_size_) * sizeof(std::int32_t);
     note = text({Dot::name, ", tiles of ", tile_.rows, " x ", tile_.width});
@@ -85,7 +84,7 @@ class int8_conv final : public launcher {
     threads_.share(bands_.count() * groups_ * blocks_.count, [&](int64_t item, int member) {
       const int64_t number = item / blocks_.count;
       const conv_bands::band band = bands_[number / groups_];
-      Input* const buffer = static_cast<Input*>(data.workspace) + member * buffer_size_;
+      Input* const buffer = part_of<Input>(data, member);
       if (gathered_.lacks(member, number)) gather(band, number % groups_, data.input<std::uint8_t>(0), buffer);
       for (int64_t panel = blocks_.first(item % blocks_.count); panel < blocks_.end(item % blocks_.count); ++panel) {
         multiply(data, band, buffer, number % groups_, panel);
@@ -161,7 +160,6 @@ class int8_conv final : public launcher {
   vector<int64_t> places_;
   int64_t terms_ = 0;  ///< in a segment
   int64_t panel_size_ = 0;
-  int64_t buffer_size_ = 0;
 };
 
 /// `rescaling` from `float` to int8.
