@@ -7,6 +7,7 @@
 #ifdef __CUDACC__
 #include <backend/cudnn/fusion/fused.hpp>
 #else
+#include <backend/eigen/fusion/chain.hpp>
 #include <backend/eigen/fusion/fused.hpp>
 #endif
 
@@ -30,6 +31,9 @@ namespace tenon::detail::compiled {
   for_each(wide_floats{}, []<class T>(T* /*type*/) { provide_maps<T, 3, any_primitive>(); });
   provide_maps<float, 1, every>();
   provide_untyped<op::convert_any, op::fused>();
+#ifndef __CUDACC__
+  provide_untyped<op::chained>();
+#endif
 }
 
 }  // namespace tenon::detail::compiled
