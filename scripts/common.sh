@@ -86,7 +86,7 @@ need_test_packages() {
     libdlpack-dev python3-dev libgdk-pixbuf-2.0-dev dataset-fashion-mnist libopenmpi-dev openmpi-bin git pkgconf file qemu-user
 }
 # shellcheck disable=SC2034
-test_modules=(torch torchvision numpy safetensors pytest PIL skimage transformers onnx onnxruntime hatchling nanobind)
+test_modules=(torch torchvision numpy safetensors pytest PIL skimage transformers onnx onnxruntime hatchling nanobind clang material)
 
 # need_conda NAME PACKAGE...: installs those of conda-forge in $builds/NAME.
 need_conda() {

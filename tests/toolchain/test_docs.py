@@ -6,10 +6,9 @@ A page's Python blocks run first, in the same folder. The blocks link the compil
 import re
 import shutil
 import sys
-from pathlib import Path
 
 import pytest
-from compilers import GPU_FLAGS, ROOT, attempt, build, built, cuda_flags, mpi_flags, mpirun, output_of, output_on_gpu
+from compilers import GPU_FLAGS, ROOT, build, built, cuda_flags, mpi_flags, mpirun, output_of, output_on_gpu
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCKS = [
@@ -77,28 +76,17 @@ def test_the_first_program_with_each_compiler(compiler, tmp_path):
     assert (tmp_path / "lenet.safetensors").exists()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_links_lead_somewhere(page):
-    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
-    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
-        target = page.parent / name if name else page
-        assert target.exists(), name
-        headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else [""]
-        assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings], name
+def test_the_site_builds_with_every_link_and_a_search_index(tmp_path):
+    output_of("env", f"PYTHON={sys.executable}", ROOT / "scripts/site", tmp_path / "site")
+    assert "kv_cache" in (tmp_path / "site/search/search_index.json").read_text()
 
 
-def test_every_public_name_is_in_the_manual(tmp_path):
+def test_the_reference_is_that_of_the_headers():
     if shutil.which("nvcc") is None:
         pytest.skip("the GPU's names need CUDA's headers")
-    headers = ["tenon_distributed.hpp", "dsl/io.hpp", "dsl/idx.hpp", "dsl/dlpack.hpp"]
-    (tmp_path / "all.cpp").write_text("".join(f"#include <{name}>\n" for name in headers))
-    cuda = ["-DTENON_CUDNN", "-isystem", Path(shutil.which("nvcc")).resolve().parents[1] / "include"]
-    listed = attempt("clang++", *cuda, "-fsyntax-only", "-Xclang", "-ast-list", tmp_path / "all.cpp", *mpi_flags())
-    names = re.findall(r"^tenon::(?:(?:nn|init|optim|cudnn|backend|distributed)::)*(\w+)$", listed.stdout, re.MULTILINE)
-    assert len(names) > 300
-    words = set(re.findall(r"\w+", "".join(page.read_text() for page in PAGES)))
-    template_parameters = {"X", "Count"}
-    assert set(names) - words - template_parameters - {"with_cudnn"} == set()
+    written = output_of(sys.executable, ROOT / "tools/manual/reference.py")
+    assert written.count("\n### ") > 400
+    assert (ROOT / "docs/reference.md").read_text() == written, "run tools/manual/reference.py > docs/reference.md"
 
 
 def test_the_sweep_has_every_op_of_the_manual():
