@@ -3,6 +3,7 @@
 import json
 import re
 import zipfile
+from collections import UserDict
 
 import modules
 import onnx_nodes
@@ -184,6 +185,28 @@ def test_the_header_checks_those_sizes(checker):
         }""")
     assert checker.build(checker.folder / "sizes.cpp").stderr == ""
     assert output_of(checker.folder / "sizes").split() == ["expect_at", "expect_eq", "20", "expect_at", "28"]
+
+
+def test_an_axis_that_inputs_share_is_not_broadcast(checker):
+    class Masked(torch.nn.Module):
+        def forward(self, x, mask):
+            return x * mask
+
+    example = UserDict(x=torch.randn(3, 2), mask=torch.randn(3, 2))  # as a tokenizer's result is
+    convert(Masked(), example, checker.folder, "masked", dynamic_shapes={name: {0: zoo.VARIES} for name in example})
+    (checker.folder / "shared.cpp").write_text("""
+        #include "masked.hpp"
+        int main() {
+          using rows = tenon::tensor<float, tenon::shape<tenon::dynamic, 2>>;
+          auto run = tenon::inference(tenon::backend::best, masked{});
+          for (int count : {4, 1}) try {
+            std::cout << run(rows{tenon::extents{4}}, rows{tenon::extents{count}}).size();
+          } catch (const tenon::shape_error& refusal) {
+            std::cout << ' ' << std::string(refusal.what(), 12);
+          }
+        }""")
+    assert checker.build(checker.folder / "shared.cpp").stderr == ""
+    assert output_of(checker.folder / "shared").split() == ["8", "expect_equal"]
 
 
 def test_the_check_sees_a_difference(checker):

@@ -25,6 +25,16 @@ TEST_CASE("batches: each sample comes once, with its label, and the last batch i
   CHECK(passes[0] != passes[1]);
 }
 
+TEST_CASE("batches: they take expressions and vectors, and can drop a short last one") {
+  const tensor<float, shape<6>> all{1, 2, 3, 4, 5, 6};
+  batches whole({.size = 2, .drop_last = true}, narrow<0>(all, 1, 5), std::vector{7, 8, 9, 10, 11});
+  CHECK(whole.size() == 2);
+  auto next = whole.begin();
+  CHECK_ITEMS(std::get<0>(*next), 2, 3);
+  CHECK_ITEMS(std::get<1>(*++next), 9, 10);
+  CHECK(++next == whole.end());
+}
+
 TEST_CASE("batches: in order unless shuffled, and none for no samples") {
   batches ordered({.size = 2}, tensor<float, shape<3>>{1, 2, 3});
   auto next = ordered.begin();

@@ -132,6 +132,7 @@ TEST_CASE("checkpoint: one that doesn't fit is named, and changes nothing") {
   CHECK_FAILS(file_error, "missing keys: schedule.steps (nearest: schedule.stepz)",
               run.resume(edited("schedule.steps", "schedule.stepz")));
   CHECK_FAILS(file_error, "cut short", run.resume(write_file("cut", good.substr(0, good.size() - 1))));
+  CHECK_FAILS(file_error, "for the weights alone, use load", load_checkpoint(scratch_path("good"), run.model));
   CHECK_FAILS(file_error, "unused keys: batches.order",
               load_checkpoint(scratch_path("good"), run.model, run.optimizer, *run.schedule, run.done));
   save(run.model, scratch_path("weights"));

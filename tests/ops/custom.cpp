@@ -14,7 +14,29 @@ struct hypotenuse {
   }
 };
 
+/// Its rule takes no care of `dynamic`, and at `Odd` elements changes in a way that the compiler can't foresee.
+template <std::int64_t Odd>
+struct joined_zeros {
+  static constexpr const char* name = "joined_zeros";
+
+  static constexpr extents shape(shape_check& check, extents a, extents b) {
+    check.at_least(a[0], 2);
+    return extents{a[0] + b[0], 2 * a[0], a[0] == Odd ? 2 : 1};
+  }
+  void run(backend::eigen_t /*tag*/, auto y, auto /*a*/, auto /*b*/) const { std::fill_n(y.data(), y.size(), 0); }
+};
+
 }  // namespace
+
+TEST_CASE("custom: what a shape rule works out from a dynamic extent is dynamic, or is refused by the op's name") {
+  auto run =
+      inference(backend::eigen, [](auto a) { return apply_op(joined_zeros<5>{}, a, tensor<float, shape<4>>{}); });
+  const auto y = run(tensor<float, any1>{extents{3}});
+  static_assert(std::is_same_v<decltype(y), const tensor<float, shape<dynamic, dynamic, 1>>>);
+  CHECK(y.size() == 42);
+  CHECK_FAILS(shape_error, "the shape rule of joined_zeros gives [9, 10, 2]", run(tensor<float, any1>{extents{5}}));
+  CHECK_FAILS(shape_error, "(given [1] and [4] to joined_zeros)", run(tensor<float, any1>{extents{1}}));
+}
 
 TEST_CASE("custom: the example's ops, and a functor of two operands, give PyTorch's numbers") {
   check_op<any2>(

@@ -27,6 +27,15 @@ struct witness {
 
 }  // namespace
 
+TEST_CASE("serving: a const program can be called") {
+  using pair = tensor<float, shape<2>>;
+  const auto twice = inference(tag{}, [](auto x) { return x * 2; });
+  const program<pair(pair)> erased = twice.clone(tag{});
+  pair y = twice(pair{1, 2});
+  erased.into(y, erased(y));
+  CHECK_ITEMS(y, 8, 16);
+}
+
 TEST_CASE("serving: kernels read and write the caller's own memory") {
   using row = tensor<float, any1, tag>;
   constexpr std::int64_t count = 1 << 18;

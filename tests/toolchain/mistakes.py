@@ -37,6 +37,9 @@ struct first_column {
   void run(backend::eigen_t, auto y, auto x) const { for (int n = 0; n < x.extent(0); ++n) y(n, 0) = x(n, 0); }
   template <int> auto derivative(auto dy, auto, auto) const { return dy; }  // right only for one column
 };
+struct sized_by_member : first_column {
+  constexpr extents shape(shape_check&, extents x) const { return x; }
+};
 """
 
 BY_HAND = "static constexpr cudnn::tensor_descriptor d"
@@ -311,7 +314,7 @@ MISTAKES: list[tuple[str, str]] = [
         "nn::group_norm<{3|2}, 4>{}(image{});",
         "group_norm: dividing the channels into the groups must leave no remainder",
     ),
-    ("batch_norm(f<{1|2}, 4, 1, 1>{});", "batch norm takes one in evaluation mode"),
+    ("batch_norm(f<{1|2}, 4, 1, 1>{});", "or put a batch norm in evaluation mode"),
     ("nn::layer_norm<{7|8}>{}(image{});", "the weight and bias must have the extents of the input's last axes"),
     ("nn::rms_norm<{7|8}, nn::no_affine>{}(image{});", "the extents of the input's last axes"),
     ("nn::group_norm<2, 4{, nn::momentum<0.1>|}>{}(image{});", "batch_norm has momentum too, and layer_norm no_bias"),
@@ -335,6 +338,11 @@ MISTAKES: list[tuple[str, str]] = [
     ("mse_loss(f<3, 1>{}, f<3{|, 1}>{});", "loss: the target must have the shape of the input"),
     ("nll_loss(f<2, 3>{}, i<2>{}, f<{2|3}>{});", "the weights must be a vector with one element for each class"),
     ("apply_op(first_column{}, f<{|2, }3>{});", "the op's shape rule needs these two numbers to be equal"),
+    ("apply_op({sized_by_member|first_column}{}, f<2, 1>{});", "`shape` must be static"),
+    (
+        "program<f<>(f<dynamic, {dynamic|1}>)>{}(std::vector<float>(2));",
+        "a vector can't tell the extents of several dynamic axes",
+    ),
     ("apply_op(first_column{}, f<2, {0|1}>{});", "needs the first number to be at least the second"),
     (
         "training(backend::eigen, [](auto x) { return apply_op(first_column{}, x); })(f<2, {3|1}>{});",

@@ -5,6 +5,7 @@
 #include <tuple>
 #include <vector>
 
+#include "../core/foreign.hpp"
 #include "../ops/random.hpp"
 
 namespace tenon {
@@ -13,6 +14,8 @@ struct batch_options {
   std::int64_t size = 1;
   /// Takes the samples in a new random order on each pass.
   bool shuffle = false;
+  /// Leaves out a last batch that would be short.
+  bool drop_last = false;
 };
 
 namespace detail {
@@ -43,6 +46,24 @@ struct batch_for<T, shape<First, Rest...>> {
   using type = tensor<T, shape<dynamic, Rest...>>;
 };
 
+template <class X>
+concept Samples = Expression<X> || Foreign<const X>;
+
+/// A tensor or a view as it is, and anything else copied to a tensor.
+template <Samples X>
+decltype(auto) stored_samples(const X& x) {
+  if constexpr (Stored<X>) {
+    return x;
+  } else if constexpr (Expression<X>) {
+    return tensor(x);
+  } else {
+    return stored_samples(cast<element_t<decltype(view(x))>>(view(x)));
+  }
+}
+
+template <class X, class Whole = std::remove_cvref_t<decltype(stored_samples(std::declval<const X&>()))>>
+using batch_of = typename batch_for<element_t<Whole>, shape_t<Whole>>::type;
+
 /// The samples of `source` that `chosen` lists, as a row-major tensor.
 region gather_samples(const region& source, std::span<const int64_t> chosen);
 
@@ -68,7 +89,9 @@ class batch_peers : public counted {
 
 /// How far a `batches` has come.
 struct batch_position {
-  [[nodiscard]] int64_t size() const { return order.empty() ? 0 : (std::ssize(order) - 1) / options.size + 1; }
+  [[nodiscard]] int64_t size() const {
+    return std::ssize(order) / options.size + (options.drop_last || std::ssize(order) % options.size == 0 ? 0 : 1);
+  }
 
   /// An iterator has come to this batch.
   void reach(int64_t number) {
@@ -77,7 +100,8 @@ struct batch_position {
   }
 
   [[nodiscard]] std::string words() const {
-    return text({order.size(), " samples by ", options.size, options.shuffle ? ", shuffled" : ""});
+    return text({order.size(), " samples by ", options.size, options.shuffle ? ", shuffled" : "",
+                 options.drop_last ? ", dropping the last" : ""});
   }
 
   /// Starts a pass, or goes on with one. Returns the number of its next batch.
@@ -93,12 +117,12 @@ struct batch_position {
 
 }  // namespace detail
 
-/// Cuts host tensors into batches along their first axis. The last batch is short if it must be; no sample is dropped.
+/// Cuts host tensors into batches along their first axis. The last batch is short if it must be.
 ///
 ///     for (const auto& [x, y] : batches({.size = 128, .shuffle = true}, images, labels)) step(x, y);
 ///
-/// It shares the tensors' elements, and keeps them alive. Each `begin` starts a new pass, or goes on with one that a
-/// checkpoint was saved in.
+/// It shares the tensors' elements, and keeps them alive; of an expression or a vector it keeps a copy. Each `begin`
+/// starts a new pass, or goes on with one that a checkpoint was saved in.
 template <class... Batch>
 class batches {
  public:
@@ -117,6 +141,10 @@ class batches {
     contents_.order.resize(static_cast<std::size_t>(samples));
     std::iota(contents_.order.begin(), contents_.order.end(), std::int64_t{0});
   }
+
+  template <detail::Samples... Source>
+  requires(!(detail::Stored<Source> && ...)) explicit batches(const batch_options& options, const Source&... data)
+      : batches(options, detail::stored_samples(data)...) {}
 
   class iterator {
    public:
@@ -176,7 +204,9 @@ class batches {
 };
 
 template <detail::Stored... Source>
-batches(const batch_options&, const Source&...)
-    -> batches<typename detail::batch_for<detail::element_t<Source>, detail::shape_t<Source>>::type...>;
+batches(const batch_options&, const Source&...) -> batches<detail::batch_of<Source>...>;
+template <detail::Samples... Source>
+requires(!(detail::Stored<Source> && ...)) batches(const batch_options&, const Source&...)
+->batches<detail::batch_of<Source>...>;
 
 }  // namespace tenon

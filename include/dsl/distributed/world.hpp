@@ -66,10 +66,9 @@ class world {
 
   /// As `tenon::batches`, over the same data on every rank. `size` is that of a whole batch, of which each rank gets
   /// its part. The parts differ by one sample at most, and may be empty.
-  template <detail::Stored... Source>
+  template <detail::Samples... Source>
   [[nodiscard]] auto batches(const batch_options& options, const Source&... data) const {
-    tenon::batches<typename detail::batch_for<detail::element_t<Source>, detail::shape_t<Source>>::type...> whole(
-        options, data...);
+    tenon::batches<detail::batch_of<Source>...> whole(options, data...);
     detail::access::contents(whole).peers = new shuffling(peers_);
     return whole;
   }

@@ -13,7 +13,7 @@ namespace tenon::detail {
   const vector<geometry> out = subject.output_layouts();
   verdict check;
   subject.op.type->infer(subject.op.attributes(), check, in, out);
-  if (check.failed()) raise_for(check, in);
+  if (check.failed()) raise_for(check, in, subject.traits().is_users ? subject.traits().name : nullptr);
   for (size_t output = 0; output < out.size(); ++output) {
     if (const int before = subject.outputs[output].overwrites; before >= 0)
       out[output] = in[static_cast<size_t>(before)];

@@ -71,10 +71,11 @@ struct op_type {
   const void* (*body)() = nullptr;
 };
 
-[[noreturn, TENON_COLD]] TENON_LINKED void raise_for(const verdict& check, span<const geometry> in) {
+[[noreturn, TENON_COLD]] TENON_LINKED void raise_for(const verdict& check, span<const geometry> in,
+                                                     const char* own_op = nullptr) {
   std::string shapes;
   for (const geometry& layout : in) shapes.append(text({shapes.empty() ? " (given " : " and ", layout.extents}));
-  check.raise({shapes, ")"});
+  check.raise({shapes, own_op != nullptr ? " to " : "", own_op != nullptr ? own_op : "", ")"});
 }
 
 /// An op with its types erased: its table, and its attributes.

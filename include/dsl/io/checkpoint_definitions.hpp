@@ -41,6 +41,9 @@ class checkpoint_contents {
         source_->refuse({"its ", key, " is ", found->second, ", but this run's is ", wanted});
       }
     }
+    if (source_->metadata.contains("optimizer") && !facts.contains("optimizer"))
+      source_->refuse(
+          {"it holds an optimiser too; pass all the parts that were saved, or for the weights alone, use load"});
     const staged_load staged(*source_, keys, {}, {&kernels});
     std::vector<batch_position> positions;
     for (const listed_batches& data : batches_) positions.push_back(position_in(staged, data));

@@ -17,13 +17,18 @@ TENON_DETAIL_RULE(custom_at_least, >=,
 /// What the shape rule of your own op states its demands to. A `dynamic` number passes until it is known.
 class shape_check {
  public:
-  constexpr explicit shape_check(detail::verdict& outcome) : outcome_(outcome) {}
+  constexpr explicit shape_check(detail::verdict* outcome) : outcome_(outcome) {}
 
-  constexpr bool equal(std::int64_t a, std::int64_t b) { return outcome_.sizes<detail::custom_equal>(a, b); }
-  constexpr bool at_least(std::int64_t a, std::int64_t b) { return outcome_.sizes<detail::custom_at_least>(a, b); }
+  /// Each says whether its demand holds, so that the rule can stop before it reads an axis that isn't there.
+  constexpr bool equal(std::int64_t a, std::int64_t b) {
+    return outcome_ == nullptr || outcome_->sizes<detail::custom_equal>(a, b);
+  }
+  constexpr bool at_least(std::int64_t a, std::int64_t b) {
+    return outcome_ == nullptr || outcome_->sizes<detail::custom_at_least>(a, b);
+  }
 
  private:
-  detail::verdict& outcome_;
+  detail::verdict* outcome_;  ///< null if everything passes
 };
 
 namespace detail {
@@ -47,7 +52,7 @@ struct custom : op_defaults {
   static constexpr bool is_unlisted = true;
 
   static constexpr axes shape(verdict& outcome, const std::same_as<axes> auto&... in) {
-    shape_check check(outcome);
+    shape_check check(&outcome);
     axes names;
     const auto unnamed = [&](axes x) {
       for (int axis = 0; axis < x.rank; ++axis) {
@@ -56,8 +61,22 @@ struct custom : op_defaults {
       }
       return extents(x);
     };
-    const axes result = Own::shape(check, unnamed(in)...);
+    axes result = Own::shape(check, unnamed(in)...);
+    if (std::is_constant_evaluated() && !outcome.failed()) find_dynamic(result, in...);
     return names.rank == 0 || outcome.failed() ? result : with_names(outcome, result, names, in...);
+  }
+
+  /// A rule may do arithmetic on `dynamic`. What changes with the numbers that stand in for that is dynamic too.
+  static constexpr void find_dynamic(axes& result, const auto&... in) {
+    for (const int64_t number : {24, 1009}) {
+      const auto filled = [&](axes x) {
+        for (int axis = 0; axis < x.rank; ++axis) x[axis] = x[axis] < 0 ? number : x[axis];
+        return extents(x);
+      };
+      shape_check lenient(nullptr);
+      const axes other = Own::shape(lenient, filled(in)...);
+      for (int axis = 0; axis < result.rank; ++axis) result[axis] = other[axis] == result[axis] ? other[axis] : dynamic;
+    }
   }
 
   /// A user's rule need only know `dynamic`. A second run, with a mark for each name, shows where it has copied or
@@ -73,7 +92,7 @@ struct custom : op_defaults {
       return place < 0 ? dynamic : names[place];
     };
     verdict traced;
-    shape_check check(traced);
+    shape_check check(&traced);
     const axes marks = Own::shape(check, marked(in)...);
     if (traced.hash == same_name.hash) outcome.sizes<custom_equal>(name_for(traced.left), name_for(traced.right));
     for (int axis = 0; axis < result.rank; ++axis) result[axis] = surest(result[axis], name_for(marks[axis]));
@@ -157,6 +176,14 @@ struct kernel<op::custom<Own>, Tag> {
     constexpr bool known = Runs<Own, Tag, tensor_view<element_t<result>, shape_t<result>, Tag>,
                                 tensor_view<const element_t<X>, shape_t<X>, Tag>...>;
     static_assert(known, "apply_op: the op has no run(tag, output, inputs...) const for this backend");
+    for (int axis = 0; axis < checked::result.rank; ++axis) {
+      if (checked::result.rank == task.out[0].rank() &&
+          (is_dynamic(checked::result[axis]) || checked::result[axis] == task.out[0].extents[axis]))
+        continue;
+      fail<shape_error>({"apply_op: the shape rule of ", Own::name, " gives ", task.out[0].extents,
+                         ", but gave the compiler ", checked::result,
+                         "; return `dynamic` for an extent that depends on a dynamic one"});
+    }
     if constexpr (known) {
       return new custom_launcher<Own, Tag, std::index_sequence_for<X...>, result, X...>(wrapped.own, task);
     } else {
@@ -177,7 +204,13 @@ struct kernel<op::custom<Own>, Tag> {
 ///     template <int Input> auto derivative(auto dy, auto y, auto inputs...) const;   // in terms of other ops
 template <class Op, Expression... X>
 requires(sizeof...(X) > 0) auto apply_op(const Op& op, const X&... x) {
-  return detail::apply(detail::op::custom<Op>{{}, op}, x...);
+  constexpr bool is_static = !requires { requires std::is_member_function_pointer_v<decltype(&Op::shape)>; };
+  static_assert(is_static, "apply_op: the op's `shape` must be static; make what it depends on a template argument");
+  if constexpr (is_static) {
+    return detail::apply(detail::op::custom<Op>{{}, op}, x...);
+  } else {
+    return detail::item_at<0>(detail::pack_of(x...));
+  }
 }
 
 }  // namespace tenon

@@ -308,7 +308,7 @@ decltype(auto) as_type(const X& x) {
 template <class... X>
 using broadcast_of = inferred<op::broadcasting, typename operand_kind<X>::shape_type...>;
 
-/// Applies a functor to operands, any but one of which may be numbers.
+/// Applies a functor to operands. At least one is a tensor; others may be numbers.
 template <class Functor, class... X>
 auto map(Functor functor, X&&... x) {
   using beside = typename Functor::template result<tensors_type<X...>>;

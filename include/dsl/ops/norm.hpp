@@ -28,9 +28,9 @@ TENON_DETAIL_RULE(
     norm_channels, ==,
     "norm: weights, biases and statistics must be vectors with one element for each of the input's channels");
 TENON_DETAIL_RULE(norm_groups, ==, "group_norm: dividing the channels into the groups must leave no remainder");
-TENON_DETAIL_RULE(
-    norm_count, >=,
-    "norm: statistics need more than one value for each channel; batch norm takes one in evaluation mode");
+TENON_DETAIL_RULE(norm_count, >=,
+                  "norm: statistics need more than one value for each channel; drop a last batch of one sample with "
+                  "`.drop_last`, or put a batch norm in evaluation mode");
 
 enum class norm_kind { batch, given_statistics, instance, group, layer, rms };
 

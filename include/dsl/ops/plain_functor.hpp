@@ -81,9 +81,9 @@ struct listed_functor : on_vectors {
 
 }  // namespace detail::functor
 
-/// Applies a functor of your own to each element of broadcast operands, any but one of which may be numbers. It joins
-/// the kernel of the element-wise ops around it. Both of its functions are TENON_HOST_DEVICE and const, and take
-/// `float` or `double`:
+/// Applies a functor of your own to each element of broadcast operands. At least one is a tensor; others may be
+/// numbers. It joins the kernel of the element-wise ops around it. Both of its functions are TENON_HOST_DEVICE and
+/// const, and take `float` or `double`:
 ///
 ///     operator()(x)     the value
 ///     derivative(x)     its slope; with several operands, template <int Input> derivative(a, b, ...)

@@ -61,8 +61,8 @@ class rate_schedule {
       if (is_moved_by_hand()) rebase(group, group.rate->number_by_name);
       if (recording::active != nullptr) recording::active->depend_on(group.rate, group.rate->sets_by_name);
       require_option(group.rate->sets_by_name == group.sets_seen, "schedule",
-                     "the rate has been set by hand, and a step would overwrite that; to have the schedule start from "
-                     "that rate, call seek");
+                     "the rate has been set by hand, and a step would overwrite that; to make it the schedule's "
+                     "rate at step 0, call seek");
     }
     if (recording::active == nullptr) return move_to(steps.item() + 1);
     in_program<context<void, stage::free>, stage::training>("step", Compiled{}, [&]<class Context>(Context /*where*/) {

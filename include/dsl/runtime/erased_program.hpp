@@ -50,6 +50,9 @@ requires(!StateArgument<std::remove_cvref_t<In>>) view_like<In> lent_as(const X&
   } else if constexpr (Blocked<In>) {
     return lent_as<In, Anywhere>(In(lent_as<tensor<element_t<In>, shape_t<In>, backend_t<In>>, false>(given)));
   } else if constexpr (Flat<const X>) {
+    static_assert(
+        std::ranges::count_if(static_extents<shape_t<In>>, [](int64_t extent) { return extent < 0; }) <= 1,
+        "program: a vector can't tell the extents of several dynamic axes; pass view<Shape>(v, extents{...})");
     return lent_as<In, Anywhere>(view<shape_t<In>>(given));
   } else if constexpr (Matrix<const X>) {
     return lent_as<In, Anywhere>(view(given));
@@ -108,30 +111,28 @@ class program<Out(In...)> {
   explicit operator bool() const { return self_ != nullptr; }
 
   template <class... Given>
-  requires(sizeof...(Given) == sizeof...(In)) Out operator()(const Given&... in) {
+  requires(sizeof...(Given) == sizeof...(In)) Out operator()(const Given&... in) const {
     return held().call(detail::lent_as<In, false>(in)...);
   }
 
   template <class Target, class... Given>
-  requires(sizeof...(Given) == sizeof...(In)) void into(Target&& out, const Given&... in) {
+  requires(sizeof...(Given) == sizeof...(In)) void into(Target&& out, const Given&... in) const {
     held().into(detail::with_members(out, [](auto&... each) { return targets::of(each...); }),
                 detail::lent_as<In, true>(in)...);
   }
 
   template <class... Given>
-  requires(sizeof...(Given) == sizeof...(In)) void prepare(const Given&... in) {
+  requires(sizeof...(Given) == sizeof...(In)) void prepare(const Given&... in) const {
     held().prepare(detail::lent_as<In, true>(in)...);
   }
 
   template <class... Given>
-  requires(sizeof...(Given) == sizeof...(In)) std::string measure(const Given&... in) {
-    return held().measure(detail::lent_as<In, true>(in)...);
-  }
+  requires(sizeof...(Given) == sizeof...(In)) std::string measure(const Given&... in)
+  const { return held().measure(detail::lent_as<In, true>(in)...); }
 
   template <class... Given>
-  requires(sizeof...(Given) == sizeof...(In)) std::string explain(const Given&... in) {
-    return held().explain(detail::lent_as<In, true>(in)...);
-  }
+  requires(sizeof...(Given) == sizeof...(In)) std::string explain(const Given&... in)
+  const { return held().explain(detail::lent_as<In, true>(in)...); }
 
   void reset() { held().reset(); }
 

@@ -277,7 +277,7 @@ class runnable {
 
   /// Runs and waits. The results are new tensors on the first tensor argument's backend.
   template <ProgramArgument... In>
-  auto operator()(const In&... in) {
+  auto operator()(const In&... in) const {
     using typed = call_with<decltype(function_(std::declval<placeholder<Context, In>&>()...)), In...>;
     const region arguments[] = {argument_from(in)..., {}};
     states_among<In...> states(&function_, in...);
@@ -288,7 +288,7 @@ class runnable {
   /// Writes the results to a tensor, view, container or matrix, or a std::tie of them, and allocates nothing. If all of
   /// these and the arguments are on the GPU, it only queues the work on the program's stream.
   template <class Out, ProgramArgument... In>
-  void into(Out&& out, const In&... in) {
+  void into(Out&& out, const In&... in) const {
     using typed = call_with<decltype(function_(std::declval<placeholder<Context, In>&>()...)), In...>;
     const side_by_side<sizeof...(In)> arguments{{argument_from(in)...}};
     states_among<In...> states(&function_, in...);
@@ -298,7 +298,7 @@ class runnable {
 
   /// Records and plans for arguments like these, without running.
   template <ProgramArgument... In>
-  void prepare(const In&... in) {
+  void prepare(const In&... in) const {
     using typed = call_with<decltype(function_(std::declval<placeholder<Context, In>&>()...)), In...>;
     const region arguments[] = {argument_from(in)..., {}};
     states_among<In...> states(&function_, in...);
@@ -307,7 +307,7 @@ class runnable {
 
   /// Times each step on these arguments, and describes their plan. It leaves parameters and states as they were.
   template <ProgramArgument... In>
-  std::string measure(const In&... in) {
+  std::string measure(const In&... in) const {
     using typed = call_with<decltype(function_(std::declval<placeholder<Context, In>&>()...)), In...>;
     const region arguments[] = {argument_from(in)..., {}};
     states_among<In...> states(&function_, in...);
@@ -316,7 +316,7 @@ class runnable {
 
   /// The graph for arguments like these, as text, after each pass that changes it.
   template <ProgramArgument... In>
-  std::string explain(const In&... in) {
+  std::string explain(const In&... in) const {
     using typed = call_with<decltype(function_(std::declval<placeholder<Context, In>&>()...)), In...>;
     const region arguments[] = {argument_from(in)..., {}};
     states_among<In...> states(&function_, in...);
@@ -358,7 +358,7 @@ class runnable {
     return *runner_;
   }
 
-  Function function_;
+  mutable Function function_;  ///< only one thread records at a time
   shared<runner> runner_;
 };
 

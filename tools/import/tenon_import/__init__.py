@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -74,7 +74,7 @@ def convert(
 
     name = name_for(name, snake_case(type(module).__name__))
     given = example_inputs if isinstance(example_inputs, tuple | list) else [example_inputs]
-    arguments, keywords = ((), example_inputs) if isinstance(example_inputs, dict) else (tuple(given), None)
+    arguments, keywords = ((), dict(example_inputs)) if isinstance(example_inputs, Mapping) else (tuple(given), None)
     modes = {each: each.training for each in module.modules()}
     try:
         program = torch.export.export(module.eval(), arguments, keywords, dynamic_shapes=dynamic_shapes)

@@ -77,6 +77,7 @@ class Extent:
     """An operand that is a size, and not a number beside tensors."""
 
     size: Size
+    source: tuple[Value, int] | None = None  # the value and the axis that it must be read from
 
 
 @dataclass

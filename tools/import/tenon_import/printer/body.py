@@ -90,6 +90,8 @@ class Body:
         if x is PRECISION:
             like = next((each for each in self.visible if each in self.follows), None)
             return self.hole(like, NAMED) if like else self.passed_in(PRECISION)
+        if isinstance(x, Extent) and x.source:
+            return f"$extent_of<{x.source[1]}>({self.hole(x.source[0], NAMED)})"
         if isinstance(x, Extent):
             return self.size(x.size, binding)
         if isinstance(x, Module) or (isinstance(x, Value) and x.is_weight):

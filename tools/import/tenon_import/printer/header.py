@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..graph import Array, Extent, Graph, building, elements, emit, remove_dead_nodes
+from ..graph import Array, Extent, Graph, Value, building, elements, emit, remove_dead_nodes
 from ..passes.constants import spell_constants
 from ..passes.naming import name_everything
 from ..passes.precision import follow_precision
@@ -20,19 +20,25 @@ class Header:
     weights: dict[str, Array]
 
 
+def shared_axes(inputs: list[Value]) -> list[tuple[Extent, str, Extent]]:
+    """A `dynamic` axis passes a signature unchecked, and one of extent 1 would then be broadcast."""
+    firsts: dict[Size, Extent] = {}
+    extents = [Extent(size, (x, axis)) for x in inputs for axis, size in enumerate(x.shape) if is_symbolic(size)]
+    return [(firsts[each.size], "==", each) for each in extents if firsts.setdefault(each.size, each) is not each]
+
+
 def add_guards(graph: Graph) -> None:
     """They go on the first input that is read, so that they aren't dead."""
     read = {*graph.outputs, *(x for node in graph.nodes for x in node.inputs)}
-    first = next((x for x in graph.inputs if x in read), None)
-    if first is None or not graph.guards:
+    inputs = [x for x in graph.inputs if x in read]
+    guards = shared_axes(inputs) + [(Extent(left), relation, Extent(right)) for left, relation, right in graph.guards]
+    if not inputs or not guards:
         return
     nodes, graph.nodes = graph.nodes, []
-    checked = first
+    checked = first = inputs[0]
     with building(graph):
-        for left, relation, right in graph.guards:
-            checked = emit(
-                "expect_equal" if relation == "==" else "expect_at_most", [checked, Extent(left), Extent(right)]
-            )
+        for left, relation, right in guards:
+            checked = emit("expect_equal" if relation == "==" else "expect_at_most", [checked, left, right])
     for node in nodes:
         node.operands = [checked if each is first else each for each in node.operands]
     graph.nodes += nodes
