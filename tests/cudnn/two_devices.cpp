@@ -65,6 +65,7 @@ cudaError_t cudaMemcpyAsync(void* /*target*/, const void* /*source*/, size_t /*b
                             cudaStream_t /*stream*/) {
   return work();
 }
+cudaError_t cudaDeviceSynchronize() { return work(); }
 cudaError_t cudaStreamSynchronize(cudaStream_t /*stream*/) { return work(); }
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
   return *event = reinterpret_cast<cudaEvent_t>(&has_context), work();

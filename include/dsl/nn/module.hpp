@@ -200,9 +200,12 @@ struct states_in<X> {
       []<class... Field>(Field... /*all*/) { return (size_t{0} + ... + state_count<member<Field>>); });
 
   static void for_each(auto& module, const auto& function) {
+    constexpr bool has_only_states =
+        boost::hana::unpack(boost::hana::accessors<X>(),
+                            []<class... Field>(Field... /*all*/) { return (StateArgument<member<Field>> && ...); });
+    static_assert(has_only_states,
+                  "program: a module that is an argument may hold only states and caches; capture a model instead");
     const auto visit = [&]<class Field>(Field field) {
-      static_assert(StateArgument<member<Field>>,
-                    "program: a module that is an argument may hold only states and caches; capture a model instead");
       if constexpr (StateArgument<member<Field>>)
         states_in<member<Field>>::for_each(boost::hana::second(field)(module), function);
     };
