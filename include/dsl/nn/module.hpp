@@ -199,12 +199,17 @@ struct states_in<X> {
       boost::hana::accessors<X>(),
       []<class... Field>(Field... /*all*/) { return (size_t{0} + ... + state_count<member<Field>>); });
 
-  static void for_each(auto& module, const auto& function) {
+  /// It is apart from `for_each`, which is a template, so that a mistake gives one error.
+  static void check_members() {
     constexpr bool has_only_states =
         boost::hana::unpack(boost::hana::accessors<X>(),
                             []<class... Field>(Field... /*all*/) { return (StateArgument<member<Field>> && ...); });
     static_assert(has_only_states,
                   "program: a module that is an argument may hold only states and caches; capture a model instead");
+  }
+
+  static void for_each(auto& module, const auto& function) {
+    check_members();
     const auto visit = [&]<class Field>(Field field) {
       if constexpr (StateArgument<member<Field>>)
         states_in<member<Field>>::for_each(boost::hana::second(field)(module), function);
