@@ -124,7 +124,7 @@ def in_onnx_runtime(graph: bytes, feeds: Sequence[object]) -> Step:
     return lambda: [session.run(None, feed) for feed in feeds]
 
 
-def in_openvino(graph: bytes, feeds: Sequence[object], precision: str) -> Step:
+def in_openvino(graph: bytes, feeds: Sequence[object], precision: str = "f32") -> Step:
     """Held to a precision: on a processor that has bfloat16, it would always take that."""
     sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]  # importing this converter sends telemetry
     import openvino

@@ -100,7 +100,7 @@ def exported(module: nn.Module, inputs: list[Tensor], modes: list[str]) -> dict[
     except torch.onnx.errors.UnsupportedOperatorError:
         program = torch.onnx.export(module, tuple(inputs), input_names=list(feed), verbose=False)
         graph = io.BytesIO(program.model_proto.SerializeToString())  # type: ignore[union-attr]
-    engines = {"ort": in_onnx_runtime, "openvino": in_openvino}
+    engines: dict[str, Callable[..., Callable[[], object]]] = {"ort": in_onnx_runtime, "openvino": in_openvino}
     return {mode: repeated(engines[mode](graph.getvalue(), [feed])) for mode in modes}
 
 
