@@ -164,7 +164,7 @@ def albums(tmp_path):
     for label, name in {'café "au lait"': "coffee.png", "cat": "chelsea.png", "rocket": "rocket.jpg"}.items():
         (tmp_path / "albums" / label / "more").mkdir(parents=True)
         for number in range(10):
-            left, top = random.integers(0, 80, 2)
+            left, top = random.integers(0, 80, 2).tolist()
             crop = Image.open(PHOTOS / name).crop((left, top, left + 360, top + 220))
             crop.save(tmp_path / "albums" / label / (f"{number}.jpg" if number < 8 else f"more/{number}.png"))
         (tmp_path / "albums" / label / ".DS_Store").write_text("not an image")

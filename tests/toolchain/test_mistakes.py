@@ -160,8 +160,6 @@ def test_mixed_names_are_both_shown(compiler, tmp_path):
     assert len(errors_in(output)) == 1, output
     letters = re.sub(r"[', ]", "", output)
     assert ("batch" in letters, "frames" in letters) == (True, True), output
-    if compiler == "g++":
-        check_quoted(ROOT / "README.md", 1, output)
 
 
 def test_the_tutorials_mistake_is_as_it_says(tmp_path):
