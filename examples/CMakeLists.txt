@@ -2,7 +2,7 @@ find_package(nlohmann_json REQUIRED)
 find_package(ZLIB REQUIRED)
 find_path(STB_INCLUDE_DIR stb_image_write.h PATH_SUFFIXES stb REQUIRED)
 
-tenon_program(descriptors tenon::tenon descriptors.cpp)
+tenon_program(descriptors ${tenon_cpu} descriptors.cpp)
 
 # It also holds stb's PNG writer.
 add_library(contact_sheet OBJECT contact_sheet.cpp)
@@ -42,7 +42,7 @@ endif()
 
 find_library(SNDFILE_LIBRARY sndfile)
 if(SNDFILE_LIBRARY)
-  tenon_program(stream_gru tenon::tenon stream_gru.cpp)
+  tenon_program(stream_gru ${tenon_cpu} stream_gru.cpp)
   target_link_libraries(stream_gru PRIVATE ${SNDFILE_LIBRARY})
 endif()
 

@@ -78,7 +78,7 @@ need_python() {
   say "installing PyTorch and the other Python packages in $builds/venv"
   quietly "making a Python environment" python3 -m venv "$builds/venv"
   python=$builds/venv/bin/python
-  quietly "installing Python packages" "$python" -m pip install -r "$root/requirements.txt"
+  quietly "installing Python packages" "$python" -m pip install --no-compile -r "$root/requirements.txt"
 }
 
 need_test_packages() {

@@ -139,10 +139,11 @@ def test_no_other_code_can_be_merged_with_that_of_a_wider_set(name):
 
 
 @on_x86
-def test_the_baseline_has_no_wider_instruction():
+def test_the_baseline_has_no_wider_instruction(tmp_path):
     library()
     objects = [each for name in ("baseline", "linked") for each in built(f"CMakeFiles/tenon_{name}.dir").rglob("*.o")]
-    code = output_of("objdump", "--disassemble", "--no-show-raw-insn", *objects)
+    build("g++", "-shared", *objects, "-o", tmp_path / "linked.so")  # objdump is slow on many sections
+    code = output_of("objdump", "--disassemble", "--no-show-raw-insn", tmp_path / "linked.so")
     assert "\tmulps" in code
     assert re.findall(r"\tv[a-z]+ .*|%[yz]mm.*", code)[:5] == []
 
@@ -189,8 +190,12 @@ def test_the_choice_can_be_limited(probe):
     assert "is avx9, but must be baseline, avx2" in run("env", "TENON_INSTRUCTIONS=avx9", probe).stderr
 
 
+# Without AVX-512, the suite itself shows what Haswell would.
+NARROWER = ["Opteron_G1", *(["Haswell"] if "avx512" in Path("/proc/cpuinfo").read_text() else [])]
+
+
 @on_x86
-@pytest.mark.parametrize("processor", ["Opteron_G1", "Haswell"])
+@pytest.mark.parametrize("processor", NARROWER)
 def test_one_binary_gives_the_right_results_under_qemu(processor):
     library()
     # Emulated, reading PyTorch's numbers takes half a minute, and the cases with large shapes would take more.

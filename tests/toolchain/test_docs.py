@@ -9,6 +9,7 @@ import sys
 
 import pytest
 from compilers import GPU_FLAGS, ROOT, build, built, cuda_flags, mpi_flags, mpirun, output_of, output_on_gpu
+from consumer import succeed
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCKS = [
@@ -70,14 +71,16 @@ def test_block(code, printed, page, precompiled, tmp_path):
 def test_the_first_program_with_each_compiler(compiler, tmp_path):
     source = tmp_path / ("lenet.cu" if compiler == "nvcc" else "lenet.cpp")
     source.write_text(BLOCKS[0].values[0])
-    build(compiler, "-O2", source, *(GPU_FLAGS if compiler == "nvcc" else []), "-o", tmp_path / "lenet")
+    # Optimising takes long, and is of no use to a program that can't be run.
+    level = ["-O0", "--Ofast-compile=max"] if compiler == "nvcc" and not shutil.which("nvidia-smi") else ["-O2"]
+    build(compiler, *level, source, *(GPU_FLAGS if compiler == "nvcc" else []), "-o", tmp_path / "lenet")
     found = output_on_gpu(tmp_path / "lenet") if compiler == "nvcc" else output_of(tmp_path / "lenet", cwd=tmp_path)
     assert re.fullmatch(r"loss 2\.\d+\n\[(\d, ){6}\d\]\n", found)
     assert (tmp_path / "lenet.safetensors").exists()
 
 
 def test_the_site_builds_with_every_link_and_a_search_index(tmp_path):
-    output_of("env", f"PYTHON={sys.executable}", ROOT / "scripts/site", tmp_path / "site")
+    succeed("env", f"PYTHON={sys.executable}", ROOT / "scripts/site", tmp_path / "site")
     assert "kv_cache" in (tmp_path / "site/search/search_index.json").read_text()
 
 

@@ -12,6 +12,7 @@ from build_time import resnet_source
 
 HEADERS = sorted((ROOT / "include").rglob("*.hpp"))
 SOURCES = Path(__file__).parent
+NVCC_CHECKS = ["-x", "cu", "--Ofast-compile=max", "-Xcompiler=-fsyntax-only", "-DTENON_CUDNN", "-c"]
 
 
 def test_the_front_end_includes_no_vendor_header():
@@ -68,8 +69,7 @@ def test_the_kernels_build_for_turing(tmp_path):
 
 def test_a_transformer_builds_for_the_gpu_without_the_compiled_runtime(tmp_path):
     """nvcc rewrites the host's code, and not always well. Most of the suite sees that code only through g++."""
-    flags = ["-x", "cu", "-arch=sm_90", "-O0", "--Ofast-compile=max", "-DTENON_CUDNN", "-c"]
-    build("nvcc", *flags, ROOT / "benchmarks/gpt2_step.cpp", "-o", tmp_path / "gpt2.o")
+    build("nvcc", "-arch=sm_90", *NVCC_CHECKS, ROOT / "benchmarks/gpt2_step.cpp", "-o", tmp_path / "gpt2.o")
 
 
 @pytest.mark.parametrize("name", ["tenon.hpp", "dsl/io.hpp", "dsl/idx.hpp", "tenon_distributed.hpp"])
@@ -137,10 +137,7 @@ def test_depth_does_not_strain_the_compiler(tmp_path):
     assert output_of(tmp_path / "deep") == "1"
 
 
-@pytest.mark.parametrize(
-    ("compiler", "flags"),
-    [("clang++", ["-fsyntax-only"]), ("nvcc", ["-x", "cu", "--Ofast-compile=max", "-DTENON_CUDNN", "-c"])],
-)
+@pytest.mark.parametrize(("compiler", "flags"), [("clang++", ["-fsyntax-only"]), ("nvcc", NVCC_CHECKS)])
 def test_resnet152_builds_with_default_limits(compiler, flags, tmp_path):
     (tmp_path / "resnet.cpp").write_text(resnet_source(152))
     build(compiler, *flags, tmp_path / "resnet.cpp", *(["-o", tmp_path / "resnet.o"] if compiler == "nvcc" else []))

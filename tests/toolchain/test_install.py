@@ -1,4 +1,4 @@
-"""The README's LeNet, built outside the checkout in each of the ways that the manual gives. test_docs has plain -I."""
+"""A program, built outside the checkout in each of the ways that the manual gives. test_docs has plain -I."""
 
 import os
 import re
@@ -34,15 +34,25 @@ def packages(source, tmp_path_factory):
     return folder
 
 
-def check_consumer(folder, finding, *flags):
-    configured = consumer(folder, finding, *flags)
+# Where LeNet has been built from the same files already, this is enough.
+SMALL = """
+    #include <iostream>
+    #include <tenon.hpp>
+    int main() { std::cout << tenon::tensor<int, tenon::shape<2>>{1, 2}; }"""
+
+
+def check_consumer(folder, finding, *flags, code=LENET):
+    configured = consumer(folder, finding, *flags, code=code)
     assert (configured.returncode, configured.stderr) == (0, "")
     assert "CUDA" not in configured.stdout
     compiling, _linking = succeed("ninja", "-v", cwd=folder / "build").splitlines()
     is_faulty = output_of("c++", "-dumpfullversion", "-dumpversion").startswith(("12.0", "12.1", "12.2"))
     needed = {"-mmove-max=128", "-mstore-max=128", "-DTENON_NARROW_MOVES"} if is_faulty else set()
     assert set(re.findall(r" (-(?:W|O|m|f|DTENON)\S*)", compiling)) == needed
-    check_lenet(folder / "build/app")
+    if code == LENET:
+        check_lenet(folder / "build/app")
+    else:
+        assert output_of(folder / "build/app") == "[1, 2]"
 
 
 def test_find_package(packages, tmp_path):
@@ -51,7 +61,7 @@ def test_find_package(packages, tmp_path):
 
 
 def test_add_subdirectory(source, tmp_path):
-    check_consumer(tmp_path, f"add_subdirectory({source} tenon)")
+    check_consumer(tmp_path, f"add_subdirectory({source} tenon)", code=SMALL)
     succeed("cmake", "--install", tmp_path / "build", "--prefix", tmp_path / "prefix")
     assert not (tmp_path / "prefix").exists()
 
@@ -73,7 +83,7 @@ def test_the_debian_package(packages, tmp_path):
     (package,) = packages.glob("libtenon-dev_*_all.deb")
     assert "libeigen3-dev" in output_of("dpkg-deb", "--field", package, "Depends")
     succeed("dpkg-deb", "--extract", package, tmp_path / "root")
-    check_consumer(tmp_path, "find_package(tenon REQUIRED)", f"-DCMAKE_PREFIX_PATH={tmp_path / 'root/usr'}")
+    check_consumer(tmp_path, "find_package(tenon REQUIRED)", f"-DCMAKE_PREFIX_PATH={tmp_path / 'root/usr'}", code=SMALL)
 
 
 def test_the_components(packages, tmp_path):
