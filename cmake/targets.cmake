@@ -45,7 +45,7 @@ if(NOT TARGET tenon::tenon)
 endif()
 
 if(cudnn IN_LIST tenon_parts OR compiled_cudnn IN_LIST tenon_parts)
-  tenon_require(CUDAToolkit "NVIDIA's cuda-toolkit-12-4 or later" 12.4)
+  tenon_require(CUDAToolkit "NVIDIA's cuda-toolkit-12-8 or later" 12.8)
   tenon_find_nvidia(cudnn 9)
   if(NOT CUDNN_INCLUDE_DIR OR NOT CUDNN_LIBRARY)
     message(FATAL_ERROR "Tenon needs cuDNN: install NVIDIA's libcudnn9-dev-cuda-${CUDAToolkit_VERSION_MAJOR}, conda's cudnn or pip's nvidia-cudnn-cu${CUDAToolkit_VERSION_MAJOR}, or set CUDNN_ROOT")

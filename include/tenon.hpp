@@ -6,8 +6,8 @@
 #error "Tenon needs -std=c++20 or later"
 #elif defined(__clang__) ? __clang_major__ < 14 : __GNUC__ < 12
 #error "Tenon needs GCC 12 or Clang 14, or later"
-#elif defined(__CUDACC__) && 100 * __CUDACC_VER_MAJOR__ + __CUDACC_VER_MINOR__ < 1204
-#error "Tenon needs CUDA 12.4 or later"
+#elif defined(__CUDACC__) && 100 * __CUDACC_VER_MAJOR__ + __CUDACC_VER_MINOR__ < 1208
+#error "Tenon needs CUDA 12.8 or later"
 #elif !defined(__cpp_exceptions) || !defined(__cpp_rtti)
 #error "Tenon needs exceptions and RTTI: remove -fno-exceptions and -fno-rtti"
 #elif !__has_include(<Eigen/Core>)

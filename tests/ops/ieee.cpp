@@ -21,6 +21,13 @@ double worst_error(const auto& f, double (*exact)(double), const tensor<float, a
   return worst;
 }
 
+/// NaN, infinities and the sign of zero must be the same.
+bool is_near(double found, double wanted, double relative, double absolute) {
+  if (std::isnan(wanted)) return std::isnan(found);
+  if (std::signbit(found) != std::signbit(wanted)) return false;
+  return std::isinf(wanted) ? found == wanted : std::abs(found - wanted) <= relative * std::abs(wanted) + absolute;
+}
+
 }  // namespace
 
 TEST_CASE_TEMPLATE("formula: no product is fused into a sum", T, float, double) {
@@ -67,6 +74,54 @@ TEST_CASE("formula: the functions hold over the whole range of float") {
   CHECK(worst_error([](const auto& in) { return log(in); }, std::log, x) <= 4);
   CHECK(worst_error([](const auto& in) { return log1p(in); }, std::log1p, x) <= 4);
   CHECK(worst_error([](const auto& in) { return erf(in); }, std::erf, x) <= 4);
+}
+
+TEST_CASE("formula: the functions hold over the whole range of double") {
+  constexpr int count = 1 << 15;
+  tensor<double, any1> x{extents{count}};
+  for (int place = 0; place < count; ++place) {
+    const double sign = place % 8 < 4 ? 1 : -1;
+    x(place) = place % 4 == 0   ? std::bit_cast<double>(static_cast<std::uint64_t>(place) * 0x2000123456789U)
+               : place % 4 == 1 ? sign * std::exp2(place * 36.0 / count - 12)
+               : place % 4 == 2 ? sign * place * 6.0 / count
+                                : sign * (place / 8) * std::numbers::pi / 2;
+  }
+  std::ranges::copy(std::array<double, 12>{0, -0., 1, -1, 709.7, 709.9, 710.4, -708.5, -745, -746, inf, -inf},
+                    x.data());
+  const auto all = [](auto a) {
+    using std::exp, std::expm1, std::log, std::log1p, std::log2, std::log10, std::sin, std::cos, std::tan, std::asin,
+        std::acos, std::atan, std::atan2, std::sinh, std::cosh, std::tanh, std::erf, std::floor;
+    return std::tuple(exp(a), expm1(a), log(a), log1p(a), log2(a), log10(a), sin(a), cos(a), tan(a), asin(a), acos(a),
+                      atan(a), atan2(floor(a), -a), sinh(a), cosh(a), tanh(a), erf(a));
+  };
+  const auto found = std::apply([](const auto&... y) { return std::vector{array_of(y).items...}; },
+                                inference(tag{}, all, options())(x));
+  std::vector<int> wrong(found.size());
+  for (std::size_t place = 0; place < count; ++place) {
+    const auto expected = std::apply([](auto... y) { return std::array{y...}; }, all(x.data()[place]));
+    for (std::size_t which = 0; which < found.size(); ++which)
+      wrong[which] += is_near(found[which][place], expected[which], 4 * 0x1p-52, 0x1p-1074) ? 0 : 1;
+  }
+  CHECK_MESSAGE(wrong == std::vector<int>(found.size()), listed({wrong.begin(), wrong.end()}));
+
+  // In the lower tail, the rounding of its argument counts for x^2 units.
+  const tensor tail = cast<double>(arange(3700)) / -100;
+  const std::vector<double> smooth = array_of(gelu(to(tag{}, tail))).items;
+  CHECK(std::ranges::equal(smooth, tail.span(), [](double y, double own) {
+    return is_near(y, own * std::erfc(-own / std::numbers::sqrt2) / 2, (4 + 2 * own * own) * 0x1p-52, 0);
+  }));
+}
+
+TEST_CASE("pow: every pair of special and ordinary numbers") {
+  const auto each = make<shape<24>>(0, -0., 1, -1, 2, -2, 3, -3, 4, 5, -7, 10, 0.5, -0.5, 2.5, 1.0000001, 1e-40, 0.731,
+                                    -3e38, 16777215, 88.3, inf, -inf, nan);
+  const std::vector<double> found = array_of(pow(unsqueeze<1>(each), each)).items;
+  const std::vector<double> numbers = array_of(each).items;
+  for (std::size_t place = 0; place < found.size(); ++place) {
+    const double base = numbers[place / 24], power = numbers[place % 24];
+    CHECK_MESSAGE(is_near(found[place], static_cast<float>(std::pow(base, power)), 4 * 0x1p-23, 0x1p-149), base, " ^ ",
+                  power, " gave ", found[place]);
+  }
 }
 
 TEST_CASE("pow: integers give integers") {

@@ -304,6 +304,64 @@ TEST_CASE("long lines: a row that is broadcast over part of the batch, flips and
   }
 }
 
+TEST_CASE("long lines: sums over axes that are apart, and running products of many rows") {
+  auto step = training(
+      tag{},
+      [](auto x) {
+        auto products = cumprod<2>(1 + x / 1024);
+        return std::tuple(sum<0, 2>(x), mean<0, 2>(x), sum<0, 2>(cast<std::int32_t>(x)), products,
+                          gradient(sum(cumsum<2>(x)), x));
+      },
+      options());
+  for (const index3& sizes : {index3{5, 67, 33}, {131, 3, 7}, {2, 2, 40001}, {70, 101, 35}}) {
+    const auto x = small_numbers<float, any3>(extents{sizes[0], sizes[1], sizes[2]}, 3);
+    const auto total = [&](int /*i*/, int j, int /*k*/) {
+      double all = 0;
+      for (int i = 0; i < sizes[0]; ++i) all += std::accumulate(&x(i, j, 0), &x(i, j, 0) + sizes[2], 0.0);
+      return all;
+    };
+    const auto [sums, means, counts, products, slopes] = step(x);
+    CHECK(array_of(sums).items == tabulated({1, sizes[1], 1}, total));
+    CHECK(array_of(counts).items == tabulated({1, sizes[1], 1}, total));
+    CHECK(distance(array_of(means * (sizes[0] * sizes[2])).items, tabulated({1, sizes[1], 1}, total)) <= 1e-6);
+    double running = 1;
+    const auto product = [&](int i, int j, int k) { return running = (k > 0 ? running : 1) * (1 + x(i, j, k) / 1024); };
+    CHECK(distance(array_of(products).items, tabulated(sizes, product)) <= 1e-6);
+    CHECK(array_of(slopes).items == tabulated(sizes, [&](int /*i*/, int /*j*/, int k) { return sizes[2] - k; }));
+  }
+}
+
+TEST_CASE("long lines: gathers whose indices count up, down or at random") {
+  auto run = inference(
+      tag{}, [](auto x, auto places) { return std::tuple(gather<2>(x, places), gather<1>(x, places % 3)); }, options());
+  for (const index3& sizes : {index3{2, 5, 2501}, {301, 3, 47}}) {
+    const extents all{sizes[0], sizes[1], sizes[2]};
+    const auto x = small_numbers<bfloat16, any3>(all);
+    auto places = small_numbers<std::int32_t, any3>(all, static_cast<unsigned>(sizes[2]));
+    for (int k = 0; k < sizes[2]; ++k) places(0, 1, k) = k == 21 ? 0 : k, places(1, 1, k) = (9000 - k) % 47;
+    const auto [along, across] = run(x, places);
+    CHECK(array_of(along).items == tabulated(sizes, [&](int i, int j, int k) { return x(i, j, places(i, j, k)); }));
+    CHECK(array_of(across).items ==
+          tabulated(sizes, [&](int i, int j, int k) { return x(i, places(i, j, k) % 3, k); }));
+  }
+}
+
+TEST_CASE_TEMPLATE("long lines: resampling in 16 bits rounds once", T, float16, bfloat16) {
+  auto run = inference(
+      tag{},
+      [](auto x) {
+        const auto all = [](auto own) {
+          return concat<1>(flatten(avg_pool<window<2>>(own)), flatten(pad<2, 1, 0, 3, pad_mode::reflect>(own)),
+                           flatten(upsample_linear<scale_factor<2>>(own)));
+        };
+        return std::tuple(all(x), cast<T>(all(cast<float>(x))));
+      },
+      options());
+  const auto x = small_numbers<T, any4>(extents{2, 19, 23, 37});
+  for (const auto& [own, widened] : {run(x), run(tensor<T, any4, backend::eigen_t, channels_last>(x))})
+    CHECK(array_of(own).items == array_of(widened).items);
+}
+
 TEST_CASE("long lines: each element of a transcendental function is within a few roundings") {
   tensor<float, any1> x{extents{6000}};
   for (int place = 0; place < 6000; ++place)

@@ -15,7 +15,7 @@ class copier final : public launcher {
     const geometry* operands[] = {&to, &from};
     loops_ = loop_nest::build(operands, strides_);
     // A transposition is cut into planes of the loops that are innermost on each side.
-    for (int loop = 1; size_ == sizeof(float) && strides_[0][0] == 1 && loop < loops_.rank; ++loop) {
+    for (int loop = 1; (size_ == 2 || size_ == 4) && strides_[0][0] == 1 && loop < loops_.rank; ++loop) {
       if (strides_[1][loop] != 1 || strides_[1][0] <= 1) continue;
       std::swap(loops_[loop], loops_[1]);
       for (axes& steps : strides_) std::swap(steps[loop], steps[1]);
@@ -49,10 +49,14 @@ class copier final : public launcher {
       count = lesser(loops_[1] - row % loops_[1], end - row);
       std::byte* const to = data.output<std::byte>() + at.offset(strides_[0]) * size_;
       std::byte* const from = static_cast<std::byte*>(data.in[0]) + at.offset(strides_[1]) * size_;
-      if (transposes_) transpose_words(to, strides_[0][1] * size_, from, strides_[1][0] * size_, count, loops_[0]);
-      if (!transposes_)
+      if (transposes_) {
+        (size_ == 4 ? &transpose_words<std::uint32_t> : &transpose_words<std::uint16_t>)(to, strides_[0][1] * size_,
+                                                                                         from, strides_[1][0] * size_,
+                                                                                         count, loops_[0]);
+      } else {
         cpu::copy_rows({to, strides_[0][0], strides_[0][1]}, {from, strides_[1][0], strides_[1][1]}, count, loops_[0],
                        size_);
+      }
     }
   }
 

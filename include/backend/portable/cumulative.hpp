@@ -68,24 +68,21 @@ struct multiply_lines {
   }
 
   TENON_HOST_DEVICE void operator()(int64_t outer, int64_t first, int64_t end) const {
-    for (; first < end; ++first) {
-      const T* const line = x + (size.inner == 1 ? first * size.length : outer * size.length * size.inner + first);
-      y[outer * size.inner + first] = static_cast<T>(product_of(line));
-    }
+#ifndef __CUDA_ARCH__
+    for (; first + 8 <= end; first += 8) multiply<0, 1, 2, 3, 4, 5, 6, 7>(outer, first);
+#endif
+    for (; first < end; ++first) multiply<0>(outer, first);
   }
 
-  TENON_HOST_DEVICE total_type product_of(const T* line) const {
-    total_type total = 1;
-    int64_t place = 0;
-#ifndef __CUDA_ARCH__
-    // The product of four floats is well within the range of a double, so those are multiplied apart.
-    for (; std::is_same_v<T, float> && place + 4 <= size.length; place += 4) {
-      const auto at = [&](int64_t next) { return static_cast<total_type>(line[(place + next) * size.inner]); };
-      total *= (at(0) * at(1)) * (at(2) * at(3));
-    }
-#endif
-    for (; place < size.length; ++place) total *= static_cast<total_type>(line[place * size.inner]);
-    return total;
+  /// Each product waits for the one before, so the host takes several lines side by side.
+  template <int... Line>
+  TENON_HOST_DEVICE void multiply(int64_t outer, int64_t first) const {
+    const int64_t pitch = size.inner == 1 ? size.length : 1;
+    const T* const lines = x + outer * size.length * size.inner + first * pitch;
+    total_type totals[] = {(static_cast<void>(Line), total_type{1})...};
+    for (int64_t place = 0; place < size.length; ++place)
+      ((totals[Line] *= static_cast<total_type>(lines[Line * pitch + place * size.inner])), ...);
+    ((y[outer * size.inner + first + Line] = static_cast<T>(totals[Line])), ...);
   }
 
   reduction_extents size;

@@ -73,47 +73,12 @@ struct take_cells {
     const T* const from = x + start.in;
     T* const to = y + start.out;
     if (const int64_t only = indices[start.index]; pitch.index == 0 && only >= 0 && only != frozen) {
-#ifndef __CUDA_ARCH__
-      if (pitch.in == 1 && end - first >= 8)
-        return void(std::memcpy(to + first, from + first + only * step, static_cast<size_t>(end - first) * sizeof(T)));
-#endif
       for (; first < end; ++first) to[first] = from[first * pitch.in + only * step];
     }
-    const int64_t skipped = frozen;
-    for (const int64_t* const line = indices + start.index; first < end;) {
-#ifndef __CUDA_ARCH__
-      if (first + run <= end && pitch.index == 1 && pitch.in == 0 && step == 1 && skipped < 0 &&
-          (copies_run<1>(line + first, from, to + first) || copies_run<-1>(line + first, from, to + first))) {
-        first += run;
-        continue;
-      }
-#endif
-      for (const int64_t last = lesser(first + run, end); first < last; ++first) {
-        const int64_t index = line[first * pitch.index];
-#ifdef __CUDA_ARCH__
-        to[first] = index < 0 || index == skipped ? T{} : from[first * pitch.in + index * step];
-#else
-        // Without a branch, since which cells are left out can't be foreseen.
-        static constexpr T zero{};
-        const T* const cells[] = {&zero, from + (first * pitch.in + greater(index, 0) * step)};
-        to[first] = *cells[int{index >= 0} & int{index != skipped}];
-#endif
-      }
+    for (const int64_t* const line = indices + start.index; first < end; ++first) {
+      const int64_t index = line[first * pitch.index];
+      to[first] = index < 0 || index == frozen ? T{} : from[first * pitch.in + index * step];
     }
-  }
-
-  static constexpr int64_t run = 16;
-
-  /// If the indices count up or down, as those of windows and flips do.
-  template <int Pace>
-  static bool copies_run(const int64_t* line, const T* __restrict from, T* __restrict to) {
-    if (line[run - 1] != line[0] + Pace * (run - 1) || lesser(line[0], line[run - 1]) < 0) return false;
-    int64_t misses = 0;
-    for (int64_t place = 0; place < run; ++place) misses |= line[place] - Pace * place - line[0];
-    if (misses != 0) return false;
-    from += line[0];
-    for (int64_t place = 0; place < run; ++place) to[place] = from[Pace * place];
-    return true;
   }
 
   gather_layout layout;
@@ -215,7 +180,10 @@ struct mark_labels {
   }
 
   TENON_HOST_DEVICE void operator()(int64_t outer, int64_t first, int64_t end) const {
-    for (; first < end; ++first) y[outer * classes + first] = labels[outer] == first ? 1 : 0;
+    int64_t* const row = y + outer * classes;
+    const int64_t label = labels[outer];
+    for (int64_t place = first; place < end; ++place) row[place] = 0;
+    if (first <= label && label < end) row[label] = 1;
   }
 
   int64_t classes;

@@ -47,6 +47,11 @@ struct kernel<op::keep_mask<ByChannel>, Tag> {
   }
 };
 
+/// Of 24. A uniform number has as many digits as its type holds, so that rounding can't give 1.
+TENON_HOST_DEVICE inline int spare_bits(const distribution& how, element_kind element) {
+  return how.kind == distribution::normal || element.size == 4 ? 0 : element.type == element_kind::f16 ? 13 : 16;
+}
+
 /// An item is two elements.
 struct draw_numbers {
   void bind(const buffers& data) {
@@ -63,10 +68,7 @@ struct draw_numbers {
       } else if (element.size == 8) {
         put_from<double>(place, a >> 11, random_stream::at(a, 1) >> 11, 0x1p-53);
       } else {
-        // A uniform number has as many digits as its type holds, so that rounding can't give 1.
-        const int spare = how.kind == distribution::normal || element.size == 4 ? 0
-                          : element.type == element_kind::f16                   ? 13
-                                                                                : 16;
+        const int spare = spare_bits(how, element);
         put_from<float>(place, static_cast<int>(a >> (40 + spare) << spare),
                         static_cast<int>((a & 0xffffff) >> spare << spare), 0x1p-24F);
       }

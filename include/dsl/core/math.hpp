@@ -26,10 +26,8 @@ namespace tenon::detail::math {
       return std::named(x); \
     } else if constexpr (std::is_same_v<V, symbol>) { \
       return x.apply(primitive::named); \
-    } else if constexpr (requires { x.named(); }) { \
-      return x.named(); \
     } else { \
-      return x.lane_by_lane(x, [](auto own, auto /*same*/) { return std::named(own); }); \
+      return x.named(); \
     } \
   }
 TENON_DETAIL_FUNCTIONS(TENON_DETAIL_MATH)
@@ -41,10 +39,8 @@ TENON_HOST_DEVICE V atan2(V y, V x) {
     return std::atan2(y, x);
   } else if constexpr (std::is_same_v<V, symbol>) {
     return y.apply(primitive::atan2, x);
-  } else if constexpr (requires { y.atan2(x); }) {
-    return y.atan2(x);
   } else {
-    return y.lane_by_lane(x, [](auto a, auto b) { return std::atan2(a, b); });
+    return y.atan2(x);
   }
 }
 
@@ -56,7 +52,7 @@ TENON_HOST_DEVICE V pow(V x, V power) {
   } else if constexpr (std::is_same_v<V, symbol>) {
     return x.apply(primitive::pow, power);
   } else if (((((power - V(1)) * (power - V(2)) * (power - V(3))) == V(0)).select(V(0), V(1)) == V(1)).any()) {
-    return x.lane_by_lane(power, [](auto a, auto b) { return math::pow(a, b); });
+    return x.pow(power);
   } else {
     return (power == V(1)).select(x, (power == V(2)).select(x * x, x * x * x));
   }

@@ -31,7 +31,7 @@ namespace op {
 
 template <bool Pools>
 struct any_resample {
-  static constexpr short_floats takes = short_floats::on_tensor_cores;
+  static constexpr short_floats takes = short_floats::everywhere;
 
   cell_sources (*sources)(const resampled_axis&, int64_t cell);
   int (*axis_count)(int rank);
@@ -52,7 +52,7 @@ template <class Rule, bool Backward = false>
 struct resample : op_defaults {
   static constexpr op_traits traits{
       .name = Backward ? "resample_gradient" : Rule::name, .shape_only = 0b10, .is_linear = true};
-  static constexpr short_floats takes = short_floats::on_tensor_cores;
+  static constexpr short_floats takes = short_floats::everywhere;
   static constexpr bool ignores_shapes = true;
 
   template <class T, class... Like>

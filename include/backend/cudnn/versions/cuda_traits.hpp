@@ -28,8 +28,8 @@ struct cuda_traits {
   }
 };
 
-// This is the one place that reads CUDA's version.
-static_assert(CUDART_VERSION >= 12040, "Tenon needs CUDA 12.4 or later");
+// This is the one place that reads CUDA's version. Generated kernels need cudaLibraryLoadData, which came with 12.8.
+static_assert(CUDART_VERSION >= 12080, "Tenon needs CUDA 12.8 or later");
 using cuda_header_traits = cuda_traits<CUDART_VERSION / 1000>;
 
 }  // namespace tenon::detail::gpu

@@ -67,9 +67,12 @@ class chunked_loop {
   [[gnu::noinline]] void run_in_chunks(const map_body& body, const void* op, void* const* data, void** dense,
                                        const int64_t* masks, std::byte* buffers, run_cursor at) const {
     const int64_t granule = body.granule;
+    bool fills_buffers = false;
+    for (size_t operand = 0; operand < strides_.size(); ++operand)
+      fills_buffers |= strides_[operand][0] != 1 && masks[operand] != 0;
     while (at.length() > 0) {
       const bool tail = at.length() < granule;
-      const int64_t count = tail ? at.length() : lesser(at.length() & -granule, chunk);
+      const int64_t count = tail ? at.length() : lesser(at.length() & -granule, fills_buffers ? chunk : at.length());
       for (size_t operand = 0; operand < strides_.size(); ++operand) {
         std::byte* const spare = buffers + operand * chunk_bytes;
         std::byte* own = static_cast<std::byte*>(data[operand]) + at.offset(strides_[operand]) * sizes_[operand];

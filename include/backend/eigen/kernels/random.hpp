@@ -1,7 +1,7 @@
 #pragma once
 
 #include "../../portable/random.hpp"
-#include "../simd/lanes.hpp"
+#include "../simd/some_lanes.hpp"
 #include "../threads/grid.hpp"
 
 namespace tenon::detail {
@@ -15,18 +15,19 @@ struct draw_floats {
 
   void bind(const buffers& data) {
     key = data.input<std::uint64_t>(0);
-    out = data.output<float>();
+    out = data.out[0];
   }
 
   [[gnu::flatten]] void operator()(int64_t /*outer*/, int64_t first, int64_t end) const {
     const std::uint64_t start = random_stream::at(*key, how.draw);
+    const int digits = 0xffffff >> spare_bits(how, element) << spare_bits(how, element);
     for (int64_t place = 2 * run * first; place < 2 * run * end; place += 2 * run) {
       float a[run];
       float b[run];
       for (int64_t pair = 0; pair < run; ++pair) {
         const std::uint64_t bits = random_stream::at(start, static_cast<std::uint64_t>(place + 2 * pair));
-        a[pair] = static_cast<float>(static_cast<int>(bits >> 40)) * 0x1p-24F;
-        b[pair] = static_cast<float>(static_cast<int>(bits & 0xffffff)) * 0x1p-24F;
+        a[pair] = static_cast<float>(static_cast<int>(bits >> 40) & digits) * 0x1p-24F;
+        b[pair] = static_cast<float>(static_cast<int>(bits & 0xffffff) & digits) * 0x1p-24F;
       }
       for (int64_t pair = 0; how.kind == distribution::normal && pair < run; pair += V::width) {
         const V radius = (V(-2) * (V(1) - V::load(a + pair)).log()).sqrt();
@@ -36,14 +37,21 @@ struct draw_floats {
       }
       float pairs[2 * run];
       for (int64_t pair = 0; pair < run; ++pair) pairs[2 * pair] = a[pair], pairs[2 * pair + 1] = b[pair];
-      std::memcpy(out + place, pairs, static_cast<size_t>(lesser(2 * run, count - place)) * sizeof(float));
+      const auto put = [&](auto* to) {
+        by_vectors<float>(lesser(2 * run, count - place),
+                          [&](auto part, int64_t at) { part.store(V::load(pairs + at), to + place + at); });
+      };
+      element == kind_of<float>     ? put(static_cast<float*>(out))
+      : element == kind_of<float16> ? put(static_cast<float16*>(out))
+                                    : put(static_cast<bfloat16*>(out));
     }
   }
 
   distribution how;
+  element_kind element;
   int64_t count;
   const std::uint64_t* key = nullptr;
-  float* out = nullptr;
+  void* out = nullptr;
 };
 
 }  // namespace TENON_DETAIL_SIMD
@@ -53,10 +61,10 @@ template <class T>
 struct kernel<op::draw<T>, backend::eigen_t> : drawing_kernel<backend::eigen_t> {
   template <class... Operands>
   static launcher_ptr prepare(const distribution& how, const problem& task) {
-    if (how.kind == distribution::whole || task.elements[2] != kind_of<float>)
+    if (how.kind == distribution::whole || task.elements[2] == kind_of<double>)
       return drawing_kernel::prepare<>(how, task);
     const int64_t count = task.out[0].size();
-    return make_portable<backend::eigen_t>(task, cpu::draw_floats{how, count},
+    return make_portable<backend::eigen_t>(task, cpu::draw_floats{how, task.elements[2], count},
                                            {1, divide_up(count, 2 * cpu::draw_floats::run), 512});
   }
 };

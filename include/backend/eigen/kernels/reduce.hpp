@@ -4,7 +4,7 @@
 
 #include "../../../dsl/ops/reduce.hpp"
 #include "../fusion/compiled_bodies.hpp"
-#include "../simd/some_lanes.hpp"
+#include "../simd/transposing.hpp"
 #include "../threads/thread_pool.hpp"
 #include "search.hpp"
 
@@ -46,6 +46,31 @@ total_of<T> sum_run(const T* x, int64_t count) {
   return total;
 }
 
+/// The sum of each row, over a divisor. Short rows are transposed, so that each ends up in a lane.
+template <class T, class Result>
+[[gnu::flatten]] void sum_each_row(const T* x, int64_t rows, int64_t length, int64_t divisor, Result* out) {
+  if constexpr (Floating<T>) {
+    using number = computed<T>;
+    using V = lanes<number>;
+    if (length <= V::width) {
+      const first_lanes<number> along(length);
+      alignas(64) number square[V::width * V::width];
+      for (; rows > 0; rows -= V::width, x += V::width * length, out += V::width) {
+        for (int64_t row = 0; row < V::width; ++row)
+          (row < rows ? along.load(x + row * length) : V(0)).store(square + row * V::width);
+        transpose_square(square, V::width, square, V::width);
+        V total(0);
+        for (int64_t column = 0; column < length; ++column) total = total + V::load(square + column * V::width);
+        first_lanes<number>(rows).store(total / V(divisor), out);
+      }
+    }
+  }
+  for (int64_t row = 0; row < rows; ++row) {
+    const total_of<T> total = sum_run(x + row * length, length);
+    out[row] = static_cast<Result>(divisor == 1 ? total : total / static_cast<total_of<T>>(divisor));
+  }
+}
+
 /// Adds `rows` rows, which start `pitch` apart, to `totals`, which has room for whole vectors.
 template <class T>
 void sum_columns(const T* x, int64_t rows, int64_t pitch, int64_t columns, total_of<T>* totals) {
@@ -69,14 +94,21 @@ void sum_columns(const T* x, int64_t rows, int64_t pitch, int64_t columns, total
 }
 
 /// A few long sums are cut into parts, by their extents alone, so that the number of threads doesn't change the result.
+/// With several `slabs`, the data is [slabs, outer, length], and those are the parts.
 template <class T, class Result>
 class sum final : public launcher {
  public:
-  [[TENON_COLD]] sum(const reduction_extents& size, bool mean, const program_options& options)
-      : size_(size),
-        divisor_(mean ? size.length : 1),
-        threads_(options, size.outer * size.length * size.inner / 2),
+  [[TENON_COLD]] sum(int64_t slabs, const reduction_extents& size, bool mean, const program_options& options)
+      : slabs_(slabs),
+        size_(size),
+        divisor_(mean ? slabs * size.length : 1),
+        threads_(options, slabs * size.outer * size.length * size.inner / 2),
         columns_(size.inner, most_columns) {
+    if (slabs > 1) {
+      lines_ = pieces(slabs * size.outer, team::least_work / size.length);
+      workspace_bytes = static_cast<size_t>(lines_.total) * sizeof(total_of<T>);
+      return;
+    }
     const int64_t lines = size.outer * columns_.count;
     const int64_t wanted = lesser(divide_up(most_parts, lines), size.length * columns_.length / team::least_work);
     rows_ = pieces(size.length, divide_up(size.length, greater(wanted, 1)));
@@ -87,9 +119,9 @@ class sum final : public launcher {
   }
 
   void run(const buffers& data) override {
-    const int64_t parts = greater(rows_.count, 1);
-    threads_.share(lines_.count * parts, [&](int64_t item, int /*member*/) {
-      if (size_.inner == 1 && parts == 1) return add_rows(data, lines_.first(item), lines_.end(item));
+    const int64_t parts = greater(rows_.count, slabs_);
+    threads_.share(lines_.count * parts / slabs_, [&](int64_t item, int /*member*/) {
+      if (size_.inner == 1 && parts == slabs_) return add_rows(data, lines_.first(item), lines_.end(item));
       for (int64_t line = lines_.first(item / parts); line < lines_.end(item / parts); ++line) {
         add(data, line, item % parts);
       }
@@ -113,9 +145,11 @@ class sum final : public launcher {
     return static_cast<Result>(divisor_ == 1 ? total : total / static_cast<total_of<T>>(divisor_));
   }
 
-  [[gnu::flatten]] void add_rows(const buffers& data, int64_t row, int64_t end) const {
+  void add_rows(const buffers& data, int64_t row, int64_t end) const {
+    const T* const x = data.input<T>(0);
     const int64_t length = size_.length;
-    for (; row < end; ++row) data.output<Result>()[row] = finish(sum_run(data.input<T>(0) + row * length, length));
+    if (slabs_ == 1) return sum_each_row(x + row * length, end - row, length, divisor_, data.output<Result>() + row);
+    for (; row < end; ++row) static_cast<total_of<T>*>(data.workspace)[row] = sum_run(x + row * length, length);
   }
 
   void add(const buffers& data, int64_t line, int64_t part) const {
@@ -148,6 +182,7 @@ class sum final : public launcher {
     }
   }
 
+  int64_t slabs_;
   reduction_extents size_;
   int64_t divisor_;
   team threads_;
@@ -161,11 +196,8 @@ template <class T>
 struct sums_of_blocks {
   using number = computed<T>;
 
-  [[gnu::flatten]] static void along_rows(const void* x, int64_t rows, int64_t columns, int64_t divisor, void* out) {
-    for (int64_t row = 0; row < rows; ++row) {
-      static_cast<T*>(out)[row] =
-          static_cast<T>(sum_run(static_cast<const T*>(x) + row * columns, columns) / static_cast<double>(divisor));
-    }
+  static void along_rows(const void* x, int64_t rows, int64_t columns, int64_t divisor, void* out) {
+    sum_each_row(static_cast<const T*>(x), rows, columns, divisor, static_cast<T*>(out));
   }
 
   static void add_rows(const void* x, int64_t rows, int64_t columns, void* partial) {
@@ -196,11 +228,30 @@ struct sums_of_blocks {
 };
 
 }  // namespace TENON_DETAIL_SIMD
+
+/// If dense data is [reduced, kept, reduced], as row-major images are for a sum of each channel, and the last runs are
+/// long: the first of those extents. Otherwise 1.
+[[TENON_COLD]] inline int64_t slabs_of(const geometry& x, axis_mask reduced) {
+  int64_t runs[] = {1, 1, 1, 1};
+  int run = 0;
+  for (const int64_t axis : x.order()) {
+    const int64_t extent = x.extents[static_cast<int>(axis)];
+    if (extent != 1 && run < 3 && reduced.has(axis) != (run % 2 == 0)) ++run;
+    runs[run] *= extent;
+  }
+  return run == 2 && runs[2] >= 32 && x.size() > 0 ? runs[0] : 1;
+}
+
 }  // namespace cpu
 
 template <reducer Kind>
-requires(Kind != reducer::variance) struct kernel<op::any_reduction<Kind>, backend::eigen_t>
-    : reduction_arrangement<Kind> {
+requires(Kind != reducer::variance) struct kernel<op::any_reduction<Kind>, backend::eigen_t> {
+  static void arrange(const op::any_reduction<Kind>& op, span<geometry> in, span<geometry> out) {
+    const geometry dense = packed(in[0].extents, in[0].order());
+    reduction_arrangement<Kind>::arrange(op, in, out);
+    if (!is_search(Kind) && cpu::slabs_of(dense, op.reduced(dense.extents, out[0].extents)) > 1) in[0] = dense;
+  }
+
   template <class X>
   requires(Floating<element_t<X>> && !gives_index(Kind)) static constexpr const cpu::reduction_body* body() {
     return &std::conditional_t<is_search(Kind), cpu::extremes_of_blocks<element_t<X>, seeks_largest(Kind)>,
@@ -214,7 +265,10 @@ requires(Kind != reducer::variance) struct kernel<op::any_reduction<Kind>, backe
     if constexpr (is_search(Kind)) {
       return new cpu::search<T, Kind>(size, task.options);
     } else {
-      return launcher_ptr(new cpu::sum<T, reduced_type<Kind, T>>(size, Kind == reducer::mean, task.options));
+      const int64_t slabs = cpu::slabs_of(task.in[0], op.reduced(task.in[0].extents, task.out[0].extents));
+      return launcher_ptr(new cpu::sum<T, reduced_type<Kind, T>>(
+          slabs, slabs > 1 ? reduction_extents{size.inner, size.length / slabs} : size, Kind == reducer::mean,
+          task.options));
     }
   }
 };

@@ -1,16 +1,19 @@
 #pragma once
 
 #include "../../portable/resample_table.hpp"
-#include "../simd/lanes.hpp"
+#include "../simd/some_lanes.hpp"
 #include "../threads/thread_pool.hpp"
 
 namespace tenon::detail {
 namespace cpu {
 inline namespace TENON_DETAIL_SIMD {
 
-/// For each row of the result it first combines whole rows of the input, and then goes along that one.
-template <class T>
+/// For each row of the result it first combines whole rows of the input, and then goes along that one. A row
+/// in 16 bits is widened on the way in, and narrowed on the way out.
+template <class Element>
 class resample final : public launcher {
+  using T = std::conditional_t<ShortFloat<Element>, float, Element>;
+
  public:
   [[TENON_COLD]] resample(resample_table table, const problem& task)
       : table_(std::move(table)),
@@ -19,7 +22,7 @@ class resample final : public launcher {
               team::least_work / 2 / (table_.extents[2] * table_.inner * (1 + table_.in_size / table_.out_size))),
         cells_(table_.extents[2],
                rows_.count >= threads_.size() ? table_.extents[2] : table_.extents[2] / threads_.size()),
-        pitch_(round_up(table_.pitch[1], 64)) {
+        pitch_(round_up(table_.pitch[1] + (ShortFloat<Element> ? table_.extents[2] * table_.inner : 0), 64)) {
     workspace_bytes = static_cast<size_t>(pitch_ * threads_.size()) * sizeof(T);
     for (int64_t cell = 0; cell < table_.extents[2]; ++cell) list_taps(cell);
   }
@@ -29,10 +32,20 @@ class resample final : public launcher {
       const auto [deep, high, wide] = table_.extents;
       T* const spare = static_cast<T*>(data.workspace) + member * pitch_;
       for (int64_t row = rows_.first(item / cells_.count); row < rows_.end(item / cells_.count); ++row) {
-        const T* const x = combined(data.input<T>(0) + row / high / deep * table_.in_size,
+        const T* const x = combined(data.input<Element>(0) + row / high / deep * table_.in_size,
                                     runs_of(0, row / high % deep), runs_of(1, row % high), spare);
-        along_row(x, cells_.first(item % cells_.count), cells_.end(item % cells_.count),
-                  data.output<T>() + row * wide * table_.inner);
+        const int64_t first = cells_.first(item % cells_.count);
+        const int64_t end = cells_.end(item % cells_.count);
+        Element* const y = data.output<Element>() + row * wide * table_.inner;
+        if constexpr (ShortFloat<Element>) {
+          T* const whole = spare + table_.pitch[1];
+          along_row(x, first, end, whole);
+          by_vectors<T>((end - first) * table_.inner, [&, start = first * table_.inner](auto part, int64_t at) {
+            part.store(part.load(whole + start + at), y + start + at);
+          });
+        } else {
+          along_row(x, first, end, y);
+        }
       }
     });
   }
@@ -101,20 +114,36 @@ class resample final : public launcher {
     return all;
   }
 
-  [[gnu::flatten]] const T* combined(const T* x, span<const cell_run> planes, span<const cell_run> rows,
+  [[gnu::flatten]] const T* combined(const Element* x, span<const cell_run> planes, span<const cell_run> rows,
                                      T* spare) const {
     const auto is_one = [](span<const cell_run> runs) {
       return runs.size() == 1 && runs[0].count == 1 && runs[0].weight == 1;
     };
     const int64_t plane_pitch = table_.pitch[0];
     const int64_t row_pitch = table_.pitch[1];
-    if (is_one(planes) && is_one(rows)) return x + planes[0].first * plane_pitch + rows[0].first * row_pitch;
-    sweep<T>(row_pitch, [&]<class V>(V /*zero*/, int64_t column) {
+    if (is_one(planes) && is_one(rows)) {
+      const Element* const only = x + planes[0].first * plane_pitch + rows[0].first * row_pitch;
+      if constexpr (ShortFloat<Element>) {
+        by_vectors<T>(row_pitch, [&](auto part, int64_t at) { part.store(part.load(only + at), spare + at); });
+        return spare;
+      } else {
+        return only;
+      }
+    }
+    const auto combine = [&](const auto& item) {
+      using V = decltype(item(x));
       const auto in_plane = [&](int64_t plane) {
-        return total<V>(rows, [&](int64_t row) { return load<V>(x + plane * plane_pitch + row * row_pitch + column); });
+        return total<V>(rows, [&](int64_t row) { return item(x + plane * plane_pitch + row * row_pitch); });
       };
-      store(is_one(planes) ? in_plane(planes[0].first) : total<V>(planes, in_plane), spare + column);
-    });
+      return is_one(planes) ? in_plane(planes[0].first) : total<V>(planes, in_plane);
+    };
+    if constexpr (Floating<T>) {
+      by_vectors<T>(row_pitch, [&](auto part, int64_t at) {
+        part.store(combine([&](const Element* row) { return part.load(row + at); }), spare + at);
+      });
+    } else {
+      for (int64_t at = 0; at < row_pitch; ++at) spare[at] = combine([&](const Element* row) { return row[at]; });
+    }
     return spare;
   }
 

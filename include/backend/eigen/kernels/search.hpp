@@ -89,7 +89,10 @@ class search final : public launcher {
     number best[most_columns];
     number steps[most_columns];  // into the stretch, counted from 1, if that has a better one
     std::int32_t places[most_columns];
-    for (int64_t column = 0; column < width; ++column) best[column] = x[column], places[column] = 0, steps[column] = 0;
+    sweep<number>(width, [&]<class V>(V zero, int64_t column) {
+      store(load<V>(x + column), best + column), store(zero, steps + column);
+    });
+    std::fill_n(places, width, 0);
     for (int64_t first = 1; first < length; first += stretch) {
       for (int64_t row = first; row < lesser(first + stretch, length); ++row) {
         sweep<number>(width, [&, own_row = x + row * size_.inner]<class V>(V /*zero*/, int64_t column) {
@@ -112,7 +115,9 @@ class search final : public launcher {
     if constexpr (gives_index(Kind)) {
       std::copy_n(places, width, data.output<std::int32_t>() + start);
     } else {
-      std::copy_n(best, width, data.output<T>() + start);
+      sweep<number>(width, [&, out = data.output<T>() + start]<class V>(V /*zero*/, int64_t column) {
+        store(load<V>(best + column), out + column);
+      });
     }
   }
 

@@ -132,7 +132,10 @@ class softmax final : public launcher {
     for (int64_t row = 0; row < (width == pitch ? 1 : size_.length); ++row)
       scaled_exponentials(y + row * pitch, width == pitch ? size_.length * pitch : width, T{0}, T{1}, y + row * pitch);
     sum_columns(y, size_.length, pitch, width, totals);
-    for (int64_t column = 0; column < width; ++column) terms[column] = term_for(totals[column]);
+    for (int64_t column = 0; column < width; column += lanes<T>::width) {
+      const auto total = lanes<T>::load(totals + column);
+      (logarithm_ ? total.log() : lanes<T>(1) / total).store(terms + column);
+    }
     each_cell([&]<class V>(V /*zero*/, int64_t place, int64_t column) {
       const V term = load<V>(terms + column);
       store(logarithm_ ? load<V>(x + place) - load<V>(peaks + column) - term : load<V>(y + place) * term, y + place);

@@ -43,11 +43,13 @@ template <class T>
 using packet_of = T;
 using signed_words = std::int32_t;
 using unsigned_words = std::uint32_t;
+using long_words = std::uint64_t;
 #else
 template <class T>
 using packet_of = typename simd::packet_traits<T>::type;
 using signed_words [[gnu::vector_size(sizeof(packet_of<float>))]] = std::int32_t;
 using unsigned_words [[gnu::vector_size(sizeof(packet_of<float>))]] = std::uint32_t;
+using long_words [[gnu::vector_size(sizeof(packet_of<double>))]] = std::uint64_t;
 #endif
 
 #if defined(__CUDA_ARCH__)

@@ -93,11 +93,13 @@ void copy_short_rows(std::byte* to, int64_t to_pitch, const std::byte* from, int
     copy_run(to.first + row * to.pitch * size, to.step, from.first + row * from.pitch * size, from.step, columns, size);
 }
 
-/// to[row][column] = from[column][row], for elements of four bytes. The pitches are in bytes.
-[[gnu::noinline]] inline void transpose_words(std::byte* to, int64_t to_pitch, const std::byte* from,
-                                              int64_t from_pitch, int64_t rows, int64_t columns) {
+/// to[row][column] = from[column][row]. The pitches are in bytes.
+template <class Word>
+[[gnu::noinline]] void transpose_words(std::byte* to, int64_t to_pitch, const std::byte* from, int64_t from_pitch,
+                                       int64_t rows, int64_t columns) {
   // Sixteen lines are read at a time, each from end to end, in squares of four.
-  using four [[gnu::vector_size(16)]] = std::uint32_t;
+  using four [[gnu::vector_size(4 * sizeof(Word))]] = Word;
+  constexpr int64_t size = sizeof(Word);
   constexpr int64_t strip = 16;
   const int64_t whole_rows = rows & -4;
   const int64_t whole_columns = whole_rows > 0 ? columns & -4 : 0;
@@ -106,11 +108,11 @@ void copy_short_rows(std::byte* to, int64_t to_pitch, const std::byte* from, int
       for (int64_t column = first; column < lesser(first + strip, whole_columns); column += 4) {
         const auto line = [&](int64_t place) {
           four own;
-          std::memcpy(&own, from + (column + place) * from_pitch + 4 * row, sizeof own);
+          std::memcpy(&own, from + (column + place) * from_pitch + size * row, sizeof own);
           return own;
         };
         const auto put = [&](int64_t place, four own) {
-          std::memcpy(to + (row + place) * to_pitch + 4 * column, &own, sizeof own);
+          std::memcpy(to + (row + place) * to_pitch + size * column, &own, sizeof own);
         };
         const auto low = [](four a, four b) { return four{a[0], b[0], a[1], b[1]}; };
         const auto high = [](four a, four b) { return four{a[2], b[2], a[3], b[3]}; };
@@ -122,9 +124,9 @@ void copy_short_rows(std::byte* to, int64_t to_pitch, const std::byte* from, int
     }
   }
   for (int64_t row = whole_rows; row < rows; ++row)
-    copy_run_of<4>(to + row * to_pitch, 1, from + 4 * row, from_pitch / 4, columns);
+    copy_run_of<size>(to + row * to_pitch, 1, from + size * row, from_pitch / size, columns);
   for (int64_t column = whole_columns; column < columns && whole_rows > 0; ++column)
-    copy_run_of<4>(to + 4 * column, to_pitch / 4, from + column * from_pitch, 1, whole_rows);
+    copy_run_of<size>(to + size * column, to_pitch / size, from + column * from_pitch, 1, whole_rows);
 }
 
 /// Walks a loop nest in runs along its innermost loop.
