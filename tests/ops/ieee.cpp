@@ -84,9 +84,9 @@ TEST_CASE("formula: the functions hold over the whole range of double") {
     x(place) = place % 4 == 0   ? std::bit_cast<double>(static_cast<std::uint64_t>(place) * 0x2000123456789U)
                : place % 4 == 1 ? sign * std::exp2(place * 36.0 / count - 12)
                : place % 4 == 2 ? sign * place * 6.0 / count
-                                : sign * (place / 8) * std::numbers::pi / 2;
+                                : sign * std::floor(place / 8.0) * std::numbers::pi / 2;
   }
-  std::ranges::copy(std::array<double, 12>{0, -0., 1, -1, 709.7, 709.9, 710.4, -708.5, -745, -746, inf, -inf},
+  std::ranges::copy(std::array<double, 12>{0, -0., 1, -1, 709.7, 709.9, 710.4, -708.5, -745, -746, HUGE_VAL, -HUGE_VAL},
                     x.data());
   const auto all = [](auto a) {
     using std::exp, std::expm1, std::log, std::log1p, std::log2, std::log10, std::sin, std::cos, std::tan, std::asin,

@@ -50,9 +50,9 @@ class copier final : public launcher {
       std::byte* const to = data.output<std::byte>() + at.offset(strides_[0]) * size_;
       std::byte* const from = static_cast<std::byte*>(data.in[0]) + at.offset(strides_[1]) * size_;
       if (transposes_) {
-        (size_ == 4 ? &transpose_words<std::uint32_t> : &transpose_words<std::uint16_t>)(to, strides_[0][1] * size_,
-                                                                                         from, strides_[1][0] * size_,
-                                                                                         count, loops_[0]);
+        (size_ == 4 ? &transpose_words<four_words> : &transpose_words<four_halves>)(to, strides_[0][1] * size_, from,
+                                                                                    strides_[1][0] * size_, count,
+                                                                                    loops_[0]);
       } else {
         cpu::copy_rows({to, strides_[0][0], strides_[0][1]}, {from, strides_[1][0], strides_[1][1]}, count, loops_[0],
                        size_);

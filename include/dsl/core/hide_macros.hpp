@@ -16,3 +16,9 @@
 #undef None
 #undef Complex
 #undef B0
+
+// nvcc 12 adds `inline` to the declarations of inline functions, and GCC then warns of each that is `noinline`.
+#pragma GCC diagnostic push
+#if defined(__CUDACC__) && __CUDACC_VER_MAJOR__ == 12
+#pragma GCC diagnostic ignored "-Wattributes"
+#endif

@@ -1,4 +1,5 @@
 // Undoes hide_macros.hpp.
+#pragma GCC diagnostic pop
 #pragma pop_macro("min")
 #pragma pop_macro("max")
 #pragma pop_macro("small")

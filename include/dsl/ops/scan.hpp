@@ -60,8 +60,8 @@ auto as_tuple(const X& x) {
 }
 
 /// The opposite, for as many items from `First` on as a `Like` has.
-template <class Like, size_t First = 0>
-auto grouped_as(const auto& items) {
+template <class Like, size_t First = 0, class Items>
+auto grouped_as(const Items& items) {
   if constexpr (Expression<Like>) {
     return std::get<First>(items);
   } else {

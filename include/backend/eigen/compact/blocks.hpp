@@ -9,8 +9,8 @@ namespace tenon::detail::cpu {
 inline namespace TENON_DETAIL_SIMD {
 
 /// Calls `function` with 0 to Count - 1, which become constants when it is inlined.
-template <int Count>
-[[gnu::always_inline]] inline void unrolled(const auto& function) {
+template <int Count, class Function>
+[[gnu::always_inline]] inline void unrolled(const Function& function) {
   [&]<int... Place>(std::integer_sequence<int, Place...>) { (function(Place), ...); }
   (std::make_integer_sequence<int, Count>{});
 }

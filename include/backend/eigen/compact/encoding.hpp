@@ -140,8 +140,8 @@ class encoding {
     }
     std::memset(rows + count * pitch, 0, static_cast<size_t>((round_up(count, block) - count) * pitch));
     for (int64_t row = 0; row < count; row += block) {
-      transpose_words<std::uint32_t>(reinterpret_cast<std::byte*>(to + row * layout_.row_words()), 4 * block,
-                                     rows + row * pitch, pitch, pitch / 4, block);
+      transpose_words<four_words>(reinterpret_cast<std::byte*>(to + row * layout_.row_words()), 4 * block,
+                                  rows + row * pitch, pitch, pitch / 4, block);
     }
     return true;
   }

@@ -93,13 +93,15 @@ void copy_short_rows(std::byte* to, int64_t to_pitch, const std::byte* from, int
     copy_run(to.first + row * to.pitch * size, to.step, from.first + row * from.pitch * size, from.step, columns, size);
 }
 
+using four_words [[gnu::vector_size(16)]] = std::uint32_t;
+using four_halves [[gnu::vector_size(8)]] = std::uint16_t;
+
 /// to[row][column] = from[column][row]. The pitches are in bytes.
-template <class Word>
+template <class Four>
 [[gnu::noinline]] void transpose_words(std::byte* to, int64_t to_pitch, const std::byte* from, int64_t from_pitch,
                                        int64_t rows, int64_t columns) {
   // Sixteen lines are read at a time, each from end to end, in squares of four.
-  using four [[gnu::vector_size(4 * sizeof(Word))]] = Word;
-  constexpr int64_t size = sizeof(Word);
+  constexpr int64_t size = sizeof(Four) / 4;
   constexpr int64_t strip = 16;
   const int64_t whole_rows = rows & -4;
   const int64_t whole_columns = whole_rows > 0 ? columns & -4 : 0;
@@ -107,16 +109,16 @@ template <class Word>
     for (int64_t row = 0; row < whole_rows; row += 4) {
       for (int64_t column = first; column < lesser(first + strip, whole_columns); column += 4) {
         const auto line = [&](int64_t place) {
-          four own;
+          Four own;
           std::memcpy(&own, from + (column + place) * from_pitch + size * row, sizeof own);
           return own;
         };
-        const auto put = [&](int64_t place, four own) {
+        const auto put = [&](int64_t place, Four own) {
           std::memcpy(to + (row + place) * to_pitch + size * column, &own, sizeof own);
         };
-        const auto low = [](four a, four b) { return four{a[0], b[0], a[1], b[1]}; };
-        const auto high = [](four a, four b) { return four{a[2], b[2], a[3], b[3]}; };
-        const four halves[] = {low(line(0), line(2)), low(line(1), line(3)), high(line(0), line(2)),
+        const auto low = [](Four a, Four b) { return Four{a[0], b[0], a[1], b[1]}; };
+        const auto high = [](Four a, Four b) { return Four{a[2], b[2], a[3], b[3]}; };
+        const Four halves[] = {low(line(0), line(2)), low(line(1), line(3)), high(line(0), line(2)),
                                high(line(1), line(3))};
         put(0, low(halves[0], halves[1])), put(1, high(halves[0], halves[1]));
         put(2, low(halves[2], halves[3])), put(3, high(halves[2], halves[3]));
