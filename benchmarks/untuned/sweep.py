@@ -12,6 +12,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from statistics import geometric_mean
 
 import bridge
 import torch
@@ -128,6 +129,7 @@ def check(case: Case, found: list[Tensor], expected: list[Tensor], tolerance: fl
 @dataclasses.dataclass
 class Outcome:
     group: str
+    element: str
     title: str
     tenon: float
     peer: float
@@ -169,7 +171,7 @@ def time_case(settings: argparse.Namespace, group: str, case: Case, title: list[
         floor = moved * seconds_a_byte(device, max(moved.bit_length(), 20))
         floor = max(floor, flops and flops * seconds_a_flop(device, case.dtype))
         steps = program.measure() if settings.describe else ""
-    return Outcome(group, " ".join(title), seconds["tenon"], seconds["peer"], floor, steps)
+    return Outcome(group, title[2], " ".join(title), seconds["tenon"], seconds["peer"], floor, steps)
 
 
 def time_row(settings: argparse.Namespace, place: int) -> list[Outcome | str]:
@@ -206,6 +208,19 @@ def write(folder: Path, device: str, cases: list[Case]) -> None:
         bridge.write_source(path, [Path(__file__).resolve().with_name("bridge.hpp")], some)
 
 
+def print_table(outcomes: list[Outcome]) -> None:
+    """A case is tiny if its floor is 0.2 us or less."""
+    print("\n| PyTorch's time over Tenon's | Cases | Geometric mean | Without tiny shapes | Cases below 0.8 |")
+    print("|---|--:|--:|--:|--:|")
+    kinds = [bridge.CPP_TYPES[dtype] for dtype in TOLERANCES]
+    parts = {f"`{kind}`": [each for each in outcomes if each.element == kind] for kind in kinds}
+    for title, some in (parts | {"all, with whole numbers": outcomes}).items():
+        if large := [each.peer / each.tenon for each in some if each.floor > 2e-7]:
+            ratios = [each.peer / each.tenon for each in some]
+            means = f"{geometric_mean(ratios):.2f} | {geometric_mean(large):.2f}"
+            print(f"| {title} | {len(some)} | {means} | {sum(each < 0.8 for each in ratios)} |")
+
+
 def main() -> None:
     types = {name: dtype for dtype, name in bridge.CPP_TYPES.items() if dtype in TOLERANCES}
     parser = argparse.ArgumentParser(description=__doc__)
@@ -235,8 +250,7 @@ def main() -> None:
         settings.describe.write_text("".join(f"## {each.title}\n{each.steps}" for each in outcomes))
     for group in dict.fromkeys(ROWS[n][0] for n in chosen):
         print(f"{group}: {summary((each.peer / each.tenon for each in outcomes if each.group == group), 0.8)}")
-    print(f"without tiny shapes: {summary((each.peer / each.tenon for each in outcomes if each.floor > 2e-7), 0.8)}")
-    print(f"all: {summary((each.peer / each.tenon for each in outcomes), 0.8)}")
+    print_table(outcomes)
     sys.exit("\n".join(each for each in found if isinstance(each, str)) or None)
 
 

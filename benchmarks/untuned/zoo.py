@@ -16,6 +16,7 @@ import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from statistics import geometric_mean
 
 import bridge
 import torch
@@ -187,15 +188,23 @@ def time_model(settings: argparse.Namespace, job: tuple[str, list[str]]) -> list
 
 
 def report(outcomes: list[Outcome]) -> None:
-    print("\n| Workload | Tenon, ms | Best peer, ms | | Ratio | First call, s |\n|---|--:|--:|---|--:|--:|")
-    for each in sorted(outcomes, key=Outcome.ratio):
-        seconds, peer = min((seconds, name) for name, seconds in each.seconds.items() if name != "tenon")
-        cells = f"{1e3 * each.seconds['tenon']:.3g} | {1e3 * seconds:.3g} | {peer} | {each.ratio():.2f}"
-        print(f"| {each.name} | {cells} | {each.first_call:.1f} |")
-    print()
-    for use in ("", *USES):
-        if ratios := [each.ratio() for each in outcomes if each.name.endswith(use)]:
-            print(f"{use or 'all'}: {summary(ratios, 1.0)}")
+    titles = dict(zip(USES, ("One sample", "A batch", "Training"), strict=True))
+    ratios = {each.name: each.ratio() for each in outcomes}
+    uses = [use for use in USES if any(name.endswith(use) for name in ratios)]
+
+    def print_row(title: str, found: list[float | None]) -> None:
+        cells = ("" if each is None else f"**{each:.2f}**" if each < 0.995 else f"{each:.2f}" for each in found)
+        print(f"| {title} | {' | '.join(cells)} |")
+
+    print(f"\n| Best peer's time over Tenon's | {' | '.join(titles[use] for use in uses)} |\n|---{'|--:' * len(uses)}|")
+    for model in sorted(ENTRIES):
+        if any(found := [ratios.get(f"{model}_{use}") for use in uses]):
+            print_row(f"`{model}`", found)
+    print_row(
+        f"geometric mean, which is {geometric_mean(ratios.values()):.2f} for all",
+        [geometric_mean(ratio for name, ratio in ratios.items() if name.endswith(use)) for use in uses],
+    )
+    print(f"\n{summary(ratios.values(), 1.0)}")
 
 
 def main() -> None:

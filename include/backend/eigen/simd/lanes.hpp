@@ -33,6 +33,8 @@ struct lanes {
   static lanes load(const Other* from) {
     if constexpr (std::is_same_v<T, float> && requires { widened(from); }) {
       return of(widened(from));
+    } else if constexpr (std::is_same_v<T, double> && requires { doubled(from); }) {
+      return of(doubled(from));
     } else {
       T items[width];
       for (int64_t lane = 0; lane < width; ++lane) items[lane] = static_cast<T>(from[lane]);
@@ -106,7 +108,13 @@ struct lanes {
   /// Of two masks.
   [[nodiscard]] lanes either(lanes other) const { return of(simd::por(bits, other.bits)); }
   /// Of a mask.
-  TENON_DETAIL_LANES bool any() const { return simd::predux_any(bits); }
+  TENON_DETAIL_LANES bool any() const {
+#if defined(EIGEN_VECTORIZE_SSE2) && !defined(__CUDA_ARCH__)
+    return simd::predux_any(same_bits<packet_of<float>>(bits));  // for `double`, Eigen would add up the lanes
+#else
+    return simd::predux_any(bits);
+#endif
+  }
   [[nodiscard]] T sum() const { return simd::predux(bits); }
   [[nodiscard]] T largest() const { return simd::predux_max(bits); }
 

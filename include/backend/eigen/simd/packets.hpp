@@ -67,6 +67,7 @@ inline __m128d exact_root(__m128d x) { return _mm_sqrt_pd(x); }
 // Between a vector of `float` and narrower types in memory. Where there is no such overload, it goes lane by lane.
 void widened() = delete;
 void narrow() = delete;
+void doubled() = delete;  // likewise for a vector of `double`
 
 #if defined(EIGEN_VECTORIZE_AVX2) && !defined(__CUDA_ARCH__)
 /// The bits of the nearest bfloat16 to each lane.
@@ -94,6 +95,9 @@ inline void narrow(__m512 x, bfloat16* to) {
   put_halves(_mm512_cvtepi32_epi16(same_bits<__m512i>(upper_halves(x))), to);
 }
 
+inline __m512d doubled(const float* from) { return _mm512_maskz_cvtps_pd(0xff, _mm256_loadu_ps(from)); }
+inline void narrow(__m512d x, float* to) { _mm256_storeu_ps(to, _mm512_maskz_cvtpd_ps(0xff, x)); }
+
 inline __m512 shuffled(__m512 x, signed_words from) { return _mm512_permutexvar_ps(same_bits<__m512i>(from), x); }
 #else
 inline __m128i halves_at(const void* from) { return _mm_loadu_si128(static_cast<const __m128i*>(from)); }
@@ -113,6 +117,9 @@ inline void narrow(__m256 x, bfloat16* to) {
 inline __m256 widened(const float16* from) { return _mm256_cvtph_ps(halves_at(from)); }
 inline void narrow(__m256 x, float16* to) { put_halves(_mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT), to); }
 #endif
+
+inline __m256d doubled(const float* from) { return _mm256_cvtps_pd(_mm_loadu_ps(from)); }
+inline void narrow(__m256d x, float* to) { _mm_storeu_ps(to, _mm256_cvtpd_ps(x)); }
 
 inline __m256 shuffled(__m256 x, signed_words from) { return _mm256_permutevar8x32_ps(x, same_bits<__m256i>(from)); }
 #endif
