@@ -49,14 +49,14 @@ struct layer {
   std::vector<double> microseconds{};
 };
 
-/// Adds the convolutions of a measured plan to the layers with their shapes.
+/// Adds the convolutions of a measured plan to the layers with their shapes, but not the stem, whose step also pools.
 void collect(const std::string& plan, std::vector<layer>& layers) {
   const std::regex step(R"(  conv [^[]*\[1, \d+, (\d+), \d+\] \[(\d+), (\d+), (\d+), \d+\].* -> \[1, \d+, (\d+), \d+\])"
                         R"(; [^;]*; ([^,]*),.* ([\d.]+) us)");
   std::istringstream lines(plan);
   std::smatch parts;
   for (std::string line; std::getline(lines, line);) {
-    if (!std::regex_match(line, parts, step)) continue;
+    if (!std::regex_match(line, parts, step) || line.find("rows at a time") != std::string::npos) continue;
     const auto number = [&](std::size_t place) { return std::stod(parts[place]); };
     const std::string shapes = parts.format("$4 x $4, $3 to $2 channels, $1 to $5 pixels");
     auto same = std::ranges::find(layers, shapes, &layer::shapes);

@@ -209,9 +209,6 @@ struct gather_kernel {
   }
 };
 
-template <class Tag>
-struct kernel<op::any_gather, Tag> : gather_kernel<Tag> {};
-
 template <class T, class Tag>
 launcher_ptr plan_gather_gradient(const gathering& how, const problem& task) {
   launcher_ptr clear = make_portable<Tag>(task, clear_output<T>{}, {1, task.out[0].size()});

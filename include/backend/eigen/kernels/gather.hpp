@@ -17,9 +17,11 @@ class gather final : public launcher {
   using place = gather_layout::place;
 
  public:
-  [[TENON_COLD]] gather(const gathering& how, const problem& task)
+  /// The `frozen` index gives zeros, as -1 does. Only an embedding has one.
+  [[TENON_COLD]] gather(const gathering& how, int64_t frozen, const problem& task)
       : layout_(how, task.in[0], task.in[1].extents, false),
         pitch_(layout_.moved({}, layout_.last, 1)),
+        frozen_(frozen),
         is_empty_(task.in[0].size() == 0),
         threads_(task.options, 2 * task.out[0].size()),
         columns_(layout_.inner(), pitch_.index == 0 ? team::least_work : run_length * most_runs, run_length),
@@ -38,7 +40,7 @@ class gather final : public launcher {
         (pitch_.index == 0 ? &take_rows : &take_cells)(
             {static_cast<const word*>(data.in[0]), start.in, data.input<int64_t>(1) + start.index,
              static_cast<word*>(data.out[0]) + start.out, count, columns_.size(item % columns_.count),
-             layout_.moved({}, across, 1), pitch_.in, layout_.step});
+             layout_.moved({}, across, 1), pitch_.in, layout_.step, frozen_});
       }
     });
   }
@@ -58,6 +60,7 @@ class gather final : public launcher {
     place pace;     ///< from row to row
     int64_t along;  ///< from column to column, in x
     int64_t step;
+    int64_t frozen;
   };
 
   /// One index stands for a row.
@@ -66,7 +69,7 @@ class gather final : public launcher {
     for (; at.rows > 0; --at.rows, at.offset += at.pace.in, at.indices += at.pace.index, at.y += at.pace.out) {
       if (at.rows > foresight)
         __builtin_prefetch(at.x + at.offset + greater(at.indices[foresight * at.pace.index], 0) * at.step);
-      if (*at.indices < 0) {
+      if (*at.indices < 0 || *at.indices == at.frozen) {
         std::memset(at.y, 0, bytes);
       } else if (const word* const from = at.x + at.offset + *at.indices * at.step; at.along == 1) {
         std::memcpy(at.y, from, bytes);
@@ -120,6 +123,7 @@ class gather final : public launcher {
 
   gather_layout layout_;
   place pitch_;
+  int64_t frozen_;
   bool is_empty_;  ///< x is, so every index is -1
   team threads_;
   pieces columns_;
@@ -134,7 +138,15 @@ struct kernel<op::any_gather, backend::eigen_t> : gather_kernel<backend::eigen_t
   template <class X>
   static launcher_ptr prepare(const op::any_gather& op, const problem& task) {
     static_cast<void>(op.how.frozen(task.in[0].extents[0]));
-    return new cpu::gather<sizeof(element_t<X>)>(op.how, task);
+    return new cpu::gather<sizeof(element_t<X>)>(op.how, -1, task);
+  }
+};
+
+template <>
+struct kernel<op::gather_gradient<true>, backend::eigen_t> {
+  template <class X, class... Rest>
+  static launcher_ptr prepare(const op::gather_gradient<true>& op, const problem& task) {
+    return new cpu::gather<sizeof(element_t<X>)>(op.how, op.how.frozen(task.in[0].extents[0]), task);
   }
 };
 

@@ -37,13 +37,16 @@ struct draw_floats {
       }
       float pairs[2 * run];
       for (int64_t pair = 0; pair < run; ++pair) pairs[2 * pair] = a[pair], pairs[2 * pair + 1] = b[pair];
-      const auto put = [&](auto* to) {
-        by_vectors<float>(lesser(2 * run, count - place),
-                          [&](auto part, int64_t at) { part.store(V::load(pairs + at), to + place + at); });
+      const int64_t wanted = lesser(2 * run, count - place);
+      const auto narrow_to = [&](auto* to) {
+        by_vectors<float>(wanted, [&](auto part, int64_t at) { part.store(V::load(pairs + at), to + place + at); });
       };
-      element == kind_of<float>     ? put(static_cast<float*>(out))
-      : element == kind_of<float16> ? put(static_cast<float16*>(out))
-                                    : put(static_cast<bfloat16*>(out));
+      if (element.size == sizeof(float)) {
+        std::memcpy(static_cast<float*>(out) + place, pairs, static_cast<size_t>(wanted) * sizeof(float));
+      } else {
+        element.type == element_kind::f16 ? narrow_to(static_cast<float16*>(out))
+                                          : narrow_to(static_cast<bfloat16*>(out));
+      }
     }
   }
 
