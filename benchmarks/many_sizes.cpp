@@ -40,8 +40,6 @@ int main(int count, char** /*arguments*/) try {
   constexpr bool on_gpu = std::is_same_v<backend::best_t, backend::cudnn_t>;
   using T = std::conditional_t<on_gpu, bfloat16, float>;
   const encoder model;
-  // Otherwise the weights would be drawn by the first call, and count as its memory.
-  for (const auto& each : parameters(model)) nn::init::uniform(each, -0.03, 0.03);
   const auto all = to(backend::best, randn<T, shape<width * 512 * (on_gpu ? 64 : 4)>>());
   auto serve = inference(backend::best, [&](auto x) { return model(x); });
   const double before = megabytes();
