@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 
 #include "../ops/blocked.hpp"
@@ -50,8 +51,9 @@ requires(!StateArgument<std::remove_cvref_t<In>>) view_like<In> lent_as(const X&
   } else if constexpr (Blocked<In>) {
     return lent_as<In, Anywhere>(In(lent_as<tensor<element_t<In>, shape_t<In>, backend_t<In>>, false>(given)));
   } else if constexpr (Flat<const X>) {
+    constexpr const axes& wanted = static_extents<shape_t<In>>;
     static_assert(
-        std::ranges::count_if(static_extents<shape_t<In>>, [](int64_t extent) { return extent < 0; }) <= 1,
+        std::count_if(wanted.begin(), wanted.end(), [](int64_t extent) { return extent < 0; }) <= 1,
         "program: a vector can't tell the extents of several dynamic axes; pass view<Shape>(v, extents{...})");
     return lent_as<In, Anywhere>(view<shape_t<In>>(given));
   } else if constexpr (Matrix<const X>) {
