@@ -10,6 +10,10 @@ namespace tenon::detail::compiled {
     provide<op::matmul, X, X>();
     provide<op::linear, X, X>();
     provide<op::linear, X, X, X>();
+    if constexpr (Streams<tag, T>) {
+      provide<op::streamed_linear, X>();
+      provide<op::attend_newest<T>>();
+    }
     for_each(type_list<void, bool, computed<T>>{}, []<class Mask>(Mask* /*type*/) {
       provide<op::attention<Mask>, X>();
       provide<op::attention_gradient<Mask>, X>();

@@ -20,6 +20,10 @@ if(TENON_CUDA AND NCCL_LIBRARY)
     suite(cuda.ranks_${ranks} ${launch} ${ranks} $<TARGET_FILE:test_ranks_cuda>)
   endforeach()
 
+  tenon_gpu_source(cuda_mishap mishap mishap.cpp)
+  tenon_program(mishap_cuda "${tenon_gpu};tenon::distributed" ${cuda_mishap})
+  set_target_properties(mishap_cuda PROPERTIES EXCLUDE_FROM_ALL ON)
+
   # Its own definitions take the place of the shared libraries'.
   tenon_program(failing_nccl tenon::distributed ../cudnn/failing_nccl.cpp)
   target_link_libraries(failing_nccl PRIVATE CUDA::cudart CUDA::cublasLt ${CUDNN_LIBRARY})

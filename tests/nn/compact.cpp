@@ -65,7 +65,7 @@ void check_kernels(std::initializer_list<std::int64_t> batches) {
       }
     }
     CHECK(is_compact(model.fc.weight));
-    if (!on_gpu && Out >= 8) CHECK(mentions(stored.describe(), std::to_string(bits) + " bits"));
+    if (Out >= 8) CHECK(mentions(stored.describe(), std::to_string(bits) + " bits"));
   };
   for_each_storage([&]<class T>(T /*type*/) {
     model = {};
@@ -80,6 +80,7 @@ TEST_CASE("store_as: each reader gives what float weights of the same values do"
   check_kernels<77, 45>({1, 2, 3, 7, 40});
   check_kernels<1, 3>({1, 5});
   check_kernels<1602, 209>({0, 1, 33, 301});
+  if constexpr (on_gpu) check_kernels<2312, 101>({1, 4, 5});
 }
 
 TEST_CASE("store_as: the weights are the nearest of their type, or near in their group") {
@@ -151,7 +152,40 @@ TEST_CASE("store_as: a layer that computes in 16 bits reads them too") {
   const array before = array_of(run(x));
   store_as<bfloat16>(layer);
   CHECK(distance(array_of(run(x)).items, before.items) <= 4e-3);
-  CHECK((on_gpu || mentions(run.describe(), "16 bits")));
+  CHECK((on_gpu ? !mentions(run.describe(), "cast [24, 64]") : mentions(run.describe(), "16 bits")));
+}
+
+TEST_CASE("store_as: so do layers over groups, joined and gated") {
+  using layers = nn::sequential<nn::linear<1096, 43>, nn::linear<1096, 43, no_bias>, nn::linear<1096, 21>>;
+  layers model;
+  layers plain;
+  const auto check = [&]<class T>(T /*type*/, double tolerance) {
+    const auto program_of = [](const layers& own) {
+      const auto all = [&own](auto x, auto rows) {
+        const value in = cast<T>(x);
+        const value other = cast<T>(x * 2);
+        return concat<1>(silu(get<0>(own)(in)) * get<1>(own)(in), get<0>(own)(other), get<2>(own)(other),
+                         embedding(rows, cast<T>(get<2>(own).weight)));
+      };
+      return inference(tag{}, all, options());
+    };
+    auto stored = program_of(model);
+    auto expected = program_of(plain);
+    for (const int bits : {8, 4}) {
+      model = {};
+      bits == 8 ? store_as<grouped<8>>(model) : store_as<grouped<4>>(model);
+      plain = model;
+      store_as<float>(plain);
+      for (const std::int64_t batch : {1, 7, 19, 33}) {
+        const tensor<float, any2> x = exact_rows(batch, 1096) / 8;
+        const auto rows = randint<std::int32_t, any1>(0, 21, extents{batch});
+        INFO(bits, " bits, batch ", batch);
+        CHECK(distance(array_of(stored(x, rows)).items, array_of(expected(x, rows)).items) <= tolerance);
+      }
+    }
+  };
+  check(bfloat16{}, 2e-2);
+  if constexpr (on_gpu) check(float16{}, 3e-3);
 }
 
 TEST_CASE("store_as: training gives a weight its float master, and a frozen one stays small") {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "device/chores.hpp"
 #include "device/compiled_kernels.hpp"
-#include "device/restore.hpp"
 #include "device/sequence.hpp"
 #include "kernels/elementwise.hpp"
 #include "kernels/transpose.hpp"
@@ -47,9 +47,13 @@ class stream_executor final : public device_context {
   launcher_ptr copier(const geometry& from, const geometry& to, int element_size, bool guarded) override {
     const geometry* layouts[] = {&to, &from};
     const int* skip = guarded ? faults().in_this_call : nullptr;
-    if (element_size == 2) return copier_of<std::uint16_t>(layouts, skip);
-    if (element_size == 4) return copier_of<std::uint32_t>(layouts, skip);
-    return element_size == 8 ? copier_of<std::uint64_t>(layouts, skip) : copier_of<std::uint8_t>(layouts, skip);
+    launcher_ptr made = element_size == 2   ? copier_of<std::uint16_t>(layouts, skip)
+                        : element_size == 4 ? copier_of<std::uint32_t>(layouts, skip)
+                        : element_size == 8 ? copier_of<std::uint64_t>(layouts, skip)
+                                            : copier_of<std::uint8_t>(layouts, skip);
+    if (from.is_row_major() && to.is_row_major() && from.extents == to.extents)
+      made->chore = chore::of(guarded ? chore::guarded_copy : chore::copy, to.size() * element_size);
+    return made;
   }
 
   launcher_ptr joint_copier(span<const box_move> moves, int element_size) override {
@@ -63,6 +67,8 @@ class stream_executor final : public device_context {
   launcher_ptr restorer(const geometry& flat, int element_size) override {
     return new gpu::restorer(*this, flat.size() * element_size);
   }
+
+  launcher_ptr joined(span<const chore> chores) override { return new joined_chores(chores, *this); }
 
   shared<sequence> compile(span<const task> tasks, bool repeated) override {
     return new queued_sequence(*this, tasks, fault_flag_ ? fault_flag_->data : nullptr, repeated && options.cuda_graph);

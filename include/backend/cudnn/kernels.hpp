@@ -1,6 +1,7 @@
 #pragma once
 
 #include "attention/attention.hpp"
+#include "attention/newest_attention.hpp"
 #include "conv/conv.hpp"
 #include "device/grid.hpp"
 #include "int8/byte_passes.hpp"
@@ -26,3 +27,4 @@
 #include "kernels/update.hpp"
 #include "rnn/recurrence.hpp"
 #include "rnn/recurrent_stack.hpp"
+#include "streaming/streamed.hpp"

@@ -86,7 +86,10 @@ class gpu_courier final : public mpi::courier {
     static_cast<void>(cudaGetLastError());
     std::vector<std::string> all = mpi::words_of_all(own, MPI_COMM_WORLD);
     std::sort(all.begin(), all.end());
-    const bool each_has_one = all.back() != "none" && std::adjacent_find(all.begin(), all.end()) == all.end();
+    const char* const sharing = std::getenv("NCCL_MULTI_RANK_GPU_ENABLE");
+    const bool may_share = sharing != nullptr && std::string_view(sharing) == "1";
+    const bool each_has_one =
+        all.back() != "none" && (may_share || std::adjacent_find(all.begin(), all.end()) == all.end());
     if (wanted == distributed::transport::nccl && !each_has_one) {
       fail<distributed_error>(
           {"NCCL needs a GPU for each rank, but ", all.back() == "none" ? "a rank has none" : "two ranks share one"});

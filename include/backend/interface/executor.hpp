@@ -45,6 +45,9 @@ class executor : public counted {
   virtual launcher_ptr restorer(const geometry& flat, int element_size) {
     return copier(flat, flat, element_size, false);
   }
+  /// Does them all at once. Only a backend whose launchers say that they are chores needs it.
+  virtual launcher_ptr joined(span<const chore> /*chores*/) { return nullptr; }
+
   /// `tasks` outlives the result. `repeated` says that it is worth preparing for many runs.
   virtual shared<sequence> compile(span<const task> tasks, bool repeated) = 0;
   /// Makes what is queued from now on follow whatever is still writing to the caller's memory.

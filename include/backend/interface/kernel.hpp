@@ -59,6 +59,26 @@ struct buffers {
   }
 };
 
+struct index_wording;
+
+/// A step so small that a backend may do it in one kernel with its neighbours of the same kind.
+struct chore {
+  static constexpr int64_t most_items = 256;
+  static constexpr size_t most_joined = 32;
+
+  /// A guarded copy is skipped in a call that has met bad data, and a restoring one in any other.
+  enum kinds { none, copy, guarded_copy, restore, check };
+
+  static chore of(kinds kind, int64_t bytes) { return {bytes <= most_items ? kind : none, bytes}; }
+
+  kinds kind = none;
+  int64_t count = 0;  ///< of the bytes that it copies to output 0, or of the int64 indices that it checks
+  size_t input = 0;
+  const index_wording* wording = nullptr;  ///< this and the rest are those of an `index_check`
+  int64_t bound = 0;
+  int64_t least = 0;
+};
+
 /// A kernel with every choice made. Running it searches for nothing and allocates nothing.
 class launcher : public counted {
  public:
@@ -104,6 +124,7 @@ class launcher : public counted {
   bool is_many_calls = false;       ///< so it is replayed on copies, rather than launched anew on the caller's memory
   bool runs_alone = false;  ///< no other may run beside it, as when it touches memory that the plan doesn't know of
   bool waits = false;       ///< `run` reads from the device, so it can't be replayed
+  detail::chore chore;      ///< if it is one
   std::string note;         ///< for describe()
   /// A sequence has found that it can't replay it on the caller's memory.
   bool is_launched_singly = false;

@@ -14,6 +14,8 @@ struct backend_traits {
   static constexpr bool has_tensor_cores = false;
   /// It convolves bytes that are `channels_blocked`.
   static constexpr bool takes_blocks = false;
+  /// It has the ops of dsl/ops/streamed.hpp.
+  static constexpr bool streams = false;
 };
 
 template <>
@@ -26,6 +28,7 @@ struct backend_traits<backend::cudnn_t> : backend_traits<void> {
   static constexpr bool generates_source = true;
   static constexpr bool has_tensor_cores = true;
   static constexpr bool takes_blocks = true;
+  static constexpr bool streams = true;
 };
 
 }  // namespace tenon::detail

@@ -80,8 +80,14 @@ struct multiply_lines {
     const int64_t pitch = size.inner == 1 ? size.length : 1;
     const T* const lines = x + outer * size.length * size.inner + first * pitch;
     total_type totals[] = {(static_cast<void>(Line), total_type{1})...};
-    for (int64_t place = 0; place < size.length; ++place)
-      ((totals[Line] *= static_cast<total_type>(lines[Line * pitch + place * size.inner])), ...);
+    const auto at = [&](int64_t line, int64_t place) {
+      return static_cast<total_type>(lines[line * pitch + place * size.inner]);
+    };
+    int64_t place = 0;
+    // The product of four floats is well within the range of a double, so those can be multiplied apart.
+    for (; std::is_same_v<T, float> && place + 4 <= size.length; place += 4)
+      ((totals[Line] *= (at(Line, place) * at(Line, place + 1)) * (at(Line, place + 2) * at(Line, place + 3))), ...);
+    for (; place < size.length; ++place) ((totals[Line] *= at(Line, place)), ...);
     ((y[outer * size.inner + first + Line] = static_cast<T>(totals[Line])), ...);
   }
 
@@ -135,8 +141,5 @@ struct accumulation_kernel {
     return whole;
   }
 };
-
-template <class Tag>
-struct kernel<op::any_accumulation, Tag> : accumulation_kernel<Tag> {};
 
 }  // namespace tenon::detail

@@ -63,12 +63,4 @@ launcher_ptr plan_heaps(const op::any_top_indices& op, const problem& task) {
                             {outer, inner, 2 * length});
 }
 
-template <class Tag>
-struct kernel<op::any_top_indices, Tag> {
-  template <class X>
-  static launcher_ptr prepare(const op::any_top_indices& op, const problem& task) {
-    return plan_heaps<element_t<X>, Tag>(op, task);
-  }
-};
-
 }  // namespace tenon::detail

@@ -23,6 +23,8 @@ class box_copies final : public launcher {
       copies_.push_back({task.device.copier(next.from.layout, next.to.layout, size, guarded), next.input,
                          next.from.offset * size, next.to.offset * size});
     }
+    if (copies_.size() != 1 || copies_[0].from != 0 || copies_[0].to != 0) return;
+    (chore = copies_[0].copier->chore).input = copies_[0].input;
   }
 
   void run(const buffers& data) override {

@@ -73,6 +73,11 @@ struct whole_cache : op_defaults {
 template <class T>
 struct cache_append {
   static constexpr op_traits traits{.name = "append to kv_cache", .appends = 0b11};
+
+  template <class Backend, bool, class>
+  requires Streams<Backend, T> static constexpr const op_type* companion() {
+    return &op_table<attend_newest<T>, Backend>;
+  }
 };
 
 }  // namespace op

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "../core/compact_layout.hpp"
-#include "../graph/typed_op.hpp"
+#include "streamed.hpp"
 
 // Parameters that are stored in fewer bits, and the ops that a pass puts in to read them so. In each op the `words`
 // stand where the weights would.
@@ -58,7 +57,7 @@ struct row_source {
 
 enum class encoding_outcome { done, unreadable, not_finite };
 
-/// What the host does with compact weights. The weights carry it, so a program that has none compiles none of it.
+/// What the backends do with compact weights. The weights carry it, so a program that has none compiles none of it.
 struct compact_kernels {
   /// The source has the layout's format, or for a grouped layout any that isn't.
   using encoder = encoding_outcome (*)(const compact_layout&, const row_source&, std::uint32_t* words);
@@ -70,12 +69,47 @@ struct compact_kernels {
 
   [[nodiscard]] encoder encode() const { return *static_cast<const encoder*>(find_encoder()); }
   const void* (*find_encoder)();
+
+  // The GPU's, if the file that stored the weights could compile or link them.
+  const op_type* streamed = nullptr;
+  const op_type* widened = nullptr;
 };
+
+#if defined(TENON_CUDNN) && (defined(TENON_COMPILED) || defined(__CUDACC__))
+template <class Op, class Later, class Tag = std::conditional_t<sizeof(Later*) != 0, backend::cudnn_t, void>>
+inline constexpr const op_type* on_gpu_if_any = &op_table<Op, Tag>;
+#else
+template <class Op, class Later>
+inline constexpr const op_type* on_gpu_if_any = nullptr;
+#endif
 
 template <class Later, class Tag = std::conditional_t<sizeof(Later*) != 0, backend::eigen_t, void>>
 inline constexpr compact_kernels compact_kernels_for{
     &op_table<op::rounded_rows, Tag>, &op_table<op::compact_linear, Tag>, &op_table<op::compact_rows<true>, Tag>,
-    &op_table<op::compact_rows<false>, Tag>, kernel_of<op::compact_linear, Tag>::entry::body};
+    &op_table<op::compact_rows<false>, Tag>, kernel_of<op::compact_linear, Tag>::entry::body,
+    on_gpu_if_any<op::streamed_compact, Later>, on_gpu_if_any<op::widened_rows, Later>};
+
+/// Writes compact weights as `device_rows`, on their way to a GPU.
+struct row_arranger final : variable::generator {
+  row_arranger(const compact_layout& shape, region words) : layout(shape), memory(std::move(words)) {}
+
+  [[TENON_COLD]] static variable_ptr variable_for(const compact_layout& layout, const region& memory) {
+    const int size = is_grouped(layout.format) ? 1 : 2;
+    return new variable(variable::role::constant, axes_of(layout.rows, device_rows::of(layout).pitch / size), size,
+                        new row_arranger(layout, memory));
+  }
+
+  [[TENON_COLD]] void write(const region& elements) const override {
+    const device_rows rows = device_rows::of(layout);
+    for (int64_t row = 0; row < layout.rows; ++row) {
+      rows.fill(layout, static_cast<const std::uint32_t*>(memory.data), row,
+                static_cast<std::byte*>(elements.data) + row * rows.pitch);
+    }
+  }
+
+  const compact_layout layout;
+  const region memory;
+};
 
 /// They never change, so copies of a parameter share them.
 struct compact_weights final : variable::generator {
@@ -84,7 +118,8 @@ struct compact_weights final : variable::generator {
         layout(shape),
         kernels(own),
         memory(allocate_region(laid_out<row_major>(axes_of(layout.words())), sizeof(std::uint32_t), host)),
-        holder(new variable(variable::role::constant, memory)) {}
+        holder(new variable(variable::role::constant, memory)),
+        rows(own.streamed != nullptr && shape.is_matrix() ? row_arranger::variable_for(shape, memory) : nullptr) {}
 
   static const compact_weights* of(const shared<generator>& compact) {
     return static_cast<const compact_weights*>(compact.get());
@@ -101,6 +136,7 @@ struct compact_weights final : variable::generator {
   const compact_kernels& kernels;
   const region memory;
   const variable_ptr holder;  ///< of that memory, for graphs
+  const variable_ptr rows;    ///< the same for a GPU, which gets them when it first reads them; or null
 };
 
 }  // namespace tenon::detail

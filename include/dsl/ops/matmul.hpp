@@ -2,6 +2,7 @@
 
 #include "elementwise.hpp"
 #include "permute.hpp"
+#include "streamed.hpp"
 
 namespace tenon {
 namespace detail {
@@ -120,6 +121,11 @@ struct linear : floating_op {
     } else {
       return tenon::sum<0>(rows(dy));
     }
+  }
+
+  template <class Backend, bool, class Y>
+  requires Streams<Backend, typename Y::value_type> static constexpr const op_type* companion() {
+    return &op_table<streamed_linear, Backend, false, void, any_shape<element_t<Y>>>;
   }
 
   static linear general() { return {}; }

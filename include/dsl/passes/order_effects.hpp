@@ -24,7 +24,8 @@ namespace tenon::detail {
   flush();
 }
 
-/// Moves the checks that don't depend on an effect, with the nodes that they need, before the first effect.
+/// Moves the checks that don't depend on an effect, with the nodes that they need, before the first effect. What
+/// they need goes first, so that it can be fused, and they can be joined.
 [[TENON_COLD]] TENON_LINKED void hoist_checks(graph& subject, const planning& /*context*/) {
   subject.index();
   const vector<node_ptr> old = std::exchange(subject.nodes, {});
@@ -45,9 +46,19 @@ namespace tenon::detail {
       if (old[place]->reads(input)) is_early[old[place]->inputs[input].source->place] |= is_early[place];
     }
   }
-  for (const size_t early : {1U, 0U}) {
+  const vector<size_t> turn(old.size());
+  after_effect = false;
+  for (const node_ptr& current : old) {
+    after_effect |= current->is_effect();
+    size_t& own = turn[current->place];
+    own = is_early[current->place] == 0 ? 2 : after_effect && current->traits().checks_data ? 1 : 0;
+    for (size_t input = 0; own == 0 && input < current->inputs.size(); ++input) {
+      if (current->reads(input)) own = turn[current->inputs[input].source->place];
+    }
+  }
+  for (const size_t now : {0U, 1U, 2U}) {
     for (const node_ptr& current : old) {
-      if (is_early[current->place] == early) subject.nodes.push_back(current);
+      if (turn[current->place] == now) subject.nodes.push_back(current);
     }
   }
 }

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "../graph/graph.hpp"
-#include "../ops/compact_weights.hpp"
+#include "stored_weights.hpp"
 
 namespace tenon::detail {
 
@@ -9,38 +8,21 @@ namespace tenon::detail {
 /// program doesn't write it. Any other op gets a constant that is widened once.
 class compact_reading {
  public:
-  [[TENON_COLD]] explicit compact_reading(graph& subject) : graph_(subject) {
-    numbering written;
-    for (const node_ptr& each : subject.nodes) {
-      for (const graph_value& value : each->outputs) {
-        if (value.overwrites >= 0) written.add(value.home.get());
-      }
-    }
-    bool any = false;
-    for (const node_ptr& each : subject.nodes) {
-      const variable_ptr& home = each->outputs[0].home;
-      if (!home || home->kind != variable::role::parameter || home->layout.rank() < 2) continue;
-      if (written.find(home.get()) < written.size() || sources_.add(each.get()) < found_.size()) continue;
-      const shared<variable::generator> compact = home->compact();
-      subject.storage.push_back({home, compact});
-      found_.push_back({compact_weights::of(compact), home});
-      any |= static_cast<bool>(compact);
-    }
-    if (any) subject.rewrite([&](node& current) { visit(current); });
+  [[TENON_COLD]] explicit compact_reading(graph& subject) : graph_(subject), sources_(subject) {
+    for (size_t place = 0; place < sources_.size(); ++place) found_.push_back({sources_[place]});
+    if (!found_.empty()) subject.rewrite([&](node& current) { visit(current); });
   }
 
  private:
-  struct stored {
-    const compact_weights* weights;
-    variable_ptr parameter;
+  struct stored : stored_weights::entry {
     edge words{};
     edge widened{};
   };
 
   /// Null unless the value is a parameter with compact weights.
   [[TENON_COLD]] stored* stored_at(const edge& link) {
-    const size_t place = sources_.find(link.source.get());
-    return place < found_.size() && found_[place].weights != nullptr ? &found_[place] : nullptr;
+    const size_t place = sources_.find(link);
+    return place < found_.size() ? &found_[place] : nullptr;
   }
 
   [[TENON_COLD]] edge words_of(stored& own) {
@@ -105,7 +87,7 @@ class compact_reading {
   }
 
   graph& graph_;
-  numbering sources_;
+  stored_weights sources_;
   vector<stored> found_;  ///< for each of those
   vector<edge> rounded_;
 };

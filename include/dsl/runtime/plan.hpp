@@ -4,6 +4,7 @@
 #include "branches.hpp"
 #include "derived_weights.hpp"
 #include "finite_check.hpp"
+#include "join_chores.hpp"
 #include "rollback.hpp"
 
 namespace tenon::detail {
@@ -36,6 +37,10 @@ class plan final : public counted {
     queues_restoring_ = device_.queued && !options.check_finite;
     is_checked_ = options.check_finite;
     const bool branches = device_.runs_branches && options.cuda_graph && !options.check_finite;
+    if (branches) {
+      restore_count_ -= join_chores(jobs_, jobs_.size() - restore_count_, jobs_.size(), device_);
+      join_chores(jobs_, constant_count_, jobs_.size() - restore_count_, device_);
+    }
     find_lifetimes();
     if (branches) make_room_for_branches(jobs_, constant_count_, leases_);
     arena_bytes_ = pack_arena(leases_);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <bit>
+
 #include "../graph/graph.hpp"
 #include "arena.hpp"
 
@@ -47,7 +49,7 @@ class schedule {
     bool refuses_data = false;
     bool moves = false;         ///< it only rearranges or packs elements
     bool is_mid_chain = false;  ///< it is element-wise, as are all that read it
-    std::uint64_t appends = 0;  ///< bit i: what it writes to output i counts only once its last output says so
+    std::uint64_t appends = 0;  ///< bit i: what it writes to output i counts only once a count says so
     double seconds = -1;        ///< once it has been measured
   };
 
@@ -214,7 +216,8 @@ class schedule {
     next.checks_data = traits.checks_data;
     next.refuses_data = traits.refuses_data;
     // After another effect, the count may be lower than the one that a failed call goes back to.
-    if (traits.appends != 0 && !current.inputs[current.outputs.size() - 1].source->op) next.appends = traits.appends;
+    if (traits.appends != 0 && !current.inputs[std::bit_width(traits.appends)].source->op)
+      next.appends = traits.appends;
     next.moves = current.is("rearrange, literal");
     next.is_mid_chain = traits.is_elementwise && chain_reads_[current.outputs[0].number] == current.outputs[0].uses;
     if (next.kernel->packed_input >= 0) add_packing(next, {next.kernel}, in, elements);

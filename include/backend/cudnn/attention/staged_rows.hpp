@@ -1,5 +1,6 @@
 #pragma once
 
+#include "../device/short_pairs.hpp"
 #include "../device/tensor_cores.hpp"
 #include "attention_tiles.hpp"
 
@@ -12,20 +13,6 @@ inline constexpr int held_count = 16;
 
 /// Of the held rows, a thread has one in each half.
 __device__ inline int held_row(int half) { return own_lane() / 4 + 8 * half; }
-
-/// Two numbers in 16 bits each.
-template <class T>
-__device__ unsigned packed_pair(float low, float high) {
-  unsigned both = 0;
-#if __CUDA_ARCH__ >= 800
-  if constexpr (std::is_same_v<T, float16>) {
-    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(both) : "f"(high), "f"(low));
-  } else {
-    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(both) : "f"(high), "f"(low));
-  }
-#endif
-  return both;
-}
 
 /// A thread's share of [16, Columns] sums, as `multiply_add` has them: in each half, two neighbours of every eight.
 template <int Columns>

@@ -24,6 +24,21 @@ __device__ words<T, Count> load_words(const T* data, int64_t place) {
   return reinterpret_cast<const words<T, Count>*>(data)[place];
 }
 
+/// For what is read once, and so would only push other things out of the caches.
+__device__ inline uint4 load_once(const void* address) {
+  uint4 found;
+#if __CUDA_ARCH__ >= 800 && !defined(NO_EVICT)
+  asm volatile(
+      "{ .reg .b64 policy; createpolicy.fractional.L2::evict_first.b64 policy;"
+      "ld.global.L1::no_allocate.L2::cache_hint.L2::128B.v4.u32 {%0,%1,%2,%3}, [%4], policy; }"
+#else
+  asm volatile("ld.global.L1::no_allocate.v4.u32 {%0,%1,%2,%3}, [%4];"
+#endif
+      : "=r"(found.x), "=r"(found.y), "=r"(found.z), "=r"(found.w)
+      : "l"(address));
+  return found;
+}
+
 template <class T, class Words>
 __device__ auto items_of(const Words& held) {
   return same_bits<packet<T, sizeof(Words) / sizeof(T)>>(held);

@@ -11,6 +11,20 @@ __device__ unsigned pair_of(float both) {
   return T(both).bits * 0x10001U;
 }
 
+/// Two numbers in 16 bits each.
+template <class T>
+__device__ unsigned packed_pair(float low, float high) {
+  unsigned both = 0;
+#if __CUDA_ARCH__ >= 800
+  if constexpr (std::is_same_v<T, float16>) {
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(both) : "f"(high), "f"(low));
+  } else {
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(both) : "f"(high), "f"(low));
+  }
+#endif
+  return both;
+}
+
 /// For each half, the larger or the smaller. NaN wins.
 template <ShortFloat T, bool Larger>
 __device__ unsigned pair_extreme(unsigned a, unsigned b) {

@@ -18,16 +18,20 @@ __device__ inline void await_inputs() {
 
 __device__ inline void prefetch(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
 
-/// The whole grid shares a stretch that is a multiple of 16 bytes.
-__device__ inline void prefetch_together([[maybe_unused]] const void* start, [[maybe_unused]] unsigned bytes) {
+/// A stretch that is a multiple of 16 bytes.
+__device__ inline void prefetch([[maybe_unused]] const void* start, [[maybe_unused]] unsigned bytes) {
 #if __CUDA_ARCH__ >= 900
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(start), "r"(bytes));
+#endif
+}
+
+/// The whole grid shares one.
+__device__ inline void prefetch_together(const void* start, unsigned bytes) {
   constexpr unsigned piece = 4096;
   for (unsigned done = (threadIdx.x * gridDim.x + blockIdx.x) * piece; done < bytes;
        done += blockDim.x * gridDim.x * piece) {
-    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(static_cast<const char*>(start) + done),
-                 "r"(bytes - done < piece ? bytes - done : piece));
+    prefetch(static_cast<const char*>(start) + done, bytes - done < piece ? bytes - done : piece);
   }
-#endif
 }
 
 __device__ inline int64_t grid_position() { return int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
@@ -90,8 +94,9 @@ __device__ T lanes_up_to(T own) {
 }
 
 /// Gives every thread of a block the sum of their numbers.
-__device__ inline double block_sum(double own) {
-  __shared__ double warp_totals[warp_threads];
+template <class T = double>
+__device__ T block_sum(std::type_identity_t<T> own) {
+  __shared__ T warp_totals[warp_threads];
   own = lane_sum(own, warp_threads);
   __syncthreads();
   if (threadIdx.x % warp_threads == 0) warp_totals[threadIdx.x / warp_threads] = own;

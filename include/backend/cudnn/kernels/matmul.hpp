@@ -5,9 +5,9 @@
 #include "../device/grid.hpp"
 #include "../graph_api/graph_conv.hpp"
 #include "../legacy/library_call.hpp"
+#include "../streaming/streamed_product.hpp"
 #include "../tuning/choice.hpp"
 #include "padded_product.hpp"
-#include "row_product.hpp"
 
 namespace tenon::detail {
 namespace gpu {
@@ -31,10 +31,38 @@ template <class T, class Traits = cudnn::header_traits>
   return {};
 }
 
+/// A product of one row whose weights no pass has known to be constant and in rows. Its output holds any term.
+template <class T>
+class row_product final : public streamed_product<T, T> {
+ public:
+  static bool suits(const product_layout& layout) {
+    return layout.rows() == 1 && layout.batches == 1 && layout.a.strides[1] == 1 && layout.b.strides[0] == 1 &&
+           layout.b.strides[1] > 0 && layout.b.strides[1] % widest_packet<T> == 0 &&
+           op::streamed_linear::suits(layout.columns(), layout.depth(), widest_packet<T>);
+  }
+
+  [[TENON_COLD]] row_product(const product_layout& layout, int64_t outputs, bool has_bias, const problem& task)
+      : streamed_product<T, T>({{weight_format::plain, layout.depth(), 0, layout.b.strides[1] * int64_t{sizeof(T)}}}, 1,
+                               {&outputs, 1}, false, device_context::of(task)),
+        has_bias_(has_bias),
+        adds_(task.epilogue.adds) {}
+
+  void run(const buffers& data) override {
+    void* const in[] = {data.in[0], adds_ ? data.out[0] : nullptr, nullptr,
+                        nullptr,    data.in[1],                    has_bias_ ? data.in[2] : nullptr};
+    streamed_product<T, T>::run({in, data.out, nullptr});
+  }
+
+ private:
+  bool has_bias_;
+  bool adds_;
+};
+
 template <class T>
 [[TENON_COLD]] launcher_ptr plan_product(const product_layout& layout, bool bias, const problem& task) {
   device_context& device = device_context::of(task);
-  const bool is_one_row = row_product<T>::suits(layout);
+  bool is_one_row = false;
+  if constexpr (!std::is_same_v<T, double>) is_one_row = row_product<T>::suits(layout);
   const bool fuses =
       bias &&
       (is_one_row || (layout.depth() > 0 && !std::is_same_v<T, double> && layout.columns() > 1 && layout.rows() > 1));
@@ -43,7 +71,9 @@ template <class T>
     return new with_epilogue<T>(std::move(product), {bias != fuses, {.clamp = task.epilogue.clamp}, layout.columns()},
                                 task.out[0].size(), 1, device);
   };
-  if (is_one_row) return finished(new row_product<T>(layout, bias, task));
+  if constexpr (!std::is_same_v<T, double>) {
+    if (is_one_row) return finished(new row_product<T>(layout, layout.columns(), bias, task));
+  }
   if (layout.depth() == 0) return finished(new empty_product(task, sizeof(T), task.epilogue.adds));
   const auto on = std::make_shared<const product_descriptors>(layout, cudnn::data_type_of<T>, fuses, false, task);
   std::vector<offer> offers{{[&] { return wrapped(product_candidates(on, device), finished); }}};

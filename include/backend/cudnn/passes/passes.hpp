@@ -9,7 +9,10 @@
 #include "../fusion/fused.hpp"
 #include "fuse_gates.hpp"
 #include "fuse_gelu.hpp"
+#include "fuse_newest_attention.hpp"
+#include "fuse_streamed.hpp"
 #include "fuse_update_casts.hpp"
+#include "stream_weights.hpp"
 
 namespace tenon::detail::gpu {
 
@@ -43,6 +46,10 @@ namespace tenon::detail::gpu {
 }
 
 inline constexpr graph_pass passes[] = {
+    {"read_stored_rows", &read_stored_rows, false},
+    {"stream_few_rows", &stream_few_rows},
+    {"fuse_streamed", &fuse_streamed},
+    {"fuse_newest_attention", &fuse_newest_attention},
     {"fuse_gelu", &fuse_gelu},
     {"fuse_residual", &fuse_residual},
     {"fold_batch_norm", &fold_batch_norm},

@@ -96,6 +96,12 @@ void copy_short_rows(std::byte* to, int64_t to_pitch, const std::byte* from, int
 using four_words [[gnu::vector_size(16)]] = std::uint32_t;
 using four_halves [[gnu::vector_size(8)]] = std::uint16_t;
 
+/// As a lambda, nvcc would compile it for the device, and fail.
+template <int First, class Four>
+Four zipped(Four a, Four b) {
+  return Four{a[First], b[First], a[First + 1], b[First + 1]};
+}
+
 /// to[row][column] = from[column][row]. The pitches are in bytes.
 template <class Four>
 [[gnu::noinline]] void transpose_words(std::byte* to, int64_t to_pitch, const std::byte* from, int64_t from_pitch,
@@ -116,12 +122,10 @@ template <class Four>
         const auto put = [&](int64_t place, Four own) {
           std::memcpy(to + (row + place) * to_pitch + size * column, &own, sizeof own);
         };
-        const auto low = [](Four a, Four b) { return Four{a[0], b[0], a[1], b[1]}; };
-        const auto high = [](Four a, Four b) { return Four{a[2], b[2], a[3], b[3]}; };
-        const Four halves[] = {low(line(0), line(2)), low(line(1), line(3)), high(line(0), line(2)),
-                               high(line(1), line(3))};
-        put(0, low(halves[0], halves[1])), put(1, high(halves[0], halves[1]));
-        put(2, low(halves[2], halves[3])), put(3, high(halves[2], halves[3]));
+        const Four halves[] = {zipped<0>(line(0), line(2)), zipped<0>(line(1), line(3)), zipped<2>(line(0), line(2)),
+                               zipped<2>(line(1), line(3))};
+        put(0, zipped<0>(halves[0], halves[1])), put(1, zipped<2>(halves[0], halves[1]));
+        put(2, zipped<0>(halves[2], halves[3])), put(3, zipped<2>(halves[2], halves[3]));
       }
     }
   }
