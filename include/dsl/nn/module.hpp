@@ -97,13 +97,16 @@ concept ListsItself = requires {
   &X::list_own_members;
 };
 
+// In a template, nvcc finds the length of such an array only once it has been asked for its size.
 template <class X>
 concept Tied = requires {
+  sizeof(X::tied);
   span<const nn::tie>(X::tied);
 };
 
 template <class X>
 concept Renames = requires {
+  sizeof(X::stored);
   span<const nn::stored_as>(X::stored);
 };
 

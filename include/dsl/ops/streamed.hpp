@@ -22,10 +22,12 @@ struct streamed_linear {
   enum class norm_kind { none, rms, layer };  ///< each with one more vector of weights
   enum class function { none, relu, relu6, silu, gelu, gelu_tanh };
 
-  /// The inputs must be whole packets, and a few long rows of weights would leave the device to a few blocks.
-  static constexpr bool suits(int64_t outputs, int64_t depth, int64_t lanes) {
-    return outputs > 0 && outputs < 1 << 30 && depth > 0 && depth < 1 << 24 && depth % lanes == 0 &&
-           depth <= greater(1024 * lanes, 32 * outputs);
+  /// A row of x must be whole packets of `lanes`, and fit shared memory. A few long rows of weights would leave the
+  /// device to a few blocks.
+  static constexpr bool suits(int64_t outputs, int64_t depth, int64_t lanes, int64_t element_size) {
+    const int64_t bytes = depth * element_size;
+    return outputs > 0 && outputs < 1 << 28 && depth > 0 && depth % lanes == 0 && bytes <= most_staged_bytes - 64 &&
+           bytes <= greater(16 << 10, 64 * outputs);
   }
 
   /// Each layer has an output, but two that are gated have one.
@@ -35,8 +37,9 @@ struct streamed_linear {
   }
 
   /// A block keeps its rows of x, each with padding that puts the next in other banks, and the norm's weights.
-  static constexpr int64_t most_staged_bytes = 38 << 10;
-  [[nodiscard]] int64_t staged_pitch(int64_t element_size) const { return round_up(rows.depth * element_size, 128) + 64; }
+  static constexpr int64_t most_staged_bytes = (56 << 10) + 64;
+  static constexpr int64_t most_normalised = 4;
+  [[nodiscard]] int64_t staged_pitch(int64_t element_size) const { return round_up(rows.depth, 128) * element_size + 64; }
   [[nodiscard]] int64_t staged_bytes(int64_t count, int64_t element_size) const {
     return count * staged_pitch(element_size) + static_cast<int64_t>(norm) * rows.depth * 4;
   }

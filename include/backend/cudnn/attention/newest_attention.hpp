@@ -13,18 +13,23 @@ namespace gpu {
 
 inline constexpr int keys_ahead = 4;
 
+/// A block has room for the parts of its warps, at the greatest depth.
+template <class T>
+inline constexpr int part_room = block_threads / warp_threads * (warp_threads * widest_packet<T> + 2);
+
 /// The new position's features of each head, before any `rotary`.
 template <class T>
 struct newest_row {
   [[nodiscard]] __device__ T item(int64_t sample, int64_t head, int feature, int depth) const {
     const T* const x = rows.at(sample, head);
-    if (angles == nullptr) return x[feature];
+    const T own = x[feature];
+    if (angles == nullptr) return own;
     const int pairs = depth / 2;
     const bool is_second = interleaves ? feature % 2 == 1 : feature >= pairs;
     const int pair = interleaves ? feature / 2 : is_second ? feature - pairs : feature;
-    const float* const own = angles + sample * angle_step + 2 * pair;
+    const float2 turn = reinterpret_cast<const float2*>(angles + sample * angle_step)[pair];
     const float other = x[feature + (is_second ? -1 : 1) * (interleaves ? 1 : pairs)];
-    return T(float(x[feature]) * own[0] + (is_second ? other : -other) * own[1]);
+    return T(float(own) * turn.x + (is_second ? other : -other) * turn.y);
   }
 
   head_rows<const T> rows;
@@ -45,6 +50,7 @@ struct newest_job {
   int64_t capacity;
   float scale;
   bool counts_each_sample;
+  int early;
   const int* fault;
   unsigned* finished;  ///< for each head: how many of its blocks have, which goes back to 0
   float* parts = nullptr;
@@ -55,11 +61,14 @@ struct newest_job {
 
 /// Of some keys, `depth` sums of weighted values, the total of the weights, and the score that those are relative to.
 /// Joins one feature of so many such parts.
-template <class Number>
-__device__ float joined_parts(const Number* parts, int count, int depth, int feature, running_softmax<float>& all) {
+__device__ inline float joined_parts(const float* parts, int count, int depth, int feature,
+                                     running_softmax<float>& all) {
   float sum = 0;
+#pragma unroll 8
   for (int part = 0; part < count; ++part) all.peak = fmaxf(all.peak, parts[part * (depth + 2) + depth + 1]);
-  for (const Number* own = parts; own < parts + count * (depth + 2); own += depth + 2) {
+#pragma unroll 8
+  for (int part = 0; part < count; ++part) {
+    const float* const own = parts + part * (depth + 2);
     const float peak = own[depth + 1];
     const float fading = peak < all.peak ? expf(peak - all.peak) : 1;
     sum += fading * own[feature];
@@ -73,7 +82,8 @@ __global__ void __launch_bounds__(block_threads) attend_newest(const __grid_cons
   constexpr int lanes = widest_packet<T>;
   constexpr int warps = block_threads / warp_threads;
   __shared__ packet<T, lanes> fresh[3][warp_threads];
-  __shared__ float warp_parts[warps * (warp_threads * lanes + 2)];
+  __shared__ float warp_parts[part_room<T>];
+  if (job.early) admit_next();
   const int thread = static_cast<int>(threadIdx.x);
   const int split = static_cast<int>(blockIdx.x % job.splits);
   const int query = static_cast<int>(blockIdx.x / job.splits);
@@ -81,45 +91,51 @@ __global__ void __launch_bounds__(block_threads) attend_newest(const __grid_cons
   const int head = query % job.heads;
   const int teams = block_threads / job.team;
   const int stretch = teams * keys_ahead;
+  const int own_team = thread / job.team;
   const int place = thread % job.team;
+  const int key_head = head / job.group;
   const bool has_features = place * lanes < job.depth;
   const auto kept_at = [&](int part, int64_t key) {
-    return job.kept[part].at(sample, head / job.group, key) + place * lanes;
+    return job.kept[part].at(sample, key_head, key) + place * lanes;
+  };
+  words<T, lanes> held[keys_ahead][2]{};
+  const auto fetch = [&](int64_t start, int64_t end) {
+    for_lanes<2 * keys_ahead>([&](int item) {
+      const int64_t key = start + item / 2 * teams + own_team;
+      if (has_features && key < end) held[item / 2][item % 2] = load_words<lanes>(kept_at(item % 2, key), 0);
+    });
   };
   if (split == 0 && thread < 2)
-    prefetch(job.kept[thread].at(sample, head / job.group), lesser(stretch, job.capacity) * job.depth * sizeof(T));
+    prefetch(job.kept[thread].at(sample, key_head), lesser(stretch, job.capacity) * job.depth * sizeof(T));
   await_inputs();
 
+  // The first stretch doesn't wait for the length. What lies past that is dropped.
   const int64_t end = job.new_length[job.counts_each_sample ? sample : 0];
+  if (split == 0) fetch(0, job.capacity);
   const bool writes = *job.fault == 0;
-  for (int item = thread; item < 3 * job.depth; item += block_threads) {
-    const int part = item / job.depth;
-    const int feature = item % job.depth;
-    fresh[part][feature / lanes].items[feature % lanes] =
-        job.fresh[part].item(sample, part == 0 ? head : head / job.group, feature, job.depth);
-  }
-  const int splits = static_cast<int>(lesser(job.splits, divide_up(greater(end, 1), stretch)));
-  if (split >= splits) return;
+  const int feature = ::min(thread, job.depth - 1);
+  T turned[3];
+  for_lanes<3>([&](int part) { turned[part] = job.fresh[part].item(sample, part == 0 ? head : key_head, feature, job.depth); });
+  if (thread < job.depth) for_lanes<3>([&](int part) { fresh[part][thread / lanes].items[thread % lanes] = turned[part]; });
+  if (int64_t{split} * stretch >= greater(end, 1)) return;
+  const int splits = end >= int64_t{job.splits} * stretch ? job.splits : (::max(static_cast<int>(end), 1) - 1) / stretch + 1;
   if (writes && thread + split + head == 0 && (job.counts_each_sample || sample == 0)) job.length[sample] = end;
 
   running_softmax<float> softmax;
   float sums[lanes]{};
   for (int64_t start = int64_t{split} * stretch; start < end; start += int64_t{splits} * stretch) {
-    words<T, lanes> held[keys_ahead][2]{};
-    const auto key_of = [&](int round) { return start + round * teams + thread / job.team; };
-    for_lanes<2 * keys_ahead>([&](int item) {
-      if (has_features && key_of(item / 2) < end - 1)
-        held[item / 2][item % 2] = load_words<lanes>(kept_at(item % 2, key_of(item / 2)), 0);
-    });
+    const auto key_of = [&](int round) { return start + round * teams + own_team; };
+    if (start > 0) fetch(start, end - 1);
     if (start == int64_t{split} * stretch) __syncthreads();
     const packet<T, lanes> q = has_features ? fresh[0][place] : packet<T, lanes>{};
     float scores[keys_ahead];
     float highest = -INFINITY;
     for_lanes<keys_ahead>([&](int round) {
       for_lanes<2>([&](int part) {
+        if (key_of(round) >= end) held[round][part] = words<T, lanes>{};
         if (!has_features || key_of(round) != end - 1) return;
         held[round][part] = same_bits<words<T, lanes>>(fresh[1 + part][place]);
-        if (writes && head % job.group == 0) store(kept_at(part, end - 1), 0, fresh[1 + part][place]);
+        if (writes && head == key_head * job.group) store(kept_at(part, end - 1), 0, fresh[1 + part][place]);
       });
       scores[round] = 0;
       for_lanes<lanes>(
@@ -150,7 +166,6 @@ __global__ void __launch_bounds__(block_threads) attend_newest(const __grid_cons
   if (own_lane() < job.team && has_features) for_lanes<lanes>([&](int lane) { own_part[place * lanes + lane] = sums[lane]; });
   if (own_lane() == 0) own_part[job.depth] = softmax.total, own_part[job.depth + 1] = softmax.peak;
   __syncthreads();
-  const int feature = ::min(thread, job.depth - 1);
   softmax = {};
   float sum = joined_parts(warp_parts, warps, job.depth, feature, softmax);
   if (splits > 1) {
@@ -163,7 +178,10 @@ __global__ void __launch_bounds__(block_threads) attend_newest(const __grid_cons
     if (__syncthreads_or(thread == 0 && atomicInc(job.finished + query, splits - 1) == splits - 1U) == 0) return;
     __threadfence();
     softmax = {};
-    sum = joined_parts<volatile float>(parts, splits, job.depth, feature, softmax);
+    for (int item = thread; item < splits * (job.depth + 2); item += block_threads)
+      warp_parts[item] = __ldcg(parts + item);
+    __syncthreads();
+    sum = joined_parts(warp_parts, splits, job.depth, feature, softmax);
   }
   if (thread < job.depth) job.y[int64_t{query} * job.depth + thread] = T(sum * attention_terms<T>::inverse_of(softmax.total));
 }
@@ -185,7 +203,7 @@ class newest_attention final : public launcher {
     const int64_t heads = task.in[op::query].extents[1];
     const auto team = static_cast<int>(std::bit_ceil(static_cast<unsigned>(kept[3] / widest_packet<T>)));
     const int64_t splits = lesser(divide_up(kept[2], block_threads / team * keys_ahead),
-                                  lesser(greater(knob("SPLIT", 4) * device_.multiprocessors() / queries_, 1), 32));
+                                  lesser(greater(knob("SPLIT", 3) * device_.multiprocessors() / queries_, 1), part_room<T> / (kept[3] + 2)));
     job_ = {{newest(op::query, op::query_angles, how.interleaves_query),
              newest(op::key, op::key_angles, how.interleaves_key),
              {head_rows<const T>::of(task.in[op::value])}},
@@ -198,11 +216,12 @@ class newest_attention final : public launcher {
             kept[2],
             static_cast<float>(std::isnan(how.scale) ? 1 / std::sqrt(static_cast<double>(kept[3])) : how.scale),
             task.out[2].rank() > 0,
+            knob("EARLY", 1),
             device_.faults().in_this_call,
             static_cast<unsigned*>(finished_.data)};
     device_.clear(finished_.data, finished_.bytes);
     if (splits > 1) workspace_bytes = static_cast<size_t>(queries_ * splits * (kept[3] + 2)) * sizeof(float);
-    cudaFuncSetAttribute(attend_newest<T>, cudaFuncAttributePreferredSharedMemoryCarveout, knob("CARVE", -1));
+    cudaFuncSetAttribute(attend_newest<T>, cudaFuncAttributePreferredSharedMemoryCarveout, knob("CARVE", 100));
   }
 
   void run(const buffers& data) override {

@@ -178,9 +178,8 @@ __device__ void in_stages(int64_t steps, auto fetch, auto use) {
   if (steps > 0) fetch(0, 0);
   for (int64_t step = 0; step < steps; ++step) {
     const int buffer = static_cast<int>(step & 1);
-#if __CUDA_ARCH__ >= 800
-    asm volatile("cp.async.wait_all;" ::: "memory");
-#endif
+    end_copies();
+    await_copies<0>();
     __syncthreads();
     if (step + 1 < steps) fetch(step + 1, 1 - buffer);
     use(step, buffer);

@@ -15,6 +15,7 @@ struct launch_shape {
   int64_t blocks;
   int threads = block_threads;
   size_t shared_bytes = 0;
+  int layers = 1;  ///< of so many blocks each
 };
 
 /// While one lives, it gets this thread's launches.
@@ -43,7 +44,7 @@ inline void start(const cudaKernelNodeParams& kernel, cudaStream_t stream, bool 
 /// Every thread of the kernel must call `await_inputs` before it touches the device's memory.
 [[gnu::noinline]] inline void launch_erased(void* function, launch_shape size, cudaStream_t stream, void** arguments) {
   const cudaKernelNodeParams kernel{function,
-                                    dim3(static_cast<unsigned>(size.blocks)),
+                                    dim3(static_cast<unsigned>(size.blocks), static_cast<unsigned>(size.layers)),
                                     dim3(static_cast<unsigned>(size.threads)),
                                     static_cast<unsigned>(size.shared_bytes),
                                     arguments,

@@ -24,19 +24,40 @@ __device__ words<T, Count> load_words(const T* data, int64_t place) {
   return reinterpret_cast<const words<T, Count>*>(data)[place];
 }
 
-/// For what is read once, and so would only push other things out of the caches.
-__device__ inline uint4 load_once(const void* address) {
-  uint4 found;
-#if __CUDA_ARCH__ >= 800 && !defined(NO_EVICT)
-  asm volatile(
-      "{ .reg .b64 policy; createpolicy.fractional.L2::evict_first.b64 policy;"
-      "ld.global.L1::no_allocate.L2::cache_hint.L2::128B.v4.u32 {%0,%1,%2,%3}, [%4], policy; }"
+/// Starts a copy of 4 or 16 bytes to shared memory, or of zeros if they aren't `present`. It is for what is read once,
+/// and so would only push other things out of the caches.
+template <class Word>
+__device__ void start_copy(Word* to, const void* from, bool present) {
+#if __CUDA_ARCH__ >= 800
+  const auto address = static_cast<unsigned>(__cvta_generic_to_shared(to));
+  if constexpr (sizeof(Word) == 16) {
+    asm volatile(
+        "{ .reg .b64 policy; createpolicy.fractional.L2::evict_first.b64 policy;"
+        "cp.async.cg.shared.global.L2::cache_hint.L2::128B [%0], [%1], 16, %2, policy; }" ::"r"(address),
+        "l"(from), "r"(present ? 16 : 0)
+        : "memory");
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(address), "l"(from), "r"(present ? 4 : 0)
+                 : "memory");
+  }
 #else
-  asm volatile("ld.global.L1::no_allocate.v4.u32 {%0,%1,%2,%3}, [%4];"
+  *to = present ? *static_cast<const Word*>(from) : Word{};
 #endif
-      : "=r"(found.x), "=r"(found.y), "=r"(found.z), "=r"(found.w)
-      : "l"(address));
-  return found;
+}
+
+/// Ends a group of this thread's copies.
+__device__ inline void end_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.commit_group;" ::: "memory");
+#endif
+}
+
+/// Waits for all its groups but so many of the last.
+template <int Left>
+__device__ void await_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_group %0;" ::"n"(Left) : "memory");
+#endif
 }
 
 template <class T, class Words>

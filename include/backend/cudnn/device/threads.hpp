@@ -14,6 +14,13 @@ __device__ inline void await_inputs() {
 #endif
 }
 
+/// Lets the next kernel get ready already before `await_inputs`, so that several can fetch their weights meanwhile.
+__device__ inline void admit_next() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
 // Hints that bring memory to the L2 cache. They read nothing, so they may come before `await_inputs`.
 
 __device__ inline void prefetch(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
@@ -67,8 +74,15 @@ struct divisor {
 
 inline constexpr int warp_threads = 32;
 
-__device__ inline int own_lane() { return static_cast<int>(threadIdx.x) % warp_threads; }
-__device__ inline int own_warp() { return static_cast<int>(threadIdx.x) / warp_threads; }
+__device__ inline int own_lane() { return static_cast<int>(threadIdx.x % warp_threads); }
+__device__ inline int own_warp() { return static_cast<int>(threadIdx.x / warp_threads); }
+
+/// As `__syncthreads`, for so many threads, whose warps may come to it at different places in the code.
+template <int Barrier>
+__device__ void meet_with(int threads) {
+  __syncwarp();
+  asm volatile("bar.sync %0, %1;" ::"n"(Barrier), "r"(threads) : "memory");
+}
 
 /// Combines the numbers of `width` neighbouring lanes, and gives each of them the result.
 template <class T, class Combine>
@@ -94,9 +108,8 @@ __device__ T lanes_up_to(T own) {
 }
 
 /// Gives every thread of a block the sum of their numbers.
-template <class T = double>
-__device__ T block_sum(std::type_identity_t<T> own) {
-  __shared__ T warp_totals[warp_threads];
+__device__ inline double block_sum(double own) {
+  __shared__ double warp_totals[warp_threads];
   own = lane_sum(own, warp_threads);
   __syncthreads();
   if (threadIdx.x % warp_threads == 0) warp_totals[threadIdx.x / warp_threads] = own;

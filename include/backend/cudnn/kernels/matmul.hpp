@@ -38,12 +38,12 @@ class row_product final : public streamed_product<T, T> {
   static bool suits(const product_layout& layout) {
     return layout.rows() == 1 && layout.batches == 1 && layout.a.strides[1] == 1 && layout.b.strides[0] == 1 &&
            layout.b.strides[1] > 0 && layout.b.strides[1] % widest_packet<T> == 0 &&
-           op::streamed_linear::suits(layout.columns(), layout.depth(), widest_packet<T>);
+           op::streamed_linear::suits(layout.columns(), layout.depth(), widest_packet<T>, sizeof(T));
   }
 
-  [[TENON_COLD]] row_product(const product_layout& layout, int64_t outputs, bool has_bias, const problem& task)
+  [[TENON_COLD]] row_product(const product_layout& layout, typename streamed_product<T, T>::layer only, bool has_bias, const problem& task)
       : streamed_product<T, T>({{weight_format::plain, layout.depth(), 0, layout.b.strides[1] * int64_t{sizeof(T)}}}, 1,
-                               {&outputs, 1}, false, device_context::of(task)),
+                               {&only, 1}, false, device_context::of(task)),
         has_bias_(has_bias),
         adds_(task.epilogue.adds) {}
 
@@ -72,7 +72,7 @@ template <class T>
                                 task.out[0].size(), 1, device);
   };
   if constexpr (!std::is_same_v<T, double>) {
-    if (is_one_row) return finished(new row_product<T>(layout, layout.columns(), bias, task));
+    if (is_one_row) return finished(new row_product<T>(layout, {layout.columns()}, bias, task));
   }
   if (layout.depth() == 0) return finished(new empty_product(task, sizeof(T), task.epilogue.adds));
   const auto on = std::make_shared<const product_descriptors>(layout, cudnn::data_type_of<T>, fuses, false, task);

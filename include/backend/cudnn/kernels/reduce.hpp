@@ -125,6 +125,20 @@ struct reduction_grid {
   int64_t part_length = 1;
 };
 
+/// What the thread so many places on has, if that is in the block. A `distance` below a warp's must stay inside it.
+template <class Total>
+__device__ Total from_later_thread(Total own, int distance, Total* shared) {
+  if (distance < warp_threads) {
+    auto words = same_bits<packet<unsigned, sizeof(Total) / 4>>(own);
+    for (unsigned& word : words.items) word = __shfl_down_sync(~0U, word, distance);
+    return same_bits<Total>(words);
+  }
+  __syncthreads();
+  shared[threadIdx.x] = own;
+  __syncthreads();
+  return shared[(threadIdx.x + distance) % block_threads];
+}
+
 /// With several parts it writes totals [outer, parts, inner], which a second launch, with `Joins`, reduces.
 template <class Reducer, class T, bool Joins>
 __global__ void reduce_lines(const T* x, reduction_grid grid, Reducer reducer, void* out) {
@@ -153,10 +167,8 @@ __global__ void reduce_lines(const T* x, reduction_grid grid, Reducer reducer, v
       }
     }
     for (int half = grid.along / 2; half > 0; half /= 2) {
-      shared[own] = all;
-      __syncthreads();
-      if (row < half) all = Reducer::join(all, shared[own + half * grid.across]);
-      __syncthreads();
+      const total other = from_later_thread(all, half * grid.across, shared);
+      if (row < half) all = Reducer::join(all, other);
     }
     if (!present || row > 0) continue;
     const int64_t place = (outer * grid.parts + part) * grid.size.inner + column;

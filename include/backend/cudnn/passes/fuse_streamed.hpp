@@ -15,7 +15,7 @@ class streamed_fusion {
     bool any = false;
     for (const node_ptr& each : subject.nodes) any |= each->is(streamed::traits.name);
     if (!any) return;
-    subject.rewrite([&](node& next) { take_activation(next), take_gate(next), take_term(next); });
+    subject.rewrite([&](node& next) { take_cast(next), take_activation(next), take_gate(next), take_term(next); });
     readers_ = vector<node*>(subject.value_count);
     subject.rewrite([&](node& product) { join(product); });
     subject.rewrite([&](node& product) { take_norm(product); });
@@ -52,6 +52,17 @@ class streamed_fusion {
     return absorb(*graph_.add(made).source, consumer);
   }
 
+  /// A formula in 16 bits lies between two casts. The kernel rounds a layer's own result, and after that only its last.
+  [[TENON_COLD]] static void take_cast(node& next) {
+    node* const product = next.is("cast") ? product_at(next.inputs[0]) : nullptr;
+    const element_kind element = next.outputs[0].element;
+    if (product == nullptr ||
+        !(element == product->inputs[streamed::x]->element || (element == kind_of<float> && product->fused.empty())))
+      return;
+    absorb(*product, next).fused.pop_back();
+    product->outputs[0].element = element;
+  }
+
   /// f(linear(x))
   [[TENON_COLD]] static void take_activation(node& next) {
     static constexpr const char* names[] = {"relu", "relu6", "silu", "gelu", "gelu_tanh"};
@@ -83,8 +94,11 @@ class streamed_fusion {
   [[TENON_COLD]] void take_term(node& next) {
     for (size_t side = 2; is_plain_sum(next) && side-- > 0;) {
       const node* const product = product_at(next.inputs[side]);
-      if (product != nullptr && !product->reads(streamed::term))
-        return give(moved_to(*product, next), streamed::term, next.inputs[1 - side]);
+      if (product == nullptr || product->reads(streamed::term)) continue;
+      const element_kind element = product->inputs[streamed::x]->element;
+      edge term = next.inputs[1 - side];
+      if (term->element != element && term.source->is("cast")) term = edge(term.source->inputs[0]);
+      if (term->element == element) return give(moved_to(*product, next), streamed::term, term);
     }
   }
 
@@ -111,7 +125,7 @@ class streamed_fusion {
     how.norm = norm->is("rms_norm") ? streamed::norm_kind::rms : streamed::norm_kind::layer;
     how.eps = norm->op.as<op::row_norm<true>>().eps;
     const int64_t rows = norm->outputs[0].layout.size() / how.rows.depth;
-    bool fits = rows <= 4 && norm->inputs[1]->layout.size() == how.rows.depth &&
+    bool fits = rows <= streamed::most_normalised && norm->inputs[1]->layout.size() == how.rows.depth &&
                 how.staged_bytes(rows, norm->outputs[0].element.size) <= streamed::most_staged_bytes;
     for (size_t input = 1; input < norm->inputs.size(); ++input) fits &= norm->inputs[input].source->is_constant;
     if (!fits) return;

@@ -9,11 +9,13 @@
 // Linear layers on a few rows, which only stream their weights. Unlike cuBLASLt's kernels, this one fetches them while
 // the step before it still runs.
 //
-// A block takes a tile of 16 outputs at a time, and its warps share the depth. As on the tensor cores, a thread has
-// output lane / 4 of each half of the tile, and every fourth packet of its weights.
+// A block takes a tile of 16 outputs at a time. Its last warp finishes them, and the others share the depth. As on the
+// tensor cores, a thread of those has output lane / 4 of each half of the tile, and every fourth packet of its weights.
 namespace tenon::detail::gpu {
 
-inline constexpr int streaming_warps = 8;
+/// How many packets of each half a thread has under way.
+template <class W>
+inline constexpr int packets_ahead = Floating<W> ? 8 : 4;
 
 template <class T>
 struct streamed_job {
@@ -22,7 +24,8 @@ struct streamed_job {
   struct layer {
     const std::byte* weights;
     const T* bias;
-    T* y;
+    void* y;
+    bool is_wide;  ///< y is `float`
     int outputs;
     int end_tile;
   };
@@ -57,48 +60,119 @@ struct streamed_job {
   bool is_constant;  ///< the weights are, so they may be read before `await_inputs`
   int count;         ///< of the input's rows
   int each;          ///< of those for a block
-  int parts;         ///< blocks that share a tile, each with its rows
   int tiles;
-  int packets;     ///< of a row's weights
-  int rounds;      ///< in which a warp goes through its share of those
-  int64_t row_bytes;  ///< less than their pitch, if they are part of a wider matrix
-  int lead_bytes;  ///< of each of a thread's rows in turn, that are asked for ahead
+  int packets;  ///< of a row's weights
+  int steps;    ///< in which the warps go through those
+  int slots;    ///< that a thread has for them
+  int early;
 };
 
-/// The thread that finishes one output of a tile, for one row. It loads what it needs before the sums are there.
+/// The lane that finishes one output of a tile, for one row. It loads what it needs before the sums are there.
 template <class T>
 struct tile_end {
-  __device__ void aim(const streamed_job<T>& job, int tile, int first_row, int count) {
-    const int row = static_cast<int>(threadIdx.x / 16);
-    int output = static_cast<int>(threadIdx.x % 8);
-    const auto& own = job.find(tile, static_cast<int>(threadIdx.x / 8 % 2), output);
-    to = nullptr;
+  enum { bias, other_bias, term };
+
+  __device__ tile_end(const streamed_job<T>& job, int tile, int first_row, int own_row, int count) : row(own_row) {
+    int output = own_lane() % 8;
+    const auto& own = job.find(tile, own_lane() / 8 % 2, output);
     if (row >= count || output >= own.outputs || own.y == nullptr) return;
     const int64_t place = int64_t{first_row + row} * own.outputs + output;
-    to = own.y + place;
-    bias = own.bias != nullptr ? own.bias[output] : T{};
-    if (job.is_gated) other_bias = job.layers[1].bias != nullptr ? job.layers[1].bias[output] : T{};
-    if (job.term != nullptr) term = job.term[place];
+    is_wide = own.is_wide;
+    to = static_cast<std::byte*>(own.y) + place * (is_wide ? 4 : sizeof(T));
+    if (own.bias != nullptr) places[bias] = own.bias + output;
+    if (job.is_gated && job.layers[1].bias != nullptr) places[other_bias] = job.layers[1].bias + output;
+    if (job.term != nullptr) places[term] = job.term + place;
+  }
+
+  __device__ void fetch() {
+    for_lanes<3>([&](int which) {
+      if (places[which] != nullptr) terms[which] = *places[which];
+    });
   }
 
   /// `partial` is [warps, rows, 8] sums of both halves.
-  __device__ void write(const streamed_job<T>& job, const float2* partial) const {
+  __device__ void write(const streamed_job<T>& job, const float2* partial, int warps) const {
     if (to == nullptr) return;
     float2 sums{};
-    for_lanes<streaming_warps>([&](int warp) {
-      if (warp * warp_threads >= static_cast<int>(blockDim.x)) return;
-      const float2 part = partial[(warp * job.each + threadIdx.x / 16) * 8 + threadIdx.x % 8];
+    partial += row * 8 + own_lane() % 8;
+#pragma unroll 4
+    for (int warp = 0; warp < warps; ++warp) {
+      const float2 part = partial[warp * job.each * 8];
       sums.x += part.x, sums.y += part.y;
-    });
-    float y = job.activated((threadIdx.x / 8 % 2 == 0 ? sums.x : sums.y) + float(bias));
-    if (job.is_gated) y *= sums.y + float(other_bias);
-    *to = T(job.term != nullptr ? y + float(term) : y);
+    }
+    float y = job.activated(T((own_lane() / 8 % 2 == 0 ? sums.x : sums.y) + float(terms[bias])));
+    if (job.is_gated) y *= float(T(sums.y + float(terms[other_bias])));
+    if (job.term != nullptr) y += float(terms[term]);
+    is_wide ? void(*static_cast<float*>(to) = y) : void(*static_cast<T*>(to) = T(y));
   }
 
-  T* to = nullptr;
-  T bias{};
-  T other_bias{};
-  T term{};
+  int row;
+  void* to = nullptr;
+  bool is_wide = false;
+  const T* places[3]{};
+  T terms[3]{};
+};
+
+/// A thread's weights, on their way through its slots in shared memory. They run on from one tile to the next.
+template <class T, class W>
+class weight_queue {
+ public:
+  /// For a warp.
+  static constexpr int slot_words = warp_threads * (Floating<W> ? 8 : 10) / 4;
+
+  __device__ weight_queue(const streamed_job<T>& job, uint4* memory, int warps, int tile, int tile_step)
+      : job_(job), slots_(memory + own_warp() * job.slots * slot_words), stride_(4 * warps), tile_step_(tile_step) {
+    aim(tile);
+  }
+
+  [[nodiscard]] __device__ static int first_place() { return own_warp() * 4 + own_lane() % 4; }
+
+  __device__ void fetch(int slot) {
+    if (tile_ < job_.tiles) {
+      const int place = ::min(place_, job_.packets - 1);
+      for_lanes<2>([&](int half) {
+        start_copy(packet_at(slot, half), rows_[half] + 16 * place, place_ < job_.packets);
+        if constexpr (!Floating<W>)
+          start_copy(scale_at(slot, half), rows_[half] + job_.rows.scales + weight_packet<W>::scale_word(place), true);
+      });
+      place_ += stride_;
+      if (--steps_left_ == 0) aim(tile_ + tile_step_);
+    }
+    end_copies();
+  }
+
+  /// Waits for the oldest, which is packet number `place` of its rows.
+  __device__ void take(int slot, int place, weight_packet<W> (&own)[2]) const {
+    await_copies<packets_ahead<W> - 1>();
+    for_lanes<2>([&](int half) {
+      own[half].words = *packet_at(slot, half);
+      if constexpr (!Floating<W>) own[half].take_scale(*scale_at(slot, half), ::min(place, job_.packets - 1));
+    });
+  }
+
+ private:
+  __device__ void aim(int tile) {
+    tile_ = tile;
+    place_ = first_place();
+    steps_left_ = job_.steps;
+    if (tile < job_.tiles) for_lanes<2>([&](int half) { rows_[half] = job_.weights_of(tile, half, own_lane() / 4); });
+  }
+
+  __device__ uint4* packet_at(int slot, int half) const {
+    return slots_ + slot * slot_words + half * warp_threads + own_lane();
+  }
+  __device__ unsigned* scale_at(int slot, int half) const {
+    return reinterpret_cast<unsigned*>(slots_ + slot * slot_words + 2 * warp_threads) + half * warp_threads + own_lane();
+  }
+
+  const streamed_job<T>& job_;
+  uint4* slots_;
+  int stride_;
+  int tile_step_;
+  int tile_;
+  int place_;
+  int steps_left_;
+  const std::byte* rows_[2];
 };
 
 #if __CUDA_ARCH__ >= 800
@@ -111,12 +185,11 @@ inline constexpr bool streams_on_tensor_cores = false;
 
 /// Adds the products of packet number `place` of both halves, to sums as `multiply_add` has them.
 template <class T, class W>
-__device__ void multiply_packets(const weight_packet<W> (&own)[2], const uint4* x, int place, int x_packets,
-                                 float (&sums)[4]) {
+__device__ void multiply_packets(const weight_packet<W> (&own)[2], const uint4* x, int place, float (&sums)[4]) {
   constexpr int lanes = widest_packet<T>;
   constexpr int pieces = weight_packet<W>::size / lanes;
   for_lanes<pieces>([&](int piece) {
-    const uint4 other = place * pieces + piece < x_packets ? x[place * pieces + piece] : uint4{};
+    const uint4 other = x[place * pieces + piece];
     if constexpr (streams_on_tensor_cores<T>) {
       const auto pairs = [&](int first) {
         return uint4{own[0].template pair<T>(first), own[1].template pair<T>(first),
@@ -132,72 +205,62 @@ __device__ void multiply_packets(const weight_packet<W> (&own)[2], const uint4* 
   });
 }
 
-/// How many packets of each half a thread has under way.
-template <class W>
-inline constexpr int packets_ahead = Floating<W> ? 4 : 2;
-
-/// Three blocks fit a multiprocessor, so that the next kernel's can wait there.
+/// It takes at most half a multiprocessor, so that the next kernel's blocks can wait there.
 template <class T, class W>
-__global__ void __launch_bounds__(streaming_warps* warp_threads, 3)
+__global__ void __launch_bounds__((streaming_warps + 1) * warp_threads, 2)
     stream_weights(const __grid_constant__ streamed_job<T> job) {
   extern __shared__ uint4 streaming_memory[];
-  constexpr int ahead = packets_ahead<W>;
-  const int warps = static_cast<int>(blockDim.x) / warp_threads;
-  const int first_tile = static_cast<int>(blockIdx.x) / job.parts;
-  const int tile_step = static_cast<int>(gridDim.x) / job.parts;
-  const int first_row = static_cast<int>(blockIdx.x) % job.parts * job.each;
+  __shared__ typename staged_input<T>::totals totals;
+  if (job.early) admit_next();
+  const int warps = static_cast<int>(blockDim.x / warp_threads) - 1;
+  const int first_tile = static_cast<int>(blockIdx.x);
+  const int tile_step = static_cast<int>(gridDim.x);
+  const int first_row = static_cast<int>(blockIdx.y) * job.each;
   const int count = ::min(job.each, job.count - first_row);
   const int partial_count = warps * job.each * 8;
-  uint4* const staged = streaming_memory + partial_count;
+  auto* const partial = reinterpret_cast<float2*>(streaming_memory);
+  uint4* const slots = streaming_memory + partial_count;
+  uint4* const staged = slots + warps * job.slots * weight_queue<T, W>::slot_words;
 
-  weight_packet<W> held[ahead][2];
-  const std::byte* weights[2];
-  const auto aim = [&](int tile) {
-    for_lanes<2>([&](int half) { weights[half] = job.weights_of(tile, half, own_lane() / 4); });
-  };
-  const auto start_of = [&](int round) { return (round * warps + own_warp()) * ahead * 4 + own_lane() % 4; };
-  const auto fetch = [&](int slot, int start) {
-    for_lanes<2>([&](int half) {
-      held[slot][half] = {};
-      if (start + 4 * slot < job.packets) held[slot][half].fetch(weights[half], start + 4 * slot, job.rows);
-    });
-  };
+  if (own_warp() == warps) {
+    tile_end<T> end(job, first_tile, first_row, own_lane() / 16, count);
+    await_inputs();
+    for (int tile = first_tile, row = 0, turn = 0;;) {
+      end.fetch();
+      if (row == 0) meet_with<1>(job.input.threads + warp_threads);
+      end.write(job, partial + turn * partial_count, warps);
+      if ((row += 2) >= count) row = 0, tile += tile_step, turn ^= 1;
+      if (tile >= job.tiles) return;
+      end = tile_end<T>(job, tile, first_row, row + own_lane() / 16, count);
+    }
+  }
 
+  weight_queue<T, W> queue(job, slots, warps, first_tile, tile_step);
   if (!job.is_constant) await_inputs();
-  aim(first_tile);
-  for_lanes<ahead>([&](int slot) { fetch(slot, start_of(0)); });
-  const int lead_tile = first_tile + static_cast<int>(threadIdx.x) / 16 * tile_step;
-  const int64_t lead = lesser(job.lead_bytes - threadIdx.x / 16 * job.row_bytes, job.row_bytes);
-  if (lead > 0 && lead_tile < job.tiles && first_row == 0)
-    prefetch(job.weights_of(lead_tile, threadIdx.x / 8 % 2, threadIdx.x % 8), static_cast<unsigned>(lead));
-  job.input.fetch_factors(staged);
+#pragma unroll 1
+  for (int slot = 0; slot < packets_ahead<W>; ++slot) queue.fetch(slot);
+  job.input.prepare(staged);
   if (job.is_constant) await_inputs();
 
-  tile_end<T> end;
-  end.aim(job, first_tile, first_row, count);
-  const uint4* const x = job.input.stage(staged, first_row, count) + ::min(own_lane() / 4, count - 1) * job.input.pitch;
-  for (int tile = first_tile, turn = 0;; turn ^= 1) {
+  job.input.stage(staged, totals, job.input.x + first_row * job.rows.depth, count);
+  const uint4* const x = staged + ::min(own_lane() / 4, count - 1) * job.input.pitch;
+  for (int tile = first_tile, slot = 0, turn = 0; tile < job.tiles; tile += tile_step, turn ^= 1) {
     float sums[4]{};
-    tile += tile_step;
-    for (int round = 0; round < job.rounds; ++round) {
-      const bool is_last = round + 1 == job.rounds;
-      if (is_last && tile < job.tiles) aim(tile);
-      const int next = !is_last ? start_of(round + 1) : tile < job.tiles ? start_of(0) : job.packets;
-      for_lanes<ahead>([&](int slot) {
-        multiply_packets<T>(held[slot], x, start_of(round) + 4 * slot, job.input.packets, sums);
-        fetch(slot, next);
-      });
+#pragma unroll 1
+    for (int step = 0, place = queue.first_place(); step < job.steps; ++step, place += 4 * warps) {
+      weight_packet<W> own[2];
+      queue.take(slot, place, own);
+      if ((place & ~3) < job.packets) multiply_packets<T>(own, x, place, sums);
+      queue.fetch(slot);
+      if (++slot == packets_ahead<W>) slot = 0;
     }
     if constexpr (!streams_on_tensor_cores<T>) sums[0] = lane_sum(sums[0], 4), sums[2] = lane_sum(sums[2], 4);
-    float2* const partial = reinterpret_cast<float2*>(streaming_memory) + turn * partial_count;
+    float2* const own = partial + turn * partial_count + own_warp() * job.each * 8 + own_lane() / 4;
     for_lanes<2>([&](int column) {
       const int row = own_lane() % 4 * 2 + column;
-      if (row < count) partial[(own_warp() * job.each + row) * 8 + own_lane() / 4] = {sums[column], sums[2 + column]};
+      if (row < count) own[row * 8] = {sums[column], sums[2 + column]};
     });
-    __syncthreads();
-    end.write(job, partial);
-    if (tile >= job.tiles) return;
-    end.aim(job, tile, first_row, count);
+    meet_with<1>(job.input.threads + warp_threads);
   }
 }
 
@@ -209,49 +272,64 @@ class streamed_product : public launcher {
   using op = op::streamed_linear;
 
  public:
-  /// `outputs` has a number for each layer.
-  [[TENON_COLD]] streamed_product(const op& how, int64_t count, span<const int64_t> outputs, bool is_constant,
+  struct layer {
+    int64_t outputs;
+    bool is_wide = false;
+  };
+
+  [[TENON_COLD]] streamed_product(const op& how, int64_t count, span<const layer> layers, bool is_constant,
                                   device_context& device)
-      : device_(device), layer_count_(outputs.size()) {
+      : device_(device), layer_count_(layers.size()) {
+    int64_t tiles = 0;
+    for (size_t place = 0; place < op::most_layers; ++place) {
+      const layer own = place < layers.size() ? layers[place] : layer{0};
+      tiles = how.is_gated ? divide_up(layers[0].outputs, 8) : tiles + divide_up(own.outputs, 16);
+      job_.layers[place] = {nullptr, nullptr, nullptr, own.is_wide, static_cast<int>(own.outputs),
+                            static_cast<int>(tiles)};
+    }
     const int64_t depth = how.rows.depth;
     const bool has_columns = ShortFloat<T> && architecture_of(stream_weights<T, W>) >= first_with_tensor_cores;
-    const int64_t each = has_columns ? lesser(count, 8) : 1;
-    const int64_t staged_bytes = how.staged_bytes(each, sizeof(T));
     const int64_t packets = divide_up(depth, weight_packet<W>::size);
-    const int64_t rounds = divide_up(packets, 4 * packets_ahead<W> * knob("WARPS", streaming_warps));
-    const int64_t warps = greater(divide_up(packets, 4 * packets_ahead<W> * rounds), 4);
-    const int64_t partial_bytes = 2 * warps * each * 8 * sizeof(float2);
-    const bool stages = partial_bytes + staged_bytes <= op::most_staged_bytes + (8 << 10);
-    int64_t tiles = 0;
-    for (size_t layer = 0; layer < op::most_layers; ++layer) {
-      const int64_t own = layer < outputs.size() ? outputs[layer] : 0;
-      tiles = how.is_gated ? divide_up(outputs[0], 8) : tiles + divide_up(own, 16);
-      job_.layers[layer] = {nullptr, nullptr, nullptr, static_cast<int>(own), static_cast<int>(tiles)};
-    }
+    const int64_t room = attribute_of(device.where.device, cudaDevAttrMaxSharedMemoryPerBlockOptin) - 1024;
+    const auto bytes_for = [&](int64_t rows, int64_t warps, int64_t slots) {
+      return 16 * warps * (rows * 8 + slots * weight_queue<T, W>::slot_words) + how.staged_bytes(rows, sizeof(T));
+    };
+    int64_t each = has_columns ? lesser(count, 8) : 1;
+    while (each > 1 && bytes_for(each, 8, packets_ahead<W>) > room) each = divide_up(each, 2);
     const int64_t parts = divide_up(count, each);
-    const int64_t room = device.multiprocessors() * greater((parts > 1 ? 24 : knob("ROOM", 16)) / warps, 1);
-    const int64_t turns = divide_up(tiles, greater(room / parts, 1));
-    const int64_t blocks = divide_up(tiles, turns);
+    // Two smaller blocks on a multiprocessor fill each other's pauses.
+    int64_t most_warps = tiles * parts > device.multiprocessors() ? knob("SMALL", 8) : knob("BIG", Floating<W> ? 16 : 8);
+    while (most_warps > 1 && bytes_for(each, most_warps, packets_ahead<W>) > room) most_warps /= 2;
+    const int64_t steps = greater(divide_up(packets, 4 * most_warps), knob("STEPS", 2));
+    const int64_t warps = divide_up(packets, 4 * steps);
+    const int64_t side_by_side =
+        lesser(knob("ROOM", 16) * (parts > 1 ? 2 : 1) / warps, room / bytes_for(each, warps, packets_ahead<W>));
+    const int64_t turns = divide_up(tiles, greater(device.multiprocessors() * greater(side_by_side, 1) / parts, 1));
+    const int64_t slots = lesser(turns * steps, packets_ahead<W>);
 
-    job_.input = {static_cast<int>(depth / widest_packet<T>), static_cast<int>(stages ? each : 0),
-                  static_cast<int>(stages ? how.staged_pitch(sizeof(T)) / 16 : depth / widest_packet<T>), how.norm,
-                  static_cast<float>(how.eps)};
+    job_.input = {static_cast<int>(warps * warp_threads),
+                  static_cast<int>(depth / widest_packet<T>),
+                  static_cast<int>(each),
+                  static_cast<int>(how.staged_pitch(sizeof(T)) / 16),
+                  how.norm,
+                  static_cast<float>(how.eps),
+                  1 / static_cast<float>(depth)};
     job_.rows = how.rows;
     job_.activation = how.activation;
     job_.is_gated = how.is_gated;
     job_.is_constant = is_constant;
     job_.count = static_cast<int>(count);
     job_.each = static_cast<int>(each);
-    job_.parts = static_cast<int>(parts);
     job_.tiles = static_cast<int>(tiles);
     job_.packets = static_cast<int>(packets);
-    job_.row_bytes = Floating<W> ? 16 * packets : how.rows.pitch;
-    job_.rounds = static_cast<int>(rounds);
-    job_.lead_bytes = turns * rounds > 1 ? static_cast<int>((int64_t{knob("LEAD", 16)} << 20) / (16 * blocks) / 16 * 16) : 0;
-    shape_ = {blocks * parts, static_cast<int>(warps * warp_threads),
-              static_cast<size_t>(partial_bytes + (stages ? staged_bytes : 0))};
-    if (knob("CARVE", -1) >= 0 || true)
-      cudaFuncSetAttribute(stream_weights<T, W>, cudaFuncAttributePreferredSharedMemoryCarveout, knob("CARVE", -1));
+    job_.steps = static_cast<int>(steps);
+    job_.slots = static_cast<int>(slots);
+    job_.early = knob("EARLY", 1);
+    shape_ = {divide_up(tiles, turns), static_cast<int>((warps + 1) * warp_threads),
+              static_cast<size_t>(bytes_for(each, warps, slots)), static_cast<int>(parts)};
+    check(cudaFuncSetAttribute(stream_weights<T, W>, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(room)),
+          "cudaFuncSetAttribute");
+    cudaFuncSetAttribute(stream_weights<T, W>, cudaFuncAttributePreferredSharedMemoryCarveout, knob("CARVE", 100));
     if constexpr (!std::is_same_v<T, W>) note = text({"weights in ", bits_of(format_of<W>), " bits"});
   }
 
@@ -260,10 +338,10 @@ class streamed_product : public launcher {
     job_.input.weight = data.input<float>(op::norm_weight);
     job_.input.bias = data.input<float>(op::norm_bias);
     job_.term = data.input<T>(op::term);
-    for (size_t layer = 0; layer < layer_count_; ++layer) {
-      job_.layers[layer].weights = data.input<std::byte>(op::weights + 2 * layer);
-      job_.layers[layer].bias = data.input<T>(op::bias + 2 * layer);
-      job_.layers[layer].y = job_.is_gated && layer > 0 ? nullptr : data.output<T>(layer);
+    for (size_t place = 0; place < layer_count_; ++place) {
+      job_.layers[place].weights = data.input<std::byte>(op::weights + 2 * place);
+      job_.layers[place].bias = data.input<T>(op::bias + 2 * place);
+      job_.layers[place].y = job_.is_gated && place > 0 ? nullptr : data.out[place];
     }
     launch(stream_weights<T, W>, shape_, device_.stream(), job_);
   }
@@ -277,13 +355,14 @@ class streamed_product : public launcher {
 
 template <class T, class W>
 [[TENON_COLD]] launcher_ptr plan_streamed(const op::streamed_linear& how, const problem& task) {
-  vector<int64_t> outputs;
+  vector<typename streamed_product<T, W>::layer> layers;
   bool is_constant = true;
   for (size_t input = how.weights; input < task.in.size(); input += 2) {
-    outputs.push_back(task.in[input].extents[0]);
+    const size_t output = task.in.size() + (how.is_gated ? 0 : layers.size());
+    layers.push_back({task.in[input].extents[0], task.elements[output] == kind_of<float>});
     is_constant &= task.is_constant(input);
   }
-  return new streamed_product<T, W>(how, task.in[how.x].size() / how.rows.depth, outputs, is_constant,
+  return new streamed_product<T, W>(how, task.in[how.x].size() / how.rows.depth, layers, is_constant,
                                     device_context::of(task));
 }
 

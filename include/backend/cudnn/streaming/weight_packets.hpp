@@ -10,11 +10,6 @@ template <class W>
 struct weight_packet {
   static constexpr int size = widest_packet<W>;
 
-  /// Packet number `place` of a row.
-  __device__ void fetch(const std::byte* row, int place, const device_rows& /*rows*/) {
-    words = load_once(row + 16 * place);
-  }
-
   [[nodiscard]] __device__ float item(int place) const { return items_of<W>(words).items[place]; }
 
   /// Items 2 * place and the next, as T.
@@ -30,10 +25,9 @@ template <int Bits>
 struct weight_packet<grouped<Bits>> {
   static constexpr int size = 128 / Bits;
 
-  __device__ void fetch(const std::byte* row, int place, const device_rows& rows) {
-    words = load_once(row + 16 * place);
-    scale = reinterpret_cast<const bfloat16*>(row + rows.scales)[place * size / compact_layout::group].bits;
-  }
+  /// The byte, among a row's scales, of the word that has that of packet number `place`.
+  __device__ static int scale_word(int place) { return place * size / 64 * 4; }
+  __device__ void take_scale(unsigned word, int place) { scale = word >> place * size / 32 % 2 * 16 & 0xffffU; }
 
   /// A whole number in the last bits of 2^23 becomes a float by one subtraction, which is quicker than converting it.
   [[nodiscard]] __device__ float item(int place) const {
@@ -47,16 +41,15 @@ struct weight_packet<grouped<Bits>> {
   template <ShortFloat T>
   [[nodiscard]] __device__ unsigned pair(int place) const {
 #if __CUDA_ARCH__ >= 900
-    // Likewise for two at once, in the last bits of 128. Only the product with the scale rounds.
+    // Likewise for two at once, in the last bits of 128. A level's second factor takes the scale, and is rounded.
     if constexpr (Bits == 4 && std::is_same_v<T, bfloat16>) {
       unsigned both = 0;
       asm("{ .reg .b32 whole, factor;"
-          "lop3.b32 whole, %1, 0x000f000f, 0x43004300, 0xea; sub.bf16x2 whole, whole, %3;"
-          "abs.bf16x2 factor, whole; add.bf16x2 factor, factor, %4;"
-          "mul.bf16x2 whole, whole, factor; mul.bf16x2 %0, whole, %2; }"
+          "lop3.b32 whole, %1, 0x000f000f, 0x43004300, 0xea; sub.bf16x2 whole, whole, %4;"
+          "and.b32 factor, whole, 0x7fff7fff; fma.rn.bf16x2 factor, factor, %2, %3; mul.bf16x2 %0, whole, factor; }"
           : "=r"(both)
-          : "r"(items_of<unsigned>(words).items[place / 4] >> place % 4 * 4), "r"(scale * 0x10001U), "r"(0x43084308U),
-            "r"(0x41004100U));
+          : "r"(items_of<unsigned>(words).items[place / 4] >> place % 4 * 4), "r"(scale * 0x10001U),
+            "r"((same_bits<unsigned>(8 * same_bits<float>(scale << 16U)) >> 16U) * 0x10001U), "r"(0x43084308U));
       return both;
     } else
 #endif
