@@ -135,6 +135,19 @@ TEST_CASE("tiles: float takes them only with TF32") {
   }
 }
 
+TEST_CASE("small products: single pixels with odd channels get the whole tail") {
+  const auto squeeze = [](auto x, auto w, auto each, auto other) {
+    return relu6(batch_norm(conv(x, w, each), each, exp(cast<float>(each)), each, each) + other);
+  };
+  for (const int images : {1, 3}) {
+    auto x = coarse(extents{images, 301, 1, 1});
+    if (images > 1) x(1, 300, 0, 0) = nan;
+    const std::string plan = check_forward<float16>({}, squeeze, x, coarse(extents{27, 301, 1, 1}),
+                                                    coarse<any1>(extents{27}), coarse(extents{images, 27, 1, 1}));
+    CHECK_MESSAGE(mentions(plan, "a warp for each output"), plan);
+  }
+}
+
 TEST_CASE("pixel blocks: the weight gradient over few channels, for sizes that the stride divides and others") {
   manual_seed(0);
   const auto stem = [](auto x, auto w) { return conv<stride<2, 3>, padding<3, 1>>(x, w); };

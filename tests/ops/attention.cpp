@@ -277,6 +277,28 @@ TEST_CASE("attention: in 16 bits, dropout, extreme masks and a cache give what t
   CHECK(distance(continued(float16{}), continued(float{})) <= 1e-2);
 }
 
+TEST_CASE("attention: heads whose features aren't in eights give in 16 bits what they do in float") {
+  const auto draw = [](std::int64_t heads, std::int64_t length, std::int64_t features) {
+    return tensor<float, any4>(cast<float>(cast<bfloat16>(randn<float, any4>(extents{5, heads, length, features}))));
+  };
+  tensor q = draw(4, 163, 20);
+  const tensor k = draw(2, 170, 20);
+  const tensor v = draw(2, 170, 13);
+  const tensor bias = transpose<2, 3>(draw(4, 170, 163)) + 0;
+  const auto in = [&]<class T>(T /*type*/) {
+    const auto attend = [](auto a, auto b, auto c, auto added) {
+      return square(cast<float>(scaled_dot_product_attention(cast<T>(a), cast<T>(b), cast<T>(c), added)));
+    };
+    return std::apply([](const auto&... each) { return std::vector{array_of(each)...}; },
+                      with_gradients(attend, q, k, v, bias));
+  };
+  q(4, 3, 162, 19) = 9;
+  const std::vector<array> own = in(bfloat16{});
+  const std::vector<array> wanted = in(float{});
+  for (std::size_t place = 0; place < own.size(); ++place)
+    CHECK_MESSAGE(distance(own[place].items, wanted[place].items) <= 3e-2, place);
+}
+
 TEST_CASE("attention: with TF32, float takes the tensor cores") {
   const auto passes = [](auto seen, auto... in) {
     auto y = sdpa(in..., seen, attention_options{.is_causal = true});

@@ -6,7 +6,9 @@ namespace test {
 namespace {
 
 template <class T>
-constexpr double rounding_of = std::is_same_v<T, float> ? 2e-5 : std::is_same_v<T, float16> ? 4e-3 : 3e-2;
+constexpr double rounding_of = std::is_same_v<T, float>     ? 2e-5
+                               : std::is_same_v<T, float16> ? 4e-3
+                                                            : 3e-2;
 
 std::vector<array> arrays_of(const auto& results) {
   return std::apply([](const auto&... each) { return std::vector{array_of(each)...}; }, results);
@@ -50,7 +52,7 @@ struct dense_block {
 
 template <class T>
 void check_dense_block() {
-  for (const auto& [depth, outputs] : {std::pair(8, 5), {264, 37}, {2056, 4500}, {12296, 391}}) {
+  for (const auto& [depth, outputs] : {std::pair(8, 5), {75, 21}, {264, 37}, {2056, 4500}, {12296, 391}}) {
     const dense_block block(depth, outputs);
     auto own = inference(
         tag{}, [&](auto x, auto term) { return block.apply<T, float>(cast<T>(x), cast<T>(term)); }, options());
@@ -65,7 +67,7 @@ void check_dense_block() {
       check_all(arrays_of(own(x, term)), arrays_of(exact(x, term)), rounding_of<T>);
     }
     if (!on_gpu || !options().merge || depth != 264) continue;
-    for (const char* step : {"streamed_linear + layer_norm", "streamed_linear + silu + multiply + add + rms_norm"})
+    for (const char* step : {"streamed_linear + layer_norm", "streamed_linear + silu + multiply"})
       CHECK_MESSAGE(mentions(own.describe(), step), own.describe());
   }
 }

@@ -23,7 +23,8 @@ struct device_rows {
     layout.read_bytes(words, row, 0, 2 * layout.groups(), to + scales);
     const std::uint32_t* from = words + layout.start_of(row) + layout.scale_words() * layout.block;
     for (int64_t place = 0; place < scales; place += 4, from += layout.block) {
-      const std::uint32_t word = format == weight_format::grouped8 ? *from ^ 0x80808080U : unzipped(*from ^ 0x88888888U);
+      const std::uint32_t word =
+          format == weight_format::grouped8 ? *from ^ 0x80808080U : unzipped(*from ^ 0x88888888U);
       std::memcpy(to + place, &word, 4);
     }
   }

@@ -75,9 +75,8 @@ struct cache_append {
   static constexpr op_traits traits{.name = "append to kv_cache", .appends = 0b11};
 
   template <class Backend, bool, class>
-  requires Streams<Backend, T> static constexpr const op_type* companion() {
-    return &op_table<attend_newest<T>, Backend>;
-  }
+  requires Streams<Backend, T>
+  static constexpr const op_type* companion() { return &op_table<attend_newest<T>, Backend>; }
 };
 
 }  // namespace op

@@ -84,10 +84,13 @@ inline constexpr const op_type* on_gpu_if_any = nullptr;
 #endif
 
 template <class Later, class Tag = std::conditional_t<sizeof(Later*) != 0, backend::eigen_t, void>>
-inline constexpr compact_kernels compact_kernels_for{
-    &op_table<op::rounded_rows, Tag>, &op_table<op::compact_linear, Tag>, &op_table<op::compact_rows<true>, Tag>,
-    &op_table<op::compact_rows<false>, Tag>, kernel_of<op::compact_linear, Tag>::entry::body,
-    on_gpu_if_any<op::streamed_compact, Later>, on_gpu_if_any<op::widened_rows, Later>};
+inline constexpr compact_kernels compact_kernels_for{&op_table<op::rounded_rows, Tag>,
+                                                     &op_table<op::compact_linear, Tag>,
+                                                     &op_table<op::compact_rows<true>, Tag>,
+                                                     &op_table<op::compact_rows<false>, Tag>,
+                                                     kernel_of<op::compact_linear, Tag>::entry::body,
+                                                     on_gpu_if_any<op::streamed_compact, Later>,
+                                                     on_gpu_if_any<op::widened_rows, Later>};
 
 /// Writes compact weights as `device_rows`, on their way to a GPU.
 struct row_arranger final : variable::generator {

@@ -124,7 +124,8 @@ struct linear : floating_op {
   }
 
   template <class Backend, bool, class Y>
-  requires Streams<Backend, typename Y::value_type> static constexpr const op_type* companion() {
+  requires Streams<Backend, typename Y::value_type>
+  static constexpr const op_type* companion() {
     return &op_table<streamed_linear, Backend, false, void, any_shape<element_t<Y>>>;
   }
 

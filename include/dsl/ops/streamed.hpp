@@ -39,7 +39,9 @@ struct streamed_linear {
   /// A block keeps its rows of x, each with padding that puts the next in other banks, and the norm's weights.
   static constexpr int64_t most_staged_bytes = (56 << 10) + 64;
   static constexpr int64_t most_normalised = 4;
-  [[nodiscard]] int64_t staged_pitch(int64_t element_size) const { return round_up(rows.depth, 128) * element_size + 64; }
+  [[nodiscard]] int64_t staged_pitch(int64_t element_size) const {
+    return round_up(rows.depth, 128) * element_size + 64;
+  }
   [[nodiscard]] int64_t staged_bytes(int64_t count, int64_t element_size) const {
     return count * staged_pitch(element_size) + static_cast<int64_t>(norm) * rows.depth * 4;
   }

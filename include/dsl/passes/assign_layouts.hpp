@@ -32,10 +32,13 @@ class layout_assignment {
     const op_type& type = *current.op.type;
     vector<geometry> in = current.input_layouts();
     const vector<geometry> out = current.output_layouts();
-    const bool takes_any_address =
-        type.traits.is_elementwise || type.traits.is_view || type.list_moves != nullptr || current.is("assign");
+    const bool takes_any_address = type.traits.is_elementwise || type.traits.is_view || type.list_moves != nullptr ||
+                                   current.is("assign, check_indices");
+    // Only products and convolutions count on more than whole packets.
+    const size_t alignment =
+        current.is("attention, attention_gradient, append to kv_cache") && alignment_ > 16 ? 16 : alignment_;
     for (size_t input = 0; !takes_any_address && input < in.size(); ++input) {
-      if (current.reads(input) && is_misaligned(current.inputs[input]))
+      if (current.reads(input) && is_misaligned(current.inputs[input], alignment))
         in[input] = packed(in[input].extents, in[input].order());
     }
     if (type.traits.is_elementwise) {
@@ -48,7 +51,7 @@ class layout_assignment {
     for (size_t input = 0; input < in.size(); ++input) {
       edge& link = current.inputs[input];
       if (current.reads(input)) {
-        link = laid_as(link, in[input], !takes_any_address && is_misaligned(link));
+        link = laid_as(link, in[input], !takes_any_address && is_misaligned(link, alignment));
       } else {
         // Later passes may move its node anywhere.
         (link = make_source(link->element))->layout = in[input];
@@ -80,8 +83,8 @@ class layout_assignment {
     is_indifferent_[current.outputs[0].number] = input == in.size() ? 1 : 0;
   }
 
-  [[nodiscard]] bool is_misaligned(const edge& link) const {
-    return static_cast<size_t>(link->offset * link->element.size) % alignment_ != 0;
+  static bool is_misaligned(const edge& link, size_t alignment) {
+    return static_cast<size_t>(link->offset * link->element.size) % alignment != 0;
   }
 
   [[TENON_COLD]] edge laid_as(const edge& link, const geometry& wanted, bool must_move) {

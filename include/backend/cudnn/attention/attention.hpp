@@ -4,6 +4,7 @@
 #include "../legacy/library_call.hpp"
 #include "../tuning/choice.hpp"
 #include "guarded_attention.hpp"
+#include "padded_attention.hpp"
 
 namespace tenon::detail {
 namespace gpu {
@@ -129,13 +130,27 @@ struct kernel<Op, backend::cudnn_t> {
   /// round the scores differently.
   static void arrange(span<geometry> in, span<geometry> out) {
     attention_arrangement<Op>::arrange(in, out);
+    // A thread reads its part of a mask along the keys.
+    if (!std::is_void_v<typename Op::mask_type> && in[3].strides[3] > 1 && in[3].reach() >= in[3].size())
+      in[3] = laid_out<row_major>(in[3].extents);
     geometry& dy = in[in.size() - 1];
     if (Op::backward && dy.extents[3] % 8 == 0 && !gpu::has_aligned_rows(dy)) dy = by_position(dy.extents);
   }
 
   template <class Q, class... Rest>
   static launcher_ptr prepare(const Op& op, const problem& task) {
-    return gpu::plan_attention<element_t<Q>, Op::backward>({op, task}, task);
+    using T = element_t<Q>;
+    const attention_terms<T> terms(op, task);
+    if constexpr (!std::is_same_v<T, double>) {
+      if ((ShortFloat<T> || task.options.tf32) && gpu::padded_attention<T>::suits(terms)) {
+        Op scaled = op;
+        scaled.how.scale = terms.scale;
+        return new gpu::padded_attention<T>(task, Op::backward, [&](const problem& padded) {
+          return gpu::plan_attention<T, Op::backward>({scaled, padded}, padded);
+        });
+      }
+    }
+    return gpu::plan_attention<T, Op::backward>(terms, task);
   }
 };
 

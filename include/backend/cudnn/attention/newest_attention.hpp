@@ -1,9 +1,6 @@
 #pragma once
 
-#include <optional>
-
 #include "../../../dsl/ops/streamed.hpp"
-#include "../streaming/streamed_product.hpp"
 #include "attention_tiles.hpp"
 
 // One new position in one kernel: it turns the query and the key, appends to the cache, and attends. A team of lanes
@@ -15,7 +12,7 @@ inline constexpr int keys_ahead = 4;
 
 /// A block has room for the parts of its warps, at the greatest depth.
 template <class T>
-inline constexpr int part_room = block_threads / warp_threads * (warp_threads * widest_packet<T> + 2);
+inline constexpr int part_room = block_threads / warp_threads*(warp_threads* widest_packet<T> + 2);
 
 /// The new position's features of each head, before any `rotary`.
 template <class T>
@@ -50,7 +47,6 @@ struct newest_job {
   int64_t capacity;
   float scale;
   bool counts_each_sample;
-  int early;
   const int* fault;
   unsigned* finished;  ///< for each head: how many of its blocks have, which goes back to 0
   float* parts = nullptr;
@@ -83,7 +79,7 @@ __global__ void __launch_bounds__(block_threads) attend_newest(const __grid_cons
   constexpr int warps = block_threads / warp_threads;
   __shared__ packet<T, lanes> fresh[3][warp_threads];
   __shared__ float warp_parts[part_room<T>];
-  if (job.early) admit_next();
+  admit_next();
   const int thread = static_cast<int>(threadIdx.x);
   const int split = static_cast<int>(blockIdx.x % job.splits);
   const int query = static_cast<int>(blockIdx.x / job.splits);
@@ -95,9 +91,7 @@ __global__ void __launch_bounds__(block_threads) attend_newest(const __grid_cons
   const int place = thread % job.team;
   const int key_head = head / job.group;
   const bool has_features = place * lanes < job.depth;
-  const auto kept_at = [&](int part, int64_t key) {
-    return job.kept[part].at(sample, key_head, key) + place * lanes;
-  };
+  const auto kept_at = [&](int part, int64_t key) { return job.kept[part].at(sample, key_head, key) + place * lanes; };
   words<T, lanes> held[keys_ahead][2]{};
   const auto fetch = [&](int64_t start, int64_t end) {
     for_lanes<2 * keys_ahead>([&](int item) {
@@ -115,10 +109,13 @@ __global__ void __launch_bounds__(block_threads) attend_newest(const __grid_cons
   const bool writes = *job.fault == 0;
   const int feature = ::min(thread, job.depth - 1);
   T turned[3];
-  for_lanes<3>([&](int part) { turned[part] = job.fresh[part].item(sample, part == 0 ? head : key_head, feature, job.depth); });
-  if (thread < job.depth) for_lanes<3>([&](int part) { fresh[part][thread / lanes].items[thread % lanes] = turned[part]; });
+  for_lanes<3>(
+      [&](int part) { turned[part] = job.fresh[part].item(sample, part == 0 ? head : key_head, feature, job.depth); });
+  if (thread < job.depth)
+    for_lanes<3>([&](int part) { fresh[part][thread / lanes].items[thread % lanes] = turned[part]; });
   if (int64_t{split} * stretch >= greater(end, 1)) return;
-  const int splits = end >= int64_t{job.splits} * stretch ? job.splits : (::max(static_cast<int>(end), 1) - 1) / stretch + 1;
+  const int splits =
+      end >= int64_t{job.splits} * stretch ? job.splits : (::max(static_cast<int>(end), 1) - 1) / stretch + 1;
   if (writes && thread + split + head == 0 && (job.counts_each_sample || sample == 0)) job.length[sample] = end;
 
   running_softmax<float> softmax;
@@ -163,7 +160,8 @@ __global__ void __launch_bounds__(block_threads) attend_newest(const __grid_cons
     for (float& sum : sums) sum += __shfl_xor_sync(~0U, sum, distance);
   }
   float* const own_part = warp_parts + own_warp() * (job.depth + 2);
-  if (own_lane() < job.team && has_features) for_lanes<lanes>([&](int lane) { own_part[place * lanes + lane] = sums[lane]; });
+  if (own_lane() < job.team && has_features)
+    for_lanes<lanes>([&](int lane) { own_part[place * lanes + lane] = sums[lane]; });
   if (own_lane() == 0) own_part[job.depth] = softmax.total, own_part[job.depth + 1] = softmax.peak;
   __syncthreads();
   softmax = {};
@@ -183,7 +181,8 @@ __global__ void __launch_bounds__(block_threads) attend_newest(const __grid_cons
     __syncthreads();
     sum = joined_parts(warp_parts, splits, job.depth, feature, softmax);
   }
-  if (thread < job.depth) job.y[int64_t{query} * job.depth + thread] = T(sum * attention_terms<T>::inverse_of(softmax.total));
+  if (thread < job.depth)
+    job.y[int64_t{query} * job.depth + thread] = T(sum * attention_terms<T>::inverse_of(softmax.total));
 }
 
 template <class T>
@@ -202,8 +201,9 @@ class newest_attention final : public launcher {
     };
     const int64_t heads = task.in[op::query].extents[1];
     const auto team = static_cast<int>(std::bit_ceil(static_cast<unsigned>(kept[3] / widest_packet<T>)));
-    const int64_t splits = lesser(divide_up(kept[2], block_threads / team * keys_ahead),
-                                  lesser(greater(knob("SPLIT", 3) * device_.multiprocessors() / queries_, 1), part_room<T> / (kept[3] + 2)));
+    const int64_t splits =
+        lesser(divide_up(kept[2], block_threads / team * keys_ahead),
+               lesser(greater(3 * device_.multiprocessors() / queries_, 1), part_room<T> / (kept[3] + 2)));
     job_ = {{newest(op::query, op::query_angles, how.interleaves_query),
              newest(op::key, op::key_angles, how.interleaves_key),
              {head_rows<const T>::of(task.in[op::value])}},
@@ -216,12 +216,11 @@ class newest_attention final : public launcher {
             kept[2],
             static_cast<float>(std::isnan(how.scale) ? 1 / std::sqrt(static_cast<double>(kept[3])) : how.scale),
             task.out[2].rank() > 0,
-            knob("EARLY", 1),
             device_.faults().in_this_call,
             static_cast<unsigned*>(finished_.data)};
     device_.clear(finished_.data, finished_.bytes);
     if (splits > 1) workspace_bytes = static_cast<size_t>(queries_ * splits * (kept[3] + 2)) * sizeof(float);
-    cudaFuncSetAttribute(attend_newest<T>, cudaFuncAttributePreferredSharedMemoryCarveout, knob("CARVE", 100));
+    prefer_shared_memory(attend_newest<T>);
   }
 
   void run(const buffers& data) override {

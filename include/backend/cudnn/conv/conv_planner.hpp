@@ -1,6 +1,7 @@
 #pragma once
 
 #include "../graph_api/graph_conv.hpp"
+#include "../kernels/small_product.hpp"
 #include "../legacy/legacy_conv.hpp"
 #include "../tuning/choice.hpp"
 #include "channelwise_conv.hpp"
@@ -54,6 +55,8 @@ class conv_planner {
         return made;
       }
     }
+    if (own.list.empty() && is_small_product(how))
+      return new small_product<T>(whole.x.extents[0], whole.x.extents[1], rest, false, device_);
     const cudnn::conv_path asked = task_.options.conv.path;
     if (asked == cudnn::conv_path::graph) {
       const verdict check = verdict_on(Traits::number, cudnn::feature::graph_api);
@@ -89,6 +92,15 @@ class conv_planner {
 
  private:
   [[nodiscard]] bool is_empty() const { return whole.x.extents.product() == 0 || whole.y.extents.product() == 0; }
+
+  /// A few images of one pixel.
+  [[nodiscard]] bool is_small_product(const convolution& how) const {
+    const axes& x = whole.x.extents;
+    bool fits = is_free() && whole.pass == conv_pass::forward && !whole.epilogue.adds && how.groups == 1 &&
+                how.window.cells() == 1 && x.product(2, x.rank) == 1;
+    for (const slide& along : how.window.along) fits &= along.before == 0 && along.after == 0;
+    return fits && small_product<T>::suits(x[0], x[1], whole.y.extents[1]);
+  }
 
   [[nodiscard]] bool is_pinned() const {
     const auto pins = [](const auto& wish) { return wish.wanted == decltype(wish.wanted)::pin; };

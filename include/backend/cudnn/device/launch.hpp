@@ -67,6 +67,14 @@ int architecture_of(Function* function) {
   return compiled.ptxVersion;
 }
 
+/// Kernels share a multiprocessor only while it needn't move the border between its cache and its shared memory.
+template <class Function>
+void prefer_shared_memory(Function* function) {
+  check(cudaFuncSetAttribute(reinterpret_cast<const void*>(function), cudaFuncAttributePreferredSharedMemoryCarveout,
+                             cudaSharedmemCarveoutMaxShared),
+        "cudaFuncSetAttribute");
+}
+
 /// How many blocks of this shape the device runs at once.
 template <class Function>
 int64_t resident_blocks(Function* function, const launch_shape& size, const device_context& device) {

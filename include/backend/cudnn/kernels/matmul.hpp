@@ -8,6 +8,7 @@
 #include "../streaming/streamed_product.hpp"
 #include "../tuning/choice.hpp"
 #include "padded_product.hpp"
+#include "small_product.hpp"
 
 namespace tenon::detail {
 namespace gpu {
@@ -41,15 +42,16 @@ class row_product final : public streamed_product<T, T> {
            op::streamed_linear::suits(layout.columns(), layout.depth(), widest_packet<T>, sizeof(T));
   }
 
-  [[TENON_COLD]] row_product(const product_layout& layout, typename streamed_product<T, T>::layer only, bool has_bias, const problem& task)
+  [[TENON_COLD]] row_product(const product_layout& layout, typename streamed_product<T, T>::layer only, bool has_bias,
+                             const problem& task)
       : streamed_product<T, T>({{weight_format::plain, layout.depth(), 0, layout.b.strides[1] * int64_t{sizeof(T)}}}, 1,
                                {&only, 1}, false, device_context::of(task)),
         has_bias_(has_bias),
         adds_(task.epilogue.adds) {}
 
   void run(const buffers& data) override {
-    void* const in[] = {data.in[0], adds_ ? data.out[0] : nullptr, nullptr,
-                        nullptr,    data.in[1],                    has_bias_ ? data.in[2] : nullptr};
+    void* const in[] = {data.in[0], adds_ ? data.out[0] : nullptr,   nullptr, nullptr,
+                        data.in[1], has_bias_ ? data.in[2] : nullptr};
     streamed_product<T, T>::run({in, data.out, nullptr});
   }
 
@@ -74,6 +76,10 @@ template <class T>
   if constexpr (!std::is_same_v<T, double>) {
     if (is_one_row) return finished(new row_product<T>(layout, {layout.columns()}, bias, task));
   }
+  if (layout.batches == 1 && layout.depth() % widest_packet<T> != 0 && layout.a.is_row_major() &&
+      layout.b.strides == axes_of(1, layout.depth()) &&
+      small_product<T>::suits(layout.rows(), layout.depth(), layout.columns()))
+    return new small_product<T>(layout.rows(), layout.depth(), {bias, task.epilogue, layout.columns()}, true, device);
   if (layout.depth() == 0) return finished(new empty_product(task, sizeof(T), task.epilogue.adds));
   const auto on = std::make_shared<const product_descriptors>(layout, cudnn::data_type_of<T>, fuses, false, task);
   std::vector<offer> offers{{[&] { return wrapped(product_candidates(on, device), finished); }}};

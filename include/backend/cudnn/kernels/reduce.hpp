@@ -99,8 +99,9 @@ struct reduction_grid {
     const auto covering = [](int64_t items, int most) {
       return static_cast<int>(lesser(static_cast<int64_t>(std::bit_ceil(static_cast<std::uint64_t>(items))), most));
     };
-    // The totals of the first launch are few, so the second spreads its threads along them.
-    across = covering(size.inner, may_split || size.length < 64 ? 32 : 4);
+    // Where the terms are few, as the totals of the first launch are, the threads spread along the lines.
+    const bool are_many = may_split && size.outer * size.length * size.inner > few_terms;
+    across = covering(size.inner, are_many || size.length < (may_split ? 32 : 64) ? 32 : 4);
     // Where the lines alone fill the device, only as many threads share one as make a warp's loads neighbours.
     const int64_t sharing =
         greater(filling_threads / greater(size.outer * size.inner, 1), across < 8 ? 32 / across : 1);
@@ -114,6 +115,7 @@ struct reduction_grid {
 
   static constexpr int64_t filling_threads = 1 << 18;
   static constexpr int64_t busy_blocks = filling_threads / block_threads;
+  static constexpr int64_t few_terms = 1 << 16;
   static constexpr int64_t least_terms = 16;
 
   reduction_extents size;

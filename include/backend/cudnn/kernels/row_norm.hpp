@@ -4,7 +4,8 @@
 #include "../device/line_team.hpp"
 #include "columns.hpp"
 
-// A team of threads takes a row, whose later passes come from the cache. A row is whole packets of `Lanes`.
+// A team of threads takes a row, whose later passes come from its registers or the cache. A row is whole packets of
+// `Lanes`.
 namespace tenon::detail {
 namespace gpu {
 
@@ -33,42 +34,71 @@ struct row_share {
   int64_t packets;
 };
 
-template <class T, int Lanes>
+/// The most packets of a row that a thread keeps in its registers.
+inline constexpr int held_packets = 4;
+
+template <class T, int Lanes, bool Holds = false>
 __global__ void __launch_bounds__(most_threads)
     normalise_rows(const __grid_constant__ row_norm_terms<T> terms, line_team team) {
   using number = computed<T>;
   await_inputs();
-  const auto input = [&](int64_t place) {
-    packet<T, Lanes> own = load<Lanes>(terms.x, place);
-    if (terms.term == nullptr) return own;
-    const packet<T, Lanes> other = load<Lanes>(terms.term, place);
+  const auto sum_of = [](packet<T, Lanes> own, const packet<T, Lanes>& other) {
     for_lanes<Lanes>([&](int lane) { own.items[lane] = T(number(own.items[lane]) + number(other.items[lane])); });
     return own;
+  };
+  const auto input = [&](int64_t place) {
+    const packet<T, Lanes> own = load<Lanes>(terms.x, place);
+    return terms.term != nullptr ? sum_of(own, load<Lanes>(terms.term, place)) : own;
   };
   const int64_t together = blockDim.x / team.lanes;
   for (int64_t first = blockIdx.x * together; first < terms.rows; first += gridDim.x * together) {
     const row_share<Lanes> share(team, first, terms.rows, terms.columns);
     const int64_t row = share.row;
-    number origin = 0;
+    words<T, Lanes> held[held_packets]{};
+    const auto held_columns = [&](auto function) {
+      for_lanes<held_packets>([&](int round) {
+        const int column = share.lane() + round * team.lanes;
+        if (share.is_present && column < share.packets) function(round, column);
+      });
+    };
+    const auto along = [&](auto function) {
+      if constexpr (Holds) {
+        held_columns([&](int round, int column) { function(items_of<T>(held[round]), column); });
+      } else {
+        share.along([&](int64_t column, int64_t place) { function(input(place), column); });
+      }
+    };
+    words<T, Lanes> others[held_packets]{};
+    if constexpr (Holds) {
+      held_columns([&](int round, int column) {
+        held[round] = load_words<Lanes>(terms.x, row * share.packets + column);
+        if (terms.term != nullptr) others[round] = load_words<Lanes>(terms.term, row * share.packets + column);
+      });
+    }
+    const number origin = terms.centres && share.is_present ? number(input(row * share.packets).items[0]) : 0;
+    if (Holds && terms.term != nullptr) {
+      held_columns([&](int round, int /*column*/) {
+        held[round] = same_bits<words<T, Lanes>>(sum_of(items_of<T>(held[round]), items_of<T>(others[round])));
+      });
+    }
     number mean = 0;
     if (terms.centres) {
-      if (share.is_present) origin = input(row * share.packets).items[0];
-      share.along([&](int64_t /*column*/, int64_t place) {
-        for (const number item : input(place).items) mean += item - origin;
+      along([&](const packet<T, Lanes>& own, int64_t /*column*/) {
+        for (const number item : own.items) mean += item - origin;
       });
       mean = share.mean(mean);
     }
     number spread = 0;
-    share.along([&](int64_t /*column*/, int64_t place) {
-      for (const number item : input(place).items) spread += (item - origin - mean) * (item - origin - mean);
+    along([&](const packet<T, Lanes>& own, int64_t /*column*/) {
+      for (const number item : own.items) spread += (item - origin - mean) * (item - origin - mean);
     });
     const number inverse = 1 / std::sqrt(share.mean(spread) + terms.eps);
     if (terms.statistics != nullptr && share.is_present && share.lane() == 0) {
       terms.statistics[2 * row] = mean;
       terms.statistics[2 * row + 1] = inverse;
     }
-    share.along([&](int64_t column, int64_t place) {
-      packet<T, Lanes> own = input(place);
+    along([&](packet<T, Lanes> own, int64_t column) {
+      const int64_t place = row * share.packets + column;
       if (terms.sum != nullptr) store(terms.sum, place, own);
       const auto weight = load<Lanes>(terms.weight, column);
       const auto bias = terms.bias != nullptr ? load<Lanes>(terms.bias, column) : repeated<Lanes>(number{0});
@@ -201,7 +231,9 @@ class row_norm final : public launcher {
     } else {
       terms_.bind_forward(data);
       const int threads = std::max(team_.lanes, block_threads);
-      launch(wide ? normalise_rows<T, widest_packet<T>> : normalise_rows<T, 1>,
+      launch(!wide                                    ? normalise_rows<T, 1>
+             : packets_ <= held_packets * team_.lanes ? normalise_rows<T, widest_packet<T>, true>
+                                                      : normalise_rows<T, widest_packet<T>>,
              {blocks_for(terms_.rows * team_.lanes, threads), threads}, device_.stream(), terms_, team_);
     }
   }
@@ -213,7 +245,8 @@ class row_norm final : public launcher {
   static int lanes_for(int64_t rows, int64_t packets) {
     const int most = Backward ? block_threads : most_threads;
     if (rows * packets <= 1 << 16) return power_covering(packets, most);
-    return power_covering(greater(lesser(divide_up(packets, 2), warp_threads), packets / 8), most);
+    if (Backward) return power_covering(greater(lesser(divide_up(packets, 2), warp_threads), packets / 8), most);
+    return power_covering(greater(divide_up(packets, held_packets), lesser(packets, 2)), most);
   }
 
   row_norm_terms<T> terms_;

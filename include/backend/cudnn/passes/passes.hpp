@@ -12,6 +12,7 @@
 #include "fuse_newest_attention.hpp"
 #include "fuse_streamed.hpp"
 #include "fuse_update_casts.hpp"
+#include "gather_checks.hpp"
 #include "stream_weights.hpp"
 
 namespace tenon::detail::gpu {
@@ -47,6 +48,7 @@ namespace tenon::detail::gpu {
 
 inline constexpr graph_pass passes[] = {
     {"read_stored_rows", &read_stored_rows, false},
+    {"gather_checks", &gather_checks},
     {"stream_few_rows", &stream_few_rows},
     {"fuse_streamed", &fuse_streamed},
     {"fuse_newest_attention", &fuse_newest_attention},

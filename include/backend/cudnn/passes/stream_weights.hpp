@@ -15,8 +15,8 @@ namespace tenon::detail::gpu {
   const axes& weights = product.inputs[1]->layout.extents;
   const bool has_columns = x.element.is_short() &&
                            static_cast<device_context&>(context.device).installed.capability >= first_with_tensor_cores;
-  return !product.is_constant && op::streamed_linear::suits(weights[0], weights[1], 8, x.element.size) && x.layout.size() > 0 &&
-         x.layout.size() <= (has_columns ? more : most) * weights[1];
+  return !product.is_constant && op::streamed_linear::suits(weights[0], weights[1], 8, x.element.size) &&
+         x.layout.size() > 0 && x.layout.size() <= (has_columns ? more : most) * weights[1];
 }
 
 /// Makes a `linear` a `streamed_linear`.

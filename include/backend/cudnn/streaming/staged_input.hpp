@@ -115,7 +115,8 @@ struct staged_input {
       const auto gains = load<lanes>(factors, place);
       const auto shifts = bias != nullptr ? load<lanes>(factors, packets + place) : repeated<lanes>(0.F);
       for_lanes<lanes>([&](int lane) {
-        own.items[lane] = T((float(own.items[lane]) - origin - mean) * inverse * gains.items[lane] + shifts.items[lane]);
+        own.items[lane] =
+            T((float(own.items[lane]) - origin - mean) * inverse * gains.items[lane] + shifts.items[lane]);
       });
       store(to, place, own);
     });

@@ -64,7 +64,6 @@ struct streamed_job {
   int packets;  ///< of a row's weights
   int steps;    ///< in which the warps go through those
   int slots;    ///< that a thread has for them
-  int early;
 };
 
 /// The lane that finishes one output of a tile, for one row. It loads what it needs before the sums are there.
@@ -162,7 +161,8 @@ class weight_queue {
     return slots_ + slot * slot_words + half * warp_threads + own_lane();
   }
   __device__ unsigned* scale_at(int slot, int half) const {
-    return reinterpret_cast<unsigned*>(slots_ + slot * slot_words + 2 * warp_threads) + half * warp_threads + own_lane();
+    return reinterpret_cast<unsigned*>(slots_ + slot * slot_words + 2 * warp_threads) + half * warp_threads +
+           own_lane();
   }
 
   const streamed_job<T>& job_;
@@ -185,15 +185,16 @@ inline constexpr bool streams_on_tensor_cores = false;
 
 /// Adds the products of packet number `place` of both halves, to sums as `multiply_add` has them.
 template <class T, class W>
-__device__ void multiply_packets(const weight_packet<W> (&own)[2], const uint4* x, int place, float (&sums)[4]) {
+__device__ void multiply_packets(const weight_packet<W> (&own)[2], const uint4* x, bool has_row, int place,
+                                 float (&sums)[4]) {
   constexpr int lanes = widest_packet<T>;
   constexpr int pieces = weight_packet<W>::size / lanes;
   for_lanes<pieces>([&](int piece) {
-    const uint4 other = x[place * pieces + piece];
+    const uint4 other = has_row ? x[place * pieces + piece] : uint4{};
     if constexpr (streams_on_tensor_cores<T>) {
       const auto pairs = [&](int first) {
-        return uint4{own[0].template pair<T>(first), own[1].template pair<T>(first),
-                     own[0].template pair<T>(first + 1), own[1].template pair<T>(first + 1)};
+        return uint4{own[0].template pair<T>(first), own[1].template pair<T>(first), own[0].template pair<T>(first + 1),
+                     own[1].template pair<T>(first + 1)};
       };
       multiply_add<T>(sums, pairs(4 * piece), other.x, other.y);
       multiply_add<T>(sums, pairs(4 * piece + 2), other.z, other.w);
@@ -211,7 +212,7 @@ __global__ void __launch_bounds__((streaming_warps + 1) * warp_threads, 2)
     stream_weights(const __grid_constant__ streamed_job<T> job) {
   extern __shared__ uint4 streaming_memory[];
   __shared__ typename staged_input<T>::totals totals;
-  if (job.early) admit_next();
+  if constexpr (!Floating<W>) admit_next();
   const int warps = static_cast<int>(blockDim.x / warp_threads) - 1;
   const int first_tile = static_cast<int>(blockIdx.x);
   const int tile_step = static_cast<int>(gridDim.x);
@@ -243,14 +244,15 @@ __global__ void __launch_bounds__((streaming_warps + 1) * warp_threads, 2)
   if (job.is_constant) await_inputs();
 
   job.input.stage(staged, totals, job.input.x + first_row * job.rows.depth, count);
-  const uint4* const x = staged + ::min(own_lane() / 4, count - 1) * job.input.pitch;
+  const uint4* const x = staged + (streams_on_tensor_cores<T> ? own_lane() / 4 : 0) * job.input.pitch;
+  const bool has_row = !streams_on_tensor_cores<T> || own_lane() / 4 < count;
   for (int tile = first_tile, slot = 0, turn = 0; tile < job.tiles; tile += tile_step, turn ^= 1) {
     float sums[4]{};
 #pragma unroll 1
     for (int step = 0, place = queue.first_place(); step < job.steps; ++step, place += 4 * warps) {
       weight_packet<W> own[2];
       queue.take(slot, place, own);
-      if ((place & ~3) < job.packets) multiply_packets<T>(own, x, place, sums);
+      if ((place & ~3) < job.packets) multiply_packets<T>(own, x, has_row, place, sums);
       queue.fetch(slot);
       if (++slot == packets_ahead<W>) slot = 0;
     }
@@ -263,8 +265,6 @@ __global__ void __launch_bounds__((streaming_warps + 1) * warp_threads, 2)
     meet_with<1>(job.input.threads + warp_threads);
   }
 }
-
-inline int knob(const char* name, int usual) { return getenv(name) != nullptr ? atoi(getenv(name)) : usual; }
 
 /// Its buffers are those of `op::streamed_linear`.
 template <class T, class W>
@@ -284,8 +284,8 @@ class streamed_product : public launcher {
     for (size_t place = 0; place < op::most_layers; ++place) {
       const layer own = place < layers.size() ? layers[place] : layer{0};
       tiles = how.is_gated ? divide_up(layers[0].outputs, 8) : tiles + divide_up(own.outputs, 16);
-      job_.layers[place] = {nullptr, nullptr, nullptr, own.is_wide, static_cast<int>(own.outputs),
-                            static_cast<int>(tiles)};
+      job_.layers[place] = {
+          nullptr, nullptr, nullptr, own.is_wide, static_cast<int>(own.outputs), static_cast<int>(tiles)};
     }
     const int64_t depth = how.rows.depth;
     const bool has_columns = ShortFloat<T> && architecture_of(stream_weights<T, W>) >= first_with_tensor_cores;
@@ -298,12 +298,11 @@ class streamed_product : public launcher {
     while (each > 1 && bytes_for(each, 8, packets_ahead<W>) > room) each = divide_up(each, 2);
     const int64_t parts = divide_up(count, each);
     // Two smaller blocks on a multiprocessor fill each other's pauses.
-    int64_t most_warps = tiles * parts > device.multiprocessors() ? knob("SMALL", 8) : knob("BIG", Floating<W> ? 16 : 8);
+    int64_t most_warps = tiles * parts > device.multiprocessors() ? streaming_warps / 2 : streaming_warps;
     while (most_warps > 1 && bytes_for(each, most_warps, packets_ahead<W>) > room) most_warps /= 2;
-    const int64_t steps = greater(divide_up(packets, 4 * most_warps), knob("STEPS", 2));
+    const int64_t steps = divide_up(packets, 4 * most_warps);
     const int64_t warps = divide_up(packets, 4 * steps);
-    const int64_t side_by_side =
-        lesser(knob("ROOM", 16) * (parts > 1 ? 2 : 1) / warps, room / bytes_for(each, warps, packets_ahead<W>));
+    const int64_t side_by_side = lesser((parts > 1 ? 32 : 24) / warps, room / bytes_for(each, warps, packets_ahead<W>));
     const int64_t turns = divide_up(tiles, greater(device.multiprocessors() * greater(side_by_side, 1) / parts, 1));
     const int64_t slots = lesser(turns * steps, packets_ahead<W>);
 
@@ -324,12 +323,12 @@ class streamed_product : public launcher {
     job_.packets = static_cast<int>(packets);
     job_.steps = static_cast<int>(steps);
     job_.slots = static_cast<int>(slots);
-    job_.early = knob("EARLY", 1);
     shape_ = {divide_up(tiles, turns), static_cast<int>((warps + 1) * warp_threads),
               static_cast<size_t>(bytes_for(each, warps, slots)), static_cast<int>(parts)};
-    check(cudaFuncSetAttribute(stream_weights<T, W>, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(room)),
-          "cudaFuncSetAttribute");
-    cudaFuncSetAttribute(stream_weights<T, W>, cudaFuncAttributePreferredSharedMemoryCarveout, knob("CARVE", 100));
+    check(
+        cudaFuncSetAttribute(stream_weights<T, W>, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(room)),
+        "cudaFuncSetAttribute");
+    prefer_shared_memory(stream_weights<T, W>);
     if constexpr (!std::is_same_v<T, W>) note = text({"weights in ", bits_of(format_of<W>), " bits"});
   }
 
