@@ -89,7 +89,7 @@ void check_newest_position() {
   apart.merge = false;
   auto fused = inference(tag{}, attend, options());
   auto plain = inference(tag{}, attend, apart);
-  for (const std::int64_t capacity : {4, 700, 9000}) {
+  for (const std::int64_t capacity : {std::int64_t{4}, std::int64_t{300}, 100'000 / Features}) {
     INFO(Features, " features, capacity ", capacity);
     cache own;
     const tensor<std::int64_t, any1> lengths = tensor<std::int64_t, shape<3>>(0, capacity / 3, capacity - 2);

@@ -245,7 +245,8 @@ class row_norm final : public launcher {
   static int lanes_for(int64_t rows, int64_t packets) {
     const int most = Backward ? block_threads : most_threads;
     if (rows * packets <= 1 << 16) return power_covering(packets, most);
-    if (Backward) return power_covering(greater(lesser(divide_up(packets, 2), warp_threads), packets / 8), most);
+    if (Backward || packets > held_packets * warp_threads)
+      return power_covering(greater(lesser(divide_up(packets, 2), warp_threads), packets / 8), most);
     return power_covering(greater(divide_up(packets, held_packets), lesser(packets, 2)), most);
   }
 

@@ -212,7 +212,7 @@ __global__ void __launch_bounds__((streaming_warps + 1) * warp_threads, 2)
     stream_weights(const __grid_constant__ streamed_job<T> job) {
   extern __shared__ uint4 streaming_memory[];
   __shared__ typename staged_input<T>::totals totals;
-  if constexpr (!Floating<W>) admit_next();
+  admit_next();
   const int warps = static_cast<int>(blockDim.x / warp_threads) - 1;
   const int first_tile = static_cast<int>(blockIdx.x);
   const int tile_step = static_cast<int>(gridDim.x);
@@ -231,7 +231,7 @@ __global__ void __launch_bounds__((streaming_warps + 1) * warp_threads, 2)
       if (row == 0) meet_with<1>(job.input.threads + warp_threads);
       end.write(job, partial + turn * partial_count, warps);
       if ((row += 2) >= count) row = 0, tile += tile_step, turn ^= 1;
-      if (tile >= job.tiles) return;
+      if (tile >= job.tiles) return meet_with<1>(job.input.threads + warp_threads);
       end = tile_end<T>(job, tile, first_row, row + own_lane() / 16, count);
     }
   }
@@ -264,6 +264,7 @@ __global__ void __launch_bounds__((streaming_warps + 1) * warp_threads, 2)
     });
     meet_with<1>(job.input.threads + warp_threads);
   }
+  meet_with<1>(job.input.threads + warp_threads);  // racecheck forgets the barriers of a warp that has left
 }
 
 /// Its buffers are those of `op::streamed_linear`.
@@ -300,9 +301,10 @@ class streamed_product : public launcher {
     // Two smaller blocks on a multiprocessor fill each other's pauses.
     int64_t most_warps = tiles * parts > device.multiprocessors() ? streaming_warps / 2 : streaming_warps;
     while (most_warps > 1 && bytes_for(each, most_warps, packets_ahead<W>) > room) most_warps /= 2;
-    const int64_t steps = divide_up(packets, 4 * most_warps);
+    const int64_t steps = greater(divide_up(packets, 4 * most_warps), 2);
     const int64_t warps = divide_up(packets, 4 * steps);
-    const int64_t side_by_side = lesser((parts > 1 ? 32 : 24) / warps, room / bytes_for(each, warps, packets_ahead<W>));
+    const int64_t side_by_side = lesser((parts > 1 ? 2 * streaming_warps : streaming_warps) / warps,
+                                        room / bytes_for(each, warps, packets_ahead<W>));
     const int64_t turns = divide_up(tiles, greater(device.multiprocessors() * greater(side_by_side, 1) / parts, 1));
     const int64_t slots = lesser(turns * steps, packets_ahead<W>);
 
