@@ -52,7 +52,9 @@ struct dense_block {
 
 template <class T>
 void check_dense_block() {
-  for (const auto& [depth, outputs] : {std::pair(8, 5), {75, 21}, {264, 37}, {2056, 4500}, {12296, 391}}) {
+  for (const auto& sizes : {std::pair(8, 5), {75, 21}, {264, 37}, {2056, 4500}, {12296, 791}}) {
+    const int depth = sizes.first;
+    const int outputs = sizes.second;
     const dense_block block(depth, outputs);
     auto own = inference(
         tag{}, [&](auto x, auto term) { return block.apply<T, float>(cast<T>(x), cast<T>(term)); }, options());

@@ -13,7 +13,7 @@
 #include "fuse_streamed.hpp"
 #include "fuse_update_casts.hpp"
 #include "gather_checks.hpp"
-#include "stream_weights.hpp"
+#include "choose_streaming.hpp"
 
 namespace tenon::detail::gpu {
 
