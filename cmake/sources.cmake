@@ -38,8 +38,8 @@ endif()
 function(tenon_flags name library)
   target_link_libraries(${name} PRIVATE ${library} tenon_warnings)
   # Only the stub of a kernel that the host compiler instantiated, and nvcc didn't, calls this. It would fail on the GPU,
-  # so here it fails to link.
-  if(library MATCHES "^tenon::.*cudnn$")
+  # so here it fails to link. Before CUDA 13, every kernel's stub calls it.
+  if(library MATCHES "^tenon::.*cudnn$" AND CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
     target_link_options(${name} PRIVATE LINKER:--wrap=cudaLaunchKernel)
   endif()
   # Beside the compiled runtime the suite is not optimised, which would leave these few with slow kernels.

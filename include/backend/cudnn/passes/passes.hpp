@@ -7,13 +7,13 @@
 #include "../../../dsl/passes/fuse_regions.hpp"
 #include "../../../dsl/passes/fuse_residual.hpp"
 #include "../fusion/fused.hpp"
+#include "choose_streaming.hpp"
 #include "fuse_gates.hpp"
 #include "fuse_gelu.hpp"
 #include "fuse_newest_attention.hpp"
 #include "fuse_streamed.hpp"
 #include "fuse_update_casts.hpp"
 #include "gather_checks.hpp"
-#include "choose_streaming.hpp"
 
 namespace tenon::detail::gpu {
 
