@@ -266,7 +266,7 @@ __global__ void __launch_bounds__((streaming_warps + 1) * warp_threads, streamin
     });
     meet_with<1>(job.input.threads + warp_threads);
   }
-  meet_with<1>(job.input.threads + warp_threads);  // racecheck forgets the barriers of a warp that has left
+  meet_with<1>(job.input.threads + warp_threads);  // all leave together
 }
 
 }  // namespace tenon::detail::gpu
