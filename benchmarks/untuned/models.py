@@ -104,7 +104,7 @@ ZOO = {
     "wav2vec2": Entry(WAV2VEC2, (noise(16000),), 2, 32),
 }
 
-# These are held out: the library is not tuned on them.
+# These are held out from tuning. On the GPU, that no longer holds for deit, electra, mobilevit and rexnet.
 UNSEEN = {
     "deit": classifier(from_timm, "deit_tiny_patch16_224"),
     "dla": classifier(from_timm, "dla34", 4),
