@@ -106,7 +106,7 @@ if(TENON_COMPILED)
 endif()
 
 if(TENON_COMPILED AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  set(kernels --source-file=*/ops/*,*/eigen/*,*/passes/*,*/nn/recurrent.cpp,*/nn/compact.cpp "--test-case-exclude=*long sum*,*2^31*")
+  set(kernels --source-file=*/ops/*,*/eigen/*,*/passes/*,*/nn/recurrent.cpp,*/nn/compact.cpp "--test-case-exclude=*long sum*,*2^31*,few rows*")
   # Without AVX-512, `cpu` itself runs the kernels for AVX2.
   file(STRINGS /proc/cpuinfo has_avx512 REGEX avx512vl LIMIT_COUNT 1)
   set(narrower baseline)

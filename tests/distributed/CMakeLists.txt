@@ -20,6 +20,7 @@ if(TENON_CUDA AND NCCL_LIBRARY)
     suite(cuda.ranks_${ranks} ${launch} ${ranks} $<TARGET_FILE:test_ranks_cuda>)
   endforeach()
 
+  # Built only when asked for.
   tenon_gpu_source(cuda_mishap mishap mishap.cpp)
   tenon_program(mishap_cuda "${tenon_gpu};tenon::distributed" ${cuda_mishap})
   set_target_properties(mishap_cuda PROPERTIES EXCLUDE_FROM_ALL ON)

@@ -62,6 +62,7 @@ def test_the_kernels_build_for_turing(tmp_path):
           training(backend::cudnn, [](auto a) {
             return gradient(sum(max_pool<window<2>>(relu(batch_norm(conv<padding<2>>(a, a))))), a); })(x);
           inference(backend::cudnn, [](auto a) { return int8_linear<std::int32_t>(a, a); })(q);
+          inference(backend::cudnn, [](auto a) { return matmul(a, a); })(x);
         }""")
     flags = ["-arch=sm_75", "--Ofast-compile=max", "-DTENON_CUDNN", "-cubin"]
     build("nvcc", *flags, tmp_path / "old.cu", "-o", tmp_path / "old.cubin")
