@@ -34,7 +34,7 @@ class layout_assignment {
     const vector<geometry> out = current.output_layouts();
     const bool takes_any_address = type.traits.is_elementwise || type.traits.is_view || type.list_moves != nullptr ||
                                    current.is("assign, check_indices");
-    // Only products and convolutions count on more than whole packets.
+    // The kernels of attention need only whole packets.
     const size_t alignment =
         current.is("attention, attention_gradient, append to kv_cache") && alignment_ > 16 ? 16 : alignment_;
     for (size_t input = 0; !takes_any_address && input < in.size(); ++input) {
