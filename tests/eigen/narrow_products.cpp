@@ -54,6 +54,20 @@ TEST_CASE("bfloat16: convolutions and linear layers in pairs, with odd sizes, an
   CHECK(check_in_pairs([&](auto a) { return odd(slice<2, 1, 70>(a)); }, rows) == 0);
 }
 
+TEST_CASE("bfloat16: depths of whole registers, which the matrix unit takes where there is one") {
+  manual_seed(0);
+  const nn::conv2d<32, 40, 3, padding<1>> same;
+  const nn::conv2d<32, 83, 3, stride<2>, dilation<2>> halving;
+  const nn::conv2d<32, 32, 1> mix;
+  for (const int side : {5, 7, 16, 61}) {
+    auto x = randn<bfloat16, shape<dynamic, 32, dynamic, dynamic>>(extents{2, side + 2, side});
+    x(1, 31, 3, side - 1) = bfloat16(nan);
+    CHECK(check_in_pairs([&](auto a) { return relu(same(a)); }, x) == steps_in_pairs());
+    CHECK(check_in_pairs([&](auto a) { return halving(a); }, x) == steps_in_pairs());
+    CHECK(check_in_pairs([&](auto a) { return relu(mix(a) + a); }, x) == steps_in_pairs());
+  }
+}
+
 TEST_CASE("int8: after a ReLU the sums are the same, even of the largest inputs and weights") {
   manual_seed(0);
   nn::conv2d<21, 19, 3, padding<1>> layer;

@@ -4,6 +4,7 @@
 
 #include "../../../dsl/core/containers.hpp"
 #include "../simd/transposing.hpp"
+#include "amx.hpp"
 #include "tile.hpp"
 
 namespace tenon::detail::cpu {
@@ -72,6 +73,11 @@ struct panels : tile_kind<T, Out> {
   /// Writes only the columns that panel number `panel` has.
   void multiply(strip<T, Out> job, int64_t panel) const {
     job.end.columns = columns_in(panel);
+#if defined(EIGEN_VECTORIZE_AVX512) && !defined(__CUDA_ARCH__)
+    if constexpr (std::is_same_v<Out, bfloat16>) {
+      if (amx_strip<T>::suits(job)) return amx_strip<T>(job).multiply();
+    }
+#endif
     const int64_t vectors = divide_up(job.end.columns, V::width);
     (this->narrower != nullptr ? *this->narrower[vectors - 1] : static_cast<const tile_kind<T, Out>&>(*this))
         .multiply(job);

@@ -35,12 +35,31 @@ inline bool can_run(instruction_set set) {
 #endif
 }
 
-/// Whether one instruction multiplies pairs of `bfloat16` as quickly as another does `float`. Intel's processors have
-/// it too, but take longer over it than over two of those.
+/// Whether the processor has Intel's matrix unit for `bfloat16`, and the system lets this process use it.
+inline bool has_amx() {
+#if defined(__x86_64__) && defined(__linux__)
+  static const bool found = [] {
+    constexpr unsigned amx_bfloat16 = 1U << 22;
+    unsigned features = 0;
+    unsigned unused = 0;
+    __get_cpuid_count(7, 0, &unused, &unused, &unused, &features);
+    if ((features & amx_bfloat16) == 0) return false;
+    // arch_prctl(ARCH_REQ_XCOMP_PERM, XFEATURE_XTILEDATA). <unistd.h> would put many short names in the user's way.
+    int64_t status = 158;
+    asm volatile("syscall" : "+a"(status) : "D"(0x1023L), "S"(18L) : "rcx", "r11", "memory");
+    return status == 0;
+  }();
+  return found;
+#else
+  return false;
+#endif
+}
+
+/// Whether pairs of `bfloat16` are multiplied more quickly than `float`. Intel's vector instruction for them is not.
 inline bool multiplies_pairs_quickly() {
 #ifdef __x86_64__
   __builtin_cpu_init();
-  return __builtin_cpu_is("amd") && __builtin_cpu_supports("avx512bf16");
+  return __builtin_cpu_supports("avx512bf16") && (__builtin_cpu_is("amd") || has_amx());
 #else
   return false;
 #endif
