@@ -60,6 +60,18 @@ TEST_CASE("max_pool: the adaptive form passes NaN on, and the first of equals ta
   CHECK_ITEMS(dx, 0, 1, 0, 0, 1, 0, 1, 0, 0);
 }
 
+TEST_CASE("max_pool: the adaptive form gives the same on long rows in either layout") {
+  manual_seed(0);
+  tensor<float, any4> x = floor(randn<float, any4>(extents{2, 3, 7, 53}) * 2);
+  x(1, 2, 6, 40) = nan;
+  const tensor<float, any4, backend::eigen_t, channels_last> turned = x * 1;
+  const auto pool = [](auto in) { return adaptive_max_pool<2, 3>(in); };
+  const auto [y, dx] = with_gradients(pool, x);
+  const auto [true_y, true_dx] = with_gradients(pool, turned);
+  CHECK(distance(array_of(y).items, array_of(true_y).items) == 0);
+  CHECK(array_of(dx).items == array_of(true_dx).items);
+}
+
 TEST_CASE("max_pool: a window that the GPU has a kernel for gives what one with a third axis does") {
   manual_seed(0);
   const auto check_window = []<class T, std::int64_t Size, std::int64_t Step, std::int64_t Pad>(

@@ -87,7 +87,15 @@ class host_executor final : public executor {
   void follow(const region& callers) override { callers.settle(); }
 
   void transfer(void* target, const void* source, size_t bytes, const location& callers) override {
-    copy_bytes(target, callers, source, callers, bytes);
+    const auto size = static_cast<int64_t>(bytes);
+    const auto apart = reinterpret_cast<std::intptr_t>(target) - reinterpret_cast<std::intptr_t>(source);
+    if (size < 8 * team::least_work || !callers.on_host() || greater(apart, -apart) < size)
+      return copy_bytes(target, callers, source, callers, bytes);
+    const pieces parts(size, 4 * team::least_work, 64);
+    team(options_, size / 4).share(parts.count, [&](int64_t part, int /*member*/) {
+      std::memcpy(static_cast<std::byte*>(target) + parts.first(part),
+                  static_cast<const std::byte*>(source) + parts.first(part), static_cast<size_t>(parts.size(part)));
+    });
   }
 
   bool finds_nonfinite(const void* data, size_t bytes, element_kind element) override {

@@ -19,15 +19,21 @@ struct adaptive_windows {
   /// Pixels are counted through all images.
   template <class Function>
   TENON_HOST_DEVICE void visit(int64_t pixel, Function function) const {
+    visit_rows(pixel, [&](int64_t first, int64_t end) {
+      for (; first < end; ++first) function(first);
+    });
+  }
+
+  template <class Function>
+  TENON_HOST_DEVICE void visit_rows(int64_t pixel, Function function) const {
     const covered wide(pixel % own[4], other[4], own[4]);
     const covered high(pixel / own[4] % own[3], other[3], own[3]);
     const covered deep(pixel / own[4] / own[3] % own[2], other[2], own[2]);
     const int64_t image = pixel / own[4] / own[3] / own[2];
     for (int64_t z = deep.first; z < deep.end; ++z) {
       for (int64_t y = high.first; y < high.end; ++y) {
-        for (int64_t x = wide.first; x < wide.end; ++x) {
-          function(((image * other[2] + z) * other[3] + y) * other[4] + x);
-        }
+        const int64_t row = ((image * other[2] + z) * other[3] + y) * other[4];
+        function(row + wide.first, row + wide.end);
       }
     }
   }

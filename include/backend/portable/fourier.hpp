@@ -36,29 +36,28 @@ struct alignas(Lanes > 1 ? Lanes * sizeof(T) : (std::min)(2 * sizeof(T), alignof
   }
   [[nodiscard]] TENON_HOST_DEVICE complex_number conjugate() const { return {re, -im}; }
 
-  [[nodiscard]] TENON_HOST_DEVICE complex_number<T> lane([[maybe_unused]] int n) const {
-    if constexpr (Lanes == 1) {
-      return *this;
-    } else {
-      return {re[n], im[n]};
-    }
-  }
-  TENON_HOST_DEVICE void set_lane([[maybe_unused]] int n, complex_number<T> z) {
-    if constexpr (Lanes == 1) {
-      *this = z;
-    } else {
-      re[n] = z.re, im[n] = z.im;
-    }
-  }
-
   typename lanes_of<T, Lanes>::type re;
   typename lanes_of<T, Lanes>::type im;
 };
 
+/// How many lines go through a transform side by side, and how they get there and back.
+struct one_line {
+  static constexpr int count = 1;
+
+  template <class T>
+  TENON_HOST_DEVICE static void transpose(const T* from, int64_t from_pitch, int64_t rows, int64_t columns, T* to,
+                                          int64_t to_pitch) {
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t column = 0; column < columns; ++column)
+        to[column * to_pitch + row] = from[row * from_pitch + column];
+    }
+  }
+};
+
 /// One pass over a line of complex numbers.
-template <class T, int Lanes = 1>
+template <class T, class Lines = one_line>
 struct fourier_pass {
-  using number = complex_number<T, Lanes>;
+  using number = complex_number<T, Lines::count>;
   enum kind_type { load, butterflies, filter, store };
 
   [[nodiscard]] TENON_HOST_DEVICE int64_t items() const {
@@ -78,21 +77,36 @@ struct fourier_pass {
     }
     // Conjugating its input and its output makes a transform go the other way.
     for (; kind == filter && first < end; ++first) to[first] = (from[first] * tables[padded + first]).conjugate();
-    for (; kind == load && first < end; ++first) {
-      number& own = to[first] = number{};
-      if (first >= (to_signal ? lesser(frequencies, length) : length)) continue;
-      const T* const cell = outside + (to_signal ? 2 * first : first);
-      for (int n = 0; n < Lanes; ++n) own.set_lane(n, {cell[n * pitch], to_signal ? -cell[n * pitch + 1] : 0});
-      if (chirp != nullptr) own = own * chirp[first];
+    if (kind == load) take_in(outside, pitch, chirp, to, first, end);
+    if (kind == store) give_out(from, chirp, outside, pitch, first, end);
+  }
+
+  TENON_HOST_DEVICE void take_in(const T* outside, int64_t pitch, const complex_number<T>* chirp, number* to,
+                                 int64_t first, int64_t end) const {
+    const int64_t parts = to_signal ? 2 : 1;
+    const int64_t present = lesser(end, to_signal ? lesser(frequencies, length) : length);
+    if (first < present) {
+      Lines::transpose(outside + parts * first, pitch, Lines::count, parts * (present - first),
+                       reinterpret_cast<T*>(to + first), 2 / parts * Lines::count);
     }
-    for (; kind == store && first < end; ++first) {
-      const number own = first >= length    ? number{}
-                         : chirp == nullptr ? from[first]
-                                            : from[first].conjugate() * chirp[first];
-      T* const cell = outside + (to_signal ? first : 2 * first);
-      for (int n = 0; n < Lanes; ++n) cell[n * pitch] = own.lane(n).re;
-      for (int n = 0; n < Lanes && !to_signal; ++n)
-        cell[n * pitch + 1] = first == 0 || 2 * first == length ? 0 : own.lane(n).im;
+    for (; first < end; ++first) {
+      const number own = first >= present ? number{} : to_signal ? to[first].conjugate() : number{to[first].re, {}};
+      to[first] = chirp != nullptr && first < present ? own * chirp[first] : own;
+    }
+  }
+
+  TENON_HOST_DEVICE void give_out(const number* from, const complex_number<T>* chirp, T* outside, int64_t pitch,
+                                  int64_t first, int64_t end) const {
+    const int64_t parts = to_signal ? 1 : 2;
+    for (number some[Lines::count]; first < end; first += Lines::count) {
+      const int64_t count = lesser(Lines::count, end - first);
+      for (int64_t place = first; place < first + count; ++place) {
+        number& own = some[place - first];
+        own = place >= length ? number{} : chirp == nullptr ? from[place] : from[place].conjugate() * chirp[place];
+        if (place == 0 || 2 * place == length) own.im = number{}.im;
+      }
+      Lines::transpose(reinterpret_cast<const T*>(some), 2 / parts * Lines::count, parts * count, Lines::count,
+                       outside + parts * first, pitch);
     }
   }
 
@@ -176,10 +190,10 @@ constexpr bool has_small_factors(int64_t length) {
 }
 
 /// On a device each pass goes over all lines. On the host a line goes through all passes, while it is in the cache.
-template <class T, class Tag, int Lanes>
+template <class T, class Tag, class Lines = one_line>
 class fourier_launcher final : public launcher {
-  using number = complex_number<T, Lanes>;
-  using pass = fourier_pass<T, Lanes>;
+  using number = complex_number<T, Lines::count>;
+  using pass = fourier_pass<T, Lines>;
 
  public:
   struct on_lines {
@@ -214,7 +228,7 @@ class fourier_launcher final : public launcher {
     }
     passes_.push_back(first).kind = pass::store;
     lines_ = signal.product() / first.length;
-    slots_ = grid<Tag>::is_device ? lines_ : lesser(lines_ / Lanes, 32);
+    slots_ = grid<Tag>::is_device ? lines_ : lesser(lines_ / Lines::count, 32);
     in_pitch_ = task.in[0].size() / lines_;
     out_pitch_ = task.out[0].size() / lines_;
     for (const pass& each : span<const pass>(passes_.data(), grid<Tag>::is_device ? passes_.size() : 0))
@@ -231,9 +245,9 @@ class fourier_launcher final : public launcher {
       grids_[0]([&](int64_t slot, int64_t /*first*/, int64_t /*end*/) {
         // A slot's last lanes overlap those before them.
         const int64_t end = (slot + 1) * lines_ / slots_;
-        for (int64_t line = slot * lines_ / slots_; line < end; line += Lanes) {
+        for (int64_t line = slot * lines_ / slots_; line < end; line += Lines::count) {
           for (size_t step = 0; step < passes_.size(); ++step)
-            bound(data, step, lesser(line, end - Lanes), slot)(0, 0, passes_[step].items());
+            bound(data, step, lesser(line, end - Lines::count), slot)(0, 0, passes_[step].items());
         }
       });
     }
@@ -263,13 +277,7 @@ template <class Tag>
 struct kernel<op::any_fourier, Tag> {
   template <class X>
   static launcher_ptr prepare(const op::any_fourier& op, const problem& task) {
-#ifndef __CUDACC__  // which has no vector types in a function that a device may run
-    constexpr int lanes = __BIGGEST_ALIGNMENT__ / sizeof(element_t<X>);
-    const axes& signal = (op.to_signal ? task.out : task.in)[0].extents;
-    if (signal.product(0, signal.rank - 1) >= lanes)
-      return new fourier_launcher<element_t<X>, Tag, lanes>(op.to_signal, task);
-#endif
-    return new fourier_launcher<element_t<X>, Tag, 1>(op.to_signal, task);
+    return new fourier_launcher<element_t<X>, Tag>(op.to_signal, task);
   }
 };
 

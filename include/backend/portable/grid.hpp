@@ -79,8 +79,6 @@ class in_turn final : public launcher {
     second_->run(data);
   }
 
-  void warm() override { first_->warm(), second_->warm(); }
-
  private:
   launcher_ptr first_;
   launcher_ptr second_;

@@ -107,7 +107,8 @@ struct norm_factors {
     const int64_t pitch = round_up(terms.size.outer * terms.size.inner, 16);
     sums = static_cast<two_sums*>(data.workspace);
     auto* const first = reinterpret_cast<number*>(sums + pitch);
-    factors = {first, first + pitch, first + 2 * pitch, first + 3 * pitch};
+    number* const own = gives_factors ? data.output<number>() : first;
+    factors = {own, own + pitch, own + 2 * pitch, first + 3 * pitch};
     terms.x = data.input<T>(0);
     if (how.affine) weight = data.input<number>(is_backward ? 4 : 1);
     if (is_backward) {
@@ -137,6 +138,7 @@ struct norm_factors {
 
   normalisation how;
   line_terms<T> terms;
+  bool gives_factors = false;  ///< the output is the centres, scales and shifts, for a fused region to apply
   two_sums* sums = nullptr;
   line_factors<number> factors{};
   const number* weight = nullptr;
@@ -161,6 +163,7 @@ class norm_launcher final : public launcher {
         passes_(task, job_.terms.size),
         statistics_(task, {1, greater(lines_ / job_.terms.group, backward ? job_.terms.size.inner : 0), 32}) {
     job_.terms.plane = plane;
+    job_.gives_factors = task.fuses("factors");
     workspace_bytes = norm_factors<T>::bytes_for(job_.terms.size) + passes_.scratch_bytes();
   }
 
@@ -170,7 +173,7 @@ class norm_launcher final : public launcher {
     if (has_data && job_.needs_sums()) passes_.sum(job_.terms, job_.sums, scratch);
     statistics_(job_);
     job_.end_of_sums();
-    if (has_data) passes_.apply(job_.terms, job_.factors, epilogue_, data.output<T>());
+    if (has_data && !job_.gives_factors) passes_.apply(job_.terms, job_.factors, epilogue_, data.output<T>());
   }
 
  private:

@@ -50,16 +50,24 @@ struct turn_pairs {
   }
 
   TENON_HOST_DEVICE void operator()(int64_t row, int64_t pair, int64_t end) const {
-    const number* const own =
-        angles + (row / rows_a_sample % samples * length + row / rows_a_position % length) * 2 * pairs;
+    turn(x + 2 * row * pairs, y + 2 * row * pairs, angles_of(row), pair, end);
+  }
+
+  [[nodiscard]] TENON_HOST_DEVICE const number* angles_of(int64_t row) const {
+    return angles + (row / rows_a_sample % samples * length + row / rows_a_position % length) * 2 * pairs;
+  }
+
+  /// Some pairs of one row, perhaps in place.
+  template <class Item>
+  TENON_HOST_DEVICE void turn(const Item* from, Item* to, const number* own, int64_t pair, int64_t end) const {
     for (; pair < end; ++pair) {
-      const int64_t first = 2 * row * pairs + (how.interleaved ? 2 * pair : pair);
+      const int64_t first = how.interleaved ? 2 * pair : pair;
       const int64_t second = first + (how.interleaved ? 1 : pairs);
       const number sine = how.turns_back ? -own[2 * pair + 1] : own[2 * pair + 1];
-      const number a = x[first];
-      const number b = x[second];
-      y[first] = static_cast<T>(a * own[2 * pair] - b * sine);
-      y[second] = static_cast<T>(b * own[2 * pair] + a * sine);
+      const number a = from[first];
+      const number b = from[second];
+      to[first] = static_cast<Item>(a * own[2 * pair] - b * sine);
+      to[second] = static_cast<Item>(b * own[2 * pair] + a * sine);
     }
   }
 
@@ -85,25 +93,33 @@ struct kernel<op::rotary_angles<Number>, Tag> {
 };
 
 template <class Tag>
-struct kernel<op::rotary, Tag> {
+struct rotary_kernel {
   [[TENON_COLD]] static void arrange(span<geometry> in, span<geometry> out) {
     const int last = in[0].rank() - 1;
     const axes order = in[0].order();
     out[0] = in[0] = packed(in[0].extents, order[last] == last ? order : row_major::order(last + 1));
   }
 
-  template <class X>
-  static launcher_ptr prepare(const op::rotary& op, const problem& task) {
+  template <class T>
+  static turn_pairs<T> body_for(const op::rotary& op, const problem& task) {
     const geometry& x = task.in[0];
     const int64_t features = x.extents[x.rank() - 1];
-    const turn_pairs<element_t<X>> body{op,
-                                        features / 2,
-                                        x.extents[x.rank() - 2],
-                                        x.strides[x.rank() - 2] / features,
-                                        task.in[1].extents[0],
-                                        greater(x.strides[0] / features, 1)};
-    return make_portable<Tag>(task, body, {x.size() / features, features / 2, 4});
+    return {op,
+            features / 2,
+            x.extents[x.rank() - 2],
+            x.strides[x.rank() - 2] / features,
+            task.in[1].extents[0],
+            greater(x.strides[0] / features, 1)};
+  }
+
+  template <class X>
+  static launcher_ptr prepare(const op::rotary& op, const problem& task) {
+    const auto body = body_for<element_t<X>>(op, task);
+    return make_portable<Tag>(task, body, {task.in[0].size() / (2 * body.pairs), body.pairs, 4});
   }
 };
+
+template <class Tag>
+struct kernel<op::rotary, Tag> : rotary_kernel<Tag> {};
 
 }  // namespace tenon::detail
