@@ -3,21 +3,13 @@
 #include <filesystem>
 #include <thread>
 
-#include "../support/op_check.hpp"
+#include "../support/gpu_check.hpp"
 
 namespace test {
 
 namespace {
 
 namespace gpu = detail::gpu;
-
-/// While it lives, new programs take themselves to have these libraries and this GPU.
-struct pretending {
-  explicit pretending(const detail::installation& installed) { gpu::device_context::pretended = installed; }
-  pretending(const pretending&) = delete;
-  pretending& operator=(const pretending&) = delete;
-  ~pretending() { gpu::device_context::pretended.reset(); }
-};
 
 /// What a kernel is prepared with, for a step that has no operands.
 struct bare_step {

@@ -1,36 +1,9 @@
 // Tenon's own convolution kernels, and cuDNN's merged ones, give what the CPU's plain steps give.
 
-#include "../support/op_check.hpp"
+#include "../support/gpu_check.hpp"
 
 namespace test {
 namespace {
-
-/// Numbers that both 16-bit types hold.
-template <class Shape = any4>
-tensor<float, Shape> coarse(const extents& sizes = extents{}) {
-  tensor<float, Shape> x{sizes};
-  for (float& item : x.span())
-    item = static_cast<float>(static_cast<int>(detail::random_stream::split().bits() % 65) - 32) / 64;
-  return x;
-}
-
-template <class T>
-constexpr double rounding = std::is_same_v<T, float>
-                                ? 1e-5
-                                : 1.5 * static_cast<double>(1.0 / (1 << (std::numeric_limits<T>::digits - 1)));
-
-const program_options plainly{.merge = false, .winograd = false};
-
-/// Runs `f` on the GPU in T. Returns the plan.
-template <class T, class Function, class... In>
-std::string check_forward(const program_options& settings, Function f, const In&... in) {
-  auto run = inference(
-      tag{}, [&](auto... x) { return f(cast<T>(x)...); }, settings);
-  const array found = array_of(run(in...));
-  CHECK_MESSAGE(distance(found.items, array_of(inference(backend::eigen, f, plainly)(in...)).items) <= rounding<T>,
-                run.describe());
-  return run.describe();
-}
 
 /// The three passes of `f`, with a second use of x whose gradient is added to the convolution's.
 template <class T, class Function, class X, class Weight>
@@ -59,6 +32,7 @@ constexpr auto block_end = [](auto x, auto w, auto each, auto other) {
 }  // namespace
 
 TEST_CASE("tiles: every shape of tile does the whole tail, and NaN reaches only its own windows") {
+  const pretending before_hopper;
   struct layer {
     int images, inputs, side, outputs, window;
     const char* kernel;
@@ -86,6 +60,7 @@ TEST_CASE("tiles: every shape of tile does the whole tail, and NaN reaches only 
 }
 
 TEST_CASE("tiles: they take any window over one to three axes") {
+  const pretending before_hopper;
   manual_seed(0);
   const auto line = [](auto x, auto w) {
     return conv<dilation<3>, stride<2>, padding<4>, padding_end<1>, flip_kernel>(x, w);
@@ -102,6 +77,7 @@ TEST_CASE("tiles: they take any window over one to three axes") {
 }
 
 TEST_CASE("tiles: few channels are loaded in pairs where rows allow it, and NaN beside a window stays out of it") {
+  const pretending before_hopper;
   manual_seed(0);
   const auto stem = [](auto x, auto w) { return conv<stride<2>, padding<3>>(x, w); };
   for (const int width : {20, 21}) {
@@ -116,6 +92,7 @@ TEST_CASE("tiles: few channels are loaded in pairs where rows allow it, and NaN 
 }
 
 TEST_CASE("tiles: an input gradient with a stride of 1 is such a convolution too") {
+  const pretending before_hopper;
   manual_seed(0);
   const auto uneven = [](auto x, auto w) { return conv<dilation<1, 2>, padding<3, 1>, padding_end<0, 2>>(x, w); };
   for (const int outputs : {24, 5}) {
@@ -126,6 +103,7 @@ TEST_CASE("tiles: an input gradient with a stride of 1 is such a convolution too
 }
 
 TEST_CASE("tiles: float takes them only with TF32") {
+  const pretending before_hopper;
   manual_seed(0);
   const auto x = coarse(extents{2, 12, 5, 6});
   const auto w = coarse(extents{40, 12, 3, 3});
@@ -179,6 +157,13 @@ TEST_CASE("channelwise: depthwise and one-channel convolutions, in every pass") 
     };
     const std::string plan = check_forward<float>({}, ending, x, w, coarse<any1>(extents{72}));
     CHECK_MESSAGE((mentions(plan, "conv + batch_norm + add + relu6 [") && mentions(plan, "channel by channel")), plan);
+    const auto gated = [&](auto in, auto weight) {
+      value y = same(in, weight);
+      return concat<0>(silu(y) * in, y);
+    };
+    const auto active = [&](auto in, auto weight) { return silu(same(in, weight)) * in; };
+    check_forward<float>({}, gated, x, w);
+    CHECK(mentions(check_forward<float>({}, active, x, w), "  conv + silu + multiply ["));
   }
 }
 

@@ -119,10 +119,10 @@ TEST_CASE("casts: the update keeps the 16-bit weights current, whoever else chan
   }
   CHECK(distance(array_of(merged.model.wide.weight.get()).items, array_of(plain.model.wide.weight.get()).items) <=
         2e-2);
-  // In each of two plans: the input, and the logits and their gradient.
+  // In each of two plans: the input, and the logits and their gradient unless a product does those.
   const std::string plan = merged.step.describe();
   CHECK_MESSAGE(occurrences(plan, "when weights change: cast") == 2 * 5, plan);
-  CHECK_MESSAGE(occurrences(plan, "\n  cast [") == 2 * 3, plan);
+  CHECK_MESSAGE(occurrences(plan, "\n  cast [") <= 2 * 3, plan);
 }
 
 TEST_CASE("casts: weights that are read after their update, or updated twice, are cast on each call") {

@@ -104,7 +104,7 @@ TEST_CASE("int8: scale, bias, side input and activation give the floating result
     const auto [bare, rectified, real, clipped] = run(x, side);
     if (on_gpu && outputs % 8 == 0 && options().conv.path != cudnn::conv_path::legacy) {
       CHECK_MESSAGE(
-          occurrences(run.describe(), options().conv.path == cudnn::conv_path::graph ? "; engine " : "; tiles") == 4,
+          occurrences(run.describe(), options().conv.path == cudnn::conv_path::graph ? "; engine " : "tiles of") == 4,
           run.describe());
     }
     CHECK(steps_between(array_of(bare), array_of(quantize(plain, 1))) <= 1);

@@ -59,10 +59,11 @@ TEST_CASE("merging: a product does its GELU, and keeps the sums for whatever els
     value active = gelu_tanh(sums);
     return active * other + sums;
   };
-  // cuBLASLt has only the approximation, for 16 bits and whole packets. The CPU takes any region, after enough sums.
+  // On the GPU that is for 16 bits and whole packets. The CPU takes any region, after enough sums.
   check_each(plans_that_agree(exact, {{1, 155}, {7, 3}}), "linear + gelu", 0);
   check_each(plans_that_agree(exact, {{101, 601}}), "linear + gelu + multiply", on_gpu ? 0 : 1);
-  check_each(plans_that_agree<bfloat16>(reread, {{2, 8}, {37, 136}}), "linear + gelu_tanh [", on_gpu ? 1 : 0);
+  check_each(plans_that_agree<bfloat16>(reread, {{2, 8}}), "linear + gelu_tanh", on_gpu ? 1 : 0);
+  check_each(plans_that_agree<bfloat16>(reread, {{37, 136}}), "linear + gelu_tanh");
   check_each(plans_that_agree<bfloat16>(reread, {{5, 13}}), "linear + gelu_tanh", 0);
   check_each(plans_that_agree(reread, {{101, 67}}), "linear + gelu_tanh + multiply", on_gpu ? 0 : 1);
 }
@@ -74,11 +75,13 @@ TEST_CASE("merging: a norm does the sum before it, and its gradient the sum afte
   };
   const std::initializer_list<std::pair<int, int>> sizes{{1, 5}, {7, 264}, {101, 67}};
   for (const auto& plans : {plans_that_agree(block, sizes), plans_that_agree<bfloat16>(block, sizes)}) {
-    check_each(plans, "layer_norm + residual [");
-    check_each(plans, "norm_gradient + add [");
+    // With several rows, the GPU has each direction in a generated region.
+    check_each({plans[2]}, "layer_norm + residual [", on_gpu ? 0 : 1);
+    check_each({plans[0]}, "layer_norm + residual [");
+    check_each({plans[0]}, "norm_gradient + add [");
   }
   const auto doubled = [](auto x, auto other, auto w, auto b) { return linear(rms_norm(x + x, b), w) * other; };
-  check_each(plans_that_agree(doubled, sizes), "rms_norm + residual [");
+  check_each({plans_that_agree(doubled, sizes)[0]}, "rms_norm + residual [");
 }
 
 TEST_CASE("merging: a sum that is read before its norm, or that broadcasts, stays apart") {

@@ -21,6 +21,9 @@ struct epilogue {
 };
 
 class executor;
+namespace op {
+struct fused;
+}
 
 /// What a kernel is prepared for, once for each plan.
 struct problem {
@@ -33,7 +36,14 @@ struct problem {
   span<const char* const> fused{};      ///< the names of the ops that passes have given it to do as well
   span<const size_t> unread{};          ///< the outputs that will be null
   std::uint64_t constants = 0;          ///< bit i: input i stays the same from call to call
+  /// If a fused region follows: that, and the step that has both. Its first inputs and its first output are these.
+  const op::fused* after = nullptr;
+  const problem* whole = nullptr;
 
+  [[nodiscard]] const problem& step() const { return whole != nullptr ? *whole : *this; }
+  [[nodiscard]] problem alone() const {
+    return {in, out, epilogue, options, device, elements, fused, unread, constants};
+  }
   [[nodiscard]] bool is_constant(size_t input) const { return (constants >> input & 1U) != 0; }
 
   [[nodiscard, TENON_COLD]] TENON_LINKED bool fuses(std::string_view name) const {
@@ -121,6 +131,7 @@ class launcher : public counted {
   int opaque_output = -1;
   size_t opaque_bytes = 0;
   std::uint64_t may_overwrite = 0;  ///< bit i: output 0 may lie where input i does
+  bool ends_in_region = false;      ///< it does what comes `after`, and so takes the buffers of the whole step
   bool is_many_calls = false;       ///< so it is replayed on copies, rather than launched anew on the caller's memory
   bool runs_alone = false;  ///< no other may run beside it, as when it touches memory that the plan doesn't know of
   bool waits = false;       ///< `run` reads from the device, so it can't be replayed

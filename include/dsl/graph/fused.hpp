@@ -12,6 +12,13 @@ struct placement {
   axes strides{};
 };
 
+/// Of a dense value that has an element for each point of the loops from `first` to `end`.
+[[TENON_COLD, gnu::noinline]] inline placement dense_over(const axes& loops, int first, int end, int64_t offset = 0) {
+  placement at{offset, {loops.rank}};
+  for (int loop = first; loop < end; ++loop) at.strides[loop] = loops[loop] > 1 ? loops.product(first, loop) : 0;
+  return at;
+}
+
 struct instruction {
   enum kind_type {
     load,
@@ -71,6 +78,8 @@ struct fused {
   operation first{};
   size_t first_inputs = 0;
   geometry first_output{};
+  size_t first_fused = 0;   ///< the ops that passes had given to that one
+  bool keeps_first = true;  ///< something else reads what that op gives
 };
 
 }  // namespace op

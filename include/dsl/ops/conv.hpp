@@ -99,7 +99,7 @@ void derive_conv(const derivation& task, conv_pass pass, conv_settings<Options..
 
 /// dx from (dy, w), with the extents of x.
 template <class Settings>
-struct conv_input_gradient : floating_op {
+struct conv_input_gradient : convolving {
   using settings = Settings;
   static constexpr conv_pass pass = conv_pass::input_gradient;
   static constexpr op_traits traits{.name = "conv_input_gradient", .shape_only = 0b100};

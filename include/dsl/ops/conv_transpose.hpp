@@ -20,7 +20,7 @@ namespace op {
 /// The input gradient of the convolution that has the same options, and then a bias. An output padding of a stride or
 /// more would make that convolution's output longer than x, so `conv_transpose` first lengthens x instead.
 template <bool Lengthened, class... Options>
-struct conv_transpose : floating_op {
+struct conv_transpose : convolving {
   using given = option_set<Options...>;
   using opposite = typename without_option<conv<>, output_padding<0>, Options...>::type;
   using settings = typename opposite::settings;
@@ -28,6 +28,8 @@ struct conv_transpose : floating_op {
   static constexpr op_traits traits{.name = "conv_transpose"};
   static constexpr bool has_static_kernels = true;
   static constexpr short_floats takes = short_floats::on_tensor_cores;
+
+  conv_transpose() : convolving{{}, &settings::of} {}
 
   static constexpr int64_t extra(verdict& check, int axis, int rank) {
     return number_for(check, given::template numbers<output_padding<0>>(axes_of(0)), axis, rank - 2);

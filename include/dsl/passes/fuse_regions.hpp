@@ -15,6 +15,7 @@ struct fusion_target {
   bool (*is_costly)(const node&) = nullptr;
   /// If a region may be this node's epilogue: the length of the rows that it writes. Otherwise 0.
   int64_t (*epilogue_columns)(const node&) = nullptr;
+  int epilogue_sums = 0;  ///< how many sums over rows an epilogue may have
 };
 
 /// Fuses element-wise nodes, box moves and reductions, through any views between them.
@@ -296,16 +297,18 @@ class region_fusion {
     if (wanted) want_inputs(current);
   }
 
-  /// A region of one node gives way to that node's own kernel, unless it can be an epilogue or is quicker.
+  /// A region of one node gives way to that node's own kernel, if it has one, unless it can be an epilogue or is
+  /// quicker.
   [[TENON_COLD]] void drop_unwanted(group& each) {
     if (each.alone != nullptr) return want_inputs_if_wanted(*each.alone);
     prune(each.built, is_wanted_);
     const group* const before = &each != groups_.data() && target_.epilogue_columns != nullptr ? &each - 1 : nullptr;
     const edge& root = each.built.roots[0];
-    each.is_epilogue = before != nullptr && before->alone != nullptr &&
-                       before->alone->is_constant == root.source->is_constant &&
-                       follows_blocks(each.built, {before->alone}, target_.epilogue_columns(*before->alone));
+    each.is_epilogue =
+        before != nullptr && before->alone != nullptr && before->alone->is_constant == root.source->is_constant &&
+        follows_blocks(each.built, {before->alone}, target_.epilogue_columns(*before->alone), target_.epilogue_sums);
     if (!each.is_epilogue && each.built.roots.size() == 1 && !each.built.inlines &&
+        root.source->op.type->prepare != nullptr &&
         (root.source->is_constant || !target_.gains_alone(*root.source, each.built.regions[0])))
       return want_inputs_if_wanted(*(each.alone = root.source.get()));
     vector<edge> read;

@@ -18,13 +18,6 @@ namespace tenon::detail {
   return loops.rank > 0 ? loops : axes_of(1);
 }
 
-/// Of a dense value that has an element for each point of the loops from `first` to `end`.
-[[TENON_COLD, gnu::noinline]] inline placement dense_over(const axes& loops, int first, int end, int64_t offset = 0) {
-  placement at{offset, {loops.rank}};
-  for (int loop = first; loop < end; ++loop) at.strides[loop] = loops[loop] > 1 ? loops.product(first, loop) : 0;
-  return at;
-}
-
 /// The search starts at `place`. It is appended if it isn't there.
 [[TENON_COLD, gnu::noinline]] inline size_t place_in(vector<edge>& list, const edge& link, size_t place = 0) {
   while (place < list.size() && list[place] != link) ++place;

@@ -50,15 +50,20 @@ namespace tenon::detail {
   }
 }
 
-/// Whether the region can be done on each block of rows of `columns` elements as soon as `first` has written it.
-[[TENON_COLD]] inline bool follows_blocks(const region_builder& group, const edge& first, int64_t columns) {
+/// Whether the region can be done on each block of rows of `columns` elements as soon as `first` has written it. It
+/// may add up at most so many `sums` of each column.
+[[TENON_COLD]] inline bool follows_blocks(const region_builder& group, const edge& first, int64_t columns, int sums) {
   fused_region& region = group.regions[0];
   int inner = 0;
   while (inner < region.loops.rank && region.loops.product(0, inner) < columns) ++inner;
-  bool fits = group.regions.size() == 1 && !region.reduces && region.loops.product() == first->layout.size() &&
-              columns > 1 && region.loops.product(0, inner) == columns;
+  bool fits = group.regions.size() == 1 && (!region.reduces || region.inner == inner) &&
+              region.loops.product() == first->layout.size() && columns > 1 &&
+              region.loops.product(0, inner) == columns;
   bool reads = false;
   for (const instruction& next : region.code) {
+    fits &= next.kind != instruction::reduce &&
+            (next.kind != instruction::store || !region.reduces || next.at.strides[0] != 0) &&
+            (next.kind != instruction::accumulate || (!next.is_total && next.element.size <= 4 && --sums >= 0));
     if (next.kind != instruction::load || group.loaded[next.address] != first) continue;
     reads = true;
     fits &= next.at == dense_over(region.loops, 0, region.loops.rank);
@@ -72,7 +77,8 @@ namespace tenon::detail {
                                            operation (*erase)(const op::fused&), const edge& first = {},
                                            bool keeps_first = true) {
   const node_ptr made = first ? new node(static_cast<const node_data&>(*first.source)) : new node;
-  op::fused all{group.regions, made->op, made->inputs.size(), first ? first->layout : geometry{}};
+  op::fused all{group.regions,      made->op,   made->inputs.size(), first ? first->layout : geometry{},
+                made->fused.size(), keeps_first};
   // The first op may get its inputs packed, so the region has inputs of its own.
   const auto slot_of = [&](const edge& link) { return place_in(made->inputs, link, all.first_inputs); };
   vector<edge> written;
@@ -87,7 +93,8 @@ namespace tenon::detail {
     }
   }
   // The only result takes the place of the first op's, if nothing else reads that.
-  const bool in_place = first && !keeps_first && stores == 1 && written[0]->element == first->element;
+  const bool in_place = first && !keeps_first && stores == 1 && written[0]->element == first->element &&
+                        written[0]->layout.size() == first->layout.size();
   if (first && !in_place) written.insert(0, first);
   for (fused_region& region : all.regions) {
     for (instruction& next : region.code) {

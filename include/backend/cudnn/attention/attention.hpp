@@ -1,6 +1,7 @@
 #pragma once
 
 #include "../graph_api/graph_attention.hpp"
+#include "../hopper/generated_attention.hpp"
 #include "../legacy/library_call.hpp"
 #include "../tuning/choice.hpp"
 #include "guarded_attention.hpp"
@@ -105,14 +106,22 @@ template <class T, bool Backward, class Traits = cudnn::header_traits>
     const graph::attention_problem described = fused_problem(terms, task);
     const bool is_staged = (ShortFloat<T> || task.options.tf32) && suits_tensor_cores(terms, described) &&
                            staged_attention<T, Backward>::is_compiled();
+    [[maybe_unused]] bool is_own_enough = false;
     if (is_staged)
       own = {"Tenon's tiles on tensor cores", [&] { return new staged_attention<T, Backward>(terms, device); }};
+    if constexpr (ShortFloat<T>) {
+      if (suits_tensor_cores(terms, described) && generated_attention<T>::suits(terms, task)) {
+        own = {"warpgroup tiles on tensor cores", [&] { return new generated_attention<T>(terms, task); }};
+        // cuDNN's are no quicker on these.
+        is_own_enough = !is_tuned(task.options) && terms.keys * greater(terms.depth, terms.width) <= 1 << 16;
+      }
+    }
     if constexpr (ShortFloat<T> && Traits::has(cudnn::feature::fused_attention)) {
       const offer engines{.list = [&] { return fused_candidates<T, Backward, Traits>(terms, described, device); },
                           .most_timed = 3,
                           .is_compiled = true};
       const bool is_forced = task.options.conv.path == cudnn::conv_path::graph;
-      if (is_staged && suits_fusion(terms, described, task) &&
+      if (is_staged && !is_own_enough && suits_fusion(terms, described, task) &&
           repays_compiling(to_string(described), terms.query_count() * terms.keys, device))
         return choice(task, to_string(described), {engines, {[&] { return candidates{own}; }, is_forced}}).make();
     }

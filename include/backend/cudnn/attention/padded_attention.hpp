@@ -69,6 +69,8 @@ class padded_attention final : public launcher {
     note = inner_->note + ", padded";
   }
 
+  void warm() override { inner_->warm(); }
+
   void run(const buffers& data) override {
     auto* const room = static_cast<std::byte*>(data.workspace);
     std::copy_n(data.in, in_.size(), in_.begin());

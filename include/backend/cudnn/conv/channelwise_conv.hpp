@@ -1,5 +1,6 @@
 #pragma once
 
+#include "../fusion/epilogue_source.hpp"
 #include "../fusion/generated.hpp"
 #include "channelwise_source.hpp"
 #include "conv_problem.hpp"
@@ -11,34 +12,32 @@
 namespace tenon::detail::gpu {
 
 /// The source is what a pass reads through the window, and the target what the window moves over.
-class channelwise_conv {
+class channelwise_conv : public generated_source {
  public:
   template <class T>
   [[TENON_COLD]] channelwise_conv(const conv_problem& pass, const convolution& how, const epilogue_terms<T>& rest,
                                   const problem& task)
-      : window_(how.window.in_three_axes()),
+      : generated_source(task.step()),
+        window_(how.window.in_three_axes()),
         correlates_(pass.pass == conv_pass::weight_gradient),
         is_transposed_(pass.pass == conv_pass::input_gradient),
         source_(with_three_spatial_axes(task.in[0]).extents),
         target_(with_three_spatial_axes(correlates_ ? task.in[1] : task.out[0]).extents),
         inputs_(source_[1] / how.groups),
         outputs_(target_[1] / how.groups) {
-    choose_shape(device_context::of(task).multiprocessors());
-    const auto result = static_cast<int64_t>(task.in.size());
-    code = text({source_prelude, "typedef ", name_of(kind_of<T>), " element;\n#define CORRELATES ", correlates_ ? 1 : 0,
-                 "\nstruct addresses { char* at[", result + 2, "]; };\n"});
-    define("RESULT TERM", axes_of(result, rest.adds ? result - 1 : pass.epilogue.adds ? result : -1));
-    define("FOLDS SHIFTS CLAMP", axes_of(rest.folds, rest.shifts, static_cast<int>(pass.epilogue.clamp)));
-    define("TRANSPOSED FLIPS INPUTS OUTPUTS", axes_of(is_transposed_, how.flip, inputs_, outputs_));
-    define("IMAGES SC SD SH SW", source_);
-    define("TC TD TH TW", axes_of(target_[1], target_[2], target_[3], target_[4]));
-    define("KD KH KW", field_of(window_, &slide::size));
-    define("STRD STRH STRW", field_of(window_, &slide::stride));
-    define("DD DH DW", field_of(window_, &slide::dilation));
-    define("PD PH PW", field_of(window_, &slide::before));
-    define("LANES RUN ACROSS SLOTS", axes_of(lanes_, run_, across_, threads / across_));
-    define("ROUNDS PARTS SUMMED", axes_of(rounds_, parts_, summed_));
-    define("UNROLLED", axes_of(rows() * window_.along[2].size * run_ <= 100 ? rows() : 1));
+    choose_shape(device_context::of(task).multiprocessors(), epilogue_source(task, 4).lanes());
+    const auto result = static_cast<int64_t>(task.step().in.size());
+    const int64_t term = rest.adds ? static_cast<int64_t>(task.in.size()) - 1 : pass.epilogue.adds ? result : -1;
+    code += text({"typedef ", name_of(kind_of<T>), " element;\n#define CORRELATES ", correlates_, "\n"});
+    code += epilogue_source(task, lanes_).source(run_) + window_constants(window_);
+    code += constants("RESULT TERM FOLDS SHIFTS CLAMP",
+                      {result, term, rest.folds, rest.shifts, static_cast<int>(pass.epilogue.clamp)});
+    code += constants("TRANSPOSED FLIPS INPUTS OUTPUTS", {is_transposed_, how.flip, inputs_, outputs_});
+    code += constants("IMAGES SC SD SH SW", {source_[0], source_[1], source_[2], source_[3], source_[4]});
+    code += constants("TC TD TH TW", {target_[1], target_[2], target_[3], target_[4]});
+    code += constants("RUN ACROSS SLOTS ROUNDS PARTS SUMMED UNROLLED",
+                      {run_, across_, shape.threads / across_, rounds_, parts_, summed_,
+                       rows() * window_.along[2].size * run_ <= 100 ? rows() : 1});
     code += channelwise_source;
   }
 
@@ -54,17 +53,8 @@ class channelwise_conv {
                 wide.stride <= 8;
     for (const slide& along : window.along)
       fits &= along.before + along.after + along.stride + along.dilation < 1 << 12;
-    return fits && !task.device.is_for_one_call &&
-                   nvrtc::installed().obstacle(capability_of(task.device.where.device)).empty()
-               ? inputs
-               : 0;
+    return fits && can_generate(task.device) ? inputs : 0;
   }
-
-  std::string code;
-  int64_t blocks = 0;
-  int threads = 0;
-  int64_t summing_blocks = 0;
-  size_t workspace_bytes = 0;
 
  private:
   /// That shared memory holds.
@@ -73,11 +63,11 @@ class channelwise_conv {
   [[nodiscard]] int64_t rows() const { return inputs_ * window_.along[0].size * window_.along[1].size; }
   [[nodiscard]] int64_t items() const { return target_[0] * target_[2] * target_[3] * divide_up(target_[4], run_); }
 
-  [[TENON_COLD]] void choose_shape(int64_t multiprocessors) {
+  [[TENON_COLD]] void choose_shape(int64_t multiprocessors, int64_t most_lanes) {
     const slide& wide = window_.along[2];
     // A small problem is spread over more threads.
     const bool is_small = target_.product() < 4096 * multiprocessors && !correlates_;
-    lanes_ = wide.size > 9 || (is_small && wide.size > 3) ? 2 : 4;
+    lanes_ = wide.size > 9 || (is_small && wide.size > 3) ? lesser(2, most_lanes) : most_lanes;
     while ((inputs_ * outputs_ == 1 ? target_[1] : outputs_) % lanes_ != 0) lanes_ /= 2;
     run_ = divide_up(target_[4], divide_up(target_[4], is_small ? 2 : wide.stride > 1 && !is_transposed_ ? 4 : 8));
     if (is_transposed_) run_ = round_up(run_, wide.stride);
@@ -87,27 +77,18 @@ class channelwise_conv {
     const int64_t spread = divide_up(packets, lesser(room, (is_small ? 32 : 64) / lanes_));
     across_ = divide_up(packets, spread);
     const int64_t slots = (is_small ? 128 : 256) / across_;
-    threads = static_cast<int>(across_ * slots);
+    shape.threads = static_cast<int>(across_ * slots);
     if (!correlates_) {
       rounds_ = greater(lesser(divide_up(items(), slots) * spread / (8 * multiprocessors), 4), 1);
-      blocks = divide_up(items(), slots * rounds_) * spread;
+      shape.blocks = divide_up(items(), slots * rounds_) * spread;
       return;
     }
     const int64_t weights = rows() * wide.size * target_[1];
     parts_ = greater(lesser(2 * multiprocessors / spread * slots / rows(), items() / 2), 1);
-    blocks = divide_up(parts_ * rows(), slots) * spread;
+    shape.blocks = divide_up(parts_ * rows(), slots) * spread;
     summed_ = parts_ < 32 ? 256 : weights < 2048 ? 8 : 32;
     summing_blocks = divide_up(weights, summed_);
     workspace_bytes = static_cast<size_t>(parts_ * weights) * sizeof(float);
-  }
-
-  /// The names have spaces between them.
-  [[TENON_COLD]] void define(std::string_view names, const axes& numbers) {
-    for (const int64_t number : numbers) {
-      const std::string_view name = names.substr(0, names.find(' '));
-      code += text({"constexpr int ", name, " = ", number, ";\n"});
-      names.remove_prefix(std::min(name.size() + 1, names.size()));
-    }
   }
 
   sliding window_;

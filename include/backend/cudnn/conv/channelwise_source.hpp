@@ -1,6 +1,6 @@
 #pragma once
 
-// The CUDA source of channelwise_conv.hpp, which puts the constants in capitals before it.
+// The CUDA source of channelwise_conv.hpp, which puts before it the constants in capitals and `region`.
 namespace tenon::detail::gpu {
 
 inline constexpr const char* channelwise_source = R"(
@@ -47,7 +47,7 @@ template <class Use> __device__ inline void along_row(const element* source, con
 constexpr int ROWS = INPUTS * KD * KH;
 
 // A thread keeps one row of the window. It leaves its part of [ROWS, KW, TC] in the workspace.
-extern "C" __global__ void __launch_bounds__(ACROSS * SLOTS) fused(const __grid_constant__ addresses memory) {
+KERNEL(ACROSS * SLOTS) fused(const __grid_constant__ addresses memory) {
   await_inputs();
   const int channel = blockIdx.x % SPREAD * WIDE + threadIdx.x % ACROSS * LANES;
   const int own = blockIdx.x / SPREAD * SLOTS + threadIdx.x / ACROSS, row = own % ROWS;
@@ -64,7 +64,7 @@ extern "C" __global__ void __launch_bounds__(ACROSS * SLOTS) fused(const __grid_
   EACH(tap, KW) store<LANES>((float*)memory.at[RESULT + 1] + (own * KW + tap) * TC + channel, sums[tap]);
 }
 
-extern "C" __global__ void __launch_bounds__(1024) add_sums(const __grid_constant__ addresses memory) {
+KERNEL(1024) add_sums(const __grid_constant__ addresses memory) {
   await_inputs();
   add_parts<PARTS, ROWS * KW * TC, SUMMED>((const float*)memory.at[RESULT + 1], blockIdx.x, [&](int column, float total) {
     const int row = column / TC / KW, tap = row / INPUTS * KW + column / TC % KW;
@@ -73,7 +73,7 @@ extern "C" __global__ void __launch_bounds__(1024) add_sums(const __grid_constan
   });
 }
 #else
-extern "C" __global__ void __launch_bounds__(ACROSS * SLOTS) fused(const __grid_constant__ addresses memory) {
+KERNEL(ACROSS * SLOTS) fused(const __grid_constant__ addresses memory) {
   __shared__ __align__(16) float weights[INPUTS * TAPS][WIDE + 4];
   const int first = blockIdx.x % SPREAD * WIDE, inside = threadIdx.x % ACROSS * LANES, channel = first + inside;
   await_inputs();
@@ -104,15 +104,16 @@ extern "C" __global__ void __launch_bounds__(ACROSS * SLOTS) fused(const __grid_
     }
     element terms[RUN][LANES];
     EACH(pixel, RUN) if (TERM >= 0 && at.has(pixel)) load<LANES>(terms[pixel], (const element*)memory.at[TERM < 0 ? 0 : TERM] + at.first() + pixel * TC + channel);
-    EACH(pixel, RUN) if (at.has(pixel)) {
-      element results[LANES];
-      EACH(lane, LANES) {
-        float y = SHIFTS ? fmaf(sums[pixel][lane], scale[lane], shift[lane]) : sums[pixel][lane];
-        if (TERM >= 0) y += float(terms[pixel][lane]);
-        results[lane] = CLAMP > 0 && y <= 0 ? 0 : CLAMP > 1 && y > 6 ? 6 : y;
-      }
-      store<LANES>((element*)memory.at[RESULT] + at.first() + pixel * TC + channel, results);
+    region rest;
+    EACH(pixel, RUN) rest.inside[pixel] = at.has(pixel), rest.column[pixel] = at.first() + (at.has(pixel) ? pixel * TC : 0) + channel;
+    rest.fetch(memory);
+    element results[RUN * LANES];
+    EACH(pixel, RUN) EACH(lane, LANES) {
+      float y = SHIFTS ? fmaf(sums[pixel][lane], scale[lane], shift[lane]) : sums[pixel][lane];
+      if (TERM >= 0) y += float(terms[pixel][lane]);
+      results[pixel * LANES + lane] = CLAMP > 0 && y <= 0 ? 0 : CLAMP > 1 && y > 6 ? 6 : y;
     }
+    rest.finish(memory, results, nullptr);
   }
 }
 #endif

@@ -46,10 +46,13 @@ class conv_planner {
     const int64_t read =
         is_free() && !std::is_same_v<T, double> ? channelwise_conv::channels_read(whole, how, task_) : 0;
     const candidate by_channel{
-        "channel by channel", [&] { return new generated_launcher(channelwise_conv(whole, how, rest, task_), task_); }};
+        "channel by channel",
+        [&] { return new generated_launcher(channelwise_conv(whole, how, rest, task_.alone()), task_); }};
     // It isn't tried first, so that those of a plan are compiled side by side.
     if (read == 1 && (how.groups > 1 || how.window.cells() <= 9) && whole.w.extents[1] == 1) {
-      launcher_ptr made = by_channel.build();
+      const problem own = epilogue_source(task_, 1).sum_count == 0 ? task_ : task_.alone();
+      launcher_ptr made = new generated_launcher(channelwise_conv(whole, how, rest, own), own.step());
+      made->ends_in_region = own.after != nullptr;
       if (made->workspace_bytes <= task_.options.workspace_limit) {
         made->note = text({to_string(whole), "; ", by_channel.name});
         return made;

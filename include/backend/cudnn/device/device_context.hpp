@@ -102,6 +102,8 @@ class device_context : public executor {
   std::map<std::string, std::string> tuned;
   double seconds_timing = 0;  ///< that have gone into that
   bool has_trimmed = false;   ///< the kernel cache, after adding a choice to it
+  /// Products go through their rows in opposite directions by turns, so that each starts on what is still in the cache.
+  bool last_descended = false;
   /// The attention problems that cuDNN has been asked to compile.
   std::set<std::string> compiled_attention;
   /// What several steps must agree on, for as long as one of them holds it.

@@ -85,51 +85,96 @@ class generated_module {
   owned<cudaLibrary_t, &cudaLibraryUnload> library_;
 };
 
-/// Runs the kernel `fused` of a source, and then its `add_sums` if that has blocks. Their one argument is the addresses
-/// of the step's inputs, its outputs and its workspace.
-class generated_launcher final : public launcher {
+/// Whether a program's plans repay compiling, and can be compiled.
+[[TENON_COLD]] inline bool can_generate(const executor& device) {
+  return !device.is_for_one_call && nvrtc::installed().obstacle(capability_of(device.where.device)).empty();
+}
+
+/// One kernel of a source.
+class generated_kernel {
  public:
-  /// A Source has `code`, `blocks`, `threads`, `summing_blocks` and `workspace_bytes`.
-  template <class Source>
-  [[TENON_COLD]] generated_launcher(const Source& source, const problem& task)
-      : module_(generated_module::of(source.code, capability_of(task.device.where.device))),
-        shapes_{{source.blocks, source.threads}, {source.summing_blocks, 1024}},
-        inputs_(task.in.size()),
-        addresses_(task.in.size() + task.out.size() + 1),
-        device_(device_context::of(task)) {
-    workspace_bytes = source.workspace_bytes;
-    note = "generated";
-  }
+  [[TENON_COLD]] generated_kernel(const std::string& code, const char* name, launch_shape shape, device_context& device)
+      : module_(generated_module::of(code, capability_of(device.where.device))),
+        name_(name),
+        shape_(shape),
+        device_(device) {}
+  generated_kernel(const generated_kernel&) = delete;
+  generated_kernel& operator=(const generated_kernel&) = delete;
 
   /// Its code must stay until it has run.
-  ~generated_launcher() override {
+  ~generated_kernel() {
     if (module_.use_count() == 1)
       static_cast<void>(cudaEventSynchronize(static_cast<stream_fence&>(*device_.queued).event()));
   }
 
-  void run(const buffers& data) override {
-    std::copy_n(data.in, inputs_, addresses_.data());
-    std::copy_n(data.out, addresses_.size() - 1 - inputs_, addresses_.data() + inputs_);
-    addresses_.back() = data.workspace;
-    void* arguments[] = {addresses_.data()};
-    for (const int pass : {0, 1}) {
-      if (shapes_[pass].blocks == 0) continue;
-      if (functions_[pass] == nullptr) functions_[pass] = module_->function(pass == 0 ? "fused" : "add_sums", device_);
-      launch_erased(functions_[pass], shapes_[pass], device_.stream(), arguments);
-    }
+  [[TENON_COLD]] void warm() {
+    if (function_ != nullptr || shape_.blocks == 0) return;
+    function_ = module_->function(name_, device_);
+    if (shape_.shared_bytes == 0) return;
+    // Launchers that share the code ask for as much.
+    check(cudaKernelSetAttributeForDevice(static_cast<cudaKernel_t>(function_),
+                                          cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                          static_cast<int>(shape_.shared_bytes), device_.where.device),
+          "cudaKernelSetAttributeForDevice");
   }
 
-  void warm() override {
-    if (functions_[0] == nullptr) functions_[0] = module_->function("fused", device_);
+  /// Without blocks it does nothing.
+  void operator()(void** arguments) {
+    if (shape_.blocks == 0) return;
+    if (function_ == nullptr) warm();
+    launch_erased(function_, shape_, device_.stream(), arguments);
   }
 
  private:
   std::shared_ptr<generated_module> module_;
-  launch_shape shapes_[2];
-  void* functions_[2]{};
+  const char* name_;
+  launch_shape shape_;
+  void* function_ = nullptr;
+  device_context& device_;
+};
+
+/// Code that has a kernel `fused`, and perhaps `add_sums`, whose blocks have 1024 threads. The first argument of both
+/// is the addresses of the step's inputs, its outputs and its workspace.
+struct generated_source {
+  [[TENON_COLD]] explicit generated_source(const problem& task)
+      : code(text({source_prelude, "struct addresses { char* at[", task.in.size() + task.out.size() + 1, "]; };\n"})) {}
+
+  std::string code;
+  launch_shape shape{0};
+  int64_t summing_blocks = 0;
+  size_t workspace_bytes = 0;
+};
+
+class generated_launcher : public launcher {
+ public:
+  [[TENON_COLD]] generated_launcher(const generated_source& source, const problem& task)
+      : fused_(source.code, "fused", source.shape, device_context::of(task)),
+        add_sums_(source.code, "add_sums", {source.summing_blocks, 1024}, device_context::of(task)),
+        inputs_(task.in.size()),
+        addresses_(task.in.size() + task.out.size() + 1) {
+    workspace_bytes = source.workspace_bytes;
+    note = "generated";
+  }
+
+  void run(const buffers& data) override { run_with(data, nullptr); }
+  void warm() override { fused_.warm(); }
+
+ protected:
+  /// `more` is the second argument of `fused`.
+  void run_with(const buffers& data, void* more) {
+    std::copy_n(data.in, inputs_, addresses_.data());
+    std::copy_n(data.out, addresses_.size() - 1 - inputs_, addresses_.data() + inputs_);
+    addresses_.back() = data.workspace;
+    void* arguments[] = {addresses_.data(), more};
+    fused_(arguments);
+    add_sums_(arguments);
+  }
+
+ private:
+  generated_kernel fused_;
+  generated_kernel add_sums_;
   size_t inputs_;
   vector<void*> addresses_;
-  device_context& device_;
 };
 
 }  // namespace tenon::detail::gpu

@@ -10,6 +10,9 @@
 
 namespace tenon::detail::gpu {
 
+/// The capability that has warpgroup products. They are not in later ones, so only code for "sm_90a" may use them.
+inline constexpr int hopper = 90;
+
 /// NVIDIA's run-time compiler. It is loaded when a program first has something to fuse, so that no link line names it.
 class nvrtc {
  public:
@@ -43,7 +46,7 @@ class nvrtc {
 
   /// Gives the machine code. Each operation is rounded as written.
   [[nodiscard, TENON_COLD]] std::string compile(const std::string& source, int capability) const {
-    const std::string architecture = text({"-arch=sm_", capability});
+    const std::string architecture = text({"-arch=sm_", capability, capability == hopper ? "a" : ""});
     const char* const options[] = {architecture.c_str(), "-fmad=false", "-std=c++17", "-w"};
     void* program = nullptr;
     call("nvrtcCreateProgram", &program, source.c_str(), "fused.cu", 0, static_cast<void*>(nullptr),

@@ -1,6 +1,32 @@
 #pragma once
 
+#include "../../../dsl/ops/sliding.hpp"
+
 namespace tenon::detail::gpu {
+
+/// Source that defines these numbers. Their names have spaces between them.
+[[TENON_COLD, gnu::noinline]] inline std::string constants(std::string_view names,
+                                                           std::initializer_list<phrase> numbers) {
+  std::string code;
+  for (const phrase& number : numbers) {
+    const std::string_view name = names.substr(0, names.find(' '));
+    code += text({"constexpr int ", name, " = ", number, ";\n"});
+    names.remove_prefix(name.size() + (name.size() < names.size() ? 1 : 0));
+  }
+  return code;
+}
+
+/// The size, stride, dilation and padding of a window over three axes: KD, STRD, DD, PD, and likewise with H and W.
+[[TENON_COLD]] inline std::string window_constants(const sliding& window) {
+  std::string code;
+  for (int axis = 0; axis < 3; ++axis) {
+    const slide& along = window.along[axis];
+    const std::string_view own(&"DHW"[axis], 1);
+    code += constants(text({"K", own, " STR", own, " D", own, " P", own}),
+                      {along.size, along.stride, along.dilation, along.before});
+  }
+  return code;
+}
 
 /// What the source of every generated kernel starts with.
 inline constexpr const char* source_prelude = R"(
@@ -36,6 +62,7 @@ template <class T, int N> union packet {
   unit words[units];
 };
 #define EACH(i, count) _Pragma("unroll") for (int i = 0; i < (count); ++i)
+#define KERNEL(...) extern "C" __global__ void __launch_bounds__(__VA_ARGS__)
 template <int N, class T> __device__ inline void load(T* to, const T* from) {
   packet<T, N> own;
   EACH(i, own.units) own.words[i] = ((const typename packet<T, N>::unit*)from)[i];
@@ -46,18 +73,32 @@ template <int N, class T> __device__ inline void store(T* to, const T* from) {
   EACH(i, N) own.items[i] = from[i];
   EACH(i, own.units) ((typename packet<T, N>::unit*)to)[i] = own.words[i];
 }
+// A packet on its way from memory. Held as its elements, it would be waited for at once.
+template <class T, int N> struct fetched {
+  // A hint only brings it to the cache.
+  template <bool Hint = false> __device__ void start(const T* from) {
+    if (Hint) asm volatile("prefetch.global.L2 [%0];" :: "l"(from));
+    else EACH(i, own_type::units) words[i] = ((const typename own_type::unit*)from)[i];
+  }
+  __device__ void finish(T* to) const {
+    own_type own;
+    EACH(i, own.units) own.words[i] = words[i];
+    EACH(i, N) to[i] = own.items[i];
+  }
+  typedef packet<T, N> own_type;
+  typename own_type::unit words[own_type::units];
+};
 template <class T> __device__ inline T from_bits(i64 bits) { union { i64 whole; T item; } own = {bits}; return own.item; }
 template <class T> __device__ inline T power(T x, T y) { return y == 1 ? x : y == 2 ? x * x : y == 3 ? x * x * x : pow(x, y); }
-// These are good to about 1e-6, for results that are rounded to 16 bits. The polynomial is that of the CPU's vectors.
-__device__ inline float coarse_exp(float x) { return __expf(x); }
-__device__ inline float coarse_sigmoid(float x) { return __fdividef(1, 1 + __expf(-x)); }
+// These are good to about 1e-5, for results that are rounded to 16 bits. The polynomial is fitted to log2(erfc(a)) / a.
+__device__ inline float coarse_exp2(float x) { asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x)); return x; }
+__device__ inline float coarse_exp(float x) { return coarse_exp2(x * 1.44269504f); }
+__device__ inline float coarse_sigmoid(float x) { x = 1 + coarse_exp2(x * -1.44269504f); asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x)); return x; }
 __device__ inline float coarse_erfc(float x) {
-  const float terms[] = {0.28208214f, 0.282458037f, 0.242447361f, 0.205492795f, -0.0337246135f, 0.289005101f, -0.497271866f, 0.289665937f};
-  float t, power, all = -0.0601549409f;
-  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(t) : "f"(fmaf(fabsf(x), 0.5f, 1)));
-  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x * -1.44269504f * x));
-  EACH(i, 8) all = fmaf(all, t, terms[7 - i]);
-  all *= power * t;
+  const float terms[] = {-1.62805712f, -0.917121252f, -0.152348037f, 0.0338359042f, -0.00519062267f, 0.000479125755f};
+  float all = -1.97619031e-05f;
+  EACH(i, 6) all = fmaf(all, fabsf(x), terms[5 - i]);
+  all = coarse_exp2(all * fabsf(x));
   return x < 0 ? 2 - all : all;
 }
 struct sum { template <class T> __device__ static T of(T a, T b) { return a + b; } };

@@ -3,6 +3,7 @@
 #include "../conv/tiled_conv.hpp"
 #include "../device/grid.hpp"
 #include "../graph_api/graph_conv.hpp"
+#include "../hopper/generated_product.hpp"
 #include "../tuning/choice.hpp"
 #include "int8_sums.hpp"
 #include "int8_tiles.hpp"
@@ -79,6 +80,9 @@ class int8_planner {
       return make_portable<Tag>(task_, body, {body.places.pixels, body.places.outputs});
     };
     std::vector<offer> offers;
+    const candidates generated = warpgroup_tiles();
+    if (!generated.empty() && !is_tuned(task_.options)) return generated[0].build();
+    if (!generated.empty()) offers.push_back({.list = [&] { return generated; }, .most_timed = 6});
     const candidates own = tiles();
     if (!own.empty()) offers.push_back({[&] { return own; }});
     if constexpr (Traits::has(cudnn::feature::graph_api)) {
@@ -107,6 +111,23 @@ class int8_planner {
   [[nodiscard]] candidates tiles() const {
     if (task_.options.conv.path != cudnn::conv_path::automatic || !is_plain()) return {};
     return tiled_candidates<std::int8_t, dynamic, dynamic>(tiled_problem(in_full()), finish_int8(layer_), task_);
+  }
+
+  [[nodiscard]] candidates warpgroup_tiles() const {
+    if (!generates_for_hopper(device_, task_.options) || !is_plain() || layer_.result == int8_form::sums ||
+        y_[1] % 4 != 0)
+      return {};
+    const bool is_linear = layer_.is_linear;
+    product_problem what =
+        product_problem::of_conv(kind_of<std::int8_t>, is_linear ? convolution{window_} : layer_.how, false,
+                                 is_linear ? x_ : task_.in[0].extents, is_linear ? y_ : task_.out[0].extents);
+    what.scale = 2;
+    what.shift = 3;
+    if (layer_.side != int8_form::none) what.term = 4;
+    what.term_scale = static_cast<float>(layer_.options.side_scale);
+    what.low = static_cast<float>(layer_.options.low);
+    what.high = static_cast<float>(layer_.options.high);
+    return what.is_possible() ? generated_product::candidates_for(what, task_) : candidates{};
   }
 
   /// Its padding is 0, and its sums pass through `float`.

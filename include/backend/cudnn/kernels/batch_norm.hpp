@@ -21,6 +21,9 @@ struct batch_norm_job {
   int rounds = 1;               ///< of the second pass, for each block
   int parts = 0;                ///< of the first
   two_sums* partial = nullptr;  ///< [channels, parts]
+  /// In their place, from the kernel that wrote x or dy: the number of parts, and then the sums, which forward are
+  /// about 0.
+  const two_sums* given = nullptr;
   const T* term = nullptr;
   std::uint8_t* gates = nullptr;  ///< a byte for each packet
   T* out = nullptr;
@@ -104,14 +107,23 @@ __global__ void settle_channels(const __grid_constant__ batch_norm_job<T> job) {
   const int lane = static_cast<int>(threadIdx.x) % warp_threads;
   for (int64_t channel = grid_position() / warp_threads; channel < job.statistics.terms.size.inner;
        channel += grid_size() / warp_threads) {
+    const line_terms<T>& terms = job.statistics.terms;
+    const int parts = job.given != nullptr ? *reinterpret_cast<const int*>(job.given) : job.parts;
+    const two_sums* const partial = job.given != nullptr ? job.given + 1 : job.partial;
     two_sums total{0, 0};
 #pragma unroll 4
-    for (int part = lane; part < job.parts; part += warp_threads) {
-      const two_sums own = job.partial[channel * job.parts + part];
+    for (int part = lane; part < parts; part += warp_threads) {
+      const two_sums own = partial[channel * parts + part];
       total = {total.first + own.first, total.second + own.second};
     }
     total = {lane_sum(total.first, warp_threads), lane_sum(total.second, warp_threads)};
     if (lane != 0) continue;
+    if (job.given != nullptr && terms.dy == nullptr) {
+      const two_sums about_zero = total;
+      total = {0, 0};
+      terms.add_block(total, about_zero.first, about_zero.second, -double{terms.origin(0, channel)},
+                      static_cast<double>(terms.size.length));
+    }
     job.statistics.sums[channel] = total;
     job.statistics(0, channel, channel + 1);
   }
@@ -184,13 +196,15 @@ class batch_norm final : public launcher {
       : device_(device_context::of(task)),
         adds_(task.epilogue.adds),
         gates_(task.fuses("gates")),
-        inputs_(task.in.size()),
+        has_sums_(task.fuses("given sums")),
+        inputs_(task.in.size() - (has_sums_ ? 1 : 0)),
         outputs_(task.out.size()),
         size_(how.extents_of(task.in[0].extents)),
         wide_(size_.inner % lanes == 0),
         job_{{how, {size_}}, {greater(size_.inner / (wide_ ? lanes : 1), 1), warp_threads}, bounds::of(task.epilogue)} {
     if (size_.inner > most_channels)
       fail<shape_error>({"batch_norm: the GPU takes at most ", most_channels, " channels, but got ", size_.inner});
+    job_.statistics.gives_factors = task.fuses("factors");
     const column_tiles& tiles = job_.tiles;
     const int64_t blocks = 2 * device_.multiprocessors();
     const int64_t batches = divide_up(size_.length, rows_at_once * tiles.along);
@@ -214,7 +228,8 @@ class batch_norm final : public launcher {
       job_.gated = Backward ? data.output<T>(outputs_ - 1) : nullptr;
     }
     const bool has_data = size_.length * size_.inner > 0;
-    job_.parts = has_data && statistics.needs_sums() ? static_cast<int>(most_parts_) : 0;
+    if (has_sums_) job_.given = data.input<two_sums>(inputs_);
+    job_.parts = has_data && statistics.needs_sums() && !has_sums_ ? static_cast<int>(most_parts_) : 0;
     cudaStream_t stream = device_.stream();
     if (job_.parts > 0) {
       launch(wide_ ? sum_channels<T, lanes, Backward> : sum_channels<T, 1, Backward>, {job_.tiles.blocks(job_.parts)},
@@ -222,7 +237,7 @@ class batch_norm final : public launcher {
     }
     launch(settle_channels<T>, {blocks_for(size_.inner * warp_threads)}, stream, job_);
     statistics.end_of_sums();
-    if (has_data) {
+    if (has_data && !statistics.gives_factors) {
       launch(wide_ ? scale_channels<T, lanes, Backward> : scale_channels<T, 1, Backward>,
              {job_.tiles.blocks(scaling_parts_)}, stream, job_);
     }
@@ -234,6 +249,7 @@ class batch_norm final : public launcher {
   device_context& device_;
   bool adds_;
   bool gates_;
+  bool has_sums_;  ///< after its other inputs
   size_t inputs_;
   size_t outputs_;
   reduction_extents size_;

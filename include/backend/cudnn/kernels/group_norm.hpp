@@ -108,9 +108,7 @@ struct kernel<op::any_norm<norm_span::sample, false>, backend::cudnn_t> : arrang
     using T = element_t<X>;
     const auto [samples, pixels, channels] = op.how.extents_of(task.in[0].extents);
     const int64_t group = op.how.group_of(task.in[0].extents);
-    // A group that fills sectors of memory is as quick at any size.
-    const int64_t most = group * sizeof(T) >= 16 ? 1 << 23 : 1 << 20;
-    if (task.in[0].size() == 0 || task.in[0].size() > most ||
+    if (task.in[0].size() == 0 || task.in[0].size() > 1 << 20 || task.fuses("factors") ||
         pixels * group > gpu::normalise_group<T>::held * gpu::most_threads)
       return new norm_launcher<T, backend::cudnn_t>(op.how, false, task);
     return new gpu::small_group_norm<T>(

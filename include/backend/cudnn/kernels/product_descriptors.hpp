@@ -21,21 +21,32 @@ struct blas_matrix {
   }
 };
 
+/// The types of two operands in 8 bits. Their scales follow the step's other inputs.
+struct fp8_operands {
+  cudaDataType_t a;
+  cudaDataType_t b;
+};
+
 /// cuBLASLt is column-major, so it computes the transpose: c' = b' a'. Its bias then runs along our columns.
 class product_descriptors {
  public:
   /// With `gelu` it does the task's, and needs a bias.
-  product_descriptors(const product_layout& layout, cudnn::data_type element, bool bias, bool gelu, const problem& task)
+  product_descriptors(const product_layout& layout, cudnn::data_type element, bool bias, bool gelu, const problem& task,
+                      const fp8_operands* narrow = nullptr)
       : type(element),
         adds(task.epilogue.adds),
         has_bias(bias),
+        is_scaled(narrow != nullptr),
         keeps_sums(gelu && task.out.size() > 1),
-        subject(text({"product", bias ? " + bias" : "", adds ? " + add" : "", gelu ? " + gelu_tanh" : "",
-                      keeps_sums ? " and its input" : "", " of ", name_of(type), " ", layout.a.extents, " strides ",
-                      layout.a.strides, " and ", layout.b.extents, " strides ", layout.b.strides,
-                      layout.batches > 1 ? text({", batches and their strides ",
-                                                 axes_of(layout.batches, layout.a_step, layout.b_step)})
-                                         : ""})),
+        subject(text(
+            {"product", bias ? " + bias" : "", adds ? " + add" : "", gelu ? " + gelu_tanh" : "",
+             keeps_sums ? " and its input" : "", " of ", name_of(type), " ", layout.a.extents, " strides ",
+             layout.a.strides, " and ", layout.b.extents, " strides ", layout.b.strides,
+             layout.batches > 1
+                 ? text({", batches and their strides ", axes_of(layout.batches, layout.a_step, layout.b_step)})
+                 : "",
+             is_scaled ? text({", in fp8 of types ", static_cast<int>(narrow->a), " and ", static_cast<int>(narrow->b)})
+                       : ""})),
         has_distant_rows(
             greater(greater(blas_matrix::of(layout.a)->leading, blas_matrix::of(layout.b)->leading), layout.columns()) *
                 size_of(type) >
@@ -59,9 +70,12 @@ class product_descriptors {
                                                     : CUBLASLT_EPILOGUE_BIAS);
     }
     if (keeps_sums) set(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD, layout.columns());
-    a = describe(layout.a, layout.a_step);
-    b = describe(layout.b, layout.b_step);
-    c = describe(laid_out<row_major>(axes_of(layout.rows(), layout.columns())), layout.rows() * layout.columns());
+    a = describe(layout.a, layout.a_step, is_scaled ? narrow->a : element_type());
+    b = describe(layout.b, layout.b_step, is_scaled ? narrow->b : element_type());
+    c = describe(laid_out<row_major>(axes_of(layout.rows(), layout.columns())), layout.rows() * layout.columns(),
+                 element_type());
+    // The tensor cores keep fewer digits of an 8-bit sum, so a long one is moved to `float` now and then.
+    if (is_scaled) set<std::int8_t>(CUBLASLT_MATMUL_DESC_FAST_ACCUM, layout.depth() <= 4096 ? 1 : 0);
   }
 
   template <class T>
@@ -84,6 +98,7 @@ class product_descriptors {
   cudnn::data_type type;
   bool adds;
   bool has_bias;
+  bool is_scaled;
   bool keeps_sums;  ///< those before the GELU, in output 1
   std::string subject;
   bool has_distant_rows;  ///< the bytes from one row to the next don't fit 31 bits
@@ -92,10 +107,10 @@ class product_descriptors {
   matrix a, b, c;
 
  private:
-  [[nodiscard]] matrix describe(const geometry& layout, int64_t step) const {
+  [[nodiscard]] matrix describe(const geometry& layout, int64_t step, cudaDataType_t element) const {
     const auto [turned, leading] = *blas_matrix::of(layout);
     cublasLtMatrixLayout_t made = nullptr;
-    check(cublasLtMatrixLayoutCreate(&made, element_type(), static_cast<std::uint64_t>(layout.extents[turned ? 0 : 1]),
+    check(cublasLtMatrixLayoutCreate(&made, element, static_cast<std::uint64_t>(layout.extents[turned ? 0 : 1]),
                                      static_cast<std::uint64_t>(layout.extents[turned ? 1 : 0]), leading),
           "cublasLtMatrixLayoutCreate", subject);
     matrix result(made);

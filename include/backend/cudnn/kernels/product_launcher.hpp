@@ -18,6 +18,10 @@ class matmul final : public launcher {
   void run(const buffers& data) override {
     if (on_->has_bias) on_->set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, data.in[2]);
     if (on_->keeps_sums) on_->set(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER, data.out[1]);
+    if (on_->is_scaled) {
+      on_->set(CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, data.in[on_->has_bias ? 3 : 2]);
+      on_->set(CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, data.in[on_->has_bias ? 4 : 3]);
+    }
     check(cublasLtMatmul(library_, on_->operation.get(), scalar_for(on_->type, true), data.in[1], on_->b.get(),
                          data.in[0], on_->a.get(), scalar_for(on_->type, on_->adds), data.out[0], on_->c.get(),
                          data.out[0], on_->c.get(), &algorithm_, data.workspace, workspace_bytes, device_.stream()),

@@ -1,12 +1,15 @@
 #pragma once
 
 #include "../../../dsl/graph/graph.hpp"
+#include "../hopper/instructions.hpp"
 
 namespace tenon::detail::gpu {
 
 /// gelu_tanh(linear(x, w, b))  ->  one call of cuBLASLt. The sums become its second output if anything else reads them.
-/// It has only this approximation, whose tanh is too coarse for more than 16 bits.
-[[TENON_COLD]] inline void fuse_gelu(detail::graph& subject, const planning& /*context*/) {
+/// It has only this approximation, whose tanh is too coarse for more than 16 bits. On Hopper a product
+/// takes any region instead.
+[[TENON_COLD]] inline void fuse_gelu(detail::graph& subject, const planning& context) {
+  if (context.options.fp8 || generates_for_hopper(context.device, context.options)) return;
   subject.rewrite([&](node& gelu) {
     if (!gelu.is("gelu_tanh") || !gelu.outputs[0].element.is_short()) return;
     const edge sums = gelu.inputs[0];

@@ -6,14 +6,19 @@
 #include "../../../dsl/passes/fuse_pooling_mask.hpp"
 #include "../../../dsl/passes/fuse_regions.hpp"
 #include "../../../dsl/passes/fuse_residual.hpp"
+#include "../fp8/multiply_in_fp8.hpp"
 #include "../fusion/fused.hpp"
 #include "choose_streaming.hpp"
 #include "fuse_gates.hpp"
 #include "fuse_gelu.hpp"
 #include "fuse_newest_attention.hpp"
+#include "fuse_norm_sums.hpp"
 #include "fuse_streamed.hpp"
 #include "fuse_update_casts.hpp"
 #include "gather_checks.hpp"
+#include "generate_products.hpp"
+#include "open_norms.hpp"
+#include "order_for_fusion.hpp"
 
 namespace tenon::detail::gpu {
 
@@ -32,11 +37,15 @@ namespace tenon::detail::gpu {
 
 /// A plan that runs once would not repay compiling.
 [[TENON_COLD]] inline void generate_regions(detail::graph& subject, const planning& context) {
-  static constexpr fusion_target generated{
-      [](const node& each) {
-        return each.traits().is_elementwise ? each.op.type->decompose != nullptr : each.outputs[0].element.floating();
-      },
-      [](const op::fused& regions) { return erased<backend::cudnn_t>(regions); }, &gains_from_source};
+  static constexpr fusion_target generated{[](const node& each) {
+                                             return each.traits().is_elementwise ? each.op.type->decompose != nullptr
+                                                                                 : each.outputs[0].element.floating();
+                                           },
+                                           [](const op::fused& regions) { return erased<backend::cudnn_t>(regions); },
+                                           &gains_from_source,
+                                           nullptr,
+                                           &epilogue_columns,
+                                           4};
   if (context.device.is_for_one_call) return;
   auto& device = static_cast<device_context&>(context.device);
   region_fusion fusion(subject, generated);
@@ -68,6 +77,11 @@ inline constexpr graph_pass passes[] = {
     {"fuse_gates", &fuse_gates},
     {"fuse_update_casts", &fuse_update_casts},
     {"assign_layouts", &assign_layouts, false},
+    {"multiply_in_fp8", &multiply_in_fp8, false},
+    {"generate_products", &generate_products},
+    {"fuse_norm_sums", &fuse_norm_sums},
+    {"open_norms", &open_norms},
+    {"order_for_fusion", &order_for_fusion},
     {"fuse_regions", &generate_regions},
 };
 

@@ -233,7 +233,7 @@ __global__ void __launch_bounds__((streaming_warps + 1) * warp_threads, streamin
       if (row == 0) meet_with<1>(job.input.threads + warp_threads);
       end.write(job, partial + turn * partial_count, warps);
       if ((row += 2) >= count) row = 0, tile += tile_step, turn ^= 1;
-      if (tile >= job.tiles) return meet_with<1>(job.input.threads + warp_threads);
+      if (tile >= job.tiles) return;
       end = tile_end<T>(job, tile, first_row, row + own_lane() / 16, count);
     }
   }
@@ -266,7 +266,6 @@ __global__ void __launch_bounds__((streaming_warps + 1) * warp_threads, streamin
     });
     meet_with<1>(job.input.threads + warp_threads);
   }
-  meet_with<1>(job.input.threads + warp_threads);  // all leave together
 }
 
 }  // namespace tenon::detail::gpu

@@ -9,6 +9,9 @@
 
 namespace tenon::detail::gpu {
 
+/// Whether a step must go by a `choice` even where its best candidate is known.
+inline bool is_tuned(const program_options& options) { return options.autotune || !options.autotune_file.empty(); }
+
 /// Where candidates come from. It is asked only if they are needed.
 struct offer {
   std::function<candidates()> list;

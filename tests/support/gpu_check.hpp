@@ -1,0 +1,48 @@
+#pragma once
+
+// For the tests of the GPU's own kernels, which hold them to the CPU's plain steps.
+
+#include <backend/cudnn/device/device_context.hpp>
+
+#include "op_check.hpp"
+
+namespace test {
+
+/// Numbers that both 16-bit types hold.
+template <class Shape = any4>
+tensor<float, Shape> coarse(const extents& sizes = extents{}) {
+  tensor<float, Shape> x{sizes};
+  for (float& item : x.span())
+    item = static_cast<float>(static_cast<int>(detail::random_stream::split().bits() % 65) - 32) / 64;
+  return x;
+}
+
+template <class T>
+constexpr double rounding = std::is_same_v<T, float>
+                                ? 1e-5
+                                : 1.5 * static_cast<double>(1.0 / (1 << (std::numeric_limits<T>::digits - 1)));
+
+inline const program_options plainly{.merge = false, .winograd = false};
+
+/// Runs `f` on the GPU in T. Returns the plan.
+template <class T, class Function, class... In>
+std::string check_forward(const program_options& settings, Function f, const In&... in) {
+  auto run = inference(
+      tag{}, [&](auto... x) { return f(cast<T>(x)...); }, settings);
+  const array found = array_of(run(in...));
+  CHECK_MESSAGE(distance(found.items, array_of(inference(backend::eigen, f, plainly)(in...)).items) <= rounding<T>,
+                run.describe());
+  return run.describe();
+}
+
+/// While it lives, new programs take themselves to have these libraries and this GPU.
+struct pretending {
+  explicit pretending(const detail::installation& installed) { detail::gpu::device_context::pretended = installed; }
+  /// Before Hopper, so that the general twins of its kernels run.
+  pretending() : pretending({{9, 19, 0}, {13, 3, 0}, 80}) {}
+  pretending(const pretending&) = delete;
+  pretending& operator=(const pretending&) = delete;
+  ~pretending() { detail::gpu::device_context::pretended.reset(); }
+};
+
+}  // namespace test
