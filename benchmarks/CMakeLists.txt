@@ -46,6 +46,8 @@ if(TENON_CUDA)
   target_link_libraries(bench_layers PRIVATE benchmark::benchmark)
   tenon_gpu_source(endurance_sources endurance endurance.cpp)
   tenon_program(bench_endurance_cuda ${tenon_gpu} ${endurance_sources})
+  tenon_gpu_source(fp8_sources fp8 fp8.cpp)
+  tenon_program(bench_fp8 ${tenon_gpu} ${fp8_sources})
   tenon_gpu_source(size_sources many_sizes many_sizes.cpp)
   tenon_program(bench_many_sizes_cuda ${tenon_gpu} ${size_sources})
   tenon_gpu_source(fusion_sources fusion fusion.cpp)
@@ -57,7 +59,7 @@ if(TENON_CUDA)
   tenon_gpu_source(generation_sources generation generation.cpp)
   tenon_program(bench_generation_cuda ${tenon_gpu} main.cpp ${generation_sources})
   target_link_libraries(bench_generation_cuda PRIVATE benchmark::benchmark)
-  set_target_properties(bench_generation_cuda bench_layers bench_endurance_cuda bench_many_sizes_cuda bench_fusion_cuda bench_ops_cuda
+  set_target_properties(bench_fp8 bench_generation_cuda bench_layers bench_endurance_cuda bench_many_sizes_cuda bench_fusion_cuda bench_ops_cuda
     PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()
 

@@ -60,7 +60,8 @@ struct sgd_with_momentum {
 
 /// One step of the optimiser.
 template <class Model, class Loss = usual_loss, class Optimizer = sgd_with_momentum, class Input, class Targets>
-workload learning(Input inputs, Targets targets, const Model& initial = {}) {
+workload learning(Input inputs, Targets targets, const Model& initial = {},
+                  const tenon::program_options& settings = options) {
   using namespace tenon;
   struct trainer {
     trainer(const Model& start, const program_options& chosen) : model(start) {
@@ -79,7 +80,7 @@ workload learning(Input inputs, Targets targets, const Model& initial = {}) {
     program<tensor<float, shape<>, backend::best_t>(Input, Targets)> step;
   };
 
-  const auto timed = std::make_shared<trainer>(initial, options);
+  const auto timed = std::make_shared<trainer>(initial, settings);
   if (checks) {
     // The second loss tells of the first step's gradients. The GPU's 16 bits blur it, so there the fall over some
     // steps is compared.

@@ -1,7 +1,7 @@
 // GPT-2 and ViT-B/16 with random weights: in bfloat16 on the GPU, and in float on the CPU.
 
-#include "../examples/models/gpt2.hpp"
 #include "../examples/models/vit.hpp"
+#include "autocast_gpt2.hpp"
 #include "networks.hpp"
 
 namespace {
@@ -10,29 +10,7 @@ using namespace tenon;
 
 using precision = std::conditional_t<timing::on_gpu, bfloat16, float>;
 
-/// As GPT-2 starts its training. The default embeddings would give logits in the hundreds.
-template <class Model>
-Model fresh() {
-  manual_seed(0);
-  Model model;
-  nn::init::normal(model.wte.weight, 0, 0.02);
-  nn::init::normal(model.wpe.weight, 0, 0.02);
-  return model;
-}
-
-/// As under PyTorch's autocast, the residual stream and the layer norms are in float.
-struct autocast_loss {
-  auto operator()(const auto& model, auto tokens, auto following) const {
-    value x = model.wte(tokens) + model.wpe(positions<1, models::gpt2<>::context>(tokens));
-    for (const auto& block : model.h) {
-      x = x + cast<float>(block.attn(cast<precision>(block.ln_1(x))));
-      x = x + cast<float>(block.mlp(cast<precision>(block.ln_2(x))));
-    }
-    return cross_entropy(model.head(flatten<0, 1>(cast<precision>(model.ln_f(x)))), following);
-  }
-};
-
-/// As the GPT-2 example trains, they are in `precision` too.
+/// As the GPT-2 example trains, the residual stream and the layer norms are in `precision` too.
 struct example_loss {
   auto operator()(const auto& model, auto tokens, auto following) const {
     return cross_entropy(model.head(flatten<0, 1>(model.template features<precision>(tokens))), following);
@@ -44,15 +22,17 @@ struct usual_adamw {
   static auto of(auto& model) { return optim::adamw{model, {.lr = 1e-4}}; }
 };
 
-template <class Loss>
+template <class Loss, bool InFp8 = false>
 timing::workload predicting() {
   using model = models::gpt2<12, 50304>;
   constexpr std::int64_t batch = timing::on_gpu ? 16 : 4;
   constexpr std::int64_t length = timing::on_gpu ? 1024 : 128;
-  const auto start = fresh<model>();
+  const auto start = fresh_gpt2<model>();
+  program_options chosen = timing::options;
+  chosen.fp8 = InFp8;
   return timing::learning<model, Loss, usual_adamw>(
       to(backend::best, randint<std::int32_t, shape<batch, length>>(0, model::vocabulary)),
-      to(backend::best, randint<std::int32_t, shape<batch * length>>(0, model::vocabulary)), start);
+      to(backend::best, randint<std::int32_t, shape<batch * length>>(0, model::vocabulary)), start, chosen);
 }
 
 /// 64 greedy tokens after one. Each comes to the host, as it must to be printed.
@@ -67,7 +47,7 @@ timing::workload generating() {
       }
     }
 
-    models::gpt2<> model = fresh<models::gpt2<>>();
+    models::gpt2<> model = fresh_gpt2<models::gpt2<>>();
     models::gpt2<>::cache<precision> past;
     program<one_token(one_token)> next;
     tensor<std::int32_t, shape<1, count + 1>> tokens;
@@ -95,7 +75,9 @@ timing::workload classifying() {
   return timing::inferring<models::vit_classifier<>>(std::vector{randn<float, shape<1, 3, 224, 224>>()});
 }
 
-const bool added[] = {timing::add("gpt2_generate", generating), timing::add("gpt2_train", predicting<autocast_loss>),
+const bool added[] = {timing::add("gpt2_generate", generating),
+                      timing::add("gpt2_train", predicting<autocast_loss<precision>>),
+                      !timing::on_gpu || timing::add("gpt2_train_fp8", predicting<autocast_loss<precision>, true>),
                       !timing::on_gpu || timing::add("gpt2_train_bfloat16_residual", predicting<example_loss>),
                       timing::on_gpu || timing::add("vit_infer_1", classifying)};
 

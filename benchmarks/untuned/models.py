@@ -104,35 +104,42 @@ ZOO = {
     "wav2vec2": Entry(WAV2VEC2, (noise(16000),), 2, 32),
 }
 
-# These are held out from tuning. On the GPU, that no longer holds for deit, electra, mobilevit and rexnet.
+# These are held out from tuning.
 UNSEEN = {
-    "deit": classifier(from_timm, "deit_tiny_patch16_224"),
-    "dla": classifier(from_timm, "dla34", 4),
-    "electra": Entry(
-        partial(configured, "Electra", num_hidden_layers=6, vocab_size=8000, attention_probs_dropout_prob=0.0),
-        (tokens(200), padding(200)),
-        4,
-    ),
-    "hardcorenas": classifier(from_timm, "hardcorenas_a"),
-    "mobilevit": Entry(partial(from_timm, "mobilevit_xxs"), (noise(3, 256, 256),), 4),
-    "qwen2": Entry(
+    "albert": Entry(
         partial(
             configured,
-            "Qwen2",
-            hidden_size=896,
-            intermediate_size=2432,
+            "Albert",
+            hidden_size=512,
+            intermediate_size=2048,
+            num_hidden_layers=4,
+            num_attention_heads=8,
+            vocab_size=8000,
+        ),
+        (tokens(160), padding(160)),
+        4,
+    ),
+    "ecaresnet": classifier(from_timm, "ecaresnet26t", 4),
+    "ghostnet": classifier(from_timm, "ghostnet_100"),
+    "gpt_neox": Entry(
+        partial(
+            configured,
+            "GPTNeoX",
+            hidden_size=640,
+            intermediate_size=2560,
             num_hidden_layers=3,
-            num_attention_heads=14,
-            num_key_value_heads=2,
+            num_attention_heads=8,
             vocab_size=8000,
             use_cache=False,
         ),
-        (tokens(180),),
+        (tokens(300),),
         2,
         32,
     ),
-    "res2net": classifier(from_timm, "res2net50_14w_8s", 2),
-    "rexnet": classifier(from_timm, "rexnet_100"),
+    "pit": classifier(from_timm, "pit_ti_224"),
+    "poolformer": classifier(from_timm, "poolformer_s12", 4),
+    "squeezenet": classifier(vision, "squeezenet1_1"),
+    "vovnet": classifier(from_timm, "ese_vovnet19b_dw", 4),
 }
 
 

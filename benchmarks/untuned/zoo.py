@@ -141,18 +141,17 @@ def time_use(settings: argparse.Namespace, name: str, use: str, module: nn.Modul
         module.to(memory_format=layout)  # type: ignore[call-overload]
         inputs[0] = inputs[0].contiguous(memory_format=layout)
     outcome, contenders = Outcome(f"{name}_{use}", {}), dict[str, Runs]()
-    for mode in {"eager", "compile"}.intersection(settings.peers):
-        torch.compiler.reset()
-        step = (learning if trains else predicting)(module, inputs, mode)
-        contenders[mode] = repeated(step if device == "cpu" else replayed(step))
-    if (others := [each for each in settings.peers if each not in contenders]) and not trains:
-        contenders |= exported(module, inputs, others)
-    for runs in contenders.values():
-        runs(1)
-
-    if settings.library:
-        # Planning is mostly the host's work, so processes do it side by side.
-        with turn(fcntl.LOCK_SH):
+    # Compiling and planning are mostly the host's work, so processes do them side by side. But they also try kernels.
+    with turn(fcntl.LOCK_SH):
+        for mode in {"eager", "compile"}.intersection(settings.peers):
+            torch.compiler.reset()
+            step = (learning if trains else predicting)(module, inputs, mode)
+            contenders[mode] = repeated(step if device == "cpu" else replayed(step))
+        if (others := [each for each in settings.peers if each not in contenders]) and not trains:
+            contenders |= exported(module, inputs, others)
+        for runs in contenders.values():
+            runs(1)
+        if settings.library:
             expected, tolerance = expectations(module, inputs, trains)
             like = expected[0] if trains else expected[0].to(PRECISION[device])
             kind = f"{name}_{use.removesuffix('_1')}"
