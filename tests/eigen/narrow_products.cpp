@@ -81,4 +81,15 @@ TEST_CASE("int8: after a ReLU the sums are the same, even of the largest inputs 
   CHECK(array_of(after_relu(x)).items == array_of(int8_inference(backend::eigen, plain, watch.scales())(x)).items);
 }
 
+TEST_CASE("bfloat16: a deterministic product has the same bits with any number of threads") {
+  manual_seed(0);
+  const auto x = randn<bfloat16, shape<250, 1024>>();
+  const auto w = randn<bfloat16, shape<4096, 1024>>();
+  const auto with = [&](int threads) {
+    const auto layer = [](auto in, auto weight) { return linear(in, weight); };
+    return array_of(inference(backend::eigen, layer, {.threads = threads, .deterministic = true})(x, w)).items;
+  };
+  CHECK(with(1) == with(4));
+}
+
 }  // namespace test

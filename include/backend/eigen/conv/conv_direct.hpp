@@ -25,7 +25,9 @@ class direct_conv final : public blockwise_launcher {
         bias_(in_pairs && has_bias && !epilogue_.scales ? static_cast<size_t>(panels_.columns) : 0) {
     note = text({"direct, ", panels_.note()});
     signature = text({note, axes_of(groups_, inputs_, panels_.columns)});
-    for (const correlation& part : correlations_of(how, backward, task)) add_phase(part, task.in[0]);
+    // AMX adds in another order, and takes only long bands.
+    const int64_t cuts_for = in_pairs && task.options.deterministic ? 4 : threads_.size();
+    for (const correlation& part : correlations_of(how, backward, task)) add_phase(part, task.in[0], cuts_for);
     members = threads_.size();
     if (!backward && !in_pairs) over_rows = phases_[0].bands.over_rows();
     packed_input = 1;
@@ -99,16 +101,15 @@ class direct_conv final : public blockwise_launcher {
     pieces panel_blocks{};
   };
 
-  [[TENON_COLD]] void add_phase(const correlation& part, const geometry& x) {
+  [[TENON_COLD]] void add_phase(const correlation& part, const geometry& x, int64_t threads) {
     const slide& wide = part.window.along[2];
     const int64_t channels = x.extents[1] / groups_;
-    const int64_t share = divide_up(part.out.size() / panels_.columns, 2 * int64_t{threads_.size()});
+    const int64_t share = divide_up(part.out.size() / panels_.columns, 2 * threads);
     const int64_t all = part.out.size() / panels_.columns;
     int64_t pixels =
         conv_bands::pixels_for(channels * wide.stride * part.window.along[1].stride * int64_t{sizeof(T)}, share);
     // A few panels that don't go evenly among the threads are cut by pixels too.
-    if (all <= pixels && all >= 40 && panels_.count < 4 * int64_t{threads_.size()} &&
-        panels_.count % threads_.size() != 0)
+    if (all <= pixels && all >= 40 && panels_.count < 4 * threads && panels_.count % threads != 0)
       pixels = divide_up(all, 2);
     phase& added = phases_.push_back(phase{{part.window, groups_, with_three_spatial_axes(x), part.out, pixels, 0},
                                            part.filter,
