@@ -2,19 +2,16 @@
 
 #include "../../../dsl/ops/recurrence.hpp"
 #include "../device/compiled_kernels.hpp"
-#include "../device/packets.hpp"
-#include "route.hpp"
+#include "cluster_product.hpp"
 
 // One direction of one recurrent layer in 16 bits, as one kernel whose registers hold W_hh throughout.
 //
 // A cluster of blocks takes eight samples through all steps. Each block has 32 units, each warp eight of those, and
 // each thread two of them for one sample. At each step every block writes its part of h, or of the gates' gradients, to
-// the shared memory of all, and after one barrier multiplies the whole by its part of the weights on the tensor cores.
+// the shared memory of all, and once the others' parts are there multiplies the whole by its part of the weights on the
+// tensor cores.
 namespace tenon::detail {
 namespace gpu::on_chip {
-
-inline constexpr int samples = 8;
-inline constexpr int threads = 128;
 
 /// Good to a few parts in a million, which is far below what 16 bits keep.
 struct quick_gates {
@@ -30,161 +27,6 @@ struct quick_gates {
   TENON_HOST_DEVICE static float tanh(float x) {
     return x * x < 1e-3F ? x - x * x * x * (1.0F / 3) : 2 * sigmoid(2 * x) - 1;
   }
-};
-
-template <class T>
-using pair = packet<T, 2>;
-
-/// The addresses of an op's inputs and outputs, in its order.
-struct arguments {
-  void* in[7];
-  void* out[6];
-  int64_t batch;
-  int64_t steps;
-  bool reverse;
-};
-
-/// A thread's place in the work.
-template <class T, int Hidden>
-struct worker {
-  __device__ worker(const arguments& given, const void* lengths)
-      : sample(blockIdx.x / (Hidden / block_units) * int64_t{samples} + row()),
-        present(sample < given.batch),
-        length(!present             ? 0
-               : lengths != nullptr ? static_cast<const int64_t*>(lengths)[sample]
-                                    : given.steps) {}
-
-  /// The sample among the cluster's eight; and of the weights, the unit among the warp's eight.
-  __device__ static int row() { return threadIdx.x % warp_threads / 4; }
-  __device__ static int quarter() { return threadIdx.x % 4; }
-  __device__ static int first_of_warp() {
-    return blockIdx.x % (Hidden / block_units) * block_units + threadIdx.x / warp_threads * 8;
-  }
-  __device__ static int unit() { return first_of_warp() + 2 * quarter(); }
-
-  /// This thread's two of line number `line`, in an array of lines of Hidden numbers. Absent ones are zero.
-  __device__ pair<T> load(const void* array, int64_t line, bool wanted = true) const {
-    pair<T> found = repeated<2>(T(0));
-    if (present && wanted && array != nullptr) {
-      found = *reinterpret_cast<const pair<T>*>(static_cast<const T*>(array) + line * Hidden + unit());
-    }
-    return found;
-  }
-
-  __device__ void store(void* array, int64_t line, pair<T> items) const {
-    if (present && array != nullptr) {
-      *reinterpret_cast<pair<T>*>(static_cast<T*>(array) + line * Hidden + unit()) = items;
-    }
-  }
-
-  const int64_t sample;
-  const bool present;
-  const int64_t length;
-};
-
-/// Eight rows of `Depth` numbers, of which every block of the cluster has a copy, times `Columns` tiles of eight
-/// columns. There are two sets of rows, so that one barrier a step is enough.
-template <class T, int Hidden, int Depth, int Columns>
-class cluster_product {
-  using place = worker<T, Hidden>;
-  /// Neighbouring rows start 64 bytes apart, modulo the 128 of the banks.
-  static constexpr int pitch = Depth % 64 == 0 ? Depth + 32 : Depth;
-  /// A single tile is summed in four chains, which the tensor core overlaps.
-  static constexpr int chains = Columns == 1 ? 4 : 1;
-
- public:
-  struct rows {
-    alignas(16) T items[2][samples][pitch];
-  };
-
-  /// `weight(column tile, k)` gives this thread's column. In each 32 of k a thread takes eight neighbours, of the
-  /// weights and of the rows alike; the order of a sum is free.
-  template <class Weight>
-  __device__ cluster_product(rows& shared, Weight weight) : shared_(shared) {
-#pragma unroll
-    for (int column = 0; column < Columns; ++column) {
-#pragma unroll
-      for (int word = 0; word < Depth / 8; ++word) {
-        const int k = word / 4 * 32 + place::quarter() * 8 + word % 4 * 2;
-        weights_[column][word] = weight(column, k).bits | static_cast<unsigned>(weight(column, k + 1).bits) << 16;
-      }
-    }
-    arrive();  // no block may be written to before it has started
-    wait();
-  }
-
-  __device__ void publish([[maybe_unused]] int set, [[maybe_unused]] int line, [[maybe_unused]] pair<T> items) const {
-#if __CUDA_ARCH__ >= 900
-    const auto own = static_cast<unsigned>(
-        __cvta_generic_to_shared(&shared_.items[set][place::row()][line * Hidden + place::unit()]));
-    const unsigned word = items.items[0].bits | static_cast<unsigned>(items.items[1].bits) << 16;
-#pragma unroll
-    for (unsigned block = 0; block < Hidden / block_units; ++block) {
-      unsigned theirs = 0;
-      asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(theirs) : "r"(own), "r"(block));
-      asm volatile("st.shared::cluster.u32 [%0], %1;" ::"r"(theirs), "r"(word) : "memory");
-    }
-#endif
-  }
-
-  // Arriving waits for a thread's earlier reads and writes, so those of global memory go between these two.
-
-  __device__ static void arrive() {
-#if __CUDA_ARCH__ >= 900
-    asm volatile("barrier.cluster.arrive;" ::: "memory");
-#endif
-  }
-
-  __device__ static void wait() {
-#if __CUDA_ARCH__ >= 900
-    asm volatile("barrier.cluster.wait;" ::: "memory");
-#endif
-  }
-
-  /// Adds this thread's two columns of each tile to `totals`.
-  __device__ void add_product(int set, float (&totals)[2][Columns]) const {
-    float sums[Columns * chains][4]{};
-#pragma unroll
-    for (int part = 0; part < Depth / 32; ++part) {
-      const uint4 left =
-          *reinterpret_cast<const uint4*>(&shared_.items[set][place::row()][part * 32 + place::quarter() * 8]);
-#pragma unroll
-      for (int column = 0; column < Columns; ++column) {
-        multiply(sums[column + 2 * part % chains], left.x, left.y, weights_[column][4 * part],
-                 weights_[column][4 * part + 1]);
-        multiply(sums[column + (2 * part + 1) % chains], left.z, left.w, weights_[column][4 * part + 2],
-                 weights_[column][4 * part + 3]);
-      }
-    }
-#pragma unroll
-    for (int sum = 0; sum < Columns * chains; ++sum) {
-      totals[0][sum / chains] += sums[sum][0];
-      totals[1][sum / chains] += sums[sum][1];
-    }
-  }
-
- private:
-  /// The instruction takes sixteen rows, of which the last eight are zeros here.
-  __device__ static void multiply([[maybe_unused]] float (&sum)[4], [[maybe_unused]] unsigned a0,
-                                  [[maybe_unused]] unsigned a1, [[maybe_unused]] unsigned b0,
-                                  [[maybe_unused]] unsigned b1) {
-#if __CUDA_ARCH__ >= 900
-    if constexpr (std::is_same_v<T, float16>) {
-      asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %5}, {%7, %8}, {%0, %1, "
-          "%2, %3};"
-          : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
-          : "r"(a0), "r"(0U), "r"(a1), "r"(b0), "r"(b1));
-    } else {
-      asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %5}, {%7, %8}, {%0, %1, "
-          "%2, %3};"
-          : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
-          : "r"(a0), "r"(0U), "r"(a1), "r"(b0), "r"(b1));
-    }
-#endif
-  }
-
-  rows& shared_;
-  unsigned weights_[Columns][Depth / 8];
 };
 
 template <class T>
@@ -214,8 +56,7 @@ __global__ __launch_bounds__(threads, 1) void forward(const __grid_constant__ ar
   packet<float, 2> h = converted<float>(me.load(given.in[Op::h0], me.sample));
   packet<float, 2> c = converted<float>(me.load(given.in[Op::c0], me.sample));
   cluster.publish(0, 0, converted<T>(h));
-  product::arrive();
-  product::wait();
+  cluster.wait(0);
 
   for (int64_t step = 0; step < given.steps; ++step) {
     const int64_t line = line_at(step);
@@ -224,7 +65,7 @@ __global__ __launch_bounds__(threads, 1) void forward(const __grid_constant__ ar
     float own[2][rule::gates];
     float kept[2][rule::saved];
     for (int item = 0; item < 2 * rule::gates; ++item) own[item % 2][item / 2] = bias[item / 2].items[item % 2];
-    cluster.add_product(static_cast<int>(step % 2), own);
+    cluster.add_product(step, own);
     for (int item = 0; item < 2; ++item) {
       float in[rule::gates];
       for (int gate = 0; gate < rule::gates; ++gate) in[gate] = gates[gate].items[item];
@@ -234,18 +75,19 @@ __global__ __launch_bounds__(threads, 1) void forward(const __grid_constant__ ar
       h.items[item] = moves ? next_h : h.items[item];
       c.items[item] = moves ? next_c : c.items[item];
     }
-    cluster.publish(static_cast<int>((step + 1) % 2), 0, converted<T>(h));
-    product::arrive();
+    cluster.publish(step + 1, 0, converted<T>(h));
     for (int gate = 0; gate < rule::gates; ++gate) {
       gates[gate] = me.load(given.in[Op::gates], line_at(step + 1) * rule::gates + gate, step + 1 < given.steps);
+      me.hint(given.in[Op::gates], line_at(step + steps_ahead) * rule::gates + gate, step + steps_ahead < given.steps);
     }
     me.store(given.out[Op::y], line, moves ? converted<T>(h) : rounded<T>(0, 0));
     me.store(given.out[Op::previous], line, moves ? previous : rounded<T>(0, 0));
     for (int note = 0; note < rule::saved; ++note) {
       me.store(given.out[Op::saved], line * rule::saved + note, rounded<T>(kept[0][note], kept[1][note]));
     }
-    product::wait();
+    cluster.wait(step + 1);
   }
+  product::meet();
   me.store(given.out[Op::h], me.sample, converted<T>(h));
   me.store(given.out[Op::c], me.sample, converted<T>(c));
 }
@@ -268,8 +110,10 @@ __global__ __launch_bounds__(threads, 1) void backward(const __grid_constant__ a
   const auto fetch = [&](int64_t step) {
     for (int note = 0; note < rule::saved; ++note) {
       saved[note] = me.load(given.in[Op::saved], line_at(step) * rule::saved + note, step < given.steps);
+      me.hint(given.in[Op::saved], line_at(step + steps_ahead) * rule::saved + note, step + steps_ahead < given.steps);
     }
     dy = me.load(given.in[Op::dy], line_at(step), step < given.steps);
+    me.hint(given.in[Op::dy], line_at(step + steps_ahead), step + steps_ahead < given.steps);
   };
   fetch(0);
   const packet<float, 2> last = converted<float>(me.load(given.in[Op::dh], me.sample));
@@ -289,17 +133,17 @@ __global__ __launch_bounds__(threads, 1) void backward(const __grid_constant__ a
       }
     }
     for (int gate = 0; gate < rule::gates; ++gate) {
-      cluster.publish(static_cast<int>(step % 2), gate, rounded<T>(d_own[0][gate], d_own[1][gate]));
+      cluster.publish(step, gate, rounded<T>(d_own[0][gate], d_own[1][gate]));
     }
-    product::arrive();
     fetch(step + 1);
     for (int gate = 0; gate < rule::gates; ++gate) {
       me.store(given.out[Op::d_in], line * rule::gates + gate, rounded<T>(d_in[0][gate], d_in[1][gate]));
       me.store(given.out[Op::d_own], line * rule::gates + gate, rounded<T>(d_own[0][gate], d_own[1][gate]));
     }
-    product::wait();
-    cluster.add_product(static_cast<int>(step % 2), dh);
+    cluster.wait(step);
+    cluster.add_product(step, dh);
   }
+  product::meet();
   me.store(given.out[Op::dh0], me.sample, rounded<T>(dh[0][0], dh[1][0]));
   me.store(given.out[Op::dc0], me.sample, converted<T>(dc));
 }
