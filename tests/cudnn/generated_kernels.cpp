@@ -17,7 +17,7 @@ template <class Function, class... In>
 outcome outcome_of(const program_options& settings, Function f, const In&... in) {
   manual_seed(1);
   auto step = training(tag{}, f, settings);
-  const auto items = [](const auto&... y) { return std::vector{array_of(y).items...}; };
+  const auto items = [](const auto&... y) { return std::vector<std::vector<double>>{array_of(y).items...}; };
   return {std::apply(items, step(in...)), step.describe()};
 }
 
@@ -86,12 +86,39 @@ TEST_CASE("generated products: any window over one to three axes, either way rou
     check_on_hopper(plan, "warpgroup tiles");
 }
 
+TEST_CASE("generated products: a transposed convolution with a stride, whose phases may differ in length") {
+  manual_seed(0);
+  const auto check = [](auto f, auto x, const auto& w) {
+    x.span()[x.span().size() / 2] = nan;
+    check_on_hopper(check_forward<float16>({}, f, x, w), "warpgroup tiles");
+    check_on_hopper(check_forward<float>({.tf32 = true}, f, x, w), "warpgroup tiles");
+  };
+  const auto even = [](auto x, auto w) { return tanh(conv_transpose<stride<2>, padding<1>>(x, w) / 16); };
+  check(even, coarse(extents{1, 264, 4, 5}), coarse(extents{264, 24, 4, 4}));
+  check(even, coarse(extents{7, 16, 45, 47}), coarse(extents{16, 3, 4, 4}));
+  check(even, coarse(extents{9, 72, 31, 33}), coarse(extents{72, 136, 3, 3}));
+  check(even, coarse(extents{1, 136, 3, 3}), coarse(extents{136, 8, 3, 5}));
+  check([](auto x, auto w) { return conv_transpose<stride<3>, padding<2>, output_padding<2>, flip_kernel>(x, w); },
+        coarse<any3>(extents{3, 24, 50}), coarse<any3>(extents{24, 16, 7}));
+  check([](auto x, auto w) { return conv_transpose<stride<2, 1, 3>, dilation<1, 2, 1>, padding<0, 1, 0>>(x, w); },
+        coarse<any5>(extents{2, 8, 3, 4, 5}), coarse<any5>(extents{8, 10, 2, 3, 4}));
+}
+
 TEST_CASE("generated products: a tuning file's choice is taken without timing") {
   const auto layer = [](auto x, auto w) { return std::tuple(tanh(linear(x, w))); };
   const auto x = matrix(9, 72), w = matrix(40, 72);
   const std::string path = scratch_path("tilings");
   check_unmerged(1e-2, {.autotune = true, .autotune_file = path}, layer, x, w);
   CHECK(mentions(check_unmerged(1e-2, {.autotune_file = path}, layer, x, w), "(timed before)"));
+
+  // Windows that differ only in their dilation are offered different tilings.
+  const auto dilated = [](auto in, auto filter) {
+    return std::tuple(conv<dilation<64>, padding<64>>(conv<padding<1>>(in, filter), filter));
+  };
+  const tensor<bfloat16, any3> line = cast<bfloat16>(coarse<any3>(extents{2, 64, 300})),
+                               filter = cast<bfloat16>(coarse<any3>(extents{64, 64, 3}));
+  CHECK_FALSE(
+      mentions(check_unmerged(1e-2, {.autotune = true, .autotune_file = path}, dilated, line, filter), "stale"));
 }
 
 TEST_CASE("generated products: a region keeps what a second reader needs, and adds up a bias's gradient") {
@@ -112,6 +139,9 @@ TEST_CASE("generated products: a region keeps what a second reader needs, and ad
       check_on_hopper(plan, "  linear + gradient + sum [");
       CHECK_FALSE(mentions(plan, "then generated"));
     }
+    if (rows < 1000)
+      check_unmerged(2e-2, {.autotune = true, .workspace_limit = 0}, passes, x, matrix(wide, narrow), bias,
+                     matrix(narrow, wide), matrix(rows, narrow));
   }
 }
 
@@ -196,6 +226,8 @@ TEST_CASE("fp8: products are near those in 16 bits, at any scale and whatever ca
   const bool has_fp8 = detail::gpu::capability_of(0) >= 89;
   CHECK(occurrences(check_unmerged(8e-2, narrow, passes, x, w, bias, dy), "  to_fp8") == (has_fp8 ? 3 : 0));
   CHECK_FALSE(mentions(check_unmerged(1e-2, narrow, passes, matrix(207, 144), w, bias, matrix(207, 272)), "fp8"));
+  const auto clamped = [](auto in, auto weight) { return std::tuple(relu(linear(in, weight))); };
+  CHECK(mentions(check_unmerged(8e-2, narrow, clamped, matrix(1024, 144), w), "fp8_product") == has_fp8);
 
   auto step = training(tag{}, passes, narrow);
   const array first = array_of(std::get<2>(step(x, w, bias, dy)));

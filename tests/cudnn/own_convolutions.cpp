@@ -113,6 +113,31 @@ TEST_CASE("tiles: float takes them only with TF32") {
   }
 }
 
+TEST_CASE("tiles: a weight gradient with few weights, over any window, added to another, and with NaN") {
+  const auto check = [](auto f, auto x, const auto& w) {
+    const auto passes = [&](auto in, auto weight) {
+      return gradient(sum(f(in, weight) * f(where(in == in, in, 0), detach(weight))) + sum(f(in * in, weight)), weight);
+    };
+    for (const bool with_nan : {false, true}) {
+      if (with_nan) x.span()[x.span().size() - 1] = nan;
+      const array expected = array_of(training(backend::eigen, passes, plainly)(x, w));
+      auto single = training(tag{}, passes, {.tf32 = true, .deterministic = true});
+      auto half = training(tag{}, passes, {.deterministic = true});
+      CHECK(distance(array_of(single(x, w)).items, expected.items) <= 2e-3);
+      CHECK(distance(array_of(half(tensor(cast<float16>(x)), tensor(cast<float16>(w)))).items, expected.items) <= 4e-3);
+      CHECK(occurrences(single.describe() + half.describe(), "tiles over parts of the pixels") == 4);
+    }
+  };
+  manual_seed(0);
+  const auto padded = [](auto x, auto w) { return conv<padding<1>>(x, w); };
+  check(padded, coarse(extents{1, 8, 1, 1}), coarse(extents{8, 8, 3, 3}));
+  check(padded, coarse(extents{9, 24, 31, 29}), coarse(extents{72, 24, 3, 3}));
+  check([](auto x, auto w) { return conv<stride<2, 3>, dilation<2, 1>, padding<0, 2>, flip_kernel>(x, w); },
+        coarse(extents{3, 16, 19, 23}), coarse(extents{40, 16, 2, 5}));
+  check([](auto x, auto w) { return conv<stride<2>, padding<3>, padding_end<1>>(x, w); },
+        coarse<any3>(extents{5, 40, 77}), coarse<any3>(extents{16, 40, 4}));
+}
+
 TEST_CASE("small products: single pixels with odd channels get the whole tail") {
   const auto squeeze = [](auto x, auto w, auto each, auto other) {
     return relu6(batch_norm(conv(x, w, each), each, exp(cast<float>(each)), each, each) + other);

@@ -48,4 +48,23 @@ TEST_CASE("matmul: a batch is not limited by a launch grid") {
   CHECK_ITEMS(sum(matmul(ones, ones)), 560000);
 }
 
+TEST_CASE("matmul: many tiny matrices, with or without whole packets along each axis") {
+  const auto passes = [](auto a, auto b, auto dy) {
+    value y = matmul(a, transpose<1, 2>(b));
+    value twice = relu(matmul(y, b) + a);
+    auto loss = sum(y * dy);
+    return concat<0>(flatten<0, 2>(twice), flatten<0, 2>(gradient(loss, a)), flatten<0, 2>(gradient(loss, b)));
+  };
+  manual_seed(0);
+  for (const auto& [rows, depth, columns] : {std::tuple{9, 64, 9}, {3, 3, 3}, {1, 7, 16}, {5, 8, 1}}) {
+    const auto a = randn<float, any3>(extents{67, rows, depth}), b = randn<float, any3>(extents{67, columns, depth});
+    const auto dy = randn<float, any3>(extents{67, rows, columns});
+    const array expected = array_of(
+        training(backend::eigen, [&](auto... in) { return passes(cast<double>(in)...); }, {.merge = false})(a, b, dy));
+    CHECK(distance(array_of(training(tag{}, passes)(a, b, dy)).items, expected.items) <= 1e-5);
+    CHECK(distance(array_of(training(tag{}, [&](auto... in) { return passes(cast<float16>(in)...); })(a, b, dy)).items,
+                   expected.items) <= 4e-3);
+  }
+}
+
 }  // namespace test

@@ -183,7 +183,8 @@ class schedule {
     std::uint64_t constants = 0;
     for (size_t input = 0; input < in.size(); ++input) {
       const edge& link = current.inputs[input];
-      if (input < 64 && link.source->is_constant) constants |= std::uint64_t{1} << input;
+      // A loop's constants are written just before its steps, so a kernel must wait for them as for any input.
+      if (input < 64 && link.source->is_constant && !keeps_inputs_) constants |= std::uint64_t{1} << input;
       elements.push_back(link->element);
       next.inputs.push_back(current.reads(input) ? store_of_[link->number] : none);
       next.offsets.push_back(static_cast<size_t>(link->offset * link->element.size));

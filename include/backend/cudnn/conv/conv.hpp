@@ -2,6 +2,7 @@
 
 #include "conv_planner.hpp"
 #include "tiled_conv.hpp"
+#include "tiled_weight_gradient.hpp"
 
 namespace tenon::detail {
 namespace gpu {
@@ -20,6 +21,15 @@ template <class T, int64_t Inputs, int64_t Stride>
   return {list, !list.empty() && (described.loads() != tile_loads::runs || described.depth() <= shallow ||
                                   (described.outputs() <= 32 && described.inputs() <= 32) ||
                                   described.pixels() * described.outputs() * described.depth() <= few_products)};
+}
+
+template <class T>
+[[TENON_COLD]] own_kernels gradient_kernels(const conv_planner<T>& planner, const convolution& how,
+                                            const problem& task) {
+  if (!planner.is_free() || (std::is_same_v<T, float> && !task.options.tf32)) return {};
+  const conv_problem& whole = planner.whole;
+  return {tiled_weight_gradient<T>::candidates_for(whole, how, device_context::of(task)),
+          whole.w.extents.product() <= 1 << 15};
 }
 
 /// Tensor cores want channels last. cuDNN has few kernels for `double` in that layout.
@@ -66,6 +76,7 @@ struct kernel<op::any_conv<Pass, IsCalled>, backend::cudnn_t> : gpu::conv_arrang
     gpu::own_kernels own;
     if constexpr (!std::is_same_v<T, double>) {
       if (gpu::may_be_tiled<T>(how, Pass)) own = gpu::tiled_kernels<T, dynamic, dynamic>(planner, task);
+      if constexpr (Pass == conv_pass::weight_gradient) own = gpu::gradient_kernels(planner, how, task);
     }
     return planner.make(how, own);
   }
@@ -106,8 +117,11 @@ struct kernel<Op, backend::cudnn_t> : gpu::conv_arrangement {
     if constexpr (gpu::may_be_tiled<T>(how, Op::pass)) {
       own = gpu::tiled_kernels<T, inputs, how.window.along[w.rank - 3].stride>(planner, task);
     }
-    return planner.make(Op::settings::of((Op::pass == conv_pass::weight_gradient ? task.out[0] : task.in[1]).extents),
-                        own);
+    const convolution known =
+        Op::settings::of((Op::pass == conv_pass::weight_gradient ? task.out[0] : task.in[1]).extents);
+    if constexpr (Op::pass == conv_pass::weight_gradient && !std::is_same_v<T, double>)
+      own = gpu::gradient_kernels(planner, known, task);
+    return planner.make(known, own);
   }
 };
 

@@ -69,6 +69,10 @@ class product_code : public generated_source {
                       {what_.channels(), what_.columns, what_.is_turned, what_.flips,
                        is_constant(1) && is_constant(what_.shift) && is_constant(what_.scale), what_.window.rank});
     code += constants("TD TH TW", {what_.positions[0], what_.positions[1], what_.positions[2]});
+    const auto& [deep, down, across] = what_.phases.along;
+    code += constants("PHD PHH PHW OUTD OUTH OUTW", {deep.whole.stride, down.whole.stride, across.whole.stride,
+                                                     deep.outputs, down.outputs, across.outputs});
+    code += what_.phases.tables(what_.window.in_three_axes(), !what_.flips);
     code += window_constants(what_.window.in_three_axes());
     code += constants("SHIFT SCALE SCALES_FROM TERM CLAMPS",
                       {what_.shift, what_.scale, what_.scale == what_.shift ? what_.columns : 0, what_.term,
@@ -114,6 +118,8 @@ class generated_product final : public generated_launcher {
     return list;
   }
 
+  void pack(const buffers& data) override { packing_->run(data); }
+
   void run(const buffers& data) override {
     job all{x_.at(data.in[0]), w_.at(data.in[1]), rows_,     what_.descends ? 1 : 0,
             what_.term_scale,  what_.low,         what_.high};
@@ -140,6 +146,14 @@ class generated_product final : public generated_launcher {
     if (how.along > 1) window.along[window.rank - 1].size = 1;
     x_ = {what.x, what.element, axes_of(depth, how.height() + how.halo(what)), window};
     w_ = {what.w, what.element, what.is_turned ? axes_of(64, depth, how.along) : axes_of(depth, how.width, how.along)};
+    if (what.repacks) {
+      const axes& sizes = what.w.extents;
+      packing_ =
+          own.device.copier({sizes, axes_of(sizes[1] * sizes[2], 1, sizes[1])}, what.w, what.element.size, false);
+      packed_input = 1;
+      packed_bytes = static_cast<size_t>(sizes.product() * what.element.size);
+      signature = text({"channels first ", sizes});
+    }
     note = how.name();
     ends_in_region = true;
     if (what.sums == product_problem::norm_sums::none) return;
@@ -151,6 +165,7 @@ class generated_product final : public generated_launcher {
   int rows_;
   tensor_map x_;
   tensor_map w_;
+  launcher_ptr packing_;
 };
 
 }  // namespace tenon::detail::gpu

@@ -12,6 +12,7 @@ namespace tenon::detail::gpu {
 inline constexpr const char* product_source = R"(
 constexpr int WARPS = 4, HEIGHT = 64 * SLABS, ACROSS = (COLUMNS + WIDTH - 1) / WIDTH, HALO = (ALONG - 1) * DW, PADDED = TW + HALO;
 constexpr int DEPTH = PITCH / sizeof(element), CHUNKS = (CHANNELS + DEPTH - 1) / DEPTH, TAPS = KD * KH * KW, STEPS = TAPS / ALONG * CHUNKS;
+constexpr int PHASES = PHD * PHH * PHW;
 constexpr int CELL_BYTES = TURNED ? DEPTH * 128 : WIDTH * PITCH, PANEL_BYTES = ALONG * CELL_BYTES, PANELS = TURNED ? (WIDTH + 63) / 64 : 1;
 constexpr int PER_ROW = WIDTH / LANES, ROUNDS = PER_ROW / 2 / PACKETS, TOTALS = MOMENTS > 0 ? 2 : SUMS;
 constexpr int FULL = BARRIERS, EMPTY = FULL + 8 * STAGES, TURN = EMPTY + 8 * STAGES, GATHERED = TURN + 8 * TEAMS;
@@ -20,25 +21,28 @@ struct job { tensor_map x, w; int rows, descends; float term_scale, low, high; }
 
 struct tile {
   __device__ tile(const job& all, int turn) {
-    const unsigned count = (all.rows + HEIGHT - 1u) / HEIGHT * ACROSS, number = (blockIdx.x + turn * gridDim.x) / SPLIT;
+    const unsigned count = (all.rows + HEIGHT - 1u) / HEIGHT * PHASES * ACROSS, number = (blockIdx.x + turn * gridDim.x) / SPLIT;
     exists = number < count;
-    top = (all.descends ? count - 1 - number : number) / ACROSS * HEIGHT;
+    const unsigned band = (all.descends ? count - 1 - number : number) / ACROSS;
+    top = band / PHASES * HEIGHT;
     left = number % ACROSS * WIDTH;
+    phase = (band + band / PHASES) % PHASES;  // so that a block gets long and short ones in turn
   }
+  // This block's part of the depth.
+  __device__ int steps() const { return PHASES == 1 ? STEPS : (first_taps[phase + 1] - first_taps[phase]) * CHUNKS; }
+  __device__ int first_step() const { return blockIdx.x % SPLIT * steps() / SPLIT; }
+  __device__ int end_step() const { return (blockIdx.x % SPLIT + 1) * steps() / SPLIT; }
   bool exists;
-  int top, left;
+  int top, left, phase;
 };
-
-// This block's part of the depth.
-__device__ inline int first_step() { return blockIdx.x % SPLIT * STEPS / SPLIT; }
-__device__ inline int end_step() { return (blockIdx.x % SPLIT + 1) * STEPS / SPLIT; }
 
 // A place in the depth. Dividing at each step would take longer than the step.
 struct cursor {
   __device__ cursor(int step) : channel(step % CHUNKS * DEPTH), tap(step / CHUNKS * ALONG), across(tap % KW * DW), down(tap / KW % KH * DH), deep(tap / KW / KH * DD) {}
   __device__ void advance() {
-    if (CHUNKS > 1 && ((channel += DEPTH) < CHANNELS || TAPS == ALONG)) return;
+    if (CHUNKS > 1 && ((channel += DEPTH) < CHANNELS || (TAPS == ALONG && PHASES == 1))) return;
     channel = 0, tap += ALONG;
+    if (PHASES > 1) return;
     if (KW > ALONG && (across += DW) < KW * DW) return;
     across = 0;
     if (KH > 1 && ((down += DH) < KH * DH || KD == 1)) return;
@@ -50,9 +54,11 @@ struct cursor {
 // Calls `fetch(cursor, stage, barrier)`, which `for_tile(tile)` gives, for each step once its stage is free.
 template <class ForTile> __device__ inline void feed(const job& all, int bytes, ForTile for_tile) {
   for (int turn = 0, slot = 0, round = 0; tile(all, turn).exists; ++turn) {
-    const auto fetch = for_tile(tile(all, turn));
-    cursor at(first_step());
-    _Pragma("unroll 1") for (int left = end_step() - first_step(); left > 0; --left, at.advance()) {
+    const tile own(all, turn);
+    const auto fetch = for_tile(own);
+    cursor at(own.first_step() + (PHASES > 1 ? first_taps[own.phase] * CHUNKS : 0));
+    _Pragma("unroll 1") for (int left = own.end_step() - own.first_step(); left > 0; --left, at.advance()) {
+      if (PHASES > 1) at.deep = taps[at.tap][0], at.down = taps[at.tap][1], at.across = taps[at.tap][2];
       await_phase(EMPTY + 8 * slot, round - 1);
       expect(FULL + 8 * slot, bytes);
       fetch(at, slot * STAGE_BYTES, FULL + 8 * slot);
@@ -65,7 +71,7 @@ __device__ inline void feed_weights(const job& all) {
   if (!CONSTANT) await_inputs();
   feed(all, PANELS * PANEL_BYTES, [&](tile own) {
     return [&all, own](const cursor& at, int stage, int barrier) {
-      const int cell = FLIPS ? TAPS - ALONG - at.tap : at.tap;
+      const int cell = PHASES > 1 ? taps[at.tap][3] : FLIPS ? TAPS - ALONG - at.tap : at.tap;
       EACH(panel, PANELS) fetch_box(stage + X_BYTES + panel * PANEL_BYTES, all.w, barrier, TURNED ? own.left + 64 * panel : at.channel, TURNED ? at.channel : own.left, cell, 0);
     };
   });
@@ -89,24 +95,26 @@ __device__ inline void feed_inputs(const job& all) {
   });
 }
 
-// A team may look at the ring only once the team before it is through, or it would take an older phase for its own.
-__device__ inline void multiply_tile(accumulator (&sums)[SLABS][WIDTH / 2], int turn) {
-  constexpr bool reuses = TEAMS > 1 || STEPS > STAGES * SPLIT;
+// A team may look at the ring only once the team before it is through, or it would take an older round for its own.
+// `done` counts the block's steps before this tile.
+__device__ inline void multiply_tile(accumulator (&sums)[SLABS][WIDTH / 2], const tile& at, int turn, unsigned done) {
+  constexpr bool reuses = TEAMS > 1 || PHASES > 1 || STEPS > STAGES * SPLIT;
   const bool leads = threadIdx.x % 32 == 0;
   const i64 first_x = matrix<PITCH>(0), first_w = TURNED ? matrix<128>(X_BYTES, PANEL_BYTES) : matrix<PITCH>(X_BYTES);
   if (TEAMS > 1 && turn > 0) await_phase(TURN + 8 * (turn % TEAMS), (turn - 1) / TEAMS);
-  int slot = unsigned(turn) * STEPS % STAGES, round = unsigned(turn) * STEPS / STAGES, last = 0;
-  _Pragma("unroll 1") for (int step = first_step(); step < end_step(); ++step) {
+  const int first = at.first_step(), end = at.end_step();
+  int slot = done % STAGES, round = done / STAGES, last = 0;
+  _Pragma("unroll 1") for (int step = first; step < end; ++step) {
     const int stage = slot * (STAGE_BYTES / 16);
     await_phase(FULL + 8 * slot, round);
     begin_products();
     EACH(cell, ALONG) EACH(part, PITCH / 32) EACH(slab, SLABS) {
       multiply(sums[slab], moved(first_x, stage + ((64 * slab + cell * DW) * PITCH + 32 * part) / 16),
-               moved(first_w, stage + (FLIPS ? ALONG - 1 - cell : cell) * CELL_BYTES / 16 + part * (TURNED ? 128 : 2)), cell + part > 0 || step > first_step());
+               moved(first_w, stage + (FLIPS ? ALONG - 1 - cell : cell) * CELL_BYTES / 16 + part * (TURNED ? 128 : 2)), cell + part > 0 || step > first);
     }
     end_products();
     if (reuses) await_products<1>();
-    if (reuses && leads && step > first_step()) arrive(EMPTY + 8 * last);
+    if (reuses && leads && step > first) arrive(EMPTY + 8 * last);
     last = slot;
     if (++slot == STAGES) slot = 0, ++round;
   }
@@ -185,12 +193,18 @@ struct column_sums {
 
 // A thread's packets in one round through a warp's staged rows.
 struct round_of_packets {
-  template <bool Hint = false> __device__ void fetch(const addresses& memory, const job& all, int top, int left, unsigned round) {
+  template <bool Hint = false> __device__ void fetch(const addresses& memory, const job& all, const tile& at, int warp, unsigned round) {
     EACH(k, PACKETS) {
       const unsigned item = (round % ROUNDS * PACKETS + k) * 32 + threadIdx.x % 32;
-      const unsigned row = top + round / ROUNDS * 64 + item / PER_ROW, column = left + item % PER_ROW * LANES;
+      const unsigned row = at.top + 16 * warp + round / ROUNDS * 64 + item / PER_ROW, column = at.left + item % PER_ROW * LANES;
       rest.inside[k] = row < all.rows && (HALO == 0 || row % PADDED < TW) && (COLUMNS % WIDTH == 0 || column < COLUMNS);
-      rest.column[k] = rest.inside[k] ? place(row - row / PADDED * HALO) * COLUMNS + column : 0;
+      place pixel = row - row / PADDED * HALO;
+      if (PHASES > 1) {
+        const unsigned phase = at.phase, x = row % TW * PHW + phase % PHW, y = row / TW % TH * PHH + phase / PHW % PHH, z = row / TW / TH % TD * PHD + phase / PHW / PHH;
+        rest.inside[k] &= (OUTW % PHW == 0 || x < OUTW) && (OUTH % PHH == 0 || y < OUTH) && (OUTD % PHD == 0 || z < OUTD);
+        pixel = ((place(row / TW / TH / TD) * OUTD + z) * OUTH + y) * OUTW + x;
+      }
+      rest.column[k] = rest.inside[k] ? pixel * COLUMNS + column : 0;
       if (TERM >= 0) terms[k].start<Hint>((const term_type*)memory.at[TERM < 0 ? 0 : TERM] + rest.column[k]);
       if (MOMENTS == 2) normalised[k].start<Hint>((const result*)memory.at[NORMALISED] + rest.column[k]);
       if (GATES >= 0) gates[k].start<Hint>((const u8*)memory.at[GATES < 0 ? 0 : GATES] + rest.column[k] / 8);
@@ -274,17 +288,19 @@ __device__ inline void work(const addresses& memory, const job& all, int team, i
   if (CONSTANT) await_inputs();
   column_sums totals;
   if (MOMENTS == 2) EACH(j, LANES) totals.origin[j] = ((const double*)memory.at[NORMALISED + 1])[min(left + lane % PER_ROW * LANES + j, COLUMNS - 1)];
+  unsigned done = 0;
   _Pragma("unroll 1") for (int turn = team; tile(all, turn).exists; turn += TEAMS) {
     const tile at(all, turn);
+    if (TEAMS > 1) EACH(back, TEAMS) done += turn > back ? tile(all, turn - 1 - back).steps() : 0;
     if (SHIFT >= 0 && left != at.left) keep_factors(memory, room, left = at.left);
     accumulator sums[SLABS][WIDTH / 2];
     round_of_packets next;
     // One team's epilogue, a round at a time, would not keep the memory busy.
-    if (SLABS > 1) _Pragma("unroll 1") for (int round = fetches_early; round < SLABS * ROUNDS; ++round) next.fetch<true>(memory, all, at.top + 16 * warp, at.left, round);
-    if (fetches_early) next.fetch(memory, all, at.top + 16 * warp, at.left, 0);
-    multiply_tile(sums, turn);
+    if (SLABS > 1) _Pragma("unroll 1") for (int round = fetches_early; round < SLABS * ROUNDS; ++round) next.fetch<true>(memory, all, at, warp, round);
+    if (fetches_early) next.fetch(memory, all, at, warp, 0);
+    multiply_tile(sums, at, turn, done);
     if (SPLIT > 1 && !gather(sums[0], warp)) return;
-    if (!fetches_early) next.fetch(memory, all, at.top + 16 * warp, at.left, 0);
+    if (!fetches_early) next.fetch(memory, all, at, warp, 0);
     _Pragma("unroll 1") for (int slab = 0; slab < SLABS; ++slab) {
       __syncwarp();
       stage<staged>(sums[0], room);
@@ -293,7 +309,7 @@ __device__ inline void work(const addresses& memory, const job& all, int team, i
       if (MOMENTS == 1 && totals.count == 0) EACH(j, LANES) totals.origin[j] = ((const staged*)(shared_memory + room))[lane % PER_ROW * LANES + j];
       _Pragma("unroll 1") for (int round = 0; round < ROUNDS; ++round) {
         const round_of_packets now = next;
-        if (slab * ROUNDS + round + 1 < SLABS * ROUNDS) next.fetch(memory, all, at.top + 16 * warp, at.left, slab * ROUNDS + round + 1);
+        if (slab * ROUNDS + round + 1 < SLABS * ROUNDS) next.fetch(memory, all, at, warp, slab * ROUNDS + round + 1);
         now.finish(memory, all, room, round, totals);
       }
     }

@@ -34,7 +34,7 @@ struct product_tiling {
     return what.rows + what.rows / what.positions[2] * halo(what);
   }
   [[nodiscard]] int64_t tiles(const product_problem& what) const {
-    return divide_up(rows(what), height()) * divide_up(what.columns, width);
+    return divide_up(rows(what), height()) * what.phases.count() * divide_up(what.columns, width);
   }
 
   /// Results are staged in 16 bits if the operands have that many, and else in `float`.
@@ -57,7 +57,7 @@ struct product_tiling {
 
   /// Whether the ring is long enough to hide the loads.
   [[nodiscard, TENON_COLD]] bool fits(const product_problem& what) const {
-    return split <= steps(what) && halo(what) <= 64 &&
+    return split <= (what.phases.count() > 1 ? what.chunks() : steps(what)) && halo(what) <= 64 &&
            layout(what).stages >= (teams > 1 ? 3 : lesser(divide_up(steps(what), split), 3));
   }
 
@@ -97,7 +97,7 @@ struct product_tiling {
 /// is 0 if there are none.
 [[TENON_COLD]] inline std::vector<product_tiling> tilings_for(const product_problem& what, int64_t summing_width,
                                                               int64_t multiprocessors) {
-  const int64_t widest = what.wide().stride == 1 ? what.wide().size : 1;
+  const int64_t widest = what.wide().stride == 1 && what.phases.count() == 1 ? what.wide().size : 1;
   std::vector<product_tiling> all;
   const auto offer = [&](const product_tiling& next) {
     if (!next.fits(what)) return;

@@ -9,6 +9,7 @@
 #include "../tuning/choice.hpp"
 #include "padded_product.hpp"
 #include "small_product.hpp"
+#include "tiny_products.hpp"
 
 namespace tenon::detail {
 namespace gpu {
@@ -83,6 +84,10 @@ template <class T>
   if (layout.depth() == 0) return finished(new empty_product(task, sizeof(T), task.epilogue.adds));
   const auto on = std::make_shared<const product_descriptors>(layout, cudnn::data_type_of<T>, fuses, false, task);
   std::vector<offer> offers{{[&] { return wrapped(product_candidates(on, device), finished); }}};
+  if (!bias && tiny_products<T>::suits(layout)) {
+    const candidate own{"a thread for each output", [&] { return finished(new tiny_products<T>(layout, task)); }};
+    offers.insert(offers.begin(), {[own] { return candidates{own}; }});
+  }
   if constexpr (!std::is_same_v<T, double>) {
     if (padded_product<T>::suits(layout, task))
       offers.push_back({[&] { return wrapped(padded_product<T>::candidates_for(layout, fuses, task), finished); }});

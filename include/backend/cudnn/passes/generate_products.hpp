@@ -47,13 +47,19 @@ struct generated_layer {
       return with_region::finished(layer.library.type->prepare(layer.library.attributes(), own.alone()), own);
     };
     candidates list = generated_product::candidates_for(what, own);
-    if (!is_tuned(own.options) || has_sums) {
-      launcher_ptr made = has_sums || layer.beats_library(own) ? list[0].build() : by_library();
-      return has_sums || made->workspace_bytes <= own.options.workspace_limit ? made : by_library();
+    // A region's partial sums are no library's workspace, so they must not make a choice fail.
+    const bool may_not_fit =
+        own.options.workspace_limit < 1U << 30 && list[0].build()->workspace_bytes > own.options.workspace_limit;
+    if (may_not_fit && !has_sums) return by_library();
+    if (!is_tuned(own.options) || has_sums)
+      return has_sums || layer.beats_library(own) ? list[0].build() : by_library();
+    std::string subject = text({"generated ", layer.library.type->traits.name, " of ", name_of(what.element), " ",
+                                what.x.extents, " and ", what.w.extents, " over ", what.positions, " in ",
+                                what.phases.count(), " phases, ", what.is_turned, what.term, what.shift});
+    for (int axis = 0; axis < what.window.rank; ++axis) {
+      const slide& along = what.window.along[axis];
+      subject += text({", slide ", axes_of(along.size, along.stride, along.dilation, along.before, along.after)});
     }
-    std::string subject =
-        text({"generated ", layer.library.type->traits.name, " of ", name_of(what.element), " ", what.x.extents,
-              " and ", what.w.extents, " over ", what.positions, ", ", what.is_turned, what.term, what.shift});
     for (const char* name : own.step().fused) subject += text({" + ", name});
     std::string library_note;
     const candidate other{"by a library", [&] {
@@ -111,7 +117,7 @@ struct generated_layer {
     } else {
       const convolution how = current->op.as<op::convolving>().settings_for(in[1].extents);
       const bool is_transposed = !current->is("conv");
-      if (how.groups > 1 || (is_transposed && field_of(how.window, &slide::stride).product() > 1) ||
+      if (how.groups > 1 || field_of(how.window, &slide::stride).product() > 512 ||
           !y.layout.addresses_like(laid_out<channels_last>(y.layout.extents)) ||
           !(is_transposed ? is_free(wishes.backward_data) : is_free(wishes.forward)))
         continue;

@@ -70,8 +70,9 @@ inline constexpr graph_pass passes[] = {
                 "conv, conv_transpose, batch_norm, batch_norm_eval, row_norm_gradient");
      }},
     {"fuse_activation",
-     [](detail::graph& subject, const planning&) {
-       fuse_activation(subject, "conv, conv_transpose, linear", &takes_clamp);
+     [](detail::graph& subject, const planning& context) {
+       fuse_activation(subject, context.options.fp8 ? "conv, conv_transpose" : "conv, conv_transpose, linear",
+                       &takes_clamp);
      }},
     {"fuse_pooling_mask", &fuse_pooling_mask},
     {"fuse_gates", &fuse_gates},

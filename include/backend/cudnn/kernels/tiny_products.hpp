@@ -1,0 +1,101 @@
+#pragma once
+
+#include "../../../dsl/ops/matmul.hpp"
+#include "../device/grid.hpp"
+#include "../device/packets.hpp"
+
+// A large batch of matrices that are much smaller than the tiles of cuBLASLt, which gives a block to each.
+namespace tenon::detail::gpu {
+
+/// An item is an element of y, or a packet of them if b has whole packets along its rows.
+template <class T>
+struct tiny_product_items {
+  static constexpr int lanes = widest_packet<T>;
+  using number = computed<T>;
+
+  /// The strides of a batch of matrices.
+  struct operand {
+    const T* data;
+    int64_t step;
+    int64_t row;
+    int64_t column;
+  };
+
+  __device__ void operator()(int64_t line, int64_t place, int64_t /*end*/) const {
+    int64_t batch = line;
+    const int64_t row = peel(batch, rows);
+    const T* const left = a.data + batch * a.step + row * a.row;
+    const T* const right = b.data + batch * b.step + place * (packs_columns ? lanes : b.column);
+    if (packs_columns) {
+      packet<number, lanes> sums{};
+      if (adds) sums = converted<number>(load<lanes>(y + line * columns, place));
+      for (int term = 0; term < depth; ++term) {
+        const number factor = left[term * a.column];
+        const auto others = converted<number>(load<lanes>(right + term * b.row, 0));
+        for_lanes<lanes>([&](int lane) { sums.items[lane] += factor * others.items[lane]; });
+      }
+      return store(y + line * columns, place, converted<T>(sums));
+    }
+    number sum = adds ? number(y[line * columns + place]) : 0;
+    for (int run = 0; packs_depth && run < depth / lanes; ++run) {
+      const auto factors = converted<number>(load<lanes>(left, run));
+      const auto others = converted<number>(load<lanes>(right, run));
+      for_lanes<lanes>([&](int lane) { sum += factors.items[lane] * others.items[lane]; });
+    }
+    for (int term = 0; !packs_depth && term < depth; ++term)
+      sum += number(left[term * a.column]) * number(right[term * b.row]);
+    y[line * columns + place] = T(sum);
+  }
+
+  operand a;
+  operand b;
+  int64_t rows;
+  int64_t columns;
+  int depth;
+  bool adds;
+  bool packs_columns = false;
+  bool packs_depth = false;
+  T* y = nullptr;
+};
+
+template <class T>
+class tiny_products final : public launcher {
+ public:
+  static bool suits(const product_layout& layout) {
+    return layout.batches >= 64 && layout.depth() > 0 && layout.rows() * layout.depth() * layout.columns() <= 1 << 14;
+  }
+
+  [[TENON_COLD]] tiny_products(const product_layout& layout, const problem& task)
+      : items_(items_for(layout, task.epilogue.adds)),
+        grid_(task, {layout.batches * layout.rows(), layout.columns() / (items_.packs_columns ? lanes : 1)}) {}
+
+  void run(const buffers& data) override {
+    items_.a.data = data.input<T>(0);
+    items_.b.data = data.input<T>(1);
+    items_.y = data.output<T>();
+    grid_(items_);
+  }
+
+ private:
+  static constexpr int lanes = widest_packet<T>;
+
+  [[TENON_COLD]] static tiny_product_items<T> items_for(const product_layout& layout, bool adds) {
+    const axes& a = layout.a.strides;
+    const axes& b = layout.b.strides;
+    tiny_product_items<T> made{{nullptr, layout.a_step, a[0], a[1]},
+                               {nullptr, layout.b_step, b[0], b[1]},
+                               layout.rows(),
+                               layout.columns(),
+                               static_cast<int>(layout.depth()),
+                               adds};
+    made.packs_columns = b[1] == 1 && (layout.columns() | b[0] | layout.b_step) % lanes == 0;
+    made.packs_depth =
+        a[1] == 1 && b[0] == 1 && (layout.depth() | a[0] | b[1] | layout.a_step | layout.b_step) % lanes == 0;
+    return made;
+  }
+
+  tiny_product_items<T> items_;
+  grid<backend::cudnn_t> grid_;
+};
+
+}  // namespace tenon::detail::gpu
