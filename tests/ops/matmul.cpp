@@ -56,7 +56,8 @@ TEST_CASE("matmul: many tiny matrices, with or without whole packets along each 
     return concat<0>(flatten<0, 2>(twice), flatten<0, 2>(gradient(loss, a)), flatten<0, 2>(gradient(loss, b)));
   };
   manual_seed(0);
-  for (const auto& [rows, depth, columns] : {std::tuple{9, 64, 9}, {3, 3, 3}, {1, 7, 16}, {5, 8, 1}}) {
+  for (const auto& [rows, depth, columns] :
+       {std::tuple{9, 64, 9}, {3, 3, 3}, {1, 7, 16}, {5, 8, 1}, {16, 40, 11}, {17, 16, 3}}) {
     const auto a = randn<float, any3>(extents{67, rows, depth}), b = randn<float, any3>(extents{67, columns, depth});
     const auto dy = randn<float, any3>(extents{67, rows, columns});
     const array expected = array_of(

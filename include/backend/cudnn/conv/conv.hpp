@@ -29,7 +29,8 @@ template <class T>
   if (!planner.is_free() || (std::is_same_v<T, float> && !task.options.tf32)) return {};
   const conv_problem& whole = planner.whole;
   return {tiled_weight_gradient<T>::candidates_for(whole, how, device_context::of(task)),
-          whole.w.extents.product() <= 1 << 15};
+          whole.w.extents.product() <= 1 << 15 &&
+              (task.options.deterministic || whole.y.extents.product() >= whole.y.extents[1] << 11)};
 }
 
 /// Tensor cores want channels last. cuDNN has few kernels for `double` in that layout.

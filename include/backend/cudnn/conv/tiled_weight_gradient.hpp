@@ -41,6 +41,7 @@ struct gradient_tile {
   static constexpr int outputs = 32 / inputs;      ///< likewise
   static constexpr int pixels = inputs / 2;        ///< of a thread in one product; a warp has four times as many
   static constexpr int most_warps = 12;
+  static constexpr int at_once = 3;  ///< products whose loads are under way together
 
   /// One word of an operand, from the first or the second half of a thread's pixels.
   template <class Words>
@@ -106,10 +107,11 @@ __global__ __launch_bounds__(gradient_tile<T>::most_warps* warp_threads) void su
 
   float sums[tile::outputs / 2][tile::inputs][4]{};
 #pragma unroll 1
-  for (int first = part * size.part_pixels; first < end; first += 2 * step) {
-    tile both[2];
-    for_lanes<2>([&](int own) { both[own].fetch(size, x, dy, first + own * step + own_lane() % 4, end, top, left); });
-    for_lanes<2>([&](int own) { both[own].add_to(sums); });
+  for (int first = part * size.part_pixels; first < end; first += tile::at_once * step) {
+    tile some[tile::at_once];
+    for_lanes<tile::at_once>(
+        [&](int own) { some[own].fetch(size, x, dy, first + own * step + own_lane() % 4, end, top, left); });
+    for_lanes<tile::at_once>([&](int own) { some[own].add_to(sums); });
   }
   for_lanes<2 * tile::outputs>([&](int item) {
     const int run = first_column + (own_lane() % 4 * 2 + item % 2) * tile::inputs;
@@ -159,8 +161,10 @@ class tiled_weight_gradient final : public launcher {
                                      narrow(own.stride),  narrow(own.dilation), narrow(own.before)};
     };
     const int64_t pixels = y.product() / y[1];
-    const int64_t parts = greater(device.multiprocessors() * tile::most_warps / round_up(tiles, warps_for(tiles)), 1);
-    const int64_t part_pixels = round_up(greater(divide_up(pixels, parts), 128), 8 * tile::pixels);
+    // All blocks run at once.
+    const int warps = warps_for(tiles);
+    const int64_t parts = greater(device.multiprocessors() * (tile::most_warps / warps) * warps / tiles, 1);
+    const int64_t part_pixels = round_up(greater(divide_up(pixels, parts), 96), 4 * tile::pixels * tile::at_once);
     const gradient_geometry size{along(0),
                                  along(1),
                                  narrow(pixels),

@@ -82,8 +82,10 @@ struct product_tiling {
     }
     const int64_t multiplying = steps(what) * greater(products, lines * 4 / 3);
     const int64_t ending = (9 * width + 100) * slabs;
-    // Three teams hide the epilogue better than two.
-    return turns * (greater(multiplying, ending) + lesser(multiplying, ending) * 3 / (teams + 1));
+    // Three teams hide the epilogue better than two, and keep the memory busier.
+    const int64_t working = turns * (greater(multiplying, ending) + lesser(multiplying, ending) * 3 / (teams + 1));
+    const int64_t moved = what.x.size() + what.rows * what.phases.count() * what.columns * (what.term < 0 ? 1 : 2);
+    return greater(working, moved * what.element.size / (teams == 2 ? 2550 : 2800) + working / 64);
   }
 
   int64_t width;

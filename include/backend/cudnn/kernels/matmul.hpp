@@ -85,7 +85,7 @@ template <class T>
   const auto on = std::make_shared<const product_descriptors>(layout, cudnn::data_type_of<T>, fuses, false, task);
   std::vector<offer> offers{{[&] { return wrapped(product_candidates(on, device), finished); }}};
   if (!bias && tiny_products<T>::suits(layout)) {
-    const candidate own{"a thread for each output", [&] { return finished(new tiny_products<T>(layout, task)); }};
+    const candidate own{"tiny products", [&] { return finished(new tiny_products<T>(layout, task)); }};
     offers.insert(offers.begin(), {[own] { return candidates{own}; }});
   }
   if constexpr (!std::is_same_v<T, double>) {

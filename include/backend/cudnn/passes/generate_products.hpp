@@ -32,8 +32,12 @@ struct generated_layer {
             .prepare = &prepare};
   }
 
-  /// cuBLASLt is a few percent quicker on a large and deep product, which an epilogue makes up for.
+  /// cuBLASLt is a few percent quicker on a large and deep product, which an epilogue makes up for. And on very
+  /// many short rows, `tiled_conv` is quicker than tensor copies are.
   [[nodiscard, TENON_COLD]] bool beats_library(const problem& own) const {
+    if (what.is_convolution && own.after == nullptr && what.depth() < 32 && what.rows >= 1 << 17 &&
+        what.phases.count() == 1)
+      return false;
     const bool has_epilogue = own.after != nullptr || own.epilogue.clamps();
     return what.is_convolution || what.rows <= 64 || what.rows * what.columns * what.depth() <= 5 << 27 ||
            what.depth() * what.element.size <= (has_epilogue ? 8192 : 1024);

@@ -23,6 +23,30 @@ struct arguments {
   bool reverse;
 };
 
+/// A thread's two numbers of each line of an array. Absent ones are zero. A step takes as long as its instructions do,
+/// so the address only moves on.
+template <class T, int Hidden>
+struct own_pairs {
+  __device__ pair<T> load(int line = 0, bool wanted = true) const {
+    return items_of<T>(present && wanted ? load_words<2>(now + line * Hidden, 0) : words<T, 2>{});
+  }
+
+  __device__ void store(int line, pair<T> items) const {
+    if (present) gpu::store(now + line * Hidden, 0, items);
+  }
+
+  /// Asks for a later step's, as a read of memory takes longer than a step.
+  __device__ void hint(int line, bool wanted) const {
+    if (present && wanted) prefetch(now + steps_ahead * pitch + line * Hidden);
+  }
+
+  __device__ void advance() { now += pitch; }
+
+  T* now;
+  int pitch;
+  bool present;
+};
+
 /// A thread's place in the work.
 template <class T, int Hidden>
 struct worker {
@@ -41,24 +65,17 @@ struct worker {
   }
   __device__ static int unit() { return first_of_warp() + 2 * quarter(); }
 
-  /// This thread's two of line number `line`, in an array of lines of Hidden numbers. Absent ones are zero.
-  __device__ pair<T> load(const void* array, int64_t line, bool wanted = true) const {
-    pair<T> found = repeated<2>(T(0));
-    if (present && wanted && array != nullptr) {
-      found = *reinterpret_cast<const pair<T>*>(static_cast<const T*>(array) + line * Hidden + unit());
-    }
-    return found;
+  /// In an array of [batch, Hidden], which may be null.
+  __device__ own_pairs<T, Hidden> in_state(void* array) const { return at(array, sample, 0); }
+
+  /// In one of [batch, steps, lines, Hidden], at the step that this pass starts with.
+  __device__ own_pairs<T, Hidden> in_sequence(void* array, int lines, int64_t steps, bool descends) const {
+    return at(array, (sample * steps + (descends ? steps - 1 : 0)) * lines, descends ? -lines : lines);
   }
 
-  /// Asks for it some steps early, as a step takes less time than a read of memory.
-  __device__ void hint(const void* array, int64_t line, bool wanted) const {
-    if (present && wanted && array != nullptr) prefetch(static_cast<const T*>(array) + line * Hidden + unit());
-  }
-
-  __device__ void store(void* array, int64_t line, pair<T> items) const {
-    if (present && array != nullptr) {
-      *reinterpret_cast<pair<T>*>(static_cast<T*>(array) + line * Hidden + unit()) = items;
-    }
+  __device__ own_pairs<T, Hidden> at(void* array, int64_t line, int lines_a_step) const {
+    return {static_cast<T*>(array) + (array != nullptr ? line * Hidden + unit() : 0), lines_a_step * Hidden,
+            present && array != nullptr};
   }
 
   const int64_t sample;
@@ -162,17 +179,17 @@ class cluster_product {
           *reinterpret_cast<const uint4*>(&shared_.items[step & 1][place::row()][part * 32 + place::quarter() * 8]);
 #pragma unroll
       for (int column = 0; column < Columns; ++column) {
-        // The instruction takes sixteen rows, of which the last eight are zeros here.
-        multiply_add<T>(sums[column * chains + 2 * part % chains], {left.x, 0, left.y, 0}, weights_[column][4 * part],
-                        weights_[column][4 * part + 1]);
-        multiply_add<T>(sums[column * chains + (2 * part + 1) % chains], {left.z, 0, left.w, 0},
-                        weights_[column][4 * part + 2], weights_[column][4 * part + 3]);
+        // The instruction takes the odd words for eight more rows. So of each result, only one half counts.
+        for_lanes<2>([&](int odd) {
+          multiply_add<T>(sums[column * chains + (2 * part + odd) % chains], left, weights_[column][4 * part + odd],
+                          weights_[column][4 * part + 2 + odd]);
+        });
       }
     }
 #pragma unroll
     for (int sum = 0; sum < Columns * chains; ++sum) {
-      totals[0][sum / chains] += sums[sum][0];
-      totals[1][sum / chains] += sums[sum][1];
+      totals[0][sum / chains] += sums[sum][sum % 2 * 2];
+      totals[1][sum / chains] += sums[sum][sum % 2 * 2 + 1];
     }
   }
 

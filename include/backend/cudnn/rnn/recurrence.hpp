@@ -44,23 +44,26 @@ __global__ __launch_bounds__(threads, 1) void forward(const __grid_constant__ ar
   const T* const weights = static_cast<const T*>(given.in[Op::weight_hh]) + (me.first_of_warp() + me.row()) * hidden;
   const product cluster(shared, [&](int gate, int k) { return weights[gate * hidden * hidden + k]; });
 
-  const auto line_at = [&](int64_t step) {
-    return me.sample * given.steps + (given.reverse ? given.steps - 1 - step : step);
+  const auto sequence = [&](void* array, int lines) {
+    return me.in_sequence(array, lines, given.steps, given.reverse);
   };
+  auto from_gates = sequence(given.in[Op::gates], rule::gates);
+  auto to_y = sequence(given.out[Op::y], 1);
+  auto to_previous = sequence(given.out[Op::previous], 1);
+  auto to_saved = sequence(given.out[Op::saved], rule::saved);
   pair<T> gates[rule::gates];
   pair<T> bias[rule::gates];
   for (int gate = 0; gate < rule::gates; ++gate) {
-    gates[gate] = me.load(given.in[Op::gates], line_at(0) * rule::gates + gate);
-    bias[gate] = me.load(given.in[Op::bias_hh], gate, Op::cell == cell_kind::gru);
+    gates[gate] = from_gates.load(gate, given.steps > 0);
+    bias[gate] = me.at(given.in[Op::bias_hh], 0, 0).load(gate, Op::cell == cell_kind::gru);
   }
-  packet<float, 2> h = converted<float>(me.load(given.in[Op::h0], me.sample));
-  packet<float, 2> c = converted<float>(me.load(given.in[Op::c0], me.sample));
+  packet<float, 2> h = converted<float>(me.in_state(given.in[Op::h0]).load());
+  packet<float, 2> c = converted<float>(me.in_state(given.in[Op::c0]).load());
   cluster.publish(0, 0, converted<T>(h));
   cluster.wait(0);
 
   for (int64_t step = 0; step < given.steps; ++step) {
-    const int64_t line = line_at(step);
-    const bool moves = line - me.sample * given.steps < me.length;
+    const bool moves = (given.reverse ? given.steps - 1 - step : step) < me.length;
     const pair<T> previous = converted<T>(h);
     float own[2][rule::gates];
     float kept[2][rule::saved];
@@ -76,20 +79,19 @@ __global__ __launch_bounds__(threads, 1) void forward(const __grid_constant__ ar
       c.items[item] = moves ? next_c : c.items[item];
     }
     cluster.publish(step + 1, 0, converted<T>(h));
-    for (int gate = 0; gate < rule::gates; ++gate) {
-      gates[gate] = me.load(given.in[Op::gates], line_at(step + 1) * rule::gates + gate, step + 1 < given.steps);
-      me.hint(given.in[Op::gates], line_at(step + steps_ahead) * rule::gates + gate, step + steps_ahead < given.steps);
-    }
-    me.store(given.out[Op::y], line, moves ? converted<T>(h) : rounded<T>(0, 0));
-    me.store(given.out[Op::previous], line, moves ? previous : rounded<T>(0, 0));
-    for (int note = 0; note < rule::saved; ++note) {
-      me.store(given.out[Op::saved], line * rule::saved + note, rounded<T>(kept[0][note], kept[1][note]));
-    }
+    from_gates.advance();
+    for (int gate = 0; gate < rule::gates; ++gate) gates[gate] = from_gates.load(gate, step + 1 < given.steps);
+    // The four threads of a sample share its sectors.
+    from_gates.hint(me.quarter() % rule::gates, step + 1 + steps_ahead < given.steps);
+    to_y.store(0, moves ? converted<T>(h) : rounded<T>(0, 0));
+    to_previous.store(0, moves ? previous : rounded<T>(0, 0));
+    for (int note = 0; note < rule::saved; ++note) to_saved.store(note, rounded<T>(kept[0][note], kept[1][note]));
+    to_y.advance(), to_previous.advance(), to_saved.advance();
     cluster.wait(step + 1);
   }
   product::meet();
-  me.store(given.out[Op::h], me.sample, converted<T>(h));
-  me.store(given.out[Op::c], me.sample, converted<T>(c));
+  me.in_state(given.out[Op::h]).store(0, converted<T>(h));
+  me.in_state(given.out[Op::c]).store(0, converted<T>(c));
 }
 
 template <class T, class Op>
@@ -102,29 +104,32 @@ __global__ __launch_bounds__(threads, 1) void backward(const __grid_constant__ a
   const T* const weights = static_cast<const T*>(given.in[Op::weight_hh]) + me.first_of_warp() + me.row();
   const product cluster(shared, [&](int /*tile*/, int k) { return weights[k * hidden]; });
 
-  const auto line_at = [&](int64_t step) {
-    return me.sample * given.steps + (given.reverse ? step : given.steps - 1 - step);
+  const auto sequence = [&](void* array, int lines) {
+    return me.in_sequence(array, lines, given.steps, !given.reverse);
   };
+  auto from_saved = sequence(given.in[Op::saved], rule::saved);
+  auto from_dy = sequence(given.in[Op::dy], 1);
+  auto to_in = sequence(given.out[Op::d_in], rule::gates);
+  auto to_own = sequence(given.out[Op::d_own], rule::gates);
   pair<T> saved[rule::saved];
   pair<T> dy;
   const auto fetch = [&](int64_t step) {
-    for (int note = 0; note < rule::saved; ++note) {
-      saved[note] = me.load(given.in[Op::saved], line_at(step) * rule::saved + note, step < given.steps);
-      me.hint(given.in[Op::saved], line_at(step + steps_ahead) * rule::saved + note, step + steps_ahead < given.steps);
-    }
-    dy = me.load(given.in[Op::dy], line_at(step), step < given.steps);
-    me.hint(given.in[Op::dy], line_at(step + steps_ahead), step + steps_ahead < given.steps);
+    for (int note = 0; note < rule::saved; ++note) saved[note] = from_saved.load(note, step < given.steps);
+    dy = from_dy.load(0, step < given.steps);
+    for (int note = 0; note < rule::saved; note += 4)
+      from_saved.hint((note + me.quarter()) % rule::saved, step + steps_ahead < given.steps);
+    from_dy.hint(0, step + steps_ahead < given.steps);
+    from_saved.advance(), from_dy.advance();
   };
   fetch(0);
-  const packet<float, 2> last = converted<float>(me.load(given.in[Op::dh], me.sample));
+  const packet<float, 2> last = converted<float>(me.in_state(given.in[Op::dh]).load());
   float dh[2][1] = {{last.items[0]}, {last.items[1]}};
-  packet<float, 2> dc = converted<float>(me.load(given.in[Op::dc], me.sample));
+  packet<float, 2> dc = converted<float>(me.in_state(given.in[Op::dc]).load());
 
   for (int64_t step = 0; step < given.steps; ++step) {
-    const int64_t line = line_at(step);
     float d_in[2][rule::gates]{};
     float d_own[2][rule::gates]{};
-    if (line - me.sample * given.steps < me.length) {
+    if ((given.reverse ? step : given.steps - 1 - step) < me.length) {
       for (int item = 0; item < 2; ++item) {
         float kept[rule::saved];
         for (int note = 0; note < rule::saved; ++note) kept[note] = saved[note].items[item];
@@ -137,15 +142,16 @@ __global__ __launch_bounds__(threads, 1) void backward(const __grid_constant__ a
     }
     fetch(step + 1);
     for (int gate = 0; gate < rule::gates; ++gate) {
-      me.store(given.out[Op::d_in], line * rule::gates + gate, rounded<T>(d_in[0][gate], d_in[1][gate]));
-      me.store(given.out[Op::d_own], line * rule::gates + gate, rounded<T>(d_own[0][gate], d_own[1][gate]));
+      to_in.store(gate, rounded<T>(d_in[0][gate], d_in[1][gate]));
+      to_own.store(gate, rounded<T>(d_own[0][gate], d_own[1][gate]));
     }
+    to_in.advance(), to_own.advance();
     cluster.wait(step);
     cluster.add_product(step, dh);
   }
   product::meet();
-  me.store(given.out[Op::dh0], me.sample, rounded<T>(dh[0][0], dh[1][0]));
-  me.store(given.out[Op::dc0], me.sample, converted<T>(dc));
+  me.in_state(given.out[Op::dh0]).store(0, rounded<T>(dh[0][0], dh[1][0]));
+  me.in_state(given.out[Op::dc0]).store(0, converted<T>(dc));
 }
 
 class pass final : public launcher {
