@@ -63,7 +63,8 @@ TEST_CASE("merging: a product does its GELU, and keeps the sums for whatever els
   check_each(plans_that_agree(exact, {{1, 155}, {7, 3}}), "linear + gelu", 0);
   check_each(plans_that_agree(exact, {{101, 601}}), "linear + gelu + multiply", on_gpu ? 0 : 1);
   check_each(plans_that_agree<bfloat16>(reread, {{2, 8}}), "linear + gelu_tanh", on_gpu ? 1 : 0);
-  check_each(plans_that_agree<bfloat16>(reread, {{37, 136}}), "linear + gelu_tanh");
+  // Only some processors multiply `bfloat16` without a cast after it.
+  check_each(plans_that_agree<bfloat16>(reread, {{37, 136}}), on_gpu ? "linear + gelu_tanh" : "+ gelu_tanh +");
   check_each(plans_that_agree<bfloat16>(reread, {{5, 13}}), "linear + gelu_tanh", 0);
   check_each(plans_that_agree(reread, {{101, 67}}), "linear + gelu_tanh + multiply", on_gpu ? 0 : 1);
 }

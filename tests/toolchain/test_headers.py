@@ -46,9 +46,10 @@ def test_one_file_reads_cudnn_version_macros_and_no_if_tests_them():
 
 def test_every_kernel_that_may_start_early_waits_for_its_inputs():
     launched_apart = ROOT / "include/backend/cudnn/rnn/recurrence.hpp"
-    bodies = [
-        body for h in HEADERS if h != launched_apart for body in re.findall(r"__global__.*?\n}", h.read_text(), re.S)
-    ]
+    texts = [re.sub(r"#define KERNEL.*", "", h.read_text()) for h in HEADERS if h != launched_apart]
+    bodies = [body for text in texts for body in re.findall(r"__global__.*?\n}", text, re.S)]
+    # A generated kernel may wait in a function that it calls.
+    bodies += [text for text in texts if re.search(r"\bKERNEL\(", text)]
     assert bodies
     assert [body for body in bodies if "await_inputs();" not in body] == []
 
