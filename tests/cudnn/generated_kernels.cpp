@@ -43,12 +43,9 @@ tensor<T, any2> matrix(int rows, int columns) {
 }  // namespace
 
 TEST_CASE("generated products: each kind of tiling does the whole epilogue, and NaN reaches only its own windows") {
-  struct layer {
-    int images, inputs, side, outputs, window;
-    const char* tiling;
-  };
+  using layer = tiled_layer;
   const auto block = [](auto x, auto w, auto each, auto other) {
-    value clamped = relu6(batch_norm(conv<padding<1>>(x, w, each), each, exp(cast<float>(each)), each, each) + other);
+    value clamped = block_end(x, w, each, other);
     return silu(clamped);
   };
   manual_seed(0);
@@ -56,15 +53,10 @@ TEST_CASE("generated products: each kind of tiling does the whole epilogue, and 
        {layer{1, 8, 1, 8, 3, "64 x 16"}, layer{2, 24, 5, 41, 1, "64 x 16"}, layer{1, 264, 7, 72, 3, " parts"},
         layer{5, 16, 91, 86, 1, "3 at a time"}, layer{9, 72, 61, 136, 3, "3 cells a step, 3 at a time"},
         layer{9, 520, 61, 250, 1, "2 at a time"}, layer{8, 16, 200, 13, 3, "256 x 16"}}) {
-    auto x = coarse(extents{each.images, each.inputs, each.side, each.side + 2});
-    const int side = each.side + 3 - each.window;
-    auto other = coarse(extents{each.images, each.outputs, side, side + 2});
-    if (each.side > 1) x(each.images - 1, 1, each.side / 2, 0) = other(0, 7, 0, 1) = nan;
-    const auto w = coarse(extents{each.outputs, each.inputs, each.window, each.window});
-    const auto bias = coarse<any1>(extents{each.outputs});
+    const auto [x, w, bias, other] = each.operands();
     const std::string plan = check_forward<float16>({}, block, x, w, bias, other);
     check_on_hopper(plan, "  conv + batch_norm + add + relu6 + silu [");
-    check_on_hopper(plan, each.tiling);
+    check_on_hopper(plan, each.kernel);
     if (each.images == 2) check_forward<float16>({.autotune = true}, block, x, w, bias, other);
   }
 }

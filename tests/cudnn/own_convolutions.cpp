@@ -25,30 +25,18 @@ std::string check_passes(Function f, const X& x, const Weight& w) {
   return step.describe();
 }
 
-constexpr auto block_end = [](auto x, auto w, auto each, auto other) {
-  return relu6(batch_norm(conv<padding<1>>(x, w, each), each, exp(cast<float>(each)), each, each) + other);
-};
-
 }  // namespace
 
 TEST_CASE("tiles: every shape of tile does the whole tail, and NaN reaches only its own windows") {
   const pretending before_hopper;
-  struct layer {
-    int images, inputs, side, outputs, window;
-    const char* kernel;
-  };
+  using layer = tiled_layer;
   manual_seed(0);
   for (const layer& each :
        {layer{1, 8, 1, 8, 3, "32 channels and 2 warps"}, layer{2, 24, 5, 40, 1, "32 channels and 1 warp"},
         layer{3, 32, 9, 72, 3, "32 channels and 4 warps"}, layer{1, 136, 7, 24, 3, "32 channels and 8 warps"},
         layer{5, 16, 91, 88, 1, "64 channels and 1 warp"}, layer{2, 3, 11, 16, 5, "32 channels and 2 warps"},
         layer{4, 5, 101, 48, 2, "64 channels and 1 warp"}}) {
-    auto x = coarse(extents{each.images, each.inputs, each.side, each.side + 2});
-    const int side = each.side + 3 - each.window;
-    auto other = coarse(extents{each.images, each.outputs, side, side + 2});
-    if (each.side > 1) x(each.images - 1, 1, each.side / 2, 0) = other(0, 7, 0, 1) = nan;
-    const auto w = coarse(extents{each.outputs, each.inputs, each.window, each.window});
-    const auto bias = coarse<any1>(extents{each.outputs});
+    const auto [x, w, bias, other] = each.operands();
     const std::string plan = check_forward<float16>({}, block_end, x, w, bias, other);
     CHECK_MESSAGE(occurrences(plan, "  conv + batch_norm + add + relu6 [") == 1, plan);
     CHECK_MESSAGE(mentions(plan, std::string("; tiles of ") + each.kernel), plan);

@@ -75,14 +75,18 @@ TEST_CASE("merging: a norm does the sum before it, and its gradient the sum afte
     return stream + linear(layer_norm(stream, b + 1, b), w);
   };
   const std::initializer_list<std::pair<int, int>> sizes{{1, 5}, {7, 264}, {101, 67}};
+  // With several rows, the GPU has each direction in a generated region.
+  const auto with_norm_kernels = [](std::vector<std::string> plans) {
+    if (on_gpu) plans.resize(1);
+    return plans;
+  };
   for (const auto& plans : {plans_that_agree(block, sizes), plans_that_agree<bfloat16>(block, sizes)}) {
-    // With several rows, the GPU has each direction in a generated region.
-    check_each({plans[2]}, "layer_norm + residual [", on_gpu ? 0 : 1);
-    check_each({plans[0]}, "layer_norm + residual [");
-    check_each({plans[0]}, "norm_gradient + add [");
+    check_each(with_norm_kernels(plans), "layer_norm + residual [");
+    check_each(with_norm_kernels(plans), "norm_gradient + add [");
+    if (on_gpu) check_each({plans[2]}, "layer_norm + residual [", 0);
   }
   const auto doubled = [](auto x, auto other, auto w, auto b) { return linear(rms_norm(x + x, b), w) * other; };
-  check_each({plans_that_agree(doubled, sizes)[0]}, "rms_norm + residual [");
+  check_each(with_norm_kernels(plans_that_agree(doubled, sizes)), "rms_norm + residual [");
 }
 
 TEST_CASE("merging: a sum that is read before its norm, or that broadcasts, stays apart") {

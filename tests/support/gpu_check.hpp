@@ -35,6 +35,26 @@ std::string check_forward(const program_options& settings, Function f, const In&
   return run.describe();
 }
 
+inline constexpr auto block_end = [](auto x, auto w, auto each, auto other) {
+  return relu6(batch_norm(conv<padding<1>>(x, w, each), each, exp(cast<float>(each)), each, each) + other);
+};
+
+/// The sizes of a `block_end`, and a part of the name of the kernel that it should get.
+struct tiled_layer {
+  /// Unless the image is one pixel high, x and the added term each have a NaN.
+  [[nodiscard]] auto operands() const {
+    auto x = coarse(extents{images, inputs, side, side + 2});
+    const int left = side + 3 - window;
+    auto other = coarse(extents{images, outputs, left, left + 2});
+    if (side > 1) x(images - 1, 1, side / 2, 0) = other(0, 7, 0, 1) = nan;
+    const auto w = coarse(extents{outputs, inputs, window, window});
+    return std::tuple(x, w, coarse<any1>(extents{outputs}), other);
+  }
+
+  int images, inputs, side, outputs, window;
+  const char* kernel;
+};
+
 /// While it lives, new programs take themselves to have these libraries and this GPU.
 struct pretending {
   explicit pretending(const detail::installation& installed) { detail::gpu::device_context::pretended = installed; }
