@@ -223,6 +223,8 @@ def norms() -> Iterator[Row]:
     yield Row("batch_norm(a, b, c, d, e)", f.batch_norm, given)
     yield Row("instance_norm(a, b, c)", lambda a, b, c: f.instance_norm(a, weight=b, bias=c), scaled)
     yield Row("group_norm<32>(a, b, c)", lambda a, b, c: f.group_norm(a, 32, b, c), scaled)
+    wide = [(last(1, 320, 14, 14), real(320), real(320)), *scaled[1::2]]
+    yield Row("group_norm<1>(a, b, c)", lambda a, b, c: f.group_norm(a, 1, b, c), wide)
     flat += [(real(G(8000), 96), real(96), real(96)), (real(G(4), 100000), real(100000), real(100000))]
     yield Row("layer_norm(a, b, c)", lambda a, b, c: f.layer_norm(a, b.shape, b, c), flat)
     yield Row(

@@ -4,7 +4,7 @@ namespace tenon::detail::compiled {
 
 [[maybe_unused]] static void provide_algebra() {
   using wide_types = decltype(wide_floats{} + type_list<int64_t>{});
-  provide_for<op::any_accumulation>(wide_types{});
+  provide_for<op::any_accumulation>(decltype(floats_for<op::any_accumulation>{} + type_list<int64_t>{}){});
   provide_for<op::any_line_product>(wide_types{});
   provide_for<op::sorting_order>(wide_types{});
   provide_for<op::search_sorted>(wide_types{});

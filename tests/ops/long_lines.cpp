@@ -242,7 +242,7 @@ TEST_CASE("long lines: layer norm over rows of any length") {
 
 TEST_CASE("long lines: norms of images are the same in either layout") {
   const auto passes = [](auto x, auto w) {
-    auto y = relu(batch_norm(x, w, w)) + group_norm<3>(x, w, w) + batch_norm(x, w, exp(w), w, w);
+    auto y = square(relu(batch_norm(x, w, w))) + group_norm<3>(x, w, w) + batch_norm(x, w, exp(w), w, w);
     auto loss = sum(y * detach(y) * detach(x));
     return std::tuple(y, gradient(loss, x), gradient(loss, w));
   };

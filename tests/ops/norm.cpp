@@ -11,6 +11,7 @@ TEST_CASE("norm: PyTorch's numbers") {
   });
   check_op<any4, any1, any1>("instance_norm", [](auto x, auto w, auto b) { return instance_norm(x, w, b); });
   check_op<any4, any1, any1>("group_norm", [](auto x, auto w, auto b) { return group_norm<3>(x, w, b); });
+  check_op<any4, any1, any1>("group_norm_wide", [](auto x, auto w, auto b) { return group_norm<1>(x, w, b); });
   check_op<any2>("group_norm_plain", [](auto x) { return group_norm<1>(x); });
   check_op<any3, any1, any1>("layer_norm", [](auto x, auto w, auto b) { return layer_norm(x, w, b); });
   check_op<any3, any1>("rms_norm_rows", [](auto x, auto w) { return rms_norm(x, w, {.eps = 1e-6}); });

@@ -116,7 +116,7 @@ TEST_CASE("regions: an epilogue reads an operand of its product, and a ReLU foll
 TEST_CASE("regions: integers, comparisons, doubles and sums of everything") {
   const auto x = matrix(300, 70);
   check_steps(fused_steps([](auto in) { return where(in > 0.5, cast<std::int32_t>(in * 8) * 3 - 1, -7); }, x), 1);
-  check_steps(fused_steps([](auto in) { return sum<1>(cast<std::int64_t>((in > 0) & (in < 1))); }, x), 2);
+  check_steps(fused_steps([](auto in) { return sum<1>(cast<std::int64_t>((in > 0) & (in < 1))); }, x), on_gpu ? 1 : 2);
   check_steps(fused_steps([](auto in) { return mean(pow(cast<double>(in) - 1, 2)); }, x), 1);
   check_steps(fused_steps([](auto in) { return sum<0>(abs(in)); }, x), 1);
   fused_steps([](auto in) { return sum(abs(in)); }, matrix(0, 5));

@@ -37,6 +37,10 @@ CASES: dict[str, Case] = {
     "batch_norm_given": (F.batch_norm, [given(s) for s in [*IMAGES, (1, 5, 1, 1)]]),
     "instance_norm": (lambda x, w, b: F.instance_norm(x, weight=w, bias=b), WEIGHTED),
     "group_norm": (lambda x, w, b: F.group_norm(x, 3, w, b), WEIGHTED),
+    "group_norm_wide": (
+        lambda x, w, b: F.group_norm(x, 1, w, b),
+        [[s, s[1:2], s[1:2]] for s in [(2, 515, 9, 8), (300, 2, 3, 1), (70, 40, 1, 2)]],
+    ),
     "group_norm_plain": (lambda x: F.group_norm(x, 1), [[(3, 19)]]),
     "layer_norm": (lambda x, w, b: F.layer_norm(x, w.shape, w, b), [[s, s[2:], s[2:]] for s in ROWS]),
     "rms_norm_rows": (lambda x, w: F.rms_norm(x, w.shape, w, 1e-6), [[s, s[2:]] for s in ROWS]),

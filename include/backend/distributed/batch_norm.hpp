@@ -33,8 +33,8 @@ struct joint_statistics {
     double* const row = told + rank * pitch();
     const bool has_data = own.terms.size.length > 0;
     if (channel == 0) row[0] = static_cast<double>(own.terms.size.length);
-    row[1 + 2 * channel] = has_data ? own.mean_of(channel) : 0;
-    row[2 + 2 * channel] = has_data ? own.terms.squares(own.sums[channel]) : 0;
+    row[1 + 2 * channel] = has_data ? own.mean_of(0, channel, own.terms.share()) : 0;
+    row[2 + 2 * channel] = has_data ? own.terms.squares(own.sums[channel], own.terms.share()) : 0;
   }
 
   TENON_HOST_DEVICE void join(int64_t channel) const {

@@ -2,7 +2,7 @@
 
 #include "../../dsl/distributed/gradients.hpp"
 #include "../../dsl/runtime/arena.hpp"
-#include "../portable/gather.hpp"
+#include "../portable/clearing.hpp"
 #include "exchange.hpp"
 
 namespace tenon::detail {
@@ -82,7 +82,8 @@ template <class Tag>
 class bucket_launcher : public launcher {
  public:
   explicit bucket_launcher(const problem& task)
-      : clear_(task, {1, op::samples_in(task.in[0]) == 0 ? count_of(task) : 0}) {
+      : clear_(
+            plan_clearing<Tag>(task, op::samples_in(task.in[0]) == 0 ? count_of(task) * int64_t{sizeof(float)} : 0)) {
     is_many_calls = true;
   }
 
@@ -92,10 +93,10 @@ class bucket_launcher : public launcher {
     return count;
   }
 
-  void run(const buffers& data) override { clear_(clear_output<float>{data.output<float>()}); }
+  void run(const buffers& data) override { clear_->run(data); }
 
  private:
-  grid<Tag> clear_;
+  launcher_ptr clear_;
 };
 
 /// All ranks must lay a gradient out alike, whatever their kernels. A GPU's give a filter's channels-last, and its

@@ -60,6 +60,12 @@ struct fourier_pass {
   using number = complex_number<T, Lines::count>;
   enum kind_type { load, butterflies, filter, store };
 
+  [[TENON_COLD]] static fourier_pass first_of(bool to_signal, const problem& task) {
+    const axes& signal = (to_signal ? task.out : task.in)[0].extents;
+    const axes& spectrum = (to_signal ? task.in : task.out)[0].extents;
+    return {signal[signal.rank - 1], signal[signal.rank - 1], spectrum[spectrum.rank - 2], to_signal, nullptr};
+  }
+
   [[nodiscard]] TENON_HOST_DEVICE int64_t items() const {
     return kind == butterflies ? padded / radix : kind != store ? padded : to_signal ? length : frequencies;
   }
@@ -209,9 +215,7 @@ class fourier_launcher final : public launcher {
   };
 
   [[TENON_COLD]] fourier_launcher(bool to_signal, const problem& task) {
-    const axes& signal = (to_signal ? task.out : task.in)[0].extents;
-    const axes& spectrum = (to_signal ? task.in : task.out)[0].extents;
-    pass first{signal[signal.rank - 1], signal[signal.rank - 1], spectrum[spectrum.rank - 2], to_signal, nullptr};
+    pass first = pass::first_of(to_signal, task);
     if (!has_small_factors(first.length)) first.padded = 2 * first.length - 1;
     while (!has_small_factors(first.padded)) ++first.padded;
     vector<complex_number<T>> tables;
@@ -227,7 +231,7 @@ class fourier_launcher final : public launcher {
       list_butterflies(first, passes_);
     }
     passes_.push_back(first).kind = pass::store;
-    lines_ = signal.product() / first.length;
+    lines_ = (to_signal ? task.out : task.in)[0].size() / first.length;
     slots_ = grid<Tag>::is_device ? lines_ : lesser(lines_ / Lines::count, 32);
     in_pitch_ = task.in[0].size() / lines_;
     out_pitch_ = task.out[0].size() / lines_;

@@ -3,7 +3,7 @@
 #include <bit>
 
 #include "../../dsl/ops/gather.hpp"
-#include "grid.hpp"
+#include "clearing.hpp"
 
 namespace tenon::detail {
 
@@ -14,6 +14,7 @@ struct gather_layout {
       : extents(how.whole ? x.extents : indices),
         axis(resolve_axis(how.axis, x.rank())),
         step(x.strides[axis]),
+        bound(x.extents[axis]),
         in(x.strides) {
     if (how.whole) extents[axis] = indices.product();
     out = laid_out<row_major>(extents).strides;
@@ -47,11 +48,16 @@ struct gather_layout {
                : place{from.in + cells * in[along], from.index + cells * index[along], from.out + cells * out[along]};
   }
 
+  [[nodiscard]] TENON_HOST_DEVICE bool holds(int64_t found) const {
+    return static_cast<std::uint64_t>(found) < static_cast<std::uint64_t>(bound);
+  }
+
   [[nodiscard]] int64_t inner() const { return last < 0 ? 1 : extents[last]; }
 
   axes extents;
   int axis;
-  int64_t step;  ///< along the axis, in x
+  int64_t step;   ///< along the axis, in x
+  int64_t bound;  ///< of the indices
   axes in;
   axes index;
   axes out;
@@ -72,12 +78,12 @@ struct take_cells {
     const int64_t step = layout.step;
     const T* const from = x + start.in;
     T* const to = y + start.out;
-    if (const int64_t only = indices[start.index]; pitch.index == 0 && only >= 0 && only != frozen) {
+    if (const int64_t only = indices[start.index]; pitch.index == 0 && layout.holds(only) && only != frozen) {
       for (; first < end; ++first) to[first] = from[first * pitch.in + only * step];
     }
     for (const int64_t* const line = indices + start.index; first < end; ++first) {
       const int64_t index = line[first * pitch.index];
-      to[first] = index < 0 || index == frozen ? T{} : from[first * pitch.in + index * step];
+      to[first] = !layout.holds(index) || index == frozen ? T{} : from[first * pitch.in + index * step];
     }
   }
 
@@ -103,7 +109,7 @@ struct return_cells {
     const gather_layout::place line = parts == 0 ? layout.start(outer, true) : layout.start(outer / parts, false);
     const int64_t part = parts == 0 ? 0 : outer % parts;
     const auto is_own = [&](int64_t index) {
-      return index >= 0 && index != frozen && (parts == 0 || (index & (parts - 1)) == part);
+      return layout.holds(index) && index != frozen && (parts == 0 || (index & (parts - 1)) == part);
     };
     if (parts == 1 && layout.last < 0) return along_last_axis(line);
     for (int64_t cell = 0; cell < (parts == 0 ? 1 : layout.extents[layout.axis]); ++cell) {
@@ -127,7 +133,7 @@ struct return_cells {
     const int64_t step = layout.step;
     for (int64_t cell = 0; cell < count; ++cell) {
       const int64_t index = indices[line.index + cell];
-      if (index >= 0 && index != frozen) put(dx[line.in + index * step], dy[line.out + cell]);
+      if (layout.holds(index) && index != frozen) put(dx[line.in + index * step], dy[line.out + cell]);
     }
   }
 
@@ -156,21 +162,6 @@ struct return_cells {
   const T* dy = nullptr;
   const int64_t* indices = nullptr;
   T* dx = nullptr;
-};
-
-template <class T>
-struct clear_output {
-  void bind(const buffers& data) { out = data.output<T>(); }
-
-  TENON_HOST_DEVICE void operator()(int64_t /*outer*/, int64_t first, int64_t end) const {
-#ifdef __CUDA_ARCH__
-    for (; first < end; ++first) out[first] = 0;
-#else
-    std::memset(out + first, 0, static_cast<size_t>(end - first) * sizeof(T));
-#endif
-  }
-
-  T* out = nullptr;
 };
 
 struct mark_labels {
@@ -209,10 +200,9 @@ struct gather_kernel {
   }
 };
 
+/// It adds to what the output holds.
 template <class T, class Tag>
-launcher_ptr plan_gather_gradient(const gathering& how, const problem& task) {
-  launcher_ptr clear = make_portable<Tag>(task, clear_output<T>{}, {1, task.out[0].size()});
-  if (task.in[0].size() == 0) return clear;
+launcher_ptr plan_returns(const gathering& how, const problem& task) {
   const bool by_lines = !grid<Tag>::is_device || task.options.deterministic;
   const gather_layout layout(how, task.out[0], task.in[1].extents, by_lines);
   const int64_t length = by_lines ? layout.extents[layout.axis] : 1;
@@ -221,7 +211,7 @@ launcher_ptr plan_gather_gradient(const gathering& how, const problem& task) {
   const auto parts = static_cast<int64_t>(std::bit_floor(static_cast<std::uint64_t>(wanted)));
   const return_cells<T> body{layout, how.frozen(task.out[0].extents[layout.axis]), by_lines ? parts : 0,
                              how.keeps_largest};
-  return new in_turn(clear, make_portable<Tag>(task, body, {lines / layout.inner() * parts, layout.inner(), length}));
+  return make_portable<Tag>(task, body, {lines / layout.inner() * parts, layout.inner(), length});
 }
 
 template <class Tag>
@@ -236,7 +226,8 @@ template <class Tag>
 struct kernel<op::gather_gradient<false>, Tag> {
   template <class Gradient>
   static launcher_ptr prepare(const op::gather_gradient<false>& op, const problem& task) {
-    return plan_gather_gradient<element_t<Gradient>, Tag>(op.how, task);
+    const launcher_ptr clear = plan_clearing<Tag>(task);
+    return task.in[0].size() == 0 ? clear : new in_turn(clear, plan_returns<element_t<Gradient>, Tag>(op.how, task));
   }
 };
 

@@ -15,13 +15,21 @@ struct grid_extents {
   bool are_together = false;
 };
 
+/// A team shares a loop: each member starts at its `own` place and steps by the team's `size`. This one has one member.
+struct alone {
+  TENON_HOST_DEVICE static double sum(double term) { return term; }
+
+  static constexpr int64_t own = 0;
+  static constexpr int64_t size = 1;
+};
+
 /// Runs host and device code over such work. A backend's specialisation has
 ///
 ///     grid(const problem&, const grid_extents&);
 ///     template <class Body> void operator()(const Body& body) const;   // body(outer, first inner, end inner)
 ///     static constexpr int64_t filling_items;                          // how many keep it busy
-///     static constexpr bool is_device;                                 // each item has a thread, and `add_to` may be
-///     shared
+///     static constexpr bool is_device;    // each item has a thread, and `add_to` may be shared
+///     using team = ...;                   // of whole warps of items that `are_together`
 template <class Tag>
 class grid {
   static_assert(sizeof(Tag) == 0,

@@ -92,8 +92,9 @@ struct factorise_matrices {
   double* factors = nullptr;
 };
 
-/// An item is a column of the right side. With P a = L U, the transpose of a is U' L' P.
-template <class T>
+/// An item is a column of the right side, or if there are `members`, a team shares one. With P a = L U, the transpose
+/// of a is U' L' P.
+template <class T, class Team>
 struct substitute_columns {
   void bind(const buffers& data) {
     b = data.input<T>(0);
@@ -102,19 +103,32 @@ struct substitute_columns {
     work = static_cast<double*>(data.workspace);
   }
 
-  TENON_HOST_DEVICE void operator()(int64_t matrix, int64_t first, int64_t end) const {
+  TENON_HOST_DEVICE void operator()(int64_t item, int64_t first, int64_t end) const {
+    if constexpr (!std::is_same_v<Team, alone>) {
+      if (members > 1) return solve(item / columns, item % columns, item % columns + 1, Team{first, members});
+    }
+    solve(item, first, end, alone{});
+  }
+
+  template <class Those>
+  TENON_HOST_DEVICE void solve(int64_t matrix, int64_t first, int64_t end, Those team) const {
     const double* const lu = factors + matrix * (side * side + side + 1);
-    double* const y = work + matrix * side * columns;
-    const auto each = [&](auto action) {
-      for (int64_t column = first; column < end; ++column) action(y + column);
+    const int64_t base = matrix * side * columns;
+    double* const y = work + base;
+    const auto each_cell = [&](auto action) {
+      meet(team.size);
+      for (int64_t row = team.own; row < side; row += team.size) {
+        for (int64_t column = first; column < end; ++column) action(row * columns + column);
+      }
+      meet(team.size);
     };
     const auto exchange = [&](int64_t row) {
       const auto other = static_cast<int64_t>(lu[side * side + row]);
-      each([&](double* own) {
-        const double kept = own[row * columns];
-        own[row * columns] = own[other * columns];
-        own[other * columns] = kept;
-      });
+      for (int64_t column = first; column < end && other != row && team.own == 0; ++column) {
+        const double kept = y[row * columns + column];
+        y[row * columns + column] = y[other * columns + column];
+        y[other * columns + column] = kept;
+      }
     };
     // Takes off what the rows from `low` to `high` contribute.
     const auto eliminate = [&](int64_t row, int64_t low, int64_t high, bool divides) {
@@ -122,31 +136,31 @@ struct substitute_columns {
       const int64_t pace = transposes ? side : 1;
       const auto take_off = [&]<int Width>(double* own) {
         double rest[Width];
-        for (int lane = 0; lane < Width; ++lane) rest[lane] = own[row * columns + lane];
-        for (int64_t k = low; k < high; ++k) {
+        for (int lane = 0; lane < Width; ++lane) rest[lane] = team.own == 0 ? own[row * columns + lane] : 0;
+        for (int64_t k = low + team.own; k < high; k += team.size) {
           for (int lane = 0; lane < Width; ++lane) rest[lane] -= factors_of_row[k * pace] * own[k * columns + lane];
         }
-        for (int lane = 0; lane < Width; ++lane) own[row * columns + lane] = rest[lane];
+        for (int lane = 0; lane < Width; ++lane) rest[lane] = team.sum(rest[lane]);
+        for (int lane = 0; lane < Width && divides; ++lane) rest[lane] /= lu[row * side + row];
+        for (int lane = 0; lane < Width && team.own == 0; ++lane) own[row * columns + lane] = rest[lane];
       };
+      meet(team.size);
       int64_t column = first;
       for (; column + 16 <= end; column += 16) take_off.template operator()<16>(y + column);
       for (; column + 4 <= end; column += 4) take_off.template operator()<4>(y + column);
       for (; column < end; ++column) take_off.template operator()<1>(y + column);
-      if (divides) each([&](double* own) { own[row * columns] /= lu[row * side + row]; });
     };
-    const int64_t base = matrix * side * columns;
-    for (int64_t row = 0; row < side; ++row)
-      each([&](double* own) { own[row * columns] = b[base + row * columns + (own - y)]; });
+    each_cell([&](int64_t place) { y[place] = b[base + place]; });
     for (int64_t row = 0; row < side && !transposes; ++row) exchange(row);
     for (int64_t row = 0; row < side; ++row) eliminate(row, 0, row, transposes);
     for (int64_t row = side; row-- > 0;) eliminate(row, row + 1, side, !transposes);
     for (int64_t row = side; transposes && row-- > 0;) exchange(row);
-    for (int64_t row = 0; row < side; ++row)
-      each([&](const double* own) { x[base + row * columns + (own - y)] = static_cast<T>(own[row * columns]); });
+    each_cell([&](int64_t place) { x[base + place] = static_cast<T>(y[place]); });
   }
 
   int64_t side;
   int64_t columns;
+  int64_t members;
   bool transposes;
   const T* b = nullptr;
   const double* factors = nullptr;
@@ -190,9 +204,14 @@ struct kernel<op::any_substitution, Tag> {
   template <class X>
   static launcher_ptr prepare(const op::any_substitution& op, const problem& task) {
     const axes& b = task.in[0].extents;
-    const substitute_columns<element_t<X>> body{b[b.rank - 2], b[b.rank - 1], op.transposes};
-    launcher_ptr made =
-        make_portable<Tag>(task, body, {b.product(0, b.rank - 2), body.columns, 2 * body.side * body.side});
+    const int64_t side = b[b.rank - 2];
+    const int64_t lines = b.product() / side;
+    const bool shares = grid<Tag>::is_device && side >= 32 && lines <= 1 << 13;
+    const substitute_columns<element_t<X>, typename grid<Tag>::team> body{side, b[b.rank - 1], shares ? 32 : 1,
+                                                                          op.transposes};
+    launcher_ptr made = make_portable<Tag>(task, body,
+                                           shares ? grid_extents{lines, body.members, 1, false, true}
+                                                  : grid_extents{lines / body.columns, body.columns, 2 * side * side});
     made->workspace_bytes = static_cast<size_t>(b.product()) * sizeof(double);
     return made;
   }

@@ -29,11 +29,12 @@ struct line_terms {
     total.second += second + shift * (2 * first + count * shift);
   }
 
-  /// The sum of the squared distances from the line's mean.
-  [[nodiscard]] TENON_HOST_DEVICE double squares(const two_sums& sums) const {
-    const double total = sums.second - sums.first * sums.first / static_cast<double>(size.length);
+  /// The sum of the squared distances from the line's mean. `share` is 1 over the length.
+  [[nodiscard]] TENON_HOST_DEVICE static double squares(const two_sums& sums, double share) {
+    const double total = sums.second - sums.first * sums.first * share;
     return total < 0 ? 0 : total;
   }
+  [[nodiscard]] TENON_HOST_DEVICE double share() const { return 1 / static_cast<double>(size.length); }
 
   reduction_extents size;
   int64_t group = 1;

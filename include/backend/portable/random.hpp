@@ -52,7 +52,7 @@ TENON_HOST_DEVICE inline int spare_bits(const distribution& how, element_kind el
   return how.kind == distribution::normal || element.size == 4 ? 0 : element.type == element_kind::f16 ? 13 : 16;
 }
 
-/// An item is two elements.
+/// An item is two elements, and on a device every pair that is a multiple of `items` further on.
 struct draw_numbers {
   void bind(const buffers& data) {
     key = data.input<std::uint64_t>(0);
@@ -61,7 +61,7 @@ struct draw_numbers {
 
   TENON_HOST_DEVICE void operator()(int64_t /*outer*/, int64_t first, int64_t end) const {
     const std::uint64_t start = random_stream::at(*key, how.draw);
-    for (int64_t place = 2 * first; place < 2 * end; place += 2) {
+    for (int64_t place = 2 * first; place < (items > 0 ? count : 2 * end); place += 2 * greater(items, 1)) {
       const std::uint64_t a = random_stream::at(start, static_cast<std::uint64_t>(place));
       if (how.kind == distribution::whole) {
         put(place, whole_from(a), whole_from(random_stream::at(start, static_cast<std::uint64_t>(place) + 1)));
@@ -103,6 +103,7 @@ struct draw_numbers {
   distribution how;
   element_kind element;
   int64_t count;
+  int64_t items = 0;
   std::uint64_t surplus = how.kind == distribution::whole ? (0 - how.count) % how.count : 0;
   const std::uint64_t* key = nullptr;
   void* out = nullptr;
@@ -112,8 +113,10 @@ template <class Tag>
 struct drawing_kernel : kernel<op::keep_mask<false>, Tag> {
   template <class... Operands>
   static launcher_ptr prepare(const distribution& how, const problem& task) {
-    return make_portable<Tag>(task, draw_numbers{how, task.elements[2], task.out[0].size()},
-                              {1, divide_up(task.out[0].size(), 2), 32});
+    const int64_t pairs = divide_up(task.out[0].size(), 2);
+    const int64_t items = grid<Tag>::is_device ? lesser(pairs, 4 * grid<Tag>::filling_items) : 0;
+    return make_portable<Tag>(task, draw_numbers{how, task.elements[2], task.out[0].size(), items},
+                              {1, items > 0 ? items : pairs, 32});
   }
 };
 

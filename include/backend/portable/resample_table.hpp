@@ -34,6 +34,14 @@ struct resample_table {
     outer = y.size() / out_size;
   }
 
+  /// Whether each cell of the output is one of the input.
+  [[nodiscard, TENON_COLD]] bool only_copies() const {
+    bool copies = static_cast<int64_t>(runs.size()) == extents[0] + extents[1] + extents[2];
+    for (const cell_run& run : runs) copies &= run.count == 1 && run.weight == 1;
+    for (size_t cell = 1; cell < starts.size(); ++cell) copies &= starts[cell] <= starts[cell - 1] + 1;
+    return copies;
+  }
+
   /// If it only repeats each cell a whole number of times: the input, under strides that do so. Otherwise of rank 0.
   [[nodiscard, TENON_COLD]] geometry as_repetition() const {
     geometry view{axes_of(outer), axes_of(in_size)};

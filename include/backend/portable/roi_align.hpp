@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "../../dsl/ops/boxes.hpp"
-#include "gather.hpp"
+#include "clearing.hpp"
 
 namespace tenon::detail {
 
@@ -97,7 +97,7 @@ struct kernel<op::any_roi_align, Tag> : arranged<channels_last> {
     const bool in_order = op.backward && (!grid<Tag>::is_device || task.options.deterministic);
     const int64_t each = in_order ? cells : 1;
     const int64_t pace = grid<Tag>::is_device && !in_order ? lesser(x[1], 32) : x[1];
-    return new in_turn(make_portable<Tag>(task, clear_output<T>{}, {1, task.out[0].size()}),
+    return new in_turn(plan_clearing<Tag>(task),
                        make_portable<Tag>(task, align_regions<T, grid<Tag>::is_device>{op, x, y, each, pace},
                                           {in_order ? 1 : cells, pace, 32 * each}));
   }

@@ -7,118 +7,73 @@
 
 namespace tenon::detail {
 
-/// An element and its place. No two of a line are equal, so any sort of them is stable.
+/// An element and its place as one number. No two of a line are equal, so any sort of them is stable.
+template <class T>
 struct sort_entry {
-  /// The key rises as the number does. -0 is 0, and NaN is the largest.
-  template <class T>
-  TENON_HOST_DEVICE static sort_entry of(T number, int64_t place, bool descending) {
-    constexpr std::uint64_t sign = std::uint64_t{1} << 63U;
-    std::uint64_t key = 0;
+  using half = std::conditional_t<(sizeof(T) < 8), std::uint32_t, std::uint64_t>;
+  using type = std::conditional_t<sizeof(half) == 4, std::uint64_t, __uint128_t>;
+  static constexpr int half_bits = 8 * sizeof(half);
+
+  /// It rises as the number does. -0 is 0, and NaN is the largest.
+  TENON_HOST_DEVICE static type of(T number, int64_t place, bool descending) {
+    constexpr half sign = half{1} << (half_bits - 1);
+    half key = 0;
     if constexpr (std::is_integral_v<T>) {
-      key = static_cast<std::uint64_t>(number) ^ sign;
+      key = static_cast<half>(static_cast<int64_t>(number)) ^ sign;
     } else {
-      const auto bits = same_bits<std::uint64_t>(number == 0 ? 0. : static_cast<double>(number));
-      key = math::unless_nan(number, T{0}, T{1}) != 0 ? ~std::uint64_t{0} : (bits & sign) != 0 ? ~bits : bits | sign;
+      const auto bits = same_bits<half>(number == 0 ? T{0} : number);
+      key = math::unless_nan(number, T{0}, T{1}) != 0 ? ~half{0} : (bits & sign) != 0 ? ~bits : bits | sign;
     }
-    return {descending ? ~key : key, place};
+    return type{descending ? ~key : key} << half_bits | static_cast<half>(place);
   }
 
-  TENON_HOST_DEVICE bool operator<(const sort_entry& other) const {
-    return key != other.key ? key < other.key : place < other.place;
-  }
-
-  std::uint64_t key;
-  int64_t place;
+  TENON_HOST_DEVICE static int64_t place_of(type entry) { return static_cast<int64_t>(static_cast<half>(entry)); }
 };
 
-/// On the host an item is a line.
+/// The length of the lines that an input is sorted along.
+[[TENON_COLD]] inline int64_t sorted_length(const geometry& x) {
+  const int64_t length = x.extents[x.rank() - 1];
+  if (length >= int64_t{1} << 32)
+    fail<shape_error>({"sort and argsort: a line must have fewer than 2^32 elements, but has ", length});
+  return length;
+}
+
+/// An item is a line.
 template <class T>
 struct sort_lines {
+  using entry = typename sort_entry<T>::type;
+
   void bind(const buffers& data) {
     x = data.input<T>(0);
     order = data.output<int64_t>();
-    entries = static_cast<sort_entry*>(data.workspace);
+    entries = static_cast<entry*>(data.workspace);
   }
 
   void operator()(int64_t line, int64_t /*first*/, int64_t /*end*/) const {
-    sort_entry* const own = entries + line * length;
+    entry* const own = entries + line * length;
     for (int64_t place = 0; place < length; ++place)
-      own[place] = sort_entry::of(x[line * length + place], place, descending);
+      own[place] = sort_entry<T>::of(x[line * length + place], place, descending);
     std::sort(own, own + length);
-    for (int64_t place = 0; place < length; ++place) order[line * length + place] = own[place].place;
+    for (int64_t place = 0; place < length; ++place) order[line * length + place] = sort_entry<T>::place_of(own[place]);
   }
 
   int64_t length;
   bool descending;
   const T* x = nullptr;
   int64_t* order = nullptr;
-  sort_entry* entries = nullptr;
-};
-
-/// On a device an item is an element, which counts those that precede it. It first does so among a short run, and in
-/// each later pass in the sorted run of `width` beside its own, which merges the two.
-template <class T>
-struct merge_runs {
-  static constexpr int64_t first_width = 32;
-
-  void bind(const buffers& data) {
-    x = data.input<T>(0);
-    order = data.output<int64_t>();
-    from = static_cast<sort_entry*>(data.workspace) + (is_odd ? count : 0);
-    to = static_cast<sort_entry*>(data.workspace) + (is_odd ? 0 : count);
-  }
-
-  TENON_HOST_DEVICE void operator()(int64_t line, int64_t place, int64_t /*end*/) const {
-    const int64_t base = line * length;
-    const sort_entry own = width == 0 ? sort_entry::of(x[base + place], place, descending) : from[base + place];
-    const int64_t merged = width == 0 ? first_width : 2 * width;
-    const int64_t start = place & -merged;
-    int64_t rank = 0;
-    if (width == 0) {
-      for (int64_t other = start; other < lesser(start + merged, length); ++other)
-        rank += sort_entry::of(x[base + other], other, descending) < own ? 1 : 0;
-    } else {
-      const int64_t beside = lesser((place & -width) ^ width, length);
-      int64_t low = beside;
-      for (int64_t high = lesser(beside + width, length); low < high;) {
-        const int64_t middle = (low + high) / 2;
-        from[base + middle] < own ? low = middle + 1 : high = middle;
-      }
-      rank = (place & (width - 1)) + low - beside;
-    }
-    merged >= length ? void(order[base + start + rank] = own.place) : void(to[base + start + rank] = own);
-  }
-
-  int64_t length;
-  int64_t count;  ///< of all elements
-  bool descending;
-  int64_t width = 0;
-  bool is_odd = false;
-  const T* x = nullptr;
-  int64_t* order = nullptr;
-  const sort_entry* from = nullptr;
-  sort_entry* to = nullptr;
+  entry* entries = nullptr;
 };
 
 template <class Tag>
 struct kernel<op::sorting_order, Tag> {
   template <class X>
   static launcher_ptr prepare(const op::sorting_order& op, const problem& task) {
-    const int64_t count = task.in[0].size();
-    const int64_t length = task.in[0].extents[task.in[0].rank() - 1];
-    launcher_ptr all;
-    if constexpr (grid<Tag>::is_device) {
-      merge_runs<element_t<X>> pass{length, count, op.descending};
-      all = make_portable<Tag>(task, pass, {count / length, length});
-      for (pass.width = pass.first_width; pass.width < length; pass.width *= 2) {
-        pass.is_odd = !pass.is_odd;
-        all = new in_turn(all, make_portable<Tag>(task, pass, {count / length, length}));
-      }
-    } else {
-      all = make_portable<Tag>(task, sort_lines<element_t<X>>{length, op.descending}, {count / length, 1, 64 * length});
-    }
-    all->workspace_bytes = static_cast<size_t>(count) * sizeof(sort_entry) * (grid<Tag>::is_device ? 2 : 1);
-    return all;
+    using body = sort_lines<element_t<X>>;
+    const int64_t length = sorted_length(task.in[0]);
+    launcher_ptr made =
+        make_portable<Tag>(task, body{length, op.descending}, {task.in[0].size() / length, 1, 64 * length});
+    made->workspace_bytes = static_cast<size_t>(task.in[0].size()) * sizeof(typename body::entry);
+    return made;
   }
 };
 

@@ -9,7 +9,7 @@ template <class T>
 struct divide_squares {
   TENON_HOST_DEVICE void operator()(int64_t /*outer*/, int64_t first, int64_t end) const {
     for (; first < end; ++first) {
-      y[first] = static_cast<T>(terms.size.length > 0 ? terms.squares(sums[first]) / divisor : NAN);
+      y[first] = static_cast<T>(terms.size.length > 0 ? terms.squares(sums[first], terms.share()) / divisor : NAN);
     }
   }
 

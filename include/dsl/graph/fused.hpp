@@ -21,12 +21,12 @@ struct placement {
 
 struct instruction {
   enum kind_type {
-    load,
+    load,  ///< with an operand it gathers: that is an index, and one out of range gives zero
     literal,
     map,     ///< an element-wise op
     reduce,  ///< along each row
     store,
-    accumulate,  ///< stores the sum over all rows: one for each column, or if it `is_total`, one for all
+    accumulate,  ///< stores a reduction over the loops along which it doesn't move
   };
 
   kind_type kind;
@@ -36,9 +36,11 @@ struct instruction {
   size_t address = 0;  ///< among the node's inputs and then its outputs
   placement at{};
   std::uint64_t bits = 0;
-  int64_t divisor = 1;  ///< of a mean
-  bool is_total = false;
-  bool varies = false;  ///< along a row
+  int64_t divisor = 1;       ///< of a mean
+  int64_t index_stride = 0;  ///< these two are of the axis that it gathers along
+  int64_t index_bound = 0;
+  bool is_total = false;  ///< it accumulates over all loops
+  bool varies = false;    ///< along a row
 };
 
 /// Instructions that run at each point of some loops, which are listed innermost first.
@@ -50,6 +52,8 @@ struct fused_region {
   int inner = 0;         ///< the loops along a row
   bool reduces = false;  ///< so a row must be done as one
   vector<instruction> code{};
+  /// It has no rows, and accumulates over any loops by any reducer. Otherwise only sums are, over rows or over all.
+  bool reduces_freely = false;
 };
 
 namespace op {
@@ -67,7 +71,7 @@ struct fused {
       for (const instruction& next : region.code) {
         if (first || (next.op && !next.op.is_comparable())) return "";
         all += text({";", int{next.kind}, name_of(next.element), next.address, next.at.strides, next.at.offset, ",",
-                     next.bits, next.op ? next.op.signature() : ""});
+                     next.bits, ",", next.index_stride, ",", next.index_bound, next.op ? next.op.signature() : ""});
         for (const size_t operand : next.operands) all += text({" ", operand});
       }
     }

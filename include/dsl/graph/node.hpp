@@ -69,6 +69,7 @@ struct node_data {
   detail::epilogue epilogue;  ///< those of them that its kernel does in registers
   origin from;
   bool is_constant = false;      ///< it changes only when a variable is changed from outside the program
+  bool is_kept = false;          ///< a check that runs though nothing reads it any more
   bool is_random = false;        ///< a source of 64 bits that are drawn anew for each call
   std::uint64_t checkpoint = 0;  ///< the call of `recompute` that it belongs to
   std::uint64_t repeat = 0;      ///< sets a recomputed node apart from the first
@@ -91,7 +92,7 @@ struct node final : counted, node_data {
 
   [[nodiscard]] const op_traits& traits() const { return op ? op.type->traits : of_source; }
   [[nodiscard]] bool is_effect() const { return op && outputs[0].home; }
-  [[nodiscard]] bool is_kept_unread() const { return is_effect() || traits().results == 0; }
+  [[nodiscard]] bool is_kept_unread() const { return is_effect() || traits().results == 0 || is_kept; }
   [[nodiscard]] bool reads(size_t input) const { return input >= 64 || (shape_only >> input & 1U) == 0; }
   [[nodiscard]] bool is_smooth_in(size_t input) const {
     return reads(input) && (input >= 64 || (traits().no_gradient >> input & 1U) == 0) &&

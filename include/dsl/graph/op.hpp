@@ -30,7 +30,7 @@ struct op_traits {
   std::uint64_t appends = 0;
 };
 
-enum class reducer { sum, mean, variance, largest, smallest, argmax, argmin };
+enum class reducer { sum, mean, variance, product, largest, smallest, argmax, argmin };
 
 /// A part of an input that becomes a part of an output. Where two moves meet, the later one counts.
 struct box_move {
@@ -64,10 +64,11 @@ struct op_type {
   const op_type* companion = nullptr;
   adders sums{};  ///< for the floating types that it meets
 
-  // For an op that moves boxes, a reduction, and whatever the backend can run inside a fused region:
+  // For an op that moves boxes, a reduction, a gather, and whatever the backend can run inside a fused region:
   void (*list_moves)(const void*, span<const geometry> in, span<const geometry> out, vector<box_move>&) = nullptr;
   axis_mask (*reduced)(const axes& in, const axes& out) = nullptr;
   reducer reduction = reducer::sum;
+  const int* gathered_axis = nullptr;
   const void* (*body)() = nullptr;
 };
 

@@ -195,6 +195,7 @@ struct typed_op {
       made.prepare = &prepare_itself<Op>;
     }
     if constexpr (requires { &Op::reduced; }) made.reduced = &Op::reduced, made.reduction = Op::reducer_kind;
+    if constexpr (requires { Op::gathered_axis; }) made.gathered_axis = &Op::gathered_axis;
     if constexpr (requires { &Op::decompose; }) {
       if constexpr (Derives || (backend_traits<Backend>::generates_source && Op::traits.is_elementwise))
         made.decompose = &decompose_for<Op>;

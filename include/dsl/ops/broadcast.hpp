@@ -11,7 +11,7 @@ constexpr bool gives_index(reducer kind) { return kind >= reducer::argmax; }
 constexpr bool seeks_largest(reducer kind) { return kind == reducer::largest || kind == reducer::argmax; }
 
 constexpr const char* name_of(reducer kind) {
-  constexpr const char* names[] = {"sum", "mean", "var", "max", "min", "argmax", "argmin"};
+  constexpr const char* names[] = {"sum", "mean", "var", "prod", "max", "min", "argmax", "argmin"};
   return names[static_cast<int>(kind)];
 }
 

@@ -12,6 +12,8 @@ namespace detail {
 namespace op {
 
 struct any_accumulation {
+  static constexpr short_floats takes = short_floats::on_tensor_cores;
+
   int axis;
   bool reverse;
 };
@@ -27,6 +29,7 @@ auto earlier(const auto& x) {
 template <int Axis, bool Reverse = false>
 struct accumulation : op_defaults {
   static constexpr op_traits traits{.name = "accumulation"};
+  static constexpr short_floats takes = any_accumulation::takes;
 
   static constexpr axes shape(verdict& check, const axes& b, const std::same_as<axes> auto&... /*a*/) {
     resolve_axis(check, Axis, b.rank);
@@ -55,7 +58,10 @@ struct any_line_product {
 /// Along an axis, which gets extent 1. A factor's slope is the product of those before it, times that of those after.
 template <int Axis>
 struct line_product : op_defaults {
-  static constexpr op_traits traits{.name = "prod"};
+  static constexpr op_traits traits{.name = name_of(reducer::product)};
+  static constexpr reducer reducer_kind = reducer::product;
+
+  static constexpr axis_mask reduced(const axes& /*in*/, const axes& /*out*/) { return {1U << Axis}; }
 
   static constexpr axes shape(verdict& /*check*/, axes x) {
     x[Axis] = 1;
@@ -114,7 +120,7 @@ auto product_over(const X& x) {
 template <int Axis, Expression X>
 auto cumsum(const X& x) {
   using namespace detail;
-  return cast<accumulated<X>>(detail::apply(op::accumulation<Axis>{}, as_type<accumulated_in<X>>(x)));
+  return detail::apply(op::accumulation<Axis>{}, as_type<accumulated<X>>(x));
 }
 
 template <int Axis, Expression X>

@@ -69,12 +69,13 @@ struct any_gather {
   gathering how;
 };
 
-/// Its indices have been checked. -1 gives zero.
+/// An index out of range, such as -1, gives zero.
 template <int Axis, bool Whole = false>
 struct gather : op_defaults {
   static constexpr op_traits traits{.name = Whole ? "index_select" : "gather"};
   static constexpr short_floats takes = short_floats::everywhere;
   static constexpr bool ignores_shapes = true;
+  static constexpr int gathered_axis = Axis;
 
   static constexpr axes shape(verdict& check, const axes& x, const axes& indices) {
     const int taken = resolve_axis(check, Axis, x.rank);

@@ -11,9 +11,10 @@ struct index_wording {
   const char* user;
   const char* item;
   const char* units;
-  /// The highest length in range is the limit. A condition that fails gives -1, and `units` say what must hold.
+  /// The highest length in range is the limit. A condition that fails is out of range, and `units` say what must hold.
   /// A matrix gives the number of the step at which it failed.
   enum { place, length, condition, start, matrix } kind = place;
+  bool is_harmless = false;  ///< the kernels that follow can take what fails the condition
 
   [[noreturn, TENON_COLD]] TENON_LINKED void raise(int64_t index, int64_t position, int64_t bound) const {
     if (kind == condition) fail<data_error>({user, ": ", item, " at position ", position, " ", units});
@@ -75,7 +76,7 @@ auto checked_along(const index_wording& wording, const auto& indices, const auto
 /// x, once a condition that broadcasts to it has been found to hold everywhere.
 template <class X>
 auto provided(const index_wording& wording, const auto& holds, const X& x) {
-  const auto checked = detail::apply(op::checked_indices{{}, {&wording, 1}}, tenon::cast<std::int32_t>(holds) - 1);
+  const auto checked = detail::apply(op::checked_indices{{}, {&wording, 1}}, tenon::cast<std::uint8_t>(!holds));
   return tenon::where(checked == 0, x, element_t<X>{});
 }
 }  // namespace tenon::detail

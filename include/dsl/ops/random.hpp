@@ -12,7 +12,7 @@ namespace tenon {
 namespace detail {
 
 inline constexpr index_wording bernoulli_wording{"bernoulli", "the probability", "must be between 0 and 1",
-                                                 index_wording::condition};
+                                                 index_wording::condition, true};
 inline constexpr index_wording multinomial_wording{
     "multinomial", "the weights", "must be finite and not negative, with one above zero", index_wording::condition};
 
@@ -163,8 +163,7 @@ template <Expression X>
 auto bernoulli(const X& p) {
   using namespace detail;
   const auto uniform = draw_like<computed<element_t<X>>>({distribution::uniform}, p);
-  const auto drawn = where((p >= 0) & (p <= 1), cast<std::int32_t>(uniform < p), -1);
-  return cast<element_t<X>>(apply(op::checked_indices{{}, {&bernoulli_wording, 2}}, drawn));
+  return provided(bernoulli_wording, (p >= 0) & (p <= 1), cast<element_t<X>>(uniform < p));
 }
 
 /// For weights [..., classes], which need not add up to 1: one int64 index [...] that is drawn with those odds. A

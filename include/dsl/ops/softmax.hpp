@@ -1,7 +1,8 @@
 #pragma once
 
+#include "extremes.hpp"
 #include "powers.hpp"
-#include "reduce.hpp"
+#include "reshape.hpp"
 
 namespace tenon {
 namespace detail {
@@ -38,8 +39,10 @@ struct softmax : floating_op {
       return tenon::cast<T>(weights * (slope - tenon::sum<Axis, keep_dims>(slope * weights)));
     } else if constexpr (ShortFloat<T>) {
       // The exponential of a logarithm in 16 bits would have too few digits.
-      const auto weights = apply(softmax<Axis, false>{}, tenon::cast<float>(x));
-      return tenon::cast<T>(slope - weights * tenon::sum<Axis, keep_dims>(slope));
+      const auto powers =
+          tenon::exp(tenon::cast<float>(x) - tenon::cast<float>(tenon::detach(tenon::amax<Axis, keep_dims>(x))));
+      return tenon::cast<T>(slope -
+                            powers * (tenon::sum<Axis, keep_dims>(slope) / tenon::sum<Axis, keep_dims>(powers)));
     } else {
       return dy - tenon::exp(y) * tenon::sum<Axis, keep_dims>(dy);
     }

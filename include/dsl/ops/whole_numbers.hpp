@@ -77,7 +77,7 @@ struct bitwise : on_whole_numbers {
 namespace detail {
 
 inline constexpr index_wording divisor_wording{"% and floor_divide", "the integer divisor", "must not be zero",
-                                               index_wording::condition};
+                                               index_wording::condition, true};
 
 template <class Functor, class A, class B>
 auto divided(Functor functor, A&& a, B&& b) {

@@ -15,10 +15,11 @@ struct fusion_target {
   bool (*is_costly)(const node&) = nullptr;
   /// If a region may be this node's epilogue: the length of the rows that it writes. Otherwise 0.
   int64_t (*epilogue_columns)(const node&) = nullptr;
-  int epilogue_sums = 0;  ///< how many sums over rows an epilogue may have
+  int epilogue_sums = 0;      ///< how many sums over rows an epilogue may have
+  bool reads_freely = false;  ///< a region may gather, and reduce over any axes
 };
 
-/// Fuses element-wise nodes, box moves and reductions, through any views between them.
+/// Fuses element-wise nodes, box moves, gathers and reductions, through any views between them.
 ///
 /// It first picks the roots: the values that go to memory. Any other is computed again in each region that reads it,
 /// so a backward pass keeps what its forward pass read, rather than all that lay between. A root joins the region of
@@ -124,14 +125,29 @@ class region_fusion {
                : row_shape{};
   }
 
+  /// What a reduction reads: its input, or what was transposed only so that its own kernel could take that.
+  [[nodiscard, TENON_COLD]] const edge& data_of(const node& reduction) const {
+    const edge& in = reduction.inputs[0];
+    if (!target_.reads_freely || !in.source->is("rearrange") || in->uses > 1 || can_fuse(*in.source) ||
+        gives_index(reduction.op.type->reduction))
+      return in;
+    const geometry& before = in.source->inputs[0]->layout;
+    return before.addresses_like(packed(before.extents, before.order())) ? in.source->inputs[0] : in;
+  }
+
+  [[nodiscard, TENON_COLD]] bool goes_by_rows(const node& reduction) const {
+    return rows_of(reduction).columns > 0 && target_.takes(reduction) && data_of(reduction) == reduction.inputs[0];
+  }
+
   [[nodiscard, TENON_COLD]] bool can_fuse(const node& current) const {
     const graph_value& value = current.outputs[0];
     if (!current.op || current.outputs.size() > 1 || value.home || value.is_mirror || value.layout.size() == 0)
       return false;
     const op_type& type = *current.op.type;
-    if (type.list_moves == nullptr)
-      return (type.traits.is_elementwise || (type.reduced != nullptr && rows_of(current).columns > 0)) &&
-             target_.takes(current);
+    if (type.gathered_axis != nullptr) return target_.reads_freely && current.inputs[0]->layout.size() > 0;
+    if (type.reduced != nullptr)
+      return goes_by_rows(current) || (target_.reads_freely && current.inputs[0]->layout.size() > value.layout.size());
+    if (type.list_moves == nullptr) return type.traits.is_elementwise && target_.takes(current);
     vector<box_move> moves;
     type.list_moves(current.op.attributes(), current.input_layouts(), current.output_layouts(), moves);
     // A transposition is left to the copier, which knows how.
@@ -162,7 +178,9 @@ class region_fusion {
             current->traits().is_elementwise ? current->outputs[0].layout.size() : link->layout.size();
         // One number costs less to compute again than a step does.
         const bool is_broadcast = points > lesser(link->layout.reach(), link->layout.size());
-        if (!fuses || (is_broadcast && link.base()->layout.size() > 1)) must_store_[link.base()->number] = always;
+        const bool is_table = input == 0 && current->op.type->gathered_axis != nullptr;
+        if (!fuses || is_table || (is_broadcast && link.base()->layout.size() > 1))
+          must_store_[link.base()->number] = always;
         if (!current->is_constant && must_store_[link.base()->number] == 0)
           must_store_[link.base()->number] = if_constant;
       }
@@ -194,6 +212,7 @@ class region_fusion {
   [[TENON_COLD]] bool is_root(const edge& value) {
     const node& source = *value.source;
     if (must_store_[value->number] == always || source.op.type->reduced != nullptr ||
+        (source.is_constant && source.op.type->gathered_axis != nullptr) ||
         effects_before_[value->last_read] != effects_before_[source.place])
       return true;
     // It then takes the place of its input, and so no more memory.
@@ -220,13 +239,17 @@ class region_fusion {
   }
 
   /// Adds a root to the last region of `built`, over the loops that that has.
-  [[TENON_COLD]] static bool extend(region_builder& built, const edge& root) {
+  [[TENON_COLD]] bool extend(region_builder& built, const edge& root) const {
     const fused_region& region = built.regions.back();
     const axes loops = region.loops;
     if (root.source->op.type->reduced == nullptr) {
       const bool is_full = root->layout.size() == loops.product();
       return (is_full || (region.reduces && root->layout.size() == region.rows())) &&
              built.store(root, dense_over(loops, is_full ? 0 : region.inner, loops.rank));
+    }
+    if (!goes_by_rows(*root.source)) {
+      const edge& data = data_of(*root.source);
+      return !region.reduces && data->layout.size() == loops.product() && built.reduce_freely(root, data);
     }
     row_shape rows = rows_of(*root.source);
     if (region.reduces && root->layout.size() == 1 && region.rows() > 1 &&
@@ -235,7 +258,8 @@ class region_fusion {
     int inner = 0;
     while (inner < loops.rank && loops.product(0, inner) < rows.columns) ++inner;
     return root.source->inputs[0]->layout.size() == loops.product() && loops.product(0, inner) == rows.columns &&
-           (!region.reduces || region.inner == inner) && built.reduce(root, inner, rows.along);
+           !region.reduces_freely && (!region.reduces || region.inner == inner) &&
+           built.reduce(root, inner, rows.along);
   }
 
   /// Stores a root in pieces, each of which reads from one box of every node that moves boxes.
@@ -253,12 +277,23 @@ class region_fusion {
            store_in_pieces(built, root, parts[1], {at.offset + steps * at.strides[loop], at.strides}, pieces);
   }
 
+  /// Whether a root may join the last region. One that no epilogue can do stays out of what may become an epilogue.
+  [[nodiscard, TENON_COLD]] bool may_join(const node& root) const {
+    if (groups_.empty() || !groups_.back().is_open ||
+        groups_.back().built.roots[0].source->is_constant != root.is_constant)
+      return false;
+    const node* const before = groups_.size() > 1 ? groups_[groups_.size() - 2].alone : nullptr;
+    const bool is_free =
+        root.op.type->gathered_axis != nullptr || (root.op.type->reduced != nullptr && !goes_by_rows(root));
+    return !is_free || before == nullptr || target_.epilogue_columns == nullptr ||
+           target_.epilogue_columns(*before) == 0;
+  }
+
   [[TENON_COLD]] void add_root(const edge& root) {
     const bool reduces = root.source->op.type->reduced != nullptr;
-    const axes loops = loops_of((reduces ? root.source->inputs[0] : root)->layout);
+    const axes loops = loops_of((reduces ? data_of(*root.source) : root)->layout);
     while (is_stored_[root->number] == 0) {
-      if (!groups_.empty() && groups_.back().is_open &&
-          groups_.back().built.roots[0].source->is_constant == root.source->is_constant) {
+      if (may_join(*root.source)) {
         region_builder longer = groups_.back().built;
         if (extend(longer, root) && longer.regions[0].code.size() <= most_instructions) {
           groups_.back().built = longer;

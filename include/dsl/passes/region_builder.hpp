@@ -4,6 +4,7 @@
 #include "../graph/copy.hpp"
 #include "../graph/fused.hpp"
 #include "../graph/node.hpp"
+#include "../ops/broadcast.hpp"
 
 namespace tenon::detail {
 
@@ -101,6 +102,25 @@ class region_builder {
     return finish({instruction::store, root->element, {&value, 1}}, root, at);
   }
 
+  /// Likewise over any loops. `data` is the reduction's input, or the same elements in another dense layout.
+  [[TENON_COLD]] bool reduce_freely(const edge& root, const edge& data) {
+    const node& source = *root.source;
+    const axes loops = regions.back().loops;
+    geometry spread = data->layout;
+    carry_strides(root->layout, {}, spread, source.op.type->reduced(spread.extents, root->layout.extents));
+    placement at;
+    bool fits = follow(data->layout, dense_over(loops, 0, loops.rank), spread, 0, at);
+    for (const instruction& next : regions.back().code) {
+      for (int loop = 0; next.kind == instruction::accumulate && loop < loops.rank; ++loop)
+        fits &= (next.at.strides[loop] == 0) == (at.strides[loop] == 0);
+    }
+    if (!fits) return false;
+    regions.back().reduces_freely = true;
+    inlines |= data != source.inputs[0];
+    const size_t operand = read(data.base(), dense_over(loops, 0, loops.rank, data->offset));
+    return operand != none && finish({instruction::accumulate, root->element, {&operand, 1}, source.op}, root, at);
+  }
+
   vector<fused_region> regions;
   vector<edge> loaded;   ///< the `address` of a load is a place here
   vector<edge> roots;    ///< and that of a store here
@@ -168,16 +188,55 @@ class region_builder {
   [[TENON_COLD]] size_t compute(const edge& link, const placement& at) {
     const node& source = *link.source;
     if (source.op.type->list_moves != nullptr) return remember(move(link, at), link, at);
+    if (source.op.type->gathered_axis != nullptr) return gather(link, at);
     instruction made{instruction::map, link->element, {}, source.op};
     for (const edge& input : source.inputs) {
-      // Axes that run together in both count as one, so that a loop may cross from one to the next.
-      const geometry* both[] = {&link->layout, &input->layout};
-      axes strides[2];
-      const axes joined = loop_nest::build(both, strides);
-      const coordinates indices({joined, strides[0]}, regions.back().loops, at);
-      if (!indices.are_exact) return refuse(link);
-      if (made.operands.push_back(read(input.base(), indices.under(strides[1], input->offset))) == none) return none;
+      placement own;
+      if (!follow(link->layout, at, input->layout, input->offset, own)) return refuse(link);
+      if (made.operands.push_back(read(input.base(), own)) == none) return none;
     }
+    return emit(made, link, at);
+  }
+
+  /// Finds the elements of `other` that broadcast to those `at` a place in a dense layout. False if no strides do.
+  [[TENON_COLD, gnu::noinline]] bool follow(const geometry& dense, const placement& at, const geometry& other,
+                                            int64_t offset, placement& found) const {
+    // Axes that run together in both count as one, so that a loop may cross from one to the next.
+    const geometry* both[] = {&dense, &other};
+    axes strides[2];
+    const axes joined = loop_nest::build(both, strides);
+    const coordinates indices({joined, strides[0]}, regions.back().loops, at);
+    found = indices.under(strides[1], offset);
+    return indices.are_exact;
+  }
+
+  [[TENON_COLD]] size_t gather(const edge& link, const placement& at) {
+    const edge& x = link.source->inputs[0];
+    const edge& indices = link.source->inputs[1];
+    const int axis = resolve_axis(*link.source->op.type->gathered_axis, x->layout.rank());
+    // The indices have all axes of the result, or else theirs stand in the place of the gathered one.
+    const int added = link->layout.rank() - x->layout.rank();
+    const int first_of_indices = indices->layout.rank() == link->layout.rank() ? 0 : axis;
+    geometry in_x{link->layout.extents, {link->layout.rank()}};
+    geometry in_indices = in_x;
+    for (int own = 0; own < x->layout.rank(); ++own) {
+      if (own != axis) in_x.strides[own < axis ? own : own + added] = x->layout.strides[own];
+    }
+    for (int own = 0; own < indices->layout.rank(); ++own)
+      in_indices.strides[first_of_indices + own] = indices->layout.strides[own];
+
+    instruction made{.kind = instruction::load,
+                     .element = link->element,
+                     .op = link.source->op,
+                     .index_stride = x->layout.strides[axis],
+                     .index_bound = x->layout.extents[axis]};
+    placement of_index;
+    if ((*is_stored_)[x.base()->number] == 0 || roots.contains(x.base()) ||
+        !follow(link->layout, at, in_x, x->offset, made.at) ||
+        !follow(link->layout, at, in_indices, indices->offset, of_index))
+      return refuse(link);
+    if (made.operands.push_back(read(indices.base(), of_index)) == none) return none;
+    made.address = place_in(loaded, x.base());
     return emit(made, link, at);
   }
 

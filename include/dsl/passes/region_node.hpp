@@ -46,7 +46,7 @@ namespace tenon::detail {
     next.at.strides.rank = region.loops.rank;
     for (int loop = 0; loop < region.inner; ++loop) next.varies |= next.at.strides[loop] != 0;
     for (const size_t operand : next.operands)
-      next.varies |= next.kind == instruction::map && region.code[operand].varies;
+      next.varies |= next.kind <= instruction::map && region.code[operand].varies;
   }
 }
 
@@ -56,12 +56,12 @@ namespace tenon::detail {
   fused_region& region = group.regions[0];
   int inner = 0;
   while (inner < region.loops.rank && region.loops.product(0, inner) < columns) ++inner;
-  bool fits = group.regions.size() == 1 && (!region.reduces || region.inner == inner) &&
+  bool fits = group.regions.size() == 1 && !region.reduces_freely && (!region.reduces || region.inner == inner) &&
               region.loops.product() == first->layout.size() && columns > 1 &&
               region.loops.product(0, inner) == columns;
   bool reads = false;
   for (const instruction& next : region.code) {
-    fits &= next.kind != instruction::reduce &&
+    fits &= next.kind != instruction::reduce && (next.kind != instruction::load || next.operands.empty()) &&
             (next.kind != instruction::store || !region.reduces || next.at.strides[0] != 0) &&
             (next.kind != instruction::accumulate || (!next.is_total && next.element.size <= 4 && --sums >= 0));
     if (next.kind != instruction::load || group.loaded[next.address] != first) continue;

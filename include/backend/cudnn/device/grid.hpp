@@ -25,6 +25,18 @@ class grid<backend::cudnn_t> {
   static constexpr int64_t filling_items = 1 << 17;
   static constexpr bool is_device = true;
 
+  struct team {
+    TENON_HOST_DEVICE static double sum(double term) {
+#ifdef __CUDA_ARCH__
+      term = gpu::block_sum(term);
+#endif
+      return term;
+    }
+
+    int64_t own;
+    int64_t size;
+  };
+
   grid(const problem& task, const grid_extents& size)
       : size_(size),
         device_(gpu::device_context::of(task)),
@@ -35,8 +47,9 @@ class grid<backend::cudnn_t> {
     const int64_t count = size_.outer * size_.inner;
     if (count > 0) {
       const int threads = size_.are_together && size_.inner > 1 ? static_cast<int>(size_.inner) : gpu::block_threads;
-      gpu::launch(gpu::for_each_item<Body>, {gpu::blocks_for(count, threads), threads}, device_.stream(), body, count,
-                  size_.inner, skip_);
+      // Starting a thread costs more than most items do, so past a few waves each takes several.
+      const int64_t blocks = lesser(gpu::blocks_for(count, threads), 4 * (2048 / threads) * device_.multiprocessors());
+      gpu::launch(gpu::for_each_item<Body>, {blocks, threads}, device_.stream(), body, count, size_.inner, skip_);
     }
   }
 

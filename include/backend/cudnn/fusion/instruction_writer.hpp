@@ -96,7 +96,7 @@ class instruction_writer {
   [[nodiscard, TENON_COLD]] std::string address(const instruction& next) const {
     const axes& strides = next.at.strides;
     return text({"((", name_of(next.element), "*)memory.at[", next.address, "] + ", next.at.offset, " + (place(0)",
-                 region_.reduces ? offset(strides, "row", region_.inner, strides.rank) +
+                 region_.reduces ? offset(strides, row_, region_.inner, strides.rank) +
                                        offset(strides, "column[k]", 0, region_.inner)
                                  : offset(strides, "column[k]", 0, strides.rank),
                  "))"});
@@ -104,9 +104,18 @@ class instruction_writer {
 
   [[nodiscard]] bool is_whole_packet(const instruction& next) const {
     const int64_t unit = lesser(lanes_, 16 / next.element.size);
-    bool fits = next.at.strides[0] == 1 && next.at.offset % unit == 0;
+    bool fits = next.at.strides[0] == 1 && next.at.offset % unit == 0 && next.index_stride % unit == 0;
     for (int loop = 1; loop < next.at.strides.rank; ++loop) fits &= next.at.strides[loop] % unit == 0;
     return fits;
+  }
+
+  /// As many cells as the widest access along the innermost loop moves at once, and as that loop allows.
+  [[TENON_COLD]] void choose_lanes(int64_t most = 8) {
+    for (const instruction& next : region_.code) {
+      if ((next.kind == instruction::load || next.kind == instruction::store) && next.at.strides[0] == 1)
+        lanes_ = greater(lanes_, lesser(16 / greater(next.element.size, 2), most));
+    }
+    while (region_.loops[0] % lanes_ != 0) lanes_ /= 2;
   }
 
   /// Cell i of an instruction's value.
@@ -124,6 +133,8 @@ class instruction_writer {
     if (next.kind < instruction::store) code += text({type, " v", number, "[", cells, "]; "});
     if (next.kind == instruction::literal) {
       code += text({cell(number), " = from_bits<", type, ">(", static_cast<int64_t>(next.bits + 1), "LL - 1);"});
+    } else if (next.kind == instruction::load && !next.operands.empty()) {
+      code += each_packet + gathering(next, number);
     } else if (next.kind == instruction::load) {
       code += each_packet + (is_whole_packet(next)
                                  ? text({"load<", lanes_, ">(v", number, " + k * ", lanes_, ", ", address(next), ");"})
@@ -195,8 +206,30 @@ class instruction_writer {
   int64_t lanes_ = 1;
   int64_t packets_ = 1;
   int64_t width_ = 1;
+  const char* row_ = "row";
 
  private:
+  [[nodiscard, TENON_COLD]] bool differs_within_packet(const instruction& next) const {
+    bool differs = next.kind == instruction::load && next.at.strides[0] != 0;
+    for (const size_t operand : next.operands)
+      differs |= next.kind != instruction::reduce && differs_within_packet(region_.code[operand]);
+    return differs;
+  }
+
+  /// Packet k of a load through indices.
+  [[nodiscard, TENON_COLD]] std::string gathering(const instruction& next, size_t number) const {
+    const std::string index = cell(next.operands[0]);
+    const std::string holds = text({"(unsigned long long)", index, " < ", next.index_bound, "ULL"});
+    const std::string from = text({"(", address(next), " + ", index, " * ", next.index_stride, "LL)"});
+    const std::string zero = text({name_of(next.element), "(0)"});
+    if (is_whole_packet(next) && !differs_within_packet(region_.code[next.operands[0]])) {
+      return text({"{ const int i = k * ", lanes_, "; EACH(j, ", lanes_, ") v", number, "[i + j] = ", zero, "; if (",
+                   holds, ") load<", lanes_, ">(v", number, " + i, ", from, "); }"});
+    }
+    return text({"EACH(j, ", next.varies ? lanes_ : 1, ") { const int i = k * ", lanes_, " + j; v", number,
+                 "[i] = ", holds, " ? ", from, "[place(j) * ", next.at.strides[0], "] : ", zero, "; }"});
+  }
+
   /// Without rows of its own, whatever moves at all varies along one.
   [[TENON_COLD]] void survey(instruction& next) {
     if (next.kind >= instruction::store) is_coarse_ &= next.element.is_short();

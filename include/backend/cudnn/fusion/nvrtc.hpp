@@ -1,11 +1,10 @@
 #pragma once
 
-#include <dlfcn.h>
-
 #include <cstdlib>
 
 #include "../../../dsl/core/compiler.hpp"
 #include "../../../dsl/core/error.hpp"
+#include "../device/loaded_library.hpp"
 #include "../versions/cuda_traits.hpp"
 
 namespace tenon::detail::gpu {
@@ -13,8 +12,8 @@ namespace tenon::detail::gpu {
 /// The capability that has warpgroup products. They are not in later ones, so only code for "sm_90a" may use them.
 inline constexpr int hopper = 90;
 
-/// NVIDIA's run-time compiler. It is loaded when a program first has something to fuse, so that no link line names it.
-class nvrtc {
+/// NVIDIA's run-time compiler. It is loaded when a program first has something to fuse.
+class nvrtc : loaded_library {
  public:
   /// $TENON_NVRTC names another file.
   [[TENON_COLD]] TENON_DETAIL_ONE_PER_PROCESS static const nvrtc& installed() {
@@ -25,7 +24,7 @@ class nvrtc {
     return *only;
   }
 
-  [[TENON_COLD]] explicit nvrtc(const char* file) : library_(dlopen(file, RTLD_LAZY | RTLD_LOCAL)) {
+  [[TENON_COLD]] explicit nvrtc(const char* file) : loaded_library(file) {
     int major = 0;
     int minor = 0;
     int count = 0;
@@ -67,13 +66,6 @@ class nvrtc {
  private:
   static constexpr int most_architectures = 64;
 
-  template <class... Arguments>
-  int call(const char* name, Arguments... arguments) const {
-    void* const function = library_ != nullptr ? dlsym(library_, name) : nullptr;
-    return function != nullptr ? reinterpret_cast<int (*)(Arguments...)>(function)(arguments...) : -1;
-  }
-
-  void* library_;
   std::string absence_;
   int architectures_[most_architectures]{};
 };

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "generated.hpp"
-#include "instruction_writer.hpp"
+#include "reduction_source.hpp"
 
 namespace tenon::detail::gpu {
 
@@ -30,7 +30,8 @@ class region_source : public instruction_writer {
     const vector<size_t> is_early(region.code.size());
     size_t early = 0;
     for_each(instruction::load, [&](const instruction& next, size_t number) {
-      if (!next.varies || (!moves_with_row(next) && packets_ * lanes_ > 8) || ++early > 8) return;
+      if (!next.varies || !next.operands.empty() || (!moves_with_row(next) && packets_ * lanes_ > 8) || ++early > 8)
+        return;
       is_early[number] = 1;
       write(next, number);
     });
@@ -62,12 +63,9 @@ class region_source : public instruction_writer {
     bool stores_rows = false;
     for (const instruction& next : region_.code) {
       sums |= next.kind == instruction::accumulate;
-      if (next.at.strides.rank == 0 || (next.kind != instruction::load && next.kind < instruction::store)) continue;
       stores_rows |= next.kind == instruction::store && next.varies;
-      if (next.at.strides[0] == 1 && next.kind != instruction::accumulate)
-        lanes_ = greater(lanes_, lesser(16 / greater(next.element.size, 2), 8));
     }
-    while (region_.loops[0] % lanes_ != 0) lanes_ /= 2;
+    choose_lanes();
     if (!region_.reduces) {
       // Narrow packets come several to a thread, so that enough bytes are under way.
       const int64_t runs = region_.loops.product() / lanes_;
@@ -123,6 +121,7 @@ class region_source : public instruction_writer {
 
 /// One kernel for all regions of a node. Several are the pieces of one value, and each has some of the blocks.
 [[TENON_COLD]] inline generated_source source_of(span<const fused_region> regions, const problem& task) {
+  if (reduction_source::suits(regions[0])) return reduction_source(regions[0], task).whole;
   generated_source all(task);
   std::string calls;
   std::string summing;

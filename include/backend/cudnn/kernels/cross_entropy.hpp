@@ -59,7 +59,7 @@ __global__ void __launch_bounds__(most_threads)
   if (threadIdx.x == 0) parts[blockIdx.x] = all;
 }
 
-/// A few lanes take each sample. If there is only one block, it goes on to add up.
+/// So many lanes take each sample. If there is only one block, it goes on to add up.
 template <class T, class Label>
 __global__ void __launch_bounds__(most_threads)
     start_cross_entropy(classification_terms<T, Label> terms, int lanes, fault_site faults) {
@@ -67,7 +67,8 @@ __global__ void __launch_bounds__(most_threads)
   await_inputs();
   const int lane = static_cast<int>(threadIdx.x) % lanes;
   const int64_t per_block = blockDim.x / lanes;
-  // Whole warps stay in the loop, as their shuffles require.
+  const line_team team{lanes};
+  // Whole blocks stay in the loop, as their barriers require.
   for (int64_t first = blockIdx.x * per_block; first < terms.samples; first += gridDim.x * per_block) {
     const int64_t sample = first + threadIdx.x / lanes;
     const int64_t classes = sample < terms.samples ? terms.how.labels.bound : 0;
@@ -77,8 +78,8 @@ __global__ void __launch_bounds__(most_threads)
       found = {};
       along_stretch(terms.x, sample * classes, (sample + 1) * classes, lane, lanes,
                     [&](int64_t /*place*/, const auto& own) { found.add(own); });
-      found.rise_to(across_lanes(found.peak, lanes, [](number a, number b) { return fmax(a, b); }));
-      found.total = lane_sum(found.total, lanes);
+      found.rise_to(team.combined(found.peak, [](number a, number b) { return fmax(a, b); }));
+      found.total = team.sum(found.total);
     }
     const bool counts = classes > 0 && terms.counts(label);
     const number shift = math::log(found.total);
@@ -89,7 +90,7 @@ __global__ void __launch_bounds__(most_threads)
       mass += terms.target(index, label);
       loss += terms.target(index, label) * (shift - (number(terms.x[sample * classes + index]) - found.peak));
     }
-    if (terms.how.spread_share > 0) mass = lane_sum(mass, lanes), loss = lane_sum(loss, lanes);
+    if (terms.how.spread_share > 0) mass = team.sum(mass), loss = team.sum(loss);
     if (lane > 0 || classes == 0) continue;
     terms.losses[sample] = counts || label == terms.how.ignored ? loss : static_cast<number>(NAN);
     terms.note(sample, found.peak, mass / found.total);
@@ -120,8 +121,8 @@ __global__ void __launch_bounds__(block_threads)
       });
       store(terms.x, place, own);
     };
-    along_stretch(terms.x, sample * classes, (sample + 1) * classes, static_cast<int>(threadIdx.x) % lanes, lanes,
-                  turn);
+    along_stretch(terms.x, sample * classes, (sample + 1) * classes, static_cast<int>(grid_position()) & (lanes - 1),
+                  lanes, turn);
   }
 }
 
@@ -131,7 +132,7 @@ class cross_entropy final : public launcher {
   cross_entropy(const classification& how, bool backward, const problem& task)
       : device_(device_context::of(task)),
         terms_(how, backward, task),
-        lanes_(power_covering(terms_.samples < 1 << 14 ? how.labels.bound : how.labels.bound / 8, warp_threads)),
+        lanes_(lanes_for(terms_.samples, how.labels.bound)),
         parts_(terms_.samples < 1 << 14 ? 1 : lesser(terms_.samples / most_threads / 2, 256)),
         parts_start_(static_cast<size_t>(round_up(terms_.samples, 2)) * sizeof(computed<T>)),
         faults_(device_.faults()) {
@@ -154,6 +155,12 @@ class cross_entropy final : public launcher {
   }
 
  private:
+  /// More than a warp only where the samples are too few to fill the device.
+  static int lanes_for(int64_t samples, int64_t classes) {
+    const int many = power_covering(lesser(classes / 32, (1 << 18) / greater(samples, 1)), most_threads);
+    return std::max(many, power_covering(samples < 1 << 14 ? classes : classes / 8, warp_threads));
+  }
+
   device_context& device_;
   classification_terms<T, Label> terms_;
   int lanes_;  ///< that share a sample

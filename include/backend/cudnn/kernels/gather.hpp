@@ -11,12 +11,19 @@ namespace gpu {
 template <class Word>
 __global__ void __launch_bounds__(block_threads)
     gather_words(const __grid_constant__ word_loops<3> loops, const Word* x, const int64_t* indices, int step,
-                 Word* y) {
+                 std::uint64_t bound, Word* y) {
   await_inputs();
   move_block(loops, static_cast<int>(blockIdx.x), y, [&](const auto& offsets, int item) {
-    const auto index = static_cast<int>(indices[offsets[2][item]]);
-    return index < 0 ? Word{} : x[offsets[1][item] + index * step];
+    const auto index = static_cast<std::uint64_t>(indices[offsets[2][item]]);
+    return index >= bound ? Word{} : x[offsets[1][item] + static_cast<int>(index) * step];
   });
+}
+
+/// The result, x and the indices.
+inline strided_move<3> move_of(const gather_layout& layout, int element_size) {
+  const geometry all[] = {{layout.extents, layout.out}, {layout.extents, layout.in}, {layout.extents, layout.index}};
+  const geometry* layouts[] = {all, all + 1, all + 2};
+  return {layouts, element_size};
 }
 
 class word_gather final : public launcher {
@@ -24,6 +31,7 @@ class word_gather final : public launcher {
   [[TENON_COLD]] word_gather(const gather_layout& layout, const problem& task)
       : move_(move_of(layout, task.elements[0].size)),
         step_bytes_(layout.step * task.elements[0].size),
+        bound_(static_cast<std::uint64_t>(layout.bound)),
         bytes_(move_.widest_word(static_cast<std::uintptr_t>(step_bytes_))),
         device_(device_context::of(task)) {}
 
@@ -31,21 +39,44 @@ class word_gather final : public launcher {
     with_word(bytes_, [&]<class Word>(Word /*type*/) {
       const word_loops<3> loops = move_.in_words(bytes_);
       launch(gather_words<Word>, {divide_up(loops.size, words_each<Word> * block_threads)}, device_.stream(), loops,
-             data.input<Word>(0), data.input<int64_t>(1), static_cast<int>(step_bytes_ / bytes_), data.output<Word>());
+             data.input<Word>(0), data.input<int64_t>(1), static_cast<int>(step_bytes_ / bytes_), bound_,
+             data.output<Word>());
     });
   }
 
  private:
-  static strided_move<3> move_of(const gather_layout& layout, int element_size) {
-    const geometry all[] = {{layout.extents, layout.out}, {layout.extents, layout.in}, {layout.extents, layout.index}};
-    const geometry* layouts[] = {all, all + 1, all + 2};
-    return {layouts, element_size};
-  }
-
   strided_move<3> move_;
   int64_t step_bytes_;
+  std::uint64_t bound_;
   int bytes_;
   device_context& device_;
+};
+
+/// As `return_cells` without parts, where offsets fit 31 bits. An item is a few cells, which are so many `items` apart.
+template <class T>
+struct return_near_cells {
+  static constexpr int few = 4;
+
+  void bind(const buffers& data) { far.bind(data); }
+
+  __device__ void operator()(int64_t /*outer*/, int64_t first, int64_t /*end*/) const {
+    int places[few];
+    int offsets[3][few]{};
+    for_lanes<few>([&](int cell) { places[cell] = ::min(static_cast<int>(first) + cell * items, loops.size - 1); });
+    loops.find(places, offsets);
+    T terms[few];
+    int64_t indices[few];
+    for_lanes<few>(
+        [&](int cell) { terms[cell] = far.dy[offsets[0][cell]], indices[cell] = far.indices[offsets[2][cell]]; });
+    for_lanes<few>([&](int cell) {
+      if (first + cell * items < loops.size && far.layout.holds(indices[cell]) && indices[cell] != far.frozen)
+        far.put(far.dx[offsets[1][cell] + indices[cell] * far.layout.step], terms[cell]);
+    });
+  }
+
+  return_cells<T> far;
+  word_loops<3> loops;
+  int items;
 };
 
 /// An embedding's gradient: dx [rows, columns], which has been cleared, from dy [count, columns].
@@ -55,6 +86,7 @@ struct row_returns {
 
   int64_t count;
   int64_t columns;
+  int64_t rows;
   int64_t frozen;
   int64_t stretches;  ///< of a row
   int64_t parts;      ///< a power of two
@@ -82,7 +114,7 @@ __global__ void __launch_bounds__(block_threads) return_rows(const __grid_consta
       });
       for_lanes<ahead>([&](int round) {
         const int64_t index = indices[round];
-        const bool is_own = index >= 0 && index != job.frozen && (index & (job.parts - 1)) == part;
+        const bool is_own = index >= 0 && index < job.rows && index != job.frozen && (index & (job.parts - 1)) == part;
         for (unsigned found = __ballot_sync(~0U, is_own); found != 0; found &= found - 1) {
           const int source = __ffs(static_cast<int>(found)) - 1;
           const T* const from = job.dy + (first + round * warp_threads + source) * job.columns + column;
@@ -114,7 +146,7 @@ __global__ void __launch_bounds__(block_threads) add_rows(const __grid_constant_
     const int64_t column = peel(first, job.stretches) * each * warp_threads + lane;
     first *= warp_threads;
     const int64_t own = first + lane < job.count ? job.indices[first + lane] : -1;
-    for (unsigned left = __ballot_sync(~0U, own >= 0 && own != job.frozen); left != 0;) {
+    for (unsigned left = __ballot_sync(~0U, own >= 0 && own < job.rows && own != job.frozen); left != 0;) {
       const int64_t index = __shfl_sync(~0U, own, __ffs(static_cast<int>(left)) - 1);
       unsigned equals = __ballot_sync(~0U, own == index);
       T sums[each]{};
@@ -141,7 +173,11 @@ class embedding_gradient final : public launcher {
     const int64_t columns = task.out[0].extents[1];
     const int64_t stretches = divide_up(columns, row_returns<T>::each * warp_threads);
     const auto wanted = static_cast<std::uint64_t>(greater(lesser(filling_warps / stretches, count), 1));
-    job_ = {count, columns, how.frozen(task.out[0].extents[0]), stretches,
+    job_ = {count,
+            columns,
+            task.out[0].extents[0],
+            how.frozen(task.out[0].extents[0]),
+            stretches,
             static_cast<int64_t>(std::bit_floor(wanted))};
   }
 
@@ -159,18 +195,19 @@ class embedding_gradient final : public launcher {
   row_returns<T> job_{};
 };
 
-/// An item is 16 bytes.
-struct clear_words {
-  __device__ void operator()(int64_t /*outer*/, int64_t place, int64_t /*end*/) const {
-    if (16 * place + 16 <= bytes) return void(reinterpret_cast<uint4*>(out)[place] = {});
-    for (place *= 16; place < bytes; ++place) out[place] = 0;
-  }
-
-  void bind(const buffers& data) { out = data.output<std::uint8_t>(); }
-
-  int64_t bytes;
-  std::uint8_t* out = nullptr;
-};
+template <class T>
+[[TENON_COLD]] launcher_ptr plan_device_returns(const gathering& how, const problem& task) {
+  if (how.whole && task.out[0].rank() == 2 && resolve_axis(how.axis, 2) == 0)
+    return new embedding_gradient<T>(how, task);
+  if (task.options.deterministic || !strided_move<3>::fits(task.in[0]) || !strided_move<3>::fits(task.out[0]))
+    return plan_returns<T, backend::cudnn_t>(how, task);
+  const gather_layout layout(how, task.out[0], task.in[1].extents, false);
+  const int64_t items = divide_up(task.in[0].size(), return_near_cells<T>::few);
+  const return_near_cells<T> body{{layout, how.frozen(layout.bound), 0, how.keeps_largest},
+                                  move_of(layout, sizeof(T)).in_words(sizeof(T)),
+                                  static_cast<int>(items)};
+  return make_portable<backend::cudnn_t>(task, body, {1, items});
+}
 
 }  // namespace gpu
 
@@ -189,12 +226,9 @@ template <>
 struct kernel<op::gather_gradient<false>, backend::cudnn_t> {
   template <class Gradient>
   static launcher_ptr prepare(const op::gather_gradient<false>& op, const problem& task) {
-    using T = element_t<Gradient>;
-    if (!op.how.whole || task.out[0].rank() != 2 || resolve_axis(op.how.axis, 2) != 0)
-      return plan_gather_gradient<T, backend::cudnn_t>(op.how, task);
-    const int64_t bytes = task.out[0].size() * int64_t{sizeof(T)};
-    return new in_turn(make_portable<backend::cudnn_t>(task, gpu::clear_words{bytes}, {1, divide_up(bytes, 16)}),
-                       new gpu::embedding_gradient<T>(op.how, task));
+    const launcher_ptr clear = plan_clearing<backend::cudnn_t>(task);
+    return task.in[0].size() == 0 ? clear
+                                  : new in_turn(clear, gpu::plan_device_returns<element_t<Gradient>>(op.how, task));
   }
 };
 

@@ -76,6 +76,47 @@ __global__ void __launch_bounds__(most_threads)
   }
 }
 
+inline constexpr int longest_staged_row = 16;
+
+/// A thread takes a row. They go through shared memory, so that a warp's loads and stores are neighbours.
+template <class Element>
+__global__ void __launch_bounds__(block_threads)
+    softmax_short_rows(const Element* x, Element* y, int64_t size, divisor length, bool logarithm) {
+  using T = computed<Element>;
+  __shared__ T cells[block_threads * (longest_staged_row + 1)];
+  const int pitch = length.value | 1;
+  T* const row = cells + threadIdx.x * pitch;
+  await_inputs();
+  for (int64_t first = int64_t{blockIdx.x} * block_threads * length.value; first < size;
+       first += grid_size() * length.value) {
+    const auto each = [&](auto function) {
+#pragma unroll 8
+      for (int place = static_cast<int>(threadIdx.x); place < block_threads * length.value; place += block_threads) {
+        int line = place;
+        const int column = length.peel(line);
+        function(cells[line * pitch + column], first + place);
+      }
+    };
+    each([&](T& cell, int64_t place) { cell = x[lesser(place, size - 1)]; });
+    __syncthreads();
+    T peak = row[0];
+    T total = 0;
+    for (int column = 1; column < length.value; ++column) peak = fmax(peak, row[column]);
+    for (int column = 0; column < length.value; ++column) {
+      const T power = math::exp(row[column] - peak);
+      row[column] = logarithm ? row[column] - peak : power;
+      total += power;
+    }
+    const T term = logarithm ? math::log(total) : 1 / total;
+    for (int column = 0; column < length.value; ++column)
+      row[column] = logarithm ? row[column] - term : row[column] * term;
+    __syncthreads();
+    each([&](T cell, int64_t place) {
+      if (place < size) y[place] = cell;
+    });
+  }
+}
+
 template <class T>
 class softmax final : public launcher {
  public:
@@ -90,6 +131,10 @@ class softmax final : public launcher {
   }
 
   void run(const buffers& data) override {
+    if (size_.inner == 1 && size_.length <= longest_staged_row && size_.length > 0 && size_.outer >= 1 << 14) {
+      return launch(softmax_short_rows<T>, {blocks_for(size_.outer)}, device_.stream(), data.input<T>(0),
+                    data.output<T>(), size_.outer * size_.length, divisor(size_.length), logarithm_);
+    }
     launch(size_.length <= team_.lanes * held_cells ? softmax_lines<T, true> : softmax_lines<T, false>,
            {blocks_for(size_.outer * size_.inner * team_.lanes, threads_), threads_}, device_.stream(),
            data.input<T>(0), data.output<T>(), size_, team_, logarithm_);

@@ -73,9 +73,11 @@ class transposer final : public launcher {
            device_.stream(), how_, data.input<Word>(0), data.output<Word>(), skip_);
   }
 
-  /// Planes that would leave most of a block idle are better copied cell by cell.
+  /// Planes that would leave most of a block idle are better copied cell by cell, above all if they are narrow.
   static bool suits(const strided_move<2>& move) {
-    return move.transposed_loop() > 0 && move.loops[0] * move.loops[move.transposed_loop()] >= 2 * block_threads;
+    const int64_t sides[] = {move.loops[0], move.loops[move.transposed_loop()]};
+    const int64_t least = lesser(sides[0], sides[1]) <= 12 ? transposition::most_cells : 2 * block_threads;
+    return move.transposed_loop() > 0 && sides[0] * sides[1] >= least;
   }
 
  private:

@@ -18,14 +18,19 @@ template <class T>
   return has;
 }
 
-/// Over channels-last data. `mode` is one of the averages.
+/// Over channels-last or row-major data. `mode` is one of the averages.
 template <class T>
 [[TENON_COLD]] launcher_ptr legacy_pooling(cudnn::pooling_mode mode, const sliding& window, bool backward,
                                            const problem& task) {
   handle_cache& handles = device_context::of(task).handles;
-  const cudnn::tensor_descriptor subject = channels_last_descriptor<T>((backward ? task.out : task.in)[0].extents);
+  const bool is_row_major = task.in[0].is_row_major() && task.out[0].is_row_major();
+  const auto described = [&](const geometry& layout) {
+    return describe_tensor(cudnn::data_type_of<T>,
+                           is_row_major ? cudnn::tensor_format::nchw : cudnn::tensor_format::nhwc, layout.extents);
+  };
+  const cudnn::tensor_descriptor subject = described((backward ? task.out : task.in)[0]);
   const auto x = handles(subject);
-  const auto y = handles(channels_last_descriptor<T>((backward ? task.in : task.out)[0].extents));
+  const auto y = handles(described((backward ? task.in : task.out)[0]));
   const auto pool = handles(cudnn::pooling_descriptor{
       mode, field_of(window, &slide::size), field_of(window, &slide::before), field_of(window, &slide::stride)});
   return new library_call(task, subject, [=](const call_context& with, const buffers& data) {

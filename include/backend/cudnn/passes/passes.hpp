@@ -8,6 +8,7 @@
 #include "../../../dsl/passes/fuse_residual.hpp"
 #include "../fp8/multiply_in_fp8.hpp"
 #include "../fusion/fused.hpp"
+#include "check_in_place.hpp"
 #include "choose_streaming.hpp"
 #include "fuse_gates.hpp"
 #include "fuse_gelu.hpp"
@@ -22,11 +23,9 @@
 
 namespace tenon::detail::gpu {
 
-/// A kernel that knows its extents repays compiling if it is large. Copies, and sums over rows, gain nothing from that.
+/// A kernel that knows its extents repays compiling if it is large. Copies and gathers gain nothing from that.
 [[TENON_COLD]] inline bool gains_from_source(const node& alone, const fused_region& region) {
-  bool gains = alone.traits().is_elementwise;
-  for (const instruction& next : region.code) gains |= next.kind == instruction::reduce;
-  return gains && region.loops.product() >= 1 << 17;
+  return (alone.traits().is_elementwise || alone.op.type->reduced != nullptr) && region.loops.product() >= 1 << 17;
 }
 
 /// cuBLASLt's ReLU has no option to pass NaN on. cuDNN's has, and repays its planning in a large 16-bit layer.
@@ -45,7 +44,8 @@ namespace tenon::detail::gpu {
                                            &gains_from_source,
                                            nullptr,
                                            &epilogue_columns,
-                                           4};
+                                           4,
+                                           true};
   if (context.device.is_for_one_call) return;
   auto& device = static_cast<device_context&>(context.device);
   region_fusion fusion(subject, generated);
@@ -78,6 +78,7 @@ inline constexpr graph_pass passes[] = {
     {"fuse_gates", &fuse_gates},
     {"fuse_update_casts", &fuse_update_casts},
     {"assign_layouts", &assign_layouts, false},
+    {"check_in_place", &check_in_place},
     {"multiply_in_fp8", &multiply_in_fp8, false},
     {"generate_products", &generate_products},
     {"fuse_norm_sums", &fuse_norm_sums},

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "../../portable/classification_terms.hpp"
+#include "../simd/transposing.hpp"
 #include "softmax.hpp"
 
 namespace tenon::detail {
@@ -11,13 +12,15 @@ inline namespace TENON_DETAIL_SIMD {
 template <class T, class Label>
 class cross_entropy final : public launcher {
   using number = computed<T>;
+  using V = lanes<number>;
+  static constexpr int64_t few_classes = 48;
 
  public:
   [[TENON_COLD]] cross_entropy(const classification& how, bool backward, const problem& task)
       : terms_(how, backward, task),
         classes_(how.labels.bound),
         threads_(task.options, 4 * terms_.samples * classes_),
-        samples_(terms_.samples, team::least_work / 4 / classes_) {
+        samples_(terms_.samples, team::least_work / 4 / classes_, classes_ <= few_classes ? 16 : 1) {
     workspace_bytes = static_cast<size_t>(samples_.total + spare_pitch() * threads_.size()) * sizeof(number);
   }
 
@@ -26,9 +29,11 @@ class cross_entropy final : public launcher {
     const double present = terms_.backward ? 0 : weigh_labels();
     threads_.share(samples_.count, [&](int64_t piece, int member) {
       number* const spare = static_cast<number*>(data.workspace) + samples_.total + member * spare_pitch();
-      for (int64_t sample = samples_.first(piece); sample < samples_.end(piece); ++sample) {
-        terms_.backward ? differentiate(sample, spare) : measure(sample);
-      }
+      int64_t sample = samples_.first(piece);
+      const int64_t end = samples_.end(piece);
+      const bool side_by_side = !terms_.backward && terms_.how.from_logits && classes_ <= few_classes;
+      for (; side_by_side && sample + V::width <= end; sample += V::width) measure_together(sample);
+      for (; sample < end; ++sample) terms_.backward ? differentiate(sample, spare) : measure(sample);
     });
     if (!terms_.backward) terms_.conclude(sum_run(terms_.losses, samples_.total), present);
   }
@@ -50,35 +55,64 @@ class cross_entropy final : public launcher {
   }
 
   void measure(int64_t sample) const {
+    if (!terms_.how.from_logits || !terms_.counts(terms_.labels[sample])) return conclude(sample, 0, 1, 0);
+    const exponentials<number> found = exponentiate(terms_.x + sample * classes_, classes_, nullptr);
+    conclude(sample, found.peak, found.total, std::log(found.total));
+  }
+
+  /// A sample in each lane.
+  [[gnu::flatten]] void measure_together(int64_t first) const {
+    V columns[few_classes];
+    const T* const x = terms_.x + first * classes_;
+    transposing<number>(
+        V::width, classes_,
+        [&](auto part, int64_t row, int64_t column) { return part.load(x + row * classes_ + column); },
+        [&](auto /*part*/, int64_t column, int64_t /*row*/, V items) { columns[column] = items; });
+    V peak(-INFINITY);
+    V total(0);
+    for (int64_t column = 0; column < classes_; ++column) peak = (peak < columns[column]).select(columns[column], peak);
+    for (int64_t column = 0; column < classes_; ++column) total = total + math::exp(columns[column] - peak);
+    number found[3][V::width];
+    peak.store(found[0]), total.store(found[1]), total.log().store(found[2]);
+    for (int64_t lane = 0; lane < V::width; ++lane)
+      conclude(first + lane, found[0][lane], found[1][lane], found[2][lane]);
+  }
+
+  /// `shift` is the logarithm of the `total` of exp(x - peak).
+  void conclude(int64_t sample, number peak, double total, double shift) const {
     const int64_t label = terms_.labels[sample];
     terms_.losses[sample] = 0;
     if (!terms_.counts(label)) return;
-    const T* const x = terms_.x + sample * classes_;
-    const auto found = terms_.how.from_logits ? exponentiate(x, classes_, nullptr) : exponentials<number>{0, 1};
-    const double shift = terms_.how.from_logits ? std::log(found.total) : 0;
     double loss = 0;
     double mass = 0;
     for (int64_t candidate = terms_.first_target(label); candidate < terms_.end_target(label); ++candidate) {
-      mass += terms_.target(candidate, label);
-      loss += terms_.target(candidate, label) * (shift - (number(x[candidate]) - found.peak));
+      const double target = terms_.target(candidate, label);
+      mass += target;
+      loss += target * (shift - (number(terms_.x[sample * classes_ + candidate]) - peak));
     }
     terms_.losses[sample] = static_cast<number>(loss);
-    terms_.note(sample, found.peak, static_cast<number>(mass / found.total));
+    if (terms_.saved != nullptr) terms_.note(sample, peak, static_cast<number>(mass / total));
   }
 
-  void differentiate(int64_t sample, number* slopes) const {
+  /// The classes that have a share of the label are written over the others' values.
+  [[gnu::flatten]] void differentiate(int64_t sample, number* slopes) const {
     const int64_t label = terms_.labels[sample];
     T* const x = terms_.x + sample * classes_;
     const bool counts = terms_.counts(label);
+    const number gain = terms_.gain(sample);
     if (counts && terms_.how.from_logits) {
-      scaled_exponentials(x, classes_, terms_.saved[2 * sample], terms_.saved[2 * sample + 1], slopes);
+      const V peak(terms_.saved[2 * sample]);
+      const V factor(terms_.saved[2 * sample + 1]);
+      by_vectors<number>(classes_, [&](auto part, int64_t at) {
+        const V share = math::exp(part.only(part.load(x + at) - peak, V(0))) * factor;
+        share.store(slopes + at);
+        part.store(share * V(gain), x + at);
+      });
     } else {
-      std::fill_n(slopes, classes_, number{0});
+      by_vectors<number>(classes_, [&](auto part, int64_t at) { part.store(V(0 * gain), x + at); });
     }
-    for (int64_t candidate = terms_.first_target(label); counts && candidate < terms_.end_target(label); ++candidate) {
-      slopes[candidate] -= terms_.target(candidate, label);
-    }
-    scale(slopes, classes_, terms_.gain(sample), x);
+    for (int64_t candidate = terms_.first_target(label); counts && candidate < terms_.end_target(label); ++candidate)
+      x[candidate] = T(((terms_.how.from_logits ? slopes[candidate] : 0) - terms_.target(candidate, label)) * gain);
   }
 
   classification_terms<T, Label> terms_;

@@ -31,11 +31,15 @@ class resample final : public launcher {
     threads_.share(rows_.count * cells_.count, [&](int64_t item, int member) {
       const auto [deep, high, wide] = table_.extents;
       T* const spare = static_cast<T*>(data.workspace) + member * pitch_;
-      for (int64_t row = rows_.first(item / cells_.count); row < rows_.end(item / cells_.count); ++row) {
-        const T* const x = combined(data.input<Element>(0) + row / high / deep * table_.in_size,
-                                    runs_of(0, row / high % deep), runs_of(1, row % high), spare);
-        const int64_t first = cells_.first(item % cells_.count);
-        const int64_t end = cells_.end(item % cells_.count);
+      const int64_t first = cells_.first(item % cells_.count);
+      const int64_t end = cells_.end(item % cells_.count);
+      int64_t row = rows_.first(item / cells_.count);
+      const Element* image = data.input<Element>(0) + row / high / deep * table_.in_size;
+      int64_t plane = row / high % deep;
+      for (int64_t line = row % high, last = rows_.end(item / cells_.count); row < last; ++row, ++line) {
+        if (line == high) line = 0, ++plane;
+        if (plane == deep) plane = 0, image += table_.in_size;
+        const T* const x = combined(image, runs_of(0, plane), runs_of(1, line), spare);
         Element* const y = data.output<Element>() + row * wide * table_.inner;
         if constexpr (ShortFloat<Element>) {
           T* const whole = spare + table_.pitch[1];
@@ -207,7 +211,11 @@ template <bool Pools>
 struct kernel<op::any_resample<Pools>, backend::eigen_t> : resample_arrangement<Pools> {
   template <class X>
   static launcher_ptr prepare(const op::any_resample<Pools>& op, const problem& task) {
-    return new cpu::resample<element_t<X>>(kernel::table_of(op, task), task);
+    const resample_table table = kernel::table_of(op, task);
+    if constexpr (ShortFloat<element_t<X>> && !Pools) {
+      if (table.only_copies()) return new cpu::resample<std::int16_t>(table, task);
+    }
+    return new cpu::resample<element_t<X>>(table, task);
   }
 };
 

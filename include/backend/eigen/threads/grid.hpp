@@ -10,6 +10,7 @@ class grid<backend::eigen_t> {
  public:
   static constexpr int64_t filling_items = 1;
   static constexpr bool is_device = false;
+  using team = alone;
 
   /// A piece spans at least a cache line of the inner axis.
   [[TENON_COLD]] grid(const problem& task, const grid_extents& size)
