@@ -93,6 +93,7 @@ ZOO = {
     "mixer": classifier(from_timm, "mixer_s32_224"),
     "mobilenet_v3": classifier(vision, "mobilenet_v3_large"),
     "nerf": Entry(own_models.Nerf, (noise(192, 63), noise(192, 27)), 64, 1024),
+    "poolformer": classifier(from_timm, "poolformer_s12", 4),
     "pvt": classifier(from_timm, "pvt_v2_b0"),
     "recommender": Entry(own_models.Recommender, (noise(13), tokens(8, 50000)), 2048, 16384),
     "regnet": classifier(vision, "regnet_y_400mf"),
@@ -104,42 +105,21 @@ ZOO = {
     "wav2vec2": Entry(WAV2VEC2, (noise(16000),), 2, 32),
 }
 
+SIZES = {"hidden_size": 576, "num_hidden_layers": 3, "num_attention_heads": 9, "vocab_size": 8000}
 # These are held out from tuning.
 UNSEEN = {
-    "albert": Entry(
-        partial(
-            configured,
-            "Albert",
-            hidden_size=512,
-            intermediate_size=2048,
-            num_hidden_layers=4,
-            num_attention_heads=8,
-            vocab_size=8000,
-        ),
-        (tokens(160), padding(160)),
+    "edgenext": classifier(from_timm, "edgenext_xx_small"),
+    "levit": classifier(from_timm, "levit_128s"),
+    "mpnet": Entry(
+        partial(configured, "MPNet", **SIZES, intermediate_size=2304, attention_probs_dropout_prob=0.0),
+        (tokens(200), padding(200)),
         4,
     ),
-    "ecaresnet": classifier(from_timm, "ecaresnet26t", 4),
-    "ghostnet": classifier(from_timm, "ghostnet_100"),
-    "gpt_neox": Entry(
-        partial(
-            configured,
-            "GPTNeoX",
-            hidden_size=640,
-            intermediate_size=2560,
-            num_hidden_layers=3,
-            num_attention_heads=8,
-            vocab_size=8000,
-            use_cache=False,
-        ),
-        (tokens(300),),
-        2,
-        32,
-    ),
-    "pit": classifier(from_timm, "pit_ti_224"),
-    "poolformer": classifier(from_timm, "poolformer_s12", 4),
-    "squeezenet": classifier(vision, "squeezenet1_1"),
-    "vovnet": classifier(from_timm, "ese_vovnet19b_dw", 4),
+    "nf_resnet": classifier(from_timm, "nf_resnet26", 4),
+    "opt": Entry(partial(configured, "OPT", **SIZES, ffn_dim=2304, use_cache=False), (tokens(350),), 2, 32),
+    "repvgg": classifier(from_timm, "repvgg_a0", 4),
+    "resmlp": classifier(from_timm, "resmlp_12_224", 4),
+    "selecsls": classifier(from_timm, "selecsls42b", 4),
 }
 
 

@@ -74,6 +74,22 @@ TEST_CASE("large operands: a reduction over any axes takes in what comes before 
       x);
 }
 
+TEST_CASE("large operands: group and instance norms in 16 bits, over groups of any width") {
+  const auto f = [](auto x, auto w) {
+    auto wide = group_norm<1>(x, w, w);
+    auto narrow = relu(group_norm<6>(x));
+    auto single = instance_norm(x, w, exp(w));
+    return std::tuple(wide, narrow, single, gradient(sum(cast<float>(wide) * detach(cast<float>(square(x)))), x),
+                      avg_pool<window<3>, stride<1>>(x));
+  };
+  for (const extents& sizes : {extents{1, 24, 150, 151}, extents{3, 18, 99, 101}}) {
+    const std::string plan = check_plainly(
+        8e-3, f, tensor<bfloat16, any4, backend::eigen_t, channels_last>(cast<bfloat16>(eighths<any4>(sizes))),
+        tensor(eighths<any1>(extents{sizes[1]}) / 16));
+    if (generates()) CHECK_MESSAGE(!mentions(plan, "factors"), plan);
+  }
+}
+
 TEST_CASE("large operands: products whose parts would overflow") {
   auto x = eighths<any2>(extents{140, 1000});
   for (float& item : x.span()) item = 1 + item / 1024;

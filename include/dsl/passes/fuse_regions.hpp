@@ -247,7 +247,7 @@ class region_fusion {
       return (is_full || (region.reduces && root->layout.size() == region.rows())) &&
              built.store(root, dense_over(loops, is_full ? 0 : region.inner, loops.rank));
     }
-    if (!goes_by_rows(*root.source)) {
+    if (region.reduces_freely || !goes_by_rows(*root.source)) {
       const edge& data = data_of(*root.source);
       return !region.reduces && data->layout.size() == loops.product() && built.reduce_freely(root, data);
     }
@@ -258,8 +258,7 @@ class region_fusion {
     int inner = 0;
     while (inner < loops.rank && loops.product(0, inner) < rows.columns) ++inner;
     return root.source->inputs[0]->layout.size() == loops.product() && loops.product(0, inner) == rows.columns &&
-           !region.reduces_freely && (!region.reduces || region.inner == inner) &&
-           built.reduce(root, inner, rows.along);
+           (!region.reduces || region.inner == inner) && built.reduce(root, inner, rows.along);
   }
 
   /// Stores a root in pieces, each of which reads from one box of every node that moves boxes.

@@ -16,8 +16,11 @@ class epilogue_source : public instruction_writer {
     for (lanes_ = lanes; region_.loops[0] % lanes_ != 0;) lanes_ /= 2;
     for (const instruction& next : region_.code) {
       sum_count += next.kind == instruction::accumulate ? 1 : 0;
+      // What many rows share is in the cache, and not worth registers.
+      const bool is_shared =
+          region_.loops.product() >= 1 << 20 && geometry{region_.loops, next.at.strides}.reach() <= 1 << 14;
       const bool is_early = next.kind == instruction::load && next.address != result_ && is_whole_packet(next) &&
-                            fetched_bytes + next.element.size <= most_fetched_bytes;
+                            !is_shared && fetched_bytes + next.element.size <= most_fetched_bytes;
       fetched_bytes += is_early_.push_back(is_early ? 1 : 0) != 0 ? next.element.size : 0;
     }
   }

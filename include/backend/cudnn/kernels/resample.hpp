@@ -45,7 +45,7 @@ __device__ packet<Number, Count> weigh(const Fetch& fetch, int64_t offset, const
     for (int64_t next = cell[Axis][0]; next < cell[Axis][1]; ++next) {
       const device_run<Number> run = table.runs[next];
       packet<Number, Count> some{};
-#pragma unroll(Axis + 1 == max_spatial_rank && Count <= 4 ? 2 : 1)
+#pragma unroll(Axis + 1 == max_spatial_rank ? 2 : 1)
       for (int place = own_lane() & (lanes - 1); place < run.count; place += lanes) {
         const auto term = weigh<Axis + 1, Count>(fetch, offset + run.offset + place * table.pitch[Axis], table, cell);
         for (int lane = 0; lane < Count; ++lane) some.items[lane] += term.items[lane];
@@ -78,7 +78,7 @@ __global__ void resample_cells(const T* x, T* y, const __grid_constant__ device_
     const auto fetch = [&](int64_t offset) {
       packet<T, Count> own{};
       if constexpr (Wide) {
-        own = *reinterpret_cast<const packet<T, Count>*>(from + offset);
+        own = load<Count>(from + offset, 0);
       } else {
         for_lanes<Count>([&](int lane) {
           if (plane + lane < table.outer) own.items[lane] = from[lane * table.in_size + offset];
@@ -92,7 +92,7 @@ __global__ void resample_cells(const T* x, T* y, const __grid_constant__ device_
       if (own_lane() > 0) continue;
     }
     if constexpr (Wide) {
-      reinterpret_cast<packet<T, Count>*>(y)[item] = converted<T>(all);
+      store(y, item, converted<T>(all));
     } else {
       for_lanes<Count>([&](int lane) {
         if (plane + lane < table.outer)
@@ -105,6 +105,7 @@ __global__ void resample_cells(const T* x, T* y, const __grid_constant__ device_
 template <class T>
 class resample final : public launcher {
   using number = resampled<T>;
+  static constexpr int channels = sizeof(T) == 2 ? 8 : 4;
   static constexpr int planes = 32 / sizeof(number);
 
  public:
@@ -112,8 +113,8 @@ class resample final : public launcher {
       : device_(device_context::of(task)),
         starts_(table.starts.size() * sizeof(int64_t), device_.where),
         runs_(table.runs.size() * sizeof(device_run<number>), device_.where),
-        wide_(table.inner % 4 == 0 && axis_count < max_spatial_rank),
-        table_{wide_ ? task.out[0].size() / 4 : divide_up(table.outer, planes) * table.out_size,
+        wide_(table.inner % channels == 0 && axis_count < max_spatial_rank),
+        table_{wide_ ? task.out[0].size() / channels : divide_up(table.outer, planes) * table.out_size,
                table.outer,
                table.inner,
                table.in_size,
@@ -139,7 +140,7 @@ class resample final : public launcher {
   }
 
   void run(const buffers& data) override {
-    launch(wide_ ? resample_cells<T, 4, true> : resample_cells<T, planes, false>,
+    launch(wide_ ? resample_cells<T, channels, true> : resample_cells<T, planes, false>,
            {blocks_for(table_.items * table_.lanes)}, device_.stream(), data.input<T>(0), data.output<T>(), table_);
   }
 

@@ -38,6 +38,8 @@ struct generated_layer {
     if (what.is_convolution && own.after == nullptr && what.depth() < 32 && what.rows >= 1 << 17 &&
         what.phases.count() == 1)
       return false;
+    // It also splits a very deep product over more blocks than a cluster has.
+    if (!what.is_convolution && what.rows * what.columns <= 1 << 12 && what.depth() >= 1 << 15) return false;
     const bool has_epilogue = own.after != nullptr || own.epilogue.clamps();
     return what.is_convolution || what.rows <= 64 || what.rows * what.columns * what.depth() <= 5 << 27 ||
            what.depth() * what.element.size <= (has_epilogue ? 8192 : 1024);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "../../../dsl/graph/graph.hpp"
+#include "../../../dsl/ops/variance.hpp"
 
 // Ops that have no kernel, since they only ever run inside a generated region. So a pass can put them in without adding
 // to what a program compiles.
@@ -23,9 +24,10 @@ struct region_tables {
         view{.traits = {.name = name, .is_view = true}, .infer = &keep_extents},
         mean(reducing(name, reducer::mean)),
         largest(reducing(name, reducer::largest)),
-        sum(reducing(name, reducer::sum)) {}
+        sum(reducing(name, reducer::sum)),
+        variance(reducing(name, reducer::variance)) {}
 
-  op_type map, view, mean, largest, sum;
+  op_type map, view, mean, largest, sum, variance;
 
  private:
   static void keep_extents(const void* /*op*/, verdict& /*check*/, span<const geometry> /*in*/,
@@ -36,14 +38,21 @@ struct region_tables {
     out[0] = function.of(in, function.number);
   }
 
-  /// The last axis, or all the others if the result has only that one.
+  /// The axes on which the result has one cell, or all but the last if it has only that one.
   static axis_mask reduced(const axes& in, const axes& out) {
-    const unsigned last = 1U << (in.rank - 1);
-    return {out.rank == in.rank ? last : last - 1};
+    axis_mask mask{};
+    for (int axis = 0; axis < in.rank; ++axis)
+      mask.bits |= (out.rank == in.rank ? out[axis] == 1 : axis + 1 < in.rank) ? 1U << axis : 0;
+    return mask;
   }
 
   static constexpr op_type reducing(const char* name, reducer kind) {
-    return {.traits = {.name = name}, .infer = &keep_extents, .reduced = &reduced, .reduction = kind};
+    return {.traits = {.name = name},
+            .bytes = kind == reducer::variance ? sizeof(op::variance<>) : 0,
+            .is_comparable = true,
+            .infer = &keep_extents,
+            .reduced = &reduced,
+            .reduction = kind};
   }
 };
 
@@ -51,22 +60,33 @@ struct region_tables {
 class region_ops {
  public:
   region_ops(detail::graph& subject, const node& whole, const region_tables& tables)
-      : graph_(subject), whole_(whole), tables_(tables) {}
+      : graph_(subject), whole_(whole), tables_(tables), layout_(whole.outputs[0].layout) {}
 
-  /// The result lies as the first output of the whole does.
+  /// One whose maps give row-major values of these extents.
+  [[nodiscard]] region_ops giving(const axes& extents) const {
+    region_ops other = *this;
+    other.layout_ = laid_out<row_major>(extents);
+    return other;
+  }
+
+  /// At first the result lies as the first output of the whole does.
   [[nodiscard, TENON_COLD, gnu::noinline]] edge map(std::initializer_list<edge> in, decltype(traced_function::of) of,
                                                     element_kind element = kind_of<float>, double number = 0) const {
     const traced_function function{of, number};
-    return add(make_node({tables_.map, &function}, in, {&element, 1}), whole_.outputs[0].layout);
+    return add(make_node({tables_.map, &function}, in, {&element, 1}), layout_);
   }
 
   // Of row-major data with several rows, in `float`.
 
-  [[nodiscard, TENON_COLD, gnu::noinline]] edge along_rows(reducer kind, const edge& x) const {
+  /// A mean, a maximum, or a variance without correction.
+  [[nodiscard, TENON_COLD, gnu::noinline]] edge along(int axis, reducer kind, const edge& x) const {
     axes extents = x->layout.extents;
-    extents[extents.rank - 1] = 1;
-    return add(make_node({kind == reducer::mean ? tables_.mean : tables_.largest, nullptr}, {x}, {&kind_of<float>, 1}),
-               laid_out<row_major>(extents));
+    extents[resolve_axis(axis, extents.rank)] = 1;
+    const op::variance<> plain{{}, 0};
+    const op_type& table = kind == reducer::mean      ? tables_.mean
+                           : kind == reducer::largest ? tables_.largest
+                                                      : tables_.variance;
+    return add(make_node({table, &plain}, {x}, {&kind_of<float>, 1}), laid_out<row_major>(extents));
   }
 
   [[nodiscard, TENON_COLD, gnu::noinline]] edge over_rows(const edge& x) const {
@@ -74,10 +94,10 @@ class region_ops {
                laid_out<row_major>(axes_of(x->layout.extents[x->layout.rank() - 1])));
   }
 
-  /// A row-major view.
-  [[nodiscard, TENON_COLD, gnu::noinline]] edge part(const edge& x, const axes& extents, int64_t offset) const {
+  /// A row-major view of dense data.
+  [[nodiscard, TENON_COLD, gnu::noinline]] edge part(const edge& x, const axes& extents, int64_t offset = 0) const {
     edge made = add(make_node({tables_.view, nullptr}, {x}), laid_out<row_major>(extents));
-    made->offset = offset;
+    made->offset = x->offset + offset;
     return made;
   }
 
@@ -91,6 +111,7 @@ class region_ops {
   detail::graph& graph_;
   const node& whole_;
   const region_tables& tables_;
+  geometry layout_;
 };
 
 }  // namespace tenon::detail::gpu
