@@ -4,7 +4,7 @@ The importer leaves out stochastic depth and the dropout inside attention, so th
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import own_models
@@ -20,6 +20,7 @@ class Entry:
     inputs: tuple[Draw, ...]
     cpu_batch: int = 8
     gpu_batch: int = 64
+    trains_row_major: bool = False  # on the CPU, where PyTorch's backward pass crashes on it in channels-last
 
 
 def noise(*sizes: int) -> Draw:
@@ -117,7 +118,7 @@ UNSEEN = {
     ),
     "nf_resnet": classifier(from_timm, "nf_resnet26", 4),
     "opt": Entry(partial(configured, "OPT", **SIZES, ffn_dim=2304, use_cache=False), (tokens(350),), 2, 32),
-    "repvgg": classifier(from_timm, "repvgg_a0", 4),
+    "repvgg": replace(classifier(from_timm, "repvgg_a0", 4), trains_row_major=True),
     "resmlp": classifier(from_timm, "resmlp_12_224", 4),
     "selecsls": classifier(from_timm, "selecsls42b", 4),
 }

@@ -5,13 +5,10 @@ import fcntl
 import functools
 import math
 import multiprocessing
-import os
-import signal
 import statistics
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from pathlib import Path
 from typing import TypeVar
 
 import torch
@@ -22,30 +19,11 @@ Result = TypeVar("Result")
 
 
 @contextlib.contextmanager
-def turn() -> Iterator[None]:
-    """One at a time, among the processes of one run."""
+def turn(kind: int = fcntl.LOCK_EX) -> Iterator[None]:
+    """With the device to itself, among the processes of one run. A shared turn only keeps out those."""
     with open(__file__) as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
+        fcntl.flock(file, kind)
         yield
-
-
-@contextlib.contextmanager
-def undisturbed() -> Iterator[None]:
-    """During a turn, it stops the run's other processes, which try kernels out while they compile and plan."""
-    parent = multiprocessing.parent_process()
-    lists = Path(f"/proc/{parent.pid}/task").glob("*/children") if parent else []
-    others = {int(each) for file in lists for each in file.read_text().split()} - {os.getpid()}
-
-    def tell(number: signal.Signals) -> None:
-        for each in others:
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(each, number)
-
-    tell(signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        tell(signal.SIGCONT)
 
 
 def repeated(step: Callable[[], object]) -> Runs:
@@ -91,13 +69,12 @@ def race(contenders: Mapping[str, Runs], burst: float, bursts: int, rounds: int)
 
     On the CPU a turn starts with a rest, since OpenMP's threads spin for some milliseconds after their last work.
     """
-    with undisturbed():
-        best = {name: seconds_for(runs, 1) for name, runs in contenders.items()}
-        for _ in range(rounds):
-            for name, runs in contenders.items():
-                time.sleep(0 if torch.cuda.is_initialized() else 0.008)  # type: ignore[no-untyped-call]
-                for _ in range(bursts if best[name] < 10 * burst else 1):
-                    best[name] = min(best[name], seconds_for(runs, math.ceil(burst / best[name])))
+    best = {name: seconds_for(runs, 1) for name, runs in contenders.items()}
+    for _ in range(rounds):
+        for name, runs in contenders.items():
+            time.sleep(0 if torch.cuda.is_initialized() else 0.008)  # type: ignore[no-untyped-call]
+            for _ in range(bursts if best[name] < 10 * burst else 1):
+                best[name] = min(best[name], seconds_for(runs, math.ceil(burst / best[name])))
     return best
 
 

@@ -7,6 +7,7 @@ The CPU works in float. The GPU works in bfloat16, and trains in mixed precision
 import argparse
 import copy
 import dataclasses
+import fcntl
 import io
 import json
 import shutil
@@ -137,26 +138,30 @@ def time_use(settings: argparse.Namespace, name: str, use: str, module: nn.Modul
     inputs = [draw(batch) for draw in entry.inputs]
     inputs = [each.to(device, PRECISION[device] if each.is_floating_point() else None) for each in inputs]
     if (layout := LAYOUTS.get(inputs[0].dim())) and inputs[0].shape[-1] > 1:
+        if trains and device == "cpu" and entry.trains_row_major:
+            layout = torch.contiguous_format
         module.to(memory_format=layout)  # type: ignore[call-overload]
         inputs[0] = inputs[0].contiguous(memory_format=layout)
     outcome, contenders = Outcome(f"{name}_{use}", {}), dict[str, Runs]()
-    for mode in {"eager", "compile"}.intersection(settings.peers):
-        torch.compiler.reset()
-        step = (learning if trains else predicting)(module, inputs, mode)
-        contenders[mode] = repeated(step if device == "cpu" else replayed(step))
-    if (others := [each for each in settings.peers if each not in contenders]) and not trains:
-        contenders |= exported(module, inputs, others)
-    for runs in contenders.values():
-        runs(1)
-    if settings.library:
-        expected, tolerance = expectations(module, inputs, trains)
-        like = expected[0] if trains else expected[0].to(PRECISION[device])
-        kind = f"{name}_{use.removesuffix('_1')}"
-        contenders["tenon"] = program = bridge.Program(settings.library, kind, inputs, [like], str(weights))
-        for each in expected:
-            outcome.first_call = max(outcome.first_call, seconds_for(program, 1))
-            if not (error := distance(program.results[0], each)) <= tolerance:
-                raise RuntimeError(f"it is wrong by {error:.2g}, where {tolerance:.2g} would do")
+    # Compiling and planning are mostly the host's work, so processes do them side by side. But they also try kernels.
+    with turn(fcntl.LOCK_SH):
+        for mode in {"eager", "compile"}.intersection(settings.peers):
+            torch.compiler.reset()
+            step = (learning if trains else predicting)(module, inputs, mode)
+            contenders[mode] = repeated(step if device == "cpu" else replayed(step))
+        if (others := [each for each in settings.peers if each not in contenders]) and not trains:
+            contenders |= exported(module, inputs, others)
+        for runs in contenders.values():
+            runs(1)
+        if settings.library:
+            expected, tolerance = expectations(module, inputs, trains)
+            like = expected[0] if trains else expected[0].to(PRECISION[device])
+            kind = f"{name}_{use.removesuffix('_1')}"
+            contenders["tenon"] = program = bridge.Program(settings.library, kind, inputs, [like], str(weights))
+            for each in expected:
+                outcome.first_call = max(outcome.first_call, seconds_for(program, 1))
+                if not (error := distance(program.results[0], each)) <= tolerance:
+                    raise RuntimeError(f"it is wrong by {error:.2g}, where {tolerance:.2g} would do")
     with turn():
         outcome.seconds = race(contenders, *((0.03, 3, 2) if device == "cpu" else (0.002, 8, 3)))
         outcome.steps = program.measure() if settings.describe else ""

@@ -13,7 +13,7 @@ namespace tenon::detail::compiled {
     provide<op::any_conv<conv_pass::weight_gradient, false>, X, X, X>();
   });
 #ifndef __CUDACC__
-  provide_untyped<op::paired_conv, op::paired_linear>();
+  provide_untyped<op::paired_conv, op::paired_product<true>, op::paired_product<false>>();
 #endif
 }
 

@@ -51,6 +51,9 @@ TEST_CASE("bfloat16: convolutions and linear layers in pairs, with odd sizes, an
   rows(2, 44, 69) = bfloat16(nan);
   CHECK(check_in_pairs([&](auto a) { return relu(even(a)); }, rows) == steps_in_pairs());
   CHECK(check_in_pairs([&](auto a) { return even(slice<1, 1, 44>(a)); }, rows) == steps_in_pairs());
+  CHECK(check_in_pairs([](auto a, auto b) { return matmul(a, b); }, rows, randn<bfloat16, shape<70, 37>>()) ==
+        steps_in_pairs());
+  CHECK(check_in_pairs([](auto a) { return matmul(a, transpose(a)); }, rows) == 0);
   CHECK(check_in_pairs([&](auto a) { return odd(slice<2, 1, 70>(a)); }, rows) == 0);
 }
 

@@ -159,6 +159,19 @@ TEST_CASE("recurrent: feeding it in pieces equals feeding it whole, and neither 
   CHECK_FAILS(error, "use set(0)", training(tag{}, [] {}).reset());
 }
 
+TEST_CASE("recurrent: one sample of wide layers gives the same however many threads share it") {
+  const nn::lstm<8, 300> lstm;
+  const nn::gru<8, 256> gru;
+  const auto x = randn<float, shape<1, 40, 8>>();
+  const auto both = [&](auto in) { return concat<2>(std::get<0>(lstm(in)), std::get<0>(gru(in))); };
+  const array alone = array_of(inference(backend::eigen, both, {.threads = 1})(x));
+  for (const int threads : {2, 3}) {
+    program_options chosen = options();
+    chosen.threads = threads;
+    CHECK(distance(array_of(inference(tag{}, both, chosen)(x)).items, alone.items) <= 1e-5);
+  }
+}
+
 TEST_CASE("recurrent: a reset reaches a clone, and states that the next call doesn't assign") {
   state<float> total;
   auto add = inference(

@@ -29,7 +29,8 @@ std::vector<double> tabulated(const index3& sizes, const std::function<double(in
   return items;
 }
 
-constexpr index3 cubes[] = {{2, 131, 67}, {3, 2, 2050}, {2, 1030, 3}, {70, 8, 16}, {1, 5, 9001}};
+constexpr index3 cubes[] = {{2, 131, 67}, {3, 2, 2050}, {2, 1030, 3}, {70, 8, 16},
+                            {1, 5, 9001}, {2, 3, 517},  {3, 77, 2}};
 
 template <class T>
 void check_copies() {
@@ -105,7 +106,13 @@ void check_products(double tolerance) {
       tag{}, [](auto x, auto w, auto bias) { return relu(linear(x, w, bias)); }, options());
   auto batched = inference(
       tag{}, [](auto x, auto y) { return matmul(x, y); }, options());
-  for (const index3& sizes : {index3{515, 131, 253}, {4096, 64, 72}, {300, 250, 1}, {1, 300, 70}, {16, 3001, 16}}) {
+  for (const index3& sizes : {index3{515, 131, 253},
+                              {4096, 64, 72},
+                              {300, 250, 1},
+                              {1, 300, 70},
+                              {16, 3001, 16},
+                              {50, 700, 201},
+                              {1, 256, 300}}) {
     const auto rows = sizes[0], depth = sizes[1], columns = sizes[2];
     auto x = randn<T, any2>(extents{rows, depth});
     const auto w = randn<T, any2>(extents{columns, depth});

@@ -198,11 +198,11 @@ TEST_CASE("program: a value can't leave it") {
 
 TEST_CASE("program: too large an arena throws, and the program still works") {
   auto outer = inference(
-      tag{}, [](auto x) { return sum(x * transpose(x)); }, options());
+      tag{}, [](auto x) { return sum(cumsum<1>(x * transpose(x))); }, options());
   const float one = 1;
   const auto column = [&](std::int64_t rows) { return view<shape<dynamic, 1>>(&one, extents{rows}, strides{0, 0}); };
   CHECK_FAILS(memory_error, "bytes wanted", outer(column(1 << 24)));
-  CHECK(outer(column(3)).item() == 9);
+  CHECK(outer(column(3)).item() == 18);
 }
 
 TEST_CASE("program: four threads, a model each, give the serial results") {

@@ -55,8 +55,16 @@ struct any_product : Plain {
   }
 };
 
+/// A `linear` or a `matmul` of `bfloat16` by one matrix, whose kernel takes that as it is. A pass puts it in.
+template <bool Transposes>
+struct paired_product {
+  static constexpr op_traits traits{.name = Transposes ? "linear" : "matmul"};
+  static constexpr bool has_body = true;
+};
+
 /// a [batch..., M, K] times b [batch..., K, N], or times one matrix b.
 struct matmul : floating_op {
+  using in_pairs = paired_product<false>;
   static constexpr op_traits traits{.name = "matmul"};
   static constexpr size_t typed_inputs = 3;
   static constexpr bool has_static_kernels = true;
@@ -87,14 +95,8 @@ struct matmul : floating_op {
   static matmul general() { return {}; }
 };
 
-/// A `linear` of `bfloat16` whose kernel takes that as it is, which a pass puts in.
-struct paired_linear {
-  static constexpr op_traits traits{.name = "linear"};
-  static constexpr bool has_body = true;
-};
-
 struct linear : floating_op {
-  using in_pairs = paired_linear;
+  using in_pairs = paired_product<true>;
   static constexpr op_traits traits{.name = "linear"};
   static constexpr size_t typed_inputs = 3;
   static constexpr bool has_static_kernels = true;
@@ -164,10 +166,10 @@ struct product_layout {
     if (in.size() > 2) in[2] = laid_out<row_major>(in[2].extents);
   }
 
-  template <Product Op>
-  static product_layout of(span<const geometry> in) {
+  /// `linear` has its second operand transposed.
+  static product_layout of(span<const geometry> in, bool transposes) {
     product_layout result = of(in[0], in[1]);
-    if constexpr (Op::transposes) {
+    if (transposes) {
       std::swap(result.b.extents[0], result.b.extents[1]);
       std::swap(result.b.strides[0], result.b.strides[1]);
     }

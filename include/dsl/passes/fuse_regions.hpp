@@ -32,7 +32,7 @@ class region_fusion {
       *list = vector<size_t>(subject.value_count);
     survey();
     for (const node_ptr& current : subject.nodes) {
-      if (current->traits().is_view || current->is("literal")) continue;
+      if (current->traits().is_view || current->is("literal") || is_bypassed_[current->place] != 0) continue;
       if (is_fusible_[current->place] == 0) {
         add_alone(*current);
       } else if (is_root({current})) {
@@ -164,11 +164,17 @@ class region_fusion {
 
   /// Finds the values that something other than a region reads, or that one would compute many times over.
   [[TENON_COLD]] void survey() {
+    is_bypassed_ = vector<size_t>(graph_.nodes.size());
+    for (const node_ptr& current : graph_.nodes) {
+      if (current->op && current->op.type->reduced != nullptr && data_of(*current) != current->inputs[0])
+        is_bypassed_[current->inputs[0].source->place] = 1;
+    }
     size_t others = 0;
     size_t effects = 0;
     for (const node_ptr& current : graph_.nodes) {
       const bool is_view = current->traits().is_view;
-      const bool fuses = is_fusible_.push_back(!is_view && can_fuse(*current) ? 1 : 0) != 0;
+      const bool fuses = is_bypassed_[current->place] != 0 || (!is_view && can_fuse(*current));
+      is_fusible_.push_back(fuses ? 1 : 0);
       others_before_.push_back(others += fuses || is_view || current->inputs.empty() ? 0 : 1);
       effects_before_.push_back(effects += current->is_effect() ? 1 : 0);
       for (size_t input = 0; !is_view && input < current->inputs.size(); ++input) {
@@ -232,7 +238,8 @@ class region_fusion {
   [[TENON_COLD]] void add_alone(node& current) {
     for (size_t input = 0; input < current.inputs.size(); ++input) {
       const edge& base = current.inputs[input].base();
-      if (current.reads(input) && is_stored_[base->number] == 0 && !base.source->is("literal")) add_root(base);
+      if (!current.reads(input) || is_stored_[base->number] != 0 || base.source->is("literal")) continue;
+      is_bypassed_[base.source->place] != 0 ? add_alone(*base.source) : add_root(base);
     }
     for (const graph_value& value : current.outputs) is_stored_[value.number] = 1;
     if (current.op) groups_.push_back({&current, region_builder(is_stored_)});
@@ -369,7 +376,8 @@ class region_fusion {
 
   graph& graph_;
   const fusion_target& target_;
-  vector<size_t> is_fusible_;  ///< these three are for each node
+  vector<size_t> is_fusible_;   ///< these four are for each node
+  vector<size_t> is_bypassed_;  ///< by `data_of`
   vector<size_t> others_before_;
   vector<size_t> effects_before_;
   vector<size_t> must_store_;  ///< and these for each value

@@ -104,13 +104,13 @@ template <class T, bool Backward, class Traits = cudnn::header_traits>
   candidate own{"Tenon's tiles", [&] { return new attention_tiles<T, Backward>(terms, device); }};
   if constexpr (!std::is_same_v<T, double>) {
     const graph::attention_problem described = fused_problem(terms, task);
-    const bool is_staged = (ShortFloat<T> || task.options.tf32) && suits_tensor_cores(terms, described) &&
-                           staged_attention<T, Backward>::is_compiled();
+    const bool is_suited = (ShortFloat<T> || task.options.tf32) && suits_tensor_cores(terms, described);
+    const bool is_staged = is_suited && staged_attention<T, Backward>::is_compiled();
     [[maybe_unused]] bool is_own_enough = false;
     if (is_staged)
       own = {"Tenon's tiles on tensor cores", [&] { return new staged_attention<T, Backward>(terms, device); }};
     if constexpr (ShortFloat<T>) {
-      if (suits_tensor_cores(terms, described) && generated_attention<T>::suits(terms, task)) {
+      if (is_suited && generated_attention<T>::suits(terms, task)) {
         own = {"warpgroup tiles on tensor cores", [&] { return new generated_attention<T>(terms, task); }};
         // cuDNN's are no quicker on these.
         is_own_enough = !is_tuned(task.options) && terms.keys * greater(terms.depth, terms.width) <= 1 << 16;

@@ -14,7 +14,7 @@ template <class T, int64_t Inputs, int64_t Stride>
   constexpr int64_t few_products = 1 << 29;
   // No precompiled engine does ReLU6, which then takes a pass of its own.
   const int64_t shallow = planner.whole.epilogue.clamp == activation::relu6 ? 160 : 48;
-  if (!planner.is_free() || (std::is_same_v<T, float> && !task.options.tf32)) return {};
+  if (!planner.may_tile()) return {};
   const tiled_problem described(planner.whole);
   const store_with_epilogue<T> finish{planner.rest, planner.whole.epilogue.adds};
   const candidates list = tiled_candidates<T, Inputs, Stride>(described, finish, task);
@@ -26,7 +26,7 @@ template <class T, int64_t Inputs, int64_t Stride>
 template <class T>
 [[TENON_COLD]] own_kernels gradient_kernels(const conv_planner<T>& planner, const convolution& how,
                                             const problem& task) {
-  if (!planner.is_free() || (std::is_same_v<T, float> && !task.options.tf32)) return {};
+  if (!planner.may_tile()) return {};
   const conv_problem& whole = planner.whole;
   return {tiled_weight_gradient<T>::candidates_for(whole, how, device_context::of(task)),
           whole.w.extents.product() <= 1 << 15 &&

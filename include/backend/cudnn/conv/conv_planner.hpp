@@ -40,6 +40,9 @@ class conv_planner {
     return task_.options.conv.path == cudnn::conv_path::automatic && !is_pinned() && !is_empty();
   }
 
+  /// Tenon's tiles run on the tensor cores.
+  [[nodiscard]] bool may_tile() const { return is_free() && (!std::is_same_v<T, float> || task_.options.tf32); }
+
   [[TENON_COLD]] launcher_ptr make(const convolution& how, const own_kernels& own) {
     if (is_empty()) return finished(new empty_product(task_, sizeof(T), whole.epilogue.adds));
 

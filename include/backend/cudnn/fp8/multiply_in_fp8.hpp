@@ -37,8 +37,7 @@ class fp8_rewriting {
     if (!current.is("linear, matmul") || current.outputs.size() > 1 || !current.outputs[0].element.is_short() ||
         current.fused.size() != (current.epilogue.adds ? 1U : 0U))
       return;
-    const product_layout layout = current.is("linear") ? product_layout::of<op::linear>(current.arranged)
-                                                       : product_layout::of<op::matmul>(current.arranged);
+    const product_layout layout = product_layout::of(current.arranged, current.is("linear"));
     const geometry sides[] = {
         layout.a, {axes_of(layout.columns(), layout.depth()), axes_of(layout.b.strides[1], layout.b.strides[0])}};
     const auto is_gradient = [&](size_t input) { return current.inputs[input].base().source->from.backward; };

@@ -152,7 +152,7 @@ template <Product Op>
 struct kernel<Op, backend::cudnn_t> {
   static void arrange(span<geometry> in, span<geometry> out) {
     product_layout::arrange(in, out);
-    const product_layout matrices = product_layout::of<Op>(in);
+    const product_layout matrices = product_layout::of(in, Op::transposes);
     if (!gpu::blas_matrix::of(matrices.a)) in[0] = laid_out<row_major>(in[0].extents);
     if (!gpu::blas_matrix::of(matrices.b)) in[1] = laid_out<row_major>(in[1].extents);
   }
@@ -161,10 +161,10 @@ struct kernel<Op, backend::cudnn_t> {
   static launcher_ptr prepare(const Op& /*op*/, const problem& task) {
     if constexpr (ShortFloat<element_t<A>> && sizeof...(Bias) > 0) {
       if (task.fuses("gelu_tanh")) {
-        return gpu::plan_product_with_gelu<element_t<A>>(product_layout::of<Op>(task.in), task);
+        return gpu::plan_product_with_gelu<element_t<A>>(product_layout::of(task.in, Op::transposes), task);
       }
     }
-    return gpu::plan_product<element_t<A>>(product_layout::of<Op>(task.in), sizeof...(Bias) > 0, task);
+    return gpu::plan_product<element_t<A>>(product_layout::of(task.in, Op::transposes), sizeof...(Bias) > 0, task);
   }
 };
 

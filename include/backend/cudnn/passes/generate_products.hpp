@@ -92,8 +92,7 @@ struct generated_layer {
 
 /// Of a product of two matrices. It has no rows if they don't lie as the kernel needs.
 [[TENON_COLD]] inline product_problem product_of(const node& current, span<const geometry> in) {
-  const product_layout layout =
-      current.is("linear") ? product_layout::of<op::linear>(in) : product_layout::of<op::matmul>(in);
+  const product_layout layout = product_layout::of(in, current.is("linear"));
   const auto [a, b] = std::tie(layout.a.strides, layout.b.strides);
   product_problem made{current.outputs[0].element, {axes_of(layout.depth(), layout.rows()), axes_of(a[1], a[0])}};
   made.is_turned = b[0] != 1;

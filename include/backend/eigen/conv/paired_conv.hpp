@@ -53,14 +53,21 @@ struct kernel<op::paired_conv, backend::eigen_t> : cpu::in_pairs {
 };
 
 /// The rows are the pixels of one image.
-template <>
-struct kernel<op::paired_linear, backend::eigen_t> : cpu::in_pairs {
+template <bool Transposes>
+struct kernel<op::paired_product<Transposes>, backend::eigen_t> : cpu::in_pairs {
+  /// Pairs lie along the depth.
+  static void arrange(span<geometry> in, span<geometry> out) {
+    arranged<row_major>::arrange(in, out);
+    if (!Transposes) in[1] = packed(in[1].extents, axes_of(1, 0));
+  }
+
   template <class T = float>
-  static launcher_ptr prepare(const op::paired_linear& /*op*/, const problem& task) {
-    const axes& w = task.in[1].extents;
-    const int64_t rows = task.out[0].size() / w[0];
-    const axes filter = axes_of(w[0], w[1], 1);
-    return make<T>(conv_settings<>::of(filter), axes_of(1, w[1], rows), filter, axes_of(1, w[0], rows), task);
+  static launcher_ptr prepare(const op::paired_product<Transposes>& /*op*/, const problem& task) {
+    const int64_t columns = task.in[1].extents[Transposes ? 0 : 1];
+    const int64_t depth = task.in[1].extents[Transposes ? 1 : 0];
+    const int64_t rows = task.out[0].size() / columns;
+    const axes filter = axes_of(columns, depth, 1);
+    return make<T>(conv_settings<>::of(filter), axes_of(1, depth, rows), filter, axes_of(1, columns, rows), task);
   }
 };
 

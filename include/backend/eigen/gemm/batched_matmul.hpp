@@ -8,7 +8,7 @@ namespace tenon::detail::cpu {
 /// Runs one product's launcher over a batch, packing each right operand as it comes to it.
 class batched_matmul final : public launcher {
  public:
-  using maker = launcher_ptr (*)(const product_layout&, bool has_bias, const problem&);
+  using maker = launcher_ptr (*)(const product_layout&, bool has_bias, const problem&, bool may_pack_late);
 
   /// The threads share out the batch if it is long enough, and else each product.
   [[TENON_COLD]] batched_matmul(maker make, const product_layout& layout, int element_size, const problem& task)
@@ -18,7 +18,7 @@ class batched_matmul final : public launcher {
     program_options options = task.options;
     if (layout.batches < 2 * int64_t{threads_.size()}) threads_ = {};
     if (threads_.size() > 1) options.threads = 1;
-    one_ = make(layout, false, {task.in, task.out, task.epilogue, options, task.device});
+    one_ = make(layout, false, {task.in, task.out, task.epilogue, options, task.device}, false);
     packed_pitch_ = round_up(static_cast<int64_t>(one_->packed_bytes), 64);
     workspace_bytes = static_cast<size_t>(packed_pitch_ * threads_.size());
     note = one_->note;

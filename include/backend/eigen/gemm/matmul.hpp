@@ -9,20 +9,25 @@ namespace tenon::detail {
 namespace cpu {
 inline namespace TENON_DETAIL_SIMD {
 
-/// The right operand is packed, once if it is a weight that doesn't change. The left is read where it lies.
+/// The right operand is packed, once if it is a weight that doesn't change. Where one block of rows is all there is to
+/// repay that, each thread packs a slab just before it uses it. The left operand is read where it lies.
 template <class T>
 class matmul final : public blockwise_launcher {
  public:
   /// `one_row` may be null if there are several.
   [[TENON_COLD]] matmul(const product_layout& layout, bool has_bias, const problem& task, const tile_kind<T>& kind,
-                        row_kernel<T> one_row)
+                        row_kernel<T> one_row, bool may_pack_late)
       : layout_(layout),
         has_bias_(has_bias),
         epilogue_(task.epilogue),
         panels_(kind, layout.columns()),
         one_row_(layout.rows() == 1 ? one_row : nullptr),
         threads_(task.options, layout.depth() * layout.columns() * (layout.rows() + 2) / products_per_work),
-        row_blocks_(layout.rows(), lesser(block_rows, layout.rows() * panels_.count / threads_.size()), kind.rows),
+        packs_late_(may_pack_late && layout.rows() > 1 && layout.rows() <= 2 * block_rows &&
+                    panels_.count >= threads_.size() && layout.depth() * layout.columns() >= 1 << 17),
+        row_blocks_(layout.rows(),
+                    packs_late_ ? layout.rows() : lesser(block_rows, layout.rows() * panels_.count / threads_.size()),
+                    kind.rows),
         depth_blocks_(layout.depth(), block_depth, lanes<T>::width),
         panel_blocks_(panels_.count,
                       threads_.size() == 1 ? panels_.count : panels_.count * row_blocks_.count / threads_.many_parts(),
@@ -30,18 +35,22 @@ class matmul final : public blockwise_launcher {
         rows_(multiples(row_blocks_.length, layout.a.strides[0])),
         places_(multiples(row_blocks_.length, layout.columns())) {
     members = threads_.size();
+    note = one_row_ != nullptr ? "one row" : panels_.note();
+    if (packs_late_) {
+      want_parts(members, static_cast<size_t>(depth_blocks_.length * panels_.width) * sizeof(T));
+      return;
+    }
     packed_input = 1;
     packed_bytes = static_cast<size_t>(panels_.count * panels_.width * layout.depth()) * sizeof(T);
     signature = text({panels_.note(), layout.b.extents, layout.b.strides});
-    note = one_row_ != nullptr ? "one row" : panels_.note();
   }
 
   /// Each number is the static one, or `dynamic`.
   template <int64_t Columns, bool MayBeOneRow = true>
-  static launcher_ptr make(const product_layout& layout, bool has_bias, const problem& task) {
+  static launcher_ptr make(const product_layout& layout, bool has_bias, const problem& task, bool may_pack_late) {
     row_kernel<T> one_row = nullptr;
     if constexpr (MayBeOneRow) one_row = row_kernel_for<T, Columns>(layout.columns());
-    return new matmul(layout, has_bias, task, tile_for<T, Columns>(layout.columns()), one_row);
+    return new matmul(layout, has_bias, task, tile_for<T, Columns>(layout.columns()), one_row, may_pack_late);
   }
 
   /// Each item reads long runs: a few rows of all panels, or a long part of a transposed one.
@@ -67,7 +76,7 @@ class matmul final : public blockwise_launcher {
       const int64_t row_block = item / panel_blocks_.count;
       if (one_row_ != nullptr) multiply_row(data, first, end);
       for (int64_t slab = 0; one_row_ == nullptr && slab < greater(depth_blocks_.count, 1); ++slab) {
-        for (int64_t panel = first; panel < end; ++panel) multiply(data, row_block, slab, panel);
+        for (int64_t panel = first; panel < end; ++panel) multiply(data, row_block, slab, panel, member);
       }
       if (after != nullptr)
         after->run(data, {row_blocks_.first(row_block), row_blocks_.end(row_block)},
@@ -80,25 +89,25 @@ class matmul final : public blockwise_launcher {
   static constexpr int64_t block_depth = 512;
   static constexpr int64_t block_rows = 96;
 
-  void multiply(const buffers& data, int64_t row_block, int64_t slab, int64_t panel) const {
+  void multiply(const buffers& data, int64_t row_block, int64_t slab, int64_t panel, int member) const {
     const int64_t column = panel * panels_.width;
     const int64_t row = row_blocks_.first(row_block);
-    const T* const weights = data.input<T>(1) + column * layout_.depth() + depth_blocks_.first(slab) * panels_.width;
+    const T* weights = data.input<T>(1) + column * layout_.depth() + depth_blocks_.first(slab) * panels_.width;
+    span<const T> next{weights + panels_.width * layout_.depth(),
+                       static_cast<size_t>(depth_blocks_.size(slab) * panels_.width)};
+    if (packs_late_) {
+      const axes& strides = layout_.b.strides;
+      panels_.pack(panel, data.input<T>(1) + depth_blocks_.first(slab) * strides[0], depth_blocks_.size(slab),
+                   strides[0], strides[1], part_of<T>(data, member));
+      weights = part_of<T>(data, member), next = {};
+    }
     const epilogue how{false, slab > 0 || epilogue_.adds,
                        slab + 1 >= depth_blocks_.count ? epilogue_.clamp : activation::none};
     panels_.multiply(
-        {data.input<T>(0) + row * layout_.a.strides[0] + depth_blocks_.first(slab) * layout_.a.strides[1],
-         rows_.data(),
-         row_blocks_.size(row_block),
-         one_segment,
-         depth_blocks_.size(slab),
-         layout_.a.strides[1],
-         weights,
-         panels_.width,
-         data.output<T>() + row * panels_.columns + column,
-         places_.data(),
-         tile_epilogue<T>::of(data, has_bias_ && slab == 0, how, panels_.columns).from(column),
-         {weights + panels_.width * layout_.depth(), static_cast<size_t>(depth_blocks_.size(slab) * panels_.width)}},
+        {data.input<T>(0) + row * layout_.a.strides[0] + depth_blocks_.first(slab) * layout_.a.strides[1], rows_.data(),
+         row_blocks_.size(row_block), one_segment, depth_blocks_.size(slab), layout_.a.strides[1], weights,
+         panels_.width, data.output<T>() + row * panels_.columns + column, places_.data(),
+         tile_epilogue<T>::of(data, has_bias_ && slab == 0, how, panels_.columns).from(column), next},
         panel);
   }
 
@@ -115,6 +124,7 @@ class matmul final : public blockwise_launcher {
   panels<T> panels_;
   row_kernel<T> one_row_;
   team threads_;
+  bool packs_late_;
   pieces row_blocks_;
   pieces depth_blocks_;
   pieces panel_blocks_;
@@ -137,7 +147,7 @@ struct kernel<Op, backend::eigen_t> {
     constexpr axes b = static_extents<shape_t<B>>;
     constexpr int64_t columns = b.rank == 0 ? dynamic : b[Op::transposes ? 0 : b.rank - 1];
     const auto make = &cpu::matmul<T>::template make<cpu::like_columns<T>(columns), (a.rank < 2 || a[a.rank - 2] <= 1)>;
-    const product_layout layout = product_layout::of<Op>(task.in);
+    const product_layout layout = product_layout::of(task.in, Op::transposes);
     if constexpr (b.rank != 2 || columns <= 1 || a.rank < 2 || a[a.rank - 2] <= 2) {
       if (cpu::unpacked_product<T>::suits(layout, task.is_constant(1)))
         return new cpu::unpacked_product<T>(layout, sizeof...(Bias) > 0, task);
@@ -145,7 +155,7 @@ struct kernel<Op, backend::eigen_t> {
     if constexpr (b.rank == 0 || b.rank > 2) {
       if (task.in[1].rank() > 2) return new cpu::batched_matmul(make, layout, sizeof(T), task);
     }
-    return make(layout, sizeof...(Bias) > 0, task);
+    return make(layout, sizeof...(Bias) > 0, task, !task.is_constant(1));
   }
 };
 

@@ -29,7 +29,9 @@ template <class T, int Vectors, int... Cell>
   const int64_t step = job.step;
   const int64_t size = job.depth * width;
   int64_t panel = 0;
-  for (; panel + together <= lesser(job.panel_count, job.end.columns / width); panel += together) {
+  // Streams that lie a multiple of 16 KiB apart can halve the speed of L2.
+  const bool collide = size * int64_t{sizeof(T)} % (16 << 10) == 0;
+  for (; !collide && panel + together <= lesser(job.panel_count, job.end.columns / width); panel += together) {
     V sums[] = {(static_cast<void>(Cell), V(0))...};
     const T* weights = job.panel + panel * size;
     for (const T* in = job.in, * const last = weights + size; weights != last; weights += width, in += step) {

@@ -39,7 +39,7 @@ launcher_ptr step_product(int64_t rows, int64_t depth, int64_t columns, const ax
                           const problem& task) {
   return matmul<T>::template make<like_columns<T>(Columns)>(
       {laid_out<row_major>(axes_of(rows, depth)), {axes_of(depth, columns), strides}}, false,
-      {task.in, task.out, how, task.options, task.device});
+      {task.in, task.out, how, task.options, task.device}, false);
 }
 
 inline void run_product(launcher& product, void* rows, void* packed, void* out) {

@@ -102,31 +102,47 @@ Four zipped(Four a, Four b) {
   return Four{a[First], b[First], a[First + 1], b[First + 1]};
 }
 
+/// A square of four lines, of which so many are read and written. Each access is to four elements.
+template <class Four>
+[[gnu::always_inline]] inline void transpose_four(std::byte* to, int64_t to_pitch, const std::byte* from,
+                                                  int64_t from_pitch, int64_t written = 4, int64_t read = 4) {
+  Four lines[4];
+  std::memcpy(lines, from, sizeof(Four));
+  std::memcpy(lines + 1, from + from_pitch, sizeof(Four));
+  std::memcpy(lines + 2, from + lesser(2, read - 1) * from_pitch, sizeof(Four));
+  std::memcpy(lines + 3, from + (read - 1) * from_pitch, sizeof(Four));
+  const Four halves[] = {zipped<0>(lines[0], lines[2]), zipped<0>(lines[1], lines[3]), zipped<2>(lines[0], lines[2]),
+                         zipped<2>(lines[1], lines[3])};
+  const Four turned[] = {zipped<0>(halves[0], halves[1]), zipped<2>(halves[0], halves[1]),
+                         zipped<0>(halves[2], halves[3]), zipped<2>(halves[2], halves[3])};
+  std::memcpy(to, turned, sizeof(Four));
+  std::memcpy(to + to_pitch, turned + 1, sizeof(Four));
+  if (written > 2) std::memcpy(to + 2 * to_pitch, turned + 2, sizeof(Four));
+  if (written > 3) std::memcpy(to + 3 * to_pitch, turned + 3, sizeof(Four));
+}
+
 /// to[row][column] = from[column][row]. The pitches are in bytes.
 template <class Four>
 [[gnu::noinline]] void transpose_words(std::byte* to, int64_t to_pitch, const std::byte* from, int64_t from_pitch,
                                        int64_t rows, int64_t columns) {
-  // Sixteen lines are read at a time, each from end to end, in squares of four.
   constexpr int64_t size = sizeof(Four) / 4;
+  // Dense lines of two or three, as an image's pixels are, go in accesses that reach into the next line.
+  if (columns > 1 && columns < 4 && to_pitch == columns * size) {
+    for (; rows > 4; rows -= 4, to += 4 * to_pitch, from += 4 * size)
+      transpose_four<Four>(to, to_pitch, from, from_pitch, 4, columns);
+  } else if (rows > 1 && rows < 4 && from_pitch == rows * size) {
+    for (; columns > 4; columns -= 4, to += 4 * size, from += 4 * from_pitch)
+      transpose_four<Four>(to, to_pitch, from, from_pitch, rows);
+  }
+  // Sixteen lines are read at a time, each from end to end.
   constexpr int64_t strip = 16;
   const int64_t whole_rows = rows & -4;
   const int64_t whole_columns = whole_rows > 0 ? columns & -4 : 0;
   for (int64_t first = 0; first < whole_columns; first += strip) {
     for (int64_t row = 0; row < whole_rows; row += 4) {
-      for (int64_t column = first; column < lesser(first + strip, whole_columns); column += 4) {
-        const auto line = [&](int64_t place) {
-          Four own;
-          std::memcpy(&own, from + (column + place) * from_pitch + size * row, sizeof own);
-          return own;
-        };
-        const auto put = [&](int64_t place, Four own) {
-          std::memcpy(to + (row + place) * to_pitch + size * column, &own, sizeof own);
-        };
-        const Four halves[] = {zipped<0>(line(0), line(2)), zipped<0>(line(1), line(3)), zipped<2>(line(0), line(2)),
-                               zipped<2>(line(1), line(3))};
-        put(0, zipped<0>(halves[0], halves[1])), put(1, zipped<2>(halves[0], halves[1]));
-        put(2, zipped<0>(halves[2], halves[3])), put(3, zipped<2>(halves[2], halves[3]));
-      }
+      for (int64_t column = first; column < lesser(first + strip, whole_columns); column += 4)
+        transpose_four<Four>(to + row * to_pitch + size * column, to_pitch, from + column * from_pitch + size * row,
+                             from_pitch);
     }
   }
   for (int64_t row = whole_rows; row < rows; ++row)
