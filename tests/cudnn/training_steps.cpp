@@ -122,7 +122,8 @@ TEST_CASE("casts: the update keeps the 16-bit weights current, whoever else chan
   // In each of two plans: the input, and the logits and their gradient unless a product does those.
   const std::string plan = merged.step.describe();
   CHECK_MESSAGE(occurrences(plan, "when weights change: cast") == 2 * 5, plan);
-  CHECK_MESSAGE(occurrences(plan, "\n  cast [") <= 2 * 3, plan);
+  // Generated products take in the casts of the data and the gradients too.
+  CHECK_MESSAGE(occurrences(plan, "\n  cast [") <= (mentions(plan, "warpgroup tiles") ? 0 : 2 * 3), plan);
 }
 
 TEST_CASE("casts: weights that are read after their update, or updated twice, are cast on each call") {

@@ -9,33 +9,28 @@ namespace tenon::detail::gpu {
 /// Queues tasks on a stream, as far as possible as one CUDA graph, in which each follows only those that it must.
 ///
 /// A graph freezes addresses. Tenon's own kernels are pointed at the caller's memory whenever that has moved. A
-/// library's call that works there splits the graph: its own part serves only calls on the memory that the first had.
+/// library's call that works there is launched by itself, and splits the graph.
 class queued_sequence final : public sequence {
  public:
   /// `fault_flag`, if there is one, is cleared before each run.
   queued_sequence(device_context& device, span<const task> tasks, void* fault_flag, bool as_graphs)
       : device_(device), fault_flag_(fault_flag) {
-    std::vector<replaying> kinds;
-    for (const task& next : tasks) kinds.push_back(as_graphs ? replaying_of(next) : replaying::never);
+    std::vector<bool> replays;
+    for (const task& next : tasks) replays.push_back(as_graphs && can_replay(next));
     for (size_t first = 0, end = 0; first < tasks.size(); first = end) {
-      while (end < tasks.size() && kinds[end] == kinds[first]) ++end;
-      stretches_.push_back({{&tasks[first], end - first}, first == 0 && fault_flag != nullptr, kinds[first]});
-      if (kinds[first] != replaying::never) record(stretches_.back());
+      while (end < tasks.size() && replays[end] == replays[first]) ++end;
+      stretches_.push_back({{&tasks[first], end - first}, first == 0 && fault_flag != nullptr});
+      if (replays[first]) record(stretches_.back());
     }
   }
 
   void run() override {
-    for (stretch& next : stretches_)
-      next.replay && (next.kind == replaying::anywhere || has_stayed(next)) ? replay(next) : queue(next);
+    for (stretch& next : stretches_) next.replay ? replay(next) : queue(next);
   }
 
  private:
-  enum class replaying { never, in_place, anywhere };
-
   /// A task in a graph that works in the caller's memory.
   struct borrower {
-    [[nodiscard]] bool has_stayed() const { return std::equal(addresses.begin(), addresses.end(), subject->data.in); }
-
     const task* subject;
     graph_nodes kernels;
     std::vector<void*> addresses;  ///< that they have now
@@ -44,7 +39,6 @@ class queued_sequence final : public sequence {
   struct stretch {
     span<const task> tasks;
     bool clears_faults;
-    replaying kind;
     cuda_graph recorded{};
     ready_graph replay{};
     std::vector<borrower> borrowers{};
@@ -52,9 +46,9 @@ class queued_sequence final : public sequence {
 
   /// Trying it also loads its kernels, which the first call would otherwise do. A library checks its addresses even
   /// while it is captured, so it is tried only once, when the caller's memory is sure to be there.
-  [[nodiscard]] replaying replaying_of(const task& subject) const {
-    if (subject.kernel->waits || (subject.borrows && subject.kernel->is_launched_singly)) return replaying::never;
-    if (!subject.borrows) return replaying::anywhere;
+  [[nodiscard]] bool can_replay(const task& subject) const {
+    if (subject.kernel->waits || !subject.borrows) return !subject.kernel->waits;
+    if (subject.kernel->is_launched_singly) return false;
     size_t own_count = 0;
     const cuda_graph trial = captured(device_, [&](const capture& recording) {
       subject();
@@ -63,13 +57,7 @@ class queued_sequence final : public sequence {
     size_t count = 0;
     if (trial) check(cudaGraphGetNodes(trial.get(), nullptr, &count), "cudaGraphGetNodes");
     subject.kernel->is_launched_singly = !trial || count != own_count || subject.kernel->runs_alone;
-    if (!subject.kernel->is_launched_singly) return replaying::anywhere;
-    return trial && !subject.kernel->runs_alone ? replaying::in_place : replaying::never;
-  }
-
-  static bool has_stayed(const stretch& part) {
-    return std::all_of(part.borrowers.begin(), part.borrowers.end(),
-                       [](const borrower& each) { return each.has_stayed(); });
+    return !subject.kernel->is_launched_singly;
   }
 
   void clear_faults() const {
@@ -118,7 +106,7 @@ class queued_sequence final : public sequence {
 
   void replay(stretch& part) const {
     for (borrower& next : part.borrowers) {
-      if (next.has_stayed()) continue;
+      if (std::equal(next.addresses.begin(), next.addresses.end(), next.subject->data.in)) continue;
       const redirection pointing(part.replay, next.kernels);
       (*next.subject)();
       std::copy_n(next.subject->data.in, next.addresses.size(), next.addresses.begin());
