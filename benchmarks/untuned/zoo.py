@@ -67,7 +67,8 @@ def save_weights(module: nn.Module, constants: Path, path: Path) -> None:
 
 
 def predicting(module: nn.Module, inputs: list[Tensor], mode: str) -> Callable[[], Tensor]:
-    model = copy.deepcopy(module).to(PRECISION[inputs[0].device.type])
+    # Leaving evaluation makes a model forget what it has cached in another type.
+    model = copy.deepcopy(module).train().eval().to(PRECISION[inputs[0].device.type])
     return torch.no_grad()(partial(torch.compile(model) if mode == "compile" else model, *inputs))
 
 

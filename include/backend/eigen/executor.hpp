@@ -19,16 +19,21 @@ class copier final : public launcher {
       if (strides_[1][loop] != 1 || strides_[1][0] <= 1) continue;
       std::swap(loops_[loop], loops_[1]);
       for (axes& steps : strides_) std::swap(steps[loop], steps[1]);
-      parts_ = pieces(to.size(), team::least_work, loops_[0] * lesser(loops_[1], 16));
-      transposes_ = true;
-      return;
+      transposes_ = loops_[1] >= 4 || strides_[1][0] == loops_[1];
+      break;
     }
-    has_short_rows_ = loops_.rank > 1 && loops_[0] > 0 && loops_[0] <= short_row;
-    if (has_short_rows_) parts_ = pieces(to.size(), team::least_work, loops_[0]);
+    has_short_rows_ = !transposes_ && loops_.rank > 1 && loops_[0] > 0 && loops_[0] <= short_row;
+    has_few_rows_ = has_short_rows_ && loops_.rank > 2 && loops_[1] < lesser(loops_[2], 8);
+    if (transposes_ || has_short_rows_)
+      parts_ = pieces(to.size(), team::least_work,
+                      loops_[0] * (transposes_     ? lesser(loops_[1], 16)
+                                   : has_few_rows_ ? loops_[1]
+                                                   : 1));
   }
 
   void run(const buffers& data) override {
     threads_.share(parts_.count, [&](int64_t part, int /*member*/) {
+      if (has_few_rows_) return copy_groups(data, parts_.first(part), parts_.end(part));
       if (transposes_ || has_short_rows_)
         return copy_rows(data, parts_.first(part) / loops_[0], parts_.end(part) / loops_[0]);
       for (run_cursor at(loops_, parts_.first(part), parts_.end(part)); at.length() > 0; at.advance(at.length())) {
@@ -60,7 +65,23 @@ class copier final : public launcher {
     }
   }
 
+  /// The second loop is too short for a call, so each goes along the third.
+  void copy_groups(const buffers& data, int64_t first, int64_t end) const {
+    const int64_t group = loops_[0] * loops_[1];
+    for (int64_t count = 0; first < end; first += count * group) {
+      const run_cursor at(loops_, first, end);
+      count = lesser(lesser(loops_[2] - first / group % loops_[2], (end - first) / group), 4096 / group + 1);
+      std::byte* const to = data.output<std::byte>() + at.offset(strides_[0]) * size_;
+      std::byte* const from = static_cast<std::byte*>(data.in[0]) + at.offset(strides_[1]) * size_;
+      for (int64_t row = 0; row < loops_[1]; ++row) {
+        cpu::copy_rows({to + row * strides_[0][1] * size_, strides_[0][0], strides_[0][2]},
+                       {from + row * strides_[1][1] * size_, strides_[1][0], strides_[1][2]}, count, loops_[0], size_);
+      }
+    }
+  }
+
   bool transposes_ = false;
+  bool has_few_rows_ = false;
   bool has_short_rows_ = false;
   int size_;
   team threads_;

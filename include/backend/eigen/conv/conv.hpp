@@ -56,15 +56,17 @@ struct conv_kernel {
         }
       }
     }
-    return direct(how, has_bias, task, kind);
+    return direct<T, Columns>(how, has_bias, task, kind);
   }
 
  private:
-  template <class T>
+  template <class T, int64_t Columns>
   static launcher_ptr direct(const convolution& how, [[maybe_unused]] bool has_bias, const problem& task,
                              const tile_kind<T>& kind) {
     if constexpr (is_weight_gradient) {
       return new conv_weight_gradient<T>(how, task, kind);
+    } else if constexpr (Columns == dynamic || Columns == lanes<T>::width) {
+      return new direct_conv<T>(how, is_backward, has_bias, task, kind, &dot_tile<T>::multiply);
     } else {
       return new direct_conv<T>(how, is_backward, has_bias, task, kind);
     }

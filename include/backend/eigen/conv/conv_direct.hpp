@@ -1,6 +1,7 @@
 #pragma once
 
 #include "../fusion/block_epilogue.hpp"
+#include "../gemm/dot_tile.hpp"
 #include "conv_bands.hpp"
 
 namespace tenon::detail::cpu {
@@ -10,8 +11,11 @@ inline namespace TENON_DETAIL_SIMD {
 template <class T, class Out = T>
 class direct_conv final : public blockwise_launcher {
  public:
+  using dot_kernel = void (*)(const strip<T, Out>&);
+
+  /// `by_dots` may be null.
   [[TENON_COLD]] direct_conv(const convolution& how, bool backward, bool has_bias, const problem& task,
-                             const tile_kind<T, Out>& kind)
+                             const tile_kind<T, Out>& kind, dot_kernel by_dots = nullptr)
       : has_bias_(has_bias),
         epilogue_(task.epilogue),
         groups_(how.groups),
@@ -23,11 +27,14 @@ class direct_conv final : public blockwise_launcher {
         cells_(task.in[1].is_row_major() ? how.window.cells() : 0),
         targets_(static_cast<size_t>(cells_ * threads_.size())),
         bias_(in_pairs && has_bias && !epilogue_.scales ? static_cast<size_t>(panels_.columns) : 0) {
-    note = text({"direct, ", panels_.note()});
+    const vector<correlation> parts = correlations_of(how, backward, task);
+    if (dot_tile<T>::suits(panels_.columns, inputs_, inputs_ * how.window.cells() / static_cast<int64_t>(parts.size())))
+      by_dots_ = by_dots;
+    note = text({"direct, ", by_dots_ != nullptr ? "dot products" : panels_.note()});
     signature = text({note, axes_of(groups_, inputs_, panels_.columns)});
     // AMX adds in another order, and takes only long bands.
     const int64_t cuts_for = in_pairs && task.options.deterministic ? 4 : threads_.size();
-    for (const correlation& part : correlations_of(how, backward, task)) add_phase(part, task.in[0], cuts_for);
+    for (const correlation& part : parts) add_phase(part, task.in[0], cuts_for);
     members = threads_.size();
     if (!backward && !in_pairs) over_rows = phases_[0].bands.over_rows();
     packed_input = 1;
@@ -53,6 +60,10 @@ class direct_conv final : public blockwise_launcher {
       if (cells_ > 1)
         panels_.pack_taps(item % panels_.count, group, inputs_, phases_[0].filter.input, phases_[0].filter.output,
                           targets);
+      for (const phase& part : phases_) {
+        if (by_dots_ != nullptr)
+          dot_tile<T>::turn(data.output<T>() + part.packed_start + item * part.panel_size, part.panel_size);
+      }
     });
   }
 
@@ -160,13 +171,23 @@ class direct_conv final : public blockwise_launcher {
     for (int64_t panel = own.first; panel < own.end; ++panel) {
       const int64_t channel = group * panels_.columns + panel * panels_.width;
       const T* const weights = data.input<T>(1) + part.packed_start + (group * panels_.count + panel) * part.panel_size;
-      panels_.multiply({in, way.pixels.data(), band.rows * band.columns, segments, way.length, way.step,
-                        weights + skipped, panels_.width, out + channel, part.places.data(), end.from(channel),
+      strip<T, Out> job{in,
+                        way.pixels.data(),
+                        band.rows * band.columns,
+                        segments,
+                        way.length,
+                        way.step,
+                        weights + skipped,
+                        panels_.width,
+                        out + channel,
+                        part.places.data(),
+                        end.from(channel),
                         panel + 1 < panels_.count || part.bands.count() == 1 || number == unnumbered
                             ? span<const T>(weights + part.panel_size + skipped,
                                             segments.size() * static_cast<size_t>(way.length * panels_.width))
-                            : part.bands.new_input(data.input<T>(0), number + 1)},
-                       panel);
+                            : part.bands.new_input(data.input<T>(0), number + 1)};
+      job.end.columns = panels_.columns_in(panel);
+      by_dots_ != nullptr ? by_dots_(job) : panels_.multiply(job, panel);
     }
     if (after == nullptr) return;
     const interval columns{group * panels_.columns + own.first * panels_.width,
@@ -179,6 +200,7 @@ class direct_conv final : public blockwise_launcher {
   int64_t groups_;
   int64_t inputs_;  ///< the channels that each output reads
   panels<T, Out> panels_;
+  dot_kernel by_dots_ = nullptr;
   team threads_;
   held_bands gathered_;
   int64_t cells_;       ///< of the window, if the filter has them side by side, and else 0

@@ -17,8 +17,10 @@ class region_launcher final : public launcher {
         columns_(code_.columns, region.reduces ? code_.columns : piece, evaluator::block_size),
         rows_(code_.rows,
               greater(piece / columns_.length, code_.sums.empty() ? 1 : lesser(code_.rows / 16, most_rows))) {
-    if (!code_.sums.empty())
-      rows_ = pieces(code_.rows, lesser(rows_.length, greater(most_rows, evaluator::block_size / code_.columns)));
+    // Each part loads anew what is the same in all its blocks.
+    rows_ = pieces(code_.rows, code_.sums.empty()
+                                   ? greater(rows_.length, code_.rows / threads_.many_parts())
+                                   : lesser(rows_.length, greater(most_rows, evaluator::block_size / code_.columns)));
     pitch_ = round_up(code_.columns * int64_t{sizeof(double)} * rows_.count, 64);
     workspace_bytes =
         code_.scratch_bytes * static_cast<size_t>(threads_.size()) + code_.sums.size() * static_cast<size_t>(pitch_);

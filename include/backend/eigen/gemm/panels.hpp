@@ -70,6 +70,11 @@ struct panels : tile_kind<T, Out> {
   [[nodiscard]] int64_t columns_in(int64_t panel) const { return lesser(width, columns - panel * width); }
   [[nodiscard, TENON_COLD, gnu::noinline]] std::string note() const { return text({"tiles of ", rows, " x ", width}); }
 
+  /// The narrowest tile there is for so many columns of a panel.
+  [[nodiscard]] const tile_kind<T, Out>& kind_for(int64_t present) const {
+    return this->narrower != nullptr ? *this->narrower[divide_up(present, V::width) - 1] : *this;
+  }
+
   /// Writes only the columns that panel number `panel` has.
   void multiply(strip<T, Out> job, int64_t panel) const {
     job.end.columns = columns_in(panel);
@@ -78,9 +83,7 @@ struct panels : tile_kind<T, Out> {
       if (amx_strip<T>::suits(job)) return amx_strip<T>(job).multiply();
     }
 #endif
-    const int64_t vectors = divide_up(job.end.columns, V::width);
-    (this->narrower != nullptr ? *this->narrower[vectors - 1] : static_cast<const tile_kind<T, Out>&>(*this))
-        .multiply(job);
+    kind_for(job.end.columns).multiply(job);
   }
 
   /// Packs `depth` rows of one panel. `from` is the first column of all; its strides are in elements.
@@ -109,13 +112,9 @@ struct panels : tile_kind<T, Out> {
     const int64_t present = columns_in(panel);
     const int64_t pitch = width;
     from += panel * pitch * column_stride;
-    const int64_t squared = taps == 1 && present == pitch && depth_stride == 1 ? depth & -V::width : 0;
-    for (int64_t column = 0; column < pitch; column += V::width) {
-      for (int64_t row = 0; row < squared; row += V::width)
-        transpose_square(from + column * column_stride + row, column_stride, to[0] + row * pitch + column, pitch);
-    }
-    from += squared;
-    for (int64_t row = squared, run = 0; row < depth; row += run, from += run * depth_stride) {
+    if (taps == 1 && depth_stride == 1 && depth >= V::width)
+      return pack_squares(from, depth, present, column_stride, to[0]);
+    for (int64_t row = 0, run = 0; row < depth; row += run, from += run * depth_stride) {
       run = depth_stride == taps ? lesser(V::width, depth - row) : 1;
       tap_cursor at{taps};
       transposing<T>(
@@ -129,6 +128,24 @@ struct panels : tile_kind<T, Out> {
             at.move_to(place);
             if (to.data()[at.tap] != nullptr) weights.store(to.data()[at.tap] + (row + at.row) * pitch + column);
           });
+    }
+  }
+
+  /// Packs columns that each lie in one run, of a vector or more. The last square of each overlaps the one before.
+  void pack_squares(const T* from, int64_t depth, int64_t present, int64_t column_stride, T* to) const {
+    const int64_t pitch = width;
+    for (int64_t column = 0; column < pitch; column += V::width, from += V::width * column_stride) {
+      for (int64_t next = 0; next < depth; next += V::width) {
+        const int64_t row = lesser(next, depth - V::width);
+        T* const square = to + row * pitch + column;
+        if (column + V::width <= present) {
+          transpose_square(from + row, column_stride, square, pitch);
+          continue;
+        }
+        for (int64_t place = 0; place < V::width; ++place)
+          (column + place < present ? V::load(from + place * column_stride + row) : V(0)).store(square + place * pitch);
+        if (column < present) transpose_square(square, pitch, square, pitch);
+      }
     }
   }
 

@@ -80,7 +80,6 @@ class attention_tiles final : public launcher {
                      rest + 3 * part,
                      rest + 4 * part};
     turn(made, terms_.q, terms_.depth, made.turned_q);
-    std::fill_n(made.turned_sums, part, T{0});
     return made;
   }
 
@@ -94,26 +93,38 @@ class attention_tiles final : public launcher {
   }
 
   /// tile [keys, queries] = rows [keys, features] times turned [features, queries].
-  void multiply(const T* rows, const vector<int64_t>& starts, int64_t keys, int64_t features, const T* turned,
-                T* tile) const {
-    queries_.multiply(
-        {rows, starts.data(), keys, one_segment, features, 1, turned, queries_.width, tile, places_.data()});
+  void multiply(const panel& own, const T* rows, const vector<int64_t>& starts, int64_t keys, int64_t features,
+                const T* turned, T* tile, const tile_epilogue<T>& end = {}, span<const T> next = {}) const {
+    queries_.kind_for(own.count).multiply(
+        {rows, starts.data(), keys, one_segment, features, 1, turned, queries_.width, tile, places_.data(), end, next});
   }
 
-  /// The turned sums gain the transpose of these rows [keys, features] times the tile.
+  /// The turned sums gain the transpose of these rows [keys, features] times the tile. The first keys start them.
   void add_for_queries(const panel& own, const head_rows<const T>& rows, int64_t features, int64_t key, int64_t keys,
-                       const T* tile) const {
-    queries_.multiply({keys_from(rows, own, key),
-                       columns_.data(),
-                       features,
-                       one_segment,
-                       keys,
-                       rows.pitch,
-                       tile,
-                       queries_.width,
-                       own.turned_sums,
-                       places_.data(),
-                       {nullptr, nullptr, {.adds = true}}});
+                       const T* tile, const T* fading = nullptr) const {
+    for (int64_t lane = 0; fading != nullptr && key > 0 && lane < own.count; lane += V::width) {
+      const V factor = V::load(fading + lane);
+      for (T* sum = own.turned_sums + lane; sum < own.turned_sums + features * queries_.width; sum += queries_.width)
+        (V::load(sum) * factor).store(sum);
+    }
+    queries_.kind_for(own.count).multiply({keys_from(rows, own, key),
+                                           columns_.data(),
+                                           features,
+                                           one_segment,
+                                           keys,
+                                           rows.pitch,
+                                           tile,
+                                           queries_.width,
+                                           own.turned_sums,
+                                           places_.data(),
+                                           {nullptr, nullptr, {.adds = key > 0}}});
+  }
+
+  /// How many keys the panel's last query sees. If none, nothing will start the sums.
+  [[nodiscard]] int64_t keys_for(const panel& own) const {
+    const int64_t end = terms_.keys_seen(own.first.sample, own.first.row + own.count - 1);
+    if (end == 0) std::fill_n(own.turned_sums, features_ * queries_.width, T{0});
+    return end;
   }
 
   /// Writes the turned sums back as rows, each times its factor.
@@ -142,18 +153,18 @@ class attention_tiles final : public launcher {
   void score(const panel& own, int64_t key, int64_t keys) const {
     per_query scales;
     std::fill_n(scales, queries_.width, terms_.scale);
-    queries_.multiply({keys_from(terms_.k, own, key),
-                       k_rows_.data(),
-                       keys,
-                       one_segment,
-                       terms_.depth,
-                       1,
-                       own.turned_q,
-                       queries_.width,
-                       own.scores,
-                       places_.data(),
-                       {nullptr, scales}});
-    if (terms_.is_biased) mask(own, key, keys, terms_.bias);
+    // A bias with a row for each query is turned straight into the tile, while the next panel's is on its way.
+    const bool starts_with_bias = terms_.is_biased && terms_.mask[3] == 1 && terms_.mask[2] > 0;
+    span<const T> next;
+    if (starts_with_bias) {
+      const T* const bias = terms_.bias + terms_.mask_place({own.first.sample, own.first.head, 0}, 0);
+      queries_.pack(own.first.row / queries_.width, bias + key, keys, 1, terms_.mask[2], own.scores);
+      next = {bias + (own.first.row + own.count) * terms_.mask[2] + key * queries_.width,
+              static_cast<size_t>(keys * queries_.width)};
+    }
+    multiply(own, keys_from(terms_.k, own, key), k_rows_, keys, terms_.depth, own.turned_q, own.scores,
+             {nullptr, scales, {.adds = starts_with_bias}}, next);
+    if (terms_.is_biased && !starts_with_bias) mask(own, key, keys, terms_.bias);
     if (terms_.is_selected) mask(own, key, keys, reinterpret_cast<const std::uint8_t*>(terms_.selection));
     // Each query sees one key more than the one before it.
     const int64_t unseen = terms_.keys_seen(own.first.sample, own.first.row) - key;
@@ -197,8 +208,9 @@ class attention_tiles final : public launcher {
     });
   }
 
-  /// Turns a tile's scores into exp(score - peak), and brings the earlier sums to that new peak.
-  [[gnu::flatten]] void exponentiate(const panel& own, int64_t keys, per_query& peaks, per_query& totals) const {
+  /// Turns a tile's scores into exp(score - peak). `fadings` bring the earlier sums to that new peak.
+  [[gnu::flatten]] void exponentiate(const panel& own, int64_t keys, per_query& peaks, per_query& totals,
+                                     per_query& fadings) const {
     const int64_t pitch = queries_.width;
     for (int64_t lane = 0; lane < own.count; lane += V::width) {
       T* const first = own.scores + lane;
@@ -216,23 +228,21 @@ class attention_tiles final : public launcher {
       }
       peak.store(peaks + lane);
       V::load(totals + lane).times_plus(fading, total).store(totals + lane);
-      for (T* sum = own.turned_sums + lane; sum < own.turned_sums + terms_.width * pitch; sum += pitch) {
-        (V::load(sum) * fading).store(sum);
-      }
+      fading.store(fadings + lane);
     }
   }
 
   void attend(const panel& own) const {
     per_query peaks;
     per_query totals{};
+    per_query fadings;
     std::fill_n(peaks, queries_.width, -static_cast<T>(INFINITY));
-    const int64_t end = terms_.keys_seen(own.first.sample, own.first.row + own.count - 1);
-    for (int64_t key = 0; key < end; key += tile_keys) {
+    for (int64_t key = 0, end = keys_for(own); key < end; key += tile_keys) {
       const int64_t keys = lesser(tile_keys, end - key);
       score(own, key, keys);
-      exponentiate(own, keys, peaks, totals);
+      exponentiate(own, keys, peaks, totals, fadings);
       drop(own, key, keys, own.scores);
-      add_for_queries(own, terms_.v, terms_.width, key, keys, own.scores);
+      add_for_queries(own, terms_.v, terms_.width, key, keys, own.scores, fadings);
     }
     for (int64_t query = 0; query < own.count; ++query) {
       terms_.note(terms_.number_of(own.first) + query, peaks[query], totals[query]);
@@ -310,11 +320,10 @@ class attention_tiles final : public launcher {
       own.packed_q[place] *= terms_.scale;
     if (terms_.dbias != nullptr) std::fill_n(terms_.dbias + number * terms_.keys, own.count * terms_.keys, T{0});
 
-    const int64_t end = terms_.keys_seen(own.first.sample, own.first.row + own.count - 1);
-    for (int64_t key = 0; key < end; key += tile_keys) {
+    for (int64_t key = 0, end = keys_for(own); key < end; key += tile_keys) {
       const int64_t keys = lesser(tile_keys, end - key);
       score(own, key, keys);
-      multiply(keys_from(terms_.v, own, key), v_rows_, keys, terms_.width, own.turned_dy, own.slopes);
+      multiply(own, keys_from(terms_.v, own, key), v_rows_, keys, terms_.width, own.turned_dy, own.slopes);
       drop(own, key, keys, own.slopes);
       weigh(own, keys, logarithms, means);
       drop(own, key, keys, own.scores);

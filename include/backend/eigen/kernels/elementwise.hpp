@@ -9,9 +9,8 @@ namespace cpu {
 inline namespace TENON_DETAIL_SIMD {
 
 /// The body of a formula over a target and so many operands. Its `Holder` is the formula, or a map that can make it.
-template <class Formula, size_t Operands, class Holder = Formula>
+template <class Formula, size_t Operands, class Holder = Formula, class Result = typename Formula::type>
 class formula_body {
-  using result = typename Formula::type;
   using number = typename formula::working<Formula>::type;
   static constexpr bool vectorised = std::is_floating_point_v<number> && formula::is_uniform<Formula, number>;
 
@@ -42,7 +41,7 @@ class formula_body {
     for (size_t operand = 0; operand <= Operands; ++operand)
       at.arrays[operand] = dense[operand], at.masks[operand] = masks[operand];
     for (; at.position < length; at.position += granule)
-      store(formula(at), static_cast<result*>(at.arrays[0]) + at.position);
+      store(formula(at), static_cast<Result*>(at.arrays[0]) + at.position);
   }
 
  public:
@@ -65,6 +64,11 @@ requires(arithmetic_of<Functor> !=
          arithmetic::none) inline constexpr map_body body_of<op::map<Functor, float, float, Place...>, Operands>{
     formula_body<typename op::map<Functor, float, float, Place...>::call_type, Operands>::table.run,
     lanes<float>::width, arithmetic_of<Functor>, &accumulate<>};
+
+// Storing rounds, so the conversion needn't.
+template <ShortFloat T>
+inline constexpr map_body body_of<op::map<formula::convert, T, float, 0>, 1> =
+    formula_body<formula::argument<0, float>, 1, formula::argument<0, float>, T>::table;
 
 // GCC vectorises a conversion from bytes, but not one from `bool`.
 template <class T>

@@ -33,19 +33,25 @@ class resample final : public launcher {
       T* const spare = static_cast<T*>(data.workspace) + member * pitch_;
       const int64_t first = cells_.first(item % cells_.count);
       const int64_t end = cells_.end(item % cells_.count);
-      int64_t row = rows_.first(item / cells_.count);
+      const int64_t start = rows_.first(item / cells_.count);
+      int64_t row = start;
       const Element* image = data.input<Element>(0) + row / high / deep * table_.in_size;
       int64_t plane = row / high % deep;
       for (int64_t line = row % high, last = rows_.end(item / cells_.count); row < last; ++row, ++line) {
         if (line == high) line = 0, ++plane;
         if (plane == deep) plane = 0, image += table_.in_size;
-        const T* const x = combined(image, runs_of(0, plane), runs_of(1, line), spare);
         Element* const y = data.output<Element>() + row * wide * table_.inner;
+        if (line > 0 && row > start && repeats(line)) {
+          std::memcpy(y + first * table_.inner, y + (first - wide) * table_.inner,
+                      static_cast<size_t>((end - first) * table_.inner) * sizeof(Element));
+          continue;
+        }
+        const T* const x = combined(image, runs_of(0, plane), runs_of(1, line), spare);
         if constexpr (ShortFloat<Element>) {
           T* const whole = spare + table_.pitch[1];
           along_row(x, first, end, whole);
-          by_vectors<T>((end - first) * table_.inner, [&, start = first * table_.inner](auto part, int64_t at) {
-            part.store(part.load(whole + start + at), y + start + at);
+          by_vectors<T>((end - first) * table_.inner, [&, skipped = first * table_.inner](auto part, int64_t at) {
+            part.store(part.load(whole + skipped + at), y + skipped + at);
           });
         } else {
           along_row(x, first, end, y);
@@ -74,6 +80,14 @@ class resample final : public launcher {
   [[nodiscard]] span<const cell_run> runs_of(int axis, int64_t place) const {
     const int64_t* start = table_.starts.data() + table_.first_start[axis] + place;
     return {table_.runs.data() + start[0], static_cast<size_t>(start[1] - start[0])};
+  }
+
+  /// Whether a row is the one before it again.
+  [[nodiscard]] bool repeats(int64_t line) const {
+    const span<const cell_run> own = runs_of(1, line);
+    const span<const cell_run> before = runs_of(1, line - 1);
+    return own.size() == 1 && before.size() == 1 && own[0].first == before[0].first &&
+           own[0].count == before[0].count && own[0].weight == before[0].weight;
   }
 
   [[TENON_COLD]] void list_taps(int64_t cell) {
@@ -178,6 +192,8 @@ class resample final : public launcher {
     };
     for (; inner == 1 && count > 0; --count, taps += sizeof...(Tap))
       *y++ = static_cast<T>((... + weighed(x[taps[Tap].offset], taps[Tap].weight)));
+    for (; !Floating<T> && sizeof...(Tap) == 1 && count > 0; --count, ++taps, y += inner)
+      std::memcpy(y, x + taps->offset, static_cast<size_t>(inner) * sizeof(T));
     for (; count > 0; --count, taps += sizeof...(Tap), y += inner) {
       const tap own[] = {taps[Tap]...};
       sweep<T>(inner, [&]<class V>(V /*zero*/, int64_t channel) {

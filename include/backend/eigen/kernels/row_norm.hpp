@@ -19,8 +19,10 @@ class row_norm final : public launcher {
         threads_(task.options, 2 * task.in[0].size()),
         parts_(terms.rows, greater(static_cast<int64_t>(std::sqrt(terms.rows)), lesser(divide_up(terms.rows, 2), 16))),
         padded_(round_up(terms.columns, 16)),
+        together_(Backward ? 1 : lesser(greater(512 / greater(padded_, 1), 1), most_together)),
+        spare_size_(together_ * padded_ + 16),
         partial_size_(Backward ? 2 * parts_.count * padded_ : 0) {
-    workspace_bytes = static_cast<size_t>(partial_size_ + (padded_ + 16) * threads_.size()) * sizeof(number);
+    workspace_bytes = static_cast<size_t>(partial_size_ + spare_size_ * threads_.size()) * sizeof(number);
   }
 
   void run(const buffers& data) override {
@@ -29,13 +31,13 @@ class row_norm final : public launcher {
     auto* const partial = static_cast<number*>(data.workspace);
     const int64_t pitch = 2 * padded_;
     threads_.share(parts_.count, [&](int64_t part, int member) {
-      number* const spare = partial + partial_size_ + member * (padded_ + 16);
+      number* const spare = partial + partial_size_ + member * spare_size_;
       if constexpr (Backward) std::fill_n(partial + part * pitch, pitch, number{0});
-      for (int64_t row = parts_.first(part); row < parts_.end(part); ++row) {
+      for (int64_t row = parts_.first(part); row < parts_.end(part); row += together_) {
         if constexpr (Backward) {
           differentiate(terms_, row, spare, partial + part * pitch, partial + part * pitch + padded_);
         } else {
-          normalise(terms_, row, spare);
+          normalise(terms_, row, lesser(together_, parts_.end(part) - row), spare, padded_);
         }
       }
     });
@@ -54,42 +56,58 @@ class row_norm final : public launcher {
 
  private:
   using V = lanes<number>;
+  static constexpr int64_t most_together = 16;
 
   static number mean_of(int64_t count, auto term) {
     return static_cast<number>(sum_of<number>(count, term) / static_cast<double>(count));
   }
 
-  [[gnu::flatten]] static void normalise(const row_norm_terms<T> terms, int64_t row, number* offsets) {
+  /// Each pass goes through all of a few short rows, so that none waits for its own sums.
+  [[gnu::flatten]] static void normalise(const row_norm_terms<T> terms, int64_t first, int64_t rows, number* spare,
+                                         int64_t pitch) {
     const int64_t columns = terms.columns;
-    const int64_t start = row * columns;
     const auto plus_term = [](auto own, auto term) {
       if constexpr (ShortFloat<T>) return math::rounded<T>(own + term);
       return own + term;
     };
-    number origin = terms.centres ? number(terms.x[start]) : 0;
-    if (terms.centres && terms.term != nullptr) origin = plus_term(origin, number(terms.term[start]));
-    const number first_moment = mean_of(columns, [&](auto part, int64_t column) {
-      V item = part.load(terms.x + start + column);
-      if (terms.term != nullptr) item = plus_term(item, part.load(terms.term + start + column));
-      if (terms.sum != nullptr) part.store(item, terms.sum + start + column);
-      item = item - V(origin);
-      item.store(offsets + column);
-      return terms.centres ? item : item * item;
+    const auto each_row = [&](auto function) {
+      for (int64_t row = 0; row < rows; ++row) function(row, (first + row) * columns, spare + row * pitch);
+    };
+    number means[most_together];
+    number spreads[most_together];  // first the moments, and then the inverse deviations
+    each_row([&](int64_t row, int64_t start, number* offsets) {
+      number origin = terms.centres ? number(terms.x[start]) : 0;
+      if (terms.centres && terms.term != nullptr) origin = plus_term(origin, number(terms.term[start]));
+      spreads[row] = mean_of(columns, [&](auto part, int64_t column) {
+        V item = part.load(terms.x + start + column);
+        if (terms.term != nullptr) item = plus_term(item, part.load(terms.term + start + column));
+        if (terms.sum != nullptr) part.store(item, terms.sum + start + column);
+        item = item - V(origin);
+        item.store(offsets + column);
+        return terms.centres ? item : item * item;
+      });
+      means[row] = terms.centres ? spreads[row] : 0;
     });
-    const number mean = terms.centres ? first_moment : 0;
-    const number variance = !terms.centres ? first_moment : mean_of(columns, [&](auto /*part*/, int64_t column) {
-      // This pass meets no memory, so it asks for what the next ones will.
-      __builtin_prefetch(terms.out + start + column, 1);
-      __builtin_prefetch(terms.x + start + columns + column);
-      const V centred = V::load(offsets + column) - V(mean);
-      return centred * centred;
+    each_row([&](int64_t row, int64_t start, const number* offsets) {
+      const number variance = !terms.centres ? spreads[row] : mean_of(columns, [&](auto /*part*/, int64_t column) {
+        // This pass meets no memory, so it asks for what the next ones will.
+        __builtin_prefetch(terms.out + start + column, 1);
+        __builtin_prefetch(terms.x + start + rows * columns + column);
+        const V centred = V::load(offsets + column) - V(means[row]);
+        return centred * centred;
+      });
+      spreads[row] = 1 / std::sqrt(variance + terms.eps);
     });
-    const number inverse = 1 / std::sqrt(variance + terms.eps);
-    if (terms.statistics != nullptr) terms.statistics[2 * row] = mean, terms.statistics[2 * row + 1] = inverse;
-    by_vectors<number>(columns, [&](auto part, int64_t column) {
-      const V shift = terms.bias != nullptr ? part.load(terms.bias + column) : V(0);
-      part.store((V::load(offsets + column) - V(mean)) * V(inverse) * part.load(terms.weight + column) + shift,
-                 terms.out + start + column);
+    each_row([&](int64_t row, int64_t start, const number* offsets) {
+      const number mean = means[row];
+      const number inverse = spreads[row];
+      if (terms.statistics != nullptr)
+        terms.statistics[2 * (first + row)] = mean, terms.statistics[2 * (first + row) + 1] = inverse;
+      by_vectors<number>(columns, [&](auto part, int64_t column) {
+        const V shift = terms.bias != nullptr ? part.load(terms.bias + column) : V(0);
+        part.store((V::load(offsets + column) - V(mean)) * V(inverse) * part.load(terms.weight + column) + shift,
+                   terms.out + start + column);
+      });
     });
   }
 
@@ -124,7 +142,9 @@ class row_norm final : public launcher {
   row_norm_terms<T> terms_;
   team threads_;
   pieces parts_;
-  int64_t padded_;  ///< a row, in whole vectors
+  int64_t padded_;    ///< a row, in whole vectors
+  int64_t together_;  ///< rows
+  int64_t spare_size_;
   int64_t partial_size_;
 };
 

@@ -36,16 +36,21 @@ computed<In> largest(const In* x, int64_t count) {
   return peaks.largest();
 }
 
-/// Writes exp(x - max(x)) to y, which may be x or null.
+/// Writes exp(x - peak) to y, which may be x or null, and gives their sum.
 template <class In>
-[[gnu::flatten]] exponentials<computed<In>> exponentiate(const In* x, int64_t count, computed<In>* y) {
+[[gnu::flatten]] double exponentiate(const In* x, int64_t count, computed<In> peak, computed<In>* y) {
   using V = lanes<computed<In>>;
+  return sum_of<computed<In>>(count, [&](auto part, int64_t at) {
+    const V own = math::exp(part.only(part.load(x + at) - V(peak), V(0)));
+    if (y != nullptr) part.store(own, y + at);
+    return own;
+  });
+}
+
+template <class In>
+exponentials<computed<In>> exponentiate(const In* x, int64_t count, computed<In>* y) {
   const computed<In> peak = largest(x, count);
-  return {peak, sum_of<computed<In>>(count, [&](auto part, int64_t at) {
-            const V own = math::exp(part.only(part.load(x + at) - V(peak), V(0)));
-            if (y != nullptr) part.store(own, y + at);
-            return own;
-          })};
+  return {peak, exponentiate(x, count, peak, y)};
 }
 
 /// y = factor * x, where y may be x.
@@ -85,23 +90,28 @@ class softmax final : public launcher {
   static constexpr int64_t most_lines = 256;
 
   /// What the shifted cells lose, or their exponentials are multiplied by.
-  [[nodiscard]] T term_for(double total) const { return static_cast<T>(logarithm_ ? std::log(total) : 1 / total); }
+  [[nodiscard]] lanes<T> term_for(lanes<T> total) const { return logarithm_ ? total.log() : lanes<T>(1) / total; }
 
   [[gnu::flatten]] void along_rows(const T* x, int64_t rows, T* y) const {
     const int64_t length = size_.length;
-    for (; rows > 0 && length >= 4 * lanes<T>::width; --rows, x += length, y += length) {
-      const auto [peak, total] = exponentiate(x, length, logarithm_ ? nullptr : y);
-      logarithm_ ? shifted(x, peak, term_for(total), y) : scale(y, length, term_for(total), y);
-    }
     T peaks[most_lines];
-    for (int64_t row = 0; row < rows; ++row) {
-      peaks[row] = largest(x + row * length, length);
-      shifted(x + row * length, peaks[row], 0, y + row * length);
+    T terms[most_lines];
+    // Each stage goes through all rows, so that none waits for its own peak or total.
+    for (int64_t row = 0; row < rows; ++row) peaks[row] = largest(x + row * length, length);
+    if (length >= lanes<T>::width) {
+      for (int64_t row = 0; row < rows; ++row)
+        terms[row] =
+            static_cast<T>(exponentiate(x + row * length, length, peaks[row], logarithm_ ? nullptr : y + row * length));
+    } else {
+      for (int64_t row = 0; row < rows; ++row) shifted(x + row * length, peaks[row], 0, y + row * length);
+      scaled_exponentials(y, rows * length, T{0}, T{1}, y);
+      sum_each_row(y, rows, length, 1, terms);
     }
-    scaled_exponentials(y, rows * length, T{0}, T{1}, y);
+    by_vectors<T>(rows, [&](auto part, int64_t row) {
+      part.store(term_for(part.only(part.load(terms + row), lanes<T>(1))), terms + row);
+    });
     for (int64_t row = 0; row < rows; ++row, x += length, y += length) {
-      const T term = term_for(sum_run(y, length));
-      logarithm_ ? shifted(x, peaks[row], term, y) : scale(y, length, term, y);
+      logarithm_ ? shifted(x, peaks[row], terms[row], y) : scale(y, length, terms[row], y);
     }
   }
 
@@ -132,10 +142,8 @@ class softmax final : public launcher {
     for (int64_t row = 0; row < (width == pitch ? 1 : size_.length); ++row)
       scaled_exponentials(y + row * pitch, width == pitch ? size_.length * pitch : width, T{0}, T{1}, y + row * pitch);
     sum_columns(y, size_.length, pitch, width, totals);
-    for (int64_t column = 0; column < width; column += lanes<T>::width) {
-      const auto total = lanes<T>::load(totals + column);
-      (logarithm_ ? total.log() : lanes<T>(1) / total).store(terms + column);
-    }
+    for (int64_t column = 0; column < width; column += lanes<T>::width)
+      term_for(lanes<T>::load(totals + column)).store(terms + column);
     each_cell([&]<class V>(V /*zero*/, int64_t place, int64_t column) {
       const V term = load<V>(terms + column);
       store(logarithm_ ? load<V>(x + place) - load<V>(peaks + column) - term : load<V>(y + place) * term, y + place);

@@ -197,15 +197,25 @@ class elementary {
 
   /// Adding so large a number leaves no fraction, and those past it have none.
   static V rint(V x) {
+    if constexpr (rounds_directly) return V::of(simd::print(x.bits));
     const V large(1 / limits::epsilon());
     return (x.size() < large).select(with_sign((x.size() + large).unfused() - large, x), x);
   }
 
-  static V floor(V x) { return (x < rint(x)).select(rint(x) - V(1), rint(x)); }
+  static V floor(V x) {
+    if constexpr (rounds_directly) return V::of(simd::pfloor(x.bits));
+    return (x < rint(x)).select(rint(x) - V(1), rint(x));
+  }
+
   static V ceil(V x) { return -floor(-x); }
   static V trunc(V x) { return with_sign(floor(x.size()), x); }
 
  private:
+#if defined(EIGEN_VECTORIZE_SSE4_1) && !defined(__CUDA_ARCH__)
+  static constexpr bool rounds_directly = true;
+#else
+  static constexpr bool rounds_directly = false;
+#endif
   static constexpr unsigned fraction_bits = limits::digits - 1;
   static constexpr T bias = limits::max_exponent - 1;
   /// A sum with it is whole, and has the other term in its lowest bits.

@@ -72,19 +72,20 @@ struct lanes {
   TENON_DETAIL_LANES lanes operator-(lanes other) const { return of(simd::psub(bits, other.bits)); }
   TENON_DETAIL_LANES lanes operator*(lanes other) const { return of(simd::pmul(bits, other.bits)); }
   TENON_DETAIL_LANES lanes operator/(lanes other) const { return of(simd::pdiv(bits, other.bits)); }
+#if defined(EIGEN_VECTORIZE_AVX512) && !defined(__CUDA_ARCH__)
+  // In the compiler's own terms a comparison and its selection are two instructions, and in Eigen's four.
+  TENON_DETAIL_LANES lanes operator<(lanes other) const { return of(same_bits<packet>(bits < other.bits)); }
+  TENON_DETAIL_LANES lanes operator<=(lanes other) const { return of(same_bits<packet>(bits <= other.bits)); }
+  TENON_DETAIL_LANES lanes operator==(lanes other) const { return of(same_bits<packet>(bits == other.bits)); }
+  TENON_DETAIL_LANES lanes select(lanes yes, lanes no) const {
+    return of(same_bits<decltype(bits < bits)>(bits) != 0 ? yes.bits : no.bits);
+  }
+#else
   TENON_DETAIL_LANES lanes operator<(lanes other) const { return of(simd::pcmp_lt(bits, other.bits)); }
   TENON_DETAIL_LANES lanes operator<=(lanes other) const { return of(simd::pcmp_le(bits, other.bits)); }
   TENON_DETAIL_LANES lanes operator==(lanes other) const { return of(simd::pcmp_eq(bits, other.bits)); }
-  TENON_DETAIL_LANES lanes select(lanes yes, lanes no) const {
-#if defined(EIGEN_VECTORIZE_AVX512) && !defined(__CUDA_ARCH__)
-    // This is one instruction, and Eigen's two.
-    const auto mask = same_bits<signed_words>(bits);
-    return of(
-        same_bits<packet>((mask & same_bits<signed_words>(yes.bits)) | (~mask & same_bits<signed_words>(no.bits))));
-#else
-    return of(simd::pselect(bits, yes.bits, no.bits));
+  TENON_DETAIL_LANES lanes select(lanes yes, lanes no) const { return of(simd::pselect(bits, yes.bits, no.bits)); }
 #endif
-  }
 
   /// Zero where the mask `other` is set.
   [[nodiscard]] lanes unless(lanes other) const { return of(simd::pandnot(bits, other.bits)); }

@@ -70,11 +70,11 @@ void narrow() = delete;
 void doubled() = delete;  // likewise for a vector of `double`
 
 #if defined(EIGEN_VECTORIZE_AVX2) && !defined(__CUDA_ARCH__)
-/// The bits of the nearest bfloat16 to each lane.
+/// The nearest bfloat16 to each lane is in its upper half.
 inline unsigned_words upper_halves(packet_of<float> x) {
   const auto whole = same_bits<unsigned_words>(x);
-  const auto is_nan = same_bits<unsigned_words>(simd::pcmp_lt_or_nan(x, x));
-  return (is_nan & 0x7fc0U) | (~is_nan & (whole + 0x7fffU + (whole >> 16U & 1U)) >> 16U);
+  const unsigned_words rounded = (whole & 0x10000U) != 0 ? whole + 0x8000U : whole + 0x7fffU;
+  return x == x ? rounded : 0x7fc00000U;  // NOLINT(misc-redundant-expression): false for NaN
 }
 
 #ifdef EIGEN_VECTORIZE_AVX512
@@ -92,7 +92,7 @@ inline void narrow(__m512 x, float16* to) {
   put_halves(_mm512_maskz_cvtps_ph(0xffff, x, _MM_FROUND_TO_NEAREST_INT), to);
 }
 inline void narrow(__m512 x, bfloat16* to) {
-  put_halves(_mm512_cvtepi32_epi16(same_bits<__m512i>(upper_halves(x))), to);
+  put_halves(_mm512_cvtepi32_epi16(same_bits<__m512i>(upper_halves(x) >> 16U)), to);
 }
 
 inline __m512d doubled(const float* from) { return _mm512_maskz_cvtps_pd(0xff, _mm256_loadu_ps(from)); }
@@ -110,7 +110,7 @@ inline __m256 widened(const bfloat16* from) {
   return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(halves_at(from)), 16));
 }
 inline void narrow(__m256 x, bfloat16* to) {
-  const auto both = same_bits<__m256i>(upper_halves(x));
+  const auto both = same_bits<__m256i>(upper_halves(x) >> 16U);
   put_halves(_mm_packus_epi32(_mm256_castsi256_si128(both), _mm256_extracti128_si256(both, 1)), to);
 }
 #ifdef __F16C__

@@ -16,13 +16,34 @@ inline namespace TENON_DETAIL_SIMD {
 template <class Packet>
 simd::PacketBlock<Packet, simd::unpacket_traits<Packet>::size> square_of(Packet row);
 
+#if defined(EIGEN_VECTORIZE_AVX512) && !defined(__CUDA_ARCH__)
+/// Each round interleaves the first half of the rows with the second. Eigen's takes several times as long.
+template <int... Row>
+[[gnu::always_inline]] inline void interleave(__m512 (&rows)[16], std::integer_sequence<int, Row...> /*rows*/) {
+  const signed_words lower{Row / 2 + Row % 2 * 16 ...};
+  const __m512 before[] = {rows[Row]...};
+  ((rows[Row] = _mm512_permutex2var_ps(before[Row / 2], same_bits<__m512i>(lower + Row % 2 * 8), before[Row / 2 + 8])),
+   ...);
+}
+#endif
+
+template <class T, int... Row>
+void transpose_rows(const T* from, int64_t from_pitch, T* to, int64_t to_pitch,
+                    [[maybe_unused]] std::integer_sequence<int, Row...> rows) {
+  decltype(square_of(lanes<T>{}.bits)) square{{lanes<T>::load(from + Row * from_pitch).bits...}};
+  if constexpr (sizeof...(Row) == 16) {
+    interleave(square.packet, rows), interleave(square.packet, rows);
+    interleave(square.packet, rows), interleave(square.packet, rows);
+  } else {
+    simd::ptranspose(square);
+  }
+  (simd::pstoreu(to + Row * to_pitch, square.packet[Row]), ...);
+}
+
 /// Transposes a square as wide as a vector, perhaps in place. The pitches are the distances between its rows.
 template <class T>
 [[gnu::noinline, gnu::flatten]] void transpose_square(const T* from, int64_t from_pitch, T* to, int64_t to_pitch) {
-  decltype(square_of(lanes<T>{}.bits)) square;
-  for (int64_t row = 0; row < lanes<T>::width; ++row) square.packet[row] = lanes<T>::load(from + row * from_pitch).bits;
-  simd::ptranspose(square);
-  for (int64_t row = 0; row < lanes<T>::width; ++row) simd::pstoreu(to + row * to_pitch, square.packet[row]);
+  transpose_rows(from, from_pitch, to, to_pitch, std::make_integer_sequence<int, lanes<T>::width>{});
 }
 
 /// Takes a matrix along its rows from `read(part, row, column)`, and gives it down its columns to
