@@ -162,7 +162,8 @@ class reduction_source : instruction_writer {
   /// Stores so many results, from number `result` on.
   [[nodiscard, TENON_COLD]] std::string conclusion(const instruction& next, size_t number, int64_t count) const {
     const reducer kind = next.op.type->reduction;
-    const auto length = static_cast<double>(region_.loops.product() / results_);
+    const int64_t terms = region_.loops.product() / results_;
+    const auto length = static_cast<double>(terms);
     const double divisor = kind == reducer::mean       ? length
                            : kind == reducer::variance ? std::fmax(length - next.op.as<op::variance<>>().correction, 0)
                                                        : 1;
