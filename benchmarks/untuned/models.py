@@ -107,8 +107,7 @@ ZOO = {
 }
 
 SIZES = {"hidden_size": 576, "num_hidden_layers": 3, "num_attention_heads": 9, "vocab_size": 8000}
-# These are held out from tuning.
-UNSEEN = {
+UNSEEN_ON_GPU = {
     "edgenext": classifier(from_timm, "edgenext_xx_small"),
     "levit": classifier(from_timm, "levit_128s"),
     "mpnet": Entry(
@@ -122,6 +121,22 @@ UNSEEN = {
     "resmlp": classifier(from_timm, "resmlp_12_224", 4),
     "selecsls": classifier(from_timm, "selecsls42b", 4),
 }
+UNSEEN_ON_CPU = {
+    "cait": classifier(from_timm, "cait_xxs24_224", 2),
+    "distilbert": Entry(
+        partial(configured, "DistilBert", **SIZES, hidden_dim=2304, attention_dropout=0.0),
+        (tokens(150), padding(150)),
+        4,
+    ),
+    "fastvit": classifier(from_timm, "fastvit_t8", 4),
+    "hrnet": classifier(from_timm, "hrnet_w18_small", 4),
+    "inception_next": classifier(from_timm, "inception_next_atto"),
+    "phi": Entry(partial(configured, "Phi", **SIZES, intermediate_size=2304, use_cache=False), (tokens(300),), 2, 32),
+    "skresnet": classifier(from_timm, "skresnet18", 4),
+    "xcit": classifier(from_timm, "xcit_nano_12_p16_224"),
+}
+# A backend's set is replaced once its kernels have been tuned on it.
+UNSEEN = {"cpu": UNSEEN_ON_CPU, "cuda": UNSEEN_ON_GPU}
 
 
 def made(entry: Entry) -> nn.Module:

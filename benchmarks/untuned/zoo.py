@@ -29,7 +29,7 @@ from torch import Tensor, nn
 HERE = Path(__file__).resolve().parent
 sys.path += [str(HERE.parent), str(HERE.parents[1] / "tools/import")]
 
-ENTRIES = ZOO | UNSEEN
+ENTRIES = ZOO | UNSEEN["cpu"] | UNSEEN["cuda"]
 USES = ("infer_1", "infer", "train")
 PRECISION = {"cpu": torch.float32, "cuda": torch.bfloat16}
 PEERS = {"cpu": "eager,ort,openvino", "cuda": "compile"}
@@ -222,7 +222,7 @@ def main() -> None:
     parser.add_argument("--describe", type=Path, help="a file for Tenon's steps and their times")
     parser.add_argument("--jobs", type=int, default=1, help="processes, for a GPU")
     settings = parser.parse_intermixed_args()
-    names = list(UNSEEN) if settings.names == ["unseen"] else settings.names
+    names = list(UNSEEN[settings.device]) if settings.names == ["unseen"] else settings.names
     if unknown := [name for name in names if name not in ENTRIES]:
         parser.error(f"no model {unknown[0]}; there are: {' '.join(ENTRIES)}")
     if settings.write:

@@ -23,7 +23,7 @@ class copier final : public launcher {
       break;
     }
     has_short_rows_ = !transposes_ && loops_.rank > 1 && loops_[0] > 0 && loops_[0] <= short_row;
-    has_few_rows_ = has_short_rows_ && loops_.rank > 2 && loops_[1] < lesser(loops_[2], 8);
+    has_few_rows_ = has_short_rows_ && loops_.rank > 2 && loops_[1] > 0 && loops_[1] < lesser(loops_[2], 8);
     if (transposes_ || has_short_rows_)
       parts_ = pieces(to.size(), team::least_work,
                       loops_[0] * (transposes_     ? lesser(loops_[1], 16)

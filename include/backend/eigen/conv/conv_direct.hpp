@@ -28,7 +28,8 @@ class direct_conv final : public blockwise_launcher {
         targets_(static_cast<size_t>(cells_ * threads_.size())),
         bias_(in_pairs && has_bias && !epilogue_.scales ? static_cast<size_t>(panels_.columns) : 0) {
     const vector<correlation> parts = correlations_of(how, backward, task);
-    if (dot_tile<T>::suits(panels_.columns, inputs_, inputs_ * how.window.cells() / static_cast<int64_t>(parts.size())))
+    if (dot_tile<T>::suits(panels_.columns, inputs_,
+                           parts.empty() ? 0 : inputs_ * how.window.cells() / static_cast<int64_t>(parts.size())))
       by_dots_ = by_dots;
     note = text({"direct, ", by_dots_ != nullptr ? "dot products" : panels_.note()});
     signature = text({note, axes_of(groups_, inputs_, panels_.columns)});

@@ -79,8 +79,11 @@ class softmax final : public launcher {
         const int64_t first = lines_.first(block % lines_.count);
         const int64_t start =
             size_.inner == 1 ? first * size_.length : block / lines_.count * size_.length * size_.inner + first;
-        (this->*(size_.inner == 1 ? &softmax::along_rows : &softmax::down_columns))(
-            data.input<T>(0) + start, lines_.size(block % lines_.count), data.output<T>() + start);
+        const T* const x = data.input<T>(0) + start;
+        const int64_t count = lines_.size(block % lines_.count);
+        // With a pointer to a member here, GCC 12's -fsanitize=undefined crashes.
+        size_.inner == 1 ? along_rows(x, count, data.output<T>() + start)
+                         : down_columns(x, count, data.output<T>() + start);
       }
     });
   }
@@ -92,7 +95,7 @@ class softmax final : public launcher {
   /// What the shifted cells lose, or their exponentials are multiplied by.
   [[nodiscard]] lanes<T> term_for(lanes<T> total) const { return logarithm_ ? total.log() : lanes<T>(1) / total; }
 
-  [[gnu::flatten]] void along_rows(const T* x, int64_t rows, T* y) const {
+  [[gnu::noinline, gnu::flatten]] void along_rows(const T* x, int64_t rows, T* y) const {
     const int64_t length = size_.length;
     T peaks[most_lines];
     T terms[most_lines];
@@ -121,7 +124,7 @@ class softmax final : public launcher {
                   [&](auto part, int64_t at) { part.store(part.load(x + at) - V(peak) - V(term), y + at); });
   }
 
-  [[gnu::flatten]] void down_columns(const T* x, int64_t width, T* y) const {
+  [[gnu::noinline, gnu::flatten]] void down_columns(const T* x, int64_t width, T* y) const {
     const int64_t pitch = size_.inner;
     const auto each_cell = [&, end = size_.length * pitch](auto function) {
       for (int64_t start = 0; start < end; start += pitch)

@@ -4,6 +4,10 @@
 
 #include "lanes.hpp"
 
+#ifdef __SSE2__
+#include <emmintrin.h>  // which Eigen leaves out under EIGEN_DONT_VECTORIZE
+#endif
+
 // As with TENON_DETAIL_SIMD, each way of multiplying has a namespace.
 #if defined(__AVX512VNNI__) && defined(__AVX512BW__)
 #define TENON_DETAIL_DOT vnni_512
