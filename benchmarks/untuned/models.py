@@ -52,7 +52,7 @@ def from_timm(name: str) -> nn.Module:
     return timm.create_model(name)
 
 
-def configured(family: str, kind: str = "Model", **sizes: object) -> nn.Module:
+def configured(family: str, kind: str = "Model", /, **sizes: object) -> nn.Module:
     import transformers
 
     return own_models.First(getattr(transformers, family + kind)(getattr(transformers, f"{family}Config")(**sizes)))
