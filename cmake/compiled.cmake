@@ -41,7 +41,7 @@ set(tenon_all_objects)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   # Each undoes the project's own flags, such as -march=native.
   set(tenon_flags_for_baseline -march=x86-64 -mno-sse3)
-  set(tenon_flags_for_avx2 -march=x86-64 -mavx2 -mfma -mno-avx512f)
+  set(tenon_flags_for_avx2 -march=x86-64 -mavx2 -mfma -mf16c -mno-avx512f)
   set(tenon_flags_for_avx2_vnni ${tenon_flags_for_avx2} -mavxvnni)
   set(tenon_flags_for_avx512 -march=x86-64 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma ${tenon_narrow_moves})
   set(tenon_flags_for_avx512_vnni ${tenon_flags_for_avx512} -mavx512vnni)

@@ -29,8 +29,8 @@ set(integer ops/blocked.cpp ops/int8.cpp quant/quantization.cpp)
 set(recurrent nn/recurrent.cpp)
 set(streaming nn/recurrent_use.cpp)
 set(host_only io/batches.cpp io/compact_files.cpp io/idx.cpp io/npy.cpp io/released.cpp io/safetensors.cpp io/weights.cpp cudnn/descriptors.cpp cudnn/kernel_cache.cpp cudnn/tuning_file.cpp)
-set(cpu_kernels eigen/chains.cpp eigen/cores.cpp eigen/methods.cpp eigen/narrow_products.cpp eigen/short_lines.cpp
-                eigen/unplanned.cpp runtime/no_memory.cpp)
+set(cpu_kernels eigen/chains.cpp eigen/cores.cpp eigen/linear_algebra.cpp eigen/methods.cpp eigen/narrow_products.cpp
+                eigen/short_lines.cpp eigen/unplanned.cpp runtime/no_memory.cpp)
 set(gpu_only cudnn/choice.cpp cudnn/generated_kernels.cpp cudnn/own_convolutions.cpp cudnn/streams.cpp cudnn/training_steps.cpp)
 
 add_test(NAME reference COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/reference/make.py ${CMAKE_CURRENT_BINARY_DIR}/reference)

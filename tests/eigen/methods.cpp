@@ -70,6 +70,7 @@ TEST_CASE("narrow groups: any window, stride and number of channels, in all pass
   check_groups<5, any5, stride<1, 2, 3>, dilation<2>, padding<3>, flip_kernel>(extents{2, 0, 3, 4, 40},
                                                                                extents{0, 0, 3, 2, 4});
   check_groups<7, any3, stride<2>, dilation<2>, padding<4>>(extents{2, 0, 61}, extents{0, 0, 5});
+  check_groups<7, any3, stride<2>, dilation<2>, padding<4>>(extents{2, 0, 161}, extents{0, 0, 71});
 }
 
 TEST_CASE("narrow groups: they end in the whole epilogue, and NaN stays in its group and its windows") {

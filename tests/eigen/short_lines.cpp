@@ -50,8 +50,10 @@ TEST_CASE("short panels: attention with a bias gives what its formula gives, in 
   for (const auto& [queries, keys] : {std::pair{5, 1}, {49, 49}, {69, 15}, {130, 101}, {197, 200}}) {
     auto bias = randn<float, any4>(extents{2, 3, queries, keys + 1});
     if (keys > 1) bias(1, 2, queries - 1, keys) = -std::numeric_limits<float>::infinity();
-    check_same(1e-5, passes, randn<float, any4>(extents{2, 3, queries, 25}),
-               randn<float, any4>(extents{2, 3, keys, 25}), bias);
+    const auto q = randn<float, any4>(extents{2, 3, queries, 25});
+    const auto k = randn<float, any4>(extents{2, 3, keys, 25});
+    check_same(1e-5, passes, q, k, bias);
+    check_same(1e-5, passes, q, k, tensor<float, any4, backend::eigen_t, channels_last>(bias));
   }
 }
 
@@ -70,6 +72,48 @@ TEST_CASE("short rows: layer norm and softmax give what their formulas give, and
               concat<1>(centred / sqrt(mean<1, keep_dims>(square(centred)) + 1e-5F) * w + w, shares, log(shares)));
         },
         x, randn<float, any1>(extents{length}));
+  }
+}
+
+TEST_CASE_TEMPLATE("short rows: 16 bits give what float does, whatever part of a vector is left", T, float16,
+                   bfloat16) {
+  manual_seed(0);
+  auto run = inference(backend::eigen, [](auto a, auto w) {
+    const auto all = [&](auto x) {
+      return concat<0>(cast<T>(layer_norm(x, w, w)), cast<T>(sum<0, keep_dims>(x)), cast<T>(max<0, keep_dims>(x)));
+    };
+    return std::tuple(all(a), all(cast<float>(a)));
+  });
+  for (std::int64_t length = 1; length <= 18; ++length) {
+    const auto [found, expected] = run(randn<T, any2>(extents{37, length}), randn<float, any1>(extents{length}));
+    CHECK_MESSAGE(distance(array_of(found).items, array_of(expected).items) <= 1.0 / 128, length);
+  }
+}
+
+TEST_CASE("odd rows: a broadcast meets each cell once, also in place") {
+  for (const std::int64_t length : {5, 19, 301}) {
+    tensor<float, any2> x{extents{3, length}};
+    tensor<float, any1> row{extents{length}};
+    for (std::int64_t place = 0; place < length; ++place) row(place) = static_cast<float>(place);
+    x = x + row;
+    const tensor<float, any2> y = x + row;
+    int wrong = 0;
+    for (std::int64_t place = 0; place < y.size(); ++place)
+      wrong += y.data()[place] != static_cast<float>(2 * (place % length)) ? 1 : 0;
+    CHECK_MESSAGE(wrong == 0, length);
+  }
+}
+
+TEST_CASE("short rows: they are flipped, and bytes are widened") {
+  auto run = inference(backend::eigen, [](auto a) { return cast<double>(flip<1>(a)); });
+  for (const std::int64_t length : {1, 7, 15, 41}) {
+    tensor<std::uint8_t, any2> x{extents{131, length}};
+    for (std::int64_t place = 0; place < x.size(); ++place) x.data()[place] = static_cast<std::uint8_t>(place % 251);
+    const auto y = run(x);
+    int wrong = 0;
+    for (std::int64_t place = 0; place < x.size(); ++place)
+      wrong += y.data()[place] != x(place / length, length - 1 - place % length) ? 1 : 0;
+    CHECK_MESSAGE(wrong == 0, length);
   }
 }
 

@@ -15,6 +15,7 @@
 #include "kernels/gather.hpp"
 #include "kernels/gradient_norm.hpp"
 #include "kernels/indices.hpp"
+#include "kernels/linear_algebra.hpp"
 #include "kernels/lrn.hpp"
 #include "kernels/max_pool.hpp"
 #include "kernels/moments.hpp"

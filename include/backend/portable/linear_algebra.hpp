@@ -7,8 +7,9 @@
 
 namespace tenon::detail {
 
-/// The `members` items of a matrix go through it together, column by column, and share out its rows.
-template <class T>
+/// The `members` items of a matrix go through it together, column by column, and share out its rows. The host may
+/// have `Vectors` for the long sums.
+template <class T, class Vectors>
 struct factorise_matrices {
   void bind(const buffers& data) {
     matrices = data.input<T>(0);
@@ -31,8 +32,9 @@ struct factorise_matrices {
   /// Zero if no digit of a sum has survived, given the sum of its terms' magnitudes. Unlike a bound on pivots, that
   /// doesn't depend on how rows and columns are scaled.
   [[nodiscard]] TENON_HOST_DEVICE double significant(double total, double magnitude) const {
-    return std::fabs(total) < static_cast<double>(side) * 0x1p-52 * magnitude ? 0 : total;
+    return std::fabs(total) < least_share() * magnitude ? 0 : total;
   }
+  [[nodiscard]] TENON_HOST_DEVICE double least_share() const { return static_cast<double>(side) * 0x1p-52; }
 
   /// A cell, less the products of the first `count` cells of its row and its column.
   [[nodiscard]] TENON_HOST_DEVICE double rest_of(const double* a, int row, int column, int count) const {
@@ -46,9 +48,16 @@ struct factorise_matrices {
     return significant(rest, magnitude);
   }
 
+  TENON_HOST_DEVICE void down_column(double* a, int column, int own) const {
+    if constexpr (!std::is_void_v<Vectors>) {
+      if (column >= least_terms) return Vectors::down_column(*this, a, column);
+    }
+    for (int row = column + own; row < side; row += members) a[row * side + column] = rest_of(a, row, column, column);
+  }
+
   /// It keeps the factor's transpose above the diagonal.
   TENON_HOST_DEVICE bool cholesky_column(double* a, int column, int own) const {
-    for (int row = column + own; row < side; row += members) a[row * side + column] = rest_of(a, row, column, column);
+    down_column(a, column, own);
     meet(members);
     const double square = a[column * side + column];
     if (!(square > 0)) return false;
@@ -61,7 +70,7 @@ struct factorise_matrices {
 
   /// Doolittle's method, with partial pivoting.
   TENON_HOST_DEVICE bool lu_column(double* a, int column, int own) const {
-    for (int row = column + own; row < side; row += members) a[row * side + column] = rest_of(a, row, column, column);
+    down_column(a, column, own);
     meet(members);
     int best = column;
     double pivot = a[column * side + column];
@@ -80,10 +89,15 @@ struct factorise_matrices {
     meet(members);
     for (int other = column + 1 + own; other < side; other += members) {
       a[other * side + column] /= pivot;
-      a[column * side + other] = rest_of(a, column, other, column);
+      if (std::is_void_v<Vectors> || column < least_terms) a[column * side + other] = rest_of(a, column, other, column);
+    }
+    if constexpr (!std::is_void_v<Vectors>) {
+      if (column >= least_terms) Vectors::along_row(*this, a, column);
     }
     return true;
   }
+
+  static constexpr int least_terms = 4;  ///< for the vectors
 
   int side;
   int members;
@@ -94,7 +108,7 @@ struct factorise_matrices {
 
 /// An item is a column of the right side, or if there are `members`, a team shares one. With P a = L U, the transpose
 /// of a is U' L' P.
-template <class T, class Team>
+template <class T, class Team, class Vectors>
 struct substitute_columns {
   void bind(const buffers& data) {
     b = data.input<T>(0);
@@ -146,6 +160,10 @@ struct substitute_columns {
       };
       meet(team.size);
       int64_t column = first;
+      if constexpr (!std::is_void_v<Vectors>) {
+        column += Vectors::take_off(y + row * columns + first, y + low * columns + first, columns, end - first,
+                                    factors_of_row + low * pace, pace, high - low, divides ? lu[row * side + row] : 1);
+      }
       for (; column + 16 <= end; column += 16) take_off.template operator()<16>(y + column);
       for (; column + 4 <= end; column += 4) take_off.template operator()<4>(y + column);
       for (; column < end; ++column) take_off.template operator()<1>(y + column);
@@ -187,28 +205,29 @@ struct unpack_factors {
   T* l = nullptr;
 };
 
-template <class Tag>
-struct kernel<op::factorise, Tag> {
+template <class Tag, class Vectors = void>
+struct factorise_kernel {
   template <class X>
   static launcher_ptr prepare(const op::factorise& op, const problem& task) {
     const axes& a = task.in[0].extents;
     const int64_t side = a[a.rank - 1];
     const int64_t members = grid<Tag>::is_device && side > 8 ? divide_up(side, 32) * 32 : 1;
-    const factorise_matrices<element_t<X>> body{static_cast<int>(side), static_cast<int>(members), op.is_cholesky};
+    const factorise_matrices<element_t<X>, Vectors> body{static_cast<int>(side), static_cast<int>(members),
+                                                         op.is_cholesky};
     return make_portable<Tag>(task, body, {a.product(0, a.rank - 2), members, side * side * side + 1, false, true});
   }
 };
 
-template <class Tag>
-struct kernel<op::any_substitution, Tag> {
+template <class Tag, class Vectors = void>
+struct substitution_kernel {
   template <class X>
   static launcher_ptr prepare(const op::any_substitution& op, const problem& task) {
     const axes& b = task.in[0].extents;
     const int64_t side = b[b.rank - 2];
     const int64_t lines = b.product() / side;
     const bool shares = grid<Tag>::is_device && side >= 32 && lines <= 1 << 13;
-    const substitute_columns<element_t<X>, typename grid<Tag>::team> body{side, b[b.rank - 1], shares ? 32 : 1,
-                                                                          op.transposes};
+    const substitute_columns<element_t<X>, typename grid<Tag>::team, Vectors> body{side, b[b.rank - 1], shares ? 32 : 1,
+                                                                                   op.transposes};
     launcher_ptr made = make_portable<Tag>(task, body,
                                            shares ? grid_extents{lines, body.members, 1, false, true}
                                                   : grid_extents{lines / body.columns, body.columns, 2 * side * side});
@@ -216,6 +235,12 @@ struct kernel<op::any_substitution, Tag> {
     return made;
   }
 };
+
+template <class Tag>
+struct kernel<op::factorise, Tag> : factorise_kernel<Tag> {};
+
+template <class Tag>
+struct kernel<op::any_substitution, Tag> : substitution_kernel<Tag> {};
 
 template <class Tag>
 struct kernel<op::cholesky, Tag> {

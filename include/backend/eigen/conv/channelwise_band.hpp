@@ -31,16 +31,28 @@ struct channelwise_job {
   tile_epilogue<T> end{};
 };
 
+/// How a lane finds the inputs of its group: it is the only one, they lie in its half of the vector, or they fill that.
+enum class grouping { single, shuffled, broadcast };
+
+template <class T>
+constexpr grouping grouping_of(int64_t inputs) {
+  return inputs == 1 || !can_shuffle<T> ? grouping::single
+         : inputs < lanes<T>::width     ? grouping::shuffled
+                                        : grouping::broadcast;
+}
+
 /// Forward, or `ToWeights` adding to their gradient. It takes a few pixels of a row at a time, whose windows start
-/// `Stride` loads apart. Unless it `Mixes`, a group is one channel.
-template <class T, bool ToWeights, int Stride, bool Mixes>
+/// `Stride` loads apart.
+template <class T, bool ToWeights, int Stride, grouping Groups>
 class channelwise_band {
   using V = lanes<T>;
   static constexpr int pixels = 8;
+  static constexpr bool shuffles = Groups == grouping::shuffled;
   /// The most taps that the registers hold.
-  static constexpr int widest = has_32_registers && !Mixes ? 5 : 3;
+  static constexpr int widest = has_32_registers && !shuffles ? 5 : 3;
   /// The vectors whose input, under some rows of those pixels, stays in L1.
   static constexpr int64_t together = 8;
+  static constexpr bool has_masks = sizeof(V) == 64;
 
  public:
   [[gnu::flatten]] static void run(const channelwise_job<T>& job) {
@@ -78,18 +90,23 @@ class channelwise_band {
   struct cells {
     /// They are read in turn.
     [[nodiscard]] V next(int place) {
-      asm("" : "+r"(address), "+r"(inside));  // or compilers spend the registers on an address and a flag for each
+      asm("" : "+r"(address), "+r"(plain));  // or compilers spend the registers on an address and a flag for each
+      const auto* const cell = reinterpret_cast<const T*>(address);  // NOLINT(performance-no-int-to-ptr)
       V own(0);
-      if ((inside & 1U << place) != 0) [[likely]]
-        own = channels.load(reinterpret_cast<const T*>(address));  // NOLINT(performance-no-int-to-ptr)
+      if ((plain & 1U << place) != 0) [[likely]] {
+        own = Groups == grouping::broadcast ? V(*cell) : has_masks ? channels.load(cell) : V::load(cell);
+      } else if (Groups != grouping::broadcast && !has_masks && (inside & 1U << place) != 0) {
+        own = channels.load(cell);
+      }
       address += step;
-      if constexpr (Mixes) return V(shuffled(own.bits, *sources), std::in_place);
+      if constexpr (shuffles) return V(shuffled(own.bits, *sources), std::in_place);
       return own;
     }
 
     std::uintptr_t address;  ///< in the padding it lies outside the tensor
     std::uintptr_t step;
     unsigned inside;  ///< a bit for each that isn't padding
+    unsigned plain;   ///< and for each of those that one instruction loads
     first_lanes<T> channels;
     const signed_words* sources;
   };
@@ -100,7 +117,7 @@ class channelwise_band {
         step_(wide_.stride / Stride),
         most_taps_(wide_.stride == Stride * wide_.dilation ? widest : 1),
         planes_(met(0, job.band.plane)) {
-    if constexpr (Mixes) {
+    if constexpr (shuffles) {
       for (int input = 0; input < job.inputs; ++input) {
         for (int lane = 0; lane < V::width; ++lane)
           sources_[input][lane] = (lane & -static_cast<int>(job.inputs)) + input;
@@ -119,15 +136,15 @@ class channelwise_band {
     return taps;
   }
 
-  [[nodiscard]] unsigned inside_from(int64_t column) const {
-    constexpr int64_t most = (pixels - 1) * Stride + widest;
-    const int64_t extent = job_.bands.in.extents[4];
+  /// A bit for each cell from this column on that isn't padding.
+  [[nodiscard]] std::uint64_t inside_from(int64_t column) const {
     const auto before = [&](int64_t cells_away) {
-      return (1U << greater(lesser(step_ == 1 ? cells_away : divide_up(cells_away, step_), most), 0)) - 1;
+      return (std::uint64_t{1} << greater(lesser(step_ == 1 ? cells_away : divide_up(cells_away, step_), 63), 0)) - 1;
     };
-    return before(extent - column) & ~before(-column);
+    return before(job_.bands.in.extents[4] - column) & ~before(-column);
   }
 
+  /// What is the same for all vectors is worked out first, since a vector has only some dozens of products.
   template <int... Pixel>
   void do_pixels(int64_t row, int64_t column, interval vectors, stream (&ahead)[2],
                  std::integer_sequence<int, Pixel...> each) const {
@@ -136,37 +153,51 @@ class channelwise_band {
     const slide& high = bands.window.along[1];
     const int64_t count = lesser(pixels, job_.band.columns - column);
     const interval rows = met(1, job_.band.first_row + row);
+    const int64_t planes = rows.first < rows.end ? planes_.end - planes_.first : 0;
     const int64_t left = (job_.band.first_column + column) * wide_.stride - wide_.before;
-    const int64_t corner = job_.band.image * bands.in.strides[0] +
-                           (job_.band.plane * deep.stride - deep.before) * bands.in.strides[2] +
-                           ((job_.band.first_row + row) * high.stride - high.before) * bands.in.strides[3];
+    const auto bytes = [&](int axis, int64_t cells_away) {
+      return static_cast<std::uintptr_t>(cells_away * bands.in.strides[axis]) * sizeof(T);
+    };
+    const std::uintptr_t corner =
+        reinterpret_cast<std::uintptr_t>(job_.x) + bytes(0, job_.band.image) +
+        bytes(2, job_.band.plane * deep.stride - deep.before + planes_.first * deep.dilation) +
+        bytes(3, (job_.band.first_row + row) * high.stride - high.before + rows.first * high.dilation) + bytes(4, left);
+    const std::uintptr_t steps[] = {bytes(2, deep.dilation), bytes(3, high.dilation), bytes(4, wide_.dilation),
+                                    bytes(4, step_)};
     const int64_t y_step = bands.out.strides[4];
     T* const y = job_.y + bands.output_offset(job_.band) + row * bands.out.strides[3] + column * y_step;
-    const int64_t inputs = Mixes ? job_.inputs : 1;
+    const int64_t inputs = Groups == grouping::single ? 1 : job_.inputs;
     const int64_t tap_pitch = inputs * V::width;
-    const auto step = static_cast<std::uintptr_t>(step_ * bands.in.strides[4]) * sizeof(T);
-    const int64_t row_step = high.dilation * bands.in.strides[3];
+    const int64_t row_pitch = wide_.size * tap_pitch;
+    const int64_t plane_pitch = high.size * row_pitch;
+    const int64_t skipped = planes_.first * plane_pitch + rows.first * row_pitch;
+    const std::uint64_t first_inside = inside_from(left);
+    const int64_t shifting_taps = most_taps_ > 1 ? 32 : 1;  // whose cells are among those
+    T* weights = job_.weights + (vectors.first - job_.vectors.first) * job_.weight_pitch;
 
-    for (int64_t vector = vectors.first; vector < vectors.end; ++vector) {
-      const int64_t channel = vector * V::width;
+    for (int64_t channel = vectors.first * V::width; channel < vectors.end * V::width;
+         channel += V::width, weights += job_.weight_pitch) {
       const first_lanes<T> channels(bands.channels - channel);
+      const bool is_whole = channel + V::width <= bands.channels;
       ahead[0].advance(), ahead[1].advance();
-      T* const weights = job_.weights + (vector - job_.vectors.first) * job_.weight_pitch;
       V own[] = {ToWeights && Pixel < count ? channels.load(y + channel + Pixel * y_step) : V(0)...};
       for (int64_t tap = 0, taps = 0; tap < wide_.size; tap += taps) {
-        const int64_t start = left + tap * wide_.dilation;
-        const unsigned inside = inside_from(start);
+        const auto inside =
+            static_cast<unsigned>(tap < shifting_taps ? first_inside >> tap : inside_from(left + tap * wide_.dilation));
         const auto through_rows = [&](auto some) {
-          for (int64_t plane = planes_.first; plane < planes_.end; ++plane) {
-            int64_t first = channel + corner + plane * deep.dilation * bands.in.strides[2] + rows.first * row_step +
-                            start * bands.in.strides[4];
-            T* w = weights + ((plane * high.size + rows.first) * wide_.size + tap) * tap_pitch;
-            for (int64_t rest = rows.end - rows.first; rest > 0;
-                 --rest, first += row_step, w += wide_.size * tap_pitch) {
+          std::uintptr_t top = corner + channel * sizeof(T) + tap * steps[2];
+          T* first = weights + skipped + tap * tap_pitch;
+          for (int64_t plane = 0; plane < planes; ++plane, top += steps[0], first += plane_pitch) {
+            std::uintptr_t start = top;
+            T* w = first;
+            for (int64_t rest = rows.end - rows.first; rest > 0; --rest, start += steps[1], w += row_pitch) {
               for (int64_t input = 0; input < inputs; ++input) {
-                const cells from{
-                    reinterpret_cast<std::uintptr_t>(job_.x) + static_cast<std::uintptr_t>(first) * sizeof(T), step,
-                    inside, channels, sources_ + input};
+                const cells from{start + (Groups == grouping::broadcast ? input * sizeof(T) : 0),
+                                 steps[3],
+                                 inside,
+                                 has_masks || is_whole ? inside : 0,
+                                 channels,
+                                 sources_ + (shuffles ? input : 0)};
                 slide_over(from, w + input * V::width, tap_pitch, own, count, some, each);
               }
             }
@@ -186,7 +217,9 @@ class channelwise_band {
         // The first pixel is written last, so it can stand in for those that are missing.
         V backwards[] = {own[pixels - 1 - Pixel]...};
         T* const to[] = {y + channel + (pixels - 1 - Pixel < count ? pixels - 1 - Pixel : 0) * y_step...};
-        job_.end.from(channel).template store<1>(backwards, to, each);
+        const tile_epilogue<T> end = job_.end.from(channel);
+        !has_masks&& is_whole ? end.template store<1, false>(backwards, to, each)
+                              : end.template store<1>(backwards, to, each);
       }
     }
   }
@@ -219,7 +252,8 @@ class channelwise_band {
   int64_t step_;  ///< from one load to the next, in cells
   int64_t most_taps_;
   interval planes_;
-  signed_words sources_[Mixes ? V::width : 1]{};  ///< for each input of a group: the lane that each output finds it in
+  signed_words
+      sources_[shuffles ? V::width : 1]{};  ///< for each input of a group: the lane that each output finds it in
 };
 
 template <class T>
@@ -229,13 +263,16 @@ using channelwise_kernel = void (*)(const channelwise_job<T>&);
 template <class T, bool ToWeights, int64_t Inputs, bool MayStride>
 channelwise_kernel<T> channelwise_kernel_for([[maybe_unused]] int64_t inputs, [[maybe_unused]] const slide& wide) {
   if constexpr (Inputs == dynamic) {
-    return inputs == 1 ? channelwise_kernel_for<T, ToWeights, 1, MayStride>(inputs, wide) : channelwise_kernel_for < T,
-           ToWeights, can_shuffle<T> ? 2 : 1, MayStride > (inputs, wide);
+    constexpr int64_t width = lanes<T>::width;
+    if (inputs == 1) return channelwise_kernel_for<T, ToWeights, 1, MayStride>(inputs, wide);
+    if (inputs < width) return channelwise_kernel_for<T, ToWeights, 2, MayStride>(inputs, wide);
+    return channelwise_kernel_for<T, ToWeights, width, MayStride>(inputs, wide);
   } else {
+    constexpr grouping groups = grouping_of<T>(Inputs);
     if constexpr (MayStride) {
-      if (wide.stride == 2 * wide.dilation) return &channelwise_band<T, ToWeights, 2, (Inputs > 1)>::run;
+      if (wide.stride == 2 * wide.dilation) return &channelwise_band<T, ToWeights, 2, groups>::run;
     }
-    return &channelwise_band<T, ToWeights, 1, (Inputs > 1)>::run;
+    return &channelwise_band<T, ToWeights, 1, groups>::run;
   }
 }
 

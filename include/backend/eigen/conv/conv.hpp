@@ -112,7 +112,9 @@ struct kernel<Op, backend::eigen_t> : cpu::conv_kernel<Op::pass> {
   static launcher_ptr prepare(const Op& /*op*/, const problem& task) {
     constexpr axes w = static_extents<shape_t<type_at<passes::is_weight_gradient ? 1 : 0, Second, Rest...>>>;
     constexpr convolution known = Op::settings::of(w);
-    constexpr int64_t group_inputs = cpu::suits_channelwise<element_t<First>>(known, w) ? lesser(w[1], 2) : 0;
+    constexpr int64_t group_inputs = !cpu::suits_channelwise<element_t<First>>(known, w) ? 0
+                                     : w[1] == cpu::lanes<element_t<First>>::width       ? w[1]
+                                                                                         : lesser(w[1], 2);
     constexpr bool strides = known.window.in_three_axes().along[2].stride > 1;
     constexpr int64_t columns = passes::is_backward ? w[1] : w[0] == dynamic ? dynamic : w[0] / known.groups;
     constexpr int64_t side = cpu::suits_winograd(known, w, passes::is_weight_gradient)

@@ -70,6 +70,8 @@ class chunked_loop {
     bool fills_buffers = false;
     for (size_t operand = 0; operand < strides_.size(); ++operand)
       fills_buffers |= strides_[operand][0] != 1 && masks[operand] != 0;
+    bool is_in_place = false;
+    for (size_t operand = 1; operand < strides_.size(); ++operand) is_in_place |= data[operand] == data[0];
     while (at.length() > 0) {
       const bool tail = at.length() < granule;
       const int64_t count = tail ? at.length() : lesser(at.length() & -granule, fills_buffers ? chunk : at.length());
@@ -82,7 +84,15 @@ class chunked_loop {
         copy_run(spare, 1, own, strides_[operand][0], masks[operand] == 0 ? granule : count, sizes_[operand]);
       }
       body.run(op, dense, masks, count);
-      if (dense[0] == buffers) {
+      if (const int64_t rest = at.length() - count; rest > 0 && !fills_buffers && !is_in_place) {
+        // The last vector of a run overlaps the one before it.
+        for (size_t operand = 0; operand < strides_.size(); ++operand) {
+          if (masks[operand] != 0)
+            dense[operand] = static_cast<std::byte*>(dense[operand]) + (count + rest - granule) * sizes_[operand];
+        }
+        body.run(op, dense, masks, granule);
+        at.advance(rest);
+      } else if (dense[0] == buffers) {
         copy_run(static_cast<std::byte*>(data[0]) + at.offset(strides_[0]) * sizes_[0], strides_[0][0], buffers, 1,
                  count, sizes_[0]);
       }

@@ -136,7 +136,15 @@ class attention_rows final : public launcher {
 }  // namespace cpu
 
 template <Attending Op>
-struct kernel<Op, backend::eigen_t> : attention_arrangement<Op> {
+struct kernel<Op, backend::eigen_t> {
+  /// A mask whose keys lie apart, as those of a table of relative positions do, is copied once for all that read it.
+  [[TENON_COLD]] static void arrange(span<geometry> in, span<geometry> out) {
+    attention_arrangement<Op>::arrange(in, out);
+    if constexpr (!std::is_void_v<typename Op::mask_type>) {
+      if (in[3].strides[3] > 1 && in[3].reach() >= in[3].size()) in[3] = laid_out<row_major>(in[3].extents);
+    }
+  }
+
   template <class Q, class... Rest>
   static launcher_ptr prepare(const Op& op, const problem& task) {
     using T = element_t<Q>;

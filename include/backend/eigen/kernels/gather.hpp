@@ -2,6 +2,7 @@
 
 #include "../../portable/gather.hpp"
 #include "../simd/packets.hpp"
+#include "../simd/strided.hpp"
 #include "../threads/thread_pool.hpp"
 
 namespace tenon::detail {
@@ -79,18 +80,21 @@ class gather final : public launcher {
     }
   }
 
-  /// 1 or -1 if a run of indices counts up or down, as those of windows and flips do, and else 0.
-  static int direction_of(const int64_t* line) {
-    const int64_t pace = line[1] - line[0];
-    if (pace * pace != 1 || lesser(line[0], line[run_length - 1]) < 0) return 0;
+  template <int Pace>
+  static bool counts(const int64_t* line) {
     int64_t misses = 0;
-    for (int64_t cell = 0; cell < run_length; ++cell) misses |= line[cell] - pace * cell - line[0];
-    return misses == 0 ? static_cast<int>(pace) : 0;
+    for (int64_t cell = 0; cell < run_length; ++cell) misses |= line[cell] - Pace * cell - line[0];
+    return misses == 0;
   }
 
-  template <int Pace>
-  static void copy_run(const word* __restrict from, word* __restrict to) {
-    for (int64_t cell = 0; cell < run_length; ++cell) to[cell] = from[Pace * cell];
+  /// 1 or -1 if a run of indices counts up or down, as those of windows and flips do, and else 0.
+  static int direction_of(const int64_t* line) {
+    if (lesser(line[0], line[run_length - 1]) < 0) return 0;
+    return line[1] == line[0] + 1 && counts<1>(line) ? 1 : line[1] == line[0] - 1 && counts<-1>(line) ? -1 : 0;
+  }
+
+  static void reverse_run(const word* __restrict from, word* __restrict to) {
+    for (int64_t cell = 0; cell < run_length; ++cell) to[cell] = from[-cell];
   }
 
   /// Without a branch, since which cells are left out can't be foreseen. Those read the first of x, and drop it.
@@ -102,7 +106,23 @@ class gather final : public launcher {
     }
   }
 
+  /// Short rows that all have the same indices go column by column.
+  static void take_columns(const block& at) {
+    for (int64_t first = 0; first < at.rows; first += 64) {
+      const int64_t rows = lesser(64, at.rows - first);
+      for (int64_t column = 0; column < at.columns; ++column) {
+        static constexpr word zero = 0;
+        const int64_t index = at.indices[column];
+        const word* const from =
+            index < 0 ? &zero : at.x + at.offset + first * at.pace.in + column * at.along + index * at.step;
+        copy_run_of<Size>(reinterpret_cast<std::byte*>(at.y + first * at.pace.out + column), at.pace.out,
+                          reinterpret_cast<const std::byte*>(from), index < 0 ? 0 : at.pace.in, rows);
+      }
+    }
+  }
+
   [[gnu::flatten]] static void take_cells(block at) {
+    if (at.pace.index == 0 && at.columns < lesser(run_length, at.rows)) return take_columns(at);
     const int64_t runs = at.along == 0 && at.step == 1 ? at.columns / run_length : 0;
     int directions[most_runs];
     for (int64_t row = 0; row < at.rows; ++row) {
@@ -113,7 +133,8 @@ class gather final : public launcher {
           pick(at, column, column + run_length);
         } else {
           const word* const from = at.x + at.offset + at.indices[column];
-          directions[run] > 0 ? copy_run<1>(from, at.y + column) : copy_run<-1>(from, at.y + column);
+          directions[run] > 0 ? void(std::memcpy(at.y + column, from, run_length * Size))
+                              : reverse_run(from, at.y + column);
         }
       }
       pick(at, runs * run_length, at.columns);

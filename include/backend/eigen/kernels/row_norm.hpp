@@ -59,7 +59,7 @@ class row_norm final : public launcher {
   static constexpr int64_t most_together = 16;
 
   static number mean_of(int64_t count, auto term) {
-    return static_cast<number>(sum_of<number>(count, term) / static_cast<double>(count));
+    return static_cast<number>(sum_of<number, true>(count, term) / static_cast<double>(count));
   }
 
   /// Each pass goes through all of a few short rows, so that none waits for its own sums.

@@ -19,14 +19,16 @@ inline constexpr const char* instruction_set_names[] = {"baseline", "avx2", "avx
 inline bool can_run(instruction_set set) {
 #ifdef __x86_64__
   __builtin_cpu_init();
-  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-  const bool avx512 = avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-                      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
-  // Clang 14 has no name for AVX-VNNI.
+  // Clang 14 has no names for F16C and AVX-VNNI.
   constexpr unsigned avx_vnni = 1U << 4;
+  unsigned basic = 0;
   unsigned features = 0;
   unsigned unused = 0;
+  __get_cpuid(1, &unused, &unused, &basic, &unused);
   __get_cpuid_count(7, 1, &features, &unused, &unused, &unused);
+  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && (basic & bit_F16C) != 0;
+  const bool avx512 = avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+                      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
   const bool all[] = {true, avx2, avx2 && (features & avx_vnni) != 0, avx512,
                       avx512 && __builtin_cpu_supports("avx512vnni")};
   return all[static_cast<int>(set)];

@@ -15,6 +15,7 @@
 #define EIGEN_NO_CUDA
 #endif
 #include <Eigen/Core>
+#include <cstring>
 
 #include "../../../dsl/core/axes.hpp"
 #include "../../../dsl/core/short_float.hpp"
@@ -73,7 +74,11 @@ void doubled() = delete;  // likewise for a vector of `double`
 /// The nearest bfloat16 to each lane is in its upper half.
 inline unsigned_words upper_halves(packet_of<float> x) {
   const auto whole = same_bits<unsigned_words>(x);
+#ifdef EIGEN_VECTORIZE_AVX512
   const unsigned_words rounded = (whole & 0x10000U) != 0 ? whole + 0x8000U : whole + 0x7fffU;
+#else
+  const unsigned_words rounded = whole + 0x7fffU + (whole >> 16U & 1U);
+#endif
   return x == x ? rounded : 0x7fc00000U;  // NOLINT(misc-redundant-expression): false for NaN
 }
 
@@ -96,6 +101,9 @@ inline void narrow(__m512 x, bfloat16* to) {
 }
 
 inline __m512d doubled(const float* from) { return _mm512_maskz_cvtps_pd(0xff, _mm256_loadu_ps(from)); }
+inline __m512d doubled(const std::uint8_t* from) {
+  return _mm512_maskz_cvtepi32_pd(0xff, _mm256_cvtepu8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(from))));
+}
 inline void narrow(__m512d x, float* to) { _mm256_storeu_ps(to, _mm512_maskz_cvtpd_ps(0xff, x)); }
 
 inline __m512 shuffled(__m512 x, signed_words from) { return _mm512_permutexvar_ps(same_bits<__m512i>(from), x); }
@@ -119,12 +127,17 @@ inline void narrow(__m256 x, float16* to) { put_halves(_mm256_cvtps_ph(x, _MM_FR
 #endif
 
 inline __m256d doubled(const float* from) { return _mm256_cvtps_pd(_mm_loadu_ps(from)); }
+inline __m256d doubled(const std::uint8_t* from) {
+  std::int32_t bytes = 0;
+  std::memcpy(&bytes, from, sizeof bytes);
+  return _mm256_cvtepi32_pd(_mm_cvtepu8_epi32(_mm_cvtsi32_si128(bytes)));
+}
 inline void narrow(__m256d x, float* to) { _mm_storeu_ps(to, _mm256_cvtpd_ps(x)); }
 
-inline __m256 shuffled(__m256 x, signed_words from) { return _mm256_permutevar8x32_ps(x, same_bits<__m256i>(from)); }
+inline __m256 shuffled(__m256 x, signed_words from) { return _mm256_permutevar_ps(x, same_bits<__m256i>(from)); }
 #endif
 
-/// Whether one instruction gives each lane of `float` any other's number.
+/// Whether one instruction gives each lane of `float` the number of any other in its half of the vector.
 template <class T>
 inline constexpr bool can_shuffle = std::is_same_v<T, float>;
 #else
@@ -140,6 +153,9 @@ inline packet_of<float> of_lower_halves(unsigned_words all) {
   return same_bits<float16>(static_cast<std::uint16_t>(all));
 #elif defined(EIGEN_VECTORIZE_AVX512)
   return _mm512_maskz_cvtph_ps(0xffff, _mm512_maskz_cvtepi32_epi16(0xffff, same_bits<__m512i>(all)));
+#elif defined(EIGEN_VECTORIZE_AVX2) && defined(__F16C__)
+  const auto lower = same_bits<__m256i>(all & 0xffffU);
+  return _mm256_cvtph_ps(_mm_packus_epi32(_mm256_castsi256_si128(lower), _mm256_extracti128_si256(lower, 1)));
 #else
   using floats [[gnu::vector_size(sizeof(signed_words))]] = float;
   const auto size = same_bits<signed_words>(all & 0x7fffU);

@@ -43,6 +43,16 @@ class first_lanes {
     if constexpr (std::is_same_v<Other, T>)
       return V(same_bits<typename V::packet>(_mm256_maskload_ps(reinterpret_cast<const float*>(from), mask())),
                std::in_place);
+    if constexpr (sizeof(Other) == 2 && sizeof(T) == 4) {
+      if (count_ == 0) return V(0);
+      const __m128i is_last =
+          _mm_cmpeq_epi16(_mm_set1_epi16(static_cast<short>(count_ - 1)), _mm_setr_epi16(0, 1, 2, 3, 4, 5, 6, 7));
+      Other halves[V::width];
+      put_halves(_mm_blendv_epi8(_mm_maskload_epi32(reinterpret_cast<const int*>(from), whole_pairs()),
+                                 _mm_set1_epi16(same_bits<short>(from[count_ - 1])), is_last),
+                 halves);
+      return V::load(halves);
+    }
 #endif
     Other items[V::width]{};
     copy(items, from, count_ * int64_t{sizeof(Other)});
@@ -65,6 +75,12 @@ class first_lanes {
 #if defined(EIGEN_VECTORIZE_AVX2) && !defined(EIGEN_VECTORIZE_AVX512) && !defined(__CUDA_ARCH__)
     if constexpr (std::is_same_v<Other, T>)
       return _mm256_maskstore_ps(reinterpret_cast<float*>(to), mask(), same_bits<__m256>(own.bits));
+    if constexpr (sizeof(Other) == 2 && sizeof(T) == 4) {
+      Other halves[V::width];
+      own.store(halves);
+      if (count_ > 0) to[count_ - 1] = halves[count_ - 1];
+      return _mm_maskstore_epi32(reinterpret_cast<int*>(to), whole_pairs(), halves_at(halves));
+    }
 #endif
     Other items[V::width];
     own.store(items);
@@ -91,6 +107,9 @@ class first_lanes {
     return _mm256_cmpgt_epi32(_mm256_set1_epi32(static_cast<int>(count_ * (8 / V::width))),
                               _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
   }
+  [[nodiscard]] __m128i whole_pairs() const {
+    return _mm_cmpgt_epi32(_mm_set1_epi32(static_cast<int>(count_)), _mm_setr_epi32(1, 3, 5, 7));
+  }
 #endif
 
   int64_t count_;
@@ -107,16 +126,23 @@ template <class T, class Function>
 /// Floats are added in blocks of so many vectors, and the blocks in double, so that a long sum doesn't stall.
 inline constexpr int64_t sum_block = 64;
 
-/// The sum of the vectors `term(part, position)` over `count` elements.
-template <class T, class Function>
+/// The sum of the vectors `term(part, position)` over `count` elements. Terms so cheap that they would wait for the
+/// total go `InPairs`.
+template <class T, bool InPairs = false, class Function>
 [[gnu::always_inline]] inline double sum_of(int64_t count, Function term) {
   using V = lanes<T>;
   const int64_t whole = count & -V::width;
   double total = 0;
   for (int64_t position = 0;;) {
     V some(0);
-    for (const int64_t end = lesser(whole, position + sum_block * V::width); position < end; position += V::width)
-      some = some + term(all_lanes<T>{}, position);
+    const int64_t end = lesser(whole, position + sum_block * V::width);
+    if constexpr (InPairs) {
+      for (; position + V::width < end; position += 2 * V::width) {
+        const V first = term(all_lanes<T>{}, position);
+        some = some + (first + term(all_lanes<T>{}, position + V::width));
+      }
+    }
+    for (; position < end; position += V::width) some = some + term(all_lanes<T>{}, position);
     if (const first_lanes<T> part(count - whole); position == whole && whole < count)
       some = some + part.only(term(part, whole), V(0));
     total += some.sum();

@@ -1,0 +1,78 @@
+#pragma once
+
+#include "../../portable/linear_algebra.hpp"
+#include "../simd/some_lanes.hpp"
+#include "../threads/grid.hpp"
+
+#ifndef __CUDACC__  // which has no vector types in a function that a device may run
+namespace tenon::detail {
+namespace cpu {
+inline namespace TENON_DETAIL_SIMD {
+
+/// The long sums of an elimination.
+struct eliminating_vectors {
+  using V = lanes<double>;
+
+  /// `rest_of` for the cells of a column from the diagonal down.
+  [[gnu::flatten]] static void down_column(const auto& job, double* a, int64_t column) {
+    const int64_t side = job.side;
+    double above[most_matrix_rows];
+    for (int64_t row = 0; row < column; ++row) above[row] = a[row * side + column];
+    for (double* row = a + column * side; row != a + side * side; row += side) {
+      V total(0);
+      V magnitude(0);
+      by_vectors<double>(column, [&](auto part, int64_t k) {
+        const V term = part.load(row + k) * part.load(above + k);
+        total = total + term, magnitude = magnitude + term.size();
+      });
+      row[column] = job.significant(row[column] - total.sum(), std::fabs(row[column]) + magnitude.sum());
+    }
+  }
+
+  /// Likewise for those of a row that lie past the diagonal.
+  [[gnu::flatten]] static void along_row(const auto& job, double* a, int64_t row) {
+    const int64_t side = job.side;
+    by_vectors<double>(side - row - 1, [&](auto part, int64_t past) {
+      double* const cells = a + row * side + row + 1 + past;
+      V rest = part.load(cells);
+      V magnitude = rest.size();
+      for (int64_t k = 0; k < row; ++k) {
+        const V term = V(a[row * side + k]) * part.load(cells - (row - k) * side);
+        rest = rest - term, magnitude = magnitude + term.size();
+      }
+      part.store(rest.unless(rest.size() < V(job.least_share()) * magnitude), cells);
+    });
+  }
+
+  /// A row of y loses each of `count` others times its factor, and is divided. Gives how many columns it has done.
+  static int64_t take_off(double* y, const double* others, int64_t pitch, int64_t columns, const double* factors,
+                          int64_t pace, int64_t count, double divisor) {
+    int64_t done = 0;
+    const auto take = [&]<int... Part>(std::integer_sequence<int, Part...> /*parts*/) {
+      for (constexpr int64_t width = V::width * int64_t{sizeof...(Part)}; done + width <= columns; done += width) {
+        V rest[] = {V::load(y + done + Part * V::width)...};
+        for (int64_t k = 0; k < count; ++k) {
+          const V factor(-factors[k * pace]);
+          ((rest[Part] = V::load(others + k * pitch + done + Part * V::width).times_plus(factor, rest[Part])), ...);
+        }
+        ((divisor == 1 ? rest[Part] : rest[Part] / V(divisor)).store(y + done + Part * V::width), ...);
+      }
+    };
+    take(std::make_integer_sequence<int, 8>{}), take(std::make_integer_sequence<int, 3>{});
+    take(std::make_integer_sequence<int, 1>{});
+    return done;
+  }
+};
+
+}  // namespace TENON_DETAIL_SIMD
+}  // namespace cpu
+
+template <>
+struct kernel<op::factorise, backend::eigen_t> : factorise_kernel<backend::eigen_t, cpu::eliminating_vectors> {};
+
+template <>
+struct kernel<op::any_substitution, backend::eigen_t>
+    : substitution_kernel<backend::eigen_t, cpu::eliminating_vectors> {};
+
+}  // namespace tenon::detail
+#endif

@@ -1,0 +1,35 @@
+// The CPU's elimination in vectors, on sides and columns that leave each part of one.
+
+#include "../support/op_check.hpp"
+
+namespace test {
+
+TEST_CASE("elimination: the results and a gradient meet their definitions") {
+  manual_seed(0);
+  auto run = training(backend::eigen, [](auto a, auto b) {
+    auto x = solve(a, b);
+    auto square = matmul(a, transpose(a));
+    auto l = cholesky(square);
+    return std::tuple(matmul(a, x), matmul(transpose(a), gradient(sum(x * b), b) - x), matmul(l, transpose(l)), square);
+  });
+  for (const auto& [side, columns] : {std::pair{5, 3}, {6, 13}, {23, 8}, {64, 111}, {256, 1}}) {
+    const auto b = randn<double, any3>(extents{2, side, columns});
+    const auto [again, transposed, product, square] = run(randn<double, any3>(extents{2, side, side}), b);
+    CHECK_MESSAGE(distance(array_of(again).items, array_of(b).items) <= 1e-9, side);
+    CHECK_MESSAGE(distance(array_of(transposed).items, array_of(b).items) <= 1e-9, side);
+    CHECK_MESSAGE(distance(array_of(product).items, array_of(square).items) <= 1e-12, side);
+  }
+}
+
+TEST_CASE("elimination: a row or a column that repeats another is singular, wherever it lies") {
+  manual_seed(0);
+  auto run = inference(backend::eigen, [](auto a) { return inverse(a); });
+  for (const int place : {5, 18, 36}) {
+    auto a = randn<double, any2>(extents{37, 37});
+    for (int column = 0; column < 37; ++column) a(place, column) = a(2, column);
+    CHECK_FAILS(data_error, "is singular", run(a));
+    CHECK_FAILS(data_error, "is singular", run(tensor<double, any2>(transpose(a))));
+  }
+}
+
+}  // namespace test
