@@ -1,6 +1,6 @@
 #pragma once
 
-#include <dsl/ops/plain_functor.hpp>
+#include <dsl/ops/elementwise/plain_functor.hpp>
 
 #include "provide.hpp"
 

@@ -1,6 +1,6 @@
-#include <dsl/ops/activation.hpp>
-#include <dsl/ops/rounding.hpp>
-#include <dsl/ops/whole_numbers.hpp>
+#include <dsl/ops/elementwise/activation.hpp>
+#include <dsl/ops/elementwise/rounding.hpp>
+#include <dsl/ops/elementwise/whole_numbers.hpp>
 
 #include "../provide_maps.hpp"
 

@@ -1,8 +1,8 @@
-#include <dsl/ops/activation.hpp>
-#include <dsl/ops/extremes.hpp>
-#include <dsl/ops/loss.hpp>
-#include <dsl/ops/smooth_activation.hpp>
-#include <dsl/ops/trigonometry.hpp>
+#include <dsl/ops/elementwise/activation.hpp>
+#include <dsl/ops/elementwise/smooth_activation.hpp>
+#include <dsl/ops/elementwise/trigonometry.hpp>
+#include <dsl/ops/losses/loss.hpp>
+#include <dsl/ops/reductions/extremes.hpp>
 
 #include "../provide_maps.hpp"
 

@@ -1,4 +1,4 @@
-#include <dsl/ops/recurrent_stack.hpp>
+#include <dsl/ops/sequences/recurrent_stack.hpp>
 
 #include "../provide.hpp"
 

@@ -113,7 +113,7 @@ def test_both_must_have_cudnn_or_neither(tmp_path):
 def test_it_lists_every_functor():
     listed = "".join(source.read_text() for source in (ROOT / "src/kernels").glob("*.cpp"))
     names = set()
-    for header in (ROOT / "include/dsl/ops").glob("*.hpp"):
+    for header in (ROOT / "include/dsl/ops").rglob("*.hpp"):
         text = header.read_text()
         names |= set(re.findall(r"^TENON_DETAIL_FUNCTION_OP\((\w+)", text, re.MULTILINE))
         for part in re.findall(r"^namespace (?:detail::)?functor \{$(.*?)^\}  // namespace", text, re.M | re.S):

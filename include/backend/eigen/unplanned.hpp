@@ -1,7 +1,7 @@
 #pragma once
 
-#include "../../dsl/ops/matmul.hpp"
-#include "../../dsl/ops/softmax.hpp"
+#include "../../dsl/ops/algebra/matmul.hpp"
+#include "../../dsl/ops/reductions/softmax.hpp"
 #include "../../dsl/runtime/evaluate.hpp"
 #include "gemm/static_product.hpp"
 

@@ -14,7 +14,7 @@ struct backend_traits {
   static constexpr bool has_tensor_cores = false;
   /// It convolves bytes that are `channels_blocked`.
   static constexpr bool takes_blocks = false;
-  /// It has the ops of dsl/ops/streamed.hpp.
+  /// It has the ops of dsl/ops/quantized/streamed.hpp.
   static constexpr bool streams = false;
 };
 

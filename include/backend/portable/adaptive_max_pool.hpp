@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "../../dsl/ops/adaptive_max_pool.hpp"
+#include "../../dsl/ops/windows/adaptive_max_pool.hpp"
 #include "grid.hpp"
 
 namespace tenon::detail {

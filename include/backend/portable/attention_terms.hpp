@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../../dsl/ops/attention.hpp"
+#include "../../dsl/ops/sequences/attention.hpp"
 
 namespace tenon::detail {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../../dsl/ops/max_pool.hpp"
+#include "../../dsl/ops/windows/max_pool.hpp"
 #include "grid.hpp"
 
 namespace tenon::detail {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../../dsl/ops/cross_entropy.hpp"
+#include "../../dsl/ops/losses/cross_entropy.hpp"
 
 namespace tenon::detail {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../../dsl/ops/convert.hpp"
+#include "../../dsl/ops/elementwise/convert.hpp"
 #include "grid.hpp"
 
 namespace tenon::detail {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../../dsl/ops/cumulative.hpp"
+#include "../../dsl/ops/reductions/cumulative.hpp"
 #include "grid.hpp"
 
 namespace tenon::detail {

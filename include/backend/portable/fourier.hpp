@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "../../dsl/ops/fourier.hpp"
+#include "../../dsl/ops/algebra/fourier.hpp"
 #include "grid.hpp"
 
 // Stockham's fast Fourier transform, for lengths whose prime factors are at most 7. Any other length n goes by

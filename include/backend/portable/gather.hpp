@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "../../dsl/ops/gather.hpp"
+#include "../../dsl/ops/indexing/gather.hpp"
 #include "clearing.hpp"
 
 namespace tenon::detail {

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "../../dsl/ops/linear_algebra.hpp"
+#include "../../dsl/ops/algebra/linear_algebra.hpp"
 #include "grid.hpp"
 
 namespace tenon::detail {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../../dsl/ops/lrn.hpp"
+#include "../../dsl/ops/norms/lrn.hpp"
 #include "grid.hpp"
 
 namespace tenon::detail {

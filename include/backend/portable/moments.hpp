@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../../dsl/ops/reduce.hpp"
+#include "../../dsl/ops/reductions/reduce.hpp"
 #include "grid.hpp"
 
 // What variance and the norms ask of a backend. Data is [outer, length, inner], and a line is one (outer, column).

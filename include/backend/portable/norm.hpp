@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../../dsl/ops/norm.hpp"
+#include "../../dsl/ops/norms/norm.hpp"
 #include "moments.hpp"
 
 namespace tenon::detail {

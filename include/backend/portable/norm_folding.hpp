@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "../../dsl/ops/norm.hpp"
+#include "../../dsl/ops/norms/norm.hpp"
 #include "grid.hpp"
 
 namespace tenon::detail {

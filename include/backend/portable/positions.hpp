@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../../dsl/ops/positions.hpp"
+#include "../../dsl/ops/sequences/positions.hpp"
 #include "grid.hpp"
 
 namespace tenon::detail {

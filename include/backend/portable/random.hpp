@@ -1,7 +1,7 @@
 #pragma once
 
-#include "../../dsl/ops/dropout.hpp"
-#include "../../dsl/ops/random.hpp"
+#include "../../dsl/ops/random/dropout.hpp"
+#include "../../dsl/ops/random/random.hpp"
 #include "grid.hpp"
 
 namespace tenon::detail {

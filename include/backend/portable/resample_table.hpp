@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../../dsl/ops/resample.hpp"
+#include "../../dsl/ops/windows/resample.hpp"
 
 namespace tenon::detail {
 

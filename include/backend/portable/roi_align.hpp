@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "../../dsl/ops/boxes.hpp"
+#include "../../dsl/ops/indexing/boxes.hpp"
 #include "clearing.hpp"
 
 namespace tenon::detail {

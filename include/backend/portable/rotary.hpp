@@ -2,7 +2,7 @@
 
 #include <numbers>
 
-#include "../../dsl/ops/rotary.hpp"
+#include "../../dsl/ops/sequences/rotary.hpp"
 #include "grid.hpp"
 
 namespace tenon::detail {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../../dsl/ops/row_norm.hpp"
+#include "../../dsl/ops/norms/row_norm.hpp"
 
 namespace tenon::detail {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../../dsl/ops/selection.hpp"
+#include "../../dsl/ops/windows/selection.hpp"
 #include "grid.hpp"
 
 namespace tenon::detail {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "../../dsl/ops/sort.hpp"
+#include "../../dsl/ops/indexing/sort.hpp"
 #include "grid.hpp"
 
 namespace tenon::detail {

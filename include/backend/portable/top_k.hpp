@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../../dsl/ops/top_k.hpp"
+#include "../../dsl/ops/indexing/top_k.hpp"
 #include "grid.hpp"
 
 namespace tenon::detail {

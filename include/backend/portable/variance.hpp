@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../../dsl/ops/variance.hpp"
+#include "../../dsl/ops/reductions/variance.hpp"
 #include "moments.hpp"
 
 namespace tenon::detail {

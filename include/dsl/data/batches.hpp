@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "../core/foreign.hpp"
-#include "../ops/random.hpp"
+#include "../ops/random/random.hpp"
 
 namespace tenon {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "../data/batches.hpp"
-#include "../ops/compact_weights.hpp"
+#include "../ops/quantized/compact_weights.hpp"
 #include "../optim/schedule.hpp"
 #include "loading.hpp"
 #include "stored_keys.hpp"

@@ -4,7 +4,7 @@
 
 #include "../core/foreign.hpp"
 #include "../core/tensor.hpp"
-#include "../ops/elementwise.hpp"
+#include "../ops/elementwise/elementwise.hpp"
 
 namespace tenon {
 namespace detail {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../ops/compact_weights.hpp"
+#include "../ops/quantized/compact_weights.hpp"
 #include "atomic_file.hpp"
 #include "grouped_arrays.hpp"
 #include "stored_keys.hpp"

@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "../ops/compact_weights.hpp"
+#include "../ops/quantized/compact_weights.hpp"
 #include "loading.hpp"
 #include "stored_keys.hpp"
 

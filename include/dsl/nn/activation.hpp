@@ -1,8 +1,8 @@
 #pragma once
 
-#include "../ops/activation.hpp"
-#include "../ops/smooth_activation.hpp"
-#include "../ops/softmax.hpp"
+#include "../ops/elementwise/activation.hpp"
+#include "../ops/elementwise/smooth_activation.hpp"
+#include "../ops/reductions/softmax.hpp"
 #include "module.hpp"
 #include "options.hpp"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../ops/split.hpp"
+#include "../ops/shapes/split.hpp"
 #include "dropout.hpp"
 #include "init.hpp"
 #include "kv_cache.hpp"

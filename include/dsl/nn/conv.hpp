@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../ops/conv_transpose.hpp"
+#include "../ops/windows/conv_transpose.hpp"
 #include "module.hpp"
 #include "options.hpp"
 

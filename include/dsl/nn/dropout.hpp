@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../ops/dropout.hpp"
+#include "../ops/random/dropout.hpp"
 #include "mode.hpp"
 #include "options.hpp"
 #include "probability.hpp"

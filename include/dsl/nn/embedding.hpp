@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../ops/gather.hpp"
+#include "../ops/indexing/gather.hpp"
 #include "init.hpp"
 #include "options.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "../ops/compact_weights.hpp"
+#include "../ops/quantized/compact_weights.hpp"
 #include "module.hpp"
 
 // From weights to compact ones.

@@ -1,9 +1,9 @@
 #pragma once
 
 #include "../graph/effect.hpp"
-#include "../ops/attention.hpp"
-#include "../ops/gather.hpp"
-#include "../ops/positions.hpp"
+#include "../ops/indexing/gather.hpp"
+#include "../ops/sequences/attention.hpp"
+#include "../ops/sequences/positions.hpp"
 #include "../runtime/state.hpp"
 
 namespace tenon {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../ops/compare.hpp"
+#include "../ops/elementwise/compare.hpp"
 #include "parameter.hpp"
 
 // What the attention layers take after their inputs, in any order.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../ops/matmul.hpp"
+#include "../ops/algebra/matmul.hpp"
 #include "module.hpp"
 #include "options.hpp"
 

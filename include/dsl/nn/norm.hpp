@@ -1,8 +1,8 @@
 #pragma once
 
 #include "../graph/effect.hpp"
-#include "../ops/dropout.hpp"
-#include "../ops/norm.hpp"
+#include "../ops/norms/norm.hpp"
+#include "../ops/random/dropout.hpp"
 #include "conv.hpp"
 #include "mode.hpp"
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "../ops/elementwise.hpp"
-#include "../ops/random.hpp"
-#include "../ops/reshape.hpp"
+#include "../ops/elementwise/elementwise.hpp"
+#include "../ops/random/random.hpp"
+#include "../ops/shapes/reshape.hpp"
 #include "../runtime/state.hpp"
 
 namespace tenon {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../ops/recurrent.hpp"
+#include "../ops/sequences/recurrent.hpp"
 #include "../runtime/evaluate.hpp"
 #include "activation.hpp"
 #include "dropout.hpp"

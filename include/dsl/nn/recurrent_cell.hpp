@@ -1,7 +1,7 @@
 #pragma once
 
-#include "../ops/expand.hpp"
-#include "../ops/matching.hpp"
+#include "../ops/shapes/expand.hpp"
+#include "../ops/shapes/matching.hpp"
 #include "recurrent.hpp"
 
 namespace tenon {

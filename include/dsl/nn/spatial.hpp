@@ -1,12 +1,12 @@
 #pragma once
 
-#include "../ops/adaptive_max_pool.hpp"
-#include "../ops/avg_pool.hpp"
-#include "../ops/lrn.hpp"
-#include "../ops/max_pool.hpp"
-#include "../ops/pad.hpp"
-#include "../ops/permute.hpp"
-#include "../ops/upsample.hpp"
+#include "../ops/norms/lrn.hpp"
+#include "../ops/shapes/pad.hpp"
+#include "../ops/shapes/permute.hpp"
+#include "../ops/windows/adaptive_max_pool.hpp"
+#include "../ops/windows/avg_pool.hpp"
+#include "../ops/windows/max_pool.hpp"
+#include "../ops/windows/upsample.hpp"
 #include "observed.hpp"
 #include "options.hpp"
 

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "../core/view.hpp"
-#include "elementwise.hpp"
-#include "matching.hpp"
+#include "elementwise/elementwise.hpp"
+#include "shapes/matching.hpp"
 
 namespace tenon {
 namespace detail {

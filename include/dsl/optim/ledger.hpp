@@ -2,7 +2,7 @@
 
 #include "../graph/effect.hpp"
 #include "../nn/module.hpp"
-#include "../ops/gradient_norm.hpp"
+#include "../ops/reductions/gradient_norm.hpp"
 #include "../ops/update.hpp"
 
 namespace tenon::detail {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "../graph/dispatch.hpp"
-#include "../ops/convert.hpp"
-#include "../ops/gradient.hpp"
+#include "../ops/derivatives/gradient.hpp"
+#include "../ops/elementwise/convert.hpp"
 #include "group_options.hpp"
 #include "ledger.hpp"
 

@@ -4,7 +4,7 @@
 #include "../graph/copy.hpp"
 #include "../graph/fused.hpp"
 #include "../graph/node.hpp"
-#include "../ops/broadcast.hpp"
+#include "../ops/elementwise/broadcast.hpp"
 
 namespace tenon::detail {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "../graph/graph.hpp"
-#include "../ops/compact_weights.hpp"
+#include "../ops/quantized/compact_weights.hpp"
 
 namespace tenon::detail {
 

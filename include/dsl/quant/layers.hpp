@@ -1,7 +1,7 @@
 #pragma once
 
 #include "../graph/graph.hpp"
-#include "../ops/conv.hpp"
+#include "../ops/windows/conv.hpp"
 
 namespace tenon::detail {
 

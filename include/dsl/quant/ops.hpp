@@ -1,7 +1,7 @@
 #pragma once
 
-#include "../ops/int8.hpp"
-#include "../ops/max_pool.hpp"
+#include "../ops/quantized/int8.hpp"
+#include "../ops/windows/max_pool.hpp"
 
 // The ops that quantising a program puts in. They learn their element types only then.
 namespace tenon::detail {

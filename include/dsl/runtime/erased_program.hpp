@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <memory>
 
-#include "../ops/blocked.hpp"
+#include "../ops/quantized/blocked.hpp"
 #include "program.hpp"
 
 namespace tenon {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../ops/elementwise.hpp"
+#include "../ops/elementwise/elementwise.hpp"
 #include "runner.hpp"
 
 namespace tenon::detail {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../ops/loop.hpp"
+#include "../ops/sequences/loop.hpp"
 #include "../passes/pipeline.hpp"
 #include "arena.hpp"
 #include "schedule.hpp"

@@ -2,7 +2,7 @@
 
 #include "../core/tensor.hpp"
 #include "../graph/dispatch.hpp"
-#include "../ops/sizes.hpp"
+#include "../ops/shapes/sizes.hpp"
 #include "evaluate.hpp"
 #include "state_arguments.hpp"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../../../dsl/ops/streamed.hpp"
+#include "../../../dsl/ops/quantized/streamed.hpp"
 #include "attention_tiles.hpp"
 
 // One new position in one kernel: it turns the query and the key, appends to the cache, and attends. A team of lanes

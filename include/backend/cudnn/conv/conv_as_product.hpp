@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../kernels/product_launcher.hpp"
+#include "../gemm/product_launcher.hpp"
 
 // A convolution whose windows don't overlap is a matrix product: of the data itself if the window is one cell, and else
 // of a copy that has each window as a row.

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "../gemm/small_product.hpp"
 #include "../graph_api/graph_conv.hpp"
-#include "../kernels/small_product.hpp"
 #include "../legacy/legacy_conv.hpp"
 #include "../tuning/choice.hpp"
 #include "channelwise_conv.hpp"

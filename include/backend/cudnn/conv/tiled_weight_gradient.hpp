@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../../../dsl/ops/conv.hpp"
+#include "../../../dsl/ops/windows/conv.hpp"
 #include "../device/tensor_cores.hpp"
 #include "../kernels/columns.hpp"
 #include "../tuning/candidate.hpp"

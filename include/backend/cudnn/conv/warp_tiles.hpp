@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../../../dsl/ops/sliding.hpp"
+#include "../../../dsl/ops/windows/sliding.hpp"
 #include "../device/packets.hpp"
 #include "../device/tensor_cores.hpp"
 

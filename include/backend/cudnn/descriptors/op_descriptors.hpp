@@ -2,9 +2,9 @@
 
 #include "../../../dsl/core/rnn_options.hpp"
 
-#include "../../../dsl/ops/conv.hpp"
-#include "../../../dsl/ops/lrn.hpp"
-#include "../../../dsl/ops/pooling.hpp"
+#include "../../../dsl/ops/norms/lrn.hpp"
+#include "../../../dsl/ops/windows/conv.hpp"
+#include "../../../dsl/ops/windows/pooling.hpp"
 #include "tensor_descriptor.hpp"
 
 namespace tenon {

@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "../../../dsl/ops/indices.hpp"
+#include "../../../dsl/ops/indexing/indices.hpp"
 #include "memory.hpp"
 
 namespace tenon::detail::gpu {

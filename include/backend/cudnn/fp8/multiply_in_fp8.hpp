@@ -1,7 +1,7 @@
 #pragma once
 
 #include "../../../dsl/graph/graph.hpp"
-#include "../kernels/product_launcher.hpp"
+#include "../gemm/product_launcher.hpp"
 #include "../tuning/choice.hpp"
 #include "narrowing.hpp"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../../../dsl/ops/variance.hpp"
+#include "../../../dsl/ops/reductions/variance.hpp"
 #include "../../../dsl/passes/region_node.hpp"
 #include "generated.hpp"
 #include "instruction_writer.hpp"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../../../dsl/ops/sliding.hpp"
+#include "../../../dsl/ops/windows/sliding.hpp"
 
 // A transposed convolution with a stride is several plain ones, here called phases, whose outputs take turns. Each has
 // some of the filter's cells. All read x through one window, which covers what any of them needs.

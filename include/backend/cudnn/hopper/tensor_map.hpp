@@ -2,7 +2,7 @@
 
 #include <cuda.h>
 
-#include "../../../dsl/ops/sliding.hpp"
+#include "../../../dsl/ops/windows/sliding.hpp"
 #include "../device/device_scope.hpp"
 
 namespace tenon::detail::gpu {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../../../dsl/ops/int8.hpp"
+#include "../../../dsl/ops/quantized/int8.hpp"
 #include "../device/device_context.hpp"
 #include "../legacy/legacy_conv.hpp"
 #include "../versions/version_traits.hpp"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../../../dsl/ops/elementwise.hpp"
+#include "../../../dsl/ops/elementwise/elementwise.hpp"
 #include "../../interface/loop_nest.hpp"
 #include "../device/packets.hpp"
 #include "../legacy/legacy_activation.hpp"

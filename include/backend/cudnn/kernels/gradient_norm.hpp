@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../../../dsl/ops/gradient_norm.hpp"
+#include "../../../dsl/ops/reductions/gradient_norm.hpp"
 #include "../device/threads.hpp"
 
 namespace tenon::detail {

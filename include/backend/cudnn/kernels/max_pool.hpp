@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../../../dsl/ops/max_pool.hpp"
+#include "../../../dsl/ops/windows/max_pool.hpp"
 #include "maxima.hpp"
 
 // The legacy path takes these kernels too: cuDNN's maximum of a window that is all -inf is finite, and has no gradient.

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "../../../dsl/core/math.hpp"
-#include "../../../dsl/ops/reduce.hpp"
+#include "../../../dsl/ops/reductions/reduce.hpp"
 #include "../device/packets.hpp"
 #include "../legacy/library_call.hpp"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../../../dsl/ops/softmax.hpp"
+#include "../../../dsl/ops/reductions/softmax.hpp"
 #include "../device/line_team.hpp"
 #include "exponentials.hpp"
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "../../../dsl/ops/activation.hpp"
-#include "../../../dsl/ops/smooth_activation.hpp"
+#include "../../../dsl/ops/elementwise/activation.hpp"
+#include "../../../dsl/ops/elementwise/smooth_activation.hpp"
 #include "library_call.hpp"
 
 namespace tenon::detail::gpu {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "../../../dsl/graph/graph.hpp"
-#include "../../../dsl/ops/indices.hpp"
+#include "../../../dsl/ops/indexing/indices.hpp"
 
 namespace tenon::detail::gpu {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../../../dsl/ops/compact_weights.hpp"
+#include "../../../dsl/ops/quantized/compact_weights.hpp"
 #include "../../../dsl/passes/fold_constants.hpp"
 #include "../../../dsl/passes/stored_weights.hpp"
 #include "../device/device_context.hpp"

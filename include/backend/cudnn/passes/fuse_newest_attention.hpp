@@ -1,8 +1,8 @@
 #pragma once
 
-#include "../../../dsl/ops/attention.hpp"
-#include "../../../dsl/ops/rotary.hpp"
-#include "../../../dsl/ops/streamed.hpp"
+#include "../../../dsl/ops/quantized/streamed.hpp"
+#include "../../../dsl/ops/sequences/attention.hpp"
+#include "../../../dsl/ops/sequences/rotary.hpp"
 #include "../../../dsl/passes/absorb.hpp"
 
 namespace tenon::detail::gpu {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "../../../dsl/ops/row_norm.hpp"
-#include "../../../dsl/ops/streamed.hpp"
+#include "../../../dsl/ops/norms/row_norm.hpp"
+#include "../../../dsl/ops/quantized/streamed.hpp"
 #include "../../../dsl/passes/fuse_add.hpp"
 
 // What a streamed linear layer takes into its kernel. Each of these steps would take longer to start than to do.

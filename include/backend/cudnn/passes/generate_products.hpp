@@ -1,8 +1,8 @@
 #pragma once
 
 #include "../../../dsl/graph/graph.hpp"
-#include "../../../dsl/ops/conv.hpp"
-#include "../../../dsl/ops/matmul.hpp"
+#include "../../../dsl/ops/algebra/matmul.hpp"
+#include "../../../dsl/ops/windows/conv.hpp"
 #include "../descriptors/op_descriptors.hpp"
 #include "../fusion/fused.hpp"
 #include "../hopper/generated_product.hpp"

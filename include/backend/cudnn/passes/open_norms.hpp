@@ -1,8 +1,8 @@
 #pragma once
 
 #include "../../../dsl/graph/graph.hpp"
-#include "../../../dsl/ops/norm.hpp"
-#include "../../../dsl/ops/row_norm.hpp"
+#include "../../../dsl/ops/norms/norm.hpp"
+#include "../../../dsl/ops/norms/row_norm.hpp"
 #include "../fusion/generated.hpp"
 #include "../legacy/library_call.hpp"
 #include "region_ops.hpp"

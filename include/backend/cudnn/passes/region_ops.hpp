@@ -1,7 +1,7 @@
 #pragma once
 
 #include "../../../dsl/graph/graph.hpp"
-#include "../../../dsl/ops/variance.hpp"
+#include "../../../dsl/ops/reductions/variance.hpp"
 
 // Ops that have no kernel, since they only ever run inside a generated region. So a pass can put them in without adding
 // to what a program compiles.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../../../dsl/ops/recurrence.hpp"
+#include "../../../dsl/ops/sequences/recurrence.hpp"
 #include "../device/compiled_kernels.hpp"
 #include "cluster_product.hpp"
 

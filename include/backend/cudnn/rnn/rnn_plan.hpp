@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../../../dsl/ops/recurrent_stack.hpp"
+#include "../../../dsl/ops/sequences/recurrent_stack.hpp"
 #include "../device/carver.hpp"
 #include "../tuning/choice.hpp"
 #include "rnn_calls.hpp"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../../../dsl/ops/recurrent_stack.hpp"
+#include "../../../dsl/ops/sequences/recurrent_stack.hpp"
 
 // Which recurrent layers take Tenon's own kernel; see recurrence.hpp. That is settled while they are recorded.
 namespace tenon::detail {

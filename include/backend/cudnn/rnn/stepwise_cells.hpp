@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../../../dsl/ops/recurrent_cell.hpp"
+#include "../../../dsl/ops/sequences/recurrent_cell.hpp"
 #include "../device/threads.hpp"
 
 // One direction of a recurrent layer of any size and length, in either pass. A block takes a sample through all steps,

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../../../dsl/ops/recurrent_stack.hpp"
+#include "../../../dsl/ops/sequences/recurrent_stack.hpp"
 #include "../device/carver.hpp"
 #include "stepwise_cells.hpp"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../../../dsl/ops/streamed.hpp"
+#include "../../../dsl/ops/quantized/streamed.hpp"
 #include "../device/packets.hpp"
 
 namespace tenon::detail::gpu {

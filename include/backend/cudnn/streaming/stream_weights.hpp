@@ -1,7 +1,7 @@
 #pragma once
 
-#include "../../../dsl/ops/activation.hpp"
-#include "../../../dsl/ops/smooth_activation.hpp"
+#include "../../../dsl/ops/elementwise/activation.hpp"
+#include "../../../dsl/ops/elementwise/smooth_activation.hpp"
 #include "../device/tensor_cores.hpp"
 #include "staged_input.hpp"
 #include "weight_packets.hpp"

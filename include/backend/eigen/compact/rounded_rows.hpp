@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../../../dsl/ops/compact_weights.hpp"
+#include "../../../dsl/ops/quantized/compact_weights.hpp"
 #include "../simd/some_lanes.hpp"
 #include "../threads/thread_pool.hpp"
 #include "byte_products.hpp"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../../../dsl/ops/compact_weights.hpp"
+#include "../../../dsl/ops/quantized/compact_weights.hpp"
 #include "../threads/grid.hpp"
 
 namespace tenon::detail {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../../../dsl/ops/conv.hpp"
+#include "../../../dsl/ops/windows/conv.hpp"
 
 namespace tenon::detail::cpu {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../../../dsl/ops/matmul.hpp"
+#include "../../../dsl/ops/algebra/matmul.hpp"
 #include "../simd/instruction_sets.hpp"
 #include "conv_direct.hpp"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../../../dsl/ops/matmul.hpp"
+#include "../../../dsl/ops/algebra/matmul.hpp"
 #include "../threads/thread_pool.hpp"
 
 namespace tenon::detail::cpu {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../../../dsl/ops/int8.hpp"
+#include "../../../dsl/ops/quantized/int8.hpp"
 #include "../simd/integer_lanes.hpp"
 #include "tile.hpp"
 

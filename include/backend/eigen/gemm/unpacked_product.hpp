@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../../../dsl/ops/matmul.hpp"
+#include "../../../dsl/ops/algebra/matmul.hpp"
 #include "../simd/some_lanes.hpp"
 #include "../threads/thread_pool.hpp"
 

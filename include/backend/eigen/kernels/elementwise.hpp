@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../../../dsl/ops/arithmetic.hpp"
+#include "../../../dsl/ops/elementwise/arithmetic.hpp"
 #include "../fusion/accumulator.hpp"
 #include "../fusion/chunked_loop.hpp"
 

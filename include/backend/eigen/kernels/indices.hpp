@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../../../dsl/ops/indices.hpp"
+#include "../../../dsl/ops/indexing/indices.hpp"
 #include "../simd/packets.hpp"
 #include "../threads/thread_pool.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "../../../dsl/ops/max_pool.hpp"
+#include "../../../dsl/ops/windows/max_pool.hpp"
 #include "../fusion/block_epilogue.hpp"
 #include "../simd/some_lanes.hpp"
 #include "../threads/thread_pool.hpp"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../../../dsl/ops/recurrence.hpp"
+#include "../../../dsl/ops/sequences/recurrence.hpp"
 #include "../gemm/matmul.hpp"
 #include "../threads/lockstep.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "../../../dsl/ops/reduce.hpp"
+#include "../../../dsl/ops/reductions/reduce.hpp"
 #include "../fusion/compiled_bodies.hpp"
 #include "../simd/transposing.hpp"
 #include "../threads/thread_pool.hpp"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../../../dsl/ops/reduce.hpp"
+#include "../../../dsl/ops/reductions/reduce.hpp"
 #include "../fusion/compiled_bodies.hpp"
 #include "../simd/lanes.hpp"
 #include "../threads/thread_pool.hpp"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../../../dsl/ops/softmax.hpp"
+#include "../../../dsl/ops/reductions/softmax.hpp"
 #include "reduce.hpp"
 
 namespace tenon::detail {
