@@ -21,12 +21,14 @@ TEST_CASE("elimination: the results and a gradient meet their definitions") {
   }
 }
 
-TEST_CASE("elimination: a row or a column that repeats another is singular, wherever it lies") {
+TEST_CASE("elimination: a row or a column that repeats another is singular, however the others are scaled") {
   manual_seed(0);
   auto run = inference(backend::eigen, [](auto a) { return inverse(a); });
-  for (const int place : {5, 18, 36}) {
-    auto a = randn<double, any2>(extents{37, 37});
-    for (int column = 0; column < 37; ++column) a(place, column) = a(2, column);
+  for (int round = 0; round < 2000; ++round) {
+    const int side = round % 100 == 0 ? 37 : 6 + round % 5;
+    tensor<double, any2> a = randn<double, any2>(extents{side, side});
+    for (int place = 0; place < side; ++place) a(side - 1, place) /= 1 << 20;
+    for (int place = 0; place < side; ++place) a(place, side - 1) = a(place, side - 2);
     CHECK_FAILS(data_error, "is singular", run(a));
     CHECK_FAILS(data_error, "is singular", run(tensor<double, any2>(transpose(a))));
   }

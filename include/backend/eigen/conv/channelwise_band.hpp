@@ -192,12 +192,13 @@ class channelwise_band {
             T* w = first;
             for (int64_t rest = rows.end - rows.first; rest > 0; --rest, start += steps[1], w += row_pitch) {
               for (int64_t input = 0; input < inputs; ++input) {
-                const cells from{start + (Groups == grouping::broadcast ? input * sizeof(T) : 0),
-                                 steps[3],
-                                 inside,
-                                 has_masks || is_whole ? inside : 0,
-                                 channels,
-                                 sources_ + (shuffles ? input : 0)};
+                const cells from{
+                    start + (Groups == grouping::broadcast ? static_cast<std::uintptr_t>(input) * sizeof(T) : 0),
+                    steps[3],
+                    inside,
+                    has_masks || is_whole ? inside : 0,
+                    channels,
+                    sources_ + (shuffles ? input : 0)};
                 slide_over(from, w + input * V::width, tap_pitch, own, count, some, each);
               }
             }

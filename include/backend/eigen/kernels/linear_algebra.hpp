@@ -9,39 +9,47 @@ namespace tenon::detail {
 namespace cpu {
 inline namespace TENON_DETAIL_SIMD {
 
-/// The long sums of an elimination.
+/// The long sums of an elimination. Each cell has a lane, and takes its terms in the order that `rest_of` does: a row
+/// or a column that repeats another then cancels.
 struct eliminating_vectors {
   using V = lanes<double>;
 
   /// `rest_of` for the cells of a column from the diagonal down.
-  [[gnu::flatten]] static void down_column(const auto& job, double* a, int64_t column) {
+  [[gnu::flatten]] static void down_column(const auto& job, double* a, int column) {
     const int64_t side = job.side;
-    double above[most_matrix_rows];
-    for (int64_t row = 0; row < column; ++row) above[row] = a[row * side + column];
-    for (double* row = a + column * side; row != a + side * side; row += side) {
-      V total(0);
-      V magnitude(0);
-      by_vectors<double>(column, [&](auto part, int64_t k) {
-        const V term = part.load(row + k) * part.load(above + k);
-        total = total + term, magnitude = magnitude + term.size();
-      });
-      row[column] = job.significant(row[column] - total.sum(), std::fabs(row[column]) + magnitude.sum());
+    int row = column;
+    for (; row + V::width <= side; row += V::width) {
+      double* const first = a + row * side;
+      const auto down = [&]<int... Row>(int64_t k, std::integer_sequence<int, Row...> /*rows*/) {
+        return V::of(V::packet{first[Row * side + k]...});
+      };
+      constexpr std::make_integer_sequence<int, V::width> all;
+      double cells[V::width];
+      rest_of(job, down(column, all), column, [&](int64_t k) {
+        return down(k, all) * V(a[k * side + column]);
+      }).store(cells);
+      for (int64_t lane = 0; lane < V::width; ++lane) first[lane * side + column] = cells[lane];
     }
+    for (; row < side; ++row) a[row * side + column] = job.rest_of(a, row, column, column);
   }
 
   /// Likewise for those of a row that lie past the diagonal.
   [[gnu::flatten]] static void along_row(const auto& job, double* a, int64_t row) {
     const int64_t side = job.side;
     by_vectors<double>(side - row - 1, [&](auto part, int64_t past) {
-      double* const cells = a + row * side + row + 1 + past;
-      V rest = part.load(cells);
-      V magnitude = rest.size();
-      for (int64_t k = 0; k < row; ++k) {
-        const V term = V(a[row * side + k]) * part.load(cells - (row - k) * side);
-        rest = rest - term, magnitude = magnitude + term.size();
-      }
-      part.store(rest.unless(rest.size() < V(job.least_share()) * magnitude), cells);
+      double* const top = a + row + 1 + past;
+      const auto term = [&](int64_t k) { return V(a[row * side + k]) * part.load(top + k * side); };
+      part.store(rest_of(job, part.load(top + row * side), row, term), top + row * side);
     });
+  }
+
+  static V rest_of(const auto& job, V rest, int64_t count, const auto& term_at) {
+    V magnitude = rest.size();
+    for (int64_t k = 0; k < count; ++k) {
+      const V term = term_at(k).unfused();
+      rest = rest - term, magnitude = magnitude + term.size();
+    }
+    return rest.unless(rest.size() < V(job.least_share()) * magnitude);
   }
 
   /// A row of y loses each of `count` others times its factor, and is divided. Gives how many columns it has done.

@@ -9,8 +9,6 @@
 namespace tenon {
 namespace detail {
 
-inline constexpr int64_t most_matrix_rows = 256;
-
 TENON_DETAIL_RULE(matrix_rank, >=, "cholesky, inverse and solve: a matrix has at least 2 axes");
 TENON_DETAIL_RULE(matrix_square, ==, "cholesky, inverse and solve: the matrices must be square");
 TENON_DETAIL_RULE(matrix_side, <=, "cholesky, inverse and solve: a matrix has at most 256 rows");
@@ -35,7 +33,7 @@ struct factorise : floating_op {
     if (!check.numbers<matrix_rank>(a.rank, 2)) return all_dynamic(2);
     const int64_t side = surest(a[a.rank - 2], a[a.rank - 1]);
     check.sizes<matrix_square>(a[a.rank - 2], a[a.rank - 1]);
-    check.sizes<matrix_side>(side, most_matrix_rows);
+    check.sizes<matrix_side>(side, 256);
     a[a.rank - 2] = 1;
     a[a.rank - 1] = side < 0 || check.failed() ? dynamic : side * side + side + 1;
     return a;
