@@ -128,7 +128,7 @@ UNSEEN_ON_CPU = {
         (tokens(150), padding(150)),
         4,
     ),
-    "fastvit": classifier(from_timm, "fastvit_t8", 4),
+    "fastvit": replace(classifier(from_timm, "fastvit_t8", 4), trains_row_major=True),
     "hrnet": classifier(from_timm, "hrnet_w18_small", 4),
     "inception_next": classifier(from_timm, "inception_next_atto"),
     "phi": Entry(partial(configured, "Phi", **SIZES, intermediate_size=2304, use_cache=False), (tokens(300),), 2, 32),

@@ -15,9 +15,9 @@ TEST_CASE("elimination: the results and a gradient meet their definitions") {
   for (const auto& [side, columns] : {std::pair{5, 3}, {6, 13}, {23, 8}, {64, 111}, {256, 1}}) {
     const auto b = randn<double, any3>(extents{2, side, columns});
     const auto [again, transposed, product, square] = run(randn<double, any3>(extents{2, side, side}), b);
-    CHECK_MESSAGE(distance(array_of(again).items, array_of(b).items) <= 1e-9, side);
-    CHECK_MESSAGE(distance(array_of(transposed).items, array_of(b).items) <= 1e-9, side);
-    CHECK_MESSAGE(distance(array_of(product).items, array_of(square).items) <= 1e-12, side);
+    CHECK(distance(array_of(again).items, array_of(b).items) <= 1e-9);
+    CHECK(distance(array_of(transposed).items, array_of(b).items) <= 1e-9);
+    CHECK(distance(array_of(product).items, array_of(square).items) <= 1e-12);
   }
 }
 
