@@ -153,6 +153,8 @@ def public(scope: Cursor, prefix: str) -> Iterator[tuple[str, Cursor]]:
                 yield from public(child, prefix + child.spelling + "::")
         elif child.kind in CLASSES and not child.is_definition():
             continue
+        elif child.kind == Kind.UNEXPOSED_DECL and not printed(child).startswith("template"):
+            continue  # an instance of a variable template
         elif prefix and re.match(r"\w", child.spelling) and child.semantic_parent.kind == Kind.NAMESPACE:
             yield f"`{prefix.removeprefix('tenon::')}{child.spelling}`", child
 
